@@ -1,0 +1,114 @@
+// Package filter selects topics and partitions as --topic and --partition do.
+package filter
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"kdir/pkg/failure"
+)
+
+// Filter selects partitions. An empty list selects everything.
+type Filter struct {
+	Topics     []string // literal names, with * as a wildcard
+	Partitions []int32
+}
+
+// Match reports whether the filter selects the partition.
+func (f Filter) Match(topic string, partition int32) bool {
+	return f.MatchTopic(topic) && (len(f.Partitions) == 0 || slices.Contains(f.Partitions, partition))
+}
+
+// MatchTopic reports whether the filter selects the topic.
+func (f Filter) MatchTopic(topic string) bool {
+	return len(f.Topics) == 0 || slices.ContainsFunc(f.Topics, func(pattern string) bool { return Glob(pattern, topic) })
+}
+
+// NamesLiterally reports whether the user spelt the topic out, without a wildcard.
+func (f Filter) NamesLiterally(topic string) bool {
+	return slices.Contains(f.Topics, topic)
+}
+
+// SelectTopics returns the names that the filter selects, in their given order.
+// Each of its patterns must match one, so that a typo is not hidden by its neighbours.
+func (f Filter) SelectTopics(names []string) ([]string, error) {
+	for _, pattern := range f.Topics {
+		if !slices.ContainsFunc(names, func(name string) bool { return Glob(pattern, name) }) {
+			return nil, noSuchTopic(pattern, names)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !f.MatchTopic(name) }), nil
+}
+
+// Apply returns the items that the filter selects, in their given order. Each
+// of its topics and partitions must match one.
+func Apply[T any](f Filter, items []T, identify func(T) (topic string, partition int32)) ([]T, error) {
+	var selected []T
+	var names []string
+	numbers := map[int32]bool{}
+	for _, item := range items {
+		topic, partition := identify(item)
+		if len(names) == 0 || names[len(names)-1] != topic {
+			names = append(names, topic)
+		}
+		if f.Match(topic, partition) {
+			selected = append(selected, item)
+			numbers[partition] = true
+		}
+	}
+	if _, err := f.SelectTopics(names); err != nil {
+		return nil, err
+	}
+	for _, partition := range f.Partitions {
+		if !numbers[partition] {
+			return nil, failure.Invalid("no selected topic has a partition %d here; `kdir topics describe` lists the partitions", partition)
+		}
+	}
+	return selected, nil
+}
+
+func noSuchTopic(pattern string, names []string) error {
+	if strings.Contains(pattern, ",") {
+		return failure.Invalid("no topic matches %q; repeat --topic for each name", pattern)
+	}
+	if near := Nearest(pattern, names); near != "" {
+		return failure.Invalid("no topic matches %q; did you mean %q?", pattern, near)
+	}
+	return failure.Invalid("no topic matches %q; `kdir topics list` shows the names, and * is the only wildcard", pattern)
+}
+
+// Glob reports whether name matches pattern, in which * stands for any text
+// and every other character for itself.
+func Glob(pattern, name string) bool {
+	prefix, pattern, wild := strings.Cut(pattern, "*")
+	name, matched := strings.CutPrefix(name, prefix)
+	if !wild || !matched {
+		return matched && name == ""
+	}
+	for {
+		piece, rest, more := strings.Cut(pattern, "*")
+		if !more {
+			return strings.HasSuffix(name, piece)
+		}
+		if _, name, matched = strings.Cut(name, piece); !matched {
+			return false
+		}
+		pattern = rest
+	}
+}
+
+// Nearest returns the candidate that word is most likely a typo of, or "" if none is close.
+func Nearest(word string, candidates []string) string {
+	best, limit := "", min(len(word)/3+1, 4)
+	for _, candidate := range candidates {
+		if len(word) > len(candidate)+limit {
+			continue
+		}
+		if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); distance <= limit {
+			best, limit = candidate, distance-1
+		}
+	}
+	return best
+}

@@ -1,0 +1,110 @@
+// Package units reads sizes, durations and times as people type them, and
+// prints them as people read them. A value that is ambiguous or does not fit
+// is an error, never a guess.
+package units
+
+import (
+	"fmt"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"kdir/pkg/failure"
+)
+
+// number is a decimal without a sign; underscores may group its digits.
+const number = `(\d+(?:_\d+)*(?:\.\d+)?|\.\d+)`
+
+// maxTyped is far more than any real value needs, and keeps exact arithmetic cheap.
+const maxTyped = 100
+
+var sizePattern = regexp.MustCompile(`^` + number + ` ?([A-Za-z]*)$`)
+
+var sizeUnits = map[string]int64{
+	"": 1, "b": 1, "byte": 1, "bytes": 1,
+	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "pb": 1e15, "eb": 1e18,
+	"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40, "pib": 1 << 50, "eib": 1 << 60,
+	"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40, "pi": 1 << 50, "ei": 1 << 60,
+}
+
+// ParseSize reads a count of bytes: 4096, 10GB (10^10) or 1.5GiB. It refuses
+// negative sizes, so a caller for whom -1 means unlimited looks for that first.
+func ParseSize(text string) (int64, error) {
+	typed := tidy(text)
+	match := sizePattern.FindStringSubmatch(typed)
+	if match == nil || len(typed) > maxTyped {
+		return 0, malformed(text, "size", "4096, 500MB or 10GiB")
+	}
+	amount, unit := match[1], strings.ToLower(match[2])
+	scale, known := sizeUnits[unit]
+	if !known {
+		if _, prefixOnly := sizeUnits[unit+"ib"]; prefixOnly {
+			prefix := amount + strings.ToUpper(unit)
+			return 0, failure.Invalid("size %q is ambiguous: write %sB for powers of 1000 or %siB for powers of 1024", text, prefix, prefix)
+		}
+		return 0, failure.Invalid("size %q has an unknown unit: use B, kB, MB, GB, TB or KiB, MiB, GiB, TiB", text)
+	}
+	exact := scaled(amount, scale)
+	if scale == 1 && !exact.IsInt() {
+		return 0, failure.Invalid("size %q is not a whole number of bytes: add a unit, as in %sGB", text, amount)
+	}
+	bytes, fits := floor(exact)
+	if !fits {
+		return 0, failure.Invalid("size %q is too large: the limit is just under 8EiB", text)
+	}
+	return bytes, nil
+}
+
+// FormatSize prints bytes in powers of 1000, to three digits: 512 B, 2.31 TB, 30 GB.
+func FormatSize(bytes int64) string {
+	if -1000 < bytes && bytes < 1000 {
+		return strconv.FormatInt(bytes, 10) + " B"
+	}
+	value, prefix := float64(bytes)/1000, 0
+	for value >= 999.5 || value <= -999.5 {
+		value /= 1000
+		prefix++
+	}
+	return strconv.FormatFloat(value, 'g', 3, 64) + " " + "kMGTPE"[prefix:prefix+1] + "B"
+}
+
+// FormatCount prints a count with its thousands grouped: 1,234,567.
+func FormatCount[N ~int | ~int32 | ~int64](n N) string {
+	return humanize.Comma(int64(n))
+}
+
+// FormatPercent prints a fraction of one as a percentage: 0.125 is 12.5%.
+func FormatPercent(fraction float64) string {
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", fraction*100), ".0") + "%"
+}
+
+// tidy trims text and makes each run of blanks, no-break spaces too, one space.
+func tidy(text string) string {
+	return strings.Join(strings.Fields(text), " ")
+}
+
+// scaled multiplies a string that matched number by scale, exactly.
+func scaled(amount string, scale int64) *big.Rat {
+	value, _ := new(big.Rat).SetString(strings.ReplaceAll(amount, "_", ""))
+	return value.Mul(value, new(big.Rat).SetInt64(scale))
+}
+
+func floor(value *big.Rat) (whole int64, fits bool) {
+	quotient := new(big.Int).Quo(value.Num(), value.Denom())
+	return quotient.Int64(), quotient.IsInt64()
+}
+
+func malformed(text, kind, examples string) error {
+	switch {
+	case len(text) > maxTyped:
+		return failure.Invalid("%.20q... is too long for a %s: write it like %s", text, kind, examples)
+	case strings.HasPrefix(tidy(text), "-"):
+		return failure.Invalid("%s %q is negative: write it like %s", kind, text, examples)
+	case strings.Contains(text, ","):
+		return failure.Invalid("%s %q is ambiguous: leave out thousands separators, and use a point for decimals", kind, text)
+	}
+	return failure.Invalid("%q is not a %s: write it like %s", text, kind, examples)
+}
