@@ -1,0 +1,78 @@
+package record
+
+func (d *Decoder) decodeLegacy(b *Batch) error {
+	outer, ok := parseMessage(b)
+	if !ok {
+		return b.malformedRecord(0)
+	}
+	if b.Codec == None {
+		d.records = append(d.records, outer)
+		return nil
+	}
+	p, err := d.decompress(b, outer.Value)
+	if err != nil {
+		return err
+	}
+	for len(p) > 0 {
+		inner, err := ParseBatch(p)
+		if err != nil || inner.Magic > 1 || inner.Codec != None {
+			return b.malformedRecord(len(d.records))
+		}
+		r, ok := parseMessage(&inner)
+		if !ok {
+			return b.malformedRecord(len(d.records))
+		}
+		if b.LogAppendTime {
+			r.Timestamp = b.MaxTimestamp
+		}
+		if int64(len(d.records))*recordCost > d.limit {
+			return d.overLimit(b)
+		}
+		d.records = append(d.records, r)
+		p = p[inner.Size:]
+	}
+	if len(d.records) == 0 {
+		return corrupt(b.Position, BadRecords, "the compressed message at offset %d holds no messages", b.BaseOffset)
+	}
+	return d.resolveInnerOffsets(b)
+}
+
+// resolveInnerOffsets makes v1's relative offsets absolute. Some old clients
+// left the wrapper's offset at 0, and Kafka then takes them as they are.
+func (d *Decoder) resolveInnerOffsets(b *Batch) error {
+	if b.Magic == 0 || b.LastOffset == 0 {
+		return nil
+	}
+	shift := b.LastOffset - d.records[len(d.records)-1].Offset
+	if shift < 0 {
+		return corrupt(b.Position, BadRecords, "the compressed message at offset %d holds later offsets than its own", b.LastOffset)
+	}
+	for i := range d.records {
+		d.records[i].Offset += shift
+	}
+	return nil
+}
+
+func parseMessage(b *Batch) (Record, bool) {
+	keyAt := magicAt + 2
+	if b.Magic == 1 {
+		keyAt += 8
+	}
+	key, rest, keyOK := legacyField(b.Raw[keyAt:])
+	value, _, valueOK := legacyField(rest)
+	return Record{Offset: b.LastOffset, Timestamp: b.MaxTimestamp, Key: key, Value: value}, keyOK && valueOK
+}
+
+func legacyField(p []byte) (value, rest []byte, ok bool) {
+	if len(p) < 4 {
+		return nil, nil, false
+	}
+	length, p := int(int32(be.Uint32(p))), p[4:]
+	if length < 0 {
+		return nil, p, true
+	}
+	if length > len(p) {
+		return nil, nil, false
+	}
+	return p[:length:length], p[length:], true
+}
