@@ -1,0 +1,96 @@
+package ui
+
+import (
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+)
+
+// redrawInterval is also the delay before the first drawing, so quick jobs show no bar.
+const redrawInterval = 200 * time.Millisecond
+
+// Progress counts the bytes of a long job. Workers call Add; the drawing happens
+// elsewhere. A nil Progress does nothing.
+type Progress struct {
+	done atomic.Int64
+	stop func()
+}
+
+// Progress starts a bar with rate and time left on standard error, if that is a
+// terminal. With a total of 0 or less it shows only the count and rate.
+func (u *UI) Progress(label string, totalBytes int64) *Progress {
+	if !u.err.isTerminal() {
+		return nil
+	}
+	if totalBytes <= 0 {
+		totalBytes = -1
+	}
+	bar := progressbar.NewOptions64(totalBytes,
+		progressbar.OptionSetWriter(io.Discard), // draw prints it, in turn with warnings
+		progressbar.OptionSetDescription(Escape(label)),
+		progressbar.OptionShowBytes(true),
+		progressbar.OptionShowCount(),
+		progressbar.OptionSetWidth(max(10, u.err.width/5)),
+		progressbar.OptionSetSpinnerChangeInterval(0),
+	)
+	progress := &Progress{}
+	stopping := make(chan struct{})
+	var drawer sync.WaitGroup
+	drawer.Go(func() {
+		ticker := time.NewTicker(redrawInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				done := progress.done.Load()
+				if totalBytes > 0 {
+					done = min(done, totalBytes-1) // a full bar stops redrawing
+				}
+				_ = bar.Set64(done) // fails only past the total
+				u.drawBar(bar.String())
+			case <-stopping:
+				u.drawBar("")
+				return
+			}
+		}
+	})
+	progress.stop = sync.OnceFunc(func() {
+		close(stopping)
+		drawer.Wait()
+	})
+	return progress
+}
+
+// Add counts bytes as done. It is safe for concurrent use.
+func (p *Progress) Add(bytes int64) {
+	if p != nil {
+		p.done.Add(bytes)
+	}
+}
+
+// Done erases the bar. Call it before rendering the result.
+func (p *Progress) Done() {
+	if p != nil {
+		p.stop()
+	}
+}
+
+func (u *UI) drawBar(line string) {
+	u.errLock.Lock()
+	defer u.errLock.Unlock()
+	u.eraseBar()
+	if line != "" {
+		_, _ = io.WriteString(u.Err, cellWidths.Truncate(line, u.err.width-1, "")) // a lost frame does no harm
+		u.barShown = true
+	}
+}
+
+func (u *UI) eraseBar() {
+	if u.barShown {
+		_, _ = io.WriteString(u.Err, "\r\x1b[K")
+		u.barShown = false
+	}
+}

@@ -1,0 +1,77 @@
+package ui
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"syscall"
+
+	"kdir/pkg/failure"
+)
+
+// Result is what a command found or did: a JSON-tagged struct that can also
+// print itself for people.
+type Result interface {
+	Print(page *Page)
+}
+
+// KafkaResult is a Result that can also print the matching Kafka tool's text.
+// Render reports a failed write, so PrintKafka need not check.
+type KafkaResult interface {
+	Result
+	PrintKafka(w io.Writer)
+}
+
+// Render prints a result on standard output in the chosen format.
+func (u *UI) Render(result Result) error {
+	return u.render(result, nil)
+}
+
+// RenderChanges is Render for a command that writes. Page.Planned tells the
+// result which tense to use, and its JSON gains the field dry_run.
+func (u *UI) RenderChanges(result Result, planned bool) error {
+	return u.render(result, &planned)
+}
+
+// Preview prints a plan on standard error, ahead of a prompt.
+func (u *UI) Preview(plan Result) error {
+	w := bufio.NewWriter(u.Err)
+	plan.Print(&Page{Suggester: u.Suggester, Planned: true, w: w, screen: u.err})
+	return errors.Join(w.WriteByte('\n'), w.Flush())
+}
+
+// ClearScreen readies a terminal for the next frame of a view that refreshes.
+func (u *UI) ClearScreen() {
+	if u.out.isTerminal() && u.Format == FormatTable {
+		_, _ = io.WriteString(u.Out, "\x1b[H\x1b[2J") // the frame that follows reports a failure
+	}
+}
+
+func (u *UI) render(result Result, planned *bool) error {
+	w := bufio.NewWriterSize(u.Out, 64<<10)
+	switch u.Format {
+	case FormatJSON:
+		text, err := encodeJSON(result, planned, u.out.isTerminal())
+		if err != nil {
+			return err
+		}
+		_, _ = w.Write(text) // Flush reports it
+	case FormatKafka:
+		kafka, supported := result.(KafkaResult)
+		if !supported {
+			return failure.Invalid("no Kafka tool prints this result: use -o table or -o json")
+		}
+		kafka.PrintKafka(w)
+	default:
+		result.Print(&Page{Suggester: u.Suggester, Planned: planned != nil && *planned, w: w, screen: u.out})
+	}
+	if err := w.Flush(); !IsClosedPipe(err) {
+		return err
+	}
+	return nil
+}
+
+// IsClosedPipe reports whether err only means that the reader, such as head, has had enough.
+func IsClosedPipe(err error) bool {
+	return errors.Is(err, syscall.EPIPE)
+}
