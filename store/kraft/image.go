@@ -1,0 +1,280 @@
+package kraft
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+// Image is the cluster's metadata after some records have been replayed.
+type Image struct {
+	Topics         map[string]*Topic
+	TopicConfigs   map[string]map[string]string // by topic, then key
+	BrokerConfigs  map[int32]map[string]string  // dynamic, by broker id, then key
+	ClusterConfigs map[string]string            // dynamic defaults for every broker
+	Brokers        map[int32]*Broker
+	Features       map[string]int16 // levels, kraft.version among them
+	Voters         []Voter          // of a dynamic quorum; a static one records none
+
+	topicsByID    map[UUID]*Topic
+	inTransaction bool
+	pending       []Record // of the open transaction
+}
+
+// Topic is a topic and its partitions.
+type Topic struct {
+	Name       string
+	ID         UUID
+	Partitions map[int32]*Partition
+}
+
+// Broker is a broker's latest registration.
+type Broker struct {
+	ID           int32
+	Epoch        int64
+	Rack         string
+	Fenced       bool
+	LogDirs      []UUID // the dirs that were online; none below LevelDirectories
+	CordonedDirs []UUID // dirs that are to take no new partitions
+	Features     map[string]VersionRange
+}
+
+// VersionRange is the levels of a feature that a broker supports, inclusive.
+type VersionRange struct {
+	Min, Max int16
+}
+
+// Voter is a controller of the metadata quorum.
+type Voter struct {
+	ID          int32
+	DirectoryID UUID
+}
+
+// NewImage returns the image of an empty log.
+func NewImage() *Image {
+	return &Image{
+		Topics:         map[string]*Topic{},
+		TopicConfigs:   map[string]map[string]string{},
+		BrokerConfigs:  map[int32]map[string]string{},
+		ClusterConfigs: map[string]string{},
+		Brokers:        map[int32]*Broker{},
+		Features:       map[string]int16{},
+		topicsByID:     map[UUID]*Topic{},
+	}
+}
+
+// TopicByID returns the topic with that id, or nil.
+func (m *Image) TopicByID(id UUID) *Topic { return m.topicsByID[id] }
+
+// MetadataVersion returns the level of metadata.version, or 0 if none is set.
+func (m *Image) MetadataVersion() int16 { return m.Features[FeatureMetadataVersion] }
+
+// InTransaction reports whether a transaction has begun and not ended. Its
+// records are not in the image, and a controller would abort them.
+func (m *Image) InTransaction() bool { return m.inTransaction }
+
+// Directory returns the id of the log dir that holds a broker's replica, or
+// zero if that is not recorded.
+func (p *Partition) Directory(broker int32) UUID {
+	if at := slices.Index(p.Replicas, broker); at >= 0 && at < len(p.Directories) {
+		return p.Directories[at]
+	}
+	return UUID{}
+}
+
+// ApplyRecord replays one record. The image shares the record's slices.
+func (m *Image) ApplyRecord(r Record) error {
+	if _, isMark := r.(transactionMark); m.inTransaction && !isMark {
+		m.pending = append(m.pending, r)
+		return nil
+	}
+	return r.applyTo(m)
+}
+
+func (m *Image) applyData(value []byte) error {
+	decoded, err := Decode(value)
+	if decoded == nil {
+		return err
+	}
+	return m.ApplyRecord(decoded)
+}
+
+func (m *Image) applyControl(key, value []byte) error {
+	kind, err := controlType(key)
+	if err != nil || kind != controlKRaftVersion && kind != controlVoters {
+		return err
+	}
+	r := &reader{rest: value}
+	version := int(uint16(r.int16()))
+	if kind == controlVoters {
+		m.Voters = r.voters()
+	} else {
+		m.Features[FeatureKRaftVersion] = r.int16()
+	}
+	r.skipTags()
+	return controlSchemas[kind].check(version, r)
+}
+
+func (mark transactionMark) applyTo(m *Image) error {
+	if m.inTransaction == (mark == beginTransaction) {
+		return errors.New("metadata transactions begin and end out of turn")
+	}
+	pending := m.pending
+	m.inTransaction, m.pending = mark == beginTransaction, nil
+	if mark != endTransaction {
+		return nil
+	}
+	for _, r := range pending {
+		if err := r.applyTo(m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *TopicRecord) applyTo(m *Image) error {
+	if old := m.Topics[t.Name]; old != nil {
+		delete(m.topicsByID, old.ID)
+	}
+	topic := &Topic{Name: t.Name, ID: t.ID, Partitions: map[int32]*Partition{}}
+	m.Topics[t.Name], m.topicsByID[t.ID] = topic, topic
+	return nil
+}
+
+func (p *PartitionRecord) applyTo(m *Image) error {
+	topic := m.topicsByID[p.TopicID]
+	if topic == nil {
+		return fmt.Errorf("partition %d belongs to the unknown topic id %s", p.Index, p.TopicID)
+	}
+	topic.Partitions[p.Index] = new(p.Partition)
+	return nil
+}
+
+func (c *PartitionChangeRecord) applyTo(m *Image) error {
+	topic := m.topicsByID[c.TopicID]
+	if topic == nil || topic.Partitions[c.Index] == nil {
+		return fmt.Errorf("a change names the unknown partition %d of topic id %s", c.Index, c.TopicID)
+	}
+	p := topic.Partitions[c.Index]
+	replaceUnlessNil(&p.ISR, c.ISR)
+	replaceUnlessNil(&p.Replicas, c.Replicas)
+	replaceUnlessNil(&p.Removing, c.Removing)
+	replaceUnlessNil(&p.Adding, c.Adding)
+	replaceUnlessNil(&p.ELR, c.ELR)
+	replaceUnlessNil(&p.LastKnownELR, c.LastKnownELR)
+	replaceUnlessNil(&p.Directories, c.Directories)
+	if c.Leader != nil {
+		p.Leader = *c.Leader
+		p.LeaderEpoch++
+	}
+	if c.RecoveryState != nil {
+		p.RecoveryState = *c.RecoveryState
+	}
+	p.PartitionEpoch++
+	return nil
+}
+
+func replaceUnlessNil[T any](field *[]T, value []T) {
+	if value != nil {
+		*field = value
+	}
+}
+
+func (t *RemoveTopicRecord) applyTo(m *Image) error {
+	topic := m.topicsByID[t.ID]
+	if topic == nil {
+		return fmt.Errorf("a removal names the unknown topic id %s", t.ID)
+	}
+	delete(m.topicsByID, t.ID)
+	delete(m.Topics, topic.Name)
+	delete(m.TopicConfigs, topic.Name)
+	return nil
+}
+
+func (c *ConfigRecord) applyTo(m *Image) error {
+	switch {
+	case c.Resource == ResourceTopic:
+		setEntityConfig(m.TopicConfigs, c.Name, c)
+	case c.Resource == ResourceBroker && c.Name == "":
+		c.setIn(m.ClusterConfigs)
+	case c.Resource == ResourceBroker:
+		// A name that is no number matches no broker, so none obeys it.
+		if id, err := strconv.ParseInt(c.Name, 10, 32); err == nil {
+			setEntityConfig(m.BrokerConfigs, int32(id), c)
+		}
+	}
+	return nil
+}
+
+func setEntityConfig[K comparable](entities map[K]map[string]string, entity K, c *ConfigRecord) {
+	if entities[entity] == nil {
+		entities[entity] = map[string]string{}
+	}
+	c.setIn(entities[entity])
+	if len(entities[entity]) == 0 {
+		delete(entities, entity)
+	}
+}
+
+func (c *ConfigRecord) setIn(configs map[string]string) {
+	if c.Value == nil {
+		delete(configs, c.Key)
+	} else {
+		configs[c.Key] = *c.Value
+	}
+}
+
+func (f *FeatureLevelRecord) applyTo(m *Image) error {
+	if f.Level == 0 {
+		delete(m.Features, f.Name)
+	} else {
+		m.Features[f.Name] = f.Level
+	}
+	return nil
+}
+
+func (r registerBroker) applyTo(m *Image) error {
+	m.Brokers[r.broker.ID] = &r.broker
+	return nil
+}
+
+func (u unregisterBroker) applyTo(m *Image) error {
+	delete(m.Brokers, u.id)
+	return nil
+}
+
+func (c brokerChange) applyTo(m *Image) error {
+	broker := m.Brokers[c.id]
+	if broker == nil {
+		return fmt.Errorf("a change names the unregistered broker %d", c.id)
+	}
+	if c.fence != 0 {
+		broker.Fenced = c.fence > 0
+	}
+	if len(c.logDirs) > 0 {
+		broker.LogDirs = c.logDirs
+	}
+	replaceUnlessNil(&broker.CordonedDirs, c.cordoned)
+	return nil
+}
+
+func (c clearELR) applyTo(m *Image) error {
+	if c.topic != "" {
+		m.Topics[c.topic].clearELR()
+		return nil
+	}
+	for _, topic := range m.Topics {
+		topic.clearELR()
+	}
+	return nil
+}
+
+func (t *Topic) clearELR() {
+	if t == nil {
+		return
+	}
+	for _, p := range t.Partitions {
+		p.ELR, p.LastKnownELR = nil, nil
+	}
+}
