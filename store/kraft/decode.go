@@ -3,6 +3,8 @@ package kraft
 import (
 	"errors"
 	"fmt"
+
+	"kdir/store/record"
 )
 
 // Decode reads the value of a data record. It returns nil for a kind of record
@@ -197,14 +199,12 @@ func (r *reader) brokerChange() brokerChange {
 	return c
 }
 
-func controlType(key []byte) (int, error) {
-	r := &reader{rest: key}
-	r.int16() // version
-	kind := r.int16()
-	if r.err != nil {
+func controlType(key []byte) (record.ControlType, error) {
+	kind, ok := record.ParseControlKey(key)
+	if !ok {
 		return 0, errors.New("a control record's key is too short")
 	}
-	return int(kind), nil
+	return kind, nil
 }
 
 func (r *reader) voters() []Voter {

@@ -51,7 +51,7 @@ func describeControl(key, value []byte) (Description, error) {
 		return Description{}, err
 	}
 	version := int(uint16((&reader{rest: value}).int16()))
-	return describe(controlSchemas[kind], kind, version, &reader{rest: value})
+	return describe(controlSchemas[kind], int(kind), version, &reader{rest: value})
 }
 
 func describe(s *schema, recordType, version int, r *reader) (Description, error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"kdir/store/record"
 )
 
 // Image is the cluster's metadata after some records have been replayed.
@@ -102,12 +104,12 @@ func (m *Image) applyData(value []byte) error {
 
 func (m *Image) applyControl(key, value []byte) error {
 	kind, err := controlType(key)
-	if err != nil || kind != controlKRaftVersion && kind != controlVoters {
+	if err != nil || kind != record.ControlKRaftVersion && kind != record.ControlVoters {
 		return err
 	}
 	r := &reader{rest: value}
 	version := int(uint16(r.int16()))
-	if kind == controlVoters {
+	if kind == record.ControlVoters {
 		m.Voters = r.voters()
 	} else {
 		m.Features[FeatureKRaftVersion] = r.int16()

@@ -143,15 +143,6 @@ const (
 	typeClearELR         = 28
 )
 
-// Control record types.
-const (
-	controlLeaderChange   = 2
-	controlSnapshotHeader = 3
-	controlSnapshotFooter = 4
-	controlKRaftVersion   = 5
-	controlVoters         = 6
-)
-
 const (
 	frameVersion    = 1
 	leaderUnchanged = -2

@@ -1,5 +1,7 @@
 package kraft
 
+import "kdir/store/record"
+
 // schema lays out one kind of record, with Kafka's names as kafka-dump-log
 // prints them. Describe walks it; replay has hand-written decoders for speed.
 type schema struct {
@@ -128,13 +130,13 @@ var dataSchemas = map[int]*schema{
 	29:           layout("UNREGISTER_CONTROLLER_RECORD", 0, one("controllerId", kindInt32)),
 }
 
-var controlSchemas = map[int]*schema{
-	controlLeaderChange: layout("LEADER_CHANGE", 1,
+var controlSchemas = map[record.ControlType]*schema{
+	record.ControlLeaderChange: layout("LEADER_CHANGE", 1,
 		versionField, one("leaderId", kindInt32), structs("voters", electorFields...), structs("grantingVoters", electorFields...)),
-	controlSnapshotHeader: layout("SNAPSHOT_HEADER", 0, versionField, one("lastContainedLogTimestamp", kindInt64)),
-	controlSnapshotFooter: layout("SNAPSHOT_FOOTER", 0, versionField),
-	controlKRaftVersion:   layout("KRAFT_VERSION", 0, versionField, one("kRaftVersion", kindInt16)),
-	controlVoters: layout("KRAFT_VOTERS", 0, versionField, structs("voters",
+	record.ControlSnapshotHeader: layout("SNAPSHOT_HEADER", 0, versionField, one("lastContainedLogTimestamp", kindInt64)),
+	record.ControlSnapshotFooter: layout("SNAPSHOT_FOOTER", 0, versionField),
+	record.ControlKRaftVersion:   layout("KRAFT_VERSION", 0, versionField, one("kRaftVersion", kindInt16)),
+	record.ControlVoters: layout("KRAFT_VOTERS", 0, versionField, structs("voters",
 		one("voterId", kindInt32), one("voterDirectoryId", kindUUID), structs("endpoints", nameField, hostField, portField),
 		field{name: "kRaftVersionFeature", kind: kindStruct, members: []field{minVersionField, maxVersionField}})),
 }
