@@ -22,6 +22,7 @@ type Decoder struct {
 	codecs  decompressor
 	records []Record
 	headers []Header
+	legacy  [][]byte // the message behind each record of a legacy batch
 }
 
 // NewDecoder returns a Decoder that refuses batches beyond limits.
@@ -37,11 +38,13 @@ func (d *Decoder) Records(b *Batch) ([]Record, error) {
 		return nil, errNoBytes
 	}
 	d.records, d.headers = d.records[:0], d.headers[:0]
-	decode := d.decodeV2
+	var err error
 	if b.Magic < 2 {
-		decode = d.decodeLegacy
+		err = d.decodeLegacy(b)
+	} else {
+		err = d.decodeV2(b)
 	}
-	if err := decode(b); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return d.records, nil

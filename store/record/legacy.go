@@ -1,12 +1,20 @@
 package record
 
+// LegacyCRC returns the checksum that record i of the legacy batch just decoded
+// carries for itself, and whether it is right. Records of v2 have none.
+func (d *Decoder) LegacyCRC(i int) (crc uint32, valid bool) {
+	message, err := ParseBatch(d.legacy[i])
+	return message.CRC, err == nil && message.CheckCRC() == nil
+}
+
 func (d *Decoder) decodeLegacy(b *Batch) error {
+	d.legacy = d.legacy[:0]
 	outer, ok := parseMessage(b)
 	if !ok {
 		return b.malformedRecord(0)
 	}
 	if b.Codec == None {
-		d.records = append(d.records, outer)
+		d.records, d.legacy = append(d.records, outer), append(d.legacy, b.Raw)
 		return nil
 	}
 	p, err := d.decompress(b, outer.Value)
@@ -28,7 +36,7 @@ func (d *Decoder) decodeLegacy(b *Batch) error {
 		if int64(len(d.records))*recordCost > d.limit {
 			return d.overLimit(b)
 		}
-		d.records = append(d.records, r)
+		d.records, d.legacy = append(d.records, r), append(d.legacy, inner.Raw)
 		p = p[inner.Size:]
 	}
 	if len(d.records) == 0 {
