@@ -1,0 +1,104 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"sync"
+
+	"kdir/store/internal/checkpoint"
+	"kdir/store/record"
+)
+
+// Checkpoint names one of a log dir's four files of offsets by partition.
+type Checkpoint string
+
+// The checkpoints.
+const (
+	RecoveryPoints Checkpoint = "recovery-point-offset-checkpoint" // data below is flushed
+	HighWatermarks Checkpoint = "replication-offset-checkpoint"
+	LogStarts      Checkpoint = "log-start-offset-checkpoint" // listed only if above the first base offset
+	CleanerOffsets Checkpoint = "cleaner-offset-checkpoint"   // the first offset not yet compacted
+)
+
+var allCheckpoints = []Checkpoint{RecoveryPoints, HighWatermarks, LogStarts, CleanerOffsets}
+
+// checkpoints holds a dir's checkpoints once read. Edits gather here until
+// saveCheckpoints, since one file lists thousands of partitions.
+type checkpoints struct {
+	sync.Mutex
+	files map[Checkpoint]*checkpointFile
+}
+
+type checkpointFile struct {
+	offsets checkpoint.Offsets
+	err     error
+	edited  bool
+}
+
+// Checkpoint returns a partition's entry in one of the dir's checkpoints.
+func (d *Dir) Checkpoint(name Checkpoint, tp TopicPartition) (offset record.Offset, listed bool, err error) {
+	d.checkpoints.Lock()
+	defer d.checkpoints.Unlock()
+	file := d.checkpointFile(name)
+	offset, listed = file.offsets[checkpoint.Key(tp)]
+	return offset, listed, file.err
+}
+
+func (d *Dir) checkpointFile(name Checkpoint) *checkpointFile {
+	if file := d.checkpoints.files[name]; file != nil {
+		return file
+	}
+	file := &checkpointFile{}
+	path := d.join(string(name))
+	data, err := d.node.readFile(path, maxTextBytes)
+	if err == nil || isMissing(err) {
+		file.offsets, err = checkpoint.ParseOffsets(data)
+	}
+	file.err = InFile(path, err)
+	if d.checkpoints.files == nil {
+		d.checkpoints.files = map[Checkpoint]*checkpointFile{}
+	}
+	d.checkpoints.files[name] = file
+	return file
+}
+
+// setCheckpoint stages a partition's entry.
+func (d *Dir) setCheckpoint(name Checkpoint, tp TopicPartition, offset record.Offset) error {
+	d.checkpoints.Lock()
+	defer d.checkpoints.Unlock()
+	file := d.checkpointFile(name)
+	if old, listed := file.offsets[checkpoint.Key(tp)]; file.err == nil && (!listed || old != offset) {
+		file.offsets[checkpoint.Key(tp)], file.edited = offset, true
+	}
+	return file.err
+}
+
+// dropCheckpoint stages the removal of a partition's entry.
+func (d *Dir) dropCheckpoint(name Checkpoint, tp TopicPartition) error {
+	d.checkpoints.Lock()
+	defer d.checkpoints.Unlock()
+	file := d.checkpointFile(name)
+	if _, listed := file.offsets[checkpoint.Key(tp)]; listed {
+		delete(file.offsets, checkpoint.Key(tp))
+		file.edited = true
+	}
+	return file.err
+}
+
+// saveCheckpoints makes the staged entries durable.
+func (d *Dir) saveCheckpoints() error {
+	d.checkpoints.Lock()
+	defer d.checkpoints.Unlock()
+	var errs []error
+	for _, name := range allCheckpoints {
+		if file := d.checkpoints.files[name]; file != nil && file.edited {
+			err := d.node.replaceFile(d.join(string(name)), temporarySuffix, d.fileModel(), bytes.NewReader(file.offsets.Encode()))
+			file.edited = err != nil
+			errs = append(errs, err)
+		}
+	}
+	if len(errs) == 0 {
+		return nil
+	}
+	return errors.Join(append(errs, d.node.fs.SyncDir(d.Path))...)
+}

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// FilesOfOldest returns what goes with the n oldest segments: their logs, their
+// indexes and the producer snapshots below the new first offset, oldest first.
+func (l *Log) FilesOfOldest(n int) []*File {
+	var files []*File
+	for _, s := range l.Segments[:n] {
+		files = append(files, s.Files()...)
+	}
+	if n == 0 {
+		return nil
+	}
+	last := l.Segments[n-1]
+	kept := last.Base + 1
+	if last.next != nil {
+		kept = last.next.Base
+	}
+	for _, snapshot := range l.snapshots {
+		if snapshot.Base < kept {
+			files = append(files, snapshot)
+		}
+	}
+	return files
+}
+
+// MarkOldest takes the n oldest segments out of the log by renaming their files
+// to .deleted, and returns those for Unlink. If they include the active segment,
+// an empty one opens at the log end. None of this needs free space.
+func (e *Editor) MarkOldest(n int) ([]*File, error) {
+	if n == 0 {
+		return nil, nil
+	}
+	if err := e.backUp(e.log.Segments[:n]); err != nil {
+		return nil, err
+	}
+	if n == len(e.log.Segments) {
+		if err := e.rollToDiscard(); err != nil {
+			return nil, err
+		}
+	}
+	// Oldest first and each log before its indexes: a crash leaves a log without
+	// a hole, and at worst indexes that the loader deletes.
+	var marked []*File
+	for _, f := range e.log.FilesOfOldest(n) {
+		if err := e.log.fs.Rename(f.Path(), f.Path()+string(Deleted)); err != nil {
+			return marked, err
+		}
+		renamed := *f
+		renamed.Stage, renamed.info.Name = Deleted, f.Name()+string(Deleted)
+		marked = append(marked, &renamed)
+	}
+	if err := e.commit(); err != nil {
+		return marked, err
+	}
+	// Before the unlink, so that after a crash the marked files bring the next
+	// run back here. On a full disk Close does it.
+	if err := e.trimEpochs(); !isDiskFull(err) {
+		return marked, err
+	}
+	return marked, nil
+}
+
+// rollToDiscard is Roll for an active segment that is about to go, whose indexes need no sealing.
+func (e *Editor) rollToDiscard() error {
+	if e.log.Active().Size == 0 {
+		return fmt.Errorf("%s: an empty active segment cannot be deleted", e.log.Path)
+	}
+	producers, end, err := e.log.producersAtEnd()
+	if err != nil {
+		return err
+	}
+	// The loader drops a snapshot at the log start, so a full disk may do without.
+	if err := e.log.putSnapshot(end, producers); err != nil && !isDiskFull(err) {
+		return err
+	}
+	return e.startSegment(end)
+}
+
+// Unlink removes files that are no part of the log: what MarkOldest returned, or Log.Debris.
+func (e *Editor) Unlink(files []*File) error {
+	if len(files) == 0 {
+		return nil
+	}
+	for _, f := range files {
+		// Edit has dealt with the other debris, whose names may be in use again.
+		if f.Stage != Deleted && !e.log.isDebris(f) {
+			continue
+		}
+		if err := e.log.removeIfPresent(f.Path()); err != nil {
+			return err
+		}
+	}
+	return e.commit()
+}
+
+func (l *Log) isDebris(f *File) bool {
+	return slices.ContainsFunc(l.Debris, func(debris *File) bool { return debris.Name() == f.Name() })
+}
+
+// backUp copies segments to the writer's BackupDir, under the partition's name.
+func (e *Editor) backUp(segments []*Segment) error {
+	if e.writer.BackupDir == "" {
+		return nil
+	}
+	target := filepath.Join(e.writer.BackupDir, filepath.Base(e.log.Path))
+	for _, d := range e.writer.Dirs {
+		if strings.HasPrefix(realPath(e.writer.BackupDir)+"/", realPath(d.Path)+"/") {
+			return fmt.Errorf("the backup directory %s is inside the log dir %s, on which the broker would not start; choose another", e.writer.BackupDir, d.Path)
+		}
+	}
+	if err := e.log.makeDirs(target, e.log.info); err != nil {
+		return err
+	}
+	for _, s := range segments {
+		for _, f := range s.Files() {
+			if err := e.log.copyFile(f, filepath.Join(target, f.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return e.log.fs.SyncDir(target)
+}

@@ -1,0 +1,109 @@
+// Package producer keeps what a log knows of its idempotent and transactional
+// producers, and reads and writes the snapshots of it.
+package producer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"kdir/store/internal/index"
+	"kdir/store/record"
+)
+
+// Entry is one producer's state. Fields without a value are -1.
+type Entry struct {
+	ID    int64
+	Epoch int16
+
+	// The last data batch of this epoch.
+	LastSequence int32
+	LastOffset   record.Offset
+	OffsetDelta  int32
+
+	Timestamp        record.Timestamp // of the last batch, data or marker
+	CoordinatorEpoch int32
+	TransactionStart record.Offset // the first offset of its open transaction
+}
+
+// InTransaction tells whether the producer has a transaction open.
+func (e Entry) InTransaction() bool { return e.TransactionStart >= 0 }
+
+// State is the state of all producers at one offset of a log.
+type State struct {
+	entries map[int64]Entry
+	open    map[int64]record.Offset // the few with an open transaction
+}
+
+// NewState returns the state that a snapshot's entries describe.
+func NewState(entries []Entry) *State {
+	s := &State{entries: map[int64]Entry{}, open: map[int64]record.Offset{}}
+	for _, e := range entries {
+		s.put(e)
+	}
+	return s
+}
+
+func (s *State) put(e Entry) {
+	s.entries[e.ID] = e
+	if e.InTransaction() {
+		s.open[e.ID] = e.TransactionStart
+	} else {
+		delete(s.open, e.ID)
+	}
+}
+
+// Entries returns the producers by id.
+func (s *State) Entries() []Entry {
+	return slices.SortedFunc(maps.Values(s.entries), func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// LastStable returns the start of the oldest open transaction, or end if there is none.
+func (s *State) LastStable(end record.Offset) record.Offset {
+	for _, start := range s.open {
+		end = min(end, start)
+	}
+	return end
+}
+
+// Apply takes in the log's next batch. If that aborts a transaction with
+// records, it returns the entry for the transaction index.
+func (s *State) Apply(batch *record.Batch) (*index.Abort, error) {
+	if batch.ProducerID == record.NoProducer {
+		return nil, nil
+	}
+	e := s.entryFor(batch)
+	if !batch.Control {
+		e.LastSequence, e.LastOffset = batch.LastSequence(), batch.LastOffset
+		e.OffsetDelta = int32(batch.LastOffset - batch.BaseOffset)
+		if batch.Transactional && !e.InTransaction() {
+			e.TransactionStart = batch.BaseOffset
+		}
+		s.put(e)
+		return nil, nil
+	}
+	marker, ok, err := batch.Marker()
+	if !ok {
+		return nil, err
+	}
+	first := e.TransactionStart
+	e.CoordinatorEpoch, e.TransactionStart = marker.CoordinatorEpoch, -1
+	s.put(e)
+	if marker.Commit || first < 0 {
+		return nil, nil
+	}
+	return &index.Abort{ProducerID: e.ID, First: first, Marker: batch.LastOffset, LastStable: s.LastStable(batch.LastOffset + 1)}, nil
+}
+
+// entryFor returns the entry of the batch's producer, moved on to the batch's epoch and time.
+func (s *State) entryFor(batch *record.Batch) Entry {
+	e, known := s.entries[batch.ProducerID]
+	if !known {
+		e = Entry{ID: batch.ProducerID, CoordinatorEpoch: -1, TransactionStart: -1}
+	}
+	if !known || e.Epoch != batch.ProducerEpoch {
+		e.Epoch, e.LastSequence, e.LastOffset, e.OffsetDelta = batch.ProducerEpoch, -1, -1, 0
+	}
+	e.Timestamp = batch.MaxTimestamp
+	return e
+}

@@ -1,0 +1,211 @@
+package vfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// OS is the real file system.
+//
+// Reading uses bare descriptors: on a node with thousands of partitions, the
+// set-up of an os.File costs more than the few bytes read from each file.
+type OS struct{}
+
+var direntBuffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
+
+func (OS) List(dir string) ([]Info, error) {
+	fd, err := open(dir, unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	names, err := readNames(fd)
+	if err != nil {
+		return nil, &fs.PathError{Op: "list", Path: dir, Err: err}
+	}
+	slices.Sort(names)
+	infos := make([]Info, 0, len(names))
+	for _, name := range names {
+		info, err := statAt(fd, name)
+		switch {
+		case errors.Is(err, fs.ErrNotExist): // a running broker removed it
+		case err != nil:
+			return nil, &fs.PathError{Op: "stat", Path: dir + "/" + name, Err: err}
+		default:
+			infos = append(infos, info)
+		}
+	}
+	return infos, nil
+}
+
+func readNames(fd int) ([]string, error) {
+	buf := direntBuffers.Get().(*[16 << 10]byte)
+	defer direntBuffers.Put(buf)
+	names := make([]string, 0, 16)
+	for {
+		n, err := uninterrupted(func() (int, error) { return unix.ReadDirent(fd, buf[:]) })
+		if err != nil || n == 0 {
+			return names, err
+		}
+		_, _, names = unix.ParseDirent(buf[:n], -1, names)
+	}
+}
+
+func (OS) Stat(path string) (Info, error) {
+	info, err := statAt(unix.AT_FDCWD, path)
+	if err != nil {
+		return Info{}, &fs.PathError{Op: "stat", Path: path, Err: err}
+	}
+	info.Name = filepath.Base(path)
+	return info, nil
+}
+
+func statAt(dir int, name string) (Info, error) {
+	var st unix.Stat_t
+	_, err := uninterrupted(func() (int, error) { return 0, unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW) })
+	if err != nil {
+		return Info{}, err
+	}
+	link := st.Mode&unix.S_IFMT == unix.S_IFLNK
+	if link {
+		_ = unix.Fstatat(dir, name, &st, 0) // a dangling link stays irregular
+	}
+	mode := fs.FileMode(st.Mode & 0o777)
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+	case unix.S_IFDIR:
+		mode |= fs.ModeDir
+	default:
+		mode |= fs.ModeIrregular
+	}
+	return Info{
+		Name: name, Size: st.Size, DiskBytes: st.Blocks * 512, Mode: mode, Link: link,
+		ModTime: time.Unix(st.Mtim.Unix()), Changed: time.Unix(st.Ctim.Unix()),
+		UID: int(st.Uid), GID: int(st.Gid),
+	}, nil
+}
+
+func (OS) Space(path string) (Space, error) {
+	var volume unix.Statfs_t
+	var st unix.Stat_t
+	if err := errors.Join(unix.Statfs(path, &volume), unix.Stat(path, &st)); err != nil {
+		return Space{}, &fs.PathError{Op: "measure the volume of", Path: path, Err: err}
+	}
+	block := blockSize(&volume)
+	return Space{Volume: deviceOf(&st), Total: int64(volume.Blocks) * block, Free: int64(volume.Bavail) * block}, nil
+}
+
+func (OS) Open(path string) (Reader, error) {
+	fd, err := open(path, unix.O_NONBLOCK) // so that a pipe under a segment's name cannot hang us
+	if err != nil {
+		return nil, err
+	}
+	return &descriptor{fd: fd, path: path}, nil
+}
+
+func open(path string, flags int) (int, error) {
+	fd, err := uninterrupted(func() (int, error) { return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0) })
+	if err != nil {
+		return 0, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return fd, nil
+}
+
+type descriptor struct {
+	fd   int
+	path string
+}
+
+func (d *descriptor) ReadAt(p []byte, at int64) (int, error) {
+	done := 0
+	for done < len(p) {
+		n, err := uninterrupted(func() (int, error) { return unix.Pread(d.fd, p[done:], at+int64(done)) })
+		if err != nil {
+			return done, &fs.PathError{Op: "read", Path: d.path, Err: err}
+		}
+		if n == 0 {
+			return done, io.EOF
+		}
+		done += n
+	}
+	return done, nil
+}
+
+func (d *descriptor) Close() error {
+	fd := d.fd
+	d.fd = -1 // a second Close must not hit a descriptor that was reused
+	return unix.Close(fd)
+}
+
+func uninterrupted(call func() (int, error)) (int, error) {
+	for {
+		if n, err := call(); !errors.Is(err, unix.EINTR) {
+			return n, err
+		}
+	}
+}
+
+func (OS) Create(path string, like Info) (Writer, error) {
+	// A fresh inode, so that no link, hard or soft, is written through.
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return createLike(path, like)
+}
+
+func createLike(path string, like Info) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := resemble(f, like); err != nil {
+		return nil, errors.Join(err, f.Close(), os.Remove(path))
+	}
+	return f, nil
+}
+
+func resemble(f *os.File, like Info) error {
+	if os.Geteuid() == 0 {
+		if err := f.Chown(like.UID, like.GID); err != nil {
+			return err
+		}
+	}
+	return f.Chmod(like.Mode.Perm())
+}
+
+func (OS) Update(path string) (Writer, error) {
+	return os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
+}
+
+func (OS) Mkdir(path string, like Info) error {
+	if err := os.Mkdir(path, 0o700); err != nil {
+		return err
+	}
+	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(resemble(dir, like), dir.Close())
+}
+
+func (OS) Rename(from, to string) error { return os.Rename(from, to) }
+
+func (OS) Remove(path string) error { return os.Remove(path) }
+
+func (OS) SetModTime(path string, t time.Time) error { return os.Chtimes(path, time.Time{}, t) }
+
+func (OS) SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,49 @@
+package vfs
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Open-file locks conflict with a JVM's, and survive our closing another descriptor of the file.
+const (
+	setLock = unix.F_OFD_SETLK
+	getLock = unix.F_OFD_GETLK
+)
+
+func blockSize(volume *unix.Statfs_t) int64 { return volume.Frsize }
+
+func deviceOf(st *unix.Stat_t) uint64 { return st.Dev }
+
+func (OS) WriterIn(dir string) (int, bool) {
+	processes, _ := os.ReadDir("/proc")
+	for _, process := range processes {
+		pid, err := strconv.Atoi(process.Name())
+		if err != nil || pid == os.Getpid() {
+			continue
+		}
+		table := filepath.Join("/proc", process.Name(), "fd")
+		descriptors, _ := os.ReadDir(table) // other users' processes are closed to us, unless we are root
+		for _, fd := range descriptors {
+			if writesIn(filepath.Join(table, fd.Name()), dir) {
+				return pid, true
+			}
+		}
+	}
+	return 0, false
+}
+
+// writesIn compares inodes, since a broker in a container knows dir by another path.
+func writesIn(fdLink, dir string) bool {
+	target, err := os.Readlink(fdLink)
+	if err != nil || filepath.Base(filepath.Dir(target)) != filepath.Base(dir) {
+		return false
+	}
+	link, linkErr := os.Lstat(fdLink) // its mode shows how the file was opened
+	theirs, theirsErr := os.Stat(fdLink)
+	ours, oursErr := os.Stat(filepath.Join(dir, filepath.Base(target)))
+	return linkErr == nil && theirsErr == nil && oursErr == nil && link.Mode()&0o200 != 0 && os.SameFile(theirs, ours)
+}

@@ -1,0 +1,143 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kdir/store/internal/vfs"
+	"kdir/store/record"
+)
+
+// Options say where a node's files are.
+type Options struct {
+	// LogDirs replace the directories that ServerProperties names.
+	LogDirs []string
+	// ServerProperties is the broker's file. Without it, one inside a log dir is used.
+	ServerProperties string
+	Limits           record.Limits
+	// KeepUnreadable lists a directory that cannot be read, with its Err, where Open would fail.
+	KeepUnreadable bool
+	// FS replaces the real file system in tests.
+	FS vfs.FS
+}
+
+func (o Options) disk() disk {
+	if o.FS == nil {
+		return disk{vfs.OS{}, o.Limits}
+	}
+	return disk{o.FS, o.Limits}
+}
+
+// ServerProperties is a broker's configuration file.
+type ServerProperties struct {
+	Path   string
+	Values map[string]string
+}
+
+// ErrNoLocation means that the options name neither a directory nor a server.properties.
+var ErrNoLocation = errors.New("no directory given; pass --log-dir DIR or --server-properties FILE")
+
+// locate returns the node's directories, each once, and its server.properties if one is seen.
+func locate(opts Options) (dirs []string, server *ServerProperties, err error) {
+	d := opts.disk()
+	if path := cmp.Or(opts.ServerProperties, d.serverPropertiesIn(opts.LogDirs)); path != "" {
+		values, err := d.readProperties(path)
+		if err != nil {
+			return nil, nil, err
+		}
+		server = &ServerProperties{path, values}
+	}
+	switch dirs = opts.LogDirs; {
+	case slices.Contains(dirs, ""), len(dirs) == 0 && server == nil:
+		return nil, nil, ErrNoLocation
+	case len(dirs) == 0:
+		if dirs, err = d.dirsOf(server); err != nil {
+			return nil, nil, err
+		}
+	}
+	return distinctDirs(dirs), server, nil
+}
+
+func (d disk) serverPropertiesIn(dirs []string) string {
+	for _, dir := range dirs {
+		path := filepath.Join(dir, serverPropertiesName)
+		if _, err := d.fs.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+func (d disk) dirsOf(server *ServerProperties) ([]string, error) {
+	keys := []string{"log.dirs", "metadata.log.dir"}
+	if _, set := server.Values["log.dirs"]; !set {
+		keys[0] = "log.dir"
+	}
+	if strings.TrimSpace(server.Values[keys[0]]) == "" {
+		return nil, fmt.Errorf("%s sets neither log.dirs nor log.dir; is it the broker's file? If it is, pass --log-dir too (Kafka's default is /tmp/kafka-logs)", server.Path)
+	}
+	var dirs []string
+	for _, key := range keys {
+		value := server.Values[key]
+		if strings.Contains(value, "${") {
+			return nil, fmt.Errorf("%s: %s=%s has an unexpanded ${...}; pass the directory with --log-dir", server.Path, key, value)
+		}
+		for name := range strings.SplitSeq(value, ",") {
+			if name = strings.TrimSpace(name); name == "" {
+				continue
+			}
+			dir, err := d.resolve(name, server.Path)
+			if err != nil {
+				return nil, err
+			}
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs, nil
+}
+
+// resolve finds a relative directory. The broker resolves it against its own
+// working directory, which is not recorded anywhere.
+func (d disk) resolve(dir, serverProperties string) (string, error) {
+	if filepath.IsAbs(dir) {
+		return dir, nil
+	}
+	beside := filepath.Join(filepath.Dir(serverProperties), dir)
+	_, hereErr := d.fs.Stat(dir)
+	_, besideErr := d.fs.Stat(beside)
+	switch {
+	case hereErr != nil:
+		return beside, nil
+	case besideErr == nil && realPath(dir) != realPath(beside):
+		return "", fmt.Errorf("%s names the relative directory %q, which could be %s or %s; choose with --log-dir",
+			serverProperties, dir, realPath(dir), realPath(beside))
+	}
+	return dir, nil
+}
+
+func distinctDirs(dirs []string) []string {
+	var distinct []string
+	seen := map[string]bool{}
+	for _, dir := range dirs {
+		if resolved := realPath(dir); !seen[resolved] {
+			seen[resolved] = true
+			distinct = append(distinct, filepath.Clean(dir))
+		}
+	}
+	return distinct
+}
+
+// realPath returns one spelling for all the names of a file, as far as it exists.
+func realPath(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}

@@ -1,0 +1,143 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"kdir/store/record"
+)
+
+// Log is a listing of a partition's files. It caches what it reads, so one goroutine uses it at a time.
+type Log struct {
+	*Partition
+	// Segments are oldest first. The last is the active one. There may be none.
+	Segments []*Segment
+	// Files is everything in the directory, by name.
+	Files []*File
+	// Debris is what a starting broker would delete: .deleted and .cleaned
+	// files, segments that a swap replaces, and indexes without a log.
+	Debris []*File
+
+	snapshots []*File // of producers, oldest first
+	swaps     []*File // complete, and still to be renamed
+	recovery  *Recovery
+}
+
+// Log lists the partition's files afresh.
+func (p *Partition) Log() (*Log, error) {
+	entries, err := p.fs.List(p.Path)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{Partition: p, Files: make([]*File, len(entries))}
+	files := make([]File, len(entries))
+	for i, entry := range entries {
+		files[i] = newFile(p, entry)
+		l.Files[i] = &files[i]
+	}
+	current, err := l.settleSwaps()
+	if err != nil {
+		return nil, err
+	}
+	l.assemble(current)
+	if active := l.Active(); active != nil && p.State() != Stopped {
+		// Preallocated zeros and a half-written batch are no part of the log.
+		// Damage is for the call that needs those bytes to report.
+		_, _ = active.tail()
+	}
+	return l, nil
+}
+
+// assemble groups the files that are part of the log into segments.
+func (l *Log) assemble(files []*File) {
+	slices.SortStableFunc(files, func(a, b *File) int { return cmp.Compare(a.Base, b.Base) })
+	for _, f := range files {
+		if f.Kind == LogFile {
+			segment := &Segment{Base: f.Base, Size: f.Size(), Log: f}
+			if previous := l.Active(); previous != nil {
+				previous.next = segment
+			}
+			l.Segments = append(l.Segments, segment)
+		}
+	}
+	for _, f := range files {
+		switch i := l.segmentAt(f.Base); {
+		case f.Kind == ProducerSnapshot:
+			l.snapshots = append(l.snapshots, f)
+		case f.Kind == LogFile, f.Kind == MetadataSnapshot:
+		case i < len(l.Segments) && l.Segments[i].Base == f.Base:
+			l.Segments[i].attach(f)
+		default:
+			l.Debris = append(l.Debris, f)
+		}
+	}
+}
+
+// segmentAt returns the number of the segment that would hold offset, or 0 for an offset before all.
+func (l *Log) segmentAt(offset record.Offset) int {
+	return max(sort.Search(len(l.Segments), func(i int) bool { return l.Segments[i].Base > offset })-1, 0)
+}
+
+// Active returns the last segment, or nil if there is none.
+func (l *Log) Active() *Segment {
+	if len(l.Segments) == 0 {
+		return nil
+	}
+	return l.Segments[len(l.Segments)-1]
+}
+
+// Size returns the bytes of all batches: Kafka's own measure of a partition.
+func (l *Log) Size() int64 {
+	var size int64
+	for _, s := range l.Segments {
+		size += s.Size
+	}
+	return size
+}
+
+// DiskBytes returns the space that the directory and everything in it take.
+func (l *Log) DiskBytes() int64 { return l.info.DiskBytes + DiskBytes(l.Files) }
+
+// DiskBytes returns the space that removing files frees.
+func DiskBytes(files []*File) int64 {
+	var bytes int64
+	for _, f := range files {
+		bytes += f.DiskBytes()
+	}
+	return bytes
+}
+
+// Snapshots returns the producer snapshots, oldest first.
+func (l *Log) Snapshots() []*File { return l.snapshots }
+
+// StartOffset returns the first offset that a consumer can read.
+func (l *Log) StartOffset() (record.Offset, error) {
+	start, _, err := l.Checkpoint(LogStarts)
+	if len(l.Segments) > 0 {
+		start = max(start, l.Segments[0].Base)
+	}
+	return start, err
+}
+
+// EndOffset returns the next offset to be written.
+func (l *Log) EndOffset() (record.Offset, error) {
+	start, err := l.StartOffset()
+	if err != nil || len(l.Segments) == 0 {
+		return start, err
+	}
+	end, err := l.Active().EndOffset()
+	return max(start, end), err
+}
+
+// HighWatermark returns the offset below which records are committed. On a
+// standalone node that is the log end; elsewhere it is the checkpoint, which may lag.
+func (l *Log) HighWatermark() (record.Offset, error) {
+	end, err := l.EndOffset()
+	if err != nil || l.Dir == nil || l.Dir.node.Standalone() {
+		return end, err
+	}
+	start, _ := l.StartOffset() // EndOffset has read it
+	watermark, _, err := l.Checkpoint(HighWatermarks)
+	return min(max(watermark, start), end), err
+}

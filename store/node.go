@@ -1,0 +1,138 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// Node is the directories of one Kafka node, as listed when it was opened. It is safe for concurrent use.
+type Node struct {
+	Dirs []*Dir
+	// ServerProperties is nil if none was seen.
+	ServerProperties *ServerProperties
+
+	disk
+	partitions []*Partition
+	metadata   func() (*Metadata, error)
+}
+
+// Open lists a node's directories for reading.
+func Open(opts Options) (*Node, error) { return open(opts, false) }
+
+func open(opts Options, locked bool) (*Node, error) {
+	paths, server, err := locate(opts)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{ServerProperties: server, disk: opts.disk()}
+	n.metadata = sync.OnceValues(n.replayMetadata)
+	for _, path := range paths {
+		dir := n.openDir(path, locked)
+		if dir.Err != nil && !opts.KeepUnreadable {
+			return nil, dir.Err
+		}
+		n.Dirs = append(n.Dirs, dir)
+	}
+	if !opts.KeepUnreadable && !slices.ContainsFunc(n.Dirs, (*Dir).holdsKafkaData) {
+		return nil, fmt.Errorf("%s is empty: %w", strings.Join(paths, ", "), ErrNotFormatted)
+	}
+	for _, dir := range n.Dirs {
+		n.partitions = append(n.partitions, dir.Partitions...)
+	}
+	slices.SortStableFunc(n.partitions, func(a, b *Partition) int { return a.Compare(b.TopicPartition) })
+	return n, nil
+}
+
+// Partitions returns the current partitions of all dirs, in order, without the metadata log.
+// Callers must not change the slice.
+func (n *Node) Partitions() []*Partition { return n.partitions }
+
+// Partition finds a current partition. It returns nil if the node has no directory for it.
+func (n *Node) Partition(tp TopicPartition) *Partition {
+	if i, found := n.search(tp); found {
+		return n.partitions[i]
+	}
+	return nil
+}
+
+func (n *Node) search(tp TopicPartition) (int, bool) {
+	return slices.BinarySearchFunc(n.partitions, tp, func(p *Partition, tp TopicPartition) int { return p.Compare(tp) })
+}
+
+// Twin returns another current directory of the same partition, on which the
+// broker would refuse to start, or nil.
+func (n *Node) Twin(p *Partition) *Partition {
+	for i, _ := n.search(p.TopicPartition); i < len(n.partitions) && n.partitions[i].TopicPartition == p.TopicPartition; i++ {
+		if n.partitions[i] != p {
+			return n.partitions[i]
+		}
+	}
+	return nil
+}
+
+// Running tells whether a process holds the lock of any dir.
+func (n *Node) Running() bool {
+	return slices.ContainsFunc(n.Dirs, func(d *Dir) bool { return d.State == Running })
+}
+
+// Identity returns the node and cluster ids. It fails unless all dirs, and
+// server.properties, agree on them.
+func (n *Node) Identity() (Identity, error) {
+	var first *Dir
+	var node Identity
+	for _, dir := range n.Dirs {
+		if !dir.holdsKafkaData() {
+			continue
+		}
+		id, err := dir.Identity()
+		switch {
+		case err != nil:
+			return Identity{}, err
+		case first == nil:
+			first, node = dir, Identity{NodeID: id.NodeID, ClusterID: id.ClusterID, KRaft: id.KRaft}
+		case id.NodeID != node.NodeID || id.ClusterID != node.ClusterID:
+			return Identity{}, fmt.Errorf("%s belongs to node %d of cluster %s, but %s to node %d of cluster %s; give the directories of one node",
+				first.Path, node.NodeID, node.ClusterID, dir.Path, id.NodeID, id.ClusterID)
+		}
+	}
+	if first == nil {
+		return Identity{}, ErrNotFormatted
+	}
+	configured, err := strconv.Atoi(cmp.Or(n.property("node.id"), n.property("broker.id")))
+	if err == nil && configured >= 0 && configured != int(node.NodeID) {
+		return Identity{}, fmt.Errorf("%s is for node %d, but %s belongs to node %d; pass this node's file with --server-properties",
+			n.ServerProperties.Path, configured, first.Path, node.NodeID)
+	}
+	return node, nil
+}
+
+// property returns a value of server.properties, or "".
+func (n *Node) property(key string) string {
+	if n.ServerProperties == nil {
+		return ""
+	}
+	return strings.TrimSpace(n.ServerProperties.Values[key])
+}
+
+// Each calls visit for every item on several goroutines, and returns the results in the items' order.
+// It is for the many small reads of a node with thousands of partitions.
+func Each[Item, Result any](items []Item, visit func(Item) Result) []Result {
+	results := make([]Result, len(items))
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(len(items), 2*runtime.GOMAXPROCS(0)) {
+		workers.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
+				results[i] = visit(items[i])
+			}
+		})
+	}
+	workers.Wait()
+	return results
+}

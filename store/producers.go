@@ -1,0 +1,128 @@
+package store
+
+import (
+	"slices"
+	"sort"
+
+	"kdir/store/internal/producer"
+	"kdir/store/record"
+)
+
+// Producers returns the state of the log's idempotent and transactional producers at its end.
+func (l *Log) Producers() ([]Producer, error) {
+	state, _, err := l.producersAtEnd()
+	if err != nil {
+		return nil, err
+	}
+	return state.Entries(), nil
+}
+
+// LastStableOffset returns where a read_committed consumer stops: at the oldest
+// open transaction, or else at the high watermark.
+func (l *Log) LastStableOffset() (record.Offset, error) {
+	state, _, err := l.producersAtEnd()
+	if err != nil {
+		return 0, err
+	}
+	start, _ := l.StartOffset() // read just above
+	watermark, err := l.HighWatermark()
+	return max(start, state.LastStable(watermark)), err
+}
+
+func (l *Log) producersAtEnd() (*producer.State, record.Offset, error) {
+	end, err := l.EndOffset()
+	if err != nil {
+		return nil, 0, err
+	}
+	state, err := l.producersAt(end)
+	return state, end, err
+}
+
+// producersAt loads the newest good snapshot that is not past offset, and replays the log from there.
+func (l *Log) producersAt(offset record.Offset) (*producer.State, error) {
+	state, from := producer.NewState(nil), record.Offset(0)
+	for _, snapshot := range slices.Backward(l.snapshots) {
+		if snapshot.Base > offset || len(l.Segments) > 0 && snapshot.Base < l.Segments[0].Base {
+			continue
+		}
+		if entries, err := snapshot.Producers(); err == nil { // the broker, too, falls back on an older one
+			state, from = producer.NewState(entries), snapshot.Base
+			break
+		}
+	}
+	if from == offset {
+		return state, nil
+	}
+	for batch, err := range l.Batches(from, HeadersOnly) {
+		if err != nil {
+			return nil, err
+		}
+		if batch.LastOffset >= offset {
+			break
+		}
+		if _, err := state.Apply(batch.Batch); err != nil {
+			return nil, InFile(batch.Segment.Log.Path(), err)
+		}
+	}
+	return state, nil
+}
+
+// Aborts returns the aborted transactions in the order of their markers. Where
+// the broker would rebuild a transaction index, they come from the log itself.
+func (l *Log) Aborts() ([]Abort, error) {
+	var aborts []Abort
+	for _, s := range l.Segments {
+		if !s.sealed() {
+			return l.replayAborts(aborts, s.Base)
+		}
+		for abort, err := range indexEntries[Abort](s.TransactionIndex) {
+			if err != nil {
+				return nil, err
+			}
+			aborts = append(aborts, abort)
+		}
+	}
+	return aborts, nil
+}
+
+func (l *Log) replayAborts(aborts []Abort, from record.Offset) ([]Abort, error) {
+	state, err := l.producersAt(from)
+	if err != nil {
+		return nil, err
+	}
+	for batch, err := range l.Batches(from, HeadersOnly) {
+		if err != nil {
+			return nil, err
+		}
+		abort, err := state.Apply(batch.Batch)
+		if err != nil {
+			return nil, InFile(batch.Segment.Log.Path(), err)
+		}
+		if abort != nil {
+			aborts = append(aborts, *abort)
+		}
+	}
+	return aborts, nil
+}
+
+// AbortedSet tells which batches belong to aborted transactions.
+type AbortedSet map[int64][]Abort
+
+// NewAbortedSet indexes what Log.Aborts returned.
+func NewAbortedSet(aborts []Abort) AbortedSet {
+	set := AbortedSet{}
+	for _, abort := range aborts {
+		set[abort.ProducerID] = append(set[abort.ProducerID], abort)
+	}
+	return set
+}
+
+// Contains tells whether a data batch was aborted.
+func (set AbortedSet) Contains(batch *record.Batch) bool {
+	if !batch.Transactional || batch.Control {
+		return false
+	}
+	aborts := set[batch.ProducerID]
+	i := sort.Search(len(aborts), func(i int) bool { return aborts[i].Marker > batch.LastOffset })
+	return i < len(aborts) && aborts[i].First <= batch.LastOffset
+}

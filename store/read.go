@@ -1,0 +1,113 @@
+package store
+
+import (
+	"iter"
+	"math"
+
+	"kdir/store/record"
+)
+
+const maxOffset record.Offset = math.MaxInt64
+
+// Batch is a batch and the segment that it lies in.
+type Batch struct {
+	*record.Batch
+	Segment *Segment
+}
+
+// Records decodes the batch. They are valid until the decoder's next use.
+func (b Batch) Records(decoder *record.Decoder) ([]record.Record, error) {
+	records, err := decoder.Records(b.Batch)
+	if err != nil {
+		return nil, InFile(b.Segment.Log.Path(), err)
+	}
+	return records, nil
+}
+
+// Batches yields the batches that end at or after the offset from, so the first
+// may begin before it. Damage is yielded as an error; a caller that goes on
+// gets the next segment. Segments that a running broker removes are passed over.
+func (l *Log) Batches(from record.Offset, mode ScanMode) iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		for log, next := l, from; log != nil; {
+			log, next = log.yieldBatches(next, mode, yield)
+		}
+	}
+}
+
+// yieldBatches returns a fresh listing and the offset to go on from if a segment has vanished.
+func (l *Log) yieldBatches(from record.Offset, mode ScanMode, yield func(Batch, error) bool) (*Log, record.Offset) {
+	next := from
+	for _, s := range l.Segments[l.segmentAt(from):] {
+		if fresh := l.relistIfReplaced(s); fresh != nil {
+			return fresh, next
+		}
+		for batch, err := range s.Batches(s.seek(from), mode) {
+			if err == nil && batch.LastOffset < from {
+				continue
+			}
+			if !yield(Batch{batch, s}, err) {
+				return nil, 0
+			}
+			if err == nil {
+				next = batch.LastOffset + 1
+			}
+		}
+	}
+	return nil, 0
+}
+
+// relistIfReplaced lists the log again if a running broker has deleted or compacted s.
+func (l *Log) relistIfReplaced(s *Segment) *Log {
+	if l.State() != Running {
+		return nil
+	}
+	info, err := l.fs.Stat(s.Log.Path())
+	if err == nil && (s.next == nil && info.Size >= s.Size || info.Size == s.Log.Size()) {
+		return nil
+	}
+	fresh, _ := l.Partition.Log() // if that fails too, reading s reports it
+	return fresh
+}
+
+// OffsetAt returns the offset of the first record stamped at or after t, as
+// Kafka's ListOffsets does, or the log end if there is none.
+func (l *Log) OffsetAt(t record.Timestamp) (record.Offset, error) {
+	start, err := l.StartOffset()
+	if err != nil {
+		return 0, err
+	}
+	decoder := l.NewDecoder()
+	for _, s := range l.Segments[l.segmentAt(start):] {
+		largest, err := s.LargestTimestamp()
+		if err == nil && largest >= 0 && largest < t {
+			continue
+		}
+		if offset, found, err := s.firstStamped(t, start, decoder); found || err != nil {
+			return offset, err
+		}
+	}
+	return l.EndOffset()
+}
+
+func (s *Segment) firstStamped(t record.Timestamp, start record.Offset, decoder *record.Decoder) (record.Offset, bool, error) {
+	earlier, _, _ := indexFloor(s.TimeIndex, func(e TimeEntry) bool { return e.Timestamp >= t }) // without one, from the start
+	for batch, err := range s.Batches(s.seek(max(start, earlier.Offset)), Checked) {
+		if err != nil {
+			return 0, false, err
+		}
+		if batch.MaxTimestamp < t || batch.LastOffset < start {
+			continue
+		}
+		records, err := Batch{batch, s}.Records(decoder)
+		if err != nil {
+			return 0, false, err
+		}
+		for _, r := range records {
+			if r.Timestamp >= t && r.Offset >= start {
+				return r.Offset, true, nil
+			}
+		}
+	}
+	return 0, false, nil
+}

@@ -1,0 +1,201 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"kdir/store/internal/index"
+	"kdir/store/internal/producer"
+	"kdir/store/record"
+)
+
+// Recovery is what a starting broker would have to do to a log.
+type Recovery struct {
+	// Segments get new indexes: on a killed node those from the recovery point
+	// on, and anywhere one that has lost its offset index.
+	Segments []*Segment
+	// TornBytes are cut from the end of the active segment.
+	TornBytes int64
+}
+
+// Unrecovered returns the segments that a starting broker would read through.
+func (l *Log) Unrecovered() []*Segment {
+	return slices.DeleteFunc(slices.Clone(l.Segments), (*Segment).sealed)
+}
+
+// Recovery reads the unrecovered segments through, once, and writes nothing.
+// Their sizes and timestamps are exact afterwards. It fails if the broker would
+// cut more than a torn tail.
+func (l *Log) Recovery() (*Recovery, error) {
+	if l.recovery != nil {
+		return l.recovery, nil
+	}
+	recovery := &Recovery{Segments: l.Unrecovered()}
+	for _, s := range recovery.Segments {
+		if err := s.readThrough(); err != nil {
+			if _, ok := errors.AsType[*DamageError](err); ok {
+				err = fmt.Errorf("%w; the broker's recovery would drop what follows, so run kdir segments repair first", err)
+			}
+			return nil, err
+		}
+		recovery.TornBytes += s.Log.Size() - s.Size
+	}
+	if err := l.checkEnd(); err != nil {
+		return nil, err
+	}
+	l.recovery = recovery
+	return recovery, nil
+}
+
+// checkEnd refuses a log that ends in damage after a clean stop, or below its own start.
+func (l *Log) checkEnd() error {
+	if l.Active() == nil {
+		return nil
+	}
+	end, err := l.Active().EndOffset()
+	if err != nil {
+		return err
+	}
+	start, err := l.StartOffset()
+	if err == nil && end < start {
+		err = fmt.Errorf("%s ends at offset %d, below the log start %d in %s, so the broker would delete all of it", l.Path, end, start, LogStarts)
+	}
+	return err
+}
+
+// readThrough checks every batch of a segment and keeps what it learns as the tail.
+func (s *Segment) readThrough() error {
+	tail, size := &segmentTail{end: s.Base, largest: record.NoTimestamp, whole: true}, record.Position(0)
+	for batch, err := range s.Log.Batches(0, Checked) {
+		if err != nil {
+			if !s.onlyTorn(err, tail.end-1) {
+				return err
+			}
+			break
+		}
+		if batch.BaseOffset < tail.end || !index.Fits(s.Base, batch.LastOffset) || s.next != nil && batch.LastOffset >= s.next.Base {
+			return damaged(s.Log.Path(), batch.Position, record.BadHeader, "offset %d is out of place after %d", batch.BaseOffset, tail.end-1)
+		}
+		tail.end, tail.largest, size = batch.LastOffset+1, max(tail.largest, batch.MaxTimestamp), batch.End()
+	}
+	s.knownTail, s.Size = tail, int64(size)
+	return nil
+}
+
+// onlyTorn is endsTorn for a caller that will cut: it does not take zeros on trust.
+func (s *Segment) onlyTorn(err error, last record.Offset) bool {
+	if !s.endsTorn(err, last) {
+		return false
+	}
+	damage, _ := errors.AsType[*DamageError](err)
+	_, found, err := s.nextIntactBatch(damage.Position+1, last)
+	return err == nil && !found
+}
+
+// Recover rebuilds the indexes, producer snapshots and leader epochs that a
+// starting broker would. The recovery point moves only after it, so the broker
+// or a second run does an interrupted recovery again. The clean-stop marker is never made.
+func (e *Editor) Recover() error {
+	if e.recovered {
+		return nil
+	}
+	if err := e.reindex(e.log.Unrecovered()); err != nil {
+		return err
+	}
+	e.recovered = true
+	return nil
+}
+
+// reindex rebuilds the indexes of segments from their batches, and the snapshot after each.
+func (e *Editor) reindex(segments []*Segment) error {
+	l := e.log
+	end, err := l.EndOffset()
+	if err != nil {
+		return err
+	}
+	var producers *producer.State
+	var seen []LeaderEpoch
+	for i, s := range segments {
+		if i == 0 || segments[i-1].next != s {
+			if producers, err = l.producersAt(s.Base); err != nil {
+				return err
+			}
+		}
+		if seen, err = e.reindexSegment(s, producers, seen); err != nil {
+			return err
+		}
+		after := end
+		if s.next != nil {
+			after = s.next.Base
+		}
+		if err := l.putSnapshot(after, producers); err != nil {
+			return err
+		}
+	}
+	if err := l.forgetPast(end, seen); err != nil {
+		return err
+	}
+	return e.commit()
+}
+
+// reindexSegment moves producers on past the segment, and returns epochs with the segment's added.
+func (e *Editor) reindexSegment(s *Segment, producers *producer.State, epochs []LeaderEpoch) ([]LeaderEpoch, error) {
+	indexes := index.NewBuilder(s.Base, e.config.IndexIntervalBytes)
+	for batch, err := range s.Batches(0, HeadersOnly) {
+		if err != nil {
+			return nil, err
+		}
+		indexes.Add(batch, batch.Position)
+		abort, err := producers.Apply(batch)
+		if err != nil {
+			return nil, InFile(s.Log.Path(), err)
+		}
+		if abort != nil {
+			indexes.AddAbort(*abort)
+		}
+		epochs = withEpoch(epochs, batch.LeaderEpoch, batch.BaseOffset)
+	}
+	indexes.Seal()
+	// A killed broker's last writes may be in the page cache alone.
+	if err := e.log.cutFile(s.Log, s.Size); err != nil {
+		return nil, err
+	}
+	return epochs, e.log.putIndexes(s.Base, indexes)
+}
+
+// putIndexes writes the offset index last, as its presence tells the broker that all three are good.
+func (l *Log) putIndexes(base record.Offset, indexes *index.Builder) error {
+	var err error
+	if len(indexes.Aborts) > 0 {
+		err = l.putFile(base, TransactionIndex, indexes.Aborts)
+	} else {
+		err = l.removeIfPresent(l.join(fileName(base, TransactionIndex, InUse)))
+	}
+	if err != nil {
+		return err
+	}
+	if err := l.putFile(base, TimeIndex, indexes.Times); err != nil {
+		return err
+	}
+	return l.putFile(base, OffsetIndex, indexes.Offsets)
+}
+
+// forgetPast drops the snapshots and leader epochs that lie past the log end,
+// and lists the epochs seen in batches.
+func (l *Log) forgetPast(end record.Offset, seen []LeaderEpoch) error {
+	for _, snapshot := range l.snapshots {
+		if snapshot.Base > end {
+			if err := l.removeIfPresent(snapshot.Path()); err != nil {
+				return err
+			}
+		}
+	}
+	return l.editEpochs(func(epochs []LeaderEpoch) []LeaderEpoch {
+		epochs = slices.DeleteFunc(epochs, func(e LeaderEpoch) bool { return e.Start > end })
+		for _, e := range seen {
+			epochs = withEpoch(epochs, e.Epoch, e.Start)
+		}
+		return epochs
+	})
+}

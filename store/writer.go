@@ -1,0 +1,87 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"kdir/store/internal/vfs"
+)
+
+// Writer is a node whose locks this process holds. Editors of different logs may work concurrently.
+type Writer struct {
+	*Node
+	// BackupDir, if set, gets a copy of every segment before it is removed.
+	BackupDir string
+
+	locks []io.Closer
+}
+
+// Lock takes the broker's lock on every dir and then lists them. It fails with
+// ErrInUse, having changed nothing, while another process uses one.
+func Lock(opts Options) (*Writer, error) {
+	// A first look, so that no lock file is made in a directory that is not Kafka's.
+	node, err := Open(opts)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{Node: node}
+	if err = w.lockDirs(); err == nil {
+		w.Node, err = open(opts, true)
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.unlock())
+	}
+	return w, nil
+}
+
+func (w *Writer) lockDirs() error {
+	inUse := func(d *Dir) error {
+		return fmt.Errorf("%w: a broker or another kdir holds %s; stop it first, or use --dry-run", ErrInUse, d.join(lockName))
+	}
+	if i := slices.IndexFunc(w.Dirs, func(d *Dir) bool { return d.State == Running }); i >= 0 {
+		return inUse(w.Dirs[i])
+	}
+	for _, d := range w.Dirs {
+		if d.Err != nil {
+			continue
+		}
+		// A controller runs before the broker takes its lock, and after it lets go.
+		if d.metadataLog != nil {
+			if pid, found := w.fs.WriterIn(d.metadataLog.Path); found {
+				return fmt.Errorf("%w: process %d has %s open for writing; wait until it has stopped", ErrInUse, pid, d.metadataLog.Path)
+			}
+		}
+		lock, err := w.fs.Lock(d.join(lockName), d.fileModel())
+		if errors.Is(err, vfs.ErrLocked) {
+			return inUse(d)
+		}
+		if err != nil {
+			return fmt.Errorf("%w; writing needs the broker's user or root, and a writable mount", err)
+		}
+		w.locks = append(w.locks, lock)
+	}
+	return nil
+}
+
+// Flush writes the checkpoints that edits have changed.
+func (w *Writer) Flush() error {
+	var errs []error
+	for _, d := range w.Dirs {
+		errs = append(errs, d.saveCheckpoints())
+	}
+	return errors.Join(errs...)
+}
+
+// Close flushes and releases the locks.
+func (w *Writer) Close() error { return errors.Join(w.Flush(), w.unlock()) }
+
+func (w *Writer) unlock() error {
+	var errs []error
+	for _, lock := range w.locks {
+		errs = append(errs, lock.Close())
+	}
+	w.locks = nil
+	return errors.Join(errs...)
+}
