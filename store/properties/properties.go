@@ -19,9 +19,11 @@ import (
 // MaxSize is the most bytes that Parse accepts. Real files are a thousandth of it.
 const MaxSize = 16 << 20
 
+// BOM is the UTF-8 byte order mark as it appears at the start of a key.
+const BOM = "\u00ef\u00bb\u00bf"
+
 const (
 	blanks     = " \t\f"
-	bomInJava  = "\u00ef\u00bb\u00bf" // the UTF-8 mark, read as ISO 8859-1
 	sniffBytes = 8
 )
 
@@ -56,7 +58,7 @@ func Parse(data []byte) (map[string]string, error) {
 func HiddenByBOM(values map[string]string) string {
 	hidden := ""
 	for key, value := range values {
-		name, marked := strings.CutPrefix(key, bomInJava)
+		name, marked := strings.CutPrefix(key, BOM)
 		if !marked {
 			continue
 		}

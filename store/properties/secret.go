@@ -4,8 +4,8 @@ import "strings"
 
 // secretWords mark the keys that Kafka types as passwords, and the like in plugins.
 var secretWords = []string{
-	"password", "secret", "credential", "jaas.config", "master.key", "private.key", "access.key",
-	"keystore.key", "certificate.chain", "truststore.certificates", "assertion.claim", "user.info",
+	"password", "passphrase", "secret", "credential", "jaas.config", "master.key", "private.key", "access.key",
+	"keystore.key", "certificate.chain", "truststore.certificates", "user.info",
 }
 
 // LooksSecret reports whether a key's name says that its value must not be shown.

@@ -1,0 +1,201 @@
+// Package config knows Kafka's topic and broker configs: their types and
+// ranges, which broker key stands behind a topic key, and which level wins.
+//
+// The order is topic, one broker's dynamic configs, the cluster's dynamic
+// defaults, server.properties, and Kafka's default. Within a level milliseconds
+// beat minutes, which beat hours.
+package config
+
+import (
+	_ "embed"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"kdir/store/properties"
+)
+
+// Version selects a release's table of configs.
+type Version int
+
+// The tables. Earlier releases use that of 3.9, and every 4.x that of 4.4.
+const (
+	// VersionUnknown is a directory on which no broker has run yet. It reads
+	// what either release would, and accepts only what both do.
+	VersionUnknown Version = iota
+	Version39
+	Version44
+)
+
+func (v Version) String() string {
+	return [...]string{"3.9 and 4.4", "3.9", "4.4"}[v]
+}
+
+// Keys that other packages and several rules here name.
+const (
+	CleanupPolicy        = "cleanup.policy"
+	RetentionMs          = "retention.ms"
+	RetentionBytes       = "retention.bytes"
+	SegmentBytes         = "segment.bytes"
+	InternalSegmentBytes = "internal.segment.bytes"
+	MinInsyncReplicas    = "min.insync.replicas"
+	RemoteStorageEnable  = "remote.storage.enable"
+)
+
+// key is one line of a table.
+type key struct {
+	name       string
+	kind       kind
+	fallback   string // the default
+	hasDefault bool
+	allowed    string // words and ranges such as 1..9, between bars; "" is anything
+	dynamic    bool   // a running broker can change it
+	internal   bool   // Kafka lists it only when it is set
+}
+
+type table map[string]*key
+
+var (
+	//go:embed topic_keys.txt
+	topicKeysText string
+	//go:embed broker_keys.txt
+	brokerKeysText string
+
+	topicTables  = sync.OnceValue(func() [3]table { return parseTables(topicKeysText) })
+	brokerTables = sync.OnceValue(func() [3]table { return parseTables(brokerKeysText) })
+)
+
+func (v Version) topicKeys() table  { return topicTables()[v] }
+func (v Version) brokerKeys() table { return brokerTables()[v] }
+
+// parseTables returns a table per Version. That of VersionUnknown has every
+// key, and 4.4's line wins because it comes later.
+func parseTables(text string) [3]table {
+	tables := [3]table{{}, {}, {}}
+	for line := range strings.Lines(text) {
+		if line[0] == '#' {
+			continue
+		}
+		column := strings.Fields(line)
+		k := &key{name: column[0], kind: kind(column[2])}
+		if k.hasDefault = column[3] != "null"; k.hasDefault {
+			k.fallback = strings.Trim(column[3], `"`)
+		}
+		if column[4] != "-" {
+			k.allowed = column[4]
+		}
+		k.dynamic, k.internal = strings.Contains(column[5], "dynamic"), strings.Contains(column[5], "internal")
+		tables[VersionUnknown][k.name] = k
+		if column[1] != "4.4" {
+			tables[Version39][k.name] = k
+		}
+		if column[1] != "3.9" {
+			tables[Version44][k.name] = k
+		}
+	}
+	return tables
+}
+
+func (t table) names() []string { return slices.Sorted(maps.Keys(t)) }
+
+// TopicKeys returns the names of the topic configs that Kafka documents, sorted.
+func TopicKeys(v Version) []string {
+	keys := v.topicKeys()
+	return slices.DeleteFunc(keys.names(), func(name string) bool { return keys[name].internal })
+}
+
+// anyKey finds a topic or broker key of any release. A listener's override,
+// such as listener.name.internal.ssl.key.password, is its plain key.
+func anyKey(name string) *key {
+	if k := VersionUnknown.topicKeys()[name]; k != nil {
+		return k
+	}
+	return VersionUnknown.brokerKeys().lookup(name)
+}
+
+func (t table) lookup(name string) *key {
+	if override, ok := strings.CutPrefix(name, "listener.name."); ok {
+		_, name, _ = strings.Cut(override, ".")
+		if _, afterMechanism, ok := strings.Cut(name, ".sasl."); ok && t[name] == nil {
+			name = "sasl." + afterMechanism
+		}
+	}
+	return t[name]
+}
+
+// throttleKeys exist only as dynamic broker configs.
+var throttleKeys = []string{
+	"leader.replication.throttled.rate", "follower.replication.throttled.rate",
+	"replica.alter.log.dirs.io.max.bytes.per.second",
+}
+
+// IsSecret reports whether a key's value must never be shown. As in Kafka, that
+// goes for every unknown key too, since a plugin may keep anything in it.
+func IsSecret(name string) bool {
+	if k := anyKey(name); k != nil {
+		return k.kind == kindPassword || properties.LooksSecret(name)
+	}
+	return !slices.Contains(throttleKeys, name) && !slices.Contains(ownKeys, name)
+}
+
+// synonym is a broker key that stands in for another, and the milliseconds in its unit.
+type synonym struct {
+	name  string
+	scale int64
+}
+
+const (
+	minute = 60 * 1000
+	hour   = 60 * minute
+)
+
+// families are the broker keys that say one thing in several ways, strongest first.
+var families = [][]synonym{
+	{{"log.retention.ms", 1}, {"log.retention.minutes", minute}, {"log.retention.hours", hour}},
+	{{"log.roll.ms", 1}, {"log.roll.hours", hour}},
+	{{"log.roll.jitter.ms", 1}, {"log.roll.jitter.hours", hour}},
+	{{"log.flush.interval.ms", 1}, {"log.flush.scheduler.interval.ms", 1}},
+}
+
+// familyFrom returns a broker key and the synonyms that it beats.
+func familyFrom(brokerKey string) []synonym {
+	for _, family := range families {
+		for i, member := range family {
+			if member.name == brokerKey {
+				return family[i:]
+			}
+		}
+	}
+	return []synonym{{brokerKey, 1}}
+}
+
+// renamed holds the broker keys that are not their topic key, with or without "log.".
+var renamed = map[string]string{
+	"delete.retention.ms":       "log.cleaner.delete.retention.ms",
+	"file.delete.delay.ms":      "log.segment.delete.delay.ms",
+	"flush.messages":            "log.flush.interval.messages",
+	"flush.ms":                  "log.flush.interval.ms",
+	"max.compaction.lag.ms":     "log.cleaner.max.compaction.lag.ms",
+	"max.message.bytes":         "message.max.bytes",
+	"min.cleanable.dirty.ratio": "log.cleaner.min.cleanable.ratio",
+	"min.compaction.lag.ms":     "log.cleaner.min.compaction.lag.ms",
+	"segment.index.bytes":       "log.index.size.max.bytes",
+	"segment.jitter.ms":         "log.roll.jitter.ms",
+	"segment.ms":                "log.roll.ms",
+}
+
+var brokerKeyByTopicKey = sync.OnceValue(func() map[string]string {
+	found := maps.Clone(renamed)
+	for name := range VersionUnknown.topicKeys() {
+		for _, candidate := range []string{name, "log." + name} {
+			if VersionUnknown.brokerKeys()[candidate] != nil {
+				found[name] = candidate
+			}
+		}
+	}
+	return found
+})
+
+// BrokerKey returns the broker key that gives a topic key its default, or "".
+func BrokerKey(topicKey string) string { return brokerKeyByTopicKey()[topicKey] }
