@@ -8,6 +8,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"kdir/pkg/failure"
+	"kdir/store"
 )
 
 // Filter selects partitions. An empty list selects everything.
@@ -40,6 +41,11 @@ func (f Filter) SelectTopics(names []string) ([]string, error) {
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !f.MatchTopic(name) }), nil
+}
+
+// Select returns the node's partitions that the filter selects, in order.
+func (f Filter) Select(node *store.Node) ([]*store.Partition, error) {
+	return Apply(f, node.Partitions(), func(p *store.Partition) (string, int32) { return p.Topic, p.Partition })
 }
 
 // Apply returns the items that the filter selects, in their given order. Each

@@ -1,0 +1,65 @@
+package cmd
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/filter"
+	"kdir/pkg/settings"
+	"kdir/pkg/ui"
+	"kdir/store/record"
+)
+
+// app is what every command shares: the streams, the clock and the shared flags.
+// The flags are final by the time a command's run function is called.
+type app struct {
+	ui       *ui.UI
+	settings *settings.File // never nil
+	filter   filter.Filter
+	limits   record.Limits
+
+	logDirs          []string
+	serverProperties string
+	settingsPath     string
+	contextName      string
+	nowFlag          time.Time
+	dryRun           bool
+	quiet            bool
+	auditLog         string
+	backupDir        string
+
+	getenv  func(string) string
+	clock   func() time.Time // the real one; decisions use now
+	running *cobra.Command   // nil until the command line is accepted
+}
+
+func newApp(streams ui.Streams, getenv func(string) string, clock func() time.Time) *app {
+	return &app{
+		ui:       ui.New(streams, getenv),
+		settings: &settings.File{},
+		limits:   record.Limits{BatchBytes: record.DefaultBatchBytes, DecompressedBytes: record.DefaultDecompressedBytes},
+		getenv:   getenv,
+		clock:    clock,
+	}
+}
+
+// now is the clock for every decision.
+func (a *app) now() time.Time {
+	if a.nowFlag.IsZero() {
+		return a.clock()
+	}
+	return a.nowFlag
+}
+
+// report ends a check: it renders the result and returns the verdict, which is
+// nil, a failure.Found or an error. Under --quiet a passed check prints nothing.
+func (a *app) report(result ui.Result, verdict error) error {
+	if a.quiet && verdict == nil {
+		return nil
+	}
+	if err := a.ui.Render(result); err != nil {
+		return err
+	}
+	return verdict
+}

@@ -1,0 +1,91 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/filter"
+	"kdir/pkg/ui"
+)
+
+func (a *app) addGlobalFlags(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&a.logDirs, "log-dir", nil, "log or metadata `DIR`; repeat it for each; replaces the dirs in server.properties")
+	flags.StringVar(&a.serverProperties, "server-properties", "", "the broker's `FILE`, for its dirs and defaults")
+	flags.StringVar(&a.settingsPath, "settings", "", "the kdir.toml `FILE` with contexts, flag defaults and policies")
+	flags.StringVar(&a.contextName, "context", "", "the context `NAME` to use from kdir.toml")
+	flags.VarP(choiceFlag(&a.ui.Format, ui.FormatTable, ui.FormatJSON, ui.FormatKafka), "output", "o", "`FORMAT`: table, json, or kafka for the matching Kafka tool's text")
+	flags.Var(timeFlag(&a.nowFlag), "now", "decide as if it were this `TIME` (RFC 3339)")
+	flags.Var(limitFlag(&a.limits.BatchBytes), "max-batch-bytes", "largest batch `SIZE` to read")
+	flags.Var(limitFlag(&a.limits.DecompressedBytes), "max-decompressed-bytes", "largest `SIZE` that a batch may unpack to")
+	share(flags, "log-dir", isPath, namesNode)
+	share(flags, "server-properties", isPath, namesNode)
+	share(flags, "settings", choosesSettings, namesNode)
+	share(flags, "context", choosesSettings, namesNode)
+	share(flags, "output")
+	share(flags, "max-batch-bytes")
+	share(flags, "max-decompressed-bytes")
+
+	// Every command accepts these, so that they may stand before the verb. Only
+	// the commands that act on them show them.
+	a.addWriteSwitches(flags)
+	for _, name := range []string{"dry-run", "yes", "quiet"} {
+		flags.Lookup(name).Hidden = true
+	}
+}
+
+func (a *app) addDeclaredFlags(flags *pflag.FlagSet, s spec) {
+	if s.filters >= byTopic {
+		flags.StringArrayVar(&a.filter.Topics, "topic", nil, "only the topic `NAME`, in which * is a wildcard; repeatable")
+		share(flags, "topic")
+	}
+	if s.filters >= byPartition {
+		flags.Var(partitionsFlag{&a.filter.Partitions}, "partition", "only partition `N`; repeatable")
+		share(flags, "partition")
+	}
+	if s.writes {
+		a.addWriteSwitches(flags)
+		flags.StringVar(&a.auditLog, "audit-log", "", "append a JSON line for each change to `FILE`")
+		share(flags, "audit-log", isPath)
+	} else if s.finds != "" {
+		a.addQuiet(flags)
+	}
+	if s.removes {
+		flags.StringVar(&a.backupDir, "backup-dir", "", "first copy what is removed to `DIR`, best on another volume")
+		share(flags, "backup-dir", isPath)
+	}
+}
+
+func (a *app) addWriteSwitches(flags *pflag.FlagSet) {
+	flags.BoolVar(&a.dryRun, "dry-run", false, "print the same report, and change nothing")
+	flags.BoolVar(&a.ui.Yes, "yes", false, "confirm a loss or a risk without being asked")
+	share(flags, "dry-run")
+	a.addQuiet(flags)
+}
+
+func (a *app) addQuiet(flags *pflag.FlagSet) {
+	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only when something changed, failed or was found")
+	share(flags, "quiet")
+}
+
+// explainFlagError adds the near miss to an unknown flag.
+func explainFlagError(c *cobra.Command, err error) error {
+	if invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err); isInvalid {
+		return fmt.Errorf("--%s: %w", invalid.GetFlag().Name, invalid.Unwrap())
+	}
+	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
+	if !isUnknown {
+		return err
+	}
+	if misspelt := knownVerb(c, c.Flags().Args()); c.HasSubCommands() && misspelt != nil {
+		return misspelt
+	}
+	var names []string
+	c.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	if near := filter.Nearest(unknown.GetSpecifiedName(), names); near != "" {
+		return fmt.Errorf("%w; did you mean --%s?", err, near)
+	}
+	return err
+}

@@ -1,0 +1,81 @@
+package cmd
+
+import "github.com/spf13/cobra"
+
+// constructor builds one command.
+type constructor func(*app) *cobra.Command
+
+// group is a noun and its verbs.
+type group struct {
+	name, short string
+	verbs       []constructor
+}
+
+// groups lists every command that has verbs, in the order of the help.
+func groups() []group {
+	return []group{
+		{
+			name:  "topics",
+			short: "List, describe, create, alter and delete topics",
+			verbs: []constructor{},
+		},
+		{
+			name:  "configs",
+			short: "Show and change topic and broker configs",
+			verbs: []constructor{},
+		},
+		{
+			name:  "log-dirs",
+			short: "See what fills the log dirs, check them and mend them",
+			verbs: []constructor{},
+		},
+		{
+			name:  "segments",
+			short: "List, inspect, verify, repair and roll segment files",
+			verbs: []constructor{},
+		},
+		{
+			name:  "records",
+			short: "Read, audit, append and delete records",
+			verbs: []constructor{},
+		},
+		{
+			name:  "retention",
+			short: "Learn why data stays, and delete what has expired",
+			verbs: []constructor{},
+		},
+		{
+			name:  "compact",
+			short: "Learn why a log is not compacted, and compact it now",
+			verbs: []constructor{},
+		},
+		{
+			name:  "capacity",
+			short: "Plan disks and partitions, and check free space",
+			verbs: []constructor{},
+		},
+		{
+			name:  "groups",
+			short: "Show and reset consumer groups' offsets",
+			verbs: []constructor{},
+		},
+		{
+			name:  "transactions",
+			short: "Find open and hanging transactions",
+			verbs: []constructor{},
+		},
+		{
+			name:  "replicas",
+			short: "Compare replicas, and audit what failures they survive",
+			verbs: []constructor{},
+		},
+	}
+}
+
+// loneCommands lists the commands that have no verbs.
+func loneCommands() []constructor {
+	return []constructor{
+		completion,
+		version,
+	}
+}

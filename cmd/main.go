@@ -1,0 +1,76 @@
+// Package cmd is kdir's command line: flags in, a result out to the renderer.
+//
+// Each command is one file with one constructor, listed in groups.go. The
+// constructor describes the command in a spec and hands app.command its run
+// function. A command that reads ends in app.ui.Render, a check in app.report,
+// and one that writes in app.write.
+package cmd
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"kdir/pkg/failure"
+	"kdir/pkg/ui"
+	"kdir/store"
+)
+
+// Exit codes.
+const (
+	exitDone    = 0
+	exitFailed  = 1
+	exitInvalid = 2
+	exitFound   = 3
+	exitInUse   = 4
+)
+
+// Main runs kdir as this process and returns its exit code.
+func Main() int {
+	return mainWithClock(time.Now)
+}
+
+func mainWithClock(clock func() time.Time) int {
+	// A closed pipe must not kill a command between two writes to a log dir.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal stops at the next safe point; a second ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	app := newApp(ui.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, os.Getenv, clock)
+	return app.execute(ctx, os.Args[1:])
+}
+
+// execute runs one command line. It is the only place where errors become exit codes.
+func (a *app) execute(ctx context.Context, args []string) int {
+	root := newRoot(a)
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil || ui.IsClosedPipe(err) {
+		return exitDone
+	}
+	if a.running == nil {
+		err = failure.Invalid("%w\nSee `%s --help`", err, command.CommandPath())
+	}
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+		err = errors.New("interrupted")
+	}
+	a.ui.Fail(err)
+	return exitCode(err)
+}
+
+func exitCode(err error) int {
+	switch {
+	case errors.Is(err, store.ErrInUse):
+		return exitInUse
+	case failure.IsInvalid(err):
+		return exitInvalid
+	case failure.IsFound(err):
+		return exitFound
+	}
+	return exitFailed
+}

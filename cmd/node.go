@@ -1,0 +1,41 @@
+package cmd
+
+import (
+	"kdir/pkg/failure"
+	"kdir/store"
+)
+
+// open reads the node that the flags name, without a lock.
+func (a *app) open() (*store.Node, error) {
+	options, err := a.storeOptions()
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(options)
+}
+
+// lock opens the node for writing. Commands reach it through write.
+func (a *app) lock() (*store.Writer, error) {
+	options, err := a.storeOptions()
+	if err != nil {
+		return nil, err
+	}
+	writer, err := store.Lock(options)
+	if err != nil {
+		return nil, err
+	}
+	writer.BackupDir = a.backupDir
+	return writer, nil
+}
+
+// namesDirs reports whether the user has said where the node is.
+func (a *app) namesDirs() bool {
+	return len(a.logDirs) > 0 || a.serverProperties != ""
+}
+
+func (a *app) storeOptions() (store.Options, error) {
+	if !a.namesDirs() {
+		return store.Options{}, failure.Invalid("no directory was named: pass --log-dir DIR or --server-properties FILE, or set KDIR_LOG_DIR")
+	}
+	return store.Options{LogDirs: a.logDirs, ServerProperties: a.serverProperties, Limits: a.limits}, nil
+}

@@ -1,0 +1,207 @@
+package cmd
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/settings"
+)
+
+const sharedAnnotation = "kdir_shared"
+
+// trait is something more to know about a shared flag.
+type trait string
+
+const (
+	isShared        trait = "shared"
+	isPath          trait = "path"     // in kdir.toml it is relative to that file
+	namesNode       trait = "node"     // suggested commands repeat it
+	choosesSettings trait = "settings" // it is needed before kdir.toml can be read
+)
+
+// share lets a flag also come from its KDIR_* variable and from kdir.toml.
+func share(flags *pflag.FlagSet, name string, traits ...trait) {
+	values := []string{string(isShared)}
+	for _, t := range traits {
+		values = append(values, string(t))
+	}
+	flag := flags.Lookup(name)
+	if flag.Annotations == nil {
+		flag.Annotations = map[string][]string{}
+	}
+	flag.Annotations[sharedAnnotation] = values
+}
+
+func has(flag *pflag.Flag, t trait) bool {
+	return slices.Contains(flag.Annotations[sharedAnnotation], string(t))
+}
+
+func flagsWith(flags *pflag.FlagSet, t trait) []*pflag.Flag {
+	var found []*pflag.Flag
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if has(flag, t) {
+			found = append(found, flag)
+		}
+	})
+	return found
+}
+
+// resolveFlags fills the shared flags that were not typed: from the environment, else from kdir.toml.
+func (a *app) resolveFlags(c *cobra.Command) error {
+	a.ui.NodeFlags = typedNodeFlags(c.Flags())
+	shared := flagsWith(c.Flags(), isShared)
+	for _, flag := range shared {
+		if err := a.fillFromEnvironment(flag); err != nil {
+			return err
+		}
+	}
+	if err := a.loadSettings(c); err != nil {
+		return err
+	}
+	fromFile, err := a.settings.Flags(a.contextName)
+	if err != nil {
+		return err
+	}
+	for _, flag := range shared {
+		if err := a.fillFromSettings(flag, fromFile[flag.Name]); err != nil {
+			return err
+		}
+		// An unset shell variable must not quietly select another node.
+		if flag.Changed && has(flag, namesNode) && slices.Contains(valuesOf(flag), "") {
+			return fmt.Errorf("--%s is empty: give it a value", flag.Name)
+		}
+	}
+	return nil
+}
+
+func (a *app) fillFromEnvironment(flag *pflag.Flag) error {
+	variable := "KDIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	text := strings.TrimSpace(a.getenv(variable))
+	if text == "" {
+		return nil
+	}
+	values := []string{text}
+	if isRepeatable(flag) {
+		values = strings.Split(text, ",")
+		for i, value := range values {
+			values[i] = strings.TrimSpace(value)
+		}
+	}
+	return fill(flag, values, variable)
+}
+
+func (a *app) fillFromSettings(flag *pflag.Flag, values []string) error {
+	values = slices.Clone(values)
+	for i, value := range values {
+		if has(flag, isPath) && value != "" && !filepath.IsAbs(value) {
+			values[i] = filepath.Join(filepath.Dir(a.settings.Path), value)
+		}
+	}
+	return fill(flag, values, a.settings.Path+": "+flag.Name)
+}
+
+// fill sets a flag that nothing stronger has set.
+func fill(flag *pflag.Flag, values []string, source string) error {
+	if flag.Changed {
+		return nil
+	}
+	if len(values) > 1 && !isRepeatable(flag) {
+		return fmt.Errorf("%s takes one value, not a list", source)
+	}
+	for _, value := range values {
+		if err := flag.Value.Set(value); err != nil && flag.Value.Type() == "bool" {
+			return fmt.Errorf("%s: %q is neither true nor false", source, value)
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		flag.Changed = true
+	}
+	return nil
+}
+
+func (a *app) loadSettings(c *cobra.Command) (err error) {
+	path := a.settingsPath
+	if path == "" {
+		path = a.findSettings()
+	}
+	if path != "" {
+		a.settings, err = settings.Load(path, settingsKeys(c.Root()))
+	}
+	return err
+}
+
+// readTOML loads another file of kdir.toml's shape, such as the one given to `topics apply`.
+func (a *app) readTOML(path string) (*settings.File, error) {
+	return settings.Load(path, settingsKeys(a.running.Root()))
+}
+
+func (a *app) findSettings() string {
+	dirs := []string{"."}
+	if config := a.getenv("XDG_CONFIG_HOME"); config != "" {
+		dirs = append(dirs, filepath.Join(config, "kdir"))
+	} else if home := a.getenv("HOME"); home != "" {
+		dirs = append(dirs, filepath.Join(home, ".config", "kdir"))
+	}
+	for _, dir := range append(dirs, "/etc/kdir") {
+		path := filepath.Join(dir, "kdir.toml")
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// settingsKeys names the flags that kdir.toml may set: the shared ones of any command.
+func settingsKeys(root *cobra.Command) []string {
+	names := map[string]bool{}
+	var visit func(*cobra.Command)
+	visit = func(c *cobra.Command) {
+		for _, flag := range append(flagsWith(c.Flags(), isShared), flagsWith(c.PersistentFlags(), isShared)...) {
+			if !has(flag, choosesSettings) {
+				names[flag.Name] = true
+			}
+		}
+		for _, child := range c.Commands() {
+			visit(child)
+		}
+	}
+	visit(root)
+	return slices.Sorted(maps.Keys(names))
+}
+
+func typedNodeFlags(flags *pflag.FlagSet) []string {
+	var words []string
+	for _, flag := range flagsWith(flags, namesNode) {
+		if !flag.Changed {
+			continue
+		}
+		for _, value := range valuesOf(flag) {
+			switch {
+			case flag.NoOptDefVal == "":
+				words = append(words, "--"+flag.Name, value)
+			case value == flag.NoOptDefVal:
+				words = append(words, "--"+flag.Name)
+			}
+		}
+	}
+	return words
+}
+
+func isRepeatable(flag *pflag.Flag) bool {
+	_, repeatable := flag.Value.(interface{ GetSlice() []string })
+	return repeatable
+}
+
+func valuesOf(flag *pflag.Flag) []string {
+	if list, repeatable := flag.Value.(interface{ GetSlice() []string }); repeatable {
+		return list.GetSlice()
+	}
+	return []string{flag.Value.String()}
+}

@@ -1,0 +1,116 @@
+package cmd
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/filter"
+	"kdir/pkg/ui"
+)
+
+const rootHelp = `kdir administers an Apache Kafka log directory on disk, with no broker and no
+JVM. Reading is safe at any time. Writing needs the broker stopped, and
+--dry-run shows what a write would do.
+
+Name the node with --log-dir or --server-properties. Shared flags may also come
+from variables (KDIR_LOG_DIR for --log-dir, with commas between values) and from
+kdir.toml; a flag beats a variable, and a variable beats the file. --now and
+--yes are only ever flags. Without --settings, kdir.toml is looked for in the
+working directory, then in ~/.config/kdir, then in /etc/kdir.
+
+Sizes and durations may have units: 10GB is 10^10 bytes, 10GiB is 10 x 2^30, and
+36h and 7d are durations. Times are UTC unless they name a zone.
+
+Exit codes:
+  0  done, or nothing to do
+  1  failed or refused, in whole or in part
+  2  wrong usage or an invalid value
+  3  a check ran and found something
+  4  the directory is in use`
+
+const rootExamples = `
+kdir log-dirs describe --log-dir /var/lib/kafka
+kdir retention explain --server-properties /etc/kafka/server.properties
+kdir retention run --server-properties /etc/kafka/server.properties --dry-run`
+
+// Root returns the command tree, for generating the man pages and completions.
+func Root() *cobra.Command {
+	return newRoot(newApp(ui.Streams{}, func(string) string { return "" }, time.Now))
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:               "kdir",
+		Short:             "Administer an Apache Kafka log directory on disk",
+		Long:              rootHelp,
+		Example:           indent(rootExamples),
+		Version:           buildVersion().String(),
+		Args:              knownVerb,
+		RunE:              func(c *cobra.Command, _ []string) error { return c.Help() },
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		DisableAutoGenTag: true,
+	}
+	root.SetIn(a.ui.In)
+	root.SetOut(a.ui.Out)
+	root.SetErr(a.ui.Err)
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetUsageTemplate(usageTemplate(a.ui.Width()))
+	a.addGlobalFlags(root.PersistentFlags())
+	for _, g := range groups() {
+		if len(g.verbs) > 0 {
+			root.AddCommand(g.command(a))
+		}
+	}
+	for _, build := range loneCommands() {
+		root.AddCommand(build(a))
+	}
+	completeChoices(root)
+	return root
+}
+
+func (g group) command(a *app) *cobra.Command {
+	command := &cobra.Command{Use: g.name, Short: g.short, Args: knownVerb}
+	// A script that forgets the verb must not pass as having done its job.
+	command.RunE = func(c *cobra.Command, _ []string) error {
+		return fmt.Errorf("%s needs one of: %s", c.CommandPath(), strings.Join(verbNames(c), ", "))
+	}
+	for _, build := range g.verbs {
+		command.AddCommand(build(a))
+	}
+	return command
+}
+
+// knownVerb sees only the words that named no subcommand.
+func knownVerb(c *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := filter.Nearest(args[0], verbNames(c)); near != "" {
+		return fmt.Errorf("%s has no command %q; did you mean %s?", c.CommandPath(), args[0], near)
+	}
+	return fmt.Errorf("%s has no command %q; it has %s", c.CommandPath(), args[0], strings.Join(verbNames(c), ", "))
+}
+
+func verbNames(c *cobra.Command) []string {
+	var names []string
+	for _, verb := range c.Commands() {
+		if verb.IsAvailableCommand() {
+			names = append(names, verb.Name())
+		}
+	}
+	return names
+}
+
+// usageTemplate is cobra's, with the flags wrapped to the terminal.
+func usageTemplate(width int) string {
+	if width == 0 {
+		width = 80
+	}
+	template := (&cobra.Command{}).UsageTemplate()
+	template = strings.Replace(template, "{{if .Runnable}}", "{{if not .HasAvailableSubCommands}}", 1)
+	return strings.ReplaceAll(template, ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", width))
+}

@@ -1,0 +1,93 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// spec is what a command declares about itself. Its help, its exit codes and
+// its shared flags follow from it.
+type spec struct {
+	use      string // the verb and its arguments: "verify [FILE|DIR...]"
+	short    string
+	long     string // wrapped at 80 columns
+	examples string // command lines and # comments, not indented
+
+	args    cobra.PositionalArgs // nil for none
+	filters filters
+	writes  bool   // adds --dry-run, --yes, --quiet and --audit-log
+	removes bool   // it can remove records; adds --backup-dir
+	finds   string // what exit 3 means, if the command is a check; adds --quiet
+}
+
+// filters says which of --topic and --partition a command takes into app.filter.
+type filters int
+
+const (
+	byTopic     filters = iota + 1 // --topic
+	byPartition                    // --topic and --partition
+)
+
+// command builds a command. Add its own flags to the result.
+func (a *app) command(s spec, run func(ctx context.Context, args []string) error) *cobra.Command {
+	command := &cobra.Command{
+		Use:     s.use,
+		Short:   s.short,
+		Long:    s.help(),
+		Example: indent(s.examples),
+		Args:    s.args,
+		// Cobra checks required flags after this, so they too may come from the environment.
+		PreRunE: func(c *cobra.Command, _ []string) error { return a.resolveFlags(c) },
+		RunE: func(c *cobra.Command, args []string) error {
+			a.running = c
+			return run(c.Context(), args)
+		},
+	}
+	if s.args == nil {
+		command.Args = noArguments
+		command.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	a.addDeclaredFlags(command.Flags(), s)
+	return command
+}
+
+func (s spec) help() string {
+	var help strings.Builder
+	help.WriteString(strings.TrimSpace(s.long))
+	if s.writes {
+		help.WriteString("\n\nThis command writes, so the broker must be stopped. With --dry-run it changes\nnothing and works beside a running broker.")
+	} else {
+		help.WriteString("\n\nThis command never writes to a log dir. The broker may be running.")
+	}
+	help.WriteString("\n\nExit codes:\n  0  done, or nothing to do\n  1  failed or refused, in whole or in part\n  2  wrong usage or an invalid value")
+	if s.finds != "" {
+		help.WriteString("\n  3  " + s.finds)
+	}
+	if s.writes {
+		help.WriteString("\n  4  the directory is in use")
+	}
+	return help.String()
+}
+
+func noArguments(c *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case c.Flags().Lookup("topic") != nil:
+		return fmt.Errorf("unexpected argument %q: name a directory with --log-dir and a topic with --topic, and quote any *", args[0])
+	}
+	return fmt.Errorf("unexpected argument %q: this command takes only flags", args[0])
+}
+
+func indent(text string) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	for i, line := range lines {
+		if line != "" {
+			lines[i] = "  " + line
+		}
+	}
+	return strings.Join(lines, "\n")
+}

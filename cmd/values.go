@@ -1,0 +1,118 @@
+package cmd
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+)
+
+// parsedFlag is a flag that a function reads. Its default is what the target holds.
+type parsedFlag[T comparable] struct {
+	target *T
+	kind   string
+	parse  func(string) (T, error)
+	format func(T) string
+}
+
+func (f parsedFlag[T]) Type() string { return f.kind }
+
+func (f parsedFlag[T]) String() string {
+	if *f.target == *new(T) {
+		return ""
+	}
+	return f.format(*f.target)
+}
+
+func (f parsedFlag[T]) Set(text string) (err error) {
+	*f.target, err = f.parse(text)
+	return err
+}
+
+func sizeFlag(target *int64) pflag.Value {
+	return parsedFlag[int64]{target, "SIZE", units.ParseSize, formatDefaultSize}
+}
+
+// limitFlag is a sizeFlag that cannot be zero.
+func limitFlag(target *int64) pflag.Value {
+	return parsedFlag[int64]{target, "SIZE", func(text string) (int64, error) {
+		size, err := units.ParseSize(text)
+		if err == nil && size == 0 {
+			err = fmt.Errorf("%q allows nothing: give a size above 0", text)
+		}
+		return size, err
+	}, formatDefaultSize}
+}
+
+func formatDefaultSize(bytes int64) string {
+	if bytes > 0 && bytes%(1<<20) == 0 {
+		return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(bytes)))
+	}
+	return strings.ReplaceAll(units.FormatSize(bytes), " ", "")
+}
+
+func durationFlag(target *time.Duration) pflag.Value {
+	return parsedFlag[time.Duration]{target, "DURATION", units.ParseDuration, units.FormatDuration}
+}
+
+func timeFlag(target *time.Time) pflag.Value {
+	return parsedFlag[time.Time]{target, "TIME", units.ParseTime, units.FormatTime}
+}
+
+// spaceFlag takes a percentage of a volume, or a size.
+func spaceFlag(target *units.Space) pflag.Value {
+	return parsedFlag[units.Space]{target, "SPACE", units.ParseSpace, units.Space.String}
+}
+
+// choice is a flag that takes one of a few words, which completion offers.
+type choice struct {
+	pflag.Value
+	words []string
+}
+
+func choiceFlag[T ~string](target *T, choices ...T) pflag.Value {
+	words := make([]string, len(choices))
+	for i, word := range choices {
+		words[i] = string(word)
+	}
+	parse := func(text string) (T, error) {
+		at := slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, text) })
+		if at < 0 {
+			return "", fmt.Errorf("%q is not one of %s", text, strings.Join(words, ", "))
+		}
+		return choices[at], nil
+	}
+	return choice{parsedFlag[T]{target, "WORD", parse, func(word T) string { return string(word) }}, words}
+}
+
+// partitionsFlag collects partition numbers, repeated or separated by commas.
+type partitionsFlag struct{ target *[]int32 }
+
+func (f partitionsFlag) Type() string   { return "N" }
+func (f partitionsFlag) String() string { return strings.Join(f.GetSlice(), ",") }
+
+func (f partitionsFlag) GetSlice() []string {
+	texts := make([]string, len(*f.target))
+	for i, partition := range *f.target {
+		texts[i] = ui.Int(partition)
+	}
+	return texts
+}
+
+func (f partitionsFlag) Set(text string) error {
+	for piece := range strings.SplitSeq(text, ",") {
+		partition, err := strconv.ParseInt(strings.TrimSpace(piece), 10, 32)
+		if err != nil || partition < 0 {
+			return fmt.Errorf("%q is not a partition: they are numbered from 0", piece)
+		}
+		*f.target = append(*f.target, int32(partition))
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strconv"
+	"time"
+
+	"kdir/pkg/change"
+	"kdir/pkg/failure"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store"
+)
+
+// maxClockLead is how far ahead --now may be before writing needs confirming.
+const maxClockLead = 5 * time.Minute
+
+// plan is what a writing command has decided to do.
+type plan struct {
+	// preview is shown by --dry-run and before asking.
+	preview change.Report
+	// verdict is what --dry-run ends with: nil, the partitions skipped, or a failure.Found.
+	verdict error
+	// risks are sentences, each a loss or a danger that needs --yes.
+	risks []string
+	// apply makes the changes. Beside an error it returns the work that was
+	// done all the same, or nil if there is nothing to show.
+	apply func(*store.Writer) (change.Report, error)
+}
+
+// write is the one path of every command that writes: lock, plan, confirm,
+// apply, record, report. The lock is held throughout, so a plan cannot go stale.
+func (a *app) write(ctx context.Context, makePlan func(*store.Node) (plan, error)) (err error) {
+	var node *store.Node
+	var writer *store.Writer
+	if a.dryRun {
+		node, err = a.open()
+	} else if writer, err = a.lock(); err == nil {
+		defer func() { err = errors.Join(err, writer.Close()) }()
+		node = writer.Node
+	}
+	if err != nil {
+		return err
+	}
+	p, err := makePlan(node)
+	if err != nil {
+		return err
+	}
+	return a.carryOut(ctx, p, writer)
+}
+
+// carryOut is write after the planning, for a command that gets its writer another way.
+func (a *app) carryOut(ctx context.Context, p plan, writer *store.Writer) (err error) {
+	if _, supported := p.preview.(ui.KafkaResult); a.ui.Format == ui.FormatKafka && !supported {
+		return failure.Invalid("no Kafka tool prints this result: use -o table or -o json")
+	}
+	risks := slices.Concat(p.risks, a.clockRisks())
+	if a.dryRun {
+		return a.rehearse(p, risks)
+	}
+	if err := a.confirm(ctx, p.preview, risks); err != nil {
+		return err
+	}
+	var log *change.Log
+	if a.auditLog != "" {
+		if log, err = change.OpenLog(a.auditLog); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, log.Close()) }()
+	}
+	done, err := p.apply(writer)
+	if done == nil {
+		return err
+	}
+	changes := done.Changes()
+	if log != nil && len(changes) > 0 {
+		err = errors.Join(err, log.Append(a.auditedRun(writer), changes))
+	}
+	if a.quiet && err == nil && len(changes) == 0 {
+		return nil
+	}
+	return errors.Join(err, a.ui.RenderChanges(done, false))
+}
+
+func (a *app) rehearse(p plan, risks []string) error {
+	if a.quiet && p.verdict == nil && len(p.preview.Changes()) == 0 {
+		return nil
+	}
+	if err := a.ui.RenderChanges(p.preview, true); err != nil {
+		return err
+	}
+	if !a.ui.Yes {
+		for _, risk := range risks {
+			a.ui.Note("Needs --yes: %s", risk)
+		}
+	}
+	if a.ui.Format == ui.FormatTable {
+		a.ui.Note("Dry run: nothing was changed.")
+	}
+	return p.verdict
+}
+
+// confirm shows the plan to a user who has yet to accept its risks.
+func (a *app) confirm(ctx context.Context, preview change.Report, risks []string) (err error) {
+	switch {
+	case len(risks) == 0 || a.ui.Yes:
+	case a.ui.WillAsk():
+		err = a.ui.Preview(preview)
+	case a.ui.Format != ui.FormatKafka: // Kafka's text has no way to say "would"
+		err = a.ui.RenderChanges(preview, true)
+	}
+	if err != nil {
+		return err
+	}
+	return a.ui.Confirm(ctx, risks...)
+}
+
+func (a *app) clockRisks() []string {
+	lead := a.now().Sub(a.clock())
+	if lead <= maxClockLead {
+		return nil
+	}
+	return []string{fmt.Sprintf("--now is %s ahead of this machine's clock, so data may go before its time.", units.FormatDuration(lead))}
+}
+
+func (a *app) auditedRun(writer *store.Writer) change.Run {
+	name := strconv.Itoa(os.Getuid())
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	run := change.Run{Time: a.clock().UTC(), User: name, Command: a.running.CommandPath()}
+	if writer != nil {
+		for _, dir := range writer.Dirs {
+			run.LogDirs = append(run.LogDirs, dir.Path)
+		}
+	}
+	return run
+}
