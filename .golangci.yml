@@ -1,0 +1,89 @@
+version: "2"
+
+run:
+  tests: true
+  build-tags: [interop, full, bench]
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - forbidigo
+    - gocheckcompilerdirectives
+    - gocritic
+    - intrange
+    - makezero
+    - nilnesserr
+    - nolintlint
+    - reassign
+    - revive
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  settings:
+    depguard:
+      rules:
+        store-is-the-bottom-layer:
+          files: ["**/store/**"]
+          deny:
+            - { pkg: kdir/cmd, desc: "imports point down: main, cmd, pkg, store" }
+            - { pkg: kdir/pkg, desc: "imports point down: main, cmd, pkg, store" }
+            - { pkg: log, desc: store never prints }
+        pkg-is-below-cmd:
+          files: ["**/pkg/**"]
+          deny:
+            - { pkg: kdir/cmd, desc: "imports point down: main, cmd, pkg, store" }
+        cobra-stays-in-cmd:
+          files: ["$all", "!**/cmd/**", "!**/internal/generate/**"]
+          deny:
+            - { pkg: github.com/spf13/cobra, desc: only cmd knows the command line }
+            - { pkg: github.com/spf13/pflag, desc: only cmd knows the command line }
+        test-helpers-stay-out-of-the-binary:
+          files: ["!$test", "!**/interop/**", "!**/storetest/**", "!**/internal/unpack/**"]
+          deny:
+            - { pkg: kdir/store/storetest, desc: it is for tests }
+            - { pkg: kdir/testdata, desc: it is for tests }
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    forbidigo:
+      forbid:
+        - pattern: ^(fmt\.Print(f|ln)?|print|println|os\.Std(out|err)|os\.Exit)$
+          msg: store never prints or exits, and pkg is handed its streams
+    gocritic:
+      disabled-checks: [ifElseChain]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: context-as-argument
+          arguments: [{ allowTypesBefore: "*testing.T,testing.TB" }]
+        - name: error-naming
+        - name: error-return
+        - name: errorf
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: unreachable-code
+        - name: var-declaration
+  exclusions:
+    rules:
+      - linters: [forbidigo]
+        path-except: ^(store|pkg)/
+      - linters: [forbidigo]
+        path: _test\.go$
+      # A deferred Close only releases; code that writes checks Sync and Close itself.
+      - linters: [errcheck]
+        source: ^\s*defer .*\.(Close|Unlock|Release)\(\)
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,133 @@
+package kafka
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// harmless matches the warnings that a broker also gives on files that only
+// brokers have touched.
+var harmless = []string{
+	// The harness turns the cleaner off, which 4.x deprecates.
+	`log\.cleaner\.enable`,
+	// The broker half of a node dials the controller half before it listens, and after it has gone.
+	`NetworkClient - .*could not be established`,
+	// Every start logs this as a warning. Other endings, such as an aborted transaction, count.
+	`Performing controller activation\.\s*($|The metadata log appears to be empty|Loaded ZK migration state of NONE)`,
+	// A controller may register with itself before it is active, and then tries again.
+	`Unexpected error handling request RequestHeader\(apiKey=CONTROLLER_REGISTRATION`,
+	`RegistrationResponseHandler: controller returned error`,
+	// Every clean stop closes one client twice.
+	`Attempting to close NetworkClient that has already been closed`,
+}
+
+var (
+	entryStart = regexp.MustCompile(`^\d+ \[.*?\] (INFO|WARN|ERROR) |^Exception in thread`)
+	// The metadata log is recovered on every start.
+	recovery = regexp.MustCompile(`partition=(\S+), .*Recovering unflushed segment`)
+)
+
+// Log returns what the broker has logged in its latest run.
+func (n *Node) Log() string {
+	n.t.Helper()
+	log, err := os.ReadFile(n.run.log)
+	must(n.t, err)
+	return string(log)
+}
+
+// WaitForLog waits until the log matches a regular expression, and returns the
+// match and its groups.
+func (n *Node) WaitForLog(pattern string) []string {
+	n.t.Helper()
+	var match []string
+	expression := regexp.MustCompile(pattern)
+	Eventually(n.t, "the broker to log a line", func() error {
+		running := n.Running()
+		if match = expression.FindStringSubmatch(n.Log()); match != nil {
+			return nil
+		}
+		if !running {
+			n.t.Fatalf("the broker ended without logging %q", pattern)
+		}
+		return fmt.Errorf("nothing matches %q", pattern)
+	})
+	return match
+}
+
+// CheckLog fails the test if the broker's latest run has made a complaint that
+// matches none of the allowed regular expressions. Called after Stop, it covers
+// the stop too.
+func (n *Node) CheckLog(allowed ...string) {
+	n.t.Helper()
+	if complaints := n.Complaints(allowed...); len(complaints) > 0 {
+		n.t.Errorf("the broker complained:\n%s", strings.Join(complaints, "\n"))
+	}
+}
+
+// Complaints returns the latest run's warnings and errors. Recovering a log
+// counts as one too, unless the node was killed or was adopted without a
+// clean-stop file.
+func (n *Node) Complaints(allowed ...string) []string {
+	n.t.Helper()
+	excused := regexp.MustCompile(strings.Join(slices.Concat(harmless, allowed), "|"))
+	var complaints []string
+	for _, e := range n.entries() {
+		suspect := e.serious || !n.run.afterUnclean && recoveredPartition(e.text) != ""
+		if suspect && !excused.MatchString(e.text) {
+			complaints = append(complaints, fmt.Sprintf("%.1200s", e.text))
+		}
+	}
+	return complaints
+}
+
+// Recovered lists the partitions, as "topic-0", that the latest start recovered.
+func (n *Node) Recovered() []string {
+	n.t.Helper()
+	var partitions []string
+	for _, e := range n.entries() {
+		if partition := recoveredPartition(e.text); partition != "" {
+			partitions = append(partitions, partition)
+		}
+	}
+	slices.Sort(partitions)
+	return slices.Compact(partitions)
+}
+
+func recoveredPartition(entry string) string {
+	if match := recovery.FindStringSubmatch(entry); match != nil && match[1] != "__cluster_metadata-0" {
+		return match[1]
+	}
+	return ""
+}
+
+// entry is a line of the log, with any stack trace below it.
+type entry struct {
+	text    string
+	serious bool
+}
+
+func (n *Node) entries() []entry {
+	var entries []entry
+	for line := range strings.Lines(n.Log()) {
+		if match := entryStart.FindStringSubmatch(line); match != nil {
+			entries = append(entries, entry{line, match[1] != "INFO"})
+		} else if last := len(entries) - 1; last >= 0 && entries[last].serious {
+			entries[last].text += line
+		}
+	}
+	return entries
+}
+
+func (n *Node) logTail() string {
+	entries := n.entries()
+	var tail strings.Builder
+	for i, e := range entries {
+		if e.serious && tail.Len() < 6000 || i >= len(entries)-5 {
+			fmt.Fprintf(&tail, "%.500s\n", strings.TrimSpace(e.text))
+		}
+	}
+	return tail.String()
+}
