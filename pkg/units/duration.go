@@ -36,7 +36,7 @@ var durationUnits = map[string]int64{
 // other than 0 needs a unit.
 func ParseDuration(text string) (time.Duration, error) {
 	typed := tidy(text)
-	if bare, err := strconv.ParseUint(typed, 10, 64); err == nil && bare > 0 {
+	if strings.Trim(typed, "0123456789_") == "" && strings.Trim(typed, "0_") != "" {
 		return 0, failure.Invalid("duration %q has no unit: write %sms, %[2]ss, %[2]sm, %[2]sh or %[2]sd", text, typed)
 	}
 	millis, err := ParseMillis(text)
