@@ -89,13 +89,23 @@ func (e *Editor) finishSwaps() error {
 			}
 		}
 	}
-	// Logs first: while a .log.swap remains, the loader deletes its neighbours that have lost the suffix.
+	swaps := make([]string, len(l.swaps))
+	for i, f := range l.swaps {
+		swaps[i] = f.Path()
+	}
+	return e.stripSwaps(swaps)
+}
+
+// stripSwaps gives .swap files, listed by base offset, their final names. Logs go first:
+// while a .log.swap remains, the loader deletes its neighbours that have lost the suffix.
+func (e *Editor) stripSwaps(swaps []string) error {
 	for _, logs := range []bool{true, false} {
-		for _, f := range l.swaps {
-			if (f.Kind == LogFile) != logs {
+		for _, swap := range swaps {
+			path := strings.TrimSuffix(swap, string(Swap))
+			if strings.HasSuffix(path, string(LogFile)) != logs {
 				continue
 			}
-			if err := l.fs.Rename(f.Path(), strings.TrimSuffix(f.Path(), string(Swap))); err != nil {
+			if err := e.log.fs.Rename(swap, path); err != nil {
 				return err
 			}
 		}
