@@ -26,6 +26,11 @@ type Metadata struct {
 	VoterIDs []int32
 
 	standalone bool
+	// elected is set if a controller has ever led this log.
+	elected bool
+	// bootstrap holds the records that kafka-storage left for the first
+	// controller, until one has copied them into the log.
+	bootstrap [][]byte
 }
 
 // Metadata replays the newest snapshot and the log after it, once. It fails
@@ -47,7 +52,7 @@ func (n *Node) replayMetadata() (*Metadata, error) {
 		case err != nil:
 			return nil, err
 		case id.KRaft:
-			return nil, ErrNoMetadata
+			return n.unstartedMetadata(id)
 		}
 		return nil, ErrZooKeeper
 	}
@@ -60,12 +65,19 @@ func (n *Node) replayMetadata() (*Metadata, error) {
 	if err != nil {
 		return nil, err
 	}
+	m, err := n.replayLog(log)
+	if err == nil {
+		m.standalone = idErr == nil && m.onlyMember(id.NodeID)
+	}
+	return m, err
+}
+
+func (n *Node) replayLog(log *Log) (*Metadata, error) {
 	m := &Metadata{Image: kraft.NewImage(), Log: log, Time: record.NoTimestamp}
 	if err := m.replay(); err != nil {
 		return nil, fmt.Errorf("the metadata is unreadable: %w", err)
 	}
 	m.VoterIDs = n.voterIDs(m)
-	m.standalone = idErr == nil && m.onlyMember(id.NodeID)
 	return m, nil
 }
 
@@ -74,6 +86,8 @@ func (m *Metadata) replay() error {
 	if err := m.replaySnapshot(decoder); err != nil {
 		return err
 	}
+	begun := m.End > 0 // by more than an election
+	m.elected = begun
 	for batch, err := range m.Log.Batches(m.End, Checked) {
 		if err != nil {
 			return err
@@ -85,9 +99,12 @@ func (m *Metadata) replay() error {
 		if err := m.apply(batch.Segment.Log, batch.Batch, decoder); err != nil {
 			return err
 		}
-		m.End = batch.LastOffset + 1
+		m.End, begun, m.elected = batch.LastOffset+1, begun || !batch.Control, m.elected || batch.Control
 	}
-	return nil
+	if begun {
+		return nil
+	}
+	return m.readBootstrap(decoder)
 }
 
 func (m *Metadata) replaySnapshot(decoder *record.Decoder) error {

@@ -20,6 +20,7 @@ type Image struct {
 	Voters         []Voter          // of a dynamic quorum; a static one records none
 
 	topicsByID    map[UUID]*Topic
+	removed       map[UUID]bool
 	inTransaction bool
 	pending       []Record // of the open transaction
 }
@@ -63,11 +64,15 @@ func NewImage() *Image {
 		Brokers:        map[int32]*Broker{},
 		Features:       map[string]int16{},
 		topicsByID:     map[UUID]*Topic{},
+		removed:        map[UUID]bool{},
 	}
 }
 
 // TopicByID returns the topic with that id, or nil.
 func (m *Image) TopicByID(id UUID) *Topic { return m.topicsByID[id] }
+
+// WasRemoved reports whether a record since the snapshot deleted the topic with that id.
+func (m *Image) WasRemoved(id UUID) bool { return m.removed[id] }
 
 // MetadataVersion returns the level of metadata.version, or 0 if none is set.
 func (m *Image) MetadataVersion() int16 { return m.Features[FeatureMetadataVersion] }
@@ -188,6 +193,7 @@ func (t *RemoveTopicRecord) applyTo(m *Image) error {
 	if topic == nil {
 		return fmt.Errorf("a removal names the unknown topic id %s", t.ID)
 	}
+	m.removed[t.ID] = true
 	delete(m.topicsByID, t.ID)
 	delete(m.Topics, topic.Name)
 	delete(m.TopicConfigs, topic.Name)

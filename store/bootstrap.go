@@ -1,0 +1,104 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+const bootstrapName = "bootstrap.checkpoint"
+
+var metadataPartition = TopicPartition{Topic: MetadataTopic}
+
+// unstartedMetadata is for a node that 3.9 formatted with a static quorum,
+// which has no metadata log until its first start.
+func (n *Node) unstartedMetadata(id Identity) (*Metadata, error) {
+	dir := n.futureMetadataDir()
+	used := func(d *Dir) bool { return len(d.Partitions) > 0 || d.has(string(RecoveryPoints)) }
+	if dir == nil || !dir.has(bootstrapName) || slices.ContainsFunc(n.Dirs, used) {
+		return nil, ErrNoMetadata
+	}
+	absent := &Partition{TopicPartition: metadataPartition, Path: dir.join(metadataPartition.String()), Dir: dir, disk: n.disk, info: dir.directoryModel()}
+	m, err := n.replayLog(&Log{Partition: absent})
+	if err == nil {
+		m.standalone = m.onlyMember(id.NodeID)
+	}
+	return m, err
+}
+
+// futureMetadataDir returns the dir in which a first start would put the metadata log, or nil.
+func (n *Node) futureMetadataDir() *Dir {
+	separate := n.property("metadata.log.dir")
+	first, _, several := strings.Cut(n.property("log.dirs"), ",")
+	if len(n.Dirs) == 1 && separate == "" && !several {
+		return n.Dirs[0]
+	}
+	return n.configuredDir(cmp.Or(separate, first))
+}
+
+// configuredDir returns the open dir that a name in server.properties stands for, or nil.
+func (n *Node) configuredDir(name string) *Dir {
+	if name = strings.TrimSpace(name); name == "" {
+		return nil
+	}
+	path, err := n.resolve(name, n.ServerProperties.Path)
+	for _, d := range n.Dirs {
+		if err == nil && realPath(d.Path) == realPath(path) {
+			return d
+		}
+	}
+	return nil
+}
+
+// readBootstrap finds the records that a first controller would start its log
+// with: in the all-zero snapshot (4.4), or else in bootstrap.checkpoint.
+func (m *Metadata) readBootstrap(decoder *record.Decoder) error {
+	if m.Snapshot != nil {
+		if err := m.keepBootstrap(m.Snapshot, decoder); err != nil {
+			return err
+		}
+	}
+	dir := m.Log.Dir
+	for _, info := range dir.files {
+		if info.Name == bootstrapName && m.bootstrap == nil {
+			file := newFile(&Partition{Path: dir.Path, disk: m.Log.disk}, info)
+			if err := m.keepBootstrap(&file, decoder); err != nil {
+				return err
+			}
+		}
+	}
+	if m.Features[kraft.FeatureELR] == 0 {
+		return nil
+	}
+	// With ELR on, the controller pins its static minimum as the cluster's default.
+	const key = "min.insync.replicas"
+	pin := &kraft.ConfigRecord{Resource: kraft.ResourceBroker, Key: key, Value: new(cmp.Or(dir.node.property(key), "1"))}
+	m.bootstrap = append(m.bootstrap, pin.Encode(m.MetadataVersion()))
+	return m.ApplyRecord(pin)
+}
+
+func (m *Metadata) keepBootstrap(file *File, decoder *record.Decoder) error {
+	for batch, err := range file.Batches(0, Checked) {
+		if err != nil {
+			return err
+		}
+		if batch.Control {
+			continue
+		}
+		records, err := decoder.Records(batch)
+		if err != nil {
+			return InFile(file.Path(), err)
+		}
+		if err := m.Apply(batch, records); err != nil {
+			return damaged(file.Path(), batch.Position, record.BadRecords, "%v", err)
+		}
+		for _, r := range records {
+			m.bootstrap = append(m.bootstrap, bytes.Clone(r.Value))
+		}
+	}
+	return nil
+}

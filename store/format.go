@@ -1,0 +1,136 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"kdir/store/internal/vfs"
+	"kdir/store/kraft"
+	"kdir/store/properties"
+)
+
+// FormattedNodeID is the node id of a directory that Format makes.
+const FormattedNodeID = 1
+
+const formattedServerProperties = `# A single Kafka node on loopback. Kafka 3.9 and 4.x start on this file as it is:
+#   kafka-server-start.sh server.properties
+# If the directory moves, change log.dirs.
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:9093
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9093
+advertised.listeners=PLAINTEXT://127.0.0.1:9092
+log.dirs=%s
+offsets.topic.replication.factor=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+`
+
+// NeedsFormat tells whether the options name a place where Format would make a
+// node: one directory that is missing or empty, or that Format did not finish.
+// Its error says why an empty place is not one.
+func NeedsFormat(opts Options) (bool, error) {
+	node, err := Open(opts)
+	if err == nil && !node.halfFormatted() || err != nil && !errors.Is(err, ErrNotFormatted) {
+		return false, nil
+	}
+	if len(opts.LogDirs) != 1 || opts.ServerProperties != "" {
+		if err == nil {
+			return false, nil
+		}
+		return false, fmt.Errorf("%w; format it with kafka-storage, or let kdir make a new node by passing one --log-dir and no --server-properties", err)
+	}
+	path := opts.LogDirs[0]
+	if real := realPath(path); strings.Contains(real, ",") || strings.Contains(real, "${") || real != strings.TrimSpace(real) {
+		return false, fmt.Errorf("log.dirs cannot name %q, because of its comma, ${ or final blank; choose another directory", real)
+	}
+	if _, err := opts.disk().fs.Stat(filepath.Join(path, "lost+found")); err == nil {
+		return false, fmt.Errorf("%s holds lost+found, on which Kafka refuses to start; use a subdirectory, such as %s", path, filepath.Join(path, "kafka"))
+	}
+	return true, nil
+}
+
+// halfFormatted tells whether the node's only dir holds a part of what Format
+// writes and nothing else. meta.properties comes last, and then it is whole.
+func (n *Node) halfFormatted() bool {
+	d := n.Dirs[0]
+	if len(n.Dirs) > 1 || d.metadataLog == nil || len(d.Partitions)+len(d.Leftovers)+len(d.Foreign) > 0 {
+		return false
+	}
+	ours := []string{lockName, serverPropertiesName, serverPropertiesName + temporarySuffix, metaPropertiesName + temporarySuffix}
+	if slices.ContainsFunc(d.files, func(f vfs.Info) bool { return !slices.Contains(ours, f.Name) }) {
+		return false
+	}
+	log, err := d.metadataLog.Log()
+	if err != nil || slices.ContainsFunc(log.Files, func(f *File) bool { return f.Kind == MetadataSnapshot }) {
+		return false
+	}
+	end, err := log.EndOffset()
+	return err == nil && end <= 1
+}
+
+// Format makes a single-node KRaft directory where NeedsFormat says so, with a
+// server.properties inside, and returns it locked. If another process has just
+// done the same, it is Lock.
+//
+// metadata.version is the highest level on which both 3.9 and 4.4 start.
+func Format(opts Options, now time.Time) (*Writer, error) {
+	if needed, err := NeedsFormat(opts); err != nil {
+		return nil, err
+	} else if !needed {
+		return Lock(opts)
+	}
+	d, path := opts.disk(), filepath.Clean(opts.LogDirs[0])
+	if err := d.makeDirs(path, vfs.Info{Mode: fs.ModeDir | 0o755, UID: os.Geteuid(), GID: os.Getegid()}); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	w := &Writer{Node: &Node{disk: d}}
+	w.Dirs = []*Dir{w.openDir(path, false)}
+	err := w.lockDirs()
+	if needed, _ := NeedsFormat(opts); err == nil && needed {
+		err = w.format(w.openDir(path, true), now)
+	}
+	if err == nil {
+		w.Node, err = open(opts, true)
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.unlock())
+	}
+	return w, nil
+}
+
+// format starts with the metadata log, by which an interrupted run is recognised.
+func (w *Writer) format(dir *Dir, now time.Time) error {
+	partition := &Partition{TopicPartition: metadataPartition, Path: dir.join(metadataPartition.String()), Dir: dir, disk: w.disk, info: dir.info}
+	if dir.metadataLog != nil {
+		if err := w.emptyDirectory(dir.metadataLog); err != nil {
+			return err
+		}
+	}
+	level := &kraft.FeatureLevelRecord{Name: kraft.FeatureMetadataVersion, Level: kraft.Level39}
+	empty := &Metadata{Image: kraft.NewImage(), Log: &Log{Partition: partition}, VoterIDs: []int32{FormattedNodeID}}
+	if err := w.appendBatches(empty, now, [][][]byte{{level.Encode(kraft.Level39)}}); err != nil {
+		return err
+	}
+	server := fmt.Sprintf(formattedServerProperties, properties.Escape(realPath(dir.Path)))
+	meta := fmt.Sprintf("#\n#%s\nnode.id=%d\ndirectory.id=%s\nversion=1\ncluster.id=%s\n",
+		now.UTC().Format("Mon Jan 02 15:04:05 MST 2006"), FormattedNodeID, kraft.NewUUID(), kraft.NewUUID())
+	for _, file := range [][2]string{{serverPropertiesName, server}, {metaPropertiesName, meta}} {
+		if err := w.replaceFile(dir.join(file[0]), temporarySuffix, dir.fileModel(), strings.NewReader(file[1])); err != nil {
+			return err
+		}
+		if err := w.fs.SyncDir(dir.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

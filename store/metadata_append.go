@@ -1,0 +1,224 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+const (
+	// maxMetadataBatch is the largest batch that a controller will read.
+	maxMetadataBatch      = 8 << 20
+	metadataIndexInterval = 4096
+
+	useTheCluster = "go through the running cluster with --bootstrap-server"
+	forOneRun     = "to trim this node by another policy, give kdir retention run --config KEY=VALUE"
+)
+
+// CheckMetadataWritable says why AppendMetadata would refuse, so that a plan can say it too.
+func (n *Node) CheckMetadataWritable() error {
+	m, err := n.Metadata()
+	if errors.Is(err, ErrZooKeeper) {
+		return fmt.Errorf("%w; %s; or, %s for one run, or set policies in kdir.toml", err, useTheCluster, forOneRun)
+	}
+	if err != nil {
+		return err
+	}
+	if err := n.checkSoleMember(m); err != nil {
+		return err
+	}
+	switch level := m.MetadataVersion(); {
+	case level == 0:
+		return fmt.Errorf("%s sets no metadata.version; format the node with kafka-storage, or start the broker once", m.Log.Path)
+	case level > kraft.LevelLatest:
+		return fmt.Errorf("metadata.version is at level %d, and this kdir knows the levels up to %d (Kafka 4.4); use a newer kdir, or %s", level, kraft.LevelLatest, useTheCluster)
+	case m.InTransaction():
+		return errors.New("the metadata log ends in an open transaction, whose abort would take kdir's records too; start the broker once")
+	}
+	if err := m.Log.CheckEditable(); err != nil {
+		return err
+	}
+	if end, err := m.Log.EndOffset(); err != nil || end == m.End || m.Log.Active() == nil {
+		return err
+	}
+	return fmt.Errorf("the metadata log in %s ends before its newest snapshot, so the broker will discard it; start the broker once", m.Log.Path)
+}
+
+// checkSoleMember refuses every node but one that is a whole cluster: anywhere
+// else a record appended to one copy of the log is lost, or forks it.
+func (n *Node) checkSoleMember(m *Metadata) error {
+	id, err := n.Identity()
+	if err != nil {
+		return err
+	}
+	refuse := func(format string, args ...any) error {
+		return fmt.Errorf("node %d %s, so its metadata cannot be changed on disk; %s; or, %s",
+			id.NodeID, fmt.Sprintf(format, args...), useTheCluster, forOneRun)
+	}
+	roles := n.property("process.roles")
+	switch {
+	case roles != "" && !strings.Contains(roles, "controller"), len(m.VoterIDs) > 0 && !slices.Contains(m.VoterIDs, id.NodeID):
+		return refuse("is only a broker, with a copy of the controllers' log")
+	case len(m.VoterIDs) == 0 && n.ServerProperties == nil:
+		return errors.New("nothing on disk says who the controllers are, as this node has never started; pass --server-properties")
+	case len(m.VoterIDs) == 0:
+		return refuse("has yet to join a quorum")
+	case len(m.VoterIDs) > 1:
+		return refuse("is one of %d controllers that vote on every change", len(m.VoterIDs))
+	case roles != "" && !strings.Contains(roles, "broker"), roles == "" && m.Brokers[id.NodeID] == nil && m.elected:
+		return refuse("is only a controller")
+	case !m.standalone:
+		return refuse("is one of %d brokers", len(m.Brokers))
+	}
+	dir, err := m.Log.Dir.Identity()
+	if err == nil && len(m.Voters) == 1 && m.Voters[0].DirectoryID != dir.DirectoryID {
+		return refuse("is no voter: the quorum knows the directory id %s, and %s has %s", m.Voters[0].DirectoryID, m.Log.Dir.Path, dir.DirectoryID)
+	}
+	return err
+}
+
+// AppendMetadata appends each group of records as one batch, which after a
+// crash is there whole or not at all. It then lists the node afresh, so
+// Partitions and Dirs from before the call are stale.
+//
+// The batches take the log's last epoch. The sole voter elects itself at a
+// higher one when it starts, and so commits them.
+func (w *Writer) AppendMetadata(now time.Time, groups ...[]kraft.Encodable) error {
+	if err := w.CheckMetadataWritable(); err != nil {
+		return err
+	}
+	m, _ := w.Metadata() // the check has read it
+	var batches [][][]byte
+	for _, group := range groups {
+		values := make([][]byte, len(group))
+		for i, r := range group {
+			values[i] = r.Encode(m.MetadataVersion())
+		}
+		if len(values) > 0 {
+			batches = append(batches, values)
+		}
+	}
+	if len(batches) == 0 {
+		return nil
+	}
+	if m.bootstrap != nil {
+		batches = slices.Insert(batches, 0, m.bootstrap)
+	}
+	err := w.appendBatches(m, now, batches)
+	if isDiskFull(err) {
+		err = fmt.Errorf("%w; free some space first, as with kdir retention run --until-free", err)
+	}
+	return errors.Join(err, w.relist())
+}
+
+// appendBatches leaves the indexes alone: every start rebuilds those of the metadata log.
+func (w *Writer) appendBatches(m *Metadata, now time.Time, batches [][][]byte) error {
+	log, end, epoch := m.Log, m.End, max(m.Epoch, 1)
+	data, err := encodeMetadata(end, epoch, now, batches)
+	if err != nil {
+		return err
+	}
+	editor, err := w.Edit(log, LogConfig{IndexIntervalBytes: metadataIndexInterval})
+	if err != nil {
+		return err
+	}
+	if log.Active() == nil {
+		if err := editor.startMetadataLog(end); err != nil {
+			return err
+		}
+	}
+	log = editor.Log()
+	if err := log.ensureQuorumState(m, epoch); err != nil {
+		return err
+	}
+	// First, since the loader drops an epoch that starts at the log end.
+	if err := log.editEpochs(func(epochs []LeaderEpoch) []LeaderEpoch { return withEpoch(epochs, epoch, end) }); err != nil {
+		return err
+	}
+	active := log.Active()
+	file, err := w.fs.Update(active.Log.Path())
+	if err != nil {
+		return err
+	}
+	if _, err = file.WriteAt(data, active.Size); err == nil {
+		err = file.Sync()
+	}
+	if err != nil {
+		_ = file.Truncate(active.Size) // if this fails too, the next start cuts the torn batch
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (e *Editor) startMetadataLog(base record.Offset) error {
+	if err := e.log.makeDirs(e.log.Path, e.log.info); err != nil {
+		return err
+	}
+	content := bytes.NewReader(partitionMetadata(kraft.MetadataTopicID))
+	if err := e.log.replaceFile(e.log.join(partitionMetadataName), temporarySuffix, e.log.fileModel(), content); err != nil {
+		return err
+	}
+	return e.startSegment(base)
+}
+
+// ensureQuorumState gives a log that no controller has led a quorum-state, in
+// which nobody leads or has voted. A controller warns if its log is ahead of that file.
+func (l *Log) ensureQuorumState(m *Metadata, epoch int32) error {
+	if slices.ContainsFunc(l.Files, func(f *File) bool { return f.Name() == quorumStateName }) {
+		return nil
+	}
+	state := fmt.Sprintf(`{"clusterId":"","leaderId":-1,"leaderEpoch":%d,"votedId":-1,"appliedOffset":0,"currentVoters":[{"voterId":%d}],"data_version":0}`, epoch, m.VoterIDs[0])
+	if len(m.Voters) > 0 {
+		state = fmt.Sprintf(`{"leaderId":-1,"leaderEpoch":%d,"votedId":-1,"votedDirectoryId":"%s","data_version":1}`, epoch, kraft.UUID{})
+	}
+	if err := l.replaceFile(l.join(quorumStateName), temporarySuffix, l.fileModel(), strings.NewReader(state)); err != nil {
+		return err
+	}
+	return l.fs.SyncDir(l.Path)
+}
+
+func encodeMetadata(offset record.Offset, epoch int32, now time.Time, batches [][][]byte) ([]byte, error) {
+	var data []byte
+	builder := record.NewBuilder()
+	for _, values := range batches {
+		builder.Reset(record.Template(offset, epoch))
+		for _, value := range values {
+			builder.Add(record.Record{Offset: offset, Timestamp: record.Timestamp(now.UnixMilli()), Value: value})
+			offset++
+		}
+		batch, err := builder.Finish()
+		if err != nil {
+			return nil, err
+		}
+		if batch.Size > maxMetadataBatch {
+			return nil, fmt.Errorf("the change takes %d bytes of metadata, and a controller reads at most %d at once; split it", batch.Size, maxMetadataBatch)
+		}
+		data = append(data, batch.Raw...)
+	}
+	return data, nil
+}
+
+// relist flushes, and then reads the dirs again under the same locks.
+func (w *Writer) relist() error {
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	opts := Options{Limits: w.limits, FS: w.fs}
+	if w.ServerProperties != nil {
+		opts.ServerProperties = w.ServerProperties.Path
+	}
+	for _, d := range w.Dirs {
+		opts.LogDirs = append(opts.LogDirs, d.Path)
+		opts.KeepUnreadable = opts.KeepUnreadable || d.Err != nil
+	}
+	node, err := open(opts, true)
+	if err == nil {
+		w.Node = node
+	}
+	return err
+}
