@@ -35,6 +35,7 @@ type Topic struct {
 
 const (
 	builtNodeID = 1
+	builtQuorum = `{"clusterId":"","leaderId":-1,"leaderEpoch":1,"votedId":-1,"appliedOffset":0,"currentVoters":[{"voterId":1}],"data_version":0}`
 	builtServer = `process.roles=broker,controller
 node.id=1
 controller.listener.names=CONTROLLER
@@ -79,6 +80,7 @@ func BuildIn(t testing.TB, dir string, node Node) {
 		}
 	}
 	metadata.close()
+	write(t, filepath.Join(data, "__cluster_metadata-0", "quorum-state"), []byte(builtQuorum))
 
 	write(t, filepath.Join(dir, "server.properties"), []byte(builtServer+node.Properties))
 	write(t, filepath.Join(data, "meta.properties"),

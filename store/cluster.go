@@ -1,0 +1,133 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"kdir/store/record"
+)
+
+// Cluster is the nodes of one cluster whose directories were given, in the order of their ids.
+type Cluster []*Node
+
+// OpenCluster is Open for log dirs that may belong to several nodes.
+func OpenCluster(opts Options) (Cluster, error) {
+	all, err := Open(opts)
+	if err != nil {
+		return nil, err
+	}
+	pathsByNode, err := all.pathsByNode()
+	if err != nil || len(pathsByNode) <= 1 {
+		return Cluster{all}, err
+	}
+	var cluster Cluster
+	for _, id := range slices.Sorted(maps.Keys(pathsByNode)) {
+		opts.LogDirs = pathsByNode[id]
+		node, err := Open(opts)
+		if err != nil {
+			return nil, err
+		}
+		cluster = append(cluster, node)
+	}
+	return cluster, nil
+}
+
+func (n *Node) pathsByNode() (map[int32][]string, error) {
+	if len(n.Dirs) == 1 {
+		return nil, nil // which needs no meta.properties
+	}
+	paths := map[int32][]string{}
+	var first *Dir
+	var clusterID string
+	for _, dir := range n.Dirs {
+		if !dir.holdsKafkaData() {
+			continue
+		}
+		id, err := dir.Identity()
+		if err != nil {
+			return nil, err
+		}
+		if first == nil {
+			first, clusterID = dir, id.ClusterID
+		} else if id.ClusterID != clusterID {
+			return nil, fmt.Errorf("%s belongs to cluster %s, but %s to cluster %s; give the directories of one cluster",
+				first.Path, clusterID, dir.Path, id.ClusterID)
+		}
+		paths[id.NodeID] = append(paths[id.NodeID], dir.Path)
+	}
+	return paths, nil
+}
+
+// Metadata returns the newest of the nodes' readable copies.
+func (c Cluster) Metadata() (*Metadata, error) {
+	var newest *Metadata
+	var firstErr error
+	for _, node := range c {
+		m, err := node.Metadata()
+		if err != nil {
+			firstErr = cmp.Or(firstErr, err)
+		} else if newest == nil || cmp.Or(cmp.Compare(m.Epoch, newest.Epoch), cmp.Compare(m.End, newest.End)) > 0 {
+			newest = m
+		}
+	}
+	if newest == nil {
+		return nil, firstErr
+	}
+	return newest, nil
+}
+
+// Partitions names every partition that any of the nodes has, in order.
+func (c Cluster) Partitions() []TopicPartition {
+	var all []TopicPartition
+	for _, node := range c {
+		for _, p := range node.Partitions() {
+			all = append(all, p.TopicPartition)
+		}
+	}
+	slices.SortFunc(all, TopicPartition.Compare)
+	return slices.Compact(all)
+}
+
+// NewestLog returns the readable replica that the others would follow: the one
+// with the latest leader epoch, and then the longest. It returns nil and no
+// error if none of the nodes has the partition.
+func (c Cluster) NewestLog(tp TopicPartition) (*Log, error) {
+	var newest replica
+	var failures error
+	for _, node := range c {
+		p := node.Partition(tp)
+		if p == nil {
+			continue
+		}
+		r, err := readReplica(p)
+		if err != nil {
+			failures = errors.Join(failures, err)
+		} else if newest.log == nil || cmp.Or(cmp.Compare(r.epoch, newest.epoch), cmp.Compare(r.end, newest.end)) > 0 {
+			newest = r
+		}
+	}
+	if newest.log == nil {
+		return nil, failures
+	}
+	return newest.log, nil
+}
+
+type replica struct {
+	log   *Log
+	epoch int32
+	end   record.Offset
+}
+
+func readReplica(p *Partition) (r replica, err error) {
+	if r.log, err = p.Log(); err != nil {
+		return replica{}, err
+	}
+	if epochs, _ := p.LeaderEpochs(); len(epochs) > 0 { // without them, length alone decides
+		r.epoch = epochs[len(epochs)-1].Epoch
+	}
+	r.end, err = r.log.EndOffset()
+	return r, err
+}
