@@ -112,3 +112,16 @@ func FormatMillis(millis int64) string {
 	}
 	return "0s"
 }
+
+// FormatAge prints milliseconds in one unit, rounded down, for a narrow column: 45s, 90m, 36h, 12d.
+func FormatAge(millis int64) string {
+	for _, step := range [...]struct {
+		size int64
+		name string
+	}{{year, "y"}, {day, "d"}, {hour, "h"}, {minute, "m"}} {
+		if millis >= 2*step.size {
+			return strconv.FormatInt(millis/step.size, 10) + step.name
+		}
+	}
+	return strconv.FormatInt(millis/second, 10) + "s"
+}

@@ -1,0 +1,82 @@
+// Package facts is what is known about partitions and the dirs that hold them,
+// as one plain value. `log-dirs describe`, `capacity`, `assert` and `metrics`
+// compute from it alone, so they do not care where it came from. Gather reads
+// it from a node's disk; another source leaves unknown what it cannot tell.
+package facts
+
+import (
+	"time"
+
+	"kdir/store"
+)
+
+// Snapshot is the facts at one time.
+type Snapshot struct {
+	Time time.Time
+	Dirs []Dir
+	// Partitions are the selected replicas, by topic, number and broker.
+	Partitions []Partition
+	// Problems say what could not be read. The facts concerned are unknown.
+	Problems []error
+}
+
+// Dir is one log dir of one broker.
+type Dir struct {
+	Path   string      `json:"path"`
+	Broker Fact[int32] `json:"broker"`
+	State  store.State `json:"state"`
+	// Volume is equal for a broker's dirs that share their free space.
+	Volume     uint64      `json:"-"`
+	TotalBytes Fact[int64] `json:"total_bytes"`
+	FreeBytes  Fact[int64] `json:"free_bytes"`
+	// MetadataBytes is the disk use of the KRaft log, if it is in this dir.
+	MetadataBytes Fact[int64] `json:"metadata_bytes"`
+	MetadataOnly  bool        `json:"metadata_only"` // the broker puts no partition here
+	Leftovers     []Leftover  `json:"leftovers"`
+}
+
+// LeftoverKind says why something is on the disk but no part of a log.
+type LeftoverKind string
+
+// The kinds.
+const (
+	DeletedPartition LeftoverKind = "delete"  // a -delete directory
+	StrayPartition   LeftoverKind = "stray"   // a -stray directory
+	FutureCopy       LeftoverKind = "future"  // the copy of an unfinished move
+	DeletedFiles     LeftoverKind = "deleted" // a partition's .deleted files, and other debris
+)
+
+// Leftover is space that no log accounts for.
+type Leftover struct {
+	Kind LeftoverKind `json:"kind"`
+	store.TopicPartition
+	Path      string `json:"path"`
+	Files     int    `json:"files"`
+	DiskBytes int64  `json:"disk_bytes"`
+	// SizeBytes and OffsetLag, behind the current replica, are for a FutureCopy.
+	SizeBytes int64 `json:"size_bytes,omitempty"`
+	OffsetLag int64 `json:"offset_lag,omitempty"`
+}
+
+// Partition is one replica of a partition.
+type Partition struct {
+	store.TopicPartition
+	Broker Fact[int32] `json:"broker"`
+	Dir    string      `json:"dir"`
+	// SizeBytes is Kafka's measure: the batches alone. DiskBytes is every block
+	// that the directory takes, for indexes and leftovers too.
+	SizeBytes   Fact[int64] `json:"size_bytes"`
+	DiskBytes   Fact[int64] `json:"disk_bytes"`
+	Segments    Fact[int64] `json:"segments"`
+	StartOffset Fact[int64] `json:"log_start_offset"`
+	EndOffset   Fact[int64] `json:"log_end_offset"`
+	// Oldest is the first record's timestamp and Newest the largest of the last
+	// segment that has records, in Unix milliseconds. An empty log has neither.
+	Oldest Fact[int64] `json:"oldest_timestamp"`
+	Newest Fact[int64] `json:"newest_timestamp"`
+}
+
+// IsEmpty reports whether the partition is known to have no records.
+func (p *Partition) IsEmpty() bool {
+	return p.StartOffset.Known && p.StartOffset == p.EndOffset
+}

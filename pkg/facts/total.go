@@ -1,0 +1,64 @@
+package facts
+
+// Total sums the facts of several replicas.
+type Total struct {
+	Partitions int64       `json:"partitions"`
+	SizeBytes  Fact[int64] `json:"size_bytes"`
+	DiskBytes  Fact[int64] `json:"disk_bytes"`
+	Segments   Fact[int64] `json:"segments"`
+	// Offsets lie between log start and log end. That is the number of records,
+	// except for transaction markers and what compaction has removed.
+	Offsets Fact[int64] `json:"offsets"`
+	Oldest  Fact[int64] `json:"oldest_timestamp"`
+	Newest  Fact[int64] `json:"newest_timestamp"`
+}
+
+// Sum totals replicas, which must be in a Snapshot's order. Bytes and segments
+// count for every replica, partitions and offsets once.
+func Sum(replicas []Partition) Total {
+	zero := Known[int64](0)
+	total := Total{SizeBytes: zero, DiskBytes: zero, Segments: zero, Offsets: zero}
+	for i := range replicas {
+		p := &replicas[i]
+		total.SizeBytes = Add(total.SizeBytes, p.SizeBytes)
+		total.DiskBytes = Add(total.DiskBytes, p.DiskBytes)
+		total.Segments = Add(total.Segments, p.Segments)
+		if i == 0 || replicas[i-1].TopicPartition != p.TopicPartition {
+			total.Partitions++
+			total.Offsets = Add(total.Offsets, Add(p.EndOffset, Fact[int64]{-p.StartOffset.Value, p.StartOffset.Known}))
+		}
+		if p.Oldest.Known && (!total.Oldest.Known || p.Oldest.Value < total.Oldest.Value) {
+			total.Oldest = p.Oldest
+		}
+		if p.Newest.Known && (!total.Newest.Known || p.Newest.Value > total.Newest.Value) {
+			total.Newest = p.Newest
+		}
+	}
+	return total
+}
+
+// ByTopic splits the snapshot's replicas into one run for each topic.
+func (s *Snapshot) ByTopic() [][]Partition {
+	var runs [][]Partition
+	start := 0
+	for i := range s.Partitions {
+		if i+1 == len(s.Partitions) || s.Partitions[i+1].Topic != s.Partitions[i].Topic {
+			runs, start = append(runs, s.Partitions[start:i+1]), i+1
+		}
+	}
+	return runs
+}
+
+// In returns the replicas in one dir.
+func (s *Snapshot) In(dir *Dir) []Partition {
+	if len(s.Dirs) == 1 {
+		return s.Partitions
+	}
+	var replicas []Partition
+	for i := range s.Partitions {
+		if p := &s.Partitions[i]; p.Dir == dir.Path && p.Broker == dir.Broker {
+			replicas = append(replicas, *p)
+		}
+	}
+	return replicas
+}

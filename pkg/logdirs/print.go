@@ -1,0 +1,163 @@
+package logdirs
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+
+	"kdir/pkg/facts"
+	"kdir/pkg/freespace"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+)
+
+// maxLeftoverRows keeps a node that has just dropped thousands of partitions readable.
+const maxLeftoverRows = 20
+
+// Print shows the dirs, the rows asked for, and the leftovers.
+func (d *Description) Print(page *ui.Page) {
+	all := facts.Sum(d.snapshot.Partitions)
+	d.printDirs(page, all)
+	switch d.options.By {
+	case ByTopic:
+		d.printTopics(page, all)
+	case ByPartition:
+		d.printPartitions(page, all)
+	case ByDir:
+	}
+	page.Line("%s in %s: %s of log%s.", ui.Count(all.Partitions, "partition"), ui.Count(len(d.Topics), "topic"), size(all.SizeBytes), d.diskSummary(all))
+	d.printLeftovers(page)
+}
+
+func (d *Description) diskSummary(all facts.Total) (text string) {
+	if all.DiskBytes.Known {
+		text = ", " + size(all.DiskBytes) + " on disk"
+	}
+	var metadata int64
+	for _, dir := range d.Dirs {
+		metadata += dir.MetadataBytes.Value
+	}
+	if metadata > 0 {
+		text += ". Metadata takes " + units.FormatSize(metadata)
+	}
+	return text
+}
+
+// brokerColumn is blank, and so left out, unless there are several brokers.
+func (d *Description) brokerColumn() (ui.Column, func(facts.Fact[int32]) string) {
+	if !slices.ContainsFunc(d.Dirs, func(dir Dir) bool { return dir.Broker != d.Dirs[0].Broker }) {
+		return ui.Right(""), func(facts.Fact[int32]) string { return "" }
+	}
+	return ui.Right("BROKER"), func(broker facts.Fact[int32]) string { return broker.Text(ui.Int) }
+}
+
+func (d *Description) printDirs(page *ui.Page, all facts.Total) {
+	brokerColumn, broker := d.brokerColumn()
+	table := ui.NewTable(brokerColumn, ui.Left("DIR"), ui.Left("STATE").Drop(5), ui.Right("PARTITIONS").Drop(3), ui.Right("SIZE"), ui.Left("SHARE").Drop(4),
+		ui.Right("ON DISK").Drop(6), ui.Right("SEGMENTS").Drop(2), ui.Right("OLDEST").Drop(1), ui.Right("NEWEST").Drop(1), ui.Right("VOLUME"), ui.Right("FREE"))
+	for _, dir := range d.Dirs {
+		style := map[freespace.Status]ui.Style{freespace.Warn: ui.Caution, freespace.Stop: ui.Bad}[dir.FreeSpace]
+		free := dir.FreeBytes.Text(func(free int64) string {
+			return units.FormatSize(free) + " (" + freespace.Share(free, dir.TotalBytes.Value) + ")"
+		})
+		table.StyledRow(style, broker(dir.Broker), dir.Path, string(dir.State), units.FormatCount(dir.Partitions), size(dir.SizeBytes), share(dir.SizeBytes, all),
+			size(dir.DiskBytes), count(dir.Segments), d.age(dir.Oldest), d.age(dir.Newest), size(dir.TotalBytes), free)
+	}
+	page.Table(table)
+}
+
+func (d *Description) printTopics(page *ui.Page, all facts.Total) {
+	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("PARTITIONS").Drop(3), ui.Right("SIZE"), ui.Left("SHARE").Drop(5), ui.Right("ON DISK").Drop(4),
+		ui.Right("SEGMENTS").Drop(2), ui.Right("OFFSETS").Drop(1), ui.Right("OLDEST").Drop(6), ui.Right("NEWEST").Drop(2))
+	shown := top(d.Topics, d.options.Top)
+	for _, t := range shown {
+		table.Row(t.Name, units.FormatCount(t.Partitions), size(t.SizeBytes), share(t.SizeBytes, all), size(t.DiskBytes),
+			count(t.Segments), count(t.Offsets), d.age(t.Oldest), d.age(t.Newest))
+	}
+	page.Table(table)
+	printOmitted(page, len(d.Topics)-len(shown), "topic")
+}
+
+func (d *Description) printPartitions(page *ui.Page, all facts.Total) {
+	brokerColumn, broker := d.brokerColumn()
+	dirColumn := ui.Left("")
+	if len(d.Dirs) > 1 {
+		dirColumn = ui.Left("DIR").Drop(4)
+	}
+	table := ui.NewTable(ui.Left("PARTITION"), brokerColumn, ui.Right("SIZE"), ui.Left("SHARE").Drop(5), ui.Right("ON DISK").Drop(3), ui.Right("SEGMENTS").Drop(2),
+		ui.Right("START").Drop(6), ui.Right("END").Drop(6), ui.Right("OLDEST").Drop(7), ui.Right("NEWEST").Drop(1), dirColumn)
+	shown := top(d.Partitions, d.options.Top)
+	for i := range shown {
+		p, dir := &shown[i], ""
+		if len(d.Dirs) > 1 {
+			dir = p.Dir
+		}
+		table.Row(p.String(), broker(p.Broker), size(p.SizeBytes), share(p.SizeBytes, all), size(p.DiskBytes), count(p.Segments),
+			p.StartOffset.Text(ui.Int), p.EndOffset.Text(ui.Int), d.age(p.Oldest), d.age(p.Newest), dir)
+	}
+	page.Table(table)
+	printOmitted(page, len(d.Partitions)-len(shown), "partition")
+}
+
+var leftoverFates = map[facts.LeftoverKind]string{
+	facts.DeletedPartition: "deleted; goes once the broker runs",
+	facts.DeletedFiles:     "marked files; go once the broker runs",
+	facts.StrayPartition:   "stray; stays until you remove it",
+	facts.FutureCopy:       "the copy of an unfinished move",
+}
+
+func (d *Description) printLeftovers(page *ui.Page) {
+	var leftovers []facts.Leftover
+	var bytes int64
+	for _, dir := range d.Dirs {
+		leftovers, bytes = append(leftovers, dir.Leftovers...), bytes+dir.LeftoverBytes
+	}
+	if len(leftovers) == 0 {
+		return
+	}
+	slices.SortStableFunc(leftovers, func(a, b facts.Leftover) int { return cmp.Compare(b.DiskBytes, a.DiskBytes) })
+	page.Heading("Leftovers hold %s", units.FormatSize(bytes))
+	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("ON DISK"), ui.Right("FILES").Drop(2), ui.Left("WHAT"), ui.Left("DIRECTORY").Drop(1))
+	shown := top(leftovers, maxLeftoverRows)
+	for _, l := range shown {
+		path := l.Path
+		if len(d.Dirs) == 1 {
+			path = filepath.Base(path)
+		}
+		table.Row(l.String(), units.FormatSize(l.DiskBytes), units.FormatCount(l.Files), leftoverFates[l.Kind], path)
+	}
+	page.Table(table)
+	printOmitted(page, len(leftovers)-len(shown), "leftover")
+}
+
+func top[Row any](rows []Row, limit int) []Row {
+	if limit > 0 && len(rows) > limit {
+		return rows[:limit]
+	}
+	return rows
+}
+
+func printOmitted(page *ui.Page, omitted int, noun string) {
+	if omitted > 0 {
+		page.Line("%s not shown; -o json lists all.", ui.Count(omitted, noun))
+	}
+}
+
+func (d *Description) age(timestamp facts.Fact[int64]) string {
+	age := d.snapshot.Time.UnixMilli() - timestamp.Value
+	switch {
+	case !timestamp.Known:
+		return "-"
+	case age <= -1000:
+		return "in " + units.FormatAge(-age)
+	}
+	return units.FormatAge(max(age, 0)) + " ago"
+}
+
+func size(bytes facts.Fact[int64]) string { return bytes.Text(units.FormatSize) }
+
+func count(n facts.Fact[int64]) string { return n.Text(units.FormatCount) }
+
+func share(bytes facts.Fact[int64], all facts.Total) string {
+	return ui.Bar(bytes.Value, all.SizeBytes.Value)
+}
