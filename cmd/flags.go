@@ -16,7 +16,7 @@ func (a *app) addGlobalFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.serverProperties, "server-properties", "", "the broker's `FILE`, for its dirs and defaults")
 	flags.StringVar(&a.settingsPath, "settings", "", "the kdir.toml `FILE` with contexts, flag defaults and policies")
 	flags.StringVar(&a.contextName, "context", "", "the context `NAME` to use from kdir.toml")
-	flags.VarP(choiceFlag(&a.ui.Format, ui.FormatTable, ui.FormatJSON, ui.FormatKafka), "output", "o", "`FORMAT`: table, json, or kafka for the matching Kafka tool's text")
+	flags.VarP(choiceFlag(&a.ui.Format, ui.FormatTable, ui.FormatJSON, ui.FormatKafka), "output", "o", "print in this `FORMAT`: table, json, or kafka (the matching tool's text)")
 	flags.Var(timeFlag(&a.nowFlag), "now", "decide as if it were this `TIME` (RFC 3339)")
 	flags.Var(limitFlag(&a.limits.BatchBytes), "max-batch-bytes", "largest batch `SIZE` to read")
 	flags.Var(limitFlag(&a.limits.DecompressedBytes), "max-decompressed-bytes", "largest `SIZE` that a batch may unpack to")

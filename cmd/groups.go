@@ -27,7 +27,9 @@ func groups() []group {
 		{
 			name:  "log-dirs",
 			short: "See what fills the log dirs, check them and mend them",
-			verbs: []constructor{},
+			verbs: []constructor{
+				logDirsDescribe,
+			},
 		},
 		{
 			name:  "segments",

@@ -53,10 +53,11 @@ Show each log dir with its free space, then its topics or partitions, largest
 first, then the leftovers that hold space but belong to no log.
 
 SIZE is Kafka's own measure: the record batches alone. ON DISK is every block
-used, indexes and leftover files too. OFFSETS counts from log start to log end,
-so it includes transaction markers and what compaction has removed. OLDEST is
-the age of the first record, and NEWEST that of the latest in the last segment.
-JSON has exact timestamps, and always lists dirs, topics and partitions.
+used: indexes and leftovers too, and for a dir the metadata log. OFFSETS counts
+from log start to log end, so it includes transaction markers and what
+compaction has removed. OLDEST is the age of the first record, and NEWEST that
+of the latest in the last segment. JSON has exact timestamps, and always lists
+dirs, topics and partitions.
 
 A dir under the free-space warning level gets a warning; to make that an exit
 code, use "kdir capacity check".`,

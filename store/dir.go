@@ -171,6 +171,11 @@ func (d *Dir) Space() (Space, error) { return d.node.fs.Space(d.Path) }
 // MetadataLog returns __cluster_metadata-0 if it is in this dir, else nil.
 func (d *Dir) MetadataLog() *Partition { return d.metadataLog }
 
+// MetadataOnly tells whether this is a separate metadata dir, which takes no partitions.
+func (d *Dir) MetadataOnly() bool {
+	return d.metadataLog != nil && len(d.node.Dirs) > 1 && len(d.Partitions) == 0 && !d.has(string(RecoveryPoints))
+}
+
 // Identity reads meta.properties.
 func (d *Dir) Identity() (Identity, error) { return d.identity() }
 

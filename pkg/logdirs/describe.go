@@ -52,7 +52,8 @@ type Description struct {
 	options  Options
 }
 
-// Dir is a log dir with the totals of the selected partitions in it.
+// Dir is a log dir with the totals of the selected partitions in it. Its
+// DiskBytes also counts the metadata log and the leftovers.
 type Dir struct {
 	facts.Dir
 	facts.Total
@@ -76,7 +77,11 @@ func Describe(snapshot *facts.Snapshot, options Options) *Description {
 		}
 		for _, leftover := range from.Leftovers {
 			dir.LeftoverBytes += leftover.DiskBytes
+			if leftover.Kind != facts.DeletedFiles { // those lie in their partitions
+				dir.DiskBytes.Value += leftover.DiskBytes
+			}
 		}
+		dir.DiskBytes.Value += from.MetadataBytes.Value
 		d.Dirs = append(d.Dirs, dir)
 	}
 	for _, replicas := range snapshot.ByTopic() {

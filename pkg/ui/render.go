@@ -68,8 +68,12 @@ func (u *UI) render(result Result, planned *bool) error {
 	if err := w.Flush(); !IsClosedPipe(err) {
 		return err
 	}
+	u.closed = true
 	return nil
 }
+
+// Closed reports whether Render has found that nobody reads standard output any more.
+func (u *UI) Closed() bool { return u.closed }
 
 // IsClosedPipe reports whether err only means that the reader, such as head, has had enough.
 func IsClosedPipe(err error) bool {

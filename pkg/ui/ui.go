@@ -41,6 +41,7 @@ type UI struct {
 
 	out, err    screen
 	interactive bool
+	closed      bool
 	errLock     sync.Mutex // keeps warnings and the progress bar apart
 	barShown    bool
 }

@@ -1,0 +1,42 @@
+package facts
+
+import (
+	"path/filepath"
+	"testing"
+
+	"kdir/store"
+	"kdir/store/storetest"
+)
+
+func TestGatherAgreesWithTheBroker(t *testing.T) {
+	for _, name := range storetest.SingleNodeFixtures() {
+		t.Run(name, func(t *testing.T) {
+			dir := storetest.Fixture(t, name)
+			node, err := store.Open(store.Options{ServerProperties: filepath.Join(dir, "server.properties")})
+			if err != nil {
+				t.Fatal(err)
+			}
+			snapshot, err := Gather(t.Context(), node, Request{Now: storetest.ExpectedNow(t, dir)})
+			if err != nil || snapshot.Err() != nil {
+				t.Fatal(err, snapshot.Err())
+			}
+			got := map[store.TopicPartition]Partition{}
+			for _, p := range snapshot.Partitions {
+				got[p.TopicPartition] = p
+			}
+			for _, want := range storetest.ExpectedState(t, dir).Partitions {
+				p := got[store.TopicPartition{Topic: want.Topic, Partition: want.Partition}]
+				if p.StartOffset != Known(want.LogStartOffset) || p.EndOffset != Known(want.LogEndOffset) {
+					t.Errorf("%+v: got %v to %v", want, p.StartOffset, p.EndOffset)
+				}
+			}
+			for _, first := range storetest.ExpectedRecords(t, dir) {
+				tp := store.TopicPartition{Topic: first.Topic, Partition: first.Partition}
+				if p, unchecked := got[tp]; unchecked && p.Oldest != (Fact[int64]{max(first.Timestamp, 0), first.Timestamp >= 0}) {
+					t.Errorf("%s: oldest %v, but a consumer first got %d", tp, p.Oldest, first.Timestamp)
+				}
+				delete(got, tp)
+			}
+		})
+	}
+}
