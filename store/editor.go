@@ -120,15 +120,22 @@ func (l *Log) putSnapshot(at record.Offset, producers *producer.State) error {
 	return l.putFile(at, ProducerSnapshot, producers.Snapshot())
 }
 
-// startSegment makes an empty segment, which takes no data block. The log file
-// comes last, since the loader deletes indexes without one.
 func (e *Editor) startSegment(base record.Offset) error {
+	if err := e.log.createSegment(base); err != nil {
+		return err
+	}
+	return e.commit()
+}
+
+// createSegment makes an empty segment, which takes no data block. The log file
+// comes last, since the loader deletes indexes without one.
+func (l *Log) createSegment(base record.Offset) error {
 	for _, kind := range []FileKind{OffsetIndex, TimeIndex, LogFile} {
-		if err := e.log.writeFile(e.log.join(fileName(base, kind, InUse)), e.log.fileModel(), bytes.NewReader(nil)); err != nil {
+		if err := l.writeFile(l.join(fileName(base, kind, InUse)), l.fileModel(), bytes.NewReader(nil)); err != nil {
 			return err
 		}
 	}
-	return e.commit()
+	return nil
 }
 
 // Close recovers what is left to recover, and brings the leader epochs and the

@@ -1,0 +1,169 @@
+package store
+
+import (
+	"errors"
+	"slices"
+
+	"kdir/store/internal/vfs"
+	"kdir/store/record"
+)
+
+// appendFiles is the disk side of an Appender.
+type appendFiles struct {
+	// editor's listing stays as it was before the run, which is what undo goes back to.
+	editor   *Editor
+	start    record.Offset
+	epochs   []LeaderEpoch
+	snapshot []byte     // the same at every offset, as the batches have no producer
+	log      vfs.Writer // of the active segment; nil until it is written to
+	touched  bool
+}
+
+func (a *Appender) attach(editor *Editor) error {
+	producers, end, err := editor.log.producersAtEnd()
+	if err != nil {
+		return err
+	}
+	epochs, err := editor.log.LeaderEpochs()
+	a.files = &appendFiles{editor: editor, start: end, epochs: epochs, snapshot: producers.Snapshot()}
+	return err
+}
+
+func (f *appendFiles) path(base record.Offset, kind FileKind) string {
+	return f.editor.log.join(fileName(base, kind, InUse))
+}
+
+func (f *appendFiles) write(s *openSegment, batch *record.Batch) (err error) {
+	l := f.editor.log
+	if batch.BaseOffset == f.start {
+		// The epoch is listed before its first record; the last entry may lack data.
+		f.touched = true
+		if err := l.editEpochs(func(epochs []LeaderEpoch) []LeaderEpoch { return withEpoch(epochs, batch.LeaderEpoch, f.start) }); err != nil {
+			return err
+		}
+	}
+	if f.log == nil {
+		if f.log, err = l.fs.Update(f.path(s.base, LogFile)); err != nil {
+			f.log = nil
+			return err
+		}
+	}
+	_, err = f.log.WriteAt(batch.Raw, s.size)
+	return err
+}
+
+// seal leaves a segment as a roll or a clean stop does. Its batches are durable
+// before anything that refers to them, and before any later segment exists.
+func (f *appendFiles) seal(s *openSegment, end record.Offset) error {
+	l := f.editor.log
+	f.touched = true
+	if f.log != nil {
+		if err := errors.Join(f.log.Sync(), f.close()); err != nil {
+			return err
+		}
+		s.indexes.Seal()
+		if err := l.putIndexes(s.base, s.indexes); err != nil {
+			return err
+		}
+	}
+	if err := l.putFile(end, ProducerSnapshot, f.snapshot); err != nil {
+		return err
+	}
+	return l.fs.SyncDir(l.Path)
+}
+
+func (f *appendFiles) create(base record.Offset) error {
+	f.touched = true
+	return f.editor.log.createSegment(base)
+}
+
+func (f *appendFiles) close() error {
+	log := f.log
+	if f.log = nil; log == nil {
+		return nil
+	}
+	return log.Close()
+}
+
+// finish makes the batches durable.
+func (a *Appender) finish() error {
+	if !a.files.touched {
+		return nil
+	}
+	return a.files.seal(a.active, a.end)
+}
+
+// settle follows finish, when the run is past taking back. It drops the
+// snapshot of the old log end, and stages the checkpoints.
+func (a *Appender) settle() error {
+	e := a.files.editor
+	if old := e.log.Active(); a.files.touched && old != nil && old.Base != a.files.start && !slices.Contains(a.opened, a.files.start) {
+		if err := e.log.removeIfPresent(a.files.path(a.files.start, ProducerSnapshot)); err != nil {
+			return err
+		}
+	}
+	if err := e.commit(); err != nil {
+		return err
+	}
+	if err := e.stageCheckpoints(); err != nil {
+		return err
+	}
+	// Only a sole replica is appended to, so whatever it holds is committed.
+	return e.log.Dir.setCheckpoint(HighWatermarks, e.log.TopicPartition, a.end)
+}
+
+// undo goes back to the old listing, newest first, so that a crash leaves a
+// prefix without a hole. It needs no space until it has freed some.
+func (a *Appender) undo() error {
+	f, old := a.files, a.files.editor.log
+	_ = f.close() // what it failed to write is about to go
+	if !f.touched {
+		return nil
+	}
+	now, err := old.Partition.Log()
+	if err != nil {
+		return err
+	}
+	if err := f.removeAdded(now); err != nil {
+		return err
+	}
+	if active := old.Active(); active != nil {
+		// The log last, so that the indexes never point past it.
+		for _, file := range slices.Backward(active.Files()) {
+			if err := old.restoreLength(file); err != nil {
+				return err
+			}
+		}
+	}
+	return old.editEpochs(func([]LeaderEpoch) []LeaderEpoch { return f.epochs })
+}
+
+func (f *appendFiles) removeAdded(now *Log) error {
+	old := f.editor.log
+	added := slices.DeleteFunc(slices.Clone(now.Files), func(file *File) bool {
+		return file.Base == noBase || slices.ContainsFunc(old.Files, func(o *File) bool { return o.Name() == file.Name() })
+	})
+	// Logs first, since the loader deletes indexes without one.
+	for _, logs := range []bool{true, false} {
+		for _, file := range slices.Backward(added) {
+			if (file.Kind == LogFile) != logs {
+				continue
+			}
+			if err := old.removeIfPresent(file.Path()); err != nil {
+				return err
+			}
+		}
+	}
+	return old.fs.SyncDir(old.Path)
+}
+
+// restoreLength gives a file that has only grown the length and time of its old listing.
+func (d disk) restoreLength(old *File) error {
+	grown := *old
+	info, err := d.fs.Stat(old.Path())
+	if err != nil {
+		return err
+	}
+	grown.info.Size = info.Size
+	return d.cutFile(&grown, old.Size())
+}
