@@ -56,6 +56,9 @@ const (
 	lz4BlockSize   = 64 << 10
 	lz4StoredBlock = 1 << 31 // in a block's length: not compressed
 
+	// Format v0 wrongly sums the magic too (KIP-57), and its readers expect that.
+	lz4V0HeaderChecksum = 0x1a
+
 	lz4IndependentFlag   = 0x20
 	lz4BlockChecksumFlag = 0x10
 	lz4ContentSizeFlag   = 0x08

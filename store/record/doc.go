@@ -29,5 +29,5 @@
 // Its CRC (IEEE) starts at byte 16. A compressed message is a wrapper: its
 // value holds more messages, and its offset is that of the last of them.
 //
-// Every format is read; only v2 is written.
+// Every format is read. New batches are v2; compaction can thin out a wrapper.
 package record

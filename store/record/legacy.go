@@ -1,5 +1,10 @@
 package record
 
+import (
+	"hash/crc32"
+	"math"
+)
+
 // LegacyCRC returns the checksum that record i of the legacy batch just decoded
 // carries for itself, and whether it is right. Records of v2 have none.
 func (d *Decoder) LegacyCRC(i int) (crc uint32, valid bool) {
@@ -83,4 +88,38 @@ func legacyField(p []byte) (value, rest []byte, ok bool) {
 		return nil, nil, false
 	}
 	return p[:length:length], p[length:], true
+}
+
+// Rewrap returns the compressed legacy batch that d has just decoded, with only
+// the records at the given indexes, which must rise. It stays in its format, as
+// the broker that wrote it may know no newer one. The bytes are valid until the
+// Builder is next used.
+func (b *Builder) Rewrap(wrapper *Batch, d *Decoder, keep []int) ([]byte, error) {
+	b.Reset(*wrapper)
+	newest := NoTimestamp
+	for _, i := range keep {
+		b.plain = append(b.plain, d.legacy[i]...)
+		newest = max(newest, d.records[i].Timestamp)
+	}
+	// Inner offsets stay right: those of v1 count back from the wrapper's.
+	p := be.AppendUint64(b.packed[:0], uint64(d.records[keep[len(keep)-1]].Offset))
+	p = append(p, wrapper.Raw[8:magicAt+2]...)
+	if wrapper.Magic == 1 {
+		p = be.AppendUint64(p, uint64(newest))
+	}
+	const nullKey = math.MaxUint32
+	p = be.AppendUint32(be.AppendUint32(p, nullKey), 0)
+	valueAt := len(p)
+	p, err := b.codecs.compress(wrapper.Codec, p, b.plain[HeaderSize:])
+	if err != nil {
+		return nil, err
+	}
+	if wrapper.Magic == 0 && wrapper.Codec == LZ4 {
+		p[valueAt+len(lz4Header)-1] = lz4V0HeaderChecksum
+	}
+	be.PutUint32(p[valueAt-4:], uint32(len(p)-valueAt))
+	be.PutUint32(p[8:], uint32(len(p)-frameSize))
+	be.PutUint32(p[frameSize:], crc32.ChecksumIEEE(p[magicAt:]))
+	b.packed = p
+	return p, nil
 }
