@@ -34,12 +34,17 @@ func groups() []group {
 		{
 			name:  "segments",
 			short: "List, inspect, verify, repair and roll segment files",
-			verbs: []constructor{},
+			verbs: []constructor{
+				segmentsList,
+				segmentsInspect,
+			},
 		},
 		{
 			name:  "records",
 			short: "Read, audit, append and delete records",
-			verbs: []constructor{},
+			verbs: []constructor{
+				recordsRead,
+			},
 		},
 		{
 			name:  "retention",

@@ -30,12 +30,12 @@ func encodeJSON(result Result, dryRun *bool, forTerminal bool) ([]byte, error) {
 		return text, nil
 	}
 	var indented bytes.Buffer
-	err := json.Indent(&indented, escapeHighControls(text), "", "  ")
+	err := json.Indent(&indented, EscapeJSON(text), "", "  ")
 	return indented.Bytes(), err
 }
 
-// escapeHighControls escapes DEL and the C1 controls, which JSON allows bare and terminals obey.
-func escapeHighControls(text []byte) []byte {
+// EscapeJSON escapes DEL and the C1 controls, which JSON allows bare and terminals obey.
+func EscapeJSON(text []byte) []byte {
 	escaped := make([]byte, 0, len(text))
 	for _, r := range string(text) {
 		if 0x7f <= r && r <= 0x9f {

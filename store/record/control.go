@@ -52,17 +52,24 @@ func (b *Batch) Marker() (m Marker, ok bool, err error) {
 	if err != nil {
 		return Marker{}, false, err
 	}
-	kind, ok := ParseControlKey(first.Key)
-	if !ok {
-		return Marker{}, false, corrupt(b.Position, BadRecords, "the control record at offset %d has a malformed key", b.BaseOffset)
-	}
-	if kind != ControlAbort && kind != ControlCommit {
+	if kind, known := ParseControlKey(first.Key); known && kind != ControlAbort && kind != ControlCommit {
 		return Marker{}, false, nil
 	}
-	if len(first.Value) < 6 {
-		return Marker{}, false, corrupt(b.Position, BadRecords, "the marker at offset %d has a value of %d bytes, not 6", b.BaseOffset, len(first.Value))
+	kind, epoch, ok := ParseMarker(first.Key, first.Value)
+	if !ok {
+		return Marker{}, false, corrupt(b.Position, BadRecords, "the control record at offset %d is malformed", b.BaseOffset)
 	}
-	return Marker{Commit: kind == ControlCommit, CoordinatorEpoch: int32(be.Uint32(first.Value[2:]))}, true, nil
+	return Marker{Commit: kind == ControlCommit, CoordinatorEpoch: epoch}, true, nil
+}
+
+// ParseMarker reads a control record that ends a transaction. Its value is
+// version i16, coordinator epoch i32.
+func ParseMarker(key, value []byte) (t ControlType, coordinatorEpoch int32, ok bool) {
+	t, ok = ParseControlKey(key)
+	if !ok || t != ControlAbort && t != ControlCommit || len(value) < 6 {
+		return 0, 0, false
+	}
+	return t, int32(be.Uint32(value[2:])), true
 }
 
 // firstRecord needs no Decoder for what brokers write, which is never compressed.

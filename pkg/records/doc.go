@@ -1,0 +1,12 @@
+// Package records reads a partition's records as a consumer would get them.
+//
+// In JSON each record is one line:
+//
+//	{"topic":"t","partition":0,"offset":7,"timestamp":1700000000000,
+//	 "key":"k","value":null,"headers":[{"key":"h","value":"v"}]}
+//
+// null is a null key or value, which differs from "". Under the Text encoding,
+// bytes that are not UTF-8 go in key_base64 or value_base64 in place of key or
+// value, in headers too. Under Base64 every key and value is base64, except for
+// the keys of headers. Nothing is lost either way.
+package records

@@ -1,0 +1,126 @@
+package segments
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"kdir/pkg/records"
+	"kdir/pkg/ui"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// Target is a file to inspect.
+type Target struct {
+	*store.File
+	// Named is true if the user gave this very file, and not its directory.
+	Named bool
+}
+
+// Find returns the files at the paths: each a file, a partition's directory or
+// a log dir. Beside an error it returns those that it did find.
+func Find(paths []string, opts store.Options) ([]Target, error) {
+	var targets []Target
+	var problems ui.Problems
+	for _, path := range paths {
+		found, err := find(path, opts)
+		targets = append(targets, found...)
+		problems.Add(err)
+	}
+	return targets, problems.Err()
+}
+
+func find(path string, opts store.Options) ([]Target, error) {
+	file, err := store.OpenFile(path, opts)
+	if err != nil {
+		return nil, err
+	}
+	if !file.IsDir() {
+		return []Target{{file, true}}, nil
+	}
+	opts.LogDirs, opts.ServerProperties = []string{path}, ""
+	if node, err := store.Open(opts); err == nil && len(node.Partitions()) > 0 {
+		return FilesOf(node.Partitions())
+	}
+	partition, err := store.OpenPartition(path, opts)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := FilesOf([]*store.Partition{partition})
+	if err == nil && len(targets) == 0 {
+		err = fmt.Errorf("%s holds no segments, indexes or snapshots: name a file, a partition's directory or a log dir", path)
+	}
+	return targets, err
+}
+
+// FilesOf returns the segments, indexes and snapshots of partitions.
+func FilesOf(partitions []*store.Partition) ([]Target, error) {
+	var targets []Target
+	var problems ui.Problems
+	for _, p := range partitions {
+		log, err := p.Log()
+		if err != nil {
+			problems.Add(err)
+			continue
+		}
+		for _, file := range log.Files {
+			if file.Kind != store.OtherFile && !slices.Contains(log.Debris, file) {
+				targets = append(targets, Target{File: file})
+			}
+		}
+	}
+	return targets, problems.Err()
+}
+
+// holdsBatches is true for a file of unknown kind too: a copy may have any name.
+func (t Target) holdsBatches() bool {
+	return t.Kind == store.LogFile || t.Kind == store.MetadataSnapshot || t.Kind == store.OtherFile
+}
+
+// vanished tells whether a running broker removed the file after it was listed.
+func vanished(f *store.File, err error) bool {
+	return errors.Is(err, fs.ErrNotExist) && f.Partition().State() == store.Running
+}
+
+// harmless tells whether the error that ended a scan is part of a log's normal
+// life: a running broker's unfinished write, or the zeros of preallocation.
+func (t Target) harmless(err error) bool {
+	damage, ok := errors.AsType[*store.DamageError](err)
+	if !ok {
+		return vanished(t.File, err)
+	}
+	if t.Partition().State() == store.Stopped || damage.Damage != record.Zeros && t.Partition().State() != store.Running {
+		return false
+	}
+	log, err := t.Partition().Log()
+	if err != nil || log.Active() == nil || log.Active().Base != t.Base {
+		return false
+	}
+	_, err = log.Active().EndOffset()
+	return err == nil && log.Active().Size >= int64(damage.Position) && (damage.Damage == record.Zeros || damage.Damage == record.Truncated)
+}
+
+// isMetadata recognises KRaft records by their content too, so that the
+// secrets in a copy of the metadata log stay hidden wherever it lies.
+func (t Target) isMetadata() bool {
+	if t.Partition().Topic == store.MetadataTopic || t.Kind == store.MetadataSnapshot {
+		return true
+	}
+	for batch, err := range t.Batches(0, store.Unchecked) {
+		if err != nil || batch.ProducerID != record.NoProducer || batch.Magic < 2 {
+			return false
+		}
+		found, err := t.NewDecoder().Records(batch)
+		if err != nil || len(found) == 0 {
+			continue
+		}
+		if batch.Control {
+			return true // markers have a producer
+		}
+		decoded, err := records.DecoderOf(store.MetadataTopic)(found[0].Key, found[0].Value)
+		return found[0].Key == nil && err == nil && string(decoded.Data) != "null"
+	}
+	return false
+}
