@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"kdir/store/internal/wire"
 	"kdir/store/kraft"
 	"kdir/store/record"
 )
@@ -19,10 +20,7 @@ type Commit struct {
 	TopicID     kraft.UUID // zero unless a 4.x broker recorded it
 }
 
-const (
-	firstVersionWithEpoch = 3
-	newestCommitVersion   = 4
-)
+const firstVersionWithEpoch = 3
 
 // ParseCommit reads the value of a KindCommit record.
 func ParseCommit(value []byte) (Commit, error) {
@@ -31,7 +29,7 @@ func ParseCommit(value []byte) (Commit, error) {
 	}
 	var v kmsg.OffsetCommitValue
 	if v.ReadFrom(value) != nil {
-		return Commit{}, fmt.Errorf("a commit: %w", errShort)
+		return Commit{}, fmt.Errorf("a commit: %w", wire.ErrShort)
 	}
 	if v.Version < firstVersionWithEpoch {
 		v.LeaderEpoch = -1
@@ -52,12 +50,12 @@ func (c Commit) Encode() []byte {
 
 // ClassicMembers counts the members in the value of a Classic KindGroup record.
 func ClassicMembers(value []byte) (int, error) {
-	if err := checkVersion("a classic group", value, 4); err != nil {
+	if err := checkVersion("a classic group", value, newestGroupVersion); err != nil {
 		return 0, err
 	}
 	var v kmsg.GroupMetadataValue
 	if v.ReadFrom(value) != nil {
-		return 0, fmt.Errorf("a classic group: %w", errShort)
+		return 0, fmt.Errorf("a classic group: %w", wire.ErrShort)
 	}
 	return len(v.Members), nil
 }

@@ -2,6 +2,7 @@ package coordinator_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"path/filepath"
 	"testing"
 
@@ -117,6 +118,28 @@ func TestEveryCommitVersionKeepsItsFields(t *testing.T) {
 	}
 }
 
+var describers = map[string]func(key, value []byte) (coordinator.Description, error){
+	store.OffsetsTopic:      coordinator.DescribeGroupRecord,
+	store.TransactionsTopic: coordinator.DescribeTransactionRecord,
+}
+
+// A description fails unless its schema accounts for every byte.
+func TestEveryRecordOfTheFixturesIsDescribed(t *testing.T) {
+	seen := map[string]bool{}
+	for topic, describe := range describers {
+		for _, r := range fixtureRecords(t, topic) {
+			d, err := describe(r.key, r.value)
+			must(t, err)
+			seen[d.Type] = true
+		}
+	}
+	for _, want := range []string{"OFFSET_COMMIT", "GROUP_METADATA", "CONSUMER_GROUP_MEMBER_METADATA", "TRANSACTION_LOG"} {
+		if !seen[want] {
+			t.Errorf("no %s among %v", want, seen)
+		}
+	}
+}
+
 func FuzzRecords(f *testing.F) {
 	f.Add(coordinator.CommitKey("g", "t", 1), coordinator.Commit{Version: 4, TopicID: [16]byte{1}}.Encode())
 	f.Add([]byte("\x00\x05\x00\x01g\x00\x01m"), []byte("\x00\x00\x00\x00\x02c\x02h\x01\x00\x00\x00\x00\x01\x00\x00"))
@@ -134,6 +157,11 @@ func FuzzRecords(f *testing.F) {
 		_, _ = coordinator.ClassicMembers(value)
 		_, _ = coordinator.ParseTransactionKey(key)
 		_, _ = coordinator.ParseTransaction(value)
+		for _, describe := range describers {
+			if d, err := describe(key, value); err == nil && (!json.Valid(d.Key) || !json.Valid(d.Data)) {
+				t.Errorf("not JSON: %s", d)
+			}
+		}
 	})
 }
 

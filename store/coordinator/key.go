@@ -3,8 +3,9 @@ package coordinator
 import (
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/store/internal/wire"
 )
 
 // Kind is what a record of __consumer_offsets is about.
@@ -40,55 +41,23 @@ type Key struct {
 	Member    string // of a record about one member
 }
 
-// keyType is the layout and meaning of the keys that start with one number.
-type keyType struct {
-	kind     Kind
-	protocol Protocol
-	member   bool // a member id follows the group id
-}
-
-var keyTypes = map[int16]keyType{
-	0:  {kind: KindCommit},
-	1:  {kind: KindCommit},
-	2:  {KindGroup, Classic, false},
-	3:  {KindGroup, Consumer, false},
-	4:  {KindDetail, Consumer, false},
-	5:  {KindMember, Consumer, true},
-	6:  {KindDetail, Consumer, false},
-	7:  {KindDetail, Consumer, true},
-	8:  {KindDetail, Consumer, true},
-	10: {KindMember, Share, true},
-	11: {KindGroup, Share, false},
-	12: {KindDetail, Share, false},
-	13: {KindDetail, Share, true},
-	14: {KindDetail, Share, true},
-	15: {KindDetail, Share, false},
-	16: {KindDetail, Consumer, false},
-	17: {KindGroup, Streams, false},
-	19: {KindMember, Streams, true},
-	20: {KindDetail, Streams, false},
-	21: {KindDetail, Streams, true},
-	22: {KindDetail, Streams, true},
-	23: {KindDetail, Streams, false},
-}
-
 // ParseKey reads a key of __consumer_offsets. A type that it does not know is
 // KindUnknown and no error, since brokers skip those too.
 func ParseKey(key []byte) (Key, error) {
-	r := kbin.Reader{Src: key}
-	layout, known := keyTypes[r.Int16()]
+	r := wire.Reader{Rest: key, Inflexible: true}
+	layout, known := groupRecordTypes[r.Int16()]
 	if !known {
 		return Key{Kind: KindUnknown}, nil
 	}
-	k := Key{Kind: layout.kind, Protocol: layout.protocol, Group: r.String()}
-	if layout.member {
-		k.Member = r.String()
+	k := Key{Kind: layout.kind, Protocol: layout.protocol, Group: r.Text()}
+	if layout.hasMember {
+		k.Member = r.Text()
 	}
 	if k.Kind == KindCommit {
-		k.Topic, k.Partition = r.String(), r.Int32()
+		k.Topic, k.Partition = r.Text(), r.Int32()
 	}
-	if !r.Ok() {
-		return Key{}, fmt.Errorf("the key of a group's record: %w", errShort)
+	if r.Err != nil {
+		return Key{}, fmt.Errorf("the key of a group's record: %w", r.Err)
 	}
 	return k, nil
 }

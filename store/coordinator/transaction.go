@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"kdir/store/internal/wire"
 	"kdir/store/record"
 )
 
@@ -55,19 +56,19 @@ func ParseTransactionKey(key []byte) (string, error) {
 	}
 	var k kmsg.TxnMetadataKey
 	if k.ReadFrom(key) != nil {
-		return "", fmt.Errorf("the key of a transaction: %w", errShort)
+		return "", fmt.Errorf("the key of a transaction: %w", wire.ErrShort)
 	}
 	return k.TransactionalID, nil
 }
 
 // ParseTransaction reads a value of __transaction_state.
 func ParseTransaction(value []byte) (Transaction, error) {
-	if err := checkVersion("a transaction", value, 1); err != nil {
+	if err := checkVersion("a transaction", value, newestTransactionVersion); err != nil {
 		return Transaction{}, err
 	}
 	var v kmsg.TxnMetadataValue
 	if v.ReadFrom(value) != nil {
-		return Transaction{}, fmt.Errorf("a transaction: %w", errShort)
+		return Transaction{}, fmt.Errorf("a transaction: %w", wire.ErrShort)
 	}
 	partitions := map[string][]int32{}
 	for _, topic := range v.Topics {

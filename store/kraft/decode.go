@@ -2,15 +2,15 @@ package kraft
 
 import (
 	"errors"
-	"fmt"
 
+	"kdir/store/internal/wire"
 	"kdir/store/record"
 )
 
 // Decode reads the value of a data record. It returns nil for a kind of record
 // that an Image has no use for, such as an ACL.
 func Decode(value []byte) (Record, error) {
-	r := &reader{rest: value}
+	r := newReader(value)
 	recordType, version, err := r.frame()
 	if err != nil {
 		return nil, err
@@ -19,32 +19,19 @@ func Decode(value []byte) (Record, error) {
 	if decoded == nil {
 		return nil, nil
 	}
-	if err := dataSchemas[recordType].check(version, r); err != nil {
+	if err := dataSchemas[recordType].Check(version, &r.Reader); err != nil {
 		return nil, err
 	}
 	return decoded, nil
 }
 
 func (r *reader) frame() (recordType, version int, err error) {
-	frame := r.uvarint()
-	recordType, version = r.uvarint(), r.uvarint()
-	if r.err != nil || frame != frameVersion {
+	frame := r.Uvarint()
+	recordType, version = r.Uvarint(), r.Uvarint()
+	if r.Err != nil || frame != frameVersion {
 		return 0, 0, errors.New("not a metadata record")
 	}
 	return recordType, version, nil
-}
-
-// check reports why a record that r has just read cannot be believed.
-func (s *schema) check(version int, r *reader) error {
-	switch {
-	case version > s.maxVersion:
-		return fmt.Errorf("%s version %d comes from a Kafka newer than 4.4; use a newer kdir", s.name, version)
-	case r.err != nil:
-		return fmt.Errorf("%s: %w", s.name, r.err)
-	case len(r.rest) > 0:
-		return fmt.Errorf("%s: %d bytes follow its last field", s.name, len(r.rest))
-	}
-	return nil
 }
 
 func (r *reader) record(recordType, version int) Record {
@@ -59,13 +46,13 @@ func (r *reader) record(recordType, version int) Record {
 	case typeBrokerChange:
 		return r.brokerChange()
 	case typeTopic:
-		decoded = &TopicRecord{Name: r.string(), ID: r.uuid()}
+		decoded = &TopicRecord{Name: r.Text(), ID: r.UUID()}
 	case typeConfig:
-		decoded = &ConfigRecord{Resource: ResourceType(r.int8()), Name: r.string(), Key: r.string(), Value: r.nullableString()}
+		decoded = &ConfigRecord{Resource: ResourceType(r.Int8()), Name: r.Text(), Key: r.Text(), Value: r.NullableText()}
 	case typeRemoveTopic:
-		decoded = &RemoveTopicRecord{ID: r.uuid()}
+		decoded = &RemoveTopicRecord{ID: r.UUID()}
 	case typeFeatureLevel:
-		decoded = &FeatureLevelRecord{Name: r.string(), Level: r.int16()}
+		decoded = &FeatureLevelRecord{Name: r.Text(), Level: r.Int16()}
 	case typeUnregisterBroker:
 		decoded = unregisterBroker{id: r.brokerID()}
 	case typeFenceBroker:
@@ -73,7 +60,7 @@ func (r *reader) record(recordType, version int) Record {
 	case typeUnfenceBroker:
 		decoded = brokerChange{id: r.brokerID(), fence: -1}
 	case typeClearELR:
-		decoded = clearELR{topic: r.string()}
+		decoded = clearELR{topic: r.Text()}
 	case typeBeginTransaction:
 		decoded = beginTransaction
 	case typeEndTransaction:
@@ -83,62 +70,62 @@ func (r *reader) record(recordType, version int) Record {
 	default:
 		return nil
 	}
-	r.skipTags()
+	r.SkipTags()
 	return decoded
 }
 
 // brokerID reads a broker's id and passes over the epoch that follows it.
 func (r *reader) brokerID() int32 {
-	id := r.int32()
-	r.int64()
+	id := r.Int32()
+	r.Int64()
 	return id
 }
 
 func (r *reader) partition(version int) *PartitionRecord {
 	p := &PartitionRecord{}
-	p.Index, p.TopicID = r.int32(), r.uuid()
-	p.Replicas, p.ISR, p.Removing, p.Adding = r.int32s(), r.int32s(), r.int32s(), r.int32s()
-	p.Leader, p.LeaderEpoch, p.PartitionEpoch = r.int32(), r.int32(), r.int32()
+	p.Index, p.TopicID = r.Int32(), r.UUID()
+	p.Replicas, p.ISR, p.Removing, p.Adding = r.Int32s(), r.Int32s(), r.Int32s(), r.Int32s()
+	p.Leader, p.LeaderEpoch, p.PartitionEpoch = r.Int32(), r.Int32(), r.Int32()
 	if version >= 1 {
 		p.Directories = r.uuids()
 	}
-	r.tags(func(tag int) {
+	r.Tags(func(tag int) {
 		switch tag {
 		case 0:
-			p.RecoveryState = r.int8()
+			p.RecoveryState = r.Int8()
 		case 1:
-			p.ELR = r.int32s()
+			p.ELR = r.Int32s()
 		case 2:
-			p.LastKnownELR = r.int32s()
+			p.LastKnownELR = r.Int32s()
 		}
 	})
 	return p
 }
 
 func (r *reader) partitionChange() *PartitionChangeRecord {
-	c := &PartitionChangeRecord{Index: r.int32(), TopicID: r.uuid()}
-	r.tags(func(tag int) {
+	c := &PartitionChangeRecord{Index: r.Int32(), TopicID: r.UUID()}
+	r.Tags(func(tag int) {
 		switch tag {
 		case 0:
-			c.ISR = r.int32s()
+			c.ISR = r.Int32s()
 		case 1:
-			if leader := r.int32(); leader != leaderUnchanged {
+			if leader := r.Int32(); leader != leaderUnchanged {
 				c.Leader = &leader
 			}
 		case 2:
-			c.Replicas = r.int32s()
+			c.Replicas = r.Int32s()
 		case 3:
-			c.Removing = r.int32s()
+			c.Removing = r.Int32s()
 		case 4:
-			c.Adding = r.int32s()
+			c.Adding = r.Int32s()
 		case 5:
-			if state := r.int8(); state >= 0 {
+			if state := r.Int8(); state >= 0 {
 				c.RecoveryState = &state
 			}
 		case 6:
-			c.ELR = r.int32s()
+			c.ELR = r.Int32s()
 		case 7:
-			c.LastKnownELR = r.int32s()
+			c.LastKnownELR = r.Int32s()
 		case 8:
 			c.Directories = r.uuids()
 		}
@@ -147,27 +134,27 @@ func (r *reader) partitionChange() *PartitionChangeRecord {
 }
 
 func (r *reader) registerBroker(version int) registerBroker {
-	b := Broker{ID: r.int32(), Features: map[string]VersionRange{}}
+	b := Broker{ID: r.Int32(), Features: map[string]VersionRange{}}
 	if version >= 2 {
-		r.bool() // migrating from ZooKeeper
+		r.Bool() // migrating from ZooKeeper
 	}
-	r.uuid() // incarnation
-	b.Epoch = r.int64()
-	for n := r.length(1); n > 0 && r.err == nil; n-- {
+	r.UUID() // incarnation
+	b.Epoch = r.Int64()
+	for n := r.Length(1); n > 0 && r.Err == nil; n-- {
 		r.skipEndpoint()
-		r.int16() // security protocol
-		r.skipTags()
+		r.Int16() // security protocol
+		r.SkipTags()
 	}
-	for n := r.length(1); n > 0 && r.err == nil; n-- {
-		name := r.string()
-		b.Features[name] = VersionRange{Min: r.int16(), Max: r.int16()}
-		r.skipTags()
+	for n := r.Length(1); n > 0 && r.Err == nil; n-- {
+		name := r.Text()
+		b.Features[name] = VersionRange{Min: r.Int16(), Max: r.Int16()}
+		r.SkipTags()
 	}
-	b.Rack, b.Fenced = r.string(), r.bool()
+	b.Rack, b.Fenced = r.Text(), r.Bool()
 	if version >= 1 {
-		r.bool() // in controlled shutdown
+		r.Bool() // in controlled shutdown
 	}
-	r.tags(func(tag int) {
+	r.Tags(func(tag int) {
 		switch tag {
 		case 0:
 			b.LogDirs = r.uuids()
@@ -179,17 +166,17 @@ func (r *reader) registerBroker(version int) registerBroker {
 }
 
 func (r *reader) skipEndpoint() {
-	r.string() // listener
-	r.string() // host
-	r.int16()  // port
+	r.Text() // listener
+	r.Text() // host
+	r.Int16()  // port
 }
 
 func (r *reader) brokerChange() brokerChange {
 	c := brokerChange{id: r.brokerID()}
-	r.tags(func(tag int) {
+	r.Tags(func(tag int) {
 		switch tag {
 		case 0:
-			c.fence = r.int8()
+			c.fence = r.Int8()
 		case 2:
 			c.logDirs = r.uuids()
 		case 3:
@@ -209,15 +196,15 @@ func controlType(key []byte) (record.ControlType, error) {
 
 func (r *reader) voters() []Voter {
 	const smallestVoter = 4 + 16 + 1 + 5 + 1
-	return readArray(r, smallestVoter, func() Voter {
-		voter := Voter{ID: r.int32(), DirectoryID: r.uuid()}
-		for n := r.length(1); n > 0 && r.err == nil; n-- {
+	return wire.Array(&r.Reader, smallestVoter, func() Voter {
+		voter := Voter{ID: r.Int32(), DirectoryID: r.UUID()}
+		for n := r.Length(1); n > 0 && r.Err == nil; n-- {
 			r.skipEndpoint()
-			r.skipTags()
+			r.SkipTags()
 		}
-		r.int32() // the range of kraft.version that it supports
-		r.skipTags()
-		r.skipTags()
+		r.Int32() // the range of kraft.version that it supports
+		r.SkipTags()
+		r.SkipTags()
 		return voter
 	})
 }

@@ -112,15 +112,15 @@ func (m *Image) applyControl(key, value []byte) error {
 	if err != nil || kind != record.ControlKRaftVersion && kind != record.ControlVoters {
 		return err
 	}
-	r := &reader{rest: value}
-	version := int(uint16(r.int16()))
+	r := newReader(value)
+	version := int(uint16(r.Int16()))
 	if kind == record.ControlVoters {
 		m.Voters = r.voters()
 	} else {
-		m.Features[FeatureKRaftVersion] = r.int16()
+		m.Features[FeatureKRaftVersion] = r.Int16()
 	}
-	r.skipTags()
-	return controlSchemas[kind].check(version, r)
+	r.SkipTags()
+	return controlSchemas[kind].Check(version, &r.Reader)
 }
 
 func (mark transactionMark) applyTo(m *Image) error {
