@@ -1,0 +1,25 @@
+//go:build bench
+
+package bench
+
+import (
+	"strings"
+	"testing"
+
+	"kdir/interop/internal/kafka"
+)
+
+func TestRecordsRead(t *testing.T) {
+	for _, codec := range workloadCodecs {
+		data := workload(t, codec)
+		files := strings.Join(data.Segments(t, workloadTopic), ",")
+		report(t, row{
+			Name:      "records read -o json, " + codec.String(),
+			Peer:      "kafka-dump-log --print-data-log",
+			Aim:       fasterBy(20),
+			MaxMemory: 100e6,
+			PeerTime:  measure(t, kafka.V4.Command(t, "dump-log", "--print-data-log", "--files", files)).Time,
+			Kdir:      timeKdir(t, "records", "read", "-o", "json", "--server-properties", data.Properties()),
+		})
+	}
+}
