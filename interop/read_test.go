@@ -68,7 +68,7 @@ func TestReadBesideARunningBroker(t *testing.T) {
 	}
 
 	args := []string{"--topic", "settled", "--max-messages", "100"}
-	for _, field := range []string{"timestamp", "partition", "offset", "epoch", "headers", "key"} {
+	for _, field := range []string{"timestamp", "partition", "offset", "headers", "key"} {
 		args = append(args, "--property", "print."+field+"=true")
 	}
 	want := kafka.V4.Tool(t, "console-consumer", slices.Concat(args, []string{"--bootstrap-server", node.Addr, "--partition", "0", "--offset", "earliest"})...).OK().Stdout

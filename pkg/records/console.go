@@ -15,9 +15,9 @@ import (
 // console prints as the DefaultMessageFormatter of kafka-console-consumer does.
 type console struct {
 	direct
-	timestamp, partition, offset, epoch, headers, key, value bool
-	keySeparator, lineSeparator, headersSeparator, null      string
-	escape                                                   bool
+	timestamp, partition, offset, headers, key, value   bool
+	keySeparator, lineSeparator, headersSeparator, null string
+	escape                                              bool
 }
 
 // Console prints what kafka-console-consumer would, given its --property values.
@@ -29,7 +29,7 @@ func Console(u *ui.UI, properties []string) (Output, error) {
 	}
 	switches := map[string]*bool{
 		"print.timestamp": &c.timestamp, "print.partition": &c.partition, "print.offset": &c.offset,
-		"print.epoch": &c.epoch, "print.headers": &c.headers, "print.key": &c.key, "print.value": &c.value,
+		"print.headers": &c.headers, "print.key": &c.key, "print.value": &c.value,
 	}
 	texts := map[string]*string{
 		"key.separator": &c.keySeparator, "line.separator": &c.lineSeparator,
@@ -87,11 +87,6 @@ func (c *console) appendPlace(out []byte, tp store.TopicPartition, b *record.Bat
 	}
 	if c.offset {
 		number("Offset", int64(r.Offset))
-	}
-	if c.epoch && b.LeaderEpoch < 0 {
-		out = append(append(out, "Epoch:NOT_PRESENT"...), c.keySeparator...)
-	} else if c.epoch {
-		number("Epoch", int64(b.LeaderEpoch))
 	}
 	return out
 }
