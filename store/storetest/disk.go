@@ -250,6 +250,17 @@ func (d *Disk) SetModTime(path string, t time.Time) error {
 	})
 }
 
+// SetAccess implements the file system.
+func (d *Disk) SetAccess(path string, like vfs.Info) error {
+	return d.writeAt("chown", path, path, func(n *inode) error {
+		n.info.Mode, n.info.UID, n.info.GID = n.info.Mode.Type()|like.Mode.Perm(), like.UID, like.GID
+		return nil
+	})
+}
+
+// Uncache implements the file system, which has no cache.
+func (*Disk) Uncache(string) {}
+
 // SyncDir implements the file system.
 func (d *Disk) SyncDir(path string) error {
 	return d.writeAt("sync", path, path, func(dir *inode) error {

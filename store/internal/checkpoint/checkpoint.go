@@ -43,6 +43,17 @@ func ParseOffsets(data []byte) (Offsets, error) {
 	return offsets, nil
 }
 
+// SalvageOffsets returns the entries that are still legible in a checkpoint that does not parse.
+func SalvageOffsets(data []byte) Offsets {
+	offsets := Offsets{}
+	for line := range strings.Lines(strings.ReplaceAll(string(data), "\x00", "\n")) {
+		if entry, err := ParseOffsets([]byte("0\n1\n" + line)); err == nil {
+			maps.Copy(offsets, entry)
+		}
+	}
+	return offsets
+}
+
 // Encode returns the file's content, sorted by partition.
 func (o Offsets) Encode() []byte {
 	data := fmt.Appendf(nil, "0\n%d\n", len(o))

@@ -202,6 +202,21 @@ func (OS) Remove(path string) error { return os.Remove(path) }
 
 func (OS) SetModTime(path string, t time.Time) error { return os.Chtimes(path, time.Time{}, t) }
 
+func (OS) SetAccess(path string, like Info) error {
+	if os.Geteuid() == 0 {
+		file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(resemble(file, like), file.Close())
+	}
+	// By name, since an owner cannot open a file whose mode shuts them out.
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		return &fs.PathError{Op: "chmod", Path: path, Err: unix.ELOOP}
+	}
+	return os.Chmod(path, like.Mode.Perm())
+}
+
 func (OS) SyncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {

@@ -13,3 +13,6 @@ func deviceOf(st *unix.Stat_t) uint64 { return uint64(st.Dev) }
 
 // WriterIn finds nothing: macOS shows other processes' files only through cgo.
 func (OS) WriterIn(string) (int, bool) { return 0, false }
+
+// Uncache does nothing: macOS has no call that drops one file from its cache.
+func (OS) Uncache(string) {}

@@ -47,3 +47,10 @@ func writesIn(fdLink, dir string) bool {
 	ours, oursErr := os.Stat(filepath.Join(dir, filepath.Base(target)))
 	return linkErr == nil && theirsErr == nil && oursErr == nil && link.Mode()&0o200 != 0 && os.SameFile(theirs, ours)
 }
+
+func (OS) Uncache(path string) {
+	if fd, err := open(path, 0); err == nil {
+		_ = unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) // only advice
+		_ = unix.Close(fd)
+	}
+}

@@ -63,7 +63,11 @@ type FS interface {
 	// Remove deletes a file, a link or an empty directory.
 	Remove(path string) error
 	SetModTime(path string, t time.Time) error
+	// SetAccess gives path the mode of like and, for root, its owner. It does not follow a link.
+	SetAccess(path string, like Info) error
 	SyncDir(path string) error
+	// Uncache asks that a synced file be read from the disk next time, and not from memory.
+	Uncache(path string)
 
 	// Lock takes the lock that a JVM takes on a file. A file that it had to
 	// create is removed again on release.
