@@ -49,7 +49,10 @@ func groups() []group {
 		{
 			name:  "retention",
 			short: "Learn why data stays, and delete what has expired",
-			verbs: []constructor{},
+			verbs: []constructor{
+				retentionExplain,
+				retentionRun,
+			},
 		},
 		{
 			name:  "compact",

@@ -1,0 +1,36 @@
+package cmd
+
+import (
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/config"
+	"kdir/pkg/failure"
+	"kdir/pkg/policy"
+	"kdir/store"
+)
+
+// policyFlags supply the settings that a directory does not show.
+type policyFlags struct {
+	configs        []string
+	assumeDefaults bool
+}
+
+func (f *policyFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.configs, "config", nil, "a topic config `KEY=VALUE` for this run; it fills an unknown value, or overrides a topic that --topic names literally; repeatable")
+	flags.BoolVar(&f.assumeDefaults, "assume-defaults", false, "take Kafka's defaults for what an unseen server.properties or ZooKeeper could set")
+	share(flags, "assume-defaults", namesNode)
+}
+
+func (a *app) resolver(node *store.Node, f policyFlags) (*policy.Resolver, error) {
+	overrides, err := config.ParsePairs(f.configs)
+	if err != nil {
+		return nil, failure.Invalid("--config: %w", err)
+	}
+	return policy.New(node, policy.Options{Filter: a.filter, Overrides: overrides, Settings: a.settings, AssumeDefaults: f.assumeDefaults})
+}
+
+func (a *app) warnOf(resolver *policy.Resolver) {
+	for _, warning := range resolver.Warnings() {
+		a.ui.Warn("%s", warning)
+	}
+}

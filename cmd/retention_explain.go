@@ -1,0 +1,57 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/retention"
+)
+
+const retentionExplainHelp = `Say why each partition's data stays: the oldest segment that retention keeps,
+the rule that keeps it and where that is set, the bytes behind it, and the date
+on which they go. What "retention run" would delete now is shown as due.
+
+Timestamps that look like seconds, micro- or nanoseconds, or lie over an hour
+ahead, are named with their batch and producer. In topics with a time limit kdir
+searches every segment whose first or newest timestamp is odd, and 32 MiB of the
+others in each partition; --scan searches them all.
+
+Where server.properties is not given, Kafka's defaults are used and marked as
+assumed. In a ZooKeeper-era directory, give at least cleanup.policy.`
+
+func retentionExplain(a *app) *cobra.Command {
+	var flags policyFlags
+	var scan bool
+	command := a.command(spec{
+		use:   "explain",
+		short: "Say why data stays, and when it goes",
+		long:  retentionExplainHelp,
+		examples: `
+kdir retention explain --server-properties /etc/kafka/server.properties
+# What if orders kept one day?
+kdir retention explain --server-properties /etc/kafka/server.properties --topic orders --config retention.ms=1d`,
+		filters: byPartition,
+	}, func(ctx context.Context, _ []string) error {
+		node, err := a.open()
+		if err != nil {
+			return err
+		}
+		resolver, err := a.resolver(node, flags)
+		if err != nil {
+			return err
+		}
+		explanation, err := retention.Explain(ctx, resolver.Assuming(), a.now(), scan)
+		if err != nil {
+			return err
+		}
+		a.warnOf(resolver)
+		for _, risk := range resolver.Risks(a.now()) {
+			a.ui.Warn("%s", risk)
+		}
+		return a.report(explanation, explanation.Skipped.Err())
+	})
+	flags.addTo(command.Flags())
+	command.Flags().BoolVar(&scan, "scan", false, "search every batch for odd timestamps")
+	return command
+}

@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"kdir/pkg/config"
+	"kdir/pkg/units"
+	"kdir/store"
+)
+
+// ErrTiered means that a topic's segments may go only once uploaded, which the disk does not show.
+var ErrTiered = errors.New("the topic uses tiered storage, and only the broker knows which segments are uploaded")
+
+// CheckTopic says why no record of a topic may be removed, whatever its settings.
+func (r *Resolver) CheckTopic(topic string) error {
+	if topic == store.MetadataTopic {
+		return errors.New("the metadata log is never trimmed")
+	}
+	if metadata, err := r.node.Metadata(); err == nil {
+		if metadata.Topics[topic] == nil {
+			return errors.New("the metadata has no such topic, so the broker would set the directory aside as a stray")
+		}
+		if strings.EqualFold(strings.TrimSpace(metadata.TopicConfigs[topic][config.RemoteStorageEnable]), "true") {
+			return ErrTiered // not through Get: --config must not switch it off
+		}
+		return nil
+	}
+	tiered := r.Guess(topic, config.RemoteStorageEnable)
+	if tiered.Bool() {
+		return ErrTiered
+	}
+	if tiered.Assumed && strings.EqualFold(r.static("remote.log.storage.system.enable"), "true") {
+		return &UnknownError{config.RemoteStorageEnable, "this broker has tiered storage, and the topic's configs are out of sight",
+			"pass --config " + config.RemoteStorageEnable + "=false if the topic is not tiered"}
+	}
+	return nil
+}
+
+// CheckLog says why no record may be removed from a log. Call it once there is
+// something to remove: on a killed node it reads the unrecovered segments through.
+func (r *Resolver) CheckLog(log *store.Log) error {
+	if err := r.CheckTopic(log.Topic); err != nil {
+		return err
+	}
+	if metadata, err := r.node.Metadata(); err == nil {
+		id, err := log.TopicID()
+		if err != nil {
+			return err
+		}
+		if want := metadata.Topics[log.Topic].ID; id != want {
+			return fmt.Errorf("its partition.metadata does not name the topic's id %s, so the topic's configs may not be its own; run kdir log-dirs check", want)
+		}
+	}
+	return log.CheckEditable()
+}
+
+// Risks returns what the user must confirm before records are removed from this node.
+func (r *Resolver) Risks(now time.Time) []string {
+	var risks []string
+	for _, miss := range config.Misspelt(r.layers.Static) {
+		risks = append(risks, fmt.Sprintf("%s: %s.", r.node.ServerProperties.Path, strings.TrimSuffix(miss.String(), ".")))
+	}
+	const spreads = "and once it leads, the other replicas lose what it has lost."
+	metadata, err := r.node.Metadata()
+	switch {
+	case err == nil && r.node.Standalone():
+	case err == nil && len(metadata.VoterIDs) == 0 && len(metadata.Brokers) <= 1:
+		risks = append(risks, "Without its server.properties, kdir cannot tell whether this node is part of a larger cluster.")
+	case err == nil:
+		risks = append(risks, fmt.Sprintf("This node is part of a larger cluster. Its copy of the configs is %s old (%s), %s",
+			units.FormatDuration(max(now.Sub(metadata.Time.Time()), 0).Round(time.Second)), units.FormatTimestamp(int64(metadata.Time)), spreads))
+	case r.configuredForCluster():
+		risks = append(risks, "By its server.properties this node is part of a larger cluster, "+spreads)
+	}
+	return risks
+}
+
+// Warnings returns what the user should know about the answers given so far.
+func (r *Resolver) Warnings() []string {
+	var warnings []string
+	r.unused.Range(func(key, _ any) bool {
+		warnings = append(warnings, fmt.Sprintf("--config %s does not apply to topics whose own value is known; to override one, name it with --topic", key))
+		return true
+	})
+	slices.Sort(warnings)
+	return warnings
+}
+
+// configuredForCluster is for a node without readable metadata.
+func (r *Resolver) configuredForCluster() bool {
+	replicated := func(key string) bool { return r.static(key) != "" && r.static(key) != "1" }
+	return replicated("default.replication.factor") || replicated("offsets.topic.replication.factor") ||
+		r.static("process.roles") == "broker" || strings.Count(r.static("controller.quorum.voters"), "@") > 1
+}
+
+func (r *Resolver) static(key string) string { return strings.TrimSpace(r.layers.Static[key]) }

@@ -1,0 +1,231 @@
+// Package policy decides whether kdir knows enough to remove records.
+//
+// Package config says what a setting is, given every level. Offline, some
+// levels may be out of sight: server.properties, ZooKeeper, or damaged
+// metadata. This package never guesses one. It fills the gap from what the user
+// supplied, or says what to pass.
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"kdir/pkg/config"
+	"kdir/pkg/failure"
+	"kdir/pkg/filter"
+	"kdir/pkg/settings"
+	"kdir/store"
+)
+
+// Options are what the user supplied beside the directory.
+type Options struct {
+	Filter filter.Filter
+	// Overrides (--config) and then the policies in Settings (kdir.toml) fill
+	// unknown values. They replace known ones only for a topic that Filter names literally.
+	Overrides map[string]string
+	Settings  *settings.File
+	// AssumeDefaults says that what kdir cannot see changes nothing.
+	AssumeDefaults bool
+}
+
+// Resolver answers for one node. It is safe for concurrent use.
+type Resolver struct {
+	node    *store.Node
+	options Options
+	layers  config.Layers
+	// metadataErr says why the topics' own configs are out of sight.
+	metadataErr error
+	// unused lists the keys of Overrides that lost to a known value.
+	unused *sync.Map
+}
+
+// Setting is a config's value and where it comes from.
+type Setting struct {
+	config.Value
+	// Origin names the source for people, such as "log.retention.hours in server.properties".
+	Origin string
+	// Assumed is set if a level that kdir has not seen could say otherwise.
+	Assumed bool
+}
+
+// UnknownError says that a setting could come from a place that kdir has not seen.
+type UnknownError struct {
+	Key    string
+	Cause  string
+	Remedy string
+}
+
+func (e *UnknownError) Error() string {
+	return fmt.Sprintf("%s is unknown: %s; %s", e.Key, e.Cause, e.Remedy)
+}
+
+// New checks the options against the node.
+func New(node *store.Node, options Options) (*Resolver, error) {
+	if options.Settings == nil {
+		options.Settings = &settings.File{}
+	}
+	if err := checkConfigs("--config", options.Overrides); err != nil {
+		return nil, err
+	}
+	for _, topic := range options.Settings.Topics {
+		if err := checkConfigs(fmt.Sprintf("%s: [topics.%q]", options.Settings.Path, topic.Name), topic.Configs); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := node.Identity(); err != nil {
+		return nil, err
+	}
+	r := &Resolver{node: node, options: options, unused: &sync.Map{}}
+	r.layers, r.metadataErr = config.ForNode(node)
+	return r, nil
+}
+
+func checkConfigs(place string, configs map[string]string) error {
+	known := append(config.TopicKeys(config.Version39), config.TopicKeys(config.Version44)...)
+	for _, key := range slices.Sorted(maps.Keys(configs)) {
+		if !slices.Contains(known, key) && key != config.InternalSegmentBytes {
+			hint := ""
+			if near := filter.Nearest(key, known); near != "" {
+				hint = "; did you mean " + near + "?"
+			}
+			return failure.Invalid("%s: %s is not a topic config%s", place, key, hint)
+		}
+		if _, err := supplied(key, configs[key]); err != nil {
+			return failure.Invalid("%s: %w", place, err)
+		}
+	}
+	return nil
+}
+
+// supplied reads a value as the user typed it.
+func supplied(key, typed string) (config.Value, error) {
+	plain, err := config.Normalize(key, typed)
+	if err != nil {
+		return config.Value{}, err
+	}
+	value, err := config.Layers{Topic: map[string]string{key: plain}}.Get(key)
+	if err != nil || key != config.CleanupPolicy {
+		return value, err
+	}
+	for _, policy := range value.List() {
+		if policy != "delete" && policy != "compact" {
+			return value, fmt.Errorf("%s takes delete, compact or both, not %q", key, policy)
+		}
+	}
+	return value, nil
+}
+
+// Node returns the node that the resolver answers for.
+func (r *Resolver) Node() *store.Node { return r.node }
+
+// Partitions returns those that the user selected.
+func (r *Resolver) Partitions() ([]*store.Partition, error) { return r.options.Filter.Select(r.node) }
+
+// Assuming returns a resolver for explanations, which assumes defaults and marks each one that it does.
+func (r *Resolver) Assuming() *Resolver {
+	assuming := *r
+	assuming.options.AssumeDefaults = true
+	return &assuming
+}
+
+// Get returns a topic's setting for a decision that removes records. It fails
+// with an *UnknownError rather than guess.
+func (r *Resolver) Get(topic, key string) (Setting, error) {
+	setting, unknown, err := r.resolve(topic, key)
+	if unknown != nil && !r.mayAssume(key) {
+		return Setting{}, unknown
+	}
+	return setting, err
+}
+
+// Guess returns a topic's setting as far as it is known, for a use in which a wrong value loses nothing.
+func (r *Resolver) Guess(topic, key string) Setting {
+	setting, _, err := r.resolve(topic, key)
+	if err != nil {
+		setting.Value, _ = config.Layers{Version: r.layers.Version}.Get(key) // a default always parses
+		setting.Origin, setting.Assumed = config.SourceDefault.Place(), true
+	}
+	return setting
+}
+
+// LogConfig returns what store needs to edit one of the topic's logs.
+func (r *Resolver) LogConfig(topic string) store.LogConfig {
+	return store.LogConfig{IndexIntervalBytes: r.Guess(topic, "index.interval.bytes").Int()}
+}
+
+// Broker returns a setting of the broker itself, such as log.cleaner.enable, as far as it is known.
+func (r *Resolver) Broker(key string) (Setting, error) {
+	value, err := r.layers.GetBroker(key)
+	return Setting{Value: value, Origin: origin(value), Assumed: value.Source == config.SourceDefault && r.node.ServerProperties == nil}, err
+}
+
+func (r *Resolver) mayAssume(key string) bool {
+	if errors.Is(r.metadataErr, store.ErrZooKeeper) {
+		return r.options.AssumeDefaults && key != config.CleanupPolicy
+	}
+	return r.options.AssumeDefaults && r.metadataErr == nil
+}
+
+func (r *Resolver) resolve(topic, key string) (Setting, *UnknownError, error) {
+	if key == config.CleanupPolicy && (topic == store.OffsetsTopic || topic == store.TransactionsTopic) {
+		value, err := supplied(key, "compact")
+		return Setting{Value: value, Origin: "Kafka's rule for internal topics"}, nil, err
+	}
+	layers := r.layers
+	if r.metadataErr == nil {
+		metadata, _ := r.node.Metadata() // New has read it
+		layers.Topic = metadata.TopicConfigs[topic]
+	}
+	value, err := layers.Get(key)
+	unknown := r.doubt(key, value, err)
+	if typed, place, given := r.given(topic, key); given {
+		if unknown != nil || err != nil || r.options.Filter.NamesLiterally(topic) {
+			value, err = supplied(key, typed)
+			return Setting{Value: value, Origin: place}, nil, err
+		}
+		if _, byFlag := r.options.Overrides[key]; byFlag {
+			r.unused.Store(key, true)
+		}
+	}
+	return Setting{Value: value, Origin: origin(value), Assumed: unknown != nil}, unknown, err
+}
+
+func (r *Resolver) given(topic, key string) (typed, place string, found bool) {
+	if topic == store.ShareStateTopic {
+		return "", "", false // the broker trims it by its own bookkeeping
+	}
+	if typed, found = r.options.Overrides[key]; found {
+		return typed, "--config", true
+	}
+	if len(r.options.Settings.Topics) > 0 {
+		typed, found = r.options.Settings.Topic(topic).Configs[key]
+	}
+	return typed, r.options.Settings.Path, found
+}
+
+// doubt says why a value found among the visible levels may not be the broker's.
+func (r *Resolver) doubt(key string, value config.Value, err error) *UnknownError {
+	supply := "pass --config " + key + "=VALUE, or put a policy in kdir.toml"
+	switch {
+	case errors.Is(r.metadataErr, store.ErrZooKeeper) && key != config.CleanupPolicy:
+		return &UnknownError{key, "ZooKeeper holds the topic's configs", supply + ", or pass --assume-defaults if ZooKeeper does not set it"}
+	case errors.Is(r.metadataErr, store.ErrZooKeeper):
+		return &UnknownError{key, "ZooKeeper holds the topic's configs", supply}
+	case r.metadataErr != nil:
+		return &UnknownError{key, r.metadataErr.Error(), "or " + supply}
+	case err == nil && value.Source == config.SourceDefault && r.node.ServerProperties == nil && config.BrokerKey(key) != "":
+		return &UnknownError{key, "it may be set in a server.properties that kdir has not seen",
+			"pass --server-properties FILE, or --assume-defaults if that file does not set it, or --config " + key + "=VALUE"}
+	}
+	return nil
+}
+
+func origin(value config.Value) string {
+	if value.Key == value.Name || value.Source == config.SourceDefault {
+		return value.Source.Place()
+	}
+	return value.Key + " in " + value.Source.Place()
+}

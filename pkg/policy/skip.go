@@ -1,0 +1,51 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+
+	"kdir/pkg/ui"
+	"kdir/store"
+)
+
+// Skip is a partition that a command left alone, and why.
+type Skip struct {
+	store.TopicPartition
+	Reason string `json:"reason"`
+}
+
+// Skips are the partitions that one run left alone.
+type Skips []Skip
+
+// Add notes that err stopped the work on a partition.
+func (s *Skips) Add(tp store.TopicPartition, err error) { *s = append(*s, Skip{tp, err.Error()}) }
+
+// Err is the run's verdict. It gives the first reason, for a script that reads only standard error.
+func (s Skips) Err() error {
+	if len(s) == 0 {
+		return nil
+	}
+	return fmt.Errorf("skipped %s, the first being %s: %s", ui.Count(len(s), "partition"), s[0].TopicPartition, s[0].Reason)
+}
+
+// Print gives each reason once, with the partitions that share it.
+func (s Skips) Print(page *ui.Page) {
+	const maxNamed = 12
+	var reasons []string
+	names := map[string][]string{}
+	for _, skip := range s {
+		if names[skip.Reason] == nil {
+			reasons = append(reasons, skip.Reason)
+		}
+		names[skip.Reason] = append(names[skip.Reason], skip.String())
+	}
+	for _, reason := range reasons {
+		list := names[reason]
+		if len(list) > maxNamed {
+			list = append(list[:maxNamed], fmt.Sprintf("and %d more", len(list)-maxNamed))
+		}
+		page.Break()
+		page.Styled(ui.Caution, "Skipped %s:", strings.Join(list, ", "))
+		page.Line("  %s", reason)
+	}
+}

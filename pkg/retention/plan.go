@@ -1,0 +1,186 @@
+package retention
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"kdir/pkg/policy"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// Options adjust a run.
+type Options struct {
+	Now time.Time
+	// DelayUnlink leaves deleted segments marked .deleted, and unlinks only
+	// those marked at least Delay ago.
+	DelayUnlink bool
+	// Delay is each topic's file.delete.delay.ms if zero.
+	Delay time.Duration
+}
+
+// Plan is what a run would delete or, from Apply, what it did.
+type Plan struct {
+	Now time.Time `json:"now"`
+	// Checked counts the partitions that were looked at.
+	Checked int `json:"partitions_checked"`
+	// Partitions are those that change.
+	Partitions []Trim       `json:"partitions"`
+	Skipped    policy.Skips `json:"skipped"`
+	// Notes name limits that could not be applied.
+	Notes []string `json:"notes"`
+
+	SegmentCount int   `json:"deleted_segments"`
+	DeletedBytes int64 `json:"deleted_bytes"` // of batches
+	FreedBytes   int64 `json:"freed_bytes"`   // on disk, with indexes and leftovers
+	MarkedBytes  int64 `json:"marked_bytes"`  // on disk, awaiting a later run
+}
+
+// Trim is the change to one partition.
+type Trim struct {
+	store.TopicPartition
+	Path     string        `json:"path"`
+	OldStart record.Offset `json:"old_log_start_offset"`
+	NewStart record.Offset `json:"log_start_offset"`
+	Segments []Segment     `json:"segments"`
+	// Leftovers are files that an earlier run or the broker had taken out of the log already.
+	Leftovers   []string `json:"leftover_files"`
+	FreedBytes  int64    `json:"freed_bytes"`
+	MarkedBytes int64    `json:"marked_bytes"`
+
+	log         *store.Log
+	config      store.LogConfig
+	leftovers   []*store.File
+	delayUnlink bool
+}
+
+// NewPlan decides what retention deletes from the selected partitions. It writes nothing.
+func NewPlan(ctx context.Context, resolver *policy.Resolver, options Options) (*Plan, error) {
+	partitions, err := resolver.Partitions()
+	if err != nil {
+		return nil, err
+	}
+	type outcome struct {
+		trim    *Trim
+		unknown *policy.UnknownError
+		err     error
+	}
+	rulesOf := rulesByTopic(resolver, partitions)
+	outcomes := store.Each(partitions, func(p *store.Partition) outcome {
+		r, err := rulesOf(p.Topic)
+		if err != nil || ctx.Err() != nil {
+			return outcome{err: err}
+		}
+		trim, err := planTrim(resolver, p, r, options)
+		return outcome{trim, r.unknown, err}
+	})
+	plan := &Plan{Now: options.Now.UTC(), Checked: len(partitions)}
+	for i, o := range outcomes {
+		switch {
+		case o.err != nil:
+			plan.Skipped.Add(partitions[i].TopicPartition, o.err)
+		case o.trim != nil:
+			plan.add(*o.trim)
+		}
+		if o.unknown != nil {
+			plan.note("The broker may delete more. For some topics " + o.unknown.Error() + ".")
+		}
+	}
+	return plan, ctx.Err()
+}
+
+// rulesByTopic resolves each topic once, and only when it is asked for.
+func rulesByTopic(resolver *policy.Resolver, partitions []*store.Partition) func(topic string) (rules, error) {
+	byTopic := map[string]func() (rules, error){}
+	for _, p := range partitions {
+		if byTopic[p.Topic] == nil {
+			byTopic[p.Topic] = sync.OnceValues(func() (rules, error) { return rulesFor(resolver, p.Topic) })
+		}
+	}
+	return func(topic string) (rules, error) { return byTopic[topic]() }
+}
+
+func (p *Plan) add(trim Trim) {
+	p.Partitions = append(p.Partitions, trim)
+	p.SegmentCount += len(trim.Segments)
+	p.DeletedBytes += sizeOf(trim.Segments)
+	p.FreedBytes += trim.FreedBytes
+	p.MarkedBytes += trim.MarkedBytes
+}
+
+func (p *Plan) note(text string) {
+	if !slices.Contains(p.Notes, text) {
+		p.Notes = append(p.Notes, text)
+	}
+}
+
+// planTrim returns nil if nothing changes.
+func planTrim(resolver *policy.Resolver, p *store.Partition, r rules, options Options) (*Trim, error) {
+	log, err := p.Log()
+	if err != nil {
+		return nil, err
+	}
+	c, err := checkedCut(resolver, log, r, record.TimestampOf(options.Now))
+	if err != nil {
+		return nil, err
+	}
+	leftovers := dueLeftovers(resolver, log, options)
+	if len(c.gone) == 0 && len(leftovers) == 0 {
+		return nil, nil
+	}
+	if err := log.CheckEditable(); err != nil {
+		return nil, err
+	}
+	return newTrim(c, leftovers, resolver.LogConfig(p.Topic), options.DelayUnlink), nil
+}
+
+// checkedCut is cutLog for a log that may really be cut. The checks cost more than the
+// cut, so they are made only where something goes.
+func checkedCut(resolver *policy.Resolver, log *store.Log, r rules, now record.Timestamp) (*cut, error) {
+	c, err := cutLog(log, r, now)
+	if err != nil || len(c.gone) == 0 {
+		return c, err
+	}
+	if err := resolver.CheckLog(log); err != nil {
+		return nil, err
+	}
+	if len(log.Unrecovered()) == 0 {
+		return c, nil
+	}
+	return cutLog(log, r, now) // CheckLog has read them through, and may have found newer timestamps
+}
+
+func dueLeftovers(resolver *policy.Resolver, log *store.Log, options Options) []*store.File {
+	if !options.DelayUnlink || len(log.Debris) == 0 {
+		return log.Debris
+	}
+	delay := options.Delay.Milliseconds()
+	if delay == 0 {
+		delay = resolver.Guess(log.Topic, "file.delete.delay.ms").Int()
+	}
+	return slices.DeleteFunc(slices.Clone(log.Debris), func(f *store.File) bool {
+		return f.Stage == store.Deleted && options.Now.Sub(f.Renamed()).Milliseconds() < delay
+	})
+}
+
+func newTrim(c *cut, leftovers []*store.File, config store.LogConfig, delayUnlink bool) *Trim {
+	trim := &Trim{
+		TopicPartition: c.log.TopicPartition, Path: c.log.Path, OldStart: c.start, NewStart: c.start,
+		Segments: c.gone, FreedBytes: store.DiskBytes(leftovers),
+		log: c.log, config: config, leftovers: leftovers, delayUnlink: delayUnlink,
+	}
+	if n := len(c.gone); n > 0 {
+		trim.NewStart = max(c.start, c.gone[n-1].LastOffset+1)
+	}
+	for _, f := range leftovers {
+		trim.Leftovers = append(trim.Leftovers, f.Name())
+	}
+	if bytes := store.DiskBytes(c.log.FilesOfOldest(len(c.gone))); delayUnlink {
+		trim.MarkedBytes = bytes
+	} else {
+		trim.FreedBytes += bytes
+	}
+	return trim
+}

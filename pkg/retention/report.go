@@ -1,0 +1,74 @@
+package retention
+
+import (
+	"fmt"
+
+	"kdir/pkg/change"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store/record"
+)
+
+// Print implements ui.Result.
+func (p *Plan) Print(page *ui.Page) {
+	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OFFSETS"), ui.Right("SIZE"), ui.Left("RULE"), ui.Left("WHY"))
+	leftovers, trimmed := 0, 0
+	for _, trim := range p.Partitions {
+		for _, s := range trim.Segments {
+			detail := s.Detail
+			if s.Active {
+				detail += "; was active"
+			}
+			table.Row(trim.String(), offsetRange(s.BaseOffset, s.LastOffset), units.FormatSize(s.SizeBytes), string(s.Reason), detail)
+		}
+		leftovers += len(trim.Leftovers)
+		trimmed += min(len(trim.Segments), 1)
+	}
+	page.Table(table)
+	switch {
+	case p.SegmentCount > 0:
+		page.Line("%s %s (%s) from %s of %s.", page.Tense("Deleted", "Would delete"), ui.Count(p.SegmentCount, "segment"),
+			units.FormatSize(p.DeletedBytes), units.FormatCount(trimmed), ui.Count(p.Checked, "partition"))
+	case len(p.Skipped) < p.Checked || p.Checked == 0:
+		page.Line("No segment is due in %s. To learn why:", ui.Count(p.Checked-len(p.Skipped), "partition"))
+		page.Suggest("retention", "explain")
+	}
+	if leftovers > 0 {
+		page.Line("%s %s left over from earlier deletions.", page.Tense("Removed", "Would remove"), ui.Count(leftovers, "file"))
+	}
+	if p.FreedBytes > 0 {
+		page.Styled(ui.Good, "%s %s on disk.", page.Tense("Freed", "Would free"), units.FormatSize(p.FreedBytes))
+	}
+	if p.MarkedBytes > 0 {
+		page.Line("%s %s marked .deleted, for a later run or the broker's start to remove.", units.FormatSize(p.MarkedBytes), page.Tense("stay", "would stay"))
+	}
+	for _, note := range p.Notes {
+		page.Styled(ui.Caution, "%s", note)
+	}
+	p.Skipped.Print(page)
+}
+
+func offsetRange(first, last record.Offset) string {
+	if last < first {
+		return "none"
+	}
+	return fmt.Sprintf("%d-%d", first, last)
+}
+
+// Changes implements change.Report.
+func (p *Plan) Changes() []change.Change {
+	var changes []change.Change
+	for _, trim := range p.Partitions {
+		for _, s := range trim.Segments {
+			changes = append(changes, change.Change{
+				Action: "delete_segment", Topic: trim.Topic, Partition: &trim.Partition, Path: s.File,
+				Offsets: &change.Offsets{First: int64(s.BaseOffset), Last: int64(s.LastOffset)},
+				Bytes:   s.SizeBytes, Detail: string(s.Reason) + ": " + s.Detail,
+			})
+		}
+		for _, f := range trim.leftovers {
+			changes = append(changes, change.Change{Action: "remove_leftover", Topic: trim.Topic, Partition: &trim.Partition, Path: f.Path(), Bytes: f.Size()})
+		}
+	}
+	return changes
+}
