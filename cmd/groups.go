@@ -17,12 +17,22 @@ func groups() []group {
 		{
 			name:  "topics",
 			short: "List, describe, create, alter and delete topics",
-			verbs: []constructor{},
+			verbs: []constructor{
+				topicsList,
+				topicsDescribe,
+				topicsCreate,
+				topicsAlter,
+				topicsDelete,
+				topicsApply,
+			},
 		},
 		{
 			name:  "configs",
 			short: "Show and change topic and broker configs",
-			verbs: []constructor{},
+			verbs: []constructor{
+				configsDescribe,
+				configsAlter,
+			},
 		},
 		{
 			name:  "log-dirs",

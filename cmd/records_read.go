@@ -88,10 +88,10 @@ func addRecordDisplay(flags *pflag.FlagSet, encoding *records.Encoding, full *bo
 }
 
 // wholeNumberFlag reads decimal only: offsets get pasted from file names, leading zeros and all.
-func wholeNumberFlag[N ~int64](target *N, least N) pflag.Value {
+func wholeNumberFlag[N ~int32 | ~int64](target *N, least N) pflag.Value {
 	return parsedFlag[N]{target, "N", func(text string) (N, error) {
 		n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
-		if err != nil || N(n) < least {
+		if err != nil || int64(N(n)) != n || N(n) < least {
 			return 0, fmt.Errorf("%q is not a whole number from %d up", text, least)
 		}
 		return N(n), nil

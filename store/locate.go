@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"kdir/store/internal/vfs"
+	"kdir/store/properties"
 	"kdir/store/record"
 )
 
@@ -76,6 +77,9 @@ func (d disk) dirsOf(server *ServerProperties) ([]string, error) {
 	keys := []string{"log.dirs", "metadata.log.dir"}
 	if _, set := server.Values["log.dirs"]; !set {
 		keys[0] = "log.dir"
+	}
+	if hidden := properties.HiddenByBOM(server.Values); hidden == "log.dirs" && keys[0] == "log.dir" || slices.Contains(keys, hidden) && server.Values[hidden] == "" {
+		return nil, fmt.Errorf("%s: a byte order mark hides the first key, %s, so Kafka ignores it; save the file without the mark, or pass the directory that the broker uses with --log-dir", server.Path, hidden)
 	}
 	if strings.TrimSpace(server.Values[keys[0]]) == "" {
 		return nil, fmt.Errorf("%s sets neither log.dirs nor log.dir; is it the broker's file? If it is, pass --log-dir too (Kafka's default is /tmp/kafka-logs)", server.Path)

@@ -194,3 +194,15 @@ func (w *Writer) emptyDirectory(p *Partition) error {
 	}
 	return w.fs.SyncDir(p.Path)
 }
+
+// CheckCheckpoints fails if a dir has a checkpoint that cannot be read, and so cannot be edited.
+func (n *Node) CheckCheckpoints() error {
+	for _, d := range n.Dirs {
+		for _, name := range allCheckpoints {
+			if _, _, err := d.Checkpoint(name, TopicPartition{}); err != nil {
+				return fmt.Errorf("%w; run kdir log-dirs repair first", err)
+			}
+		}
+	}
+	return nil
+}

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"kdir/store/properties"
 )
 
 // Version selects a release's table of configs.
@@ -130,13 +128,19 @@ var throttleKeys = []string{
 	"replica.alter.log.dirs.io.max.bytes.per.second",
 }
 
+// IsTopicKey reports whether any release has a topic config of that name.
+func IsTopicKey(name string) bool { return VersionUnknown.topicKeys()[name] != nil }
+
+// IsKnown reports whether any release has a topic or broker config of that name.
+func IsKnown(name string) bool { return anyKey(name) != nil || slices.Contains(throttleKeys, name) }
+
 // IsSecret reports whether a key's value must never be shown. As in Kafka, that
 // goes for every unknown key too, since a plugin may keep anything in it.
 func IsSecret(name string) bool {
 	if k := anyKey(name); k != nil {
-		return k.kind == kindPassword || properties.LooksSecret(name)
+		return k.kind == kindPassword
 	}
-	return !slices.Contains(throttleKeys, name) && !slices.Contains(ownKeys, name)
+	return !IsKnown(name) && !slices.Contains(ownKeys, name)
 }
 
 // synonym is a broker key that stands in for another, and the milliseconds in its unit.

@@ -1,0 +1,137 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/admin"
+	"kdir/pkg/change"
+	"kdir/pkg/failure"
+	"kdir/pkg/ui"
+	"kdir/store"
+)
+
+// lookAt is the path of the commands that read topics and configs. It shows
+// what look found even beside an error.
+func (a *app) lookAt(ctx context.Context, look func(admin.Cluster) (ui.Result, error)) error {
+	node, err := a.open()
+	if err != nil {
+		return err
+	}
+	cluster := admin.NewDisk(node)
+	info, err := cluster.Info(ctx)
+	if err != nil {
+		return err
+	}
+	for _, warning := range info.Warnings {
+		a.ui.Warn("%s", warning)
+	}
+	result, err := look(cluster)
+	if result == nil {
+		return err
+	}
+	return errors.Join(err, a.ui.Render(result))
+}
+
+// administration is a change to topics or configs.
+type administration struct {
+	plan func(admin.Cluster) (*admin.Plan, error)
+	// fromNothing lets it make the node where there is none.
+	fromNothing bool
+	// checksDrift makes --dry-run exit 3 if there is anything to do.
+	checksDrift bool
+}
+
+// administer is the path of the commands that change topics and configs.
+func (a *app) administer(ctx context.Context, job administration) error {
+	if job.fromNothing {
+		options, err := a.storeOptions()
+		if err != nil {
+			return err
+		}
+		if needed, err := store.NeedsFormat(options); err != nil {
+			return err
+		} else if needed {
+			return a.administerFromNothing(ctx, job, options)
+		}
+	}
+	return a.write(ctx, func(node *store.Node) (plan, error) {
+		disk := admin.NewDisk(node)
+		steps, err := job.plan(disk)
+		if err != nil {
+			return plan{}, err
+		}
+		return job.framed(steps, func(w *store.Writer) (change.Report, error) {
+			disk.Writer, disk.Clock = w, a.clock
+			return steps, steps.Apply(ctx, disk)
+		}), nil
+	})
+}
+
+// administerFromNothing plans before it makes anything, so that a refused topic leaves no directory.
+func (a *app) administerFromNothing(ctx context.Context, job administration, options store.Options) error {
+	preview, err := job.plan(admin.NewBlankDisk())
+	if err != nil {
+		return err
+	}
+	preview.NewNode = filepath.Join(options.LogDirs[0], "server.properties")
+	return a.carryOut(ctx, job.framed(preview, func(*store.Writer) (_ change.Report, err error) {
+		w, err := store.Format(options, a.clock())
+		if err != nil {
+			return nil, err
+		}
+		defer func() { err = errors.Join(err, w.Close()) }()
+		// Planned again under the lock, since another process may have come first.
+		disk := admin.NewDisk(w.Node)
+		disk.Writer, disk.Clock = w, a.clock
+		steps, err := job.plan(disk)
+		if err != nil {
+			return nil, err
+		}
+		steps.NewNode = preview.NewNode
+		return steps, steps.Apply(ctx, disk)
+	}), nil)
+}
+
+func (job administration) framed(steps *admin.Plan, apply func(*store.Writer) (change.Report, error)) plan {
+	p := plan{preview: steps, risks: steps.Risks(), apply: apply}
+	if job.checksDrift {
+		p.verdict = steps.Drift()
+	}
+	return p
+}
+
+// entityFlags are the flags with which kafka-configs names what it works on.
+type entityFlags struct {
+	kind           admin.EntityType
+	names, topics  []string
+	brokers        []string
+	clusterDefault bool
+}
+
+func addEntityFlags(flags *pflag.FlagSet) *entityFlags {
+	e := &entityFlags{}
+	flags.Var(choiceFlag(&e.kind, admin.TopicEntity, admin.BrokerEntity), "entity-type", "`TYPE`: topics (the default) or brokers")
+	flags.StringArrayVar(&e.names, "entity-name", nil, "a topic's `NAME`, in which * is a wildcard, or a broker's id; repeatable")
+	flags.BoolVar(&e.clusterDefault, "entity-default", false, "the defaults for every broker of the cluster")
+	flags.StringArrayVar(&e.topics, "topic", nil, "short for --entity-type topics --entity-name `NAME`")
+	flags.StringArrayVar(&e.brokers, "broker", nil, "short for --entity-type brokers --entity-name `ID`")
+	return e
+}
+
+// settle folds the short forms into kind and names.
+func (e *entityFlags) settle() error {
+	topics := e.kind == admin.TopicEntity || len(e.topics) > 0
+	brokers := e.kind == admin.BrokerEntity || len(e.brokers) > 0 || e.clusterDefault
+	if topics && brokers {
+		return failure.Invalid("topics and brokers cannot be named together, and --entity-default is for brokers: run the command once for each")
+	}
+	if e.kind = admin.TopicEntity; brokers {
+		e.kind = admin.BrokerEntity
+	}
+	e.names = append(append(e.names, e.topics...), e.brokers...)
+	return nil
+}

@@ -1,0 +1,54 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/admin"
+	"kdir/pkg/failure"
+)
+
+func topicsApply(a *app) *cobra.Command {
+	var path string
+	c := a.command(spec{
+		use:   "apply -f FILE",
+		short: "Make topics and their configs match a file",
+		long: `Create the topics that a TOML file names, add partitions and set configs until
+they match it, and show the difference:
+
+  [topics.orders]
+  partitions = 6
+  configs = { "cleanup.policy" = "delete", "retention.ms" = "7d" }
+
+  [topics."logs-*"]               # every such topic; it creates none
+  configs = { "retention.bytes" = "10GB" }
+
+It never deletes: topics and configs that the file does not name stay. If the
+file holds an invalid value, nothing changes. A topic with more partitions or
+other replicas than the file says is reported, and the rest is applied. Like
+kdir topics create, it makes a --log-dir that is missing or empty.`,
+		examples: `kdir topics apply --log-dir /var/lib/kafka -f topics.toml
+
+# In CI: exit 3 on drift
+kdir topics apply --log-dir /var/lib/kafka -f topics.toml --dry-run`,
+		writes: true,
+		finds:  "with --dry-run, the topics differ from the file",
+	}, func(ctx context.Context, _ []string) error {
+		if path == "" {
+			return failure.Invalid("no file was named: pass -f FILE")
+		}
+		file, err := a.readTOML(path)
+		if err != nil {
+			return err
+		}
+		if len(file.Topics) == 0 {
+			return failure.Invalid("%s names no topic: add a [topics.NAME] table", path)
+		}
+		return a.administer(ctx, administration{fromNothing: true, checksDrift: true, plan: func(cluster admin.Cluster) (*admin.Plan, error) {
+			return admin.PlanApply(ctx, cluster, file)
+		}})
+	})
+	c.Flags().StringVarP(&path, "file", "f", "", "the TOML `FILE` of topics")
+	return c
+}

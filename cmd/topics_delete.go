@@ -1,0 +1,38 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/admin"
+)
+
+func topicsDelete(a *app) *cobra.Command {
+	var ifExists bool
+	c := a.command(spec{
+		use:   "delete",
+		short: "Delete a topic and all its records",
+		long: `Delete topics from the metadata, then their directories and checkpoint entries.
+It asks first, or needs --yes, and it needs every log dir of the node. If it is
+interrupted, run it again to remove what is left.
+
+A wildcard never selects Kafka's own topics. Offsets that consumer groups have
+committed for the topic stay until they expire.`,
+		examples: `kdir topics delete --log-dir /var/lib/kafka --topic 'test-*' --dry-run
+kdir topics delete --log-dir /var/lib/kafka --topic orders --yes`,
+		filters: byTopic,
+		writes:  true,
+		removes: true,
+	}, func(ctx context.Context, _ []string) error {
+		return a.administer(ctx, administration{plan: func(cluster admin.Cluster) (*admin.Plan, error) {
+			names, err := admin.SelectForDeletion(ctx, cluster, a.filter, ifExists)
+			if err != nil {
+				return nil, err
+			}
+			return admin.PlanDelete(ctx, cluster, names)
+		}})
+	})
+	c.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if no topic matches")
+	return c
+}

@@ -1,0 +1,245 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"kdir/pkg/config"
+	"kdir/pkg/filter"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store"
+	"kdir/store/kraft"
+)
+
+const unknown = "?"
+
+// SelectTopics returns the names of the topics that a filter selects.
+func SelectTopics(ctx context.Context, c Cluster, f filter.Filter, excludeInternal bool) ([]string, error) {
+	names, err := c.TopicNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if names, err = f.SelectTopics(names); excludeInternal {
+		names = slices.DeleteFunc(names, store.IsInternal)
+	}
+	return names, err
+}
+
+// TopicDescriptions is the result of `topics describe`.
+type TopicDescriptions struct {
+	Topics []TopicDescription `json:"topics"`
+}
+
+// TopicDescription is a topic with its configs. What is not known is null, or named in Unknown.
+type TopicDescription struct {
+	Name              string            `json:"name"`
+	ID                *kraft.UUID       `json:"id"`
+	Internal          bool              `json:"internal"`
+	PartitionCount    int               `json:"partition_count"`
+	ReplicationFactor *int32            `json:"replication_factor"`
+	SizeBytes         *int64            `json:"size_bytes"`
+	Configs           map[string]string `json:"configs"`           // set on the topic
+	Inherited         map[string]string `json:"inherited_configs"` // from the broker, where not Kafka's default
+	Partitions        []Partition       `json:"partitions"`
+	Unknown           []string          `json:"unknown"` // of "configs" and "replicas"
+
+	values []config.Value
+}
+
+// DescribeTopics describes the named topics. Beside an error it returns what it could learn.
+func DescribeTopics(ctx context.Context, c Cluster, names []string, detail Detail) (*TopicDescriptions, error) {
+	topics, topicsErr := c.Topics(ctx, names, detail)
+	configs, configsErr := c.Configs(ctx, topicEntities(names))
+	byName := map[string]EntityConfigs{}
+	for _, entity := range configs {
+		byName[entity.Name] = entity
+	}
+	result := &TopicDescriptions{Topics: make([]TopicDescription, len(topics))}
+	for i, topic := range topics {
+		result.Topics[i] = describeTopic(topic, byName[topic.Name])
+	}
+	return result, errors.Join(topicsErr, configsErr)
+}
+
+func describeTopic(topic Topic, configs EntityConfigs) TopicDescription {
+	d := TopicDescription{
+		Name: topic.Name, ID: topic.ID, Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions),
+		SizeBytes: topic.SizeBytes(), Partitions: topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
+	}
+	if factor := topic.ReplicationFactor(); factor > 0 {
+		d.ReplicationFactor = &factor
+	} else {
+		d.Unknown = append(d.Unknown, "replicas")
+	}
+	if configs.Unknown || len(configs.Values) == 0 {
+		d.Unknown = append(d.Unknown, "configs")
+		return d
+	}
+	d.values = configs.Values
+	for _, v := range configs.Values {
+		switch v.Source {
+		case config.SourceDefault:
+		case config.SourceTopic:
+			d.Configs[v.Name] = visible(v.Name, v.Value)
+		default:
+			d.Inherited[v.Name] = visible(v.Name, v.Value)
+		}
+	}
+	return d
+}
+
+// Config returns the value in force of one of the topic's configs, and whether it is known.
+func (d TopicDescription) Config(name string) (config.Value, bool) {
+	if at := slices.IndexFunc(d.values, func(v config.Value) bool { return v.Name == name }); at >= 0 {
+		return d.values[at], true
+	}
+	return config.Value{}, false
+}
+
+// Print implements ui.Result.
+func (r *TopicDescriptions) Print(page *ui.Page) {
+	if len(r.Topics) == 0 {
+		page.Line("No topics.")
+	}
+	for _, topic := range r.Topics {
+		page.Heading("%s", topic.Name)
+		fields := []string{
+			"Id", orUnknown(topic.ID, kraft.UUID.String),
+			"Partitions", ui.Int(topic.PartitionCount),
+			"Replication factor", orUnknown(topic.ReplicationFactor, ui.Int),
+			"Size", orUnknown(topic.SizeBytes, units.FormatSize),
+		}
+		if topic.values == nil {
+			fields = append(fields, "Configs", unknown)
+		}
+		page.Fields(slices.Concat(fields, configFields("Configs", topic.Configs), configFields("Inherited", topic.Inherited))...)
+		page.Table(partitionTable(topic.Partitions))
+	}
+}
+
+func configFields(label string, configs map[string]string) []string {
+	var fields []string
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		fields = append(fields, label, name+"="+readable(name, configs[name]))
+		label = ""
+	}
+	return fields
+}
+
+func partitionTable(partitions []Partition) *ui.Table {
+	table := ui.NewTable(ui.Right("PARTITION"), ui.Right("LEADER").Drop(3), ui.Left("REPLICAS").Drop(4), ui.Left("IN SYNC").Drop(2),
+		ui.Right("LOG START"), ui.Right("LOG END"), ui.Right("SIZE"), ui.Left("LOG DIR").Drop(1))
+	for _, p := range partitions {
+		replicas, inSync := unknown, unknown
+		if p.Leader != nil {
+			replicas, inSync = joinIDs(p.Replicas), joinIDs(p.ISR)
+		}
+		table.Row(ui.Int(p.Partition), orUnknown(p.Leader, leaderName), replicas, inSync,
+			orUnknown(p.StartOffset, ui.Int), orUnknown(p.EndOffset, ui.Int), orUnknown(p.SizeBytes, units.FormatSize), p.LogDir)
+	}
+	return table
+}
+
+func orUnknown[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return unknown
+	}
+	return format(*value)
+}
+
+func leaderName(id int32) string {
+	if id == kraft.NoLeader {
+		return "none"
+	}
+	return ui.Int(id)
+}
+
+func joinIDs(ids []int32) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = ui.Int(id)
+	}
+	return strings.Join(names, ",")
+}
+
+// TopicList is the result of `topics list`.
+type TopicList struct {
+	Topics []TopicSummary `json:"topics"`
+}
+
+// TopicSummary is one line of a TopicList. What is not known is null.
+type TopicSummary struct {
+	Name              string      `json:"name"`
+	ID                *kraft.UUID `json:"id"`
+	Internal          bool        `json:"internal"`
+	PartitionCount    int         `json:"partition_count"`
+	ReplicationFactor *int32      `json:"replication_factor"`
+	SizeBytes         *int64      `json:"size_bytes"`
+	CleanupPolicy     *string     `json:"cleanup_policy"`
+	RetentionMs       *int64      `json:"retention_ms"`
+	RetentionBytes    *int64      `json:"retention_bytes"`
+}
+
+// ListTopics sums up the named topics. Beside an error it returns what it could learn.
+func ListTopics(ctx context.Context, c Cluster, names []string) (*TopicList, error) {
+	described, err := DescribeTopics(ctx, c, names, Sizes)
+	list := &TopicList{Topics: make([]TopicSummary, len(described.Topics))}
+	for i, d := range described.Topics {
+		summary := TopicSummary{
+			Name: d.Name, ID: d.ID, Internal: d.Internal, PartitionCount: d.PartitionCount,
+			ReplicationFactor: d.ReplicationFactor, SizeBytes: d.SizeBytes,
+			RetentionMs: d.number(config.RetentionMs), RetentionBytes: d.number(config.RetentionBytes),
+		}
+		if policy, known := d.Config(config.CleanupPolicy); known {
+			summary.CleanupPolicy = &policy.Value
+		}
+		list.Topics[i] = summary
+	}
+	return list, err
+}
+
+func (d TopicDescription) number(name string) *int64 {
+	// A value that could not be parsed is listed as written.
+	if value, known := d.Config(name); known && ui.Int(value.Int()) == value.Value {
+		return new(value.Int())
+	}
+	return nil
+}
+
+// Print implements ui.Result.
+func (l *TopicList) Print(page *ui.Page) {
+	if len(l.Topics) == 0 {
+		page.Line("No topics.")
+	}
+	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("PARTITIONS"), ui.Right("REPLICAS").Drop(1), ui.Right("SIZE"),
+		ui.Left("POLICY").Drop(3), ui.Left("RETENTION").Drop(2))
+	for _, t := range l.Topics {
+		table.Row(t.Name, ui.Int(t.PartitionCount), orUnknown(t.ReplicationFactor, ui.Int), orUnknown(t.SizeBytes, units.FormatSize),
+			valueOr(t.CleanupPolicy, unknown), t.retention())
+	}
+	page.Table(table)
+}
+
+func (t TopicSummary) retention() string {
+	switch {
+	case t.CleanupPolicy != nil && !strings.Contains(*t.CleanupPolicy, "delete"):
+		return "-"
+	case t.CleanupPolicy == nil || t.RetentionMs == nil || t.RetentionBytes == nil:
+		return unknown
+	}
+	var limits []string
+	if *t.RetentionMs >= 0 {
+		limits = append(limits, units.FormatMillis(*t.RetentionMs))
+	}
+	if *t.RetentionBytes >= 0 {
+		limits = append(limits, units.FormatSize(*t.RetentionBytes)+" a partition")
+	}
+	if len(limits) == 0 {
+		return "for ever"
+	}
+	return strings.Join(limits, " or ")
+}

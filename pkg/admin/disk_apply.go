@@ -1,0 +1,188 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"kdir/store"
+	"kdir/store/kraft"
+)
+
+// Apply implements Cluster. The metadata append is the commit: before it
+// nothing is lost, and after it the broker or a second run finishes the directories.
+func (d *Disk) Apply(ctx context.Context, steps []*Step) error {
+	e := &edit{Disk: d, load: map[*store.Dir]int{}}
+	for _, step := range steps {
+		if err := errors.Join(ctx.Err(), e.add(step)); err != nil {
+			return err
+		}
+	}
+	if err := d.Writer.ClearNames(e.created); err != nil {
+		return err
+	}
+	if err := d.Writer.AppendMetadata(d.Clock(), e.batches...); err != nil {
+		return err
+	}
+	for _, step := range steps {
+		step.Done = true
+	}
+	return errors.Join(d.Writer.RemovePartitions(e.removed), d.Writer.CreatePartitions(e.created))
+}
+
+// edit gathers what steps come to on disk.
+type edit struct {
+	*Disk
+	batches [][]kraft.Encodable // one for each step
+	created []store.NewPartition
+	removed []*store.Partition
+	dirs    []*store.Dir       // that take new partitions
+	load    map[*store.Dir]int // partitions placed so far
+}
+
+func (e *edit) add(step *Step) error {
+	topic := e.image.Topics[step.Name]
+	var records []kraft.Encodable
+	switch step.Action {
+	case CreateTopic:
+		topic = &kraft.Topic{Name: step.Name, ID: kraft.NewUUID()}
+		records = append(records, &kraft.TopicRecord{Name: topic.Name, ID: topic.ID})
+	case DeleteTopic:
+		return e.remove(step.Name, topic)
+	case FinishTopic:
+		return e.finish(topic)
+	}
+	resource := kraft.ResourceBroker
+	if step.Type == TopicEntity {
+		resource = kraft.ResourceTopic
+	}
+	// The controller adds a ClearElr to a change of min.insync.replicas. Here that
+	// would leave the partitions of a stopped node with nobody to lead them.
+	for _, c := range step.Configs {
+		records = append(records, &kraft.ConfigRecord{Resource: resource, Name: step.Name, Key: c.Name, Value: c.Value})
+	}
+	for index := step.OldPartitions; index < step.Partitions; index++ {
+		dir, err := e.place(topic, index, kraft.UUID{})
+		if err != nil {
+			return err
+		}
+		here := []int32{e.id}
+		records = append(records, &kraft.PartitionRecord{TopicID: topic.ID, Partition: kraft.Partition{
+			Index: index, Replicas: here, ISR: here, Leader: e.id, Directories: []kraft.UUID{dir},
+		}})
+	}
+	e.batches = append(e.batches, records)
+	return nil
+}
+
+// place puts a partition in the dir with the assigned id or else, as the broker
+// does, in the one with the fewest partitions. It returns the id to record.
+func (e *edit) place(topic *kraft.Topic, index int32, assigned kraft.UUID) (kraft.UUID, error) {
+	if e.dirs == nil {
+		var err error
+		if e.dirs, err = e.node.DirsForNewPartitions(); err != nil {
+			return kraft.UUID{}, err
+		}
+	}
+	dir := slices.MinFunc(e.dirs, func(a, b *store.Dir) int { return len(a.Partitions) + e.load[a] - len(b.Partitions) - e.load[b] })
+	if at := slices.IndexFunc(e.node.Dirs, func(d *store.Dir) bool { return !assigned.IsZero() && d.ID() == assigned }); at >= 0 {
+		dir = e.node.Dirs[at]
+	}
+	e.load[dir]++
+	e.created = append(e.created, store.NewPartition{
+		TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: index}, TopicID: topic.ID, DirPath: dir.Path,
+	})
+	if dir.ID().IsZero() {
+		return kraft.DirUnassigned, nil
+	}
+	return dir.ID(), nil
+}
+
+func (e *edit) finish(topic *kraft.Topic) error {
+	for _, p := range e.neverMade(topic) {
+		if _, err := e.place(topic, p.Index, p.Directory(e.id)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *edit) remove(name string, topic *kraft.Topic) error {
+	directories := e.directoriesOf(name)
+	for _, p := range directories {
+		if p.Role != store.Current {
+			continue
+		}
+		if err := e.Writer.BackUp(p); err != nil {
+			return err
+		}
+	}
+	e.removed = append(e.removed, directories...)
+	if topic != nil {
+		e.batches = append(e.batches, []kraft.Encodable{&kraft.RemoveTopicRecord{ID: topic.ID}})
+	}
+	return nil
+}
+
+// neverMade returns the partitions that have no directory, and that no controller has touched since they were created.
+func (d *Disk) neverMade(topic *kraft.Topic) []*kraft.Partition {
+	var missing []*kraft.Partition
+	for _, index := range slices.Sorted(maps.Keys(topic.Partitions)) {
+		if p := topic.Partitions[index]; p.PartitionEpoch == 0 && d.node.Partition(store.TopicPartition{Topic: topic.Name, Partition: index}) == nil {
+			missing = append(missing, p)
+		}
+	}
+	return missing
+}
+
+func (d *Disk) halfCreated(topic string) bool {
+	return len(d.neverMade(d.image.Topics[topic])) > 0 && d.node.CheckAllDirs() == nil
+}
+
+func (d *Disk) halfDeleted() []string {
+	var names []string
+	if d.image == nil || d.node == nil {
+		return nil
+	}
+	for name, directories := range d.directories() {
+		if d.image.Topics[name] == nil && slices.ContainsFunc(directories, d.goesWithTopic) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// directories returns the partition directories of every role, by topic.
+func (d *Disk) directories() map[string][]*store.Partition {
+	if d.byTopic == nil {
+		d.byTopic = map[string][]*store.Partition{}
+		for _, dir := range d.node.Dirs {
+			for _, p := range slices.Concat(dir.Partitions, dir.Leftovers) {
+				d.byTopic[p.Topic] = append(d.byTopic[p.Topic], p)
+			}
+		}
+	}
+	return d.byTopic
+}
+
+// directoriesOf returns what deleting a topic removes.
+func (d *Disk) directoriesOf(topic string) []*store.Partition {
+	return slices.DeleteFunc(slices.Clone(d.directories()[topic]), func(p *store.Partition) bool { return !d.goesWithTopic(p) })
+}
+
+// goesWithTopic is false for the directory of an unknown namesake: nobody has asked to delete that.
+func (d *Disk) goesWithTopic(p *store.Partition) bool {
+	if p.Role == store.Deleting {
+		return true
+	}
+	id, _ := p.TopicID() // zero if unreadable
+	topic := d.image.Topics[p.Topic]
+	switch {
+	case topic == nil:
+		return d.image.WasRemoved(id)
+	case id.IsZero():
+		return p.Role != store.Stray
+	}
+	return id == topic.ID
+}
