@@ -11,8 +11,8 @@ type group struct {
 	verbs       []constructor
 }
 
-// groups lists every command that has verbs, in the order of the help.
-func groups() []group {
+// verbGroups lists every command that has verbs, in the order of the help.
+func verbGroups() []group {
 	return []group{
 		{
 			name:  "topics",
@@ -77,12 +77,17 @@ func groups() []group {
 		{
 			name:  "groups",
 			short: "Show and reset consumer groups' offsets",
-			verbs: []constructor{},
+			verbs: []constructor{
+				groupsList,
+				groupsDescribe,
+			},
 		},
 		{
 			name:  "transactions",
 			short: "Find open and hanging transactions",
-			verbs: []constructor{},
+			verbs: []constructor{
+				transactionsList,
+			},
 		},
 		{
 			name:  "replicas",

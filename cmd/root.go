@@ -60,7 +60,7 @@ func newRoot(a *app) *cobra.Command {
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetUsageTemplate(usageTemplate(a.ui.Width()))
 	a.addGlobalFlags(root.PersistentFlags())
-	for _, g := range groups() {
+	for _, g := range verbGroups() {
 		if len(g.verbs) > 0 {
 			root.AddCommand(g.command(a))
 		}

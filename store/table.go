@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"maps"
 	"runtime"
 
@@ -18,7 +19,7 @@ type Table struct {
 
 // Table reads the whole log, on all cores. Memory grows with its keys, not its size.
 // It calls progress, which must be safe for concurrent use, with bytes as they are read.
-func (l *Log) Table(progress func(bytes int64)) (Table, error) {
+func (l *Log) Table(ctx context.Context, progress func(bytes int64)) (Table, error) {
 	outcomes, err := l.Outcomes()
 	if err != nil {
 		return Table{}, err
@@ -28,7 +29,7 @@ func (l *Log) Table(progress func(bytes int64)) (Table, error) {
 		return Table{}, err
 	}
 	table := Table{map[string][]byte{}, map[string][]byte{}}
-	for _, part := range Each(spans, func(s span) tablePart { return l.readTablePart(s, outcomes, progress) }) {
+	for _, part := range Each(spans, func(s span) tablePart { return l.readTablePart(ctx, s, outcomes, progress) }) {
 		if part.err != nil {
 			return Table{}, part.err
 		}
@@ -112,7 +113,7 @@ type cell struct {
 }
 
 // readTablePart lists the log anew, since a listing serves one goroutine.
-func (p *Partition) readTablePart(s span, outcomes Outcomes, progress func(int64)) tablePart {
+func (p *Partition) readTablePart(ctx context.Context, s span, outcomes Outcomes, progress func(int64)) tablePart {
 	log, err := p.Log()
 	if err != nil {
 		return tablePart{err: err}
@@ -129,7 +130,9 @@ func (p *Partition) readTablePart(s span, outcomes Outcomes, progress func(int64
 		}
 		if unreported += batch.Size; unreported > 1<<20 {
 			progress(unreported)
-			unreported = 0
+			if unreported = 0; ctx.Err() != nil {
+				return tablePart{err: ctx.Err()}
+			}
 		}
 		if pending := outcomes.pending(batch.Batch); pending || outcomes.Committed(batch.Batch) {
 			records, err := batch.Records(decoder)

@@ -68,7 +68,7 @@ func (c Cells) Of(r *record.Record) []string {
 	key, value := c.text(r.Key), c.text(r.Value)
 	if c.Decoder != nil {
 		if decoded, err := c.Decoder(r.Key, r.Value); err == nil {
-			key, value = decoded.Type, string(decoded.Data)
+			key, value = decoded.subject(), string(decoded.Data)
 		}
 	}
 	return []string{ui.Int(r.Offset), FormatTimestamp(r.Timestamp), key, strings.Join(headers, ","), value}

@@ -238,7 +238,7 @@ func (d *dumper) decode(b *record.Batch, r record.Record) (record.Record, *recor
 func decodeControl(key, value []byte) (records.Decoded, error) {
 	if kind, _ := record.ParseControlKey(key); kind > record.ControlCommit {
 		description, err := kraft.Describe(true, key, value)
-		return records.Decoded(description), err
+		return records.Decoded{Type: description.Type, Version: description.Version, Data: description.Data}, err
 	}
 	kind, epoch, ok := record.ParseMarker(key, value)
 	if !ok {

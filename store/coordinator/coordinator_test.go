@@ -159,7 +159,7 @@ func FuzzRecords(f *testing.F) {
 		_, _ = coordinator.ParseTransaction(value)
 		for _, describe := range describers {
 			if d, err := describe(key, value); err == nil && (!json.Valid(d.Key) || !json.Valid(d.Data)) {
-				t.Errorf("not JSON: %s", d)
+				t.Errorf("not JSON: %s or %s", d.Key, d.Data)
 			}
 		}
 	})

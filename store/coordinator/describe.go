@@ -15,14 +15,6 @@ type Description struct {
 	Data    json.RawMessage `json:"data"`    // null for a deletion or an unknown type
 }
 
-// String returns the description on one line.
-func (d Description) String() string {
-	if d.Version < 0 {
-		return fmt.Sprintf("%s %s deleted", d.Type, d.Key)
-	}
-	return fmt.Sprintf("%s v%d %s %s", d.Type, d.Version, d.Key, d.Data)
-}
-
 // DescribeGroupRecord describes any data record of __consumer_offsets.
 func DescribeGroupRecord(key, value []byte) (Description, error) {
 	return describe(groupRecordTypes, key, value)

@@ -1,0 +1,68 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/failure"
+	"kdir/pkg/groups"
+)
+
+func groupsDescribe(a *app) *cobra.Command {
+	var selection groups.Selection
+	var history bool
+	var limit int
+	command := a.command(spec{
+		use:   "describe",
+		short: "Show each group's committed offsets and lag",
+		long: `
+Show where each group has committed, and how far that is from the log end. A
+commit made in a transaction counts once the transaction has committed. Like
+Kafka's, the lag counts offsets, so it includes transaction markers and what
+compaction has removed.
+
+A commit that the log no longer holds is flagged, with what each value of the
+consumer's auto.offset.reset would skip or replay.
+
+--history shows how each offset moved, and marks rewinds: records that the
+group was to handle a second time. It reaches back only as far as compaction
+has left the commits. A consumer that read again without committing a lower
+offset leaves no trace.
+
+On a cluster, a group and its topics may be on different nodes. Repeat
+--log-dir with the dirs of several nodes to join them; of several replicas,
+the one with the latest leader epoch and then the most records is used.`,
+		examples: `
+kdir groups describe --log-dir /var/lib/kafka
+kdir groups describe --log-dir /var/lib/kafka --group billing --history`,
+		filters: byPartition,
+	}, func(ctx context.Context, _ []string) error {
+		if limit < 1 {
+			return failure.Invalid("--history-limit is %d: give 1 or more", limit)
+		}
+		source, facts, err := a.gatherGroups(ctx, selection)
+		if err != nil {
+			return err
+		}
+		description, err := groups.Describe(facts, a.filter)
+		if err != nil {
+			return errors.Join(err, facts.Err())
+		}
+		if history {
+			progress := a.ui.Progress("Reading history", source.Size())
+			err = source.AddHistory(ctx, description, limit, progress)
+			progress.Done()
+		}
+		return a.report(description, cmp.Or(facts.Err(), err))
+	})
+	flags := command.Flags()
+	addGroupFlag(flags, &selection)
+	flags.Bool("all-groups", false, "every group, as without --group")
+	flags.BoolVar(&history, "history", false, "show the commits over time, with rewinds marked")
+	flags.IntVar(&limit, "history-limit", 20, "show the last `N` moves on each partition, and as many earlier rewinds")
+	command.MarkFlagsMutuallyExclusive("group", "all-groups")
+	return command
+}
