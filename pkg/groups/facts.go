@@ -124,12 +124,12 @@ func (f *Facts) Err() error {
 	})...)
 }
 
-// summarize lets the first of many like errors stand for the rest.
+// summarize lets the first unseen partition stand for the rest.
 func summarize(errs []error) error {
 	if len(errs) == 1 {
 		return errs[0]
 	}
-	return fmt.Errorf("%w (and %d more like it)", errs[0], len(errs)-1)
+	return fmt.Errorf("%w (and %d more partitions of it)", errs[0], len(errs)-1)
 }
 
 func find(commits []Commit, tp store.TopicPartition) (Commit, bool) {
