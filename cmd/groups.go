@@ -54,6 +54,7 @@ func verbGroups() []group {
 			short: "Read, audit, append and delete records",
 			verbs: []constructor{
 				recordsRead,
+				recordsAudit,
 			},
 		},
 		{
@@ -92,7 +93,9 @@ func verbGroups() []group {
 		{
 			name:  "replicas",
 			short: "Compare replicas, and audit what failures they survive",
-			verbs: []constructor{},
+			verbs: []constructor{
+				replicasCompare,
+			},
 		},
 	}
 }

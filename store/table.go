@@ -71,6 +71,14 @@ func (o Outcomes) Committed(batch *record.Batch) bool {
 	return !batch.Control && !o.aborted.Contains(batch) && !o.pending(batch)
 }
 
+// FirstUndecided returns the start of the oldest open transaction, or end if that is lower.
+func (o Outcomes) FirstUndecided(end record.Offset) record.Offset {
+	for _, first := range o.open {
+		end = min(end, first)
+	}
+	return end
+}
+
 func (o Outcomes) pending(batch *record.Batch) bool {
 	if !batch.Transactional || batch.Control {
 		return false

@@ -1,0 +1,179 @@
+package replicas
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"kdir/pkg/config"
+	"kdir/pkg/failure"
+	"kdir/pkg/filter"
+	"kdir/pkg/ui"
+	"kdir/store"
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+// Comparison is how the replicas of each partition stand to one another.
+type Comparison struct {
+	Partitions []*Partition `json:"partitions"`
+	Salvaged   *Salvage     `json:"salvage,omitempty"`
+
+	filter filter.Filter
+}
+
+// Partition is a partition and those of its replicas that were given.
+type Partition struct {
+	store.TopicPartition
+	Status   Status     `json:"status"`
+	Replicas []*Replica `json:"replicas"`
+}
+
+// Compare compares the partitions that the filter selects. Each of the nodes is
+// one directory as it was given, so a backup can be compared with its source.
+func Compare(ctx context.Context, nodes store.Cluster, f filter.Filter, progress *ui.Progress) (*Comparison, error) {
+	if err := checkOneCluster(nodes); err != nil {
+		return nil, err
+	}
+	selected, err := filter.Apply(f, nodes.Partitions(), func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
+	if err != nil {
+		return nil, err
+	}
+	c := &Comparison{filter: f}
+	c.Partitions = store.Each(selected, func(tp store.TopicPartition) *Partition { return comparePartition(ctx, nodes, tp, progress) })
+	return c, ctx.Err()
+}
+
+func checkOneCluster(nodes store.Cluster) error {
+	var first *store.Dir
+	var clusterID string
+	for _, node := range nodes {
+		for _, dir := range node.Dirs {
+			switch identity, err := dir.Identity(); {
+			case err != nil || identity.ClusterID == "": // a partial copy is still evidence
+			case first == nil:
+				first, clusterID = dir, identity.ClusterID
+			case identity.ClusterID != clusterID:
+				return failure.Invalid("%s belongs to cluster %s, but %s to cluster %s; only replicas of one cluster share offsets",
+					first.Path, clusterID, dir.Path, identity.ClusterID)
+			}
+		}
+	}
+	return nil
+}
+
+func comparePartition(ctx context.Context, nodes store.Cluster, tp store.TopicPartition, progress *ui.Progress) *Partition {
+	p := &Partition{TopicPartition: tp, Status: Alone}
+	for _, node := range nodes {
+		if held := node.Partition(tp); held != nil {
+			p.Replicas = append(p.Replicas, readReplica(held))
+		}
+	}
+	reference := chooseReference(p.Replicas, currentID(nodes, tp.Topic))
+	for _, r := range p.Replicas {
+		if r == reference {
+			r.Status = Reference
+			continue
+		}
+		if r.Status != Unreadable {
+			w := walk{reference: reference, replica: r, from: max(r.Start, reference.Start), mayBeCompacted: mayBeCompacted(nodes, tp), progress: progress}
+			if err := w.judge(ctx); err != nil {
+				r.fail(err)
+			}
+		}
+		p.Status = worse(p.Status, r.Status)
+	}
+	return p
+}
+
+func (w *walk) judge(ctx context.Context) error {
+	r, reference := w.replica, w.reference
+	if r.topicID != reference.topicID && !r.topicID.IsZero() && !reference.topicID.IsZero() {
+		w.diverge(TopicID, r.Start, r.epochAt(r.Start), fmt.Sprintf("its topic id is %s, not %s", r.topicID, reference.topicID))
+	} else if err := w.run(ctx); err != nil {
+		return err
+	}
+	if w.uneven && w.first == nil {
+		if err := w.compareFinalValues(ctx); err != nil {
+			return err
+		}
+	}
+	if w.truncation != nil {
+		r.TruncatesTo = new(w.truncation.Offset)
+	}
+	switch r.Divergence = w.first; {
+	case r.Divergence != nil:
+		r.Status = Diverged
+	case r.End < reference.End:
+		r.Status, r.Behind = Behind, int64(reference.End-r.End)
+	default:
+		r.Status = Identical
+	}
+	return nil
+}
+
+func currentID(nodes store.Cluster, topic string) kraft.UUID {
+	if metadata, err := nodes.Metadata(); err == nil && metadata.Topics[topic] != nil {
+		return metadata.Topics[topic].ID
+	}
+	return kraft.UUID{}
+}
+
+// mayBeCompacted tells whether gaps are normal: by the topic's policy on any node,
+// or by the mark that a cleaner leaves, which outlasts a change of policy.
+func mayBeCompacted(nodes store.Cluster, tp store.TopicPartition) bool {
+	return slices.ContainsFunc(nodes, func(node *store.Node) bool {
+		p := node.Partition(tp)
+		if p == nil {
+			return false
+		}
+		if _, cleaned, err := p.Checkpoint(store.CleanerOffsets); cleaned || err != nil {
+			return true
+		}
+		if layers, err := config.ForTopic(node, tp.Topic); err == nil {
+			policy, err := layers.Get(config.CleanupPolicy)
+			return err != nil || policy.Has("compact")
+		}
+		// A copy made without its checkpoints would lack that mark too.
+		_, listed, _ := p.Checkpoint(store.HighWatermarks)
+		return !listed
+	})
+}
+
+func (c *Comparison) count(status Status) (n int) {
+	for _, p := range c.Partitions {
+		if p.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+// Verdict is an error if something could not be compared, a failure.Found on divergence, or nil.
+func (c *Comparison) Verdict() error {
+	var problems ui.Problems
+	for _, p := range c.Partitions {
+		for _, r := range p.Replicas {
+			if r.Error != "" {
+				problems.Add(fmt.Errorf("%s of %s was not compared: %s", p.TopicPartition, r.Dir, r.Error))
+			}
+		}
+	}
+	switch {
+	case problems.Err() != nil:
+		return problems.Err()
+	case c.count(Diverged) > 0:
+		return failure.Found("replicas have diverged in %s", ui.Count(c.count(Diverged), "partition"))
+	case c.count(Alone) == len(c.Partitions):
+		return errors.New("no partition is in two of these directories, so nothing was compared; give the log dirs of its other replicas")
+	}
+	return nil
+}
+
+func (p *Partition) truncating() []*Replica {
+	return slices.DeleteFunc(slices.Clone(p.Replicas), func(r *Replica) bool { return r.TruncatesTo == nil })
+}
+
+// lost is how many offsets a replica would truncate.
+func (r *Replica) lost() record.Offset { return r.End - *r.TruncatesTo }

@@ -1,0 +1,102 @@
+package replicas
+
+import (
+	"fmt"
+	"strings"
+
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+)
+
+// Print implements ui.Result.
+func (c *Comparison) Print(page *ui.Page) {
+	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("NODE"), ui.Left("DIR").Drop(2), ui.Right("START").Drop(1), ui.Right("END"), ui.Right("EPOCH"), ui.Left("STATUS"))
+	for _, p := range c.Partitions {
+		if p.Status == Alone {
+			continue
+		}
+		if p.Status == Identical {
+			table.Row(p.String(), "all", "", "", ui.Int(p.Replicas[0].End), "", fmt.Sprintf("identical (%d replicas)", len(p.Replicas)))
+			continue
+		}
+		for _, r := range p.Replicas {
+			style, status := r.describe()
+			table.StyledRow(style, p.String(), r.nodeID(), r.Dir, ui.Int(r.Start), ui.Int(r.End), ui.Int(r.LeaderEpoch), status)
+		}
+	}
+	page.Table(table)
+	page.Line("%s: %s.", ui.Count(len(c.Partitions), "partition"), c.summary())
+	c.printDivergences(page)
+	c.printSalvage(page)
+}
+
+func (r *Replica) nodeID() string {
+	if r.Node == nil {
+		return "?"
+	}
+	return ui.Int(*r.Node)
+}
+
+func (r *Replica) describe() (ui.Style, string) {
+	switch r.Status {
+	case Diverged:
+		return ui.Bad, fmt.Sprintf("diverged at offset %d, epoch %d", r.Divergence.Offset, r.Divergence.Epoch)
+	case Behind:
+		return ui.Caution, "behind by " + units.FormatCount(r.Behind)
+	case Unreadable:
+		return ui.Bad, "not compared"
+	default:
+		return ui.Plain, string(r.Status)
+	}
+}
+
+func (c *Comparison) summary() string {
+	var parts []string
+	for _, status := range []Status{Diverged, Behind, Identical, Unreadable} {
+		if n := c.count(status); n > 0 {
+			parts = append(parts, units.FormatCount(n)+" "+string(status))
+		}
+	}
+	if n := c.count(Alone); n > 0 || len(parts) == 0 {
+		parts = append(parts, units.FormatCount(n)+" in only one of these directories")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (c *Comparison) printDivergences(page *ui.Page) {
+	page.Break()
+	for _, p := range c.Partitions {
+		for _, r := range p.Replicas {
+			if r.Divergence == nil {
+				continue
+			}
+			sequel := "Kafka will not notice: what consumers read depends on which replica leads."
+			if r.TruncatesTo != nil {
+				sequel = fmt.Sprintf("On rejoining it truncates %s, from %d on.", ui.Count(r.lost(), "offset"), *r.TruncatesTo)
+			} else if r.Divergence.Kind == TopicID {
+				sequel = "The topic was deleted and created again, and a broker keeps only the current one in use."
+			}
+			page.Line("%s in %s: at offset %d %s. %s", p.TopicPartition, r.Dir, r.Divergence.Offset, r.Divergence.Detail, sequel)
+		}
+	}
+}
+
+func (c *Comparison) printSalvage(page *ui.Page) {
+	page.Break()
+	if s := c.Salvaged; s != nil {
+		page.Line("Saved %s to %s.", ui.Count(s.Records, "record"), s.File)
+		if s.LeftOut > 0 {
+			page.Line("Left out %s of aborted or open transactions, or of Kafka's own topics.", ui.Count(s.LeftOut, "record"))
+		}
+		if s.Records > 0 {
+			page.Line("A producer that got no answer will have retried some of them, so sending them all again can repeat those.")
+		}
+		return
+	}
+	for _, p := range c.Partitions {
+		if len(p.truncating()) > 0 {
+			page.Styled(ui.Caution, "Before starting that broker, save those records: run this again with --salvage FILE.")
+			return
+		}
+	}
+}

@@ -1,0 +1,7 @@
+// Package replicas compares the copies of each partition, and tells from a
+// cluster's metadata which failures its topics survive.
+//
+// Replicas roll, compact and delete on their own schedules, so their files say
+// nothing. A comparison takes the copy that the others would follow, and walks
+// each other copy beside it, offset by offset, over the range that both retain.
+package replicas

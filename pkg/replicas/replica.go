@@ -1,0 +1,141 @@
+package replicas
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"kdir/store"
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+// Status is how a replica, or the worst of a partition's replicas, stands.
+type Status string
+
+// The statuses.
+const (
+	Alone      Status = "alone"     // there is no second copy to compare with
+	Reference  Status = "reference" // the replica that the others would follow
+	Identical  Status = "identical"
+	Behind     Status = "behind"
+	Unreadable Status = "unreadable"
+	Diverged   Status = "diverged"
+)
+
+func worse(a, b Status) Status {
+	ranks := []Status{Alone, Reference, Identical, Behind, Unreadable, Diverged}
+	return ranks[max(slices.Index(ranks, a), slices.Index(ranks, b))]
+}
+
+// Kind is the way in which a replica has diverged.
+type Kind string
+
+// The kinds. A broker notices only Epoch, which it mends by truncating, and TopicID.
+const (
+	Epoch      Kind = "epoch"       // it holds records of a leader that the reference did not follow to the end
+	Content    Kind = "content"     // within one epoch, a record differs or is missing
+	FinalValue Kind = "final_value" // compaction has left a key with another value
+	TopicID    Kind = "topic_id"    // it belongs to another topic of the same name
+)
+
+// Divergence is where a replica first parts from the reference.
+type Divergence struct {
+	Kind   Kind          `json:"kind"`
+	Offset record.Offset `json:"offset"`
+	Epoch  int32         `json:"epoch"` // the replica's own, at that offset; -1 if it has none
+	Detail string        `json:"detail"`
+}
+
+// Replica is one directory's copy of a partition.
+type Replica struct {
+	Dir         string        `json:"dir"`
+	Node        *int32        `json:"node"` // null without meta.properties
+	Status      Status        `json:"status"`
+	Start       record.Offset `json:"log_start_offset"`
+	End         record.Offset `json:"log_end_offset"`
+	LeaderEpoch int32         `json:"leader_epoch"` // the latest that it knows of
+	Behind      int64         `json:"behind"`       // in offsets
+	Divergence  *Divergence   `json:"divergence"`
+	// TruncatesTo is the offset from which it loses everything once it follows the reference.
+	TruncatesTo *record.Offset `json:"truncates_to"`
+	Error       string         `json:"error,omitempty"`
+
+	log     *store.Log
+	epochs  []store.LeaderEpoch
+	topicID kraft.UUID
+}
+
+func readReplica(p *store.Partition) *Replica {
+	r := &Replica{Dir: p.Dir.Path, LeaderEpoch: -1}
+	if identity, err := p.Dir.Identity(); err == nil {
+		r.Node = &identity.NodeID
+	}
+	if err := r.read(p); err != nil {
+		r.fail(err)
+	}
+	return r
+}
+
+func (r *Replica) read(p *store.Partition) (err error) {
+	if r.log, err = p.Log(); err != nil {
+		return err
+	}
+	if r.topicID, err = p.TopicID(); err != nil {
+		return err
+	}
+	if r.Start, err = r.log.StartOffset(); err != nil {
+		return err
+	}
+	if r.End, err = r.log.EndOffset(); err != nil {
+		return err
+	}
+	// The checkpoint knows of a new leader that has yet to write, so it comes first.
+	if r.epochs, _ = p.LeaderEpochs(); len(r.epochs) == 0 {
+		r.epochs, err = epochsOfBatches(r.log)
+	}
+	r.LeaderEpoch = r.epochAt(pastTheEnd)
+	return err
+}
+
+func epochsOfBatches(log *store.Log) (epochs []store.LeaderEpoch, err error) {
+	latest := int32(-1)
+	for batch, err := range log.Batches(0, store.HeadersOnly) {
+		if err != nil {
+			return nil, err
+		}
+		if batch.LeaderEpoch > latest {
+			latest = batch.LeaderEpoch
+			epochs = append(epochs, store.LeaderEpoch{Epoch: latest, Start: batch.BaseOffset})
+		}
+	}
+	return epochs, nil
+}
+
+func (r *Replica) fail(err error) { r.Status, r.Error = Unreadable, err.Error() }
+
+// epochAt returns the epoch that an offset was or would be written in, or -1.
+func (r *Replica) epochAt(offset record.Offset) int32 {
+	if after := sort.Search(len(r.epochs), func(i int) bool { return r.epochs[i].Start > offset }); after > 0 {
+		return r.epochs[after-1].Epoch
+	}
+	return -1
+}
+
+// chooseReference returns the readable replica with the latest leader epoch, and
+// then the longest. One of the topic that the metadata knows beats any namesake.
+func chooseReference(replicas []*Replica, current kraft.UUID) (reference *Replica) {
+	isCurrent := func(r *Replica) int {
+		if current.IsZero() || r.topicID.IsZero() || r.topicID == current {
+			return 1
+		}
+		return 0
+	}
+	for _, r := range replicas {
+		if r.Status != Unreadable && (reference == nil || cmp.Or(cmp.Compare(isCurrent(r), isCurrent(reference)),
+			cmp.Compare(r.LeaderEpoch, reference.LeaderEpoch), cmp.Compare(r.End, reference.End)) > 0) {
+			reference = r
+		}
+	}
+	return reference
+}
