@@ -60,6 +60,7 @@ func (a *app) administer(ctx context.Context, job administration) error {
 	}
 	return a.write(ctx, func(node *store.Node) (plan, error) {
 		disk := admin.NewDisk(node)
+		disk.Now = a.now()
 		steps, err := job.plan(disk)
 		if err != nil {
 			return plan{}, err

@@ -20,7 +20,8 @@ import (
 type Disk struct {
 	// Writer holds the node's locks. Only Apply needs it.
 	Writer *store.Writer
-	// Clock stamps new records.
+	// Now is the time for which retention is forecast, and Clock stamps new records.
+	Now   time.Time
 	Clock func() time.Time
 
 	node   *store.Node  // nil for a node that is yet to be made
@@ -34,7 +35,7 @@ type Disk struct {
 
 // NewDisk returns the back end for a node.
 func NewDisk(node *store.Node) *Disk {
-	d := &Disk{node: node, Clock: time.Now}
+	d := &Disk{node: node, Now: time.Now(), Clock: time.Now}
 	identity, _ := node.Identity() // ForNode reports it
 	d.id = identity.NodeID
 	if d.layers, d.blind = config.ForNode(node); d.blind == nil {

@@ -111,7 +111,7 @@ func (e *edit) finish(topic *kraft.Topic) error {
 func (e *edit) remove(name string, topic *kraft.Topic) error {
 	directories := e.directoriesOf(name)
 	for _, p := range directories {
-		if p.Role != store.Current {
+		if !isCurrent(p) {
 			continue
 		}
 		if err := e.Writer.BackUp(p); err != nil {

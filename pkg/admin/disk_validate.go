@@ -14,7 +14,7 @@ import (
 )
 
 // Validate implements Cluster, in the place of the node's controller.
-func (d *Disk) Validate(_ context.Context, steps []*Step) error {
+func (d *Disk) Validate(ctx context.Context, steps []*Step) error {
 	if err := d.checkNode(steps); err != nil {
 		return err
 	}
@@ -22,6 +22,8 @@ func (d *Disk) Validate(_ context.Context, steps []*Step) error {
 	for _, step := range steps {
 		if err := d.validate(step); err != nil {
 			errs = append(errs, err)
+		} else if step.Action == AlterConfigs {
+			d.forecast(ctx, step)
 		}
 	}
 	return errors.Join(errs...)
@@ -59,13 +61,10 @@ func (d *Disk) validate(step *Step) error {
 		return d.validateDeletion(step)
 	case AlterConfigs:
 		d.notePolicy(step, "alter.config.policy.class.name")
-		check := d.validateBrokerConfigs
 		if step.Type == TopicEntity {
-			check = d.validateTopicConfigs
+			return d.validateTopicConfigs(step)
 		}
-		if err := check(step); err != nil {
-			return err
-		}
+		return d.validateBrokerConfigs(step)
 	}
 	return nil
 }

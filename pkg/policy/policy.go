@@ -131,6 +131,14 @@ func (r *Resolver) Assuming() *Resolver {
 	return &assuming
 }
 
+// Supposing returns a resolver that answers as if the node had other configs.
+// If layers.Topic is set, it stands for those of every topic.
+func (r *Resolver) Supposing(layers config.Layers) *Resolver {
+	supposing := *r
+	supposing.layers = layers
+	return &supposing
+}
+
 // Get returns a topic's setting for a decision that removes records. It fails
 // with an *UnknownError rather than guess.
 func (r *Resolver) Get(topic, key string) (Setting, error) {
@@ -175,7 +183,7 @@ func (r *Resolver) resolve(topic, key string) (Setting, *UnknownError, error) {
 		return Setting{Value: value, Origin: "Kafka's rule for internal topics"}, nil, err
 	}
 	layers := r.layers
-	if r.metadataErr == nil {
+	if r.metadataErr == nil && layers.Topic == nil {
 		metadata, _ := r.node.Metadata() // New has read it
 		layers.Topic = metadata.TopicConfigs[topic]
 	}
