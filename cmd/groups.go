@@ -47,6 +47,7 @@ func verbGroups() []group {
 			verbs: []constructor{
 				segmentsList,
 				segmentsInspect,
+				segmentsVerify,
 			},
 		},
 		{

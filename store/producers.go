@@ -54,6 +54,9 @@ func (l *Log) producersAt(offset record.Offset) (*producer.State, error) {
 		return state, nil
 	}
 	for batch, err := range l.Batches(from, HeadersOnly) {
+		if batch.Segment.Base >= offset {
+			break // damage there does not matter
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -89,8 +89,7 @@ func (s *Segment) onlyTorn(err error, last record.Offset) bool {
 		return false
 	}
 	damage, _ := errors.AsType[*DamageError](err)
-	_, found, err := s.nextIntactBatch(damage.Position+1, last)
-	return err == nil && !found
+	return s.nothingFollows(damage.Position, last)
 }
 
 // Recover rebuilds the indexes, producer snapshots and leader epochs that a

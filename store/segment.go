@@ -83,8 +83,7 @@ func (s *Segment) endsTorn(err error, last record.Offset) bool {
 	if damage.Damage == record.Zeros {
 		return true // not worth searching a preallocated gigabyte; Recovery does, before any write
 	}
-	_, found, err := s.nextIntactBatch(damage.Position+1, last)
-	return err == nil && !found
+	return s.nothingFollows(damage.Position, last)
 }
 
 // seek returns a position at or before the batch that holds offset. The index is

@@ -1,0 +1,122 @@
+package verify
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"kdir/pkg/failure"
+	"kdir/pkg/filter"
+	"kdir/store"
+)
+
+// Select returns the partitions of a node that a filter selects. The metadata log counts as one.
+func Select(node *store.Node, only filter.Filter) ([]Target, error) {
+	return narrow(only, nodeTargets(node))
+}
+
+func narrow(only filter.Filter, targets []Target) ([]Target, error) {
+	return filter.Apply(only, targets, func(t Target) (string, int32) { return t.Partition.Topic, t.Partition.Partition })
+}
+
+func nodeTargets(node *store.Node) []Target {
+	targets := Targets(node.Partitions()...)
+	for _, dir := range node.Dirs {
+		if log := dir.MetadataLog(); log != nil {
+			targets = append(targets, Target{Partition: log})
+		}
+	}
+	return targets
+}
+
+// Locate returns the targets that paths name: log dirs, partitions' directories and files.
+func Locate(paths []string, only filter.Filter, opts store.Options) ([]Target, error) {
+	l := locator{opts, map[string]*store.Node{}}
+	var targets []Target
+	for _, path := range paths {
+		found, err := l.locate(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, failure.Invalid("%s does not exist", path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, found...)
+	}
+	return narrow(only, targets)
+}
+
+type locator struct {
+	opts  store.Options
+	nodes map[string]*store.Node // by log dir; nil for a directory that is none
+}
+
+func (l locator) locate(path string) ([]Target, error) {
+	file, err := store.OpenFile(filepath.Clean(path), l.opts)
+	if err != nil {
+		return nil, err
+	}
+	if !file.IsDir() {
+		target := Target{l.inLogDir(file.Partition()), file}
+		return []Target{target}, checkable(target)
+	}
+	p, err := store.OpenPartition(path, l.opts)
+	if err != nil {
+		return nil, err
+	}
+	log, err := p.Log()
+	if err != nil {
+		return nil, err
+	}
+	if len(log.Segments) > 0 {
+		return Targets(l.inLogDir(p)), nil
+	}
+	node, err := l.open(path)
+	if err != nil {
+		return nil, err
+	}
+	return nodeTargets(node), nil
+}
+
+func checkable(t Target) error {
+	switch t.File.Kind {
+	case store.LogFile, store.ProducerSnapshot, store.MetadataSnapshot:
+		return nil
+	case store.OtherFile:
+		return failure.Invalid("%s is not named like a segment, an index or a snapshot; if it holds batches, give a copy the ending .log", t.File.Path())
+	}
+	log, err := t.Partition.Log()
+	if err == nil && len((&Result{Target: t, Log: log}).segments()) == 0 {
+		return failure.Invalid("%s has no .log file beside it to be checked against", t.File.Path())
+	}
+	return err
+}
+
+func (l locator) open(logDir string) (*store.Node, error) {
+	return store.Open(store.Options{LogDirs: []string{logDir}, Limits: l.opts.Limits, FS: l.opts.FS})
+}
+
+// inLogDir finds a partition in the log dir around it, if there is one, as that knows how the broker stopped.
+func (l locator) inLogDir(p *store.Partition) *store.Partition {
+	path := p.Path
+	if name := filepath.Base(path); name == "." || name == ".." {
+		path, _ = filepath.Abs(path) // without one, no log dir is found
+	}
+	parent := filepath.Dir(path)
+	node, tried := l.nodes[parent]
+	if !tried {
+		if _, err := store.OpenFile(filepath.Join(parent, "meta.properties"), l.opts); err == nil {
+			node, _ = l.open(parent) // then the partition is checked by itself
+		}
+		l.nodes[parent] = node
+	}
+	if node == nil {
+		return p
+	}
+	all := nodeTargets(node)
+	if i := slices.IndexFunc(all, func(t Target) bool { return t.Partition.Path == path }); i >= 0 {
+		return all[i].Partition
+	}
+	return p
+}
