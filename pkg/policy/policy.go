@@ -124,6 +124,21 @@ func (r *Resolver) Node() *store.Node { return r.node }
 // Partitions returns those that the user selected.
 func (r *Resolver) Partitions() ([]*store.Partition, error) { return r.options.Filter.Select(r.node) }
 
+// Flags returns the selection and the overrides as typed, so that a suggested
+// command acts on what was shown and no more.
+func (r *Resolver) Flags() (words []string) {
+	for _, topic := range r.options.Filter.Topics {
+		words = append(words, "--topic", topic)
+	}
+	for _, partition := range r.options.Filter.Partitions {
+		words = append(words, "--partition", fmt.Sprint(partition))
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.options.Overrides)) {
+		words = append(words, "--config", key+"="+r.options.Overrides[key])
+	}
+	return words
+}
+
 // Assuming returns a resolver for explanations, which assumes defaults and marks each one that it does.
 func (r *Resolver) Assuming() *Resolver {
 	assuming := *r

@@ -34,6 +34,8 @@ type Explanation struct {
 	Skipped    policy.Skips `json:"skipped"`
 	DueBytes   int64        `json:"due_bytes"`
 	HeldBytes  int64        `json:"held_bytes"`
+
+	scope []string
 }
 
 // Holding is what retention would leave of one partition, and why.
@@ -126,7 +128,7 @@ func Explain(ctx context.Context, resolver *policy.Resolver, now time.Time, sear
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	explanation := &Explanation{Now: now.UTC()}
+	explanation := &Explanation{Now: now.UTC(), scope: resolver.Flags()}
 	for i, o := range outcomes {
 		if o.err != nil {
 			explanation.Skipped.Add(partitions[i].TopicPartition, o.err)

@@ -48,7 +48,7 @@ func (e *Explanation) printSummary(page *ui.Page) {
 		return
 	}
 	page.Line("%s is held, and %s is due now. With the broker stopped, this deletes what is due:", units.FormatSize(e.HeldBytes), units.FormatSize(e.DueBytes))
-	page.Suggest("retention", "run")
+	page.Suggest(append([]string{"retention", "run"}, e.scope...)...)
 }
 
 func (h Holding) restsOnAssumption() bool {
@@ -75,7 +75,7 @@ func (h Holding) addRow(table *ui.Table) {
 	case AboveWatermark:
 		rule = "high watermark " + ui.Int(h.HighWatermark)
 	case StampedAhead:
-		rule = "a future timestamp"
+		rule += ", future timestamp"
 	}
 	style := ui.Plain
 	if h.amiss() {
@@ -244,7 +244,7 @@ func (h Holding) describeRoll() string {
 	switch {
 	case b.First < 0:
 		return bySize + ", or segment.ms after the broker opens it"
-	case after == nil || b.First > h.now+allowedSkew:
+	case after == nil || b.First > h.now+plausibleLead:
 		return "only " + bySize + ", since segment.ms counts from the first batch's timestamp and never runs out"
 	}
 	return fmt.Sprintf("%s, or with the first record stamped %s or later", bySize, formatDate(*after))
