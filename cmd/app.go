@@ -28,6 +28,7 @@ type app struct {
 	quiet            bool
 	auditLog         string
 	backupDir        string
+	keepUnreadable   bool // set by the commands that report on such dirs
 
 	getenv  func(string) string
 	clock   func() time.Time // the real one; decisions use now

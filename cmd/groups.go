@@ -39,6 +39,9 @@ func verbGroups() []group {
 			short: "See what fills the log dirs, check them and mend them",
 			verbs: []constructor{
 				logDirsDescribe,
+				logDirsCheck,
+				logDirsRepair,
+				logDirsMove,
 			},
 		},
 		{

@@ -37,5 +37,5 @@ func (a *app) storeOptions() (store.Options, error) {
 	if !a.namesDirs() {
 		return store.Options{}, failure.Invalid("no directory was named: pass --log-dir DIR or --server-properties FILE, or set KDIR_LOG_DIR")
 	}
-	return store.Options{LogDirs: a.logDirs, ServerProperties: a.serverProperties, Limits: a.limits}, nil
+	return store.Options{LogDirs: a.logDirs, ServerProperties: a.serverProperties, Limits: a.limits, KeepUnreadable: a.keepUnreadable}, nil
 }

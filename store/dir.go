@@ -185,6 +185,9 @@ func (d *Dir) readIdentity() (Identity, error) {
 	if isMissing(err) && d.node.looksLikeZooKeeper() {
 		return Identity{NodeID: d.node.zooKeeperBrokerID()}, nil // brokers before 0.9 wrote none
 	}
+	if isMissing(err) {
+		return Identity{}, fmt.Errorf("%w; run kdir log-dirs check", err)
+	}
 	if err != nil {
 		return Identity{}, err
 	}

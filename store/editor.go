@@ -28,14 +28,19 @@ type Editor struct {
 
 // CheckEditable says why Edit would refuse the log, so that a plan can say it too.
 func (l *Log) CheckEditable() error {
-	switch {
-	case l.Dir == nil:
+	if l.Dir == nil {
 		return fmt.Errorf("%s was opened outside its log dir", l.Path)
-	case l.info.Link:
-		return fmt.Errorf("%s is a link, and kdir follows no link out of a log dir when it writes", l.Path)
 	}
-	if twin := l.Dir.node.Twin(l.Partition); twin != nil && l.Role == Current {
-		return fmt.Errorf("the partition is in both %s and %s, so the broker will not start; keep one", l.Path, twin.Path)
+	if err := l.checkAlone(); err != nil {
+		return err
+	}
+	return l.checkWritable()
+}
+
+// checkWritable is CheckEditable for the log by itself.
+func (l *Log) checkWritable() error {
+	if l.info.Link {
+		return fmt.Errorf("%s is a link, and kdir follows no link out of a log dir when it writes", l.Path)
 	}
 	for _, name := range allCheckpoints {
 		if _, _, err := l.Checkpoint(name); err != nil {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
+	"slices"
 	"syscall"
 
 	"kdir/store/record"
@@ -27,7 +29,16 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("%s is damaged at position %d: %s", e.Path, e.Position, e.Detail)
+	return fmt.Sprintf("%s is damaged at position %d: %s%s", e.Path, e.Position, e.Detail, remedyFor(filepath.Base(e.Path)))
+}
+
+// remedyFor names the command that mends the small files which keep a broker from starting.
+func remedyFor(name string) string {
+	small := []string{metaPropertiesName, partitionMetadataName, leaderEpochsName, quorumStateName}
+	if _, kind, _ := parseFileName(name); kind == MetadataSnapshot || slices.Contains(small, name) || slices.Contains(allCheckpoints, Checkpoint(name)) {
+		return "; run kdir log-dirs repair"
+	}
+	return ""
 }
 
 // InFile gives an error about bad bytes the path of their file. Other errors pass unchanged.

@@ -172,6 +172,19 @@ func (l *Log) ensureQuorumState(m *Metadata, epoch int32) error {
 	if slices.ContainsFunc(l.Files, func(f *File) bool { return f.Name() == quorumStateName }) {
 		return nil
 	}
+	return l.putQuorumState(m, epoch)
+}
+
+// ResetQuorumState writes quorum-state anew on a node that is the only voter.
+func (w *Writer) ResetQuorumState() error {
+	if !w.Standalone() {
+		return errors.New("other controllers may depend on this node's last vote")
+	}
+	m, _ := w.Metadata() // Standalone has read it
+	return m.Log.putQuorumState(m, m.Epoch)
+}
+
+func (l *Log) putQuorumState(m *Metadata, epoch int32) error {
 	state := fmt.Sprintf(`{"clusterId":"","leaderId":-1,"leaderEpoch":%d,"votedId":-1,"appliedOffset":0,"currentVoters":[{"voterId":%d}],"data_version":0}`, epoch, m.VoterIDs[0])
 	if len(m.Voters) > 0 {
 		state = fmt.Sprintf(`{"leaderId":-1,"leaderEpoch":%d,"votedId":-1,"votedDirectoryId":"%s","data_version":1}`, epoch, kraft.UUID{})

@@ -1,11 +1,9 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -97,15 +95,14 @@ func (n *Node) Identity() (Identity, error) {
 		case first == nil:
 			first, node = dir, Identity{NodeID: id.NodeID, ClusterID: id.ClusterID, KRaft: id.KRaft}
 		case id.NodeID != node.NodeID || id.ClusterID != node.ClusterID:
-			return Identity{}, fmt.Errorf("%s belongs to node %d of cluster %s, but %s to node %d of cluster %s; give the directories of one node",
+			return Identity{}, fmt.Errorf("%s belongs to node %d of cluster %s, but %s to node %d of cluster %s; give the directories of one node, or run kdir log-dirs check",
 				first.Path, node.NodeID, node.ClusterID, dir.Path, id.NodeID, id.ClusterID)
 		}
 	}
 	if first == nil {
 		return Identity{}, ErrNotFormatted
 	}
-	configured, err := strconv.Atoi(cmp.Or(n.property("node.id"), n.property("broker.id")))
-	if err == nil && configured >= 0 && configured != int(node.NodeID) {
+	if configured, set := n.ConfiguredID(); set && configured != node.NodeID {
 		return Identity{}, fmt.Errorf("%s is for node %d, but %s belongs to node %d; pass this node's file with --server-properties",
 			n.ServerProperties.Path, configured, first.Path, node.NodeID)
 	}

@@ -94,7 +94,7 @@ func (s *Segment) onlyTorn(err error, last record.Offset) bool {
 
 // Recover rebuilds the indexes, producer snapshots and leader epochs that a
 // starting broker would. The recovery point moves only after it, so the broker
-// or a second run does an interrupted recovery again. The clean-stop marker is never made.
+// or a second run does an interrupted recovery again. Only MarkRecovered makes the clean-stop marker.
 func (e *Editor) Recover() error {
 	if e.recovered {
 		return nil

@@ -166,9 +166,9 @@ func (r *reader) registerBroker(version int) registerBroker {
 }
 
 func (r *reader) skipEndpoint() {
-	r.Text() // listener
-	r.Text() // host
-	r.Int16()  // port
+	r.Text()  // listener
+	r.Text()  // host
+	r.Int16() // port
 }
 
 func (r *reader) brokerChange() brokerChange {

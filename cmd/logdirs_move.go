@@ -1,0 +1,62 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/change"
+	"kdir/pkg/failure"
+	"kdir/pkg/move"
+	"kdir/store"
+)
+
+func logDirsMove(a *app) *cobra.Command {
+	var to string
+	c := a.command(spec{
+		use:   "move --topic TOPIC [--partition N] --to DIR",
+		short: "Move partitions to another log dir of the same node",
+		long: `
+Moves partitions from one log dir to another, for the one full disk among
+several. It needs no free space on the disk that they leave, and it needs every
+log dir of the node.
+
+Unlike mv, it takes along the partition's checkpoint entries, without which
+deleted records come back, and it keeps owners and modification times. Each file
+is read back from the disk and compared before the original goes. The copy of a
+killed node's log is recovered on the way.
+
+If the move is interrupted, run it again. On a node that is a whole cluster the
+broker can start at any point. On a node of a larger or a ZooKeeper cluster, or
+when the metadata's disk is full, the partition may be left in both dirs, and
+the broker refuses to start until the move has been run again.`,
+		examples: `
+kdir log-dirs move --server-properties /etc/kafka/server.properties --topic orders --partition 0 --to /disk2/kafka
+
+# A whole topic
+kdir log-dirs move --server-properties /etc/kafka/server.properties --topic orders --to /disk2/kafka --dry-run`,
+		filters: byPartition,
+		writes:  true,
+	}, func(ctx context.Context, _ []string) error {
+		if len(a.filter.Topics) == 0 || to == "" {
+			return failure.Invalid("say what moves with --topic, and where to with --to")
+		}
+		if len(a.logDirs) > 0 {
+			a.logDirs = append(a.logDirs, to)
+		}
+		return a.write(ctx, func(node *store.Node) (plan, error) {
+			p, err := move.NewPlan(node, a.filter, to)
+			if err != nil {
+				return plan{}, err
+			}
+			apply := func(w *store.Writer) (change.Report, error) {
+				progress := a.ui.Progress("Copying and verifying", 2*p.Bytes)
+				defer progress.Done()
+				return p.Apply(ctx, w, a.clock(), progress)
+			}
+			return plan{preview: p, verdict: p.Verdict(), risks: p.Risks(), apply: apply}, nil
+		})
+	})
+	c.Flags().StringVar(&to, "to", "", "the log `DIR` that takes the partitions")
+	return c
+}

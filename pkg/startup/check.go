@@ -1,0 +1,241 @@
+package startup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"kdir/pkg/policy"
+	"kdir/pkg/ui"
+	"kdir/store"
+)
+
+// Options tune a check.
+type Options struct {
+	// User runs the broker. If nil, it is taken from the files.
+	User *store.Owner
+	// ClusterID is for a meta.properties that must be written when no other names the cluster.
+	ClusterID string
+	// Quick leaves the bytes that await recovery unread.
+	Quick     bool
+	Suggester ui.Suggester
+	// Progress starts a bar. It may be nil.
+	Progress func(label string, totalBytes int64) *ui.Progress
+}
+
+// Report is the result of a check.
+type Report struct {
+	WillStart bool       `json:"will_start"`
+	Running   bool       `json:"running"`
+	Dirs      []*Dir     `json:"dirs"`
+	Findings  []*Finding `json:"findings"`
+	// Notes say what was not checked.
+	Notes []string `json:"notes"`
+}
+
+// Dir is the state of one directory.
+type Dir struct {
+	Path       string      `json:"path"`
+	State      store.State `json:"state"`
+	Partitions int         `json:"partitions"`
+	FreeBytes  int64       `json:"free_bytes"`
+	// RecoveryBytes are what the next start reads through, and TornBytes the
+	// half-written batches that it cuts. Both are normal after a kill.
+	RecoveryBytes int64 `json:"recovery_bytes"`
+	TornBytes     int64 `json:"torn_bytes"`
+}
+
+const stateUnreadable store.State = "unreadable"
+
+// survey is a check under way.
+type survey struct {
+	node    *store.Node
+	options Options
+	report  *Report
+	running bool
+	// dirs are those that can be listed.
+	dirs []*store.Dir
+	logs []*listing
+	// metadata is nil if there is none to go by.
+	metadata *store.Metadata
+	// self is who the node should be. See identify.
+	self      store.Identity
+	knowsSelf bool
+	// configs is for mends, which run once meta.properties is sound.
+	configs func() (*policy.Resolver, error)
+}
+
+// listing is one partition directory of any role. Mends keep log up to date.
+type listing struct {
+	*store.Partition
+	log *store.Log // nil if it cannot be listed
+	// unsound is set if the broker's recovery would drop records.
+	unsound bool
+	// unrecovered and torn count bytes.
+	unrecovered, torn int64
+}
+
+// Check looks for every reason why the broker would not start, or would start
+// without some records. Open the node with KeepUnreadable.
+func Check(ctx context.Context, node *store.Node, options Options) (*Report, error) {
+	s, err := takeSurvey(ctx, node, options)
+	if err != nil {
+		return nil, err
+	}
+	return s.report, nil
+}
+
+func takeSurvey(ctx context.Context, node *store.Node, options Options) (*survey, error) {
+	s := &survey{node: node, options: options, running: node.Running()}
+	s.configs = sync.OnceValues(func() (*policy.Resolver, error) { return policy.New(node, policy.Options{}) })
+	s.report = &Report{Running: s.running}
+	if err := s.listDirs(); err != nil {
+		return nil, err
+	}
+	s.listLogs()
+	s.checkMetadata()
+	s.checkIdentities()
+	s.checkAccess()
+	for _, d := range s.dirs {
+		s.checkSpace(d)
+		if d.ForPartitions() {
+			s.checkForeign(d)
+			s.checkCheckpoints(d)
+		}
+	}
+	s.checkPlacement()
+	if err := s.checkLogs(ctx); err != nil {
+		return nil, err
+	}
+	s.conclude()
+	return s, nil
+}
+
+func (s *survey) listDirs() error {
+	for _, d := range s.node.Dirs {
+		if d.Err == nil {
+			s.dirs = append(s.dirs, d)
+		}
+	}
+	if len(s.dirs) == 0 && s.node.ServerProperties == nil {
+		return s.node.Dirs[0].Err // nothing says that these paths are a broker's at all
+	}
+	for _, d := range s.node.Dirs {
+		if d.Err != nil {
+			s.add(s.unlistable(d))
+		}
+	}
+	return nil
+}
+
+func (s *survey) listLogs() {
+	var partitions []*store.Partition
+	for _, d := range s.dirs {
+		partitions = slices.Concat(partitions, d.Partitions, d.Leftovers)
+		if d.MetadataLog() != nil {
+			partitions = append(partitions, d.MetadataLog())
+		}
+	}
+	type listed struct {
+		log *store.Log
+		err error
+	}
+	for i, result := range store.Each(partitions, func(p *store.Partition) listed { log, err := p.Log(); return listed{log, err} }) {
+		l := &listing{Partition: partitions[i], log: result.log}
+		s.logs = append(s.logs, l)
+		if result.err != nil {
+			s.addIn(l, s.unreadable(l.Path, result.err))
+		}
+	}
+}
+
+// add records findings. A nil one stands for nothing found.
+func (s *survey) add(findings ...*Finding) {
+	for _, f := range findings {
+		if f == nil {
+			continue
+		}
+		if f.mend != nil {
+			f.Repairable, f.Advice = true, "Repair will "+f.mend.does+"."
+		}
+		s.report.Findings = append(s.report.Findings, f)
+	}
+}
+
+func (s *survey) addIn(l *listing, findings ...*Finding) {
+	for _, f := range findings {
+		if f != nil {
+			f.dir, f.in = l.Dir, l.Partition
+			s.add(f)
+		}
+	}
+}
+
+func (s *survey) note(text string) { s.report.Notes = append(s.report.Notes, text) }
+
+func (s *survey) command(words ...string) string { return s.options.Suggester.Command(words...) }
+
+func (s *survey) progress(label string, totalBytes int64) *ui.Progress {
+	if s.options.Progress == nil || totalBytes == 0 {
+		return nil
+	}
+	return s.options.Progress(label, totalBytes)
+}
+
+// unreadable is the finding for a failed read. A running broker's files may vanish.
+func (s *survey) unreadable(path string, err error) *Finding {
+	if s.running && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	advice := "Look for disk errors in the kernel's log."
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		advice = "Run kdir as the broker's user or as root. If this was the broker's user, mend the owner and mode."
+	case isDamage(err):
+		advice = "An interrupted swap left a damaged .swap file. If the segments that it was to replace are still there, move the .swap files away."
+	}
+	return &Finding{Kind: Unreadable, Effect: FailsDir, Path: path, Detail: describe(err), Advice: advice}
+}
+
+func (s *survey) conclude() {
+	s.report.WillStart = s.weigh(s.report.Findings)
+	slices.SortStableFunc(s.report.Findings, func(a, b *Finding) int {
+		return cmp.Or(cmp.Compare(slices.Index(effects, a.Effect), slices.Index(effects, b.Effect)), cmp.Compare(a.Path, b.Path))
+	})
+	byDir := map[*store.Dir]*Dir{}
+	for _, d := range s.node.Dirs {
+		space, _ := d.Space() // nothing is free where there is no dir
+		byDir[d] = &Dir{Path: d.Path, State: d.State, Partitions: len(d.Partitions), FreeBytes: space.Free}
+		if d.Err != nil {
+			byDir[d].State = stateUnreadable
+		}
+		s.report.Dirs = append(s.report.Dirs, byDir[d])
+	}
+	for _, l := range s.logs {
+		byDir[l.Dir].RecoveryBytes += l.unrecovered
+		byDir[l.Dir].TornBytes += l.torn
+	}
+}
+
+// weigh tells whether the broker starts despite the findings. It outlives a
+// failed dir, but not the metadata's or the last log dir's: those findings become BlocksStart.
+func (s *survey) weigh(findings []*Finding) bool {
+	failed := map[*store.Dir]bool{}
+	for _, f := range findings {
+		if f.Effect == FailsDir || f.fatalDir {
+			f.Effect, failed[f.dir] = FailsDir, true
+		}
+	}
+	survives := slices.ContainsFunc(s.node.Dirs, func(d *store.Dir) bool { return d.ForPartitions() && !failed[d] })
+	starts, home := true, s.metadataDir()
+	for _, f := range findings {
+		if f.fatalDir = f.Effect == FailsDir && (!survives || f.dir == home); f.fatalDir {
+			f.Effect = BlocksStart
+		}
+		starts = starts && f.Effect != BlocksStart
+	}
+	return starts
+}

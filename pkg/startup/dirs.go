@@ -1,0 +1,84 @@
+package startup
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store"
+)
+
+const (
+	blockBytes = 4096
+	// Beside its checkpoints, a broker writes a snapshot and two index blocks for a partition.
+	comfortableBytes             = 1 << 20
+	comfortableBytesPerPartition = 3 * blockBytes
+)
+
+func (s *survey) unlistable(d *store.Dir) *Finding {
+	f := s.unreadable(d.Path, d.Err)
+	if errors.Is(d.Err, store.ErrNotFormatted) {
+		f = s.unformatted(d, "the directory does not exist")
+	} else if !isIOError(d.Err) {
+		f = s.unformatted(d, d.Err.Error())
+	}
+	if f != nil {
+		f.dir = d
+	}
+	return f
+}
+
+// unformatted is for a dir with nothing of Kafka's. It is never mended: more
+// often than a new disk, it is one that is not mounted.
+func (s *survey) unformatted(d *store.Dir, detail string) *Finding {
+	f := &Finding{Kind: MissingIdentity, Effect: BlocksStart, Path: d.Path, Detail: detail, dir: d,
+		Advice: "Check that its disk is mounted. If the disk is new, run kafka-storage format with --ignore-formatted and this cluster's id."}
+	if !s.node.IsKRaft() {
+		f.Effect, f.Advice = Warning, "Check that its disk is mounted. A ZooKeeper broker takes the dir for a new, empty one."
+	}
+	return f
+}
+
+func (s *survey) checkForeign(d *store.Dir) {
+	for _, name := range d.Foreign {
+		f := &Finding{Kind: ForeignDirectory, Effect: BlocksStart, Path: filepath.Join(d.Path, name), dir: d,
+			Detail: "a log dir may hold no directory but partitions",
+			Advice: "Move it out of " + d.Path + "."}
+		if name == "lost+found" {
+			f.Advice += " It holds what fsck rescued, so run kdir segments verify too."
+		}
+		if d.ForeignIsEmpty(name) {
+			f.mend = &mend{stage: tidyNames, action: "remove_directory", does: "remove the empty directory",
+				run: quick(func(w *store.Writer) error { return w.RemoveForeign(d, name) })}
+		}
+		s.add(f)
+	}
+}
+
+func (s *survey) checkSpace(d *store.Dir) {
+	space, err := d.Space()
+	if err != nil {
+		s.note(fmt.Sprintf("The free space of %s is unknown: %s.", d.Path, describe(err)))
+		return
+	}
+	// A recovery writes a new file beside the old one, on top of what any start writes.
+	needed := int64(blockBytes)
+	if d.State == store.Killed {
+		needed *= 2
+	}
+	f := &Finding{Kind: NoSpace, Effect: FailsDir, Path: d.Path, dir: d,
+		Detail:  units.FormatSize(space.Free) + " is free, too little for the files that a start writes",
+		Advice:  "Delete what has expired, which needs no space, or bring a partition to another disk with kdir log-dirs move.",
+		Command: s.command("retention", "run", "--dry-run")}
+	switch {
+	case space.Total == 0: // some network and container file systems do not say
+	case space.Free < needed:
+		s.add(f)
+	case space.Free < comfortableBytes+comfortableBytesPerPartition*int64(len(d.Partitions)):
+		f.Effect = Warning
+		f.Detail = fmt.Sprintf("only %s is free for %s, so the dir may fail at once", units.FormatSize(space.Free), ui.Count(len(d.Partitions), "partition"))
+		s.add(f)
+	}
+}

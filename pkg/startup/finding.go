@@ -1,0 +1,133 @@
+// Package startup says whether a broker will start on a node's files, and mends
+// what the files themselves can decide.
+//
+// [Check] walks the node as the broker's loader does, but goes on after each
+// fault. A finding that can be mended carries its mend, so [NewPlan] is a check
+// whose mends have been put in order.
+package startup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"kdir/store"
+)
+
+// Effect is what a fault does to the next start.
+type Effect string
+
+// The effects, worst first.
+const (
+	BlocksStart  Effect = "blocks_start"
+	FailsDir     Effect = "fails_dir"     // the broker starts without one of its log dirs
+	LosesRecords Effect = "loses_records" // it starts, and serves other records than it should
+	Warning      Effect = "warning"
+)
+
+var effects = []Effect{BlocksStart, FailsDir, LosesRecords, Warning}
+
+// Kind names a fault for scripts.
+type Kind string
+
+// The kinds.
+const (
+	Unreadable           Kind = "unreadable"
+	ForeignDirectory     Kind = "foreign_directory"
+	MisnamedFile         Kind = "misnamed_file"
+	NoAccess             Kind = "no_access"
+	NoSpace              Kind = "no_space"
+	MissingIdentity      Kind = "missing_meta_properties"
+	MalformedIdentity    Kind = "malformed_meta_properties"
+	WrongNodeID          Kind = "wrong_node_id"
+	WrongClusterID       Kind = "wrong_cluster_id"
+	WrongDirectoryID     Kind = "wrong_directory_id"
+	MalformedCheckpoint  Kind = "malformed_checkpoint"
+	LogStartPastEnd      Kind = "log_start_past_end"
+	LogStartLeftBehind   Kind = "log_start_left_behind"
+	MissingTopicID       Kind = "missing_topic_id"
+	MalformedTopicID     Kind = "malformed_topic_id"
+	Stray                Kind = "stray"
+	DuplicatePartition   Kind = "duplicate_partition"
+	MissingPartition     Kind = "missing_partition"
+	UnfinishedMove       Kind = "unfinished_move"
+	UnfinishedSwap       Kind = "unfinished_swap"
+	MissingIndex         Kind = "missing_index"
+	DamagedLog           Kind = "damaged_log"
+	FalseCleanStop       Kind = "false_clean_stop"
+	MissingMetadata      Kind = "missing_metadata"
+	MisplacedMetadata    Kind = "misplaced_metadata"
+	DamagedMetadata      Kind = "damaged_metadata"
+	DamagedSnapshot      Kind = "damaged_snapshot"
+	MalformedQuorumState Kind = "malformed_quorum_state"
+)
+
+// Finding is one fault.
+type Finding struct {
+	Kind   Kind   `json:"kind"`
+	Effect Effect `json:"effect"`
+	Path   string `json:"path"`
+	Detail string `json:"detail"`
+	// Advice says what repair will do or, where it cannot, what the operator should.
+	Advice  string `json:"advice"`
+	Command string `json:"command,omitempty"`
+	// Repairable is set if log-dirs repair mends it without being told more.
+	Repairable bool `json:"repairable"`
+
+	dir *store.Dir
+	// fatalDir says that it blocks the start only because of which dirs fail.
+	fatalDir bool
+	// in is the partition directory whose removal would end the fault too.
+	in *store.Partition
+	// deletable lets --delete-stray name that directory.
+	deletable bool
+	// rival is the other copy of a duplicate, which --delete-stray may name instead.
+	rival *store.Partition
+	mend  *mend
+}
+
+// mend is one change that repair can make.
+type mend struct {
+	stage  stage
+	action string // for the audit log
+	does   string // in the imperative
+	risk   string // a sentence that needs --yes, or ""
+	run    func(context.Context, *store.Writer) error
+}
+
+// stage orders the mends: each may rely on those of earlier stages.
+type stage int
+
+const (
+	grantAccess stage = iota
+	tidyNames
+	restoreIdentity
+	restoreLogStarts
+	restoreCheckpoints
+	removeCopies
+	restorePartitionFiles
+	settleLogs
+	recoverLogs
+	setMarkers
+)
+
+// quick adapts a mend that is too short to be interrupted.
+func quick(run func(*store.Writer) error) func(context.Context, *store.Writer) error {
+	return func(_ context.Context, w *store.Writer) error { return run(w) }
+}
+
+// describe returns what is wrong without the path, which a finding shows by itself.
+func describe(err error) string {
+	if damage, ok := errors.AsType[*store.DamageError](err); ok {
+		return damage.Detail
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Sprintf("cannot %s it: %v", failed.Op, failed.Err)
+	}
+	return err.Error()
+}
+
+func isDamage(err error) bool { return errors.As(err, new(*store.DamageError)) }
+
+func isIOError(err error) bool { return errors.As(err, new(*fs.PathError)) }

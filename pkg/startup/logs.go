@@ -1,0 +1,223 @@
+package startup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kdir/pkg/ui"
+	"kdir/store"
+)
+
+// checkLogs looks inside every partition directory. Of the records it reads
+// only those that the broker's loader would.
+func (s *survey) checkLogs(ctx context.Context) error {
+	logs := slices.DeleteFunc(slices.Clone(s.logs), func(l *listing) bool { return l.log == nil })
+	var total int64
+	for _, l := range logs {
+		if !s.running && l.Role != store.Deleting && l.Topic != store.MetadataTopic {
+			for _, segment := range l.log.Unrecovered() {
+				l.unrecovered += segment.Size
+			}
+			total += l.unrecovered
+		}
+	}
+	if s.options.Quick && total > 0 {
+		s.note("The bytes that await recovery were not read, so damage in them was not looked for.")
+	}
+	progress := s.progress("Checking", total)
+	defer progress.Done()
+	for i, findings := range store.Each(logs, func(l *listing) []*Finding {
+		defer progress.Add(l.unrecovered)
+		if ctx.Err() != nil {
+			return nil
+		}
+		return s.checkLog(l)
+	}) {
+		s.addIn(logs[i], findings...)
+	}
+	s.checkMarkers()
+	return ctx.Err()
+}
+
+func (s *survey) checkLog(l *listing) []*Finding {
+	findings := append(s.checkNames(l), s.checkEpochs(l))
+	// A running broker's swaps and last batches are work in progress.
+	if s.running || l.Role == store.Deleting {
+		return findings
+	}
+	if !s.options.Quick || l.unrecovered == 0 {
+		findings = append(findings, s.checkRecovery(l))
+	}
+	if l.holdsTopic() {
+		findings = append(findings, s.checkLogStart(l), s.checkLeftovers(l), s.checkOffsetIndexes(l), s.checkTimeIndexes(l))
+	}
+	return findings
+}
+
+func (s *survey) checkNames(l *listing) []*Finding {
+	var findings []*Finding
+	for _, file := range l.log.Misnamed() {
+		f := &Finding{Kind: MisnamedFile, Effect: BlocksStart, Path: file.Path(),
+			Detail: "the broker takes it for one of its own by its ending, but its name is not an offset"}
+		if digits, _, _ := strings.Cut(file.Name(), "."); digits != "" && strings.Trim(digits, "0123456789") == "" && file.Kind == store.LogFile {
+			f.Effect, f.Detail = FailsDir, "the broker takes it for a segment, and looks for that under a name of 20 digits and .log"
+			f.Advice = "If it is one of this log's segments, give it its name back. If not, move it away."
+			l.unsound = true
+		} else {
+			f.mend = &mend{stage: tidyNames, action: "set_aside", does: "add " + store.AsideSuffix + " to its name",
+				run: quick(func(w *store.Writer) error { return w.SetAside(file.Path()) })}
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+func (s *survey) checkEpochs(l *listing) *Finding {
+	_, err := l.LeaderEpochs()
+	damage := damageIn(err)
+	switch {
+	case err == nil:
+		return nil
+	case damage == nil:
+		return s.unreadable(l.Path, err)
+	}
+	return &Finding{Kind: MalformedCheckpoint, Effect: FailsDir, Path: damage.Path, Detail: damage.Detail,
+		mend: &mend{stage: restorePartitionFiles, action: "rebuild_checkpoint", does: "rebuild it from the epochs in the log's batches",
+			run: quick(func(w *store.Writer) error { return w.RebuildEpochs(l.log) })}}
+}
+
+// checkRecovery finds what the broker's recovery would cut, beyond a torn tail,
+// and a torn tail that it would not cut.
+func (s *survey) checkRecovery(l *listing) *Finding {
+	recovery, err := l.log.Recovery()
+	damage := damageIn(err)
+	switch {
+	case err == nil:
+		l.torn = recovery.TornBytes
+		return nil
+	case damage != nil && damage.Path == l.Dir.CheckpointPath(store.LogStarts):
+		return nil // reported for the dir
+	case damage == nil && !isIOError(err):
+		l.unsound = true
+		return nil // checkLogStart reports it
+	}
+	l.unsound = true
+	if damage == nil {
+		return s.unreadable(l.Path, err)
+	}
+	f := &Finding{Kind: DamagedLog, Effect: LosesRecords, Path: damage.Path,
+		Detail:  fmt.Sprintf("at position %d, %s; the broker's recovery would drop what follows", damage.Position, damage.Detail),
+		Advice:  "Mend the segment before the broker starts.",
+		Command: s.segmentsRepair(l)}
+	switch {
+	case l.Topic == store.MetadataTopic:
+		f.Kind, f.Advice, f.Command = DamagedMetadata, restoreMetadata, ""
+		f.Detail += ", and with it the newest topics and configs"
+	case !l.holdsTopic():
+		f.Effect, f.Advice, f.Command = Warning, "No client reads this directory. Copy it first if its records matter.", ""
+	case l.State() == store.Stopped && damage.Path == l.log.Active().Log.Path() && l.log.Active().OffsetIndex != nil:
+		f.Detail = fmt.Sprintf("at position %d, %s; after a clean stop the broker does not look, and what it appends would be lost", damage.Position, damage.Detail)
+	}
+	return f
+}
+
+func (s *survey) segmentsRepair(l *listing) string {
+	return s.command("segments", "repair", "--topic", l.Topic, "--partition", ui.Int(l.Partition.Partition))
+}
+
+// checkLeftovers finds what an interrupted swap or deletion left. Files marked .deleted are routine.
+func (s *survey) checkLeftovers(l *listing) *Finding {
+	orphan := slices.IndexFunc(l.log.Debris, func(f *store.File) bool { return f.Stage == store.InUse })
+	switch {
+	case l.log.Unfinished():
+		return s.settling(l, &Finding{Kind: UnfinishedSwap, Detail: "a replacement of segments was interrupted, and left .cleaned or .swap files"},
+			"finish it, or undo it if it was not committed")
+	case orphan >= 0:
+		return s.settling(l, &Finding{Kind: UnfinishedSwap, Detail: l.log.Debris[orphan].Name() + " has outlived its segment"}, "remove the indexes that have no segment")
+	}
+	return nil
+}
+
+func (s *survey) checkOffsetIndexes(l *listing) *Finding {
+	lacking := count(l.log.Segments, func(segment *store.Segment) bool { return segment.OffsetIndex == nil })
+	// A broker makes the index of its active segment late, so a kill may find none.
+	if active := l.log.Active(); lacking == 0 || lacking == 1 && active.OffsetIndex == nil && l.State() == store.Killed {
+		return nil
+	}
+	return s.settling(l, &Finding{Kind: MissingIndex, Detail: "there is no .index for " + ui.Count(lacking, "segment")}, "rebuild the indexes")
+}
+
+func (s *survey) checkTimeIndexes(l *listing) *Finding {
+	rebuilt := l.log.Unrecovered()
+	lacking := count(l.log.Segments, func(segment *store.Segment) bool {
+		if segment.TimeIndex != nil || slices.Contains(rebuilt, segment) {
+			return false
+		}
+		first, _ := segment.FirstBatch()
+		return first != nil && first.MaxTimestamp >= 0 // format v0 has no timestamps to index
+	})
+	if lacking == 0 {
+		return nil
+	}
+	return &Finding{Kind: MissingIndex, Effect: Warning, Path: l.Path, Command: s.segmentsRepair(l),
+		Detail: fmt.Sprintf("there is no .timeindex for %s, and the broker makes an empty one", ui.Count(lacking, "segment")),
+		Advice: "Rebuild it, or retention goes by the file's time and searches by time miss records."}
+}
+
+func count[T any](items []T, match func(T) bool) (n int) {
+	for _, item := range items {
+		if match(item) {
+			n++
+		}
+	}
+	return n
+}
+
+// settling makes a warning of something that the broker's loader would mend as well.
+func (s *survey) settling(l *listing, f *Finding, does string) *Finding {
+	f.Effect, f.Path, f.Advice = Warning, l.Path, "Mend the other faults of this partition first."
+	if !l.unsound {
+		f.mend = &mend{stage: settleLogs, action: "settle_log", does: does, run: quick(func(w *store.Writer) error { return s.settle(w, l) })}
+	}
+	return f
+}
+
+// settle does to a log all that a starting broker would.
+func (s *survey) settle(w *store.Writer, l *listing) error {
+	configs, err := s.configs()
+	if err != nil {
+		return err
+	}
+	editor, err := w.Edit(l.log, configs.LogConfig(l.Topic))
+	if err != nil {
+		return err
+	}
+	defer func() { l.log = editor.Log() }()
+	if err := editor.Unlink(editor.Log().Debris); err != nil {
+		return err
+	}
+	if !l.holdsTopic() {
+		return editor.Recover() // the checkpoint entries under its name are a namesake's
+	}
+	return editor.Close()
+}
+
+// checkMarkers finds a clean-stop marker over logs that were not closed.
+func (s *survey) checkMarkers() {
+	if s.running {
+		return
+	}
+	logs := slices.DeleteFunc(slices.Clone(s.logs), func(l *listing) bool { return l.log == nil || !l.holdsTopic() || l.State() != store.Stopped })
+	reported := map[*store.Dir]bool{}
+	for i, unsealed := range store.Each(logs, func(l *listing) bool { return l.log.ActiveUnsealed() }) {
+		if d := logs[i].Dir; unsealed && !reported[d] {
+			reported[d] = true
+			s.add(&Finding{Kind: FalseCleanStop, Effect: LosesRecords, Path: d.Path, dir: d,
+				Detail: fmt.Sprintf("it is marked as stopped cleanly, but %s was never closed; retention would take its newest segment for one from 1970", logs[i].TopicPartition),
+				mend: &mend{stage: setMarkers, action: "remove_clean_stop", does: "remove the marker, so that the logs are recovered",
+					run: quick(func(w *store.Writer) error { return w.MarkUnclean(d) })}})
+		}
+	}
+}

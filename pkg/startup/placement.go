@@ -1,0 +1,231 @@
+package startup
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store"
+	"kdir/store/kraft"
+)
+
+// holdsTopic tells a current partition from the metadata log and the leftovers.
+func (l *listing) holdsTopic() bool { return l.Role == store.Current && l.Topic != store.MetadataTopic }
+
+// knowsAssignments is false beside a running broker, whose directories lag behind its metadata.
+func (s *survey) knowsAssignments() bool { return s.metadata != nil && s.knowsSelf && !s.running }
+
+// checkPlacement asks of every directory whether it is what, and where, the metadata expects.
+func (s *survey) checkPlacement() {
+	logs := slices.DeleteFunc(slices.Clone(s.logs), func(l *listing) bool { return l.log == nil })
+	copies := map[store.TopicPartition][]*listing{}
+	for i, f := range store.Each(logs, s.checkTopicID) {
+		l := logs[i]
+		s.addIn(l, f)
+		switch {
+		case f != nil && f.deletable, s.running:
+		case l.holdsTopic():
+			copies[l.TopicPartition] = append(copies[l.TopicPartition], l)
+		case l.Role == store.Future:
+			s.addIn(l, s.unfinishedMove(l))
+		}
+	}
+	for _, twins := range copies {
+		if len(twins) > 1 {
+			s.checkTwins(twins)
+		}
+	}
+	if s.knowsAssignments() {
+		s.checkMissing()
+	}
+}
+
+func (s *survey) checkTopicID(l *listing) *Finding {
+	id, err := l.TopicID()
+	f := &Finding{Kind: MalformedTopicID, Effect: FailsDir, Path: l.TopicIDPath()}
+	switch {
+	case isDamage(err):
+		f.Detail = describe(err)
+	case err != nil:
+		return s.unreadable(l.TopicIDPath(), err)
+	case id.IsZero() && l.log.HasTopicIDFile():
+		f.Effect, f.Detail = BlocksStart, "it is empty"
+	case l.Role == store.Stray:
+		return s.stray(l, Warning, "the broker has disowned it, and keeps it for ever")
+	case l.Role == store.Deleting || l.Topic == store.MetadataTopic || !s.knowsAssignments():
+		return nil
+	case !id.IsZero():
+		return s.checkAssigned(l, id)
+	case s.idByName(l).IsZero():
+		return s.wouldStray(l, "it has no topic id, and is no partition that this node lacks")
+	default:
+		f.Kind, f.Effect, f.Detail = MissingTopicID, lossOf(l), "it is missing, so the broker would rename the partition to -stray and serve an empty one"
+	}
+	return s.withTopicID(l, f)
+}
+
+// withTopicID gives a finding the mend of a new partition.metadata, or of none where the broker can do without.
+func (s *survey) withTopicID(l *listing, f *Finding) *Finding {
+	id := s.idByName(l)
+	f.mend = &mend{stage: restorePartitionFiles, action: "write_topic_id", does: fmt.Sprintf("write the topic's id, %s", id),
+		run: quick(func(w *store.Writer) error { return w.SetTopicID(l.log, id) })}
+	switch {
+	case !id.IsZero():
+	case l.holdsTopic() && s.self.KRaft && !s.knowsAssignments():
+		f.mend, f.Advice = nil, "The topic's id is in the metadata, so give its dir and mend what is wrong with it first."
+	case l.holdsTopic() && s.self.KRaft:
+		f.mend, f.deletable = nil, true
+		f.Advice, f.Command = "The directory is no partition that this node lacks. Move it away, or delete it.", s.deleteCommand(l)
+	default:
+		f.mend.action, f.mend.does = "remove_topic_id", "remove it, as the broker does without"
+	}
+	return f
+}
+
+// idByName returns the id that the directory's name stands for, or zero. A
+// namesake with an id of its own has the better claim.
+func (s *survey) idByName(l *listing) kraft.UUID {
+	if l.Topic == store.MetadataTopic {
+		return kraft.MetadataTopicID
+	}
+	if !l.holdsTopic() || !s.knowsAssignments() || s.node.Twin(l.Partition) != nil {
+		return kraft.UUID{}
+	}
+	if topic := s.metadata.Topics[l.Topic]; s.replicaOf(topic, l.Partition.Partition) != nil {
+		return topic.ID
+	}
+	return kraft.UUID{}
+}
+
+func (s *survey) checkAssigned(l *listing, id kraft.UUID) *Finding {
+	switch topic, namesake := s.metadata.TopicByID(id), s.metadata.Topics[l.Topic]; {
+	case topic == nil && namesake != nil:
+		return s.wouldStray(l, fmt.Sprintf("its topic id is %s, but the topic of that name has %s", id, namesake.ID))
+	case topic == nil:
+		return s.wouldStray(l, fmt.Sprintf("the metadata has no topic with its id %s", id))
+	case s.replicaOf(topic, l.Partition.Partition) == nil:
+		return s.wouldStray(l, fmt.Sprintf("the metadata does not give this partition to node %d", s.self.NodeID))
+	case topic.Name != l.Topic:
+		return s.stray(l, Warning, fmt.Sprintf("it has the id of the topic %s, so it is a copy that the broker loads and never serves", topic.Name))
+	}
+	return nil
+}
+
+func lossOf(l *listing) Effect {
+	if l.log.Size() == 0 {
+		return Warning
+	}
+	return LosesRecords
+}
+
+func (s *survey) wouldStray(l *listing, why string) *Finding {
+	if !s.node.Standalone() {
+		why += " (by this node's copy of the metadata, which may be behind)"
+	}
+	return s.stray(l, lossOf(l), why+", so the broker would rename it to -stray")
+}
+
+func (s *survey) stray(l *listing, effect Effect, detail string) *Finding {
+	f := &Finding{Kind: Stray, Effect: effect, Path: l.Path, Detail: detail, deletable: true, Command: s.deleteCommand(l),
+		Advice: fmt.Sprintf("If its %s are not wanted, delete it.", units.FormatSize(l.log.DiskBytes()))}
+	if l.Role == store.Stray && s.knowsAssignments() && s.replicaOf(s.metadata.Topics[l.Topic], l.Partition.Partition) != nil {
+		f.Advice = fmt.Sprintf("If it is the real %[1]s, put it back under that name in place of the new one, and repair. ", l.TopicPartition) + f.Advice
+	}
+	return f
+}
+
+func (s *survey) deleteCommand(l *listing) string {
+	return s.command("log-dirs", "repair", "--delete-stray", l.Path)
+}
+
+func (s *survey) unfinishedMove(l *listing) *Finding {
+	return &Finding{Kind: UnfinishedMove, Effect: Warning, Path: l.Path, Detail: "it is the copy of an unfinished move between log dirs",
+		Advice:  "The broker takes the move up again, or kdir can finish it.",
+		Command: s.command("log-dirs", "move", "--topic", l.Topic, "--partition", ui.Int(l.Partition.Partition), "--to", l.Dir.Path)}
+}
+
+// checkTwins reports all copies of a partition but the likeliest to be in use.
+// Only one that equals it is removed unasked.
+func (s *survey) checkTwins(twins []*listing) {
+	keeper := slices.MaxFunc(twins, func(a, b *listing) int { return cmp.Compare(s.claim(a), s.claim(b)) })
+	for _, l := range twins {
+		if l == keeper {
+			continue
+		}
+		f := &Finding{Kind: DuplicatePartition, Effect: BlocksStart, Path: l.Path, deletable: true, rival: keeper.Partition}
+		if same, _ := l.log.SameAs(keeper.log); same { // what cannot be read counts as different
+			f.Detail = "the partition is also in " + keeper.Path + ", with the same segments"
+			f.mend = discard(l, "remove this copy", keeper.Partition)
+			f.mend.risk = fmt.Sprintf("%s will be removed, and its equal %s kept.", l.Path, keeper.Path)
+		} else {
+			f.Detail = fmt.Sprintf("the partition is here (%s) and in %s (%s)", extent(l), keeper.Path, extent(keeper))
+			f.Advice, f.Command = "Move the copy that you do not want out of the log dirs, or delete it by its path. The other seems to be the one in use.", s.deleteCommand(l)
+		}
+		s.addIn(l, f)
+	}
+}
+
+// claim ranks twins: by where the metadata puts the partition, then by which dir has checkpointed it.
+func (s *survey) claim(l *listing) (rank int) {
+	if assigned := s.assignment(l.Partition); assigned != nil && assigned.Directory(s.self.NodeID) == l.Dir.ID() {
+		rank += 2
+	}
+	if _, listed, _ := l.Checkpoint(store.HighWatermarks); listed {
+		rank++
+	}
+	return rank
+}
+
+func extent(l *listing) string {
+	size := units.FormatSize(l.log.Size())
+	if l.log.Active() == nil {
+		return size
+	}
+	end, err := l.log.Active().EndOffset()
+	if err != nil {
+		return size + ", damaged"
+	}
+	return fmt.Sprintf("%s, offsets from %d up to %d, last written %s", size, l.log.Segments[0].Base, end, units.FormatTime(l.log.Active().Log.ModTime()))
+}
+
+// checkMissing finds partitions that once had records here and have no directory now.
+func (s *survey) checkMissing() {
+	present := map[store.TopicPartition]bool{}
+	for _, l := range s.logs {
+		present[l.TopicPartition] = present[l.TopicPartition] || l.Role == store.Current || l.Role == store.Future
+	}
+	if len(s.dirs) < len(s.node.Dirs) || s.node.CheckAllDirs() != nil {
+		s.note("Missing partitions were not looked for: not every log dir that the broker last ran with is here.")
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.metadata.Topics)) {
+		topic := s.metadata.Topics[name]
+		for number := range topic.Partitions {
+			if tp := (store.TopicPartition{Topic: name, Partition: number}); !present[tp] && s.replicaOf(topic, number) != nil {
+				s.add(s.missing(tp, len(topic.Partitions[number].Replicas) > 1))
+			}
+		}
+	}
+}
+
+func (s *survey) missing(tp store.TopicPartition, replicated bool) *Finding {
+	for _, d := range s.dirs {
+		watermark, _, _ := d.Checkpoint(store.HighWatermarks, tp)
+		flushed, _, _ := d.Checkpoint(store.RecoveryPoints, tp)
+		if max(watermark, flushed) == 0 {
+			continue
+		}
+		f := &Finding{Kind: MissingPartition, Effect: LosesRecords, Path: filepath.Join(d.Path, tp.String()), dir: d,
+			Detail: fmt.Sprintf("it is gone, though it had reached offset %d; the broker would make an empty one", max(watermark, flushed)),
+			Advice: "Put the directory back before the start, or new records will reuse its offsets."}
+		if replicated {
+			f.Effect, f.Advice = Warning, "The node will fetch it again, provided that another replica leads."
+		}
+		return f
+	}
+	return nil
+}

@@ -1,0 +1,223 @@
+package startup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kdir/pkg/failure"
+	"kdir/pkg/ui"
+	"kdir/store"
+)
+
+// RepairOptions say what to do beyond mending.
+type RepairOptions struct {
+	Options
+	// Recover does a killed node's recovery, so that the broker's start skips it.
+	Recover bool
+	// DeleteStrays names directories, by name or by path.
+	DeleteStrays []string
+}
+
+// Plan is a repair, before or after it is applied.
+type Plan struct {
+	// WillStart is for the node as the repair leaves it.
+	WillStart bool       `json:"will_start"`
+	Repairs   []*Repair  `json:"repairs"`
+	Remaining []*Finding `json:"remaining"`
+	Notes     []string   `json:"notes"`
+
+	survey *survey
+}
+
+// Repair is one change.
+type Repair struct {
+	Action string `json:"action"`
+	Path   string `json:"path"`
+	// Kind and Problem are those of the finding that it mends. A recovery has no Kind.
+	Kind    Kind   `json:"kind,omitempty"`
+	Problem string `json:"problem"`
+	Detail  string `json:"detail"`
+	Bytes   int64  `json:"bytes,omitempty"`
+
+	mend *mend
+	// ends are the findings that remain if it fails.
+	ends []*Finding
+}
+
+// NewPlan checks the node and decides what to mend. It writes nothing.
+func NewPlan(ctx context.Context, node *store.Node, options RepairOptions) (*Plan, error) {
+	s, err := takeSurvey(ctx, node, options.Options)
+	if err != nil {
+		return nil, err
+	}
+	if given := options.ClusterID; given != "" && given != s.self.ClusterID {
+		return nil, failure.Invalid("--cluster-id is %s, but this node's meta.properties says %s; it is only for a node that has lost them all", given, s.self.ClusterID)
+	}
+	p := &Plan{survey: s, Notes: s.report.Notes, Remaining: slices.Clone(s.report.Findings)}
+	if err := p.addDeletions(options.DeleteStrays); err != nil {
+		return nil, err
+	}
+	for _, f := range slices.Clone(p.Remaining) {
+		if f.mend != nil && f.mend.stage == removeCopies {
+			p.add(f, f.mend, func(other *Finding) bool { return other.in == f.in })
+		}
+	}
+	for _, f := range slices.Clone(p.Remaining) {
+		if f.mend != nil {
+			p.add(f, f.mend, func(other *Finding) bool { return other == f })
+		}
+	}
+	for _, d := range s.dirs {
+		p.addRecovery(d, options.Recover)
+	}
+	slices.SortStableFunc(p.Repairs, func(a, b *Repair) int { return cmp.Compare(a.mend.stage, b.mend.stage) })
+	p.WillStart = s.weigh(p.Remaining)
+	return p, nil
+}
+
+// add plans a mend, and takes the findings that it ends off the list.
+func (p *Plan) add(f *Finding, m *mend, ends func(*Finding) bool) *Repair {
+	repair := &Repair{Action: m.action, Path: f.Path, Kind: f.Kind, Problem: f.Detail, Detail: m.does, mend: m}
+	p.Remaining = slices.DeleteFunc(p.Remaining, func(other *Finding) bool {
+		if ends(other) {
+			repair.ends = append(repair.ends, other)
+		}
+		return ends(other)
+	})
+	p.Repairs = append(p.Repairs, repair)
+	return repair
+}
+
+func (p *Plan) addDeletions(names []string) error {
+	var doomed []*store.Partition
+	for _, name := range names {
+		l, f, err := p.survey.findDeletable(name)
+		switch {
+		case err != nil:
+			return err
+		case slices.Contains(doomed, l.Partition):
+			continue
+		case f.rival != nil && (slices.Contains(doomed, f.rival) || slices.Contains(doomed, f.in)):
+			return failure.Invalid("--delete-stray names both copies of %s; keep one", l.TopicPartition)
+		}
+		if err := p.survey.node.CheckAllDirs(); err != nil && l.Role == store.Current {
+			return err
+		}
+		doomed = append(doomed, l.Partition)
+		heir, cause := f.rival, *f
+		if cause.Path = l.Path; heir == l.Partition {
+			heir, cause.Detail = f.in, "the partition is also in "+f.Path
+		}
+		m := discard(l, "delete it", heir)
+		m.risk = fmt.Sprintf("%s will be deleted: %s.", l.Path, extent(l))
+		p.add(&cause, m, func(other *Finding) bool { return other == f || other.in == l.Partition }).Bytes = l.log.DiskBytes()
+	}
+	return nil
+}
+
+// findDeletable returns the one directory that a name or a path stands for, and the finding that allows its deletion.
+func (s *survey) findDeletable(name string) (*listing, *Finding, error) {
+	var found *listing
+	var cause *Finding
+	for _, l := range s.logs {
+		if l.log == nil || filepath.Base(l.Path) != filepath.Clean(name) && !store.SamePath(l.Path, name) {
+			continue
+		}
+		at := slices.IndexFunc(s.report.Findings, func(f *Finding) bool { return f.deletable && (f.in == l.Partition || f.rival == l.Partition) })
+		switch {
+		case at < 0:
+		case found != nil:
+			return nil, nil, failure.Invalid("--delete-stray %s could be %s or %s; give the path", name, found.Path, l.Path)
+		default:
+			found, cause = l, s.report.Findings[at]
+		}
+	}
+	if found != nil {
+		return found, cause, nil
+	}
+	// An interrupted deletion has renamed it.
+	for _, l := range s.logs {
+		if base := filepath.Base(name); l.Role == store.Deleting && l.log != nil && strings.HasPrefix(base+".", l.TopicPartition.String()+".") && !s.holds(name) {
+			return l, &Finding{Kind: Stray, Detail: "its deletion was begun"}, nil
+		}
+	}
+	return nil, nil, failure.Invalid("--delete-stray %s names no stray or duplicate of this node; kdir log-dirs check lists them", name)
+}
+
+// holds tells whether a name or a path is that of a partition directory.
+func (s *survey) holds(name string) bool {
+	return slices.ContainsFunc(s.logs, func(l *listing) bool {
+		return l.Role != store.Deleting && (filepath.Base(l.Path) == filepath.Clean(name) || store.SamePath(l.Path, name))
+	})
+}
+
+// discard deletes a directory. An heir, the copy that stays, keeps the higher log start of the two.
+func discard(l *listing, does string, heir *store.Partition) *mend {
+	return &mend{stage: removeCopies, action: "delete_directory", does: does, run: quick(func(w *store.Writer) error {
+		if err := w.BackUp(l.Partition); err != nil {
+			return err
+		}
+		if heir != nil {
+			log, err := heir.Log()
+			if err != nil {
+				return err
+			}
+			if start, from := log.StartElsewhere(); from == l.Dir {
+				if err := w.SetLogStart(heir, start); err != nil {
+					return err
+				}
+			}
+		}
+		l.log = nil
+		return w.Discard(l.Partition)
+	})}
+}
+
+// Risks returns what needs confirming.
+func (p *Plan) Risks() []string {
+	var risks []string
+	for _, repair := range p.Repairs {
+		if repair.mend.risk != "" {
+			risks = append(risks, repair.mend.risk)
+		}
+	}
+	return risks
+}
+
+// Verdict fails if more than warnings remain.
+func (p *Plan) Verdict() error {
+	serious := count(p.Remaining, func(f *Finding) bool { return f.Effect != Warning })
+	if serious == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s left that this repair cannot mend", ui.Count(serious, "fault"))
+}
+
+// Apply makes the repairs, and returns those that were made. One that fails does not stop the others.
+func (p *Plan) Apply(ctx context.Context, w *store.Writer) (*Plan, error) {
+	done := &Plan{survey: p.survey, Notes: p.Notes, Remaining: slices.Clone(p.Remaining)}
+	var errs []error
+	for _, repair := range p.Repairs {
+		err := ctx.Err()
+		if err == nil {
+			if err = repair.mend.run(ctx, w); err != nil {
+				errs = append(errs, fmt.Errorf("%s: could not %s: %w", repair.Path, repair.Detail, err))
+			}
+		}
+		if err == nil {
+			done.Repairs = append(done.Repairs, repair)
+		} else {
+			done.Remaining = append(done.Remaining, repair.ends...)
+		}
+	}
+	done.WillStart = p.survey.weigh(done.Remaining)
+	if err := errors.Join(append(errs, ctx.Err(), w.Flush())...); err != nil {
+		return done, err
+	}
+	return done, done.Verdict()
+}

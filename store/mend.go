@@ -1,0 +1,178 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"kdir/store/internal/checkpoint"
+	"kdir/store/internal/vfs"
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+// This file mends what keeps a broker from starting. Each method changes one
+// name in one step and is durable when it returns, so a crash leaves the fault or its cure.
+
+// AsideSuffix ends the name of a file that was set aside. Kafka ignores such a file.
+const AsideSuffix = ".ignored"
+
+func (d disk) putDurably(path string, like vfs.Info, content []byte) error {
+	if err := d.replaceFile(path, temporarySuffix, like, bytes.NewReader(content)); err != nil {
+		return err
+	}
+	return d.fs.SyncDir(filepath.Dir(path))
+}
+
+func (d disk) removeDurably(path string) error {
+	if err := d.removeIfPresent(path); err != nil {
+		return err
+	}
+	return d.fs.SyncDir(filepath.Dir(path))
+}
+
+// ReplaceCheckpoint writes a checkpoint anew, whatever it held.
+func (w *Writer) ReplaceCheckpoint(d *Dir, name Checkpoint, entries map[TopicPartition]record.Offset) error {
+	offsets := checkpoint.Offsets{}
+	for tp, offset := range entries {
+		offsets[checkpoint.Key(tp)] = offset
+	}
+	d.checkpoints.Lock()
+	defer d.checkpoints.Unlock()
+	delete(d.checkpoints.files, name)
+	return w.putDurably(d.CheckpointPath(name), d.fileModel(), offsets.Encode())
+}
+
+// SetLogStart checkpoints a partition's log start.
+func (w *Writer) SetLogStart(p *Partition, start record.Offset) error {
+	if err := p.Dir.setCheckpoint(LogStarts, p.TopicPartition, start); err != nil {
+		return err
+	}
+	return p.Dir.saveCheckpoints()
+}
+
+// SetIdentity writes a KRaft node's meta.properties.
+func (w *Writer) SetIdentity(d *Dir, id Identity) error {
+	content := fmt.Appendf(nil, "#\nnode.id=%d\ndirectory.id=%s\nversion=1\ncluster.id=%s\n", id.NodeID, id.DirectoryID, id.ClusterID)
+	if err := w.putDurably(d.IdentityPath(), d.fileModel(), content); err != nil {
+		return err
+	}
+	d.identity = func() (Identity, error) { return id, nil }
+	return nil
+}
+
+// SetTopicID writes partition.metadata, or removes it for the zero id.
+func (w *Writer) SetTopicID(l *Log, id kraft.UUID) error {
+	if id.IsZero() {
+		return w.removeDurably(l.TopicIDPath())
+	}
+	return w.putDurably(l.TopicIDPath(), l.fileModel(), partitionMetadata(id))
+}
+
+// RebuildEpochs writes leader-epoch-checkpoint from the headers of the batches.
+// An epoch under which nothing was written is left out; the next leader lists its own.
+func (w *Writer) RebuildEpochs(l *Log) error {
+	start, err := l.StartOffset()
+	if err != nil {
+		return err
+	}
+	var epochs []LeaderEpoch
+	for batch, err := range l.Batches(start, HeadersOnly) {
+		if _, isDamage := errors.AsType[*DamageError](err); isDamage {
+			continue // with the next segment
+		} else if err != nil {
+			return err
+		}
+		epochs = withEpoch(epochs, batch.LeaderEpoch, max(start, batch.BaseOffset))
+	}
+	return w.putDurably(l.join(leaderEpochsName), l.fileModel(), checkpoint.EncodeEpochs(epochs))
+}
+
+// SetAside renames a file so that Kafka ignores it. It overwrites nothing.
+func (w *Writer) SetAside(path string) error {
+	aside := path + AsideSuffix
+	for {
+		if _, err := w.fs.Stat(aside); isMissing(err) {
+			break
+		} else if err != nil {
+			return err
+		}
+		aside += AsideSuffix
+	}
+	if err := w.fs.Rename(path, aside); err != nil {
+		return err
+	}
+	return w.fs.SyncDir(filepath.Dir(path))
+}
+
+// RemoveForeign removes one of a dir's Foreign directories, and fails unless it is empty.
+func (w *Writer) RemoveForeign(d *Dir, name string) error { return w.removeDurably(d.join(name)) }
+
+// MarkUnclean makes the next start recover the dir's logs.
+func (w *Writer) MarkUnclean(d *Dir) error { return w.removeDurably(d.join(cleanStopName)) }
+
+// MarkRecovered lets the next start skip recovery. It looks at every log first,
+// because over an unsealed index or a torn tail the marker costs records.
+//
+// The broker epoch -1 matches no registration, so for elections the stop still
+// counts as unclean: the page cache may have been lost.
+func (w *Writer) MarkRecovered(d *Dir) error {
+	if err := d.saveCheckpoints(); err != nil {
+		return err
+	}
+	if err := firstError(Each(d.LoadedLogs(), (*Partition).checkRecovered)); err != nil {
+		return err
+	}
+	return w.putDurably(d.join(cleanStopName), d.fileModel(), []byte(`{"version":0,"brokerEpoch":-1}`))
+}
+
+// LoadedLogs returns the directories that the broker recovers: all but those that it is about to delete.
+func (d *Dir) LoadedLogs() []*Partition {
+	return slices.DeleteFunc(slices.Concat(d.Partitions, d.Leftovers), func(p *Partition) bool { return p.Role == Deleting })
+}
+
+func (p *Partition) checkRecovered() error {
+	l, err := p.Log()
+	if err != nil || l.Active() == nil {
+		return err
+	}
+	active := l.Active()
+	end, err := active.EndOffset()
+	if err != nil {
+		return err
+	}
+	hasState := slices.ContainsFunc(l.snapshots, func(f *File) bool { return f.Base == end })
+	if l.Unfinished() || l.ActiveUnsealed() || active.Size != active.Log.Size() || active.OffsetIndex == nil || !hasState {
+		return fmt.Errorf("%s is not recovered", p.Path)
+	}
+	return nil
+}
+
+// Discard deletes one partition directory of any role, and no namesake's
+// checkpoint entries. A starting broker finishes an interrupted deletion.
+func (w *Writer) Discard(p *Partition) error {
+	doomed, err := w.markDeleting([]*Partition{p})
+	if err != nil {
+		return err
+	}
+	w.forget(p)
+	if err := w.emptyDirectory(doomed[0]); err != nil {
+		return err
+	}
+	// Only now, since a full disk has no room for new checkpoints before.
+	if p.Role == Current {
+		if err := errors.Join(p.Dir.dropCheckpoints(p.TopicPartition), p.Dir.saveCheckpoints()); err != nil {
+			return err
+		}
+	}
+	return w.removeDurably(doomed[0].Path)
+}
+
+// forget takes a directory out of the listing. Slices that callers hold stay as they were.
+func (n *Node) forget(p *Partition) {
+	for _, list := range []*[]*Partition{&n.partitions, &p.Dir.Partitions, &p.Dir.Leftovers} {
+		*list = slices.DeleteFunc(slices.Clone(*list), func(other *Partition) bool { return other == p })
+	}
+}
