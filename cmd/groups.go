@@ -51,6 +51,7 @@ func verbGroups() []group {
 				segmentsList,
 				segmentsInspect,
 				segmentsVerify,
+				segmentsRoll,
 			},
 		},
 		{
@@ -59,6 +60,8 @@ func verbGroups() []group {
 			verbs: []constructor{
 				recordsRead,
 				recordsAudit,
+				recordsAppend,
+				recordsDelete,
 			},
 		},
 		{

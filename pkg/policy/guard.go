@@ -46,14 +46,8 @@ func (r *Resolver) CheckLog(log *store.Log) error {
 	if err := r.CheckTopic(log.Topic); err != nil {
 		return err
 	}
-	if metadata, err := r.node.Metadata(); err == nil {
-		id, err := log.TopicID()
-		if err != nil {
-			return err
-		}
-		if want := metadata.Topics[log.Topic].ID; id != want {
-			return fmt.Errorf("its partition.metadata does not name the topic's id %s, so the topic's configs may not be its own; run kdir log-dirs check", want)
-		}
+	if err := CheckTopicID(r.node, log); err != nil {
+		return err
 	}
 	return log.CheckEditable()
 }

@@ -25,14 +25,19 @@ type Builder struct {
 	lastOffset Offset // of the last record added
 	keepLast   bool
 	plain      []byte // room for the header, then the records
-	packed     []byte
-	codecs     compressor
+	codecs     *compressor
 	err        error
 }
 
 // NewBuilder returns a Builder set to Template(0, 0).
-func NewBuilder() *Builder {
-	b := &Builder{plain: make([]byte, HeaderSize, 1024)}
+func NewBuilder() *Builder { return newBuilder(&compressor{}) }
+
+// Sibling returns a new Builder that shares b's codec state, which is large.
+// Finish on any of them ends the life of the last Raw.
+func (b *Builder) Sibling() *Builder { return newBuilder(b.codecs) }
+
+func newBuilder(codecs *compressor) *Builder {
+	b := &Builder{plain: make([]byte, HeaderSize, 1024), codecs: codecs}
 	b.Reset(Template(0, 0))
 	return b
 }
@@ -40,7 +45,7 @@ func NewBuilder() *Builder {
 // SetLevels sets the compression levels of all later batches.
 func (b *Builder) SetLevels(levels Levels) {
 	if levels != b.codecs.levels {
-		b.codecs = compressor{levels: levels}
+		*b.codecs = compressor{levels: levels}
 	}
 }
 
@@ -125,11 +130,11 @@ func (b *Builder) Finish() (Batch, error) {
 	}
 	h.Raw = b.plain
 	if h.Codec != None {
-		packed, err := b.codecs.compress(h.Codec, append(b.packed[:0], b.plain[:HeaderSize]...), b.plain[HeaderSize:])
+		packed, err := b.codecs.compress(h.Codec, append(b.codecs.packed[:0], b.plain[:HeaderSize]...), b.plain[HeaderSize:])
 		if err != nil {
 			return Batch{}, err
 		}
-		b.packed, h.Raw = packed, packed
+		b.codecs.packed, h.Raw = packed, packed
 	}
 	if len(h.Raw) > math.MaxInt32 {
 		return Batch{}, errors.New("a batch cannot exceed 2 GiB")

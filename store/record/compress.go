@@ -21,6 +21,7 @@ type Levels struct {
 // compressor holds the state of each codec, made on first use.
 type compressor struct {
 	levels Levels
+	packed []byte // the last batch
 	sink   bytes.Buffer
 	gzip   *gzip.Writer
 	lz4    lz4BlockCompressor

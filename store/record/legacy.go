@@ -102,7 +102,7 @@ func (b *Builder) Rewrap(wrapper *Batch, d *Decoder, keep []int) ([]byte, error)
 		newest = max(newest, d.records[i].Timestamp)
 	}
 	// Inner offsets stay right: those of v1 count back from the wrapper's.
-	p := be.AppendUint64(b.packed[:0], uint64(d.records[keep[len(keep)-1]].Offset))
+	p := be.AppendUint64(b.codecs.packed[:0], uint64(d.records[keep[len(keep)-1]].Offset))
 	p = append(p, wrapper.Raw[8:magicAt+2]...)
 	if wrapper.Magic == 1 {
 		p = be.AppendUint64(p, uint64(newest))
@@ -120,6 +120,6 @@ func (b *Builder) Rewrap(wrapper *Batch, d *Decoder, keep []int) ([]byte, error)
 	be.PutUint32(p[valueAt-4:], uint32(len(p)-valueAt))
 	be.PutUint32(p[8:], uint32(len(p)-frameSize))
 	be.PutUint32(p[frameSize:], crc32.ChecksumIEEE(p[magicAt:]))
-	b.packed = p
+	b.codecs.packed = p
 	return p, nil
 }

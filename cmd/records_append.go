@@ -1,0 +1,173 @@
+package cmd
+
+import (
+	"context"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/change"
+	"kdir/pkg/failure"
+	"kdir/pkg/freespace"
+	"kdir/pkg/produce"
+	"kdir/pkg/records"
+	"kdir/pkg/ui"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+const recordsAppendHelp = `Append the records of FILE, or of standard input, to a topic.
+
+Each line is one record's value, or its key and value around --key-separator.
+Empty lines are skipped. With --input json each line is an object as
+` + "`records read -o json`" + ` prints it, under the same --encoding: value (null for a
+tombstone), and if wanted key, headers, timestamp and partition. A line may have
+64 MB, or six times max.message.bytes if that is more.
+
+A record goes to the partition that it names, else to --partition, else where
+Kafka's Java client puts its key. Records without a key are spread evenly.
+Segments roll by segment.bytes and segment.ms, and the topic's limits on size,
+timestamps and keys hold, as does its compression.type.
+
+A bad line is named by its number, and nothing of that run is kept; the same
+goes for Ctrl-C, and for a disk that falls under --free-space-stop. Only a crash
+can leave a part: the first records of each partition.
+
+A directory takes no records for a partition that has, or may have, another
+replica, since the replicas would diverge.`
+
+type recordsAppendFlags struct {
+	topic      string
+	input      produce.Input
+	batching   produce.Batching
+	partitions []int32
+	nullMarker string
+	headers    []string
+	levels     *freespace.Levels
+}
+
+func recordsAppend(a *app) *cobra.Command {
+	f := &recordsAppendFlags{input: produce.Input{Encoding: records.Text}, batching: produce.Batching{Bytes: produce.DefaultBatchBytes}}
+	command := a.command(spec{
+		use:   "append [FILE]",
+		short: "Append lines or JSON records to a topic",
+		long:  recordsAppendHelp,
+		examples: `
+echo 'hello' | kdir records append --log-dir /var/lib/kafka --topic orders
+# A key and a tombstone
+printf 'ann:gold\nbob:NULL\n' | kdir records append --log-dir /var/lib/kafka --topic profiles --key-separator : --null-marker NULL
+# Copy the records of one topic to another
+kdir records read --log-dir /var/lib/kafka --topic profiles -o json | kdir records append --log-dir /var/lib/kafka --topic orders --input json --compression zstd`,
+		args:   cobra.MaximumNArgs(1),
+		writes: true,
+	}, func(ctx context.Context, args []string) error {
+		if err := f.finish(a.running.Flags()); err != nil {
+			return err
+		}
+		file, err := f.open(a, args)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planAppend(ctx, node, f) })
+	})
+	f.addTo(command.Flags())
+	_ = command.MarkFlagRequired("topic") // it exists
+	return command
+}
+
+func (f *recordsAppendFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringVar(&f.topic, "topic", "", "the `NAME` of the topic")
+	flags.Var(partitionsFlag{&f.partitions}, "partition", "put the records that name no partition in partition `N`")
+	flags.BoolVar(&f.input.Repartition, "repartition", false, "ignore the partitions that the records name")
+	flags.Var(choiceFlag(&f.input.Format, produce.Lines, produce.JSON), "input", "`FORMAT` of the input: lines, the default, or json")
+	flags.Var(choiceFlag(&f.input.Encoding, records.Text, records.Base64), "encoding", "`ENCODING` of keys and values: text or base64")
+	flags.StringVar(&f.input.KeySeparator, "key-separator", "", "a line's key ends at the first `TEXT`; \\t is a tab")
+	flags.StringVar(&f.nullMarker, "null-marker", "", "a line's key or value that is this `TEXT` is null")
+	flags.BoolVar(&f.input.KeepEmptyLines, "keep-empty-lines", false, "make an empty line a record with an empty value")
+	flags.StringArrayVar(&f.headers, "header", nil, "add the header `KEY=VALUE` to every record; repeatable")
+	codecs := parsedFlag[record.Codec]{&f.batching.Codec, "CODEC", record.ParseCodec, record.Codec.String}
+	flags.Var(choice{codecs, []string{"none", "gzip", "snappy", "lz4", "zstd"}}, "compression", "`CODEC` of the batches: none, gzip, snappy, lz4 or zstd")
+	flags.Var(limitFlag(&f.batching.Bytes), "batch-size", "largest `SIZE` of a batch of several records, before compression")
+	f.levels = addFreeSpaceFlags(flags)
+}
+
+// finish checks the flags against each other, and completes the input.
+func (f *recordsAppendFlags) finish(flags *pflag.FlagSet) error {
+	for _, name := range []string{"key-separator", "null-marker", "keep-empty-lines"} {
+		if f.input.Format == produce.JSON && flags.Changed(name) {
+			return failure.Invalid("--%s is for lines, and does not go with --input json", name)
+		}
+	}
+	if flags.Changed("key-separator") && f.input.KeySeparator == "" {
+		return failure.Invalid("--key-separator is empty; give the text between key and value, such as : or \\t")
+	}
+	f.input.KeySeparator = strings.ReplaceAll(f.input.KeySeparator, `\t`, "\t")
+	if flags.Changed("null-marker") {
+		f.input.NullMarker = &f.nullMarker
+	}
+	if len(f.partitions) > 1 {
+		return failure.Invalid("--partition takes one partition here")
+	}
+	f.input.Partition = append(f.partitions, produce.AnyPartition)[0]
+	for _, header := range f.headers {
+		key, value, found := strings.Cut(header, "=")
+		if !found {
+			return failure.Invalid("--header %q is not KEY=VALUE", header)
+		}
+		f.input.Headers = append(f.input.Headers, record.Header{Key: []byte(key), Value: []byte(value)})
+	}
+	return nil
+}
+
+func (f *recordsAppendFlags) open(a *app, args []string) (io.Closer, error) {
+	f.input.Now = record.TimestampOf(a.now())
+	if len(args) == 0 || args[0] == "-" {
+		f.input.Name, f.input.Reader = "standard input", a.ui.In
+		return io.NopCloser(nil), nil
+	}
+	file, err := os.Open(args[0])
+	f.input.Name, f.input.Reader = args[0], file
+	return file, err
+}
+
+func (a *app) planAppend(ctx context.Context, node *store.Node, f *recordsAppendFlags) (plan, error) {
+	disk, err := produce.OnDisk(node, f.topic, *f.levels)
+	if err != nil {
+		return plan{}, err
+	}
+	p := plan{preview: produce.Intent{Topic: f.topic, Input: f.input.Name}, risks: disk.Risks(a.now())}
+	if a.dryRun {
+		p.preview, err = a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return disk.Rehearse(ctx, in, f.batching) })
+	}
+	p.apply = func(w *store.Writer) (change.Report, error) {
+		return a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return disk.Append(ctx, w, in, f.batching) })
+	}
+	return p, err
+}
+
+// readInput runs read under a progress bar, unless someone is typing the input.
+func (a *app) readInput(in produce.Input, read func(produce.Input) (*produce.Report, error)) (change.Report, error) {
+	if file, isFile := in.Reader.(*os.File); isFile {
+		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
+			progress := a.ui.Progress("Reading "+in.Name, info.Size())
+			defer progress.Done()
+			in.Reader = io.TeeReader(file, progressWriter{progress})
+		}
+	}
+	report, err := read(in)
+	if report == nil {
+		return nil, err
+	}
+	return report, err
+}
+
+type progressWriter struct{ *ui.Progress }
+
+func (w progressWriter) Write(p []byte) (int, error) {
+	w.Add(int64(len(p)))
+	return len(p), nil
+}

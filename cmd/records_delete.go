@@ -1,0 +1,72 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/change"
+	"kdir/pkg/failure"
+	"kdir/pkg/trim"
+	"kdir/store"
+)
+
+const recordsDeleteHelp = `Delete the oldest records of a topic's partitions, as kafka-delete-records does:
+raise the log start, and remove the segments that lie wholly below it. The rest
+of a segment that is cut in two stays on disk, hidden from consumers.
+
+--before-time keeps everything from the first record stamped at or after that
+time, so older records that arrived after it stay too.
+
+Like Kafka, kdir refuses an offset above the high watermark, an internal topic,
+and a topic that is only compacted. In a directory it also refuses tiered topics
+and any partition that has, or may have, another replica. No policy asks for
+this loss, so it needs --yes. It works on a disk with no byte free.`
+
+func recordsDelete(a *app) *cobra.Command {
+	var bound trim.Bound
+	var flags policyFlags
+	command := a.command(spec{
+		use:   "delete",
+		short: "Delete the records before an offset or a time",
+		long:  recordsDeleteHelp,
+		examples: `
+kdir records delete --server-properties /etc/kafka/server.properties --topic orders --partition 0 --before-offset 100 --dry-run
+kdir records delete --server-properties /etc/kafka/server.properties --topic orders --before-time 2026-01-01 --yes`,
+		filters: byPartition,
+		writes:  true,
+		removes: true,
+	}, func(ctx context.Context, _ []string) error {
+		if len(a.filter.Topics) == 0 {
+			return failure.Invalid("name the topic to delete from with --topic")
+		}
+		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planTrim(ctx, node, bound, flags) })
+	})
+	command.Flags().Var(wholeNumberFlag(&bound.Offset, trim.HighWatermark), "before-offset", "delete the records below offset `N`; -1 for all that are committed")
+	command.Flags().Var(timeFlag(&bound.Time), "before-time", "delete the records ahead of the first one stamped at or after `TIME`")
+	command.MarkFlagsOneRequired("before-offset", "before-time")
+	command.MarkFlagsMutuallyExclusive("before-offset", "before-time")
+	flags.addTo(command.Flags())
+	return command
+}
+
+func (a *app) planTrim(ctx context.Context, node *store.Node, bound trim.Bound, flags policyFlags) (plan, error) {
+	resolver, err := a.resolver(node, flags)
+	if err != nil {
+		return plan{}, err
+	}
+	planned, err := trim.OnDisk(resolver, bound)
+	if err != nil {
+		return plan{}, err
+	}
+	a.warnOf(resolver)
+	p := plan{
+		preview: planned,
+		verdict: planned.Skipped.Err(),
+		apply:   func(w *store.Writer) (change.Report, error) { return planned.Apply(ctx, w) },
+	}
+	if p.risks = planned.Risks(); len(p.risks) > 0 {
+		p.risks = append(p.risks, resolver.Risks(a.now())...)
+	}
+	return p, nil
+}

@@ -1,0 +1,164 @@
+package produce
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"unicode/utf16"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"kdir/pkg/failure"
+	"kdir/pkg/records"
+	"kdir/store/record"
+)
+
+const testNow record.Timestamp = 1_800_000_000_000
+
+func inputOf(text string, format Format) Input {
+	return Input{Name: "in", Reader: strings.NewReader(text), Format: format, Partition: AnyPartition, Now: testNow}
+}
+
+// parsed returns each record as records read would print it, after its partition.
+func parsed(in Input) (lines []string, err error) {
+	err = (&parser{Input: in}).each(context.Background(), 1<<16, func(e *entry) error {
+		lines = append(lines, fmt.Sprintf("%d %s", e.partition, records.AppendJSON(nil, &e.Record, records.Text)))
+		return nil
+	})
+	return lines, err
+}
+
+func asUTF16(text string) string {
+	var out []byte
+	for _, unit := range utf16.Encode([]rune("\ufeff" + text)) {
+		out = append(out, byte(unit), byte(unit>>8))
+	}
+	return string(out)
+}
+
+func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
+	for format, clean := range map[Format]string{
+		Lines: "a:1\n한:2 \n:\n",
+		JSON:  `{"key":"a","value":"1"}` + "\n" + `{"key":"한","value":"2 "}` + "\n" + `{"key":"","value":""}` + "\n",
+	} {
+		var want []string
+		for _, pair := range []string{`"a","value":"1"`, `"한","value":"2 "`, `"","value":""`} {
+			want = append(want, fmt.Sprintf(`-1 "offset":0,"timestamp":%d,"key":%s,"headers":[]`, testNow, pair))
+		}
+		crlf := strings.ReplaceAll(clean, "\n", "\r\n")
+		for name, text := range map[string]string{
+			"clean": clean, "CRLF": crlf, "CR": strings.ReplaceAll(clean, "\n", "\r"), "BOM": "\ufeff" + clean, "UTF-16": asUTF16(crlf),
+			"no last newline": strings.TrimSuffix(clean, "\n"), "empty lines": "\n" + strings.ReplaceAll(clean, "\n", "\n\r\n"),
+		} {
+			in := inputOf(text, format)
+			in.KeySeparator, in.Reader = ":", iotest.OneByteReader(in.Reader)
+			if got, err := parsed(in); err != nil || !cmp.Equal(want, got) {
+				t.Errorf("%s, %s: %v\n%s", format, name, err, cmp.Diff(want, got))
+			}
+		}
+	}
+}
+
+func TestABadLineIsNamedWithItsCause(t *testing.T) {
+	for line, want := range map[string]string{
+		`{"key":"a"}`:                             `a tombstone is "value": null`,
+		`{"vaule":"a"}`:                           `did you mean "value"?`,
+		`{"customer":7}`:                          "use --input lines",
+		`{"value":"a","value_base64":"YQ=="}`:     `gives "value" twice`,
+		`{"value":{"a":1}}`:                       "must be a string or null",
+		`{"value_base64":"a b"}`:                  "is not base64",
+		`{"value":"\ud800"}`:                      "surrogate pair",
+		"{\"value\":\"caf\xe9\"}":                 "not UTF-8",
+		`{"value":"a","timestamp":1.5}`:           "timestamp 1.5 is not a whole number",
+		`{"value":"a","timestamp":-2}`:            "not a whole number from -1",
+		`{"value":"a","partition":4294967296}`:    "partition 4294967296 is not",
+		`{"value":"a","headers":{"k":"v"}}`:       "must be a list",
+		`{"value":"a","headers":[{"value":"v"}]}`: `a header has no "key"`,
+		`{"topic":"other","value":"a"}`:           "one topic at a time",
+		`{"value":"a"},`:                          "column 14",
+		`{"value":"a",}`:                          "a string in double quotes",
+		`{"value":"a`:                             "the line ends where a closing quote",
+		`[{"value":"a"}]`:                         "jq -c '.[]'",
+		`{`:                                       "one object on one line",
+		`{"value":"` + strings.Repeat("x", 1<<17): "longer than the limit",
+	} {
+		_, err := parsed(inputOf(`{"topic":"t","value":null}`+"\n\n"+line, JSON))
+		if !failure.IsInvalid(err) || !strings.HasPrefix(err.Error(), "in, line 3: ") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60s: got %v, want line 3 and %s", line, err, want)
+		}
+	}
+}
+
+func TestTheWrongKindOfFileIsRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		asUTF16("hello\n")[2:]:                 "UTF-16 without a byte order mark",
+		"\x1f\x8b\x08\x00rest":                 "compressed",
+		`{"topic":"t","offset":0,"value":"a"}`: "pass --input json",
+	} {
+		if _, err := parsed(inputOf(text, "")); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestASignalEndsAReadThatWouldWaitForEver(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	reader, writer := io.Pipe()
+	defer writer.Close()
+	go func() {
+		_, _ = io.WriteString(writer, "whole\nhalf a li")
+		interrupt()
+	}()
+	err := (&parser{Input: Input{Reader: reader}}).each(ctx, 100, func(e *entry) error {
+		if string(e.Value) != "whole" {
+			t.Errorf("took %q", e.Value)
+		}
+		return nil
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestJSONReadsWhatRecordsReadPrints(t *testing.T) {
+	text := rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })
+	nullable := rapid.OneOf(rapid.Just[[]byte](nil), text, rapid.SliceOf(rapid.Byte()))
+	rapid.Check(t, func(t *rapid.T) {
+		r := record.Record{Timestamp: record.Timestamp(rapid.Int64Min(-1).Draw(t, "time")), Key: nullable.Draw(t, "key"), Value: nullable.Draw(t, "value")}
+		for range rapid.IntRange(0, 3).Draw(t, "headers") {
+			r.Headers = append(r.Headers, record.Header{Key: append([]byte{}, nullable.Draw(t, "name")...), Value: nullable.Draw(t, "header")})
+		}
+		encoding := rapid.SampledFrom([]records.Encoding{records.Text, records.Base64}).Draw(t, "encoding")
+		in := inputOf(fmt.Sprintf(`{"topic":"t","partition":3,%s,"decoded":{"a":[1]}}`, records.AppendJSON(nil, &r, encoding)), JSON)
+		in.Encoding = encoding
+		if got, err := parsed(in); err != nil || got[0] != fmt.Sprintf("3 %s", records.AppendJSON(nil, &r, records.Text)) {
+			t.Fatalf("got %q, %v", got, err)
+		}
+	})
+}
+
+// FuzzJSON holds that whatever kdir accepts is JSON, and means what it does to encoding/json.
+func FuzzJSON(f *testing.F) {
+	f.Add([]byte(`{"topic":"t","partition":1,"offset":7,"timestamp":5,"key":null,"value":"a\n\ud83d\ude00","headers":[{"key":"k","value_base64":"/w=="}]}`))
+	f.Add([]byte(` { "timestamp" : "2026-01-01T00:00:00Z", "value" : "", "decoded": [1.5e3, true] } `))
+	f.Fuzz(func(t *testing.T, line []byte) {
+		p := &parser{}
+		if p.parseJSON(line) != nil {
+			return
+		}
+		var standard struct{ Key, Value *string }
+		if err := json.Unmarshal(line, &standard); err != nil {
+			t.Fatal(err)
+		}
+		if standard.Value != nil && !bytes.Equal(p.entry.Value, []byte(*standard.Value)) || standard.Key != nil && string(p.entry.Key) != *standard.Key {
+			t.Fatalf("read the key %q and the value %q", p.entry.Key, p.entry.Value)
+		}
+	})
+}

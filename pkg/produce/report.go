@@ -1,0 +1,95 @@
+package produce
+
+import (
+	"kdir/pkg/change"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store/record"
+)
+
+// Report is what an append added, or would add.
+type Report struct {
+	Topic      string     `json:"topic"`
+	Records    int64      `json:"records"`
+	Bytes      int64      `json:"bytes"` // of batches, after compression
+	Codec      string     `json:"codec"`
+	Partitions []Appended `json:"partitions"`
+	Notes      []string   `json:"notes"`
+}
+
+// Appended is one partition's share. What a cluster does not tell is null.
+type Appended struct {
+	Partition   int32          `json:"partition"`
+	Records     int64          `json:"records"`
+	Bytes       int64          `json:"bytes"`
+	FirstOffset *record.Offset `json:"first_offset"`
+	LastOffset  *record.Offset `json:"last_offset"`
+	NewSegments *int           `json:"new_segments"`
+}
+
+// setPartitions keeps those that got records, from a list that has every partition in order.
+func (r *Report) setPartitions(all []Appended) {
+	r.Partitions, r.Records, r.Bytes = []Appended{}, 0, 0
+	for number, p := range all {
+		if p.Partition = int32(number); p.Records > 0 {
+			r.Partitions, r.Records, r.Bytes = append(r.Partitions, p), r.Records+p.Records, r.Bytes+p.Bytes
+		}
+	}
+}
+
+// Changes implements change.Report.
+func (r *Report) Changes() []change.Change {
+	var changes []change.Change
+	for _, p := range r.Partitions {
+		c := change.Change{Action: "append_records", Topic: r.Topic, Partition: &p.Partition, Bytes: p.Bytes, Detail: ui.Count(p.Records, "record")}
+		if p.FirstOffset != nil {
+			c.Offsets = &change.Offsets{First: int64(*p.FirstOffset), Last: int64(*p.LastOffset)}
+		}
+		changes = append(changes, c)
+	}
+	return changes
+}
+
+// Print implements ui.Result.
+func (r *Report) Print(page *ui.Page) {
+	table := ui.NewTable(ui.Right("PARTITION"), ui.Right("RECORDS"), ui.Right("OFFSETS"), ui.Right("SIZE"), ui.Right("NEW SEGMENTS").Drop(1))
+	for _, p := range r.Partitions {
+		offsets, segments := "-", "-"
+		if p.FirstOffset != nil {
+			offsets = ui.Int(*p.FirstOffset) + "-" + ui.Int(*p.LastOffset)
+		}
+		if p.NewSegments != nil {
+			segments = units.FormatCount(*p.NewSegments)
+		}
+		table.Row(ui.Int(p.Partition), units.FormatCount(p.Records), offsets, units.FormatSize(p.Bytes), segments)
+	}
+	page.Table(table)
+	if r.Records == 0 {
+		page.Line("No records for %s.", r.Topic)
+	} else {
+		size := units.FormatSize(r.Bytes)
+		if r.Codec != record.None.String() {
+			size += " as " + r.Codec
+		}
+		page.Line("%s %s (%s) to %s.", page.Tense("Appended", "Would append"), ui.Count(r.Records, "record"), size, r.Topic)
+	}
+	for _, note := range r.Notes {
+		page.Styled(ui.Caution, "%s", note)
+	}
+}
+
+// Intent stands for an append whose input, which may be a pipe, is yet to be read.
+type Intent struct {
+	Topic string `json:"topic"`
+	Input string `json:"input"`
+}
+
+// Changes implements change.Report.
+func (i Intent) Changes() []change.Change {
+	return []change.Change{{Action: "append_records", Topic: i.Topic, Detail: i.Input}}
+}
+
+// Print implements ui.Result.
+func (i Intent) Print(page *ui.Page) {
+	page.Line("Would append the records of %s to %s.", i.Input, i.Topic)
+}

@@ -1,0 +1,103 @@
+package produce
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"kdir/pkg/failure"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// topic is what is known of the target, wherever it is.
+type topic struct {
+	name       string
+	partitions int32
+	rules      Rules
+	// firstTurn picks the partition for the first record without a key.
+	firstTurn func() int32
+}
+
+func checkNotInternal(topic string) error {
+	if store.IsInternal(topic) {
+		return fmt.Errorf("%s is Kafka's own topic, to which a broker lets no producer write", topic)
+	}
+	return nil
+}
+
+// read hands take every record of the input, checked and with its partition, and returns notes about them.
+func (t *topic) read(ctx context.Context, in Input, take func(*entry) error) ([]string, error) {
+	if in.Partition >= t.partitions {
+		return nil, failure.Invalid("--partition %d: %s has %s, numbered from 0", in.Partition, t.name, ui.Count(t.partitions, "partition"))
+	}
+	p, place := &parser{Input: in}, t.partitioner()
+	var expired int64
+	err := p.each(ctx, t.rules.maxLine(), func(e *entry) error {
+		if err := t.rules.check(e, in.Now); err != nil {
+			return err
+		}
+		if e.partition >= t.partitions {
+			return failure.Invalid("it names partition %d, but %s has %s; --repartition places records by their keys", e.partition, t.name, ui.Count(t.partitions, "partition"))
+		}
+		if e.partition == AnyPartition {
+			e.partition = place(e.Key)
+		}
+		if r := &t.rules; r.retention >= 0 && !r.logAppendTime && e.Timestamp >= 0 && int64(in.Now-e.Timestamp) > r.retention {
+			expired++
+		}
+		return take(e)
+	})
+	notes := p.notes()
+	if expired > 0 {
+		notes = append(notes, fmt.Sprintf("The timestamps of %s are already past the topic's retention of %s, so the broker may soon delete them.",
+			ui.Count(expired, "record"), units.FormatMillis(t.rules.retention)))
+	}
+	return notes, err
+}
+
+// partitioner places a key as the Java client does, by murmur2, and deals out the records without one in turn.
+func (t *topic) partitioner() func(key []byte) int32 {
+	byKey, keyed := kgo.StickyKeyPartitioner(nil).ForTopic(t.name), &kgo.Record{}
+	turn := AnyPartition
+	return func(key []byte) int32 {
+		switch {
+		case t.partitions == 1:
+			return 0
+		case key != nil:
+			keyed.Key = key
+			return int32(byKey.Partition(keyed, int(t.partitions)))
+		case turn == AnyPartition:
+			turn = t.firstTurn()
+		default:
+			turn = (turn + 1) % t.partitions
+		}
+		return turn
+	}
+}
+
+// batch reads the input into batches, and reports on those that emit took.
+func (t *topic) batch(ctx context.Context, in Input, batching Batching, emit func(int32, *record.Batch) error) (*Report, error) {
+	tally := make([]Appended, t.partitions)
+	b := newBatcher(t, batching, in.Now, func(partition int32, batch *record.Batch) error {
+		tally[partition].Records += int64(batch.Count)
+		tally[partition].Bytes += batch.Size
+		return emit(partition, batch)
+	})
+	notes, err := t.read(ctx, in, b.add)
+	if err == nil {
+		err = b.flushAll()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if b.template.Codec != batching.Codec && batching.Codec != record.None {
+		notes = append(notes, fmt.Sprintf("The topic's compression.type takes the place of %s.", batching.Codec))
+	}
+	report := &Report{Topic: t.name, Codec: b.template.Codec.String(), Notes: notes}
+	report.setPartitions(tally)
+	return report, nil
+}

@@ -1,0 +1,126 @@
+// Package roll closes active segments, so that retention and compaction can reach their records.
+package roll
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"kdir/pkg/change"
+	"kdir/pkg/policy"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// Plan is what a run would roll or, from Apply, what it did.
+type Plan struct {
+	Partitions []Roll `json:"partitions"`
+	// AlreadyEmpty counts the partitions whose active segment has no records, and stays.
+	AlreadyEmpty int          `json:"already_empty"`
+	Skipped      policy.Skips `json:"skipped"`
+}
+
+// Roll is the change to one partition.
+type Roll struct {
+	store.TopicPartition
+	Path        string        `json:"path"`
+	ClosedBase  record.Offset `json:"closed_base_offset"`
+	ClosedBytes int64         `json:"closed_size_bytes"`
+	NewBase     record.Offset `json:"base_offset"`
+
+	log    *store.Log
+	config store.LogConfig
+}
+
+// NewPlan looks at the selected partitions. It writes nothing.
+func NewPlan(resolver *policy.Resolver) (*Plan, error) {
+	partitions, err := resolver.Partitions()
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{}
+	for _, partition := range partitions {
+		switch roll, err := planRoll(partition); {
+		case err != nil:
+			plan.Skipped.Add(partition.TopicPartition, err)
+		case roll == nil:
+			plan.AlreadyEmpty++
+		default:
+			roll.config = resolver.LogConfig(partition.Topic)
+			plan.Partitions = append(plan.Partitions, *roll)
+		}
+	}
+	return plan, nil
+}
+
+func planRoll(partition *store.Partition) (*Roll, error) {
+	log, err := partition.Log()
+	if err != nil || log.Active() == nil || log.Active().Log.Size() == 0 {
+		return nil, err
+	}
+	if err := log.CheckEditable(); err != nil || log.Active().Size == 0 {
+		return nil, err
+	}
+	end, err := log.EndOffset()
+	return &Roll{TopicPartition: log.TopicPartition, Path: log.Path, ClosedBase: log.Active().Base, ClosedBytes: log.Active().Size, NewBase: end, log: log}, err
+}
+
+// Apply carries out a plan that was made under the writer's locks, and returns what was done.
+func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
+	done := &Plan{AlreadyEmpty: p.AlreadyEmpty, Skipped: slices.Clone(p.Skipped)}
+	errs := store.Each(p.Partitions, func(roll Roll) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return roll.apply(writer)
+	})
+	for i, roll := range p.Partitions {
+		if errs[i] == nil {
+			done.Partitions = append(done.Partitions, roll)
+		} else {
+			done.Skipped.Add(roll.TopicPartition, errs[i])
+		}
+	}
+	return done, errors.Join(writer.Flush(), done.Skipped.Err(), ctx.Err())
+}
+
+func (r Roll) apply(writer *store.Writer) error {
+	editor, err := writer.Edit(r.log, r.config)
+	if err != nil {
+		return err
+	}
+	if err := editor.Roll(); err != nil {
+		return err
+	}
+	return editor.Close()
+}
+
+// Changes implements change.Report.
+func (p *Plan) Changes() []change.Change {
+	var changes []change.Change
+	for _, roll := range p.Partitions {
+		changes = append(changes, change.Change{
+			Action: "roll_segment", Topic: roll.Topic, Partition: &roll.Partition, Path: roll.Path, Bytes: roll.ClosedBytes,
+			Offsets: &change.Offsets{First: int64(roll.ClosedBase), Last: int64(roll.NewBase - 1)},
+		})
+	}
+	return changes
+}
+
+// Print implements ui.Result.
+func (p *Plan) Print(page *ui.Page) {
+	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("CLOSED SEGMENT"), ui.Right("SIZE"), ui.Right("NEW SEGMENT"))
+	for _, roll := range p.Partitions {
+		table.Row(roll.String(), ui.Int(roll.ClosedBase), units.FormatSize(roll.ClosedBytes), ui.Int(roll.NewBase))
+	}
+	page.Table(table)
+	if len(p.Partitions) > 0 {
+		page.Line("%s %s.", page.Tense("Rolled", "Would roll"), ui.Count(len(p.Partitions), "partition"))
+	}
+	if p.AlreadyEmpty > 0 {
+		page.Line("Nothing to roll in %s, where the active segment is empty.", ui.Count(p.AlreadyEmpty, "partition"))
+	}
+	p.Skipped.Print(page)
+}
