@@ -75,7 +75,10 @@ func verbGroups() []group {
 		{
 			name:  "compact",
 			short: "Learn why a log is not compacted, and compact it now",
-			verbs: []constructor{},
+			verbs: []constructor{
+				compactExplain,
+				compactRun,
+			},
 		},
 		{
 			name:  "capacity",

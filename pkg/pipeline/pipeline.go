@@ -9,8 +9,9 @@ import (
 // Stages are the steps of every job. worker numbers the goroutine, for state
 // that it keeps between jobs; a job's Fill and Work run on the same one.
 type Stages[Job any] struct {
-	// Fill readies the next job, or returns false at the end. Calls never overlap.
-	Fill func(worker int, job *Job) (bool, error)
+	// Fill readies the next job, or returns false at the end. Calls never
+	// overlap. Its context ends when the run does.
+	Fill func(ctx context.Context, worker int, job *Job) (bool, error)
 	// Work runs on several jobs at once.
 	Work func(worker int, job *Job) error
 	// Drain gets the jobs in the order of Fill, on the caller's goroutine.
@@ -79,7 +80,7 @@ func (r *run[Job]) fill(ctx context.Context, worker int) (s slot[Job], ok bool) 
 	case <-ctx.Done():
 	}
 	if r.fillErr = ctx.Err(); r.fillErr == nil {
-		ok, r.fillErr = r.Fill(worker, s.job)
+		ok, r.fillErr = r.Fill(ctx, worker, s.job)
 	}
 	if r.ended = !ok || r.fillErr != nil; r.ended {
 		close(r.filled)

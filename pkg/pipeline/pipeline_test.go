@@ -19,7 +19,7 @@ func TestJobsDrainInOrderUpToTheFirstFailure(t *testing.T) {
 		}
 		filled, drained := 0, 0
 		err := Run(ctx, 4, make([]int, 8), Stages[int]{
-			Fill: func(_ int, job *int) (bool, error) {
+			Fill: func(_ context.Context, _ int, job *int) (bool, error) {
 				*job = filled
 				if filled++; failing == "context" && filled == 500 {
 					cancel()

@@ -164,7 +164,7 @@ func (r *reader) scan(ctx context.Context, s *selection, format formatFunc, drai
 	next, stop := iter.Pull2(s.batches())
 	defer stop()
 	return pipeline.Run(ctx, len(r.decoders), r.jobs, pipeline.Stages[job]{
-		Fill: func(_ int, j *job) (bool, error) { return j.fill(next), nil },
+		Fill: func(_ context.Context, _ int, j *job) (bool, error) { return j.fill(next), nil },
 		Work: func(worker int, j *job) error {
 			if r.decoders[worker] == nil {
 				r.decoders[worker] = s.log.NewDecoder()

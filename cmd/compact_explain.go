@@ -1,0 +1,74 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/failure"
+)
+
+const maxTopKeys = 1000
+
+func compactExplain(a *app) *cobra.Command {
+	var flags compactFlags
+	var scan bool
+	top := int64(10)
+	command := a.command(spec{
+		use:   "explain",
+		short: "Say how dirty each compacted log is, and what holds it back",
+		long: `
+For each partition of a compacted topic, show the clean and dirty bytes and what
+keeps the cleaner from it: the dirty ratio, the compaction lag, an open
+transaction and its producer, the high watermark, the active segment, damage, or
+a disabled cleaner. A log that stays "due" beside a running broker has a cleaner
+that is behind, or has died.
+
+--scan reads the cleanable part of each log through. It finds damage, the exact
+bytes that compact run --force would free, and the most rewritten keys. In
+__consumer_offsets those are shown as groups, topics and partitions.`,
+		examples: `
+kdir compact explain --server-properties /etc/kafka/server.properties
+# Which groups fill __consumer_offsets?
+kdir compact explain --server-properties /etc/kafka/server.properties --topic __consumer_offsets --scan --roll`,
+		filters: byPartition,
+	}, func(ctx context.Context, _ []string) error {
+		if top > maxTopKeys {
+			return failure.Invalid("--top is %d: give at most %d", top, maxTopKeys)
+		}
+		return a.explainCompaction(ctx, &flags, scan || a.running.Flags().Changed("top"), int(top))
+	})
+	flags.addTo(command.Flags())
+	command.Flags().Lookup("roll").Usage = "count the active segment in, as compact run --roll would"
+	command.Flags().BoolVar(&scan, "scan", false, "read the logs, for damage, the bytes to gain and the most rewritten keys")
+	command.Flags().Var(wholeNumberFlag(&top, 0), "top", "scan, and show `N` keys of each partition")
+	return command
+}
+
+func (a *app) explainCompaction(ctx context.Context, flags *compactFlags, scan bool, top int) error {
+	if err := flags.check(); err != nil {
+		return err
+	}
+	node, err := a.open()
+	if err != nil {
+		return err
+	}
+	resolver, err := a.resolver(node, flags.policy)
+	if err != nil {
+		return err
+	}
+	planned, err := flags.plan(ctx, a, resolver.Assuming())
+	if err != nil {
+		return err
+	}
+	explanation := planned.Explain()
+	if scan {
+		progress := a.ui.Progress("Scanning", explanation.Work())
+		err := explanation.Scan(ctx, top, progress.Add)
+		progress.Done()
+		if err != nil {
+			return err
+		}
+	}
+	return a.report(explanation, explanation.Skipped.Err())
+}

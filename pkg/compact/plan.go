@@ -1,0 +1,249 @@
+package compact
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"kdir/pkg/config"
+	"kdir/pkg/filter"
+	"kdir/pkg/policy"
+	"kdir/pkg/retention"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// DefaultMemory holds about ten million keys at once.
+const DefaultMemory = 256 << 20
+
+// Options adjust a run.
+type Options struct {
+	// Now decides what has expired. New delete horizons count from the later of it and Clock.
+	Now, Clock time.Time
+	Filter     filter.Filter
+	Force      bool  // ignore the dirty ratio
+	Roll       bool  // include the active segment
+	Memory     int64 // for the key map, in bytes
+	Workers    int
+
+	chunkBytes int // 0 for the default
+}
+
+// Plan says for each compacted partition what may be cleaned and whether it is
+// due. Rehearse and Apply add the results.
+type Plan struct {
+	Now        time.Time    `json:"now"`
+	Partitions []*Partition `json:"partitions"`
+	Skipped    policy.Skips `json:"skipped"`
+	// FreedBytes counts the batches that retention and compaction remove.
+	FreedBytes int64 `json:"freed_bytes"`
+
+	resolver *policy.Resolver
+	options  Options
+}
+
+// Partition is one log's part of a Plan.
+type Partition struct {
+	store.TopicPartition
+	Path string `json:"path"`
+	// Retention is the segments that go whole, before the rest is judged.
+	Retention []retention.Segment `json:"deleted_segments"`
+
+	// Keys from FirstDirtyOffset up to CleanableEnd replace their older records.
+	FirstDirtyOffset record.Offset `json:"first_dirty_offset"`
+	CleanableEnd     record.Offset `json:"first_uncleanable_offset"`
+	CleanBytes       int64         `json:"clean_bytes"`
+	DirtyBytes       int64         `json:"dirty_bytes"`
+	UncleanableBytes int64         `json:"uncleanable_bytes"`
+	DirtyRatio       float64       `json:"dirty_ratio"`
+	MinDirtyRatio    float64       `json:"min_cleanable_dirty_ratio"`
+
+	Due      bool      `json:"due"`
+	Trigger  Trigger   `json:"trigger,omitempty"`
+	Rolls    bool      `json:"rolls"`
+	Blockers []Blocker `json:"blockers"`
+	// Result is null without a scan.
+	Result *Result `json:"result"`
+
+	log      *store.Log
+	settings settings
+}
+
+// Trigger is why a log is due.
+type Trigger string
+
+// The triggers.
+const (
+	ByRatio  Trigger = "dirty_ratio"
+	ByMaxLag Trigger = "max_compaction_lag"
+	ByForce  Trigger = "force"
+)
+
+// Blocker is something that keeps bytes from being cleaned.
+type Blocker struct {
+	Kind   BlockerKind `json:"kind"`
+	Detail string      `json:"detail"`
+	// Bytes is how much of the log it holds back.
+	Bytes      int64          `json:"bytes"`
+	Offset     *record.Offset `json:"offset,omitempty"`
+	ProducerID *int64         `json:"producer_id,omitempty"`
+}
+
+// BlockerKind tells blockers apart.
+type BlockerKind string
+
+// The kinds.
+const (
+	LowRatio        BlockerKind = "dirty_ratio"
+	MinLag          BlockerKind = "min_compaction_lag"
+	OpenTransaction BlockerKind = "open_transaction"
+	HighWatermark   BlockerKind = "high_watermark"
+	ActiveSegment   BlockerKind = "active_segment"
+	Damage          BlockerKind = "damage"
+	CleanerDisabled BlockerKind = "cleaner_disabled"
+)
+
+// settings are a topic's configs that bear on compaction.
+type settings struct {
+	minRatio, minLag         policy.Setting
+	maxLag, deleteRetention  int64
+	segmentBytes, indexBytes int64
+	producerExpiry           int64
+	// before4 is set unless the broker is known to be Kafka 4.
+	before4 bool
+	log     store.LogConfig
+}
+
+var errNotCompacted = errors.New("its cleanup.policy lacks compact")
+
+// NewPlan judges the selected partitions whose policy has compact. It writes nothing.
+func NewPlan(ctx context.Context, resolver *policy.Resolver, options Options) (*Plan, error) {
+	partitions, err := resolver.Partitions()
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Now: options.Now.UTC(), resolver: resolver, options: options}
+	type outcome struct {
+		part *Partition
+		err  error
+	}
+	for i, o := range store.Each(partitions, func(p *store.Partition) outcome {
+		if ctx.Err() != nil {
+			return outcome{err: ctx.Err()}
+		}
+		part, err := plan.judge(p)
+		return outcome{part, err}
+	}) {
+		tp := partitions[i].TopicPartition
+		switch {
+		case o.err == nil:
+			plan.Partitions = append(plan.Partitions, o.part)
+		case !errors.Is(o.err, errNotCompacted) || options.Filter.NamesLiterally(tp.Topic):
+			plan.Skipped.Add(tp, o.err)
+		}
+	}
+	return plan, ctx.Err()
+}
+
+// judge returns a damaged log as a partition with a blocker, as that is an answer for explain.
+func (p *Plan) judge(partition *store.Partition) (*Partition, error) {
+	s, err := p.settingsOf(partition.Topic)
+	if err != nil {
+		return nil, err
+	}
+	part := &Partition{TopicPartition: partition.TopicPartition, Path: partition.Path, MinDirtyRatio: s.minRatio.Float(), settings: s}
+	if part.log, err = partition.Log(); err == nil {
+		part.Retention, err = retention.Due(p.resolver, part.log, p.Now)
+	}
+	if err == nil {
+		err = part.findRange(p.options)
+	}
+	if err == nil && part.writes() {
+		err = p.resolver.CheckLog(part.log)
+	}
+	// CheckLog has read a killed node's segments through, and may have found newer timestamps.
+	if err == nil && part.Due && len(part.log.Unrecovered()) > 0 {
+		err = part.findRange(p.options)
+	}
+	return part, part.blockIfDamaged(err)
+}
+
+func (part *Partition) blockIfDamaged(err error) error {
+	if _, isDamage := errors.AsType[*store.DamageError](err); !isDamage {
+		return err
+	}
+	blocker := Blocker{Kind: Damage, Detail: err.Error(), Bytes: part.CleanBytes + part.DirtyBytes}
+	part.Due, part.Trigger, part.Blockers = false, "", slices.Insert(part.Blockers, 0, blocker)
+	return nil
+}
+
+func (part *Partition) blocker(kind BlockerKind) *Blocker {
+	if i := slices.IndexFunc(part.Blockers, func(b Blocker) bool { return b.Kind == kind }); i >= 0 {
+		return &part.Blockers[i]
+	}
+	return nil
+}
+
+func (part *Partition) writes() bool {
+	return part.blocker(Damage) == nil && (part.Due || len(part.Retention) > 0 || part.log.Unfinished())
+}
+
+func (p *Plan) settingsOf(topic string) (s settings, err error) {
+	r := p.resolver
+	cleanup, err := r.Get(topic, config.CleanupPolicy)
+	if err != nil {
+		return s, err
+	}
+	if !cleanup.Has("compact") {
+		return s, fmt.Errorf("%w (it is %q, from %s)", errNotCompacted, cleanup.Value.Value, cleanup.Origin)
+	}
+	if err = r.CheckTopic(topic); err != nil {
+		return s, err
+	}
+	if s.minLag, err = r.Get(topic, "min.compaction.lag.ms"); err != nil {
+		return s, err
+	}
+	deleteRetention, err := r.Get(topic, "delete.retention.ms")
+	if err != nil {
+		return s, err
+	}
+	const ratioKey = "min.cleanable.dirty.ratio"
+	if p.options.Force {
+		s.minRatio = r.Guess(topic, ratioKey)
+	} else if s.minRatio, err = r.Get(topic, ratioKey); err != nil {
+		return s, err
+	}
+	// A wrong guess at the rest keeps more, or only cuts segments differently.
+	s.deleteRetention, s.maxLag = deleteRetention.Int(), r.Guess(topic, "max.compaction.lag.ms").Int()
+	s.segmentBytes, s.indexBytes = r.Guess(topic, config.SegmentBytes).Int(), r.Guess(topic, "segment.index.bytes").Int()
+	s.log, s.producerExpiry = r.LogConfig(topic), math.MaxInt64
+	if expiry, err := r.Broker("producer.id.expiration.ms"); err == nil && !expiry.Assumed {
+		s.producerExpiry = expiry.Int()
+	}
+	s.before4 = r.Version() != config.Version44
+	return s, nil
+}
+
+// Risks returns what the user must confirm before Apply.
+func (p *Plan) Risks() []string {
+	if !slices.ContainsFunc(p.Partitions, (*Partition).writes) {
+		return nil
+	}
+	risks, node := p.resolver.Risks(p.Now), p.resolver.Node()
+	for _, part := range p.Partitions {
+		if !part.Due || store.IsInternal(part.Topic) {
+			continue
+		}
+		layers, layersErr := config.ForTopic(node, part.Topic)
+		own, err := layers.Get(config.CleanupPolicy)
+		known := layersErr == nil && err == nil && (own.Source != config.SourceDefault || node.ServerProperties != nil)
+		risk := fmt.Sprintf("The cleanup.policy of %s is %q, so the broker would keep its older and keyless records.", part.Topic, own.Value)
+		if known && !own.Has("compact") && !slices.Contains(risks, risk) {
+			risks = append(risks, risk)
+		}
+	}
+	return risks
+}

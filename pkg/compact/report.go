@@ -1,0 +1,130 @@
+package compact
+
+import (
+	"fmt"
+	"slices"
+
+	"kdir/pkg/change"
+	"kdir/pkg/policy"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+)
+
+// Print implements ui.Result.
+func (p *Plan) Print(page *ui.Page) {
+	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("DIRTY").Drop(2), ui.Right("SIZE"), ui.Right("AFTER"),
+		ui.Right("RECORDS"), ui.Right("AFTER"), ui.Right("SEGMENTS").Drop(1))
+	var total Result
+	cleaned, waiting := 0, 0
+	for _, part := range p.Partitions {
+		cells := []string{part.String(), units.FormatPercent(part.DirtyRatio), units.FormatSize(part.CleanBytes + part.DirtyBytes)}
+		switch r := part.Result; {
+		case r != nil:
+			table.Row(append(cells[:2], units.FormatSize(r.BytesBefore), units.FormatSize(r.BytesAfter), units.FormatCount(r.RecordsBefore),
+				units.FormatCount(r.RecordsAfter), fmt.Sprintf("%d to %d", r.segmentsBefore(), len(r.Segments)))...)
+			total.add(r)
+			cleaned++
+		case !part.Due:
+			waiting++
+		case !p.skipped(part):
+			table.Row(append(cells, "?", "?", "?", "?")...) // before a prompt, with no scan yet
+		}
+	}
+	page.Table(table)
+	p.printRetention(page)
+	if cleaned > 0 {
+		total.print(page, cleaned)
+	}
+	switch {
+	case waiting > 0:
+		page.Line("Nothing is due in %s. To learn why:", ui.Count(waiting, "compacted partition"))
+		page.Suggest("compact", "explain")
+	case len(p.Partitions) == 0 && len(p.Skipped) == 0:
+		page.Line("No selected topic has compact in its cleanup.policy.")
+	}
+	p.Skipped.Print(page)
+}
+
+func (p *Plan) skipped(part *Partition) bool {
+	return slices.ContainsFunc(p.Skipped, func(s policy.Skip) bool { return s.TopicPartition == part.TopicPartition })
+}
+
+func (p *Plan) printRetention(page *ui.Page) {
+	for _, part := range p.Partitions {
+		if n := len(part.Retention); n > 0 {
+			page.Line("%s: retention %s %s first (offsets %d-%d).", part, page.Tense("deleted", "would delete"),
+				ui.Count(n, "segment"), part.Retention[0].BaseOffset, part.Retention[n-1].LastOffset)
+		}
+	}
+}
+
+func (r *Result) segmentsBefore() (n int) {
+	for _, s := range r.Segments {
+		n += max(1, s.Replaces)
+	}
+	return n
+}
+
+func (r *Result) add(other *Result) {
+	r.BytesBefore += other.BytesBefore
+	r.BytesAfter += other.BytesAfter
+	r.RecordsBefore += other.RecordsBefore
+	r.RecordsAfter += other.RecordsAfter
+	r.AbortedRecords += other.AbortedRecords
+	r.KeylessRecords += other.KeylessRecords
+	r.DirtyKeys += other.DirtyKeys
+	r.Seconds += other.Seconds
+	r.MarkSeconds += other.MarkSeconds
+	r.Rounds = max(r.Rounds, other.Rounds)
+}
+
+func (r *Result) print(page *ui.Page, partitions int) {
+	page.Styled(ui.Good, "%s %s from %s to %s (%s), and from %s to %s (%s).", page.Tense("Compacted", "Would compact"), ui.Count(partitions, "partition"),
+		units.FormatSize(r.BytesBefore), units.FormatSize(r.BytesAfter), shrinkage(r.BytesBefore, r.BytesAfter),
+		ui.Count(r.RecordsBefore, "record"), units.FormatCount(r.RecordsAfter), shrinkage(r.RecordsBefore, r.RecordsAfter))
+	if r.Seconds > 0 {
+		page.Line("That took %.2f s (%s/s), of which %.2f s went on mapping %s.",
+			r.Seconds, units.FormatSize(int64(float64(r.BytesBefore)/r.Seconds)), r.MarkSeconds, ui.Count(r.DirtyKeys, "key"))
+	}
+	if r.Rounds > 1 {
+		page.Line("The keys did not fit in --memory at once, so they were read in up to %d rounds.", r.Rounds)
+	}
+	if r.KeylessRecords > 0 {
+		page.Styled(ui.Caution, "%s without a key %s, as under the broker's cleaner.", ui.Count(r.KeylessRecords, "record"), page.Tense("went", "would go"))
+	}
+}
+
+func shrinkage(before, after int64) string {
+	if after > before {
+		return "delete horizons take room"
+	}
+	return units.FormatPercent(float64(before-after)/float64(max(before, 1))) + " less"
+}
+
+// Changes implements change.Report.
+func (p *Plan) Changes() []change.Change {
+	var changes []change.Change
+	for _, part := range p.Partitions {
+		add := func(action string, offsets *change.Offsets, bytes int64, detail string) {
+			changes = append(changes, change.Change{
+				Action: action, Topic: part.Topic, Partition: &part.Partition, Path: part.Path, Offsets: offsets, Bytes: bytes, Detail: detail,
+			})
+		}
+		for _, s := range part.Retention {
+			add("delete_segment", &change.Offsets{First: int64(s.BaseOffset), Last: int64(s.LastOffset)}, s.SizeBytes, string(s.Reason)+": "+s.Detail)
+		}
+		if part.Rolls {
+			add("roll_segment", nil, 0, fmt.Sprintf("at offset %d", part.CleanableEnd))
+		}
+		if part.Result == nil {
+			continue
+		}
+		for _, s := range part.Result.Segments {
+			if s.Replaces > 0 {
+				add("compact_segments", &change.Offsets{First: int64(s.BaseOffset), Last: int64(s.LastOffset)}, s.BytesBefore-s.BytesAfter,
+					fmt.Sprintf("%s of %d bytes became one of %d", ui.Count(s.Replaces, "segment"), s.BytesBefore, s.BytesAfter))
+			}
+		}
+	}
+	return changes
+}
