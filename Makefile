@@ -1,16 +1,47 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI         := bin/golangci-lint-$(GOLANGCI_VERSION)
+NFPM             := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+GOVULNCHECK      := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 ALL_TAGS         := interop,full,bench
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+SHARE  ?= $(PREFIX)/share
+
+VERSION  ?= 0.1.0
+COMMIT   := $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
+MODIFIED := $(if $(shell git status --porcelain 2>/dev/null),true,false)
+GO_BUILD := CGO_ENABLED=0 go build -ldflags '-s -w -X kdir/cmd.release=$(VERSION) -X kdir/cmd.commit=$(COMMIT) -X kdir/cmd.modified=$(MODIFIED)'
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # ONLY is a pattern that picks interop tests, benchmarks or fuzz targets by name.
 ONLY     ?= .
 SCALE    ?= 1
 FUZZTIME ?= 10s
 
-.PHONY: build test vet lint generate demo fuzz interop interop-full bench clean
+.PHONY: build install dist vulncheck test vet lint generate demo fuzz interop interop-full bench clean
 
 build: ## Build bin/kdir, a static binary
-	CGO_ENABLED=0 go build -o bin/kdir .
+	$(GO_BUILD) -o bin/kdir .
+
+# Not phony, so that "make build && sudo make install" needs no Go for root.
+bin/kdir: $(shell find main.go go.mod cmd pkg store -type f ! -name '*_test.go')
+	$(GO_BUILD) -o $@ .
+
+install: bin/kdir ## Install kdir, its man pages, completions and manual under DESTDIR and PREFIX
+	packaging/install.sh bin/kdir "$(DESTDIR)$(BINDIR)" "$(DESTDIR)$(SHARE)"
+
+dist: ## Make archives, debs, rpms and their checksums in dist/
+	rm -rf dist
+	GOBIN="$(CURDIR)/bin" go install $(NFPM)
+	set -e; for platform in $(PLATFORMS); do \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(GO_BUILD) -trimpath -o dist/kdir .; \
+		packaging/pack.sh $(VERSION) $${platform%/*} $${platform#*/}; \
+	done
+	cd dist && rm kdir && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) kdir* >SHA256SUMS
+
+vulncheck: ## Look for known vulnerabilities; needs the Go vulnerability database
+	go run $(GOVULNCHECK) ./...
 
 test: ## Run every test that needs only Go
 	go test ./...

@@ -10,8 +10,12 @@ import (
 	"kdir/pkg/ui"
 )
 
-// release is set by the linker for a release: -X kdir/cmd.release=1.2.3.
-var release = "devel"
+// The Makefile sets these through the linker. A plain go build falls back on Go's own record of the commit.
+var (
+	release  = "devel"
+	commit   = "unknown"
+	modified = "false"
+)
 
 func version(a *app) *cobra.Command {
 	return a.command(spec{
@@ -33,7 +37,7 @@ type versionResult struct {
 }
 
 func buildVersion() versionResult {
-	v := versionResult{Version: release, Commit: "unknown", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	v := versionResult{Version: release, Commit: commit, Modified: modified == "true", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if info, known := debug.ReadBuildInfo(); known {
 		for _, setting := range info.Settings {
 			switch setting.Key {
@@ -48,11 +52,11 @@ func buildVersion() versionResult {
 }
 
 func (v versionResult) String() string {
-	commit := v.Commit[:min(12, len(v.Commit))]
+	source := v.Commit[:min(12, len(v.Commit))]
 	if v.Modified {
-		commit += ", modified"
+		source += ", modified"
 	}
-	return v.Version + " (commit " + commit + ") " + v.Go + " " + v.Platform
+	return v.Version + " (commit " + source + ") " + v.Go + " " + v.Platform
 }
 
 func (v versionResult) Print(page *ui.Page) {

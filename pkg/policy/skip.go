@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,7 +19,13 @@ type Skip struct {
 type Skips []Skip
 
 // Add notes that err stopped the work on a partition.
-func (s *Skips) Add(tp store.TopicPartition, err error) { *s = append(*s, Skip{tp, err.Error()}) }
+func (s *Skips) Add(tp store.TopicPartition, err error) {
+	reason := err.Error()
+	if _, damaged := errors.AsType[*store.DamageError](err); damaged && !strings.Contains(reason, "kdir ") {
+		reason += "; kdir segments verify says how to mend it"
+	}
+	*s = append(*s, Skip{tp, reason})
+}
 
 // Err is the run's verdict. It gives the first reason, for a script that reads only standard error.
 func (s Skips) Err() error {
