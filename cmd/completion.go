@@ -4,14 +4,13 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 func completion(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "completion bash|zsh|fish",
 		short: "Print a shell's completion script",
-		long:  "Print the script that teaches a shell to complete kdir's commands and flags.",
+		long:  "Print the script that teaches a shell to complete kdir's commands and flags, and\nthe topics, groups and config keys of the directory that they name.",
 		examples: `
 # Load it with: source <(kdir completion bash)
 kdir completion bash
@@ -29,19 +28,4 @@ kdir completion fish`,
 	})
 	command.ValidArgs = []string{"bash", "zsh", "fish"}
 	return command
-}
-
-// completeChoices offers the words of every choiceFlag under c.
-func completeChoices(c *cobra.Command) {
-	register := func(flag *pflag.Flag) {
-		if value, isChoice := flag.Value.(choice); isChoice {
-			// It fails only for a flag that has its own completion already.
-			_ = c.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(value.words, cobra.ShellCompDirectiveNoFileComp))
-		}
-	}
-	c.Flags().VisitAll(register)
-	c.PersistentFlags().VisitAll(register)
-	for _, child := range c.Commands() {
-		completeChoices(child)
-	}
 }

@@ -68,7 +68,7 @@ func newRoot(a *app) *cobra.Command {
 	for _, build := range loneCommands() {
 		root.AddCommand(build(a))
 	}
-	completeChoices(root)
+	a.completeFlags(root)
 	return root
 }
 
