@@ -1,0 +1,48 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/capacity"
+	"kdir/pkg/freespace"
+)
+
+func capacityCheck(a *app) *cobra.Command {
+	var flagged *freespace.Levels
+	command := a.command(spec{
+		use:   "check",
+		short: "Fail if a log dir is short of free space",
+		long: `
+Compare each dir's free space with two levels: the warning level, 10% unless
+set, and the stop level, 5%, under which "kdir records append" refuses. Free
+space is what the broker's user may use, without the blocks kept for root.
+
+A level is a percentage or a size. Flags beat kdir.toml, which beats
+log.dirs.free.space.warning.threshold and log.dirs.free.space.threshold in
+server.properties. Those two keys are kdir's: Apache Kafka ignores them, and
+writes until the disk is full.`,
+		examples: `
+kdir capacity check --log-dir /var/lib/kafka
+# For cron, which mails whatever is printed:
+kdir capacity check --log-dir /var/lib/kafka --free-space-warn 1GB --quiet`,
+		finds: "a dir is under the warning level",
+	}, func(context.Context, []string) error {
+		node, err := a.open()
+		if err != nil {
+			return err
+		}
+		levels, err := flagged.With(node.ServerProperties)
+		if err != nil {
+			return err
+		}
+		check, err := capacity.CheckSpace(node, levels)
+		if err != nil {
+			return err
+		}
+		return a.report(check, check.Verdict())
+	})
+	flagged = addFreeSpaceFlags(command.Flags())
+	return command
+}
