@@ -83,7 +83,11 @@ func verbGroups() []group {
 		{
 			name:  "capacity",
 			short: "Plan disks and partitions, and check free space",
-			verbs: []constructor{},
+			verbs: []constructor{
+capacityPlan,
+capacityPartitions,
+capacityCheck,
+},
 		},
 		{
 			name:  "groups",
@@ -113,6 +117,8 @@ func verbGroups() []group {
 // loneCommands lists the commands that have no verbs.
 func loneCommands() []constructor {
 	return []constructor{
+		assert,
+		metricsCommand,
 		completion,
 		version,
 	}

@@ -21,15 +21,11 @@ func logDirsDescribe(a *app) *cobra.Command {
 	interval := 2 * time.Second
 
 	describe := func(ctx context.Context) error {
-		node, err := a.open()
+		snapshot, err := a.gather(ctx, facts.Request{}, nil)
 		if err != nil {
 			return err
 		}
-		if options.Levels, err = levels.With(node.ServerProperties); err != nil {
-			return err
-		}
-		snapshot, err := facts.Gather(ctx, node, facts.Request{Filter: a.filter, Now: a.now()})
-		if err != nil {
+		if options.Levels, err = levels.With(snapshot.ServerProperties); err != nil {
 			return err
 		}
 		description := logdirs.Describe(snapshot, options)

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,17 @@ func formatDefaultSize(bytes int64) string {
 		return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(bytes)))
 	}
 	return strings.ReplaceAll(units.FormatSize(bytes), " ", "")
+}
+
+// countFlag takes a count of things that Kafka numbers in 32 bits, from 1 up.
+func countFlag(target *int64) pflag.Value {
+	return parsedFlag[int64]{target, "N", func(text string) (int64, error) {
+		n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+		if err != nil || n < 1 {
+			return 0, fmt.Errorf("%q is not a whole number from 1 to %d", text, math.MaxInt32)
+		}
+		return n, nil
+	}, ui.Int[int64]}
 }
 
 func durationFlag(target *time.Duration) pflag.Value {

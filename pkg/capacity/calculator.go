@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"kdir/pkg/config"
 	"kdir/pkg/facts"
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
@@ -27,10 +28,10 @@ func (c Cluster) overhead() (millionths int64, err error) {
 	return int64(math.Round(c.OverheadPercent * million / 100)), nil
 }
 
-// Question is the input of the calculator.
-type Question struct {
+// question is a WhatIf with nothing left out.
+type question struct {
 	Cluster
-	Policy
+	policy
 	Partitions, ReplicationFactor int64
 	DailyIngest                   Amount // before replication
 }
@@ -41,7 +42,7 @@ type Calculation struct {
 	Shares *Shares `json:"brokers,omitempty"`
 	Fit    *Fit    `json:"disk,omitempty"`
 
-	question Question
+	question question
 }
 
 // Shares is each broker's part of a Need, when replicas are spread evenly.
@@ -65,8 +66,10 @@ type Fit struct {
 	fixedBytes int64 // the peak with nothing retained
 }
 
-// Calculate answers a question that involves no directory.
-func Calculate(q Question) (*Calculation, error) {
+// Calculate plans for one imagined topic: of one partition, one replica and no limit, unless whatIf says otherwise.
+func Calculate(whatIf WhatIf) (*Calculation, error) {
+	imagined := facts.Topic{Configs: whatIf.over(map[string]facts.Config{config.CleanupPolicy: {Value: "delete"}})}
+	q := question{whatIf.Cluster, policyOf(&imagined, nil), max(whatIf.Partitions, 1), max(whatIf.ReplicationFactor, 1), whatIf.DailyIngest}
 	if q.Brokers > 0 && q.ReplicationFactor > q.Brokers {
 		return nil, failure.Invalid("%d replicas need as many brokers, but --brokers is %d", q.ReplicationFactor, q.Brokers)
 	}
@@ -78,7 +81,7 @@ func Calculate(q Question) (*Calculation, error) {
 		return nil, err
 	}
 	var m exact
-	l := load{Policy: q.Policy, replicas: m.scale(q.Partitions, q.ReplicationFactor, 1), overhead: overhead}
+	l := load{policy: q.policy, replicas: m.scale(q.Partitions, q.ReplicationFactor, 1), overhead: overhead}
 	l.daily = Amount{Value: m.scale(q.DailyIngest.Value, q.ReplicationFactor, 1), Known: q.DailyIngest.Known}
 	disk := m.scale(q.DiskBytes.Value, max(q.Brokers, 1), 1)
 	if err := m.err(); err != nil {

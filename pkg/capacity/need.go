@@ -26,24 +26,6 @@ const (
 // Amount is a number of bytes or milliseconds. It is null in JSON where unbounded or unknown.
 type Amount = facts.Fact[int64]
 
-// Policy is the settings that decide how much one replica holds.
-type Policy struct {
-	RetentionBytes, RetentionMs    int64 // Unlimited if off
-	SegmentBytes, SegmentMs        int64
-	CheckIntervalMs, DeleteDelayMs int64
-	IndexBytes, IndexIntervalBytes int64
-}
-
-// DefaultPolicy returns Kafka's defaults, but with both limits off.
-func DefaultPolicy() Policy {
-	return Policy{
-		RetentionBytes: Unlimited, RetentionMs: Unlimited,
-		SegmentBytes: 1 << 30, SegmentMs: 7 * dayMs,
-		CheckIntervalMs: 5 * 60_000, DeleteDelayMs: 60_000,
-		IndexBytes: 10 << 20, IndexIntervalBytes: 4096,
-	}
-}
-
 // Need is the disk that some replicas take.
 type Need struct {
 	SizeBound Amount `json:"size_bound_bytes"`
@@ -67,7 +49,7 @@ func (n Need) bound() Amount {
 
 // load is some replicas under one policy.
 type load struct {
-	Policy
+	policy
 	replicas int64
 	daily    Amount // bytes a day, over all the replicas
 	overhead int64  // in millionths
@@ -103,12 +85,6 @@ func (l load) need() (Need, error) {
 		n.Peak = facts.Known(m.sum(n.Required.Value, n.ExtraSegments, n.Arrivals.Value, n.Indexes))
 	}
 	return n, m.err()
-}
-
-// indexSpacing is the fewest log bytes between index entries: never less than a batch.
-func (p Policy) indexSpacing() int64 {
-	const smallestBatch = 68
-	return max(p.IndexIntervalBytes, smallestBatch)
 }
 
 // scale returns a × b ÷ divisor, rounded up, or nothing if that overflows.

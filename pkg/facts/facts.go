@@ -5,8 +5,12 @@
 package facts
 
 import (
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
+	"kdir/pkg/config"
 	"kdir/store"
 )
 
@@ -16,8 +20,55 @@ type Snapshot struct {
 	Dirs []Dir
 	// Partitions are the selected replicas, by topic, number and broker.
 	Partitions []Partition
+	// ServerProperties is the broker's file, if one was seen.
+	ServerProperties *store.ServerProperties
 	// Problems say what could not be read. The facts concerned are unknown.
 	Problems []error
+
+	// The rest is filled only for a Request that asks for configs.
+
+	// Topics are the selected ones, by name. Every partition's topic is among them.
+	Topics        []Topic
+	Brokers       Fact[int64] // in the cluster
+	BrokerConfigs map[string]Config
+	// TopicConfigsHidden means that even a topic's own settings may lie behind an assumed value.
+	TopicConfigsHidden bool
+}
+
+// Topic returns the topic of that name, or nil.
+func (s *Snapshot) Topic(name string) *Topic {
+	if i, found := slices.BinarySearchFunc(s.Topics, name, func(t Topic, name string) int { return strings.Compare(t.Name, name) }); found {
+		return &s.Topics[i]
+	}
+	return nil
+}
+
+// Topic is a topic as the whole cluster has it.
+type Topic struct {
+	Name              string
+	Partitions        Fact[int64]
+	ReplicationFactor Fact[int64] // the lowest of its partitions
+	// Configs has cleanup.policy and the keys that were asked for, if they have a value.
+	Configs map[string]Config
+}
+
+// Has reports whether the topic's cleanup.policy includes delete or compact.
+func (t *Topic) Has(cleanup string) bool {
+	return slices.Contains(strings.Split(t.Configs[config.CleanupPolicy].Value, ","), cleanup)
+}
+
+// Config is the value in force for a key, as Kafka prints it.
+type Config struct {
+	Value   string
+	Assumed bool // something that kdir has not seen could say otherwise
+}
+
+// Int returns a whole number's value, or otherwise if there is none.
+func (c Config) Int(otherwise int64) int64 {
+	if n, err := strconv.ParseInt(c.Value, 10, 64); err == nil {
+		return n
+	}
+	return otherwise
 }
 
 // Dir is one log dir of one broker.
@@ -74,6 +125,18 @@ type Partition struct {
 	// segment that has records, in Unix milliseconds. An empty log has neither.
 	Oldest Fact[int64] `json:"oldest_timestamp"`
 	Newest Fact[int64] `json:"newest_timestamp"`
+
+	// The rest is filled only for a Request that asks for it.
+
+	Writes       Fact[Writes]  `json:"-"`
+	Records      Fact[int64]   `json:"-"` // as a read_uncommitted consumer counts them
+	OverdueBytes Fact[int64]   `json:"-"` // that retention would delete now
+	DirtyRatio   Fact[float64] `json:"-"` // of a compacted topic
+}
+
+// Writes is a measure of ingest: the bytes that a log has gained since a time, in Unix milliseconds.
+type Writes struct {
+	Bytes, Since int64
 }
 
 // IsEmpty reports whether the partition is known to have no records.

@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,8 @@ import (
 	"time"
 
 	"kdir/pkg/filter"
+	"kdir/pkg/policy"
+	"kdir/pkg/retention"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -18,17 +19,28 @@ import (
 type Request struct {
 	Filter filter.Filter
 	Now    time.Time
+	// Resolver makes the snapshot describe Topics, with the configs named here.
+	Resolver              *policy.Resolver
+	TopicKeys, BrokerKeys []string
+	// The facts that cost more. Backlog is OverdueBytes and DirtyRatio, and needs
+	// a Resolver. Records alone reads a whole log.
+	Writes, Backlog, Records bool
 }
 
 // Gather reads the facts from a node's disk. It reads a few bytes at each end
 // of a log, never all of it. A partition that cannot be read is one of the
 // snapshot's Problems, not an error.
 func Gather(ctx context.Context, node *store.Node, request Request) (*Snapshot, error) {
-	selected, err := request.Filter.Select(node)
+	snapshot := &Snapshot{Time: request.Now, ServerProperties: node.ServerProperties}
+	if request.Resolver != nil {
+		if err := snapshot.addTopics(node, request); err != nil {
+			return nil, err
+		}
+	}
+	selected, err := snapshot.selectPartitions(node, request.Filter)
 	if err != nil {
 		return nil, err
 	}
-	snapshot := &Snapshot{Time: request.Now, Partitions: make([]Partition, 0, len(selected))}
 	var broker Fact[int32]
 	if identity, err := node.Identity(); err == nil {
 		broker = Known(identity.NodeID)
@@ -38,13 +50,18 @@ func Gather(ctx context.Context, node *store.Node, request Request) (*Snapshot, 
 	for _, dir := range node.Dirs {
 		snapshot.addDir(node, dir, broker, request.Filter)
 	}
+	g := gatherer{Request: request, snapshot: snapshot}
+	if request.Backlog {
+		g.overdue = retention.Overdue(request.Resolver.Assuming(), selected, request.Now)
+	}
 	readings := store.Each(selected, func(p *store.Partition) *reading {
 		r := &reading{Partition: Partition{TopicPartition: p.TopicPartition, Broker: broker, Dir: p.Dir.Path}}
 		if ctx.Err() == nil {
-			r.read(p)
+			g.read(r, p)
 		}
 		return r
 	})
+	snapshot.Partitions = make([]Partition, 0, len(selected))
 	for i, r := range readings {
 		if selected[i].State() == store.Running && errors.Is(r.err, fs.ErrNotExist) {
 			continue // the broker has deleted it
@@ -57,6 +74,43 @@ func Gather(ctx context.Context, node *store.Node, request Request) (*Snapshot, 
 		}
 	}
 	return snapshot, ctx.Err()
+}
+
+type gatherer struct {
+	Request
+	snapshot *Snapshot
+	overdue  func(*store.Log) (bytes int64, known bool)
+}
+
+func (g gatherer) read(r *reading, p *store.Partition) {
+	log, err := p.Log()
+	if r.err = err; err != nil {
+		return
+	}
+	if r.read(log); r.err != nil {
+		return
+	}
+	if g.Writes && r.Oldest.Known && r.Newest.Known {
+		writes, err := recentWrites(log, r.Oldest, min(record.Timestamp(r.Newest.Value), record.TimestampOf(g.Now)))
+		r.Writes, r.err = Fact[Writes]{writes, writes.Since > 0}, err
+	}
+	if g.Records && r.IsEmpty() {
+		r.Records = Known[int64](0)
+	} else if g.Records {
+		r.Records = r.fact(countRecords(log, record.Offset(r.StartOffset.Value)))
+	}
+	if g.Backlog {
+		r.OverdueBytes.Value, r.OverdueBytes.Known = g.overdue(log)
+	}
+	if g.Backlog && r.err == nil && g.snapshot.Topic(p.Topic).Has("compact") {
+		r.DirtyRatio.Value, r.err = dirtyRatio(log)
+		r.DirtyRatio.Known = r.err == nil
+	}
+}
+
+// isAbsent tells metadata that is simply elsewhere from metadata that is damaged.
+func isAbsent(err error) bool {
+	return errors.Is(err, store.ErrZooKeeper) || errors.Is(err, store.ErrNoMetadata)
 }
 
 // note records a problem once, though a bad checkpoint fails every partition in it.
@@ -117,96 +171,16 @@ func readLeftover(node *store.Node, p *store.Partition) (Leftover, error) {
 		return leftover, nil
 	}
 	leftover.SizeBytes = log.Size()
-	if current := node.Partition(p.TopicPartition); current != nil {
-		var source reading
-		source.read(current)
-		end, _ := log.EndOffset() // a copy that cannot be read lags by everything
-		leftover.OffsetLag = max(0, source.EndOffset.Value-int64(end))
+	current := node.Partition(p.TopicPartition)
+	if current == nil {
+		return leftover, nil
 	}
-	return leftover, nil
-}
-
-// reading is one partition's facts, and the first thing that went wrong with them.
-type reading struct {
-	Partition
-	debris Leftover
-	err    error
-}
-
-func (r *reading) read(p *store.Partition) {
-	log, err := p.Log()
-	if r.err = err; err != nil {
-		return
-	}
-	start, err := log.StartOffset()
-	r.StartOffset = r.fact(int64(start), err)
-	end, err := log.EndOffset()
-	r.EndOffset = r.fact(int64(end), err)
-	r.SizeBytes, r.DiskBytes, r.Segments = Known(log.Size()), Known(log.DiskBytes()), Known(int64(len(log.Segments)))
-	if r.StartOffset.Known && !r.IsEmpty() {
-		r.Oldest = r.timestamp(oldestTimestamp(log, start))
-		r.Newest = r.timestamp(newestTimestamp(log))
-	}
-	r.debris = Leftover{Kind: DeletedFiles, TopicPartition: p.TopicPartition, Path: p.Path, Files: len(log.Debris), DiskBytes: store.DiskBytes(log.Debris)}
-}
-
-func (r *reading) fact(value int64, err error) Fact[int64] {
+	source, err := current.Log()
 	if err != nil {
-		r.err = cmp.Or(r.err, err)
-		return Fact[int64]{}
+		return leftover, err
 	}
-	return Known(value)
-}
-
-func (r *reading) timestamp(t record.Timestamp, err error) Fact[int64] {
-	if t < 0 && err == nil {
-		return Fact[int64]{}
-	}
-	return r.fact(int64(t), err)
-}
-
-func oldestTimestamp(log *store.Log, start record.Offset) (record.Timestamp, error) {
-	for batch, err := range log.Batches(start, store.HeadersOnly) {
-		switch {
-		case err != nil:
-			return 0, err
-		case batch.Control || batch.Count == 0:
-		case batch.LogAppendTime || batch.Magic == 0:
-			return batch.MaxTimestamp, nil
-		case batch.Magic == 2 && batch.BaseOffset >= start && !batch.HasDeleteHorizon:
-			return batch.BaseTimestamp, nil
-		default:
-			return decodeOldestTimestamp(log, start)
-		}
-	}
-	return record.NoTimestamp, nil
-}
-
-// decodeOldestTimestamp is for a first batch whose header does not tell.
-func decodeOldestTimestamp(log *store.Log, start record.Offset) (record.Timestamp, error) {
-	decoder := log.NewDecoder()
-	for batch, err := range log.Batches(start, store.Checked) {
-		if err != nil {
-			return 0, err
-		}
-		records, err := batch.Records(decoder)
-		if err != nil {
-			return 0, err
-		}
-		for _, r := range records {
-			if r.Offset >= start && !batch.Control {
-				return r.Timestamp, nil
-			}
-		}
-	}
-	return record.NoTimestamp, nil
-}
-
-func newestTimestamp(log *store.Log) (record.Timestamp, error) {
-	for _, segment := range slices.Backward(log.Segments) {
-		if segment.Size > 0 {
-			return segment.LargestTimestamp()
-		}
-	}
-	return record.NoTimestamp, nil
+	sourceEnd, err := source.EndOffset()
+	end, _ := log.EndOffset() // a copy that cannot be read lags by everything
+	leftover.OffsetLag = int64(max(0, sourceEnd-end))
+	return leftover, err
 }

@@ -1,5 +1,7 @@
 package facts
 
+import "sort"
+
 // Total sums the facts of several replicas.
 type Total struct {
 	Partitions int64       `json:"partitions"`
@@ -47,6 +49,13 @@ func (s *Snapshot) ByTopic() [][]Partition {
 		}
 	}
 	return runs
+}
+
+// Of returns the replicas of one topic.
+func (s *Snapshot) Of(topic string) []Partition {
+	from := sort.Search(len(s.Partitions), func(i int) bool { return s.Partitions[i].Topic >= topic })
+	to := sort.Search(len(s.Partitions), func(i int) bool { return s.Partitions[i].Topic > topic })
+	return s.Partitions[from:to]
 }
 
 // In returns the replicas in one dir.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"kdir/pkg/failure"
+	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store"
 )
@@ -27,6 +28,11 @@ const (
 	Warn Status = "warn"
 	Stop Status = "stop"
 )
+
+// Style returns the colour for a row about a volume in this status.
+func (s Status) Style() ui.Style {
+	return map[Status]ui.Style{Warn: ui.Caution, Stop: ui.Bad}[s]
+}
 
 // Level is an amount that should stay free.
 type Level struct {

@@ -56,11 +56,10 @@ func (d *Description) printDirs(page *ui.Page, all facts.Total) {
 	table := ui.NewTable(brokerColumn, ui.Left("DIR"), ui.Left("STATE").Drop(5), ui.Right("PARTITIONS").Drop(3), ui.Right("SIZE"), ui.Left("SHARE").Drop(4),
 		ui.Right("ON DISK").Drop(6), ui.Right("SEGMENTS").Drop(2), ui.Right("OLDEST").Drop(1), ui.Right("NEWEST").Drop(1), ui.Right("VOLUME"), ui.Right("FREE"))
 	for _, dir := range d.Dirs {
-		style := map[freespace.Status]ui.Style{freespace.Warn: ui.Caution, freespace.Stop: ui.Bad}[dir.FreeSpace]
 		free := dir.FreeBytes.Text(func(free int64) string {
 			return units.FormatSize(free) + " (" + freespace.Share(free, dir.TotalBytes.Value) + ")"
 		})
-		table.StyledRow(style, broker(dir.Broker), dir.Path, string(dir.State), units.FormatCount(dir.Partitions), size(dir.SizeBytes), share(dir.SizeBytes, all),
+		table.StyledRow(dir.FreeSpace.Style(), broker(dir.Broker), dir.Path, string(dir.State), units.FormatCount(dir.Partitions), size(dir.SizeBytes), share(dir.SizeBytes, all),
 			size(dir.DiskBytes), count(dir.Segments), d.age(dir.Oldest), d.age(dir.Newest), size(dir.TotalBytes), free)
 	}
 	page.Table(table)

@@ -1,0 +1,102 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/assertion"
+	"kdir/pkg/failure"
+	"kdir/pkg/policy"
+)
+
+const assertHelp = `Check rules, and print expected and actual for each. A rule is a fact, one of
+== != < <= > >= (or "contains" for a list), and a value with its unit. It is
+checked on each topic that --topic selects, or else on the node as a whole.
+
+  any config                 retention.ms, cleanup.policy, log.retention.hours
+  topics, partitions, replication_factor, segments, open_files, memory_maps
+  records                    what a read_uncommitted consumer would get
+  offsets, log_start_offset, log_end_offset       summed over the partitions
+  size, disk, overdue        log bytes, disk use, what retention would delete
+  oldest_age, newest_age     an empty topic's are 0 and unlimited
+  dirty_ratio                the highest of the compacted partitions
+  daily_ingest, size_bound, time_bound, required, peak   as in capacity plan
+  free, leftover, days_until_full                 of each dir; free also takes %
+
+A limit of -1 counts as unlimited, so it fails 'retention.ms <= 7d'. Sizes and
+counts are of the replicas on this node. Without --topic, a topic's config is
+checked on every topic; neither that nor * takes in Kafka's internal ones.
+
+With no rule on the command line, the rules come from --file or kdir.toml:
+
+  assert = ["free > 20%"]
+  [topics."logs-*"]
+  assert = ["size < 10GB", "records >= 1000"]
+
+There, a rule about a topic that does not exist is false. A fact that does not
+exist exits 2. One whose value cannot be known exits 1: a ZooKeeper-era config,
+a damaged log, or an ingest with too little history.`
+
+func assert(a *app) *cobra.Command {
+	var file, junit string
+	var options policy.Options
+	command := a.command(spec{
+		use:   "assert [RULE...]",
+		short: "Check rules about topics, sizes and configs, for CI",
+		long:  assertHelp,
+		examples: `
+kdir assert --log-dir /var/lib/kafka --topic orders 'partitions == 3' 'retention.ms <= 7d' 'size < 10GB' 'records >= 1000'
+kdir assert --log-dir /var/lib/kafka 'free > 1GB' --junit kdir.xml`,
+		args:    cobra.ArbitraryArgs,
+		filters: byPartition,
+		finds:   "a rule is false",
+	}, func(ctx context.Context, rules []string) error {
+		suite, err := a.suiteOf(rules, file)
+		if err != nil {
+			return err
+		}
+		snapshot, err := a.gather(ctx, suite.Request(), &options)
+		if err != nil {
+			return err
+		}
+		report := suite.Check(snapshot, a.filter)
+		verdict := report.Verdict()
+		if report.Unknown > 0 {
+			verdict = errors.Join(verdict, snapshot.Err())
+		}
+		if junit != "" {
+			verdict = errors.Join(verdict, report.WriteJUnit(junit))
+		}
+		return a.report(report, verdict)
+	})
+	command.ValidArgsFunction = cobra.NoFileCompletions
+	command.Flags().StringVarP(&file, "file", "f", "", "also check the rules in this TOML `FILE`")
+	command.Flags().StringVar(&junit, "junit", "", "write JUnit XML to this `FILE`")
+	addAssumeDefaults(command.Flags(), &options.AssumeDefaults)
+	return command
+}
+
+func (a *app) suiteOf(rules []string, path string) (*assertion.Suite, error) {
+	suite := &assertion.Suite{}
+	if err := suite.Add(a.filter.Topics, rules); err != nil {
+		return nil, err
+	}
+	file := a.settings
+	if path != "" {
+		var err error
+		if file, err = a.readTOML(path); err != nil {
+			return nil, err
+		}
+	} else if len(rules) > 0 {
+		return suite, nil
+	}
+	if err := suite.AddFile(file, a.filter); err != nil {
+		return nil, err
+	}
+	if suite.IsEmpty() {
+		return nil, failure.Invalid(`there is no rule to check: give one such as 'size < 10GB', or a --file with assert = ["size < 10GB"]`)
+	}
+	return suite, nil
+}

@@ -1,0 +1,151 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/capacity"
+	"kdir/pkg/config"
+	"kdir/pkg/facts"
+	"kdir/pkg/failure"
+	"kdir/pkg/policy"
+	"kdir/pkg/units"
+)
+
+const capacityPlanHelp = `With no directory this is a calculator, and shows its arithmetic:
+
+  size bound  partitions x retention.bytes x replication factor
+  time bound  daily ingest x days x replication factor
+  required    the smaller bound + overhead
+  peak        required + for each replica one more segment, the ingest of one
+              retention check and one delete delay, and the indexes
+
+Provide the peak: Kafka's limits are floors, and are applied late. A limit that
+you leave out, or give as -1, is off. --brokers adds each broker's share, and
+--disk answers the reverse: the retention that fits.
+
+With a directory it does the same for every topic, for this node and for the
+cluster, from the real configs and the ingest of the last week's segments.
+Ingest needs an hour of history, or a minute in a log that retention has trimmed.
+It also forecasts each volume, as filled by the selected topics. The other flags
+then ask "what if" of every selected topic, and --disk resizes each volume.`
+
+type capacityPlanFlags struct {
+	whatIf capacity.WhatIf
+	policy policyFlags
+	// limits holds the flags that stand for a config, by its key.
+	limits map[string]string
+}
+
+func capacityPlan(a *app) *cobra.Command {
+	f := capacityPlanFlags{limits: map[string]string{}}
+	f.whatIf.OverheadPercent = 10
+	command := a.command(spec{
+		use:   "plan",
+		short: "Work out the disk that topics need, and when it fills",
+		long:  capacityPlanHelp,
+		examples: `
+kdir capacity plan --partitions 3 --retention-bytes 10GB
+kdir capacity plan --daily-ingest 100GB --retention 7d --replication-factor 3 --partitions 12 --brokers 4
+kdir capacity plan --daily-ingest 100GB --replication-factor 3 --brokers 3 --disk 1TB
+kdir capacity plan --server-properties /etc/kafka/server.properties
+kdir capacity plan --server-properties /etc/kafka/server.properties --topic orders --config retention.ms=30d`,
+		filters: byTopic,
+	}, func(ctx context.Context, _ []string) (err error) {
+		if f.whatIf.Configs, err = f.configs(); err != nil {
+			return err
+		}
+		if !a.namesDirs() {
+			return f.calculate(a)
+		}
+		snapshot, err := a.gather(ctx, capacity.Request(), &policy.Options{Overrides: f.whatIf.Configs, AssumeDefaults: f.policy.assumeDefaults})
+		if err != nil {
+			return err
+		}
+		survey, err := capacity.NewSurvey(snapshot, f.whatIf)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(a.ui.Render(survey), snapshot.Err())
+	})
+	flags := command.Flags()
+	flags.Var(countFlag(&f.whatIf.Partitions), "partitions", "partitions of the topic; 1 in the calculator")
+	flags.Var(countFlag(&f.whatIf.ReplicationFactor), "replication-factor", "replicas of each partition; 1 in the calculator")
+	flags.Var(countFlag(&f.whatIf.Brokers), "brokers", "brokers that share the replicas")
+	flags.Var(amountFlag(&f.whatIf.DailyIngest), "daily-ingest", "what a topic takes in a day, as stored and before replication")
+	flags.Var(amountFlag(&f.whatIf.DiskBytes), "disk", "the disk of each of --brokers, or else all there is")
+	flags.Var(parsedFlag[float64]{&f.whatIf.OverheadPercent, "PERCENT", parseOverhead, func(p float64) string { return units.FormatPercent(p / 100) }},
+		"overhead", "margin on top of the bound")
+	f.addLimit(flags, "retention-bytes", config.RetentionBytes, "`SIZE` limit of each partition", units.ParseSize)
+	f.addLimit(flags, "retention", config.RetentionMs, "time limit, a `DURATION`", parseRetention)
+	f.addLimit(flags, "segment-bytes", config.SegmentBytes, "`SIZE` of a segment; 1GiB in the calculator", units.ParseSize)
+	f.policy.addTo(flags)
+	flags.Lookup("config").Usage = "what if every selected topic had this `KEY=VALUE`; repeatable"
+	return command
+}
+
+func (f *capacityPlanFlags) addLimit(flags *pflag.FlagSet, name, key, usage string, parse func(string) (int64, error)) {
+	flags.Func(name, usage, func(text string) (err error) {
+		limit := int64(capacity.Unlimited)
+		if !slices.Contains([]string{"-1", "unlimited", "infinite"}, strings.ToLower(text)) {
+			limit, err = parse(text)
+		}
+		f.limits[key] = strconv.FormatInt(limit, 10)
+		return err
+	})
+}
+
+// configs merges --config with the flags that stand for a config.
+func (f *capacityPlanFlags) configs() (map[string]string, error) {
+	pairs := slices.Clone(f.policy.configs)
+	for _, key := range slices.Sorted(maps.Keys(f.limits)) {
+		pairs = append(pairs, key+"="+f.limits[key])
+	}
+	configs, err := config.ParsePairs(pairs)
+	if err != nil {
+		return nil, failure.Invalid("%w", err)
+	}
+	return configs, capacity.CheckConfigs(configs)
+}
+
+func (f *capacityPlanFlags) calculate(a *app) error {
+	if len(a.filter.Topics) > 0 {
+		return failure.Invalid("--topic needs a directory: pass --log-dir DIR or --server-properties FILE")
+	}
+	if len(f.whatIf.Configs) == 0 && !f.whatIf.DailyIngest.Known && !f.whatIf.DiskBytes.Known {
+		return failure.Invalid("there is nothing to plan from: pass --retention-bytes, or --daily-ingest with --retention or --disk, or name a node with --log-dir")
+	}
+	calculation, err := capacity.Calculate(f.whatIf)
+	if err != nil {
+		return err
+	}
+	return a.ui.Render(calculation)
+}
+
+func amountFlag(target *capacity.Amount) pflag.Value {
+	return parsedFlag[capacity.Amount]{target, "SIZE", func(text string) (capacity.Amount, error) {
+		bytes, err := units.ParseSize(text)
+		return facts.Known(bytes), err
+	}, func(amount capacity.Amount) string { return units.FormatSize(amount.Value) }}
+}
+
+// parseRetention wants a unit, since a bare 7 would as likely mean days as milliseconds.
+func parseRetention(text string) (int64, error) {
+	duration, err := units.ParseDuration(text)
+	return duration.Milliseconds(), err
+}
+
+// parseOverhead takes 10% or 10, but not 0.1, which could be either.
+func parseOverhead(text string) (float64, error) {
+	if bare, err := strconv.ParseFloat(text, 64); err == nil && (bare == 0 || bare > 1) {
+		text += "%"
+	}
+	return units.ParsePercent(text)
+}

@@ -1,0 +1,64 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/facts"
+	"kdir/pkg/failure"
+	"kdir/pkg/metrics"
+	"kdir/pkg/policy"
+	"kdir/pkg/ui"
+)
+
+const metricsHelp = `Print gauges in Prometheus's text format, or put them in a file in one step for
+node_exporter's textfile collector. Unlike JMX, this works while the broker is
+down. For each partition:
+
+  kdir_log_size_bytes                 as Kafka's Size
+  kdir_log_segments                   as Kafka's NumLogSegments
+  kdir_log_start_offset, _end_offset
+  kdir_log_oldest_record_age_seconds
+  kdir_log_overdue_bytes              what retention would delete now
+  kdir_log_dirty_ratio                of a compacted log's closed segments
+
+For each dir: kdir_dir_free_bytes, _total_bytes, _leftover_bytes and _in_use.
+For the run: kdir_read_problems and kdir_read_timestamp_seconds.
+
+An unknown fact has no sample. Without --server-properties, overdue bytes go by
+Kafka's defaults wherever a topic sets nothing.`
+
+func metricsCommand(a *app) *cobra.Command {
+	var file string
+	command := a.command(spec{
+		use:   "metrics",
+		short: "Print sizes, ages and free space for Prometheus",
+		long:  metricsHelp,
+		examples: `
+kdir metrics --server-properties /etc/kafka/server.properties
+kdir metrics --server-properties /etc/kafka/server.properties --file kdir.prom`,
+		filters: byPartition,
+	}, func(ctx context.Context, _ []string) error {
+		if a.ui.Format == ui.FormatKafka {
+			return failure.Invalid("no Kafka tool prints metrics: leave out -o, or use -o json")
+		}
+		snapshot, err := a.gather(ctx, facts.Request{Backlog: true}, &policy.Options{})
+		if err != nil {
+			return err
+		}
+		switch set := metrics.New(snapshot); {
+		case file != "":
+			err = set.WriteFile(file)
+		case a.ui.Format == ui.FormatJSON:
+			err = json.NewEncoder(a.ui.Out).Encode(set.List())
+		default:
+			err = set.WriteText(a.ui.Out)
+		}
+		return cmp.Or(err, snapshot.Err())
+	})
+	command.Flags().StringVarP(&file, "file", "f", "", "replace this `FILE`, whose name should end in .prom, and print nothing")
+	return command
+}

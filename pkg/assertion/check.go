@@ -1,0 +1,222 @@
+package assertion
+
+import (
+	"fmt"
+	"math/big"
+	"slices"
+	"sync"
+
+	"kdir/pkg/capacity"
+	"kdir/pkg/facts"
+	"kdir/pkg/failure"
+	"kdir/pkg/filter"
+	"kdir/pkg/settings"
+	"kdir/pkg/ui"
+	"kdir/store"
+)
+
+// Suite is rules, each with the topics that it is about. The zero value has none.
+type Suite struct {
+	groups []group
+}
+
+type group struct {
+	topics filter.Filter // empty for the node as a whole
+	rules  []Rule
+}
+
+// Add parses rules about the topics that match a pattern or, given none, about the node.
+func (s *Suite) Add(patterns []string, texts []string) error {
+	g := group{topics: filter.Filter{Topics: patterns}}
+	for _, text := range texts {
+		rule, err := Parse(text)
+		if err != nil {
+			return err
+		}
+		g.rules = append(g.rules, rule)
+	}
+	if len(g.rules) > 0 {
+		s.groups = append(s.groups, g)
+	}
+	return nil
+}
+
+// AddFile adds a file's rules. If only names topics, rules about other topics are left out.
+func (s *Suite) AddFile(file *settings.File, only filter.Filter) error {
+	err := s.Add(nil, file.Assert)
+	for _, topic := range file.Topics {
+		if err == nil && (topic.IsPattern() || only.MatchTopic(topic.Name)) {
+			err = s.Add([]string{topic.Name}, topic.Assert)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Path, err)
+	}
+	return nil
+}
+
+// IsEmpty reports whether there is nothing to check.
+func (s *Suite) IsEmpty() bool { return len(s.groups) == 0 }
+
+// Request returns the facts that the rules need.
+func (s *Suite) Request() facts.Request {
+	var request facts.Request
+	for _, g := range s.groups {
+		for _, rule := range g.rules {
+			if rule.fact.ask != nil {
+				rule.fact.ask(&request)
+			}
+		}
+	}
+	slices.Sort(request.TopicKeys)
+	request.TopicKeys = slices.Compact(request.TopicKeys)
+	return request
+}
+
+// Status is how a rule came out.
+type Status string
+
+// The statuses.
+const (
+	Passed  Status = "passed"
+	Failed  Status = "failed"
+	Unknown Status = "unknown" // the fact has no known value
+)
+
+// Outcome is one rule on one subject.
+type Outcome struct {
+	// Subject is a topic, a dir, or "node".
+	Subject  string `json:"subject"`
+	Rule     string `json:"rule"`
+	Fact     string `json:"fact"`
+	Expected string `json:"expected"`
+	Actual   string `json:"actual"`
+	Status   Status `json:"status"`
+}
+
+// Report is the result of `assert`.
+type Report struct {
+	Passed   int       `json:"passed"`
+	Failed   int       `json:"failed"`
+	Unknown  int       `json:"unknown"`
+	Outcomes []Outcome `json:"assertions"`
+}
+
+// Check tries every rule on a snapshot that was gathered with Request. A rule
+// about topics that do not exist fails, unless the snapshot is of a selection.
+func (s *Suite) Check(snapshot *facts.Snapshot, selection filter.Filter) *Report {
+	node := subject{name: "node", snapshot: snapshot, replicas: snapshot.Partitions}
+	node.survey = sync.OnceValue(func() *capacity.Survey {
+		survey, _ := capacity.NewSurvey(snapshot, capacity.WhatIf{Cluster: capacity.DefaultCluster()}) // too large to count: unknown
+		return survey
+	})
+	report := &Report{}
+	for _, g := range s.groups {
+		for _, rule := range g.rules {
+			subjects := g.subjects(rule.fact.scope, node)
+			for i := range subjects {
+				report.add(rule, subjects[i].name, rule.fact.read(&subjects[i]), subjects[i].dir)
+			}
+			if len(subjects) == 0 && len(selection.Topics) == 0 {
+				name := append(slices.Clone(g.topics.Topics), "*")[0]
+				report.record(Outcome{name, rule.String(), rule.fact.name, rule.expected(), "no such topic", Failed})
+			}
+		}
+	}
+	return report
+}
+
+func (g group) subjects(of scope, node subject) []subject {
+	named := len(g.topics.Topics) > 0
+	if of == ofNode || of == ofEither && !named {
+		return []subject{node}
+	}
+	var subjects []subject
+	snapshot := node.snapshot
+	if of == ofDir {
+		for i := range snapshot.Dirs {
+			node.dir, node.name = &snapshot.Dirs[i], snapshot.Dirs[i].Path
+			subjects = append(subjects, node)
+		}
+		return subjects
+	}
+	for i := range snapshot.Topics {
+		topic := &snapshot.Topics[i]
+		if g.topics.MatchTopic(topic.Name) && (!store.IsInternal(topic.Name) || g.asksForInternal()) {
+			node.topic, node.name, node.replicas = topic, topic.Name, snapshot.Of(topic.Name)
+			subjects = append(subjects, node)
+		}
+	}
+	return subjects
+}
+
+// asksForInternal keeps "*" to the topics that people make.
+func (g group) asksForInternal() bool {
+	return slices.ContainsFunc(g.topics.Topics, func(pattern string) bool { return pattern != "" && pattern[0] == '_' })
+}
+
+func (r *Report) add(rule Rule, subject string, got reading, dir *facts.Dir) {
+	outcome := Outcome{subject, rule.String(), rule.fact.name, rule.expected(), got.format(rule.fact.unit), Failed}
+	if rule.share && got.known {
+		got.number.Mul(got.number, big.NewRat(100, max(dir.TotalBytes.Value, 1)))
+	}
+	switch {
+	case !got.known:
+		outcome.Status = Unknown
+	case rule.holds(got.value):
+		outcome.Status = Passed
+	}
+	r.record(outcome)
+}
+
+func (r *Report) record(outcome Outcome) {
+	r.Outcomes = append(r.Outcomes, outcome)
+	switch outcome.Status {
+	case Passed:
+		r.Passed++
+	case Failed:
+		r.Failed++
+	case Unknown:
+		r.Unknown++
+	}
+}
+
+// Verdict is a failure.Found if a rule is false, and an error if one could not be checked.
+func (r *Report) Verdict() error {
+	first := func(status Status) Outcome {
+		return r.Outcomes[slices.IndexFunc(r.Outcomes, func(o Outcome) bool { return o.Status == status })]
+	}
+	switch {
+	case r.Failed > 0:
+		o := first(Failed)
+		return failure.Found("%d of %s failed; for %s, %s is %s, expected %s", r.Failed, ui.Count(len(r.Outcomes), "assertion"), o.Subject, o.Fact, o.Actual, o.Expected)
+	case r.Unknown > 0:
+		o := first(Unknown)
+		return fmt.Errorf("%s could not be checked; for %s, %s is unknown here (see `kdir assert --help`)", ui.Count(r.Unknown, "assertion"), o.Subject, o.Fact)
+	case r.Passed == 0:
+		return failure.Invalid("no rule is about the selected topics, so nothing was checked")
+	}
+	return nil
+}
+
+// Print shows expected and actual for each rule.
+func (r *Report) Print(page *ui.Page) {
+	table := ui.NewTable(ui.Left("RESULT"), ui.Left("SUBJECT"), ui.Left("FACT"), ui.Left("EXPECTED"), ui.Left("ACTUAL"))
+	for _, o := range r.Outcomes {
+		style, word := ui.Plain, "ok"
+		switch o.Status {
+		case Failed:
+			style, word = ui.Bad, "FAIL"
+		case Unknown:
+			style, word = ui.Caution, "?"
+		case Passed:
+		}
+		table.StyledRow(style, word, o.Subject, o.Fact, o.Expected, o.Actual)
+	}
+	page.Table(table)
+	if r.Unknown > 0 {
+		page.Line("%d passed, %d failed, %d unknown.", r.Passed, r.Failed, r.Unknown)
+	} else {
+		page.Line("%d passed, %d failed.", r.Passed, r.Failed)
+	}
+}

@@ -1,0 +1,58 @@
+package assertion
+
+import (
+	"encoding/xml"
+	"fmt"
+	"os"
+
+	"kdir/pkg/ui"
+)
+
+type (
+	junitSuites struct {
+		XMLName xml.Name   `xml:"testsuites"`
+		Suite   junitSuite `xml:"testsuite"`
+	}
+	junitSuite struct {
+		Name     string      `xml:"name,attr"`
+		Tests    int         `xml:"tests,attr"`
+		Failures int         `xml:"failures,attr"`
+		Errors   int         `xml:"errors,attr"`
+		Cases    []junitCase `xml:"testcase"`
+	}
+	junitCase struct {
+		Class   string        `xml:"classname,attr"`
+		Name    string        `xml:"name,attr"`
+		Failure *junitMessage `xml:"failure"`
+		Error   *junitMessage `xml:"error"`
+	}
+	junitMessage struct {
+		Message string `xml:"message,attr"`
+		Text    string `xml:",chardata"`
+	}
+)
+
+// WriteJUnit saves the report as JUnit XML: a test case for each rule and subject.
+func (r *Report) WriteJUnit(path string) error {
+	suite := junitSuite{Name: "kdir assert", Tests: len(r.Outcomes), Failures: r.Failed, Errors: r.Unknown}
+	for _, o := range r.Outcomes {
+		test := junitCase{Class: ui.Escape(o.Subject), Name: ui.Escape(o.Rule)}
+		text := ui.Escape(fmt.Sprintf("%s is %s, expected %s", o.Fact, o.Actual, o.Expected))
+		switch o.Status {
+		case Failed:
+			test.Failure = &junitMessage{text, text}
+		case Unknown:
+			test.Error = &junitMessage{text, text}
+		case Passed:
+		}
+		suite.Cases = append(suite.Cases, test)
+	}
+	text, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
+	if err == nil {
+		err = os.WriteFile(path, fmt.Appendf(nil, "%s%s\n", xml.Header, text), 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("--junit: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,138 @@
+package capacity
+
+import (
+	"math"
+	"slices"
+
+	"kdir/pkg/facts"
+)
+
+// Forecast says when a volume fills, if ingest stays as it is and retention does its work.
+// It counts only the surveyed topics, and does not count on any log shrinking.
+type Forecast struct {
+	Dirs       []string          `json:"dirs"`
+	Broker     facts.Fact[int32] `json:"broker"`
+	TotalBytes int64             `json:"total_bytes"`
+	FreeBytes  int64             `json:"free_bytes"`
+	// DailyGrowth is today's, from the logs that are still under their limits.
+	DailyGrowth Amount `json:"daily_growth_bytes"`
+	// DaysUntilFull is null if the volume never fills, or if DailyGrowth is null.
+	DaysUntilFull facts.Fact[float64] `json:"days_until_full"`
+
+	volume uint64
+	logs   []growth
+}
+
+// growth is a log that gains daily bytes until it has used up its room, which may be infinite.
+type growth struct{ daily, room float64 }
+
+func (s *Survey) forecast(snapshot *facts.Snapshot) []Forecast {
+	type place struct {
+		broker facts.Fact[int32]
+		dir    string
+	}
+	var volumes []Forecast
+	volumeOf := map[place]int{}
+	for _, dir := range snapshot.Dirs {
+		if !dir.FreeBytes.Known {
+			continue
+		}
+		at := slices.IndexFunc(volumes, func(f Forecast) bool { return f.Broker == dir.Broker && f.volume == dir.Volume })
+		if at < 0 {
+			at = len(volumes)
+			volumes = append(volumes, Forecast{Broker: dir.Broker, volume: dir.Volume, TotalBytes: dir.TotalBytes.Value, FreeBytes: dir.FreeBytes.Value})
+			volumes[at].resize(s.whatIf.DiskBytes, snapshot)
+		}
+		volumes[at].Dirs, volumeOf[place{dir.Broker, dir.Path}] = append(volumes[at].Dirs, dir.Path), at
+	}
+	for i := range s.Topics {
+		t := &s.Topics[i]
+		for j := range t.replicas {
+			p := &t.replicas[j]
+			if at, found := volumeOf[place{p.Broker, p.Dir}]; found && t.DailyIngest.Known {
+				volumes[at].logs = append(volumes[at].logs, t.growthOf(j, s.Node != nil))
+			}
+		}
+	}
+	for i := range volumes {
+		volumes[i].solve()
+	}
+	return volumes
+}
+
+// resize pretends that the volume has another size, and holds nothing but its logs.
+func (f *Forecast) resize(disk Amount, snapshot *facts.Snapshot) {
+	if !disk.Known {
+		return
+	}
+	f.TotalBytes, f.FreeBytes = disk.Value, disk.Value
+	for _, dir := range snapshot.Dirs {
+		if dir.Broker == f.Broker && dir.Volume == f.volume {
+			total := facts.Sum(snapshot.In(&dir))
+			f.FreeBytes = max(0, f.FreeBytes-max(total.DiskBytes.Value, total.SizeBytes.Value)-dir.MetadataBytes.Value)
+		}
+	}
+}
+
+// growthOf models one replica. If a what-if gives the node more replicas, each present one stands for several.
+func (t *TopicPlan) growthOf(replica int, oneNode bool) growth {
+	daily := float64(t.DailyIngest.Value) / float64(t.Partitions)
+	stands := 1.0
+	if oneNode {
+		stands = float64(t.nodeReplicas) / float64(len(t.replicas))
+	}
+	if t.rates != nil && t.rates[replica].Known && stands == 1 {
+		daily = float64(t.rates[replica].Value)
+	} else if t.rates != nil && t.replicas[replica].IsEmpty() && stands == 1 {
+		daily = 0
+	}
+	p := t.policy
+	ceiling := math.Inf(1)
+	if p.RetentionBytes >= 0 {
+		ceiling = float64(p.RetentionBytes)
+	}
+	if p.RetentionMs >= 0 {
+		ceiling = min(ceiling, daily*float64(p.RetentionMs)/dayMs)
+	}
+	ceiling += min(float64(p.SegmentBytes), daily*float64(p.SegmentMs)/dayMs) + daily*(float64(p.CheckIntervalMs)+float64(p.DeleteDelayMs))/dayMs
+	return growth{daily * stands, max(0, ceiling*stands-float64(t.replicas[replica].SizeBytes.Value))}
+}
+
+// gainAfter returns the bytes that the logs will have gained after some days.
+func (f *Forecast) gainAfter(days float64) (bytes float64) {
+	for _, log := range f.logs {
+		bytes += min(log.daily*days, log.room)
+	}
+	return bytes
+}
+
+// horizonDays is a century: a volume that lasts that long never fills.
+const horizonDays = 36_500
+
+func (f *Forecast) solve() {
+	if f.FreeBytes == 0 {
+		f.DaysUntilFull = facts.Known(0.0)
+	}
+	if len(f.logs) == 0 {
+		return
+	}
+	var daily float64
+	for _, log := range f.logs {
+		if log.room > 0 {
+			daily += log.daily
+		}
+	}
+	f.DailyGrowth = facts.Known(int64(min(daily, noRealDisk)))
+	if f.gainAfter(horizonDays) < float64(f.FreeBytes) {
+		return
+	}
+	early, late := 0.0, float64(horizonDays)
+	for range 32 {
+		if middle := (early + late) / 2; f.gainAfter(middle) < float64(f.FreeBytes) {
+			early = middle
+		} else {
+			late = middle
+		}
+	}
+	f.DaysUntilFull = facts.Known(math.Round(late*1000) / 1000)
+}
