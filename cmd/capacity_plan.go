@@ -46,7 +46,7 @@ type capacityPlanFlags struct {
 
 func capacityPlan(a *app) *cobra.Command {
 	f := capacityPlanFlags{limits: map[string]string{}}
-	f.whatIf.OverheadPercent = 10
+	f.whatIf.Cluster = capacity.DefaultCluster()
 	command := a.command(spec{
 		use:   "plan",
 		short: "Work out the disk that topics need, and when it fills",
@@ -65,7 +65,9 @@ kdir capacity plan --server-properties /etc/kafka/server.properties --topic orde
 		if !a.namesDirs() {
 			return f.calculate(a)
 		}
-		snapshot, err := a.gather(ctx, capacity.Request(), &policy.Options{Overrides: f.whatIf.Configs, AssumeDefaults: f.policy.assumeDefaults})
+		var request facts.Request
+		capacity.Ask(&request)
+		snapshot, err := a.gather(ctx, request, &policy.Options{Overrides: f.whatIf.Configs, AssumeDefaults: f.policy.assumeDefaults})
 		if err != nil {
 			return err
 		}

@@ -84,10 +84,10 @@ func verbGroups() []group {
 			name:  "capacity",
 			short: "Plan disks and partitions, and check free space",
 			verbs: []constructor{
-capacityPlan,
-capacityPartitions,
-capacityCheck,
-},
+				capacityPlan,
+				capacityPartitions,
+				capacityCheck,
+			},
 		},
 		{
 			name:  "groups",

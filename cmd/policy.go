@@ -17,7 +17,11 @@ type policyFlags struct {
 
 func (f *policyFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.configs, "config", nil, "a topic config `KEY=VALUE` for this run; it fills an unknown value, or overrides a topic that --topic names literally; repeatable")
-	flags.BoolVar(&f.assumeDefaults, "assume-defaults", false, "take Kafka's defaults for what an unseen server.properties or ZooKeeper could set")
+	addAssumeDefaults(flags, &f.assumeDefaults)
+}
+
+func addAssumeDefaults(flags *pflag.FlagSet, target *bool) {
+	flags.BoolVar(target, "assume-defaults", false, "take Kafka's defaults for what an unseen server.properties or ZooKeeper could set")
 	share(flags, "assume-defaults", namesNode)
 }
 

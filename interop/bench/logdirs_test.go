@@ -20,3 +20,11 @@ func reportAgainstDu(t *testing.T, name string, factor float64, args ...string) 
 		Kdir:     timeKdir(t, append(args, "--server-properties", node.Properties())...),
 	})
 }
+
+func TestMetrics(t *testing.T) {
+	reportAgainstDu(t, "metrics", 3, "metrics")
+}
+
+func TestCapacityPlan(t *testing.T) {
+	reportAgainstDu(t, "capacity plan", 3, "capacity", "plan")
+}

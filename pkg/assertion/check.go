@@ -189,7 +189,7 @@ func (r *Report) Verdict() error {
 	switch {
 	case r.Failed > 0:
 		o := first(Failed)
-		return failure.Found("%d of %s failed; for %s, %s is %s, expected %s", r.Failed, ui.Count(len(r.Outcomes), "assertion"), o.Subject, o.Fact, o.Actual, o.Expected)
+		return failure.Found("%d of %s failed; for %s, expected %s, found %s", r.Failed, ui.Count(len(r.Outcomes), "assertion"), o.Subject, o.Rule, o.Actual)
 	case r.Unknown > 0:
 		o := first(Unknown)
 		return fmt.Errorf("%s could not be checked; for %s, %s is unknown here (see `kdir assert --help`)", ui.Count(r.Unknown, "assertion"), o.Subject, o.Fact)

@@ -90,7 +90,9 @@ func measuredFacts() []fact {
 		total("size", bytes, func(t facts.Total) facts.Fact[int64] { return t.SizeBytes }),
 		total("disk", bytes, func(t facts.Total) facts.Fact[int64] { return t.DiskBytes }),
 		sum("overdue", bytes, askBacklog, func(p partition) facts.Fact[int64] { return p.OverdueBytes }),
-		{"oldest_age", age, ofEither, nil, func(s *subject) reading { return s.age(facts.Sum(s.replicas).Oldest, reading{value: whole(0), known: true}) }},
+		{"oldest_age", age, ofEither, nil, func(s *subject) reading {
+			return s.age(facts.Sum(s.replicas).Oldest, reading{value: whole(0), known: true})
+		}},
 		{"newest_age", age, ofEither, nil, func(s *subject) reading { return s.age(facts.Sum(s.replicas).Newest, unlimited("")) }},
 		{"dirty_ratio", fraction, ofEither, askBacklog, (*subject).dirtyRatio},
 		{"daily_ingest", bytes, ofTopic, capacity.Ask, func(s *subject) reading { return number(s.plan().DailyIngest) }},

@@ -37,7 +37,7 @@ func (r *Report) WriteJUnit(path string) error {
 	suite := junitSuite{Name: "kdir assert", Tests: len(r.Outcomes), Failures: r.Failed, Errors: r.Unknown}
 	for _, o := range r.Outcomes {
 		test := junitCase{Class: ui.Escape(o.Subject), Name: ui.Escape(o.Rule)}
-		text := ui.Escape(fmt.Sprintf("%s is %s, expected %s", o.Fact, o.Actual, o.Expected))
+		text := ui.Escape(fmt.Sprintf("expected %s, found %s", o.Rule, o.Actual))
 		switch o.Status {
 		case Failed:
 			test.Failure = &junitMessage{text, text}

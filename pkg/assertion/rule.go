@@ -197,12 +197,10 @@ func factNamed(name string) (fact, error) {
 	}
 	topicKeys := config.TopicKeys(config.VersionUnknown)
 	switch {
-	case slices.Contains(topicKeys, name):
+	case config.IsTopicKey(name):
 		return topicConfig(name), nil
-	case !config.IsSecret(name):
-		if _, err := (config.Layers{}).GetBroker(name); err == nil {
-			return brokerConfig(name), nil
-		}
+	case config.IsKnown(name) && !config.IsSecret(name):
+		return brokerConfig(name), nil
 	}
 	if near := filter.Nearest(name, slices.Concat(names, topicKeys)); near != "" {
 		return fact{}, failure.Invalid("unknown fact %s; did you mean %s?", name, near)

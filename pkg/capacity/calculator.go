@@ -21,6 +21,9 @@ type Cluster struct {
 	DiskBytes       Amount // of each broker, or in all if Brokers is 0
 }
 
+// DefaultCluster has 10% overhead.
+func DefaultCluster() Cluster { return Cluster{OverheadPercent: 10} }
+
 func (c Cluster) overhead() (millionths int64, err error) {
 	if c.OverheadPercent > maxOverheadPercent {
 		return 0, failure.Invalid("--overhead is %v%%: the limit is %d%%", c.OverheadPercent, maxOverheadPercent)
@@ -186,7 +189,7 @@ func (c *Calculation) printArithmetic(page *ui.Page) {
 }
 
 func (s *Shares) print(page *ui.Page) {
-	if s == nil {
+	if s == nil || !s.Required.Known {
 		return
 	}
 	table := ui.NewTable(ui.Left("EACH BROKER"), ui.Right("REQUIRED"), ui.Right("PEAK"))

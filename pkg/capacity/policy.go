@@ -37,7 +37,7 @@ func CheckConfigs(configs map[string]string) error {
 		}
 		// 3.9 allows the smaller segments.
 		if err := config.CheckValue(config.Version39, key, configs[key]); err != nil {
-			return failure.Invalid("%w", err)
+			return err
 		}
 	}
 	return nil
@@ -77,4 +77,3 @@ func (p policy) indexSpacing() int64 {
 	const smallestBatch = 68
 	return max(p.IndexIntervalBytes, smallestBatch)
 }
-

@@ -17,9 +17,11 @@ const (
 	minTrimmedHistoryMs = 60_000
 )
 
-// Request returns the facts that NewSurvey needs.
-func Request() facts.Request {
-	return facts.Request{TopicKeys: topicKeys(), BrokerKeys: []string{checkIntervalKey}, Writes: true}
+// Ask adds to a request the facts that NewSurvey needs.
+func Ask(request *facts.Request) {
+	request.TopicKeys = append(request.TopicKeys, topicKeys()...)
+	request.BrokerKeys = append(request.BrokerKeys, checkIntervalKey)
+	request.Writes = true
 }
 
 // WhatIf replaces facts about every surveyed topic. Zero values replace nothing.
@@ -93,7 +95,7 @@ type TopicPlan struct {
 	nodeDaily    Amount
 }
 
-// NewSurvey plans for every topic of a snapshot that was gathered with Request.
+// NewSurvey plans for every topic of a snapshot that was gathered with Ask.
 func NewSurvey(snapshot *facts.Snapshot, whatIf WhatIf) (*Survey, error) {
 	overhead, err := whatIf.overhead()
 	if err != nil {
@@ -118,10 +120,13 @@ func NewSurvey(snapshot *facts.Snapshot, whatIf WhatIf) (*Survey, error) {
 		return nil, err
 	}
 	s.Volumes = s.forecast(snapshot)
-	slices.SortStableFunc(s.Topics, func(a, b TopicPlan) int {
-		return cmp.Compare(max(b.Required.Value, b.SizeBytes), max(a.Required.Value, a.SizeBytes))
-	})
 	return s, nil
+}
+
+// Topic returns the plan for one of the snapshot's topics.
+func (s *Survey) Topic(name string) *TopicPlan {
+	i, _ := slices.BinarySearchFunc(s.Topics, name, func(t TopicPlan, name string) int { return cmp.Compare(t.Name, name) })
+	return &s.Topics[i]
 }
 
 func (w WhatIf) over(configs map[string]facts.Config) map[string]facts.Config {

@@ -1,7 +1,9 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"kdir/pkg/freespace"
@@ -38,8 +40,14 @@ func (s *Survey) printTopics(page *ui.Page) {
 	}
 	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("REPLICAS").Drop(2), ui.Right("SIZE").Drop(5), ui.Right("A DAY"), ui.Left("LIMITS").Drop(3),
 		ui.Right("SIZE BOUND").Drop(1), ui.Right("TIME BOUND").Drop(1), ui.Right("REQUIRED"), ui.Right("PEAK"), nodeColumn)
+	largestFirst := make([]*TopicPlan, len(s.Topics))
 	for i := range s.Topics {
-		t := &s.Topics[i]
+		largestFirst[i] = &s.Topics[i]
+	}
+	slices.SortStableFunc(largestFirst, func(a, b *TopicPlan) int {
+		return cmp.Compare(max(b.Required.Value, b.SizeBytes), max(a.Required.Value, a.SizeBytes))
+	})
+	for _, t := range largestFirst {
 		style, open, here := ui.Plain, "?", ""
 		if t.Unbounded == KeptForEver || t.Unbounded == CompactOnly {
 			style, open = ui.Caution, "unbounded"

@@ -53,6 +53,24 @@ func IsList(name string) bool {
 	return k != nil && k.kind == kindList
 }
 
+// IsNumber reports whether a key's value is a number.
+func IsNumber(name string) bool {
+	k := anyKey(name)
+	return k != nil && (k.kind.bits() > 0 || k.kind == kindDouble)
+}
+
+// CheckValue returns why a release would refuse a topic config's normalized value, taken by itself.
+func CheckValue(v Version, name, value string) error {
+	k := v.topicKeys().orAny(VersionUnknown.topicKeys(), name)
+	if k == nil {
+		return failure.Invalid("%.80q is not a topic config", name)
+	}
+	if _, err := k.parse(value); err != nil {
+		return failure.Invalid("%s is %.80q, but it %w", name, value, err)
+	}
+	return nil
+}
+
 func isMillis(name string) bool { return strings.HasSuffix(name, ".ms") }
 
 func isBytes(name string) bool {

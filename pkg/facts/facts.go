@@ -86,6 +86,15 @@ type Dir struct {
 	Leftovers     []Leftover  `json:"leftovers"`
 }
 
+// LeftoverBytes returns the space that the dir's leftovers hold. Only the disk itself shows them.
+func (d *Dir) LeftoverBytes() Fact[int64] {
+	total := Fact[int64]{Known: d.MetadataBytes.Known}
+	for _, leftover := range d.Leftovers {
+		total.Value += leftover.DiskBytes
+	}
+	return total
+}
+
 // LeftoverKind says why something is on the disk but no part of a log.
 type LeftoverKind string
 

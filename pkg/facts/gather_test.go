@@ -16,7 +16,7 @@ func TestGatherAgreesWithTheBroker(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			snapshot, err := Gather(t.Context(), node, Request{Now: storetest.ExpectedNow(t, dir)})
+			snapshot, err := Gather(t.Context(), node, Request{Now: storetest.ExpectedNow(t, dir), Records: true})
 			if err != nil || snapshot.Err() != nil {
 				t.Fatal(err, snapshot.Err())
 			}
@@ -30,7 +30,17 @@ func TestGatherAgreesWithTheBroker(t *testing.T) {
 					t.Errorf("%+v: got %v to %v", want, p.StartOffset, p.EndOffset)
 				}
 			}
-			for _, first := range storetest.ExpectedRecords(t, dir) {
+			records := storetest.ExpectedRecords(t, dir)
+			counts := map[store.TopicPartition]int64{}
+			for _, r := range records {
+				counts[store.TopicPartition{Topic: r.Topic, Partition: r.Partition}]++
+			}
+			for tp, want := range counts {
+				if got[tp].Records != Known(want) {
+					t.Errorf("%s: counted %v, but a consumer got %d", tp, got[tp].Records, want)
+				}
+			}
+			for _, first := range records {
 				tp := store.TopicPartition{Topic: first.Topic, Partition: first.Partition}
 				if p, unchecked := got[tp]; unchecked && p.Oldest != (Fact[int64]{max(first.Timestamp, 0), first.Timestamp >= 0}) {
 					t.Errorf("%s: oldest %v, but a consumer first got %d", tp, p.Oldest, first.Timestamp)

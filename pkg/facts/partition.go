@@ -151,12 +151,8 @@ func dirtyRatio(log *store.Log) (float64, error) {
 // countRecords counts what a read_uncommitted consumer would get. It decodes
 // only the batches whose header does not tell.
 func countRecords(log *store.Log, start record.Offset) (count int64, err error) {
-	mode := store.HeadersOnly
-	if first, _ := log.Segments[0].FirstBatch(); start > log.Segments[0].Base || first == nil || first.Magic < 2 {
-		mode = store.Checked
-	}
 	decoder := log.NewDecoder()
-	for batch, err := range log.Batches(start, mode) {
+	for batch, err := range log.Batches(start, store.Checked) {
 		switch {
 		case err != nil:
 			return 0, err

@@ -57,8 +57,8 @@ type Description struct {
 type Dir struct {
 	facts.Dir
 	facts.Total
-	FreeSpace     freespace.Status `json:"free_space,omitempty"` // absent if the space is unknown
-	LeftoverBytes int64            `json:"leftover_bytes"`
+	FreeSpace     freespace.Status  `json:"free_space,omitempty"` // absent if the space is unknown
+	LeftoverBytes facts.Fact[int64] `json:"leftover_bytes"`
 }
 
 // Topic is the totals of a topic's selected partitions.
@@ -71,12 +71,11 @@ type Topic struct {
 func Describe(snapshot *facts.Snapshot, options Options) *Description {
 	d := &Description{snapshot: snapshot, options: options}
 	for _, from := range snapshot.Dirs {
-		dir := Dir{Dir: from, Total: facts.Sum(snapshot.In(&from))}
+		dir := Dir{Dir: from, Total: facts.Sum(snapshot.In(&from)), LeftoverBytes: from.LeftoverBytes()}
 		if from.FreeBytes.Known {
 			dir.FreeSpace = options.Levels.Status(from.TotalBytes.Value, from.FreeBytes.Value)
 		}
 		for _, leftover := range from.Leftovers {
-			dir.LeftoverBytes += leftover.DiskBytes
 			if leftover.Kind != facts.DeletedFiles { // those lie in their partitions
 				dir.DiskBytes.Value += leftover.DiskBytes
 			}

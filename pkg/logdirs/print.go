@@ -109,7 +109,7 @@ func (d *Description) printLeftovers(page *ui.Page) {
 	var leftovers []facts.Leftover
 	var bytes int64
 	for _, dir := range d.Dirs {
-		leftovers, bytes = append(leftovers, dir.Leftovers...), bytes+dir.LeftoverBytes
+		leftovers, bytes = append(leftovers, dir.Leftovers...), bytes+dir.LeftoverBytes.Value
 	}
 	if len(leftovers) == 0 {
 		return
