@@ -51,6 +51,7 @@ func verbGroups() []group {
 				segmentsList,
 				segmentsInspect,
 				segmentsVerify,
+				segmentsRepair,
 				segmentsRoll,
 			},
 		},

@@ -109,13 +109,8 @@ func (e *Editor) backUp(segments []*Segment) error {
 	if e.writer.BackupDir == "" {
 		return nil
 	}
-	target := filepath.Join(e.writer.BackupDir, filepath.Base(e.log.Path))
-	for _, d := range e.writer.Dirs {
-		if strings.HasPrefix(realPath(e.writer.BackupDir)+"/", realPath(d.Path)+"/") {
-			return fmt.Errorf("the backup directory %s is inside the log dir %s, on which the broker would not start; choose another", e.writer.BackupDir, d.Path)
-		}
-	}
-	if err := e.log.makeDirs(target, e.log.info); err != nil {
+	target, err := e.makeBackupDir()
+	if err != nil {
 		return err
 	}
 	for _, s := range segments {
@@ -126,4 +121,15 @@ func (e *Editor) backUp(segments []*Segment) error {
 		}
 	}
 	return e.log.fs.SyncDir(target)
+}
+
+// makeBackupDir makes the partition's directory in the writer's BackupDir.
+func (e *Editor) makeBackupDir() (string, error) {
+	for _, d := range e.writer.Dirs {
+		if strings.HasPrefix(realPath(e.writer.BackupDir)+"/", realPath(d.Path)+"/") {
+			return "", fmt.Errorf("the backup directory %s is inside the log dir %s, on which the broker would not start; choose another", e.writer.BackupDir, d.Path)
+		}
+	}
+	target := filepath.Join(e.writer.BackupDir, filepath.Base(e.log.Path))
+	return target, e.log.makeDirs(target, e.log.info)
 }

@@ -39,6 +39,16 @@ func (l *Log) CheckEditable() error {
 
 // checkWritable is CheckEditable for the log by itself.
 func (l *Log) checkWritable() error {
+	// On a running node only a dry run asks, and the broker's own log needs no recovery.
+	if err := l.checkSurroundings(); err != nil || l.State() == Running {
+		return err
+	}
+	_, err := l.Recovery()
+	return err
+}
+
+// checkSurroundings is the part of checkWritable that does not depend on the segments.
+func (l *Log) checkSurroundings() error {
 	if l.info.Link {
 		return fmt.Errorf("%s is a link, and kdir follows no link out of a log dir when it writes", l.Path)
 	}
@@ -47,11 +57,7 @@ func (l *Log) checkWritable() error {
 			return err
 		}
 	}
-	if l.State() == Running {
-		return nil // only a dry run asks, and the broker's own log needs no recovery
-	}
-	_, err := l.Recovery()
-	return err
+	return nil
 }
 
 // Edit begins changing a log that was listed under the writer's locks. It first

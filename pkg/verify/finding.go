@@ -71,7 +71,7 @@ func newFinding(file *store.File, at record.Position, kind Kind, format string, 
 func faultFinding(fault *store.Fault) Finding {
 	f := newFinding(fault.Segment.Log, fault.Position, Kind(fault.Kind), "%s", fault.Detail)
 	f.Offsets, f.Segment, f.Fault = Offsets(fault.First, fault.Next), fault.Segment, fault
-	if !fault.Single && fault.End > fault.Position {
+	if !fault.Single && fault.Kind != store.TruncatedBatch && fault.End > fault.Position {
 		f.Detail += fmt.Sprintf(" (%d bytes in all)", fault.End-fault.Position)
 	}
 	return f

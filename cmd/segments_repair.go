@@ -1,0 +1,98 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/change"
+	"kdir/pkg/failure"
+	"kdir/pkg/repair"
+	"kdir/pkg/verify"
+	"kdir/store"
+)
+
+type segmentsRepairFlags struct {
+	repair.Options
+	replicas []string
+	deep     bool
+}
+
+func segmentsRepair(a *app) *cobra.Command {
+	var flags segmentsRepairFlags
+	c := a.command(spec{
+		use:   "repair",
+		short: "Mend what verify finds, and keep every sound batch",
+		long: `
+Verifies the partitions and mends what it finds.
+
+Without loss, it rebuilds indexes, producer snapshots and leader epochs, cuts a
+killed node's torn tail, splits a segment whose offsets overflow its index, and
+puts back a batch's length, magic, offset or epoch where the rest proves it.
+
+Other damage is refilled from --from-replica, which must have the same topic id
+and leader epochs. Without a donor:
+
+  The only copy   loses the damaged batches, and keeps all that follows them.
+  A replica       is truncated at the damage, and the stop is marked unclean,
+                  so that the leader refills it. No follower would fetch a hole.
+
+Where the metadata does not show which it is, or shows no other replica in
+sync, choose with --allow-hole or --truncate.
+
+A loss lists its offsets and needs --yes. Cut bytes are saved first, under
+--backup-dir or else beside the segment as kdir-cut-*.bin, which the broker
+ignores; delete them when you are done. Cutting in the middle of a segment needs
+free space for one copy of it. After an interruption, run the command again.`,
+		examples: `
+# See what it would cost
+kdir segments repair --log-dir /var/lib/kafka/data --dry-run
+
+kdir segments repair --log-dir /var/lib/kafka/data --topic orders --partition 0 --yes
+
+# Lose nothing, with a copy from another broker
+kdir segments repair --log-dir /var/lib/kafka/data --from-replica /mnt/broker2/data`,
+		filters: byPartition,
+		writes:  true,
+		removes: true,
+	}, func(ctx context.Context, _ []string) error {
+		if flags.AllowHole && flags.Truncate {
+			return failure.Invalid("--allow-hole keeps what follows the damage and --truncate drops it: pass one")
+		}
+		for _, path := range flags.replicas {
+			donor, err := repair.OpenDonor(path, store.Options{Limits: a.limits})
+			if err != nil {
+				return fmt.Errorf("--from-replica: %w", err)
+			}
+			flags.Donors = append(flags.Donors, donor)
+		}
+		flags.BackupDir = a.backupDir
+		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planSegmentsRepair(ctx, node, flags) })
+	})
+	c.Flags().StringArrayVar(&flags.replicas, "from-replica", nil, "refill from this log `DIR` or partition directory of another replica; repeatable")
+	c.Flags().BoolVar(&flags.AllowHole, "allow-hole", false, "cut out only the damage, even on a replicated partition: for the last copy")
+	c.Flags().BoolVar(&flags.Truncate, "truncate", false, "cut the log at the damage, even where no other replica is known to have the rest")
+	c.Flags().BoolVar(&flags.deep, "deep", false, "also cut batches that pass their CRC and do not decode")
+	return c
+}
+
+func (a *app) planSegmentsRepair(ctx context.Context, node *store.Node, flags segmentsRepairFlags) (plan, error) {
+	resolver, err := a.resolver(node, policyFlags{})
+	if err != nil {
+		return plan{}, err
+	}
+	targets, err := verify.Select(node, a.filter)
+	if err != nil {
+		return plan{}, err
+	}
+	results, err := a.verify(ctx, targets, verify.Options{Deep: flags.deep})
+	if err != nil {
+		return plan{}, err
+	}
+	p := repair.NewPlan(resolver, results, flags.Options)
+	return plan{
+		preview: p, verdict: p.Skipped.Err(), risks: p.Risks(),
+		apply: func(w *store.Writer) (change.Report, error) { return p.Apply(ctx, w) },
+	}, nil
+}

@@ -1,0 +1,60 @@
+package repair
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+	"kdir/store"
+)
+
+// copies is what this node's metadata says of a partition's other replicas.
+type copies struct {
+	sole bool
+	// inSync are the other nodes that may lead without loss.
+	inSync []int32
+	asOf   string
+	// unknown, if set, says why there is no telling.
+	unknown error
+}
+
+func copiesOf(node *store.Node, tp store.TopicPartition) copies {
+	metadata, err := node.Metadata()
+	if err != nil {
+		return copies{unknown: err}
+	}
+	self, err := node.Identity()
+	if err != nil {
+		return copies{unknown: err}
+	}
+	topic := metadata.Topics[tp.Topic]
+	if topic == nil || topic.Partitions[tp.Partition] == nil {
+		return copies{sole: node.Standalone(), unknown: errors.New("the partition is not in this node's metadata")}
+	}
+	partition := topic.Partitions[tp.Partition]
+	others := slices.DeleteFunc(slices.Concat(partition.ISR, partition.ELR), func(id int32) bool { return id == self.NodeID })
+	slices.Sort(others)
+	return copies{
+		sole:   slices.Equal(partition.Replicas, []int32{self.NodeID}),
+		inSync: slices.Compact(others),
+		asOf:   units.FormatTimestamp(int64(metadata.Time)),
+	}
+}
+
+func (c copies) refillAdvice() string {
+	switch {
+	case c.sole:
+		return "This is the only copy, so nothing will refill it; without --truncate only the damage goes."
+	case len(c.inSync) == 0:
+		return "A leader refills them only if another replica has them and leads before this node starts."
+	}
+	ids := make([]string, len(c.inSync))
+	for i, id := range c.inSync {
+		ids[i] = ui.Int(id)
+	}
+	return fmt.Sprintf("The leader refills them. As of %s, %s %s had them too: make sure that one leads before this node starts.",
+		c.asOf, ui.Plural(len(ids), "node"), strings.Join(ids, ", "))
+}

@@ -1,0 +1,190 @@
+package repair
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"kdir/pkg/verify"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// largestMarker is the size of a transaction marker's batch, with room for a delete horizon.
+const largestMarker = 96
+
+// planFaults goes through the damage to the log files, oldest first, until a truncation makes the rest moot.
+func (p *planner) planFaults() error {
+	var faults []*store.Fault
+	for _, f := range p.result.Findings {
+		if f.Fault != nil {
+			faults = append(faults, f.Fault)
+		}
+	}
+	slices.SortStableFunc(faults, func(a, b *store.Fault) int {
+		return cmp.Or(cmp.Compare(a.Segment.Base, b.Segment.Base), cmp.Compare(a.Position, b.Position))
+	})
+	for _, fault := range faults {
+		if err := p.planFault(fault); err != nil || p.truncated {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) planFault(fault *store.Fault) error {
+	if fault.Patch != nil {
+		p.work.Patches = append(p.work.Patches, fault)
+		p.add(p.action(MendHeader, fault, fault.Detail))
+		return nil
+	}
+	if fault.Kind == store.Overlap || fault.Kind == store.BadLeaderEpoch {
+		if p.opts.Truncate {
+			p.truncate(fault)
+			return nil
+		}
+		return fmt.Errorf("%s: %s. Its batches are sound, so kdir does not choose which to drop: move the file that does not belong away, "+
+			"or pass --truncate if another replica has the rest", fault.Segment.Log.Path(), fault.Detail)
+	}
+	loses := fault.Next > max(fault.First, p.start) || fault.OpenEnded
+	if loses && len(p.opts.Donors) > 0 {
+		err := p.refill(fault)
+		if err == nil {
+			return nil
+		}
+		if !p.opts.AllowHole && !p.opts.Truncate {
+			return fmt.Errorf("%w. Name another replica, or leave --from-replica out", err)
+		}
+		p.warn("Not refilled: %v.", err)
+	}
+	if !loses {
+		p.cutUnread(fault)
+		return nil
+	}
+	return p.planLoss(fault)
+}
+
+// planLoss chooses between a hole and a truncation.
+func (p *planner) planLoss(fault *store.Fault) error {
+	what := "offsets " + verify.FormatOffsets(verify.Offsets(fault.First, max(fault.Next, fault.First+1))) + " are damaged"
+	switch {
+	case p.Topic == store.MetadataTopic:
+		return fmt.Errorf("%s, and a metadata log must lose nothing: pass --from-replica with another node's metadata dir", what)
+	case p.opts.Truncate:
+		p.truncate(fault)
+	case p.copies.sole || p.opts.AllowHole:
+		p.cutHole(fault)
+	case p.copies.unknown != nil && !atEnd(fault):
+		return fmt.Errorf("%s, and kdir cannot tell whether other replicas exist (%w). Pass --allow-hole if this is the only copy, "+
+			"--truncate if a leader can refill it, or --from-replica DIR", what, p.copies.unknown)
+	case p.copies.unknown == nil && len(p.copies.inSync) == 0:
+		return fmt.Errorf("%s, and by this node's metadata no other replica is in sync, so this one would lead and the others would drop what it cuts. "+
+			"Pass --from-replica DIR, or --allow-hole if this is the last copy, or --truncate if another leads by now", what)
+	default:
+		p.truncate(fault)
+	}
+	return nil
+}
+
+func atEnd(fault *store.Fault) bool {
+	return fault.Segment.Next() == nil && int64(fault.End) == fault.Segment.Log.Size()
+}
+
+func (p *planner) action(kind ActionKind, fault *store.Fault, detail string) Action {
+	return Action{
+		Action: kind, File: fault.Segment.Log.Path(), Position: fault.Position, Bytes: int64(fault.End - fault.Position),
+		Offsets: verify.Offsets(fault.First, fault.Next), Detail: detail,
+	}
+}
+
+// cut plans the removal of a fault's bytes, and returns the cut for the caller to refill.
+func (p *planner) cut(fault *store.Fault, kind ActionKind, detail string) *store.Cut {
+	cut := store.Cut{Base: fault.Segment.Base, Position: fault.Position, End: fault.End, Blank: fault.Torn && fault.Kind == store.ZeroedBytes}
+	action := p.action(kind, fault, detail)
+	if !cut.Blank && action.Bytes > 0 {
+		action.SavedTo = fault.Segment.SavedPath(p.opts.BackupDir, fault.Position)
+	}
+	p.add(action)
+	p.work.Cuts = append(p.work.Cuts, cut)
+	return &p.work.Cuts[len(p.work.Cuts)-1]
+}
+
+func (p *planner) refill(fault *store.Fault) error {
+	var reasons []error
+	for _, donor := range p.opts.Donors {
+		refill, err := donor.refill(p.log, fault)
+		if err != nil {
+			reasons = append(reasons, fmt.Errorf("%s cannot refill offsets %s: %w", donor.path, verify.FormatOffsets(verify.Offsets(fault.First, fault.Next)), err))
+			continue
+		}
+		p.cut(fault, Refill, "from "+refill.Donor.Path).Refill = refill
+		if atEnd(fault) {
+			p.work.End = fault.Next
+		}
+		return nil
+	}
+	return errors.Join(reasons...)
+}
+
+// cutUnread removes damage that stands for no offset that a consumer could read.
+func (p *planner) cutUnread(fault *store.Fault) {
+	p.cut(fault, CutDamage, fault.Detail)
+	if fault.Kind != store.ZeroedBytes && fault.Next == fault.First {
+		p.risk = cmp.Or(p.risk, "Bytes are cut that may have been records, though no offset is missing without them.")
+	}
+}
+
+func (p *planner) cutHole(fault *store.Fault) {
+	p.cut(fault, CutDamage, fault.Detail)
+	p.lose(fault.First, fault.Next)
+	p.risk = "The damaged bytes are saved, and all else is kept."
+	offsets := verify.FormatOffsets(verify.Offsets(fault.First, max(fault.Next, fault.First+1)))
+	size, count := int64(fault.End-fault.Position), fault.Next-fault.First
+	if p.result.Transactional && (!fault.Single || count == 1 && size <= largestMarker) {
+		p.warn("Offsets %s may have held a transaction marker. Without it, a transaction can hang, or take the outcome of its producer's next one; "+
+			"see kdir transactions list.", offsets)
+	}
+	if cleanup := p.resolver.Guess(p.Topic, "cleanup.policy"); cleanup.Has("compact") || cleanup.Assumed {
+		p.warn("Offsets %s may have held a tombstone or a key's newest value. If the topic is compacted, an older value then stands.", offsets)
+	}
+	switch {
+	case atEnd(fault):
+		p.warnOfEnd(fault)
+		p.work.Unclean = !p.copies.sole
+	case !p.copies.sole:
+		p.warn("No follower fetches a hole again, so this copy will differ from any other that has these offsets.")
+	}
+	p.MarkedUnclean = p.work.Unclean
+}
+
+func (p *planner) warnOfEnd(fault *store.Fault) {
+	if fault.OpenEnded {
+		p.warn("Nothing tells how many records followed offset %d.", max(fault.Next, fault.First)-1)
+	}
+	p.warn("New records take the offsets from %d on again, so a group that had read past it would miss some; see kdir groups describe.", fault.First)
+}
+
+// truncate drops the log from the fault on, for the leader to refill.
+func (p *planner) truncate(fault *store.Fault) {
+	rest := *fault
+	rest.End, rest.Next = record.Position(fault.Segment.Log.Size()), max(fault.Next, p.result.End)
+	if next := fault.Segment.Next(); next != nil {
+		rest.Next = next.Base
+	}
+	p.cut(&rest, Truncate, fault.Detail)
+	for s := fault.Segment.Next(); s != nil; s = s.Next() {
+		action := Action{Action: DropSegment, File: s.Log.Path(), Bytes: s.Log.Size(), Offsets: verify.Offsets(s.Base, p.result.End), Detail: "it follows the damage"}
+		if s.Next() != nil {
+			action.Offsets = verify.Offsets(s.Base, s.Next().Base)
+		}
+		if action.Bytes > 0 {
+			action.SavedTo = s.SavedPath(p.opts.BackupDir, 0)
+		}
+		p.add(action)
+		p.work.Drop = append(p.work.Drop, s.Base)
+	}
+	p.lose(fault.First, max(fault.Next, p.result.End))
+	p.work.End, p.work.Unclean, p.MarkedUnclean, p.truncated = fault.First, true, true, true
+	p.risk = p.copies.refillAdvice()
+}

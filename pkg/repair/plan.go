@@ -1,0 +1,194 @@
+// Package repair mends what package verify finds, and loses as little as it can.
+//
+// Indexes, producer snapshots and leader epochs are rebuilt from the log. A
+// header field that no CRC covers is put back where its neighbours prove the
+// value. Other damage is refilled from a replica, or cut out.
+//
+// A cut leaves a hole in the offsets, and a follower never fetches a hole
+// again. So a replica is truncated at the damage instead, and its stop is marked
+// unclean so that the controller lets it follow, and the leader refills it.
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kdir/pkg/policy"
+	"kdir/pkg/ui"
+	"kdir/pkg/verify"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// Options are the user's choices.
+type Options struct {
+	// Donors are the replicas to refill from, in order of preference.
+	Donors []*Donor
+	// AllowHole cuts out only the damage, even on a replicated partition.
+	AllowHole bool
+	// Truncate cuts the log at the damage, even where no other replica is known to have the rest.
+	Truncate bool
+	// BackupDir is where cut bytes will be saved, as the Writer must know too.
+	BackupDir string
+}
+
+// Plan is what a repair would do, or has done.
+type Plan struct {
+	// Checked counts the partitions that were verified.
+	Checked    int          `json:"checked_partitions"`
+	Partitions []*Partition `json:"partitions"`
+	Skipped    policy.Skips `json:"skipped"`
+}
+
+// NewPlan decides what to do about the results of a check of whole partitions. It writes nothing.
+func NewPlan(resolver *policy.Resolver, results []*verify.Result, opts Options) *Plan {
+	plan := &Plan{Checked: len(results), Partitions: []*Partition{}, Skipped: policy.Skips{}}
+	for _, result := range results {
+		switch p, err := planPartition(resolver, result, opts); {
+		case err != nil:
+			plan.Skipped.Add(result.Partition.TopicPartition, err)
+		case p != nil:
+			plan.Partitions = append(plan.Partitions, p)
+		}
+	}
+	return plan
+}
+
+// planner decides for one partition.
+type planner struct {
+	*Partition
+	opts     Options
+	resolver *policy.Resolver
+	result   *verify.Result
+	copies   copies
+}
+
+// planPartition returns nil if there is nothing to do.
+func planPartition(resolver *policy.Resolver, result *verify.Result, opts Options) (*Partition, error) {
+	log := result.Log
+	if result.Err != nil || log == nil {
+		return nil, result.Err
+	}
+	running := log.State() == store.Running // the broker's own work in progress needs no help
+	unfinished := log.Unfinished() && !running
+	if len(result.Findings) == 0 && !unfinished && (result.Torn == nil || running) {
+		return nil, nil
+	}
+	if err := log.CheckRepairable(); err != nil {
+		return nil, err
+	}
+	p := &planner{
+		Partition: newPartition(log, resolver.LogConfig(log.Topic), result.End),
+		opts:      opts, resolver: resolver, result: result, copies: copiesOf(resolver.Node(), log.TopicPartition),
+	}
+	if unfinished {
+		p.add(Action{Action: FinishSwap, File: log.Path, Detail: "a replacement of segments was interrupted"})
+	}
+	if err := p.planFaults(); err != nil {
+		return nil, err
+	}
+	if result.Torn != nil && !running && !p.truncated {
+		p.cut(result.Torn, CutTornTail, "the write never completed")
+	}
+	for _, f := range result.Findings {
+		if err := p.planRebuild(f); err != nil {
+			return nil, err
+		}
+	}
+	p.LogEndOffset = p.work.End
+	return p.Partition, nil
+}
+
+func (p *planner) planRebuild(f verify.Finding) error {
+	work := &p.work
+	switch {
+	case f.Fault != nil:
+	case f.Kind == verify.BadMetadataSnapshot:
+		return fmt.Errorf("%s is damaged: %s; run kdir log-dirs repair first", f.File, f.Detail)
+	case f.Kind == verify.BadEpochCheckpoint:
+		work.Epochs = append([]store.LeaderEpoch{}, p.result.Epochs...)
+		p.add(Action{Action: RebuildEpochs, File: f.File, Detail: f.Detail})
+	case f.Kind == verify.BadProducerSnapshot:
+		work.Snapshots = append(work.Snapshots, f.Snapshot)
+		p.add(Action{Action: RebuildSnapshot, File: f.File, Detail: f.Detail})
+	case slices.Contains(work.Drop, f.Segment.Base):
+	case f.Kind == verify.OffsetOverflow:
+		work.Split = append(work.Split, f.Segment.Base)
+		p.add(Action{Action: SplitSegment, File: f.File, Position: f.Position, Detail: f.Detail})
+	default:
+		work.Reindex = append(work.Reindex, f.Segment.Base)
+		p.add(Action{Action: RebuildIndex, File: f.File, Position: f.Position, Detail: f.Detail})
+	}
+	return nil
+}
+
+// Risks lists the losses, each of which needs confirming.
+func (p *Plan) Risks() []string {
+	var risks []string
+	for _, partition := range p.Partitions {
+		if partition.risk != "" {
+			risks = append(risks, fmt.Sprintf("%s: %s", partition.TopicPartition, partition.loss()))
+		}
+	}
+	return risks
+}
+
+func (p *Partition) loss() string {
+	if len(p.Lost) == 0 {
+		return p.risk
+	}
+	var ranges []string
+	for _, lost := range p.Lost {
+		ranges = append(ranges, verify.FormatOffsets(&lost))
+	}
+	return fmt.Sprintf("this copy loses %s %s. %s", ui.Plural(p.lostCount(), "offset"), strings.Join(ranges, ", "), p.risk)
+}
+
+func (p *Partition) lostCount() (count int64) {
+	for _, lost := range p.Lost {
+		count += lost.Last - lost.First + 1
+	}
+	return count
+}
+
+// Apply carries the plan out, and returns the part that was done.
+func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
+	done := &Plan{Checked: p.Checked, Partitions: []*Partition{}, Skipped: slices.Clone(p.Skipped)}
+	// Those that remove the clean-stop marker go last: without it, the broker would cut the others at their damage.
+	for _, unclean := range []bool{false, true} {
+		group := slices.DeleteFunc(slices.Clone(p.Partitions), func(p *Partition) bool { return p.work.Unclean != unclean })
+		errs := store.Each(group, func(p *Partition) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return writer.Repair(p.log, p.config, p.work)
+		})
+		for i, err := range errs {
+			if err != nil {
+				done.Skipped.Add(group[i].TopicPartition, fmt.Errorf("%w; run the repair again to finish", err))
+			} else {
+				done.Partitions = append(done.Partitions, group[i])
+			}
+		}
+	}
+	slices.SortStableFunc(done.Partitions, func(a, b *Partition) int { return a.Compare(b.TopicPartition) })
+	return done, errors.Join(ctx.Err(), done.Skipped.Err())
+}
+
+func (p *planner) add(action Action) { p.Actions = append(p.Actions, action) }
+
+func (p *planner) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.Warnings, warning) {
+		p.Warnings = append(p.Warnings, warning)
+	}
+}
+
+// lose lists the offsets of a range that consumers could still have read.
+func (p *planner) lose(first, next record.Offset) {
+	if lost := verify.Offsets(max(first, p.start), next); lost != nil {
+		p.Lost = append(p.Lost, *lost)
+	}
+}
