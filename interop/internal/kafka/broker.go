@@ -15,7 +15,7 @@ import (
 // slow test sees the same files as a quick one. Each may be combined with others.
 const (
 	// RunRetention makes the broker apply retention at once and often.
-	RunRetention = "log.initial.task.delay.ms=0 log.retention.check.interval.ms=200"
+	RunRetention = "log.initial.task.delay.ms=500 log.retention.check.interval.ms=200"
 	// RunCleaner makes the broker compact at once and often.
 	RunCleaner = "log.cleaner.enable=true log.cleaner.backoff.ms=100"
 )

@@ -20,6 +20,8 @@ var harmless = []string{
 	// A controller may register with itself before it is active, and then tries again.
 	`Unexpected error handling request RequestHeader\(apiKey=CONTROLLER_REGISTRATION`,
 	`RegistrationResponseHandler: controller returned error`,
+	// Under RunRetention the first pass can begin before the cleaner exists.
+	`cannot be resumed since it is not paused`,
 	// Every clean stop closes one client twice.
 	`Attempting to close NetworkClient that has already been closed`,
 }
