@@ -96,6 +96,7 @@ func verbGroups() []group {
 			verbs: []constructor{
 				groupsList,
 				groupsDescribe,
+				groupsResetOffsets,
 			},
 		},
 		{

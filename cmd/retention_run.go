@@ -24,13 +24,19 @@ server.properties that kdir has not seen, from ZooKeeper, or from unreadable
 metadata. The message says what to pass. If only one of the two limits is
 unknown, the other is applied and the report says so. Tiered topics are skipped.
 
+The report names each consumer group whose commit lies below what is deleted.
+--keep-unread spares those records, though only from kdir: a broker's own
+retention still takes them. It refuses unless it can see every group, and knows
+nothing of a consumer that has never committed on the partition.
+
 On a killed node each log is first recovered as the broker would, and skipped if
 that would cut more than a torn tail. A node of a larger cluster needs --yes, and
 so does a server.properties with a misspelt retention key.`
 
 type retentionRunFlags struct {
-	policy policyFlags
-	delay  deleteDelayFlag
+	policy     policyFlags
+	delay      deleteDelayFlag
+	keepUnread bool
 }
 
 func retentionRun(a *app) *cobra.Command {
@@ -56,6 +62,8 @@ kdir retention run --server-properties /etc/kafka/server.properties --topic orde
 	command.Flags().VarPF(&flags.delay, "delete-delay", "",
 		"only mark files .deleted, and remove those marked this `DURATION` ago, or the topic's file.delete.delay.ms").NoOptDefVal = topicsOwnDelay
 	share(command.Flags(), "delete-delay")
+	command.Flags().BoolVar(&flags.keepUnread, "keep-unread", false, "keep segments with records that a consumer group has yet to read")
+	share(command.Flags(), "keep-unread")
 	return command
 }
 
@@ -64,7 +72,11 @@ func (a *app) planRetention(ctx context.Context, node *store.Node, flags retenti
 	if err != nil {
 		return plan{}, err
 	}
-	planned, err := retention.NewPlan(ctx, resolver, retention.Options{Now: a.now(), DelayUnlink: flags.delay.on, Delay: flags.delay.length})
+	audience, err := retention.NewAudience(ctx, node, flags.keepUnread, a.readGroups)
+	if err != nil {
+		return plan{}, err
+	}
+	planned, err := retention.NewPlan(ctx, resolver, retention.Options{Now: a.now(), Audience: audience, DelayUnlink: flags.delay.on, Delay: flags.delay.length})
 	if err != nil {
 		return plan{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/store"
 	"kdir/store/coordinator"
@@ -87,9 +88,9 @@ func (f *Facts) noSuchGroup(pattern string, names []string) error {
 		return fmt.Errorf("group %q is not among those that can be seen: %w", pattern, summarize(f.Unseen))
 	}
 	if near := filter.Nearest(pattern, names); near != "" {
-		return fmt.Errorf("no group matches %q; did you mean %q?", pattern, near)
+		return failure.Invalid("no group matches %q; did you mean %q?", pattern, near)
 	}
-	return fmt.Errorf(`no group matches %q; "kdir groups list" shows those that exist`, pattern)
+	return failure.Invalid(`no group matches %q; "kdir groups list" shows those that exist`, pattern)
 }
 
 // Committed returns the partitions that any of the groups has committed on, in order.

@@ -160,3 +160,16 @@ func (s *Source) locate(tp store.TopicPartition) (p Partition) {
 	}
 	return p
 }
+
+// Assigned returns every partition that the metadata lists, wherever it is.
+func (s *Source) Assigned() []store.TopicPartition {
+	var all []store.TopicPartition
+	if metadata, err := s.cluster.Metadata(); err == nil {
+		for name, topic := range metadata.Topics {
+			for p := range topic.Partitions {
+				all = append(all, store.TopicPartition{Topic: name, Partition: p})
+			}
+		}
+	}
+	return all
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"kdir/pkg/change"
+	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
@@ -39,7 +40,7 @@ func ShiftBy(n int64) Target {
 		if current == nil {
 			return 0, errors.New("the group has no commit there to shift; leave it out, or use --to-offset")
 		}
-		return *current + min(record.Offset(n), toEnd-*current), nil
+		return *current + min(record.Offset(n), toEnd-1-*current), nil // short of overflow, and of meaning ToLatest
 	}
 }
 
@@ -78,7 +79,7 @@ func ResetScope(facts *Facts, group string, filters []filter.Filter, all []store
 			return store.IsInternal(tp.Topic) && !f.NamesLiterally(tp.Topic)
 		})
 		if len(f.Topics) == 0 && len(candidates) == 0 {
-			return nil, fmt.Errorf(`group %q has no commit to reset; check its name with "kdir groups list", or name its topics with --topic`, group)
+			return nil, failure.Invalid(`group %q has no commit to reset; check its name with "kdir groups list", or name its topics with --topic`, group)
 		}
 		selected, err := filter.Apply(f, candidates, func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
 		if err != nil {

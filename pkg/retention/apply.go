@@ -14,7 +14,7 @@ import (
 // Every deletion comes before any step that needs space, such as rebuilding a
 // killed node's indexes or writing a checkpoint, so that a full disk is freed too.
 func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
-	done := &Plan{Now: p.Now, Checked: p.Checked, Skipped: slices.Clone(p.Skipped), Notes: p.Notes}
+	done := &Plan{Now: p.Now, Checked: p.Checked, Skipped: slices.Clone(p.Skipped), Spared: p.Spared, Notes: p.Notes}
 	var editors []*store.Editor
 	var errs []error
 	for _, trim := range p.Partitions {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"kdir/pkg/groups"
 	"kdir/pkg/policy"
 	"kdir/store"
 	"kdir/store/record"
@@ -19,6 +20,8 @@ type Options struct {
 	DelayUnlink bool
 	// Delay is each topic's file.delete.delay.ms if zero.
 	Delay time.Duration
+	// Audience, if set, names the groups that lose unread records, or spares those.
+	Audience *Audience
 }
 
 // Plan is what a run would delete or, from Apply, what it did.
@@ -29,6 +32,8 @@ type Plan struct {
 	// Partitions are those that change.
 	Partitions []Trim       `json:"partitions"`
 	Skipped    policy.Skips `json:"skipped"`
+	// Spared are due, but stay for groups that have not read them.
+	Spared []Spared `json:"kept_unread"`
 	// Notes name limits that could not be applied.
 	Notes []string `json:"notes"`
 
@@ -45,6 +50,8 @@ type Trim struct {
 	OldStart record.Offset `json:"old_log_start_offset"`
 	NewStart record.Offset `json:"log_start_offset"`
 	Segments []Segment     `json:"segments"`
+	// Unread are the groups that lose records they have not read.
+	Unread []groups.Unread `json:"unread"`
 	// Leftovers are files that an earlier run or the broker had taken out of the log already.
 	Leftovers   []string `json:"leftover_files"`
 	FreedBytes  int64    `json:"freed_bytes"`
@@ -88,6 +95,7 @@ func NewPlan(ctx context.Context, resolver *policy.Resolver, options Options) (*
 			plan.note("The broker may delete more. For some topics " + o.unknown.Error() + ".")
 		}
 	}
+	options.Audience.annotate(plan)
 	return plan, ctx.Err()
 }
 
@@ -126,6 +134,7 @@ func planTrim(resolver *policy.Resolver, p *store.Partition, r rules, options Op
 	if err != nil {
 		return nil, err
 	}
+	options.Audience.spare(c)
 	leftovers := dueLeftovers(resolver, log, options)
 	if len(c.gone) == 0 && len(leftovers) == 0 {
 		return nil, nil

@@ -29,6 +29,7 @@ func (p *Plan) Print(page *ui.Page) {
 	case p.SegmentCount > 0:
 		page.Line("%s %s (%s) from %s of %s.", page.Tense("Deleted", "Would delete"), ui.Count(p.SegmentCount, "segment"),
 			units.FormatSize(p.DeletedBytes), units.FormatCount(trimmed), ui.Count(p.Checked, "partition"))
+	case len(p.Spared) > 0:
 	case len(p.Skipped) < p.Checked || p.Checked == 0:
 		page.Line("No segment is due in %s. To learn why:", ui.Count(p.Checked-len(p.Skipped), "partition"))
 		page.Suggest("retention", "explain")
@@ -42,6 +43,7 @@ func (p *Plan) Print(page *ui.Page) {
 	if p.MarkedBytes > 0 {
 		page.Line("%s %s marked .deleted, for a later run or the broker's start to remove.", units.FormatSize(p.MarkedBytes), page.Tense("stay", "would stay"))
 	}
+	p.printUnread(page)
 	for _, note := range p.Notes {
 		page.Styled(ui.Caution, "%s", note)
 	}

@@ -1,0 +1,154 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"kdir/pkg/change"
+	"kdir/pkg/failure"
+	"kdir/pkg/filter"
+	"kdir/pkg/groups"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+const groupsResetOffsetsHelp = `Commit new offsets for one group, on every partition that it has committed on,
+or on those that --topic and --partition select. With --topic the group need
+not exist yet. An offset outside the log becomes the log start or the log end.
+
+Unlike kafka-consumer-groups.sh, this writes without --execute; use --dry-run to
+look first. The report shows the old offsets, so a reset can be undone. Either
+every partition moves or none does.
+
+Stop the group's consumers too: one that is still running commits its own
+position as soon as the broker is back. If the group had members when the broker
+stopped, the reset needs --yes. It is refused where the group's partition of
+__consumer_offsets has other replicas, or may have, as in a ZooKeeper-era dir.`
+
+type resetOffsetsFlags struct {
+	group            string
+	earliest, latest bool
+	offset           record.Offset
+	datetime         time.Time
+	shift            int64
+}
+
+func groupsResetOffsets(a *app) *cobra.Command {
+	var f resetOffsetsFlags
+	command := a.command(spec{
+		use:   "reset-offsets",
+		short: "Move a group to other offsets",
+		long:  groupsResetOffsetsHelp,
+		examples: `
+kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --to-earliest --dry-run
+kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --topic orders --shift-by -100
+kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --topic orders:0,2 --to-datetime 2026-12-24T18:00`,
+		filters: byPartition,
+		writes:  true,
+	}, func(ctx context.Context, _ []string) error {
+		if err := f.check(a.running.Flags().Changed); err != nil {
+			return err
+		}
+		filters, err := splitTopicPartitions(a.filter)
+		if err != nil {
+			return err
+		}
+		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planReset(ctx, node, &f, filters) })
+	})
+	flags := command.Flags()
+	flags.StringVar(&f.group, "group", "", "the group's `NAME`")
+	flags.BoolVar(&f.earliest, "to-earliest", false, "move to the log start")
+	flags.BoolVar(&f.latest, "to-latest", false, "move to the log end")
+	flags.Var(wholeNumberFlag(&f.offset, 0), "to-offset", "move to offset `N`")
+	flags.Var(timeFlag(&f.datetime), "to-datetime", "move to the first record stamped at or after `TIME`")
+	flags.Int64Var(&f.shift, "shift-by", 0, "move `N` offsets forward, or back if it is negative")
+	flags.Bool("all-topics", false, "every topic that the group has committed on, as without --topic")
+	flags.Bool("execute", false, "write, as without --dry-run")
+	command.MarkFlagsMutuallyExclusive("topic", "all-topics")
+	return command
+}
+
+// splitTopicPartitions makes a filter of each --topic, which may be Kafka's "topic:0,1".
+func splitTopicPartitions(all filter.Filter) ([]filter.Filter, error) {
+	if len(all.Topics) == 0 {
+		return []filter.Filter{all}, nil
+	}
+	var filters []filter.Filter
+	for _, text := range all.Topics {
+		topic, partitions, listed := strings.Cut(text, ":")
+		f := filter.Filter{Topics: []string{topic}}
+		if !listed {
+			f.Partitions = all.Partitions
+		} else if err := (partitionsFlag{&f.Partitions}).Set(partitions); err != nil {
+			return nil, failure.Invalid("--topic %s: %w", text, err)
+		}
+		filters = append(filters, f)
+	}
+	return filters, nil
+}
+
+func (f *resetOffsetsFlags) check(given func(flag string) bool) error {
+	targets := []bool{f.earliest, f.latest, given("to-offset"), given("to-datetime"), given("shift-by")}
+	switch {
+	case f.group == "" || strings.Contains(f.group, "*"):
+		return failure.Invalid("name one group with --group, without a wildcard")
+	case len(f.group) > math.MaxInt16 || !utf8.ValidString(f.group):
+		return failure.Invalid("--group %.40q: a group's name is at most %d bytes of UTF-8", f.group, math.MaxInt16)
+	case len(slices.DeleteFunc(targets, func(chosen bool) bool { return !chosen })) != 1:
+		return failure.Invalid("give exactly one of --to-earliest, --to-latest, --to-offset, --to-datetime and --shift-by")
+	}
+	return nil
+}
+
+func (f *resetOffsetsFlags) target(given func(flag string) bool, toTime func(time.Time) groups.Target) groups.Target {
+	switch {
+	case f.earliest:
+		return groups.ToEarliest()
+	case f.latest:
+		return groups.ToLatest()
+	case given("to-offset"):
+		return groups.ToOffset(f.offset)
+	case given("to-datetime"):
+		return toTime(f.datetime)
+	default:
+		return groups.ShiftBy(f.shift)
+	}
+}
+
+func (a *app) planReset(ctx context.Context, node *store.Node, f *resetOffsetsFlags, filters []filter.Filter) (plan, error) {
+	source := groups.Find(store.Cluster{node}, groups.Selection{f.group})
+	committer, err := groups.NewCommitter(node, f.group)
+	if err != nil {
+		return plan{}, err
+	}
+	facts, err := a.readGroups(ctx, source)
+	if err != nil {
+		return plan{}, err
+	}
+	if err := errors.Join(facts.Unseen...); err != nil {
+		return plan{}, err
+	}
+	scope, err := groups.ResetScope(facts, f.group, filters, source.Assigned())
+	if err != nil {
+		return plan{}, err
+	}
+	source.Locate(facts, scope)
+	reset, err := groups.PlanReset(facts, f.group, scope, f.target(a.running.Flags().Changed, source.ToTime))
+	if err != nil {
+		return plan{}, err
+	}
+	return plan{preview: reset, risks: reset.Risks(), apply: func(w *store.Writer) (change.Report, error) {
+		// Commits expire by the broker's clock, so --now does not date them.
+		if err := committer.Commit(w, reset, a.clock()); err != nil {
+			return nil, err
+		}
+		return reset, nil
+	}}, nil
+}
