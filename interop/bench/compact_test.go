@@ -1,0 +1,70 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"kdir/interop/internal/kafka"
+	"kdir/store/record"
+)
+
+// compactMemory is the default --memory and the 100 MB allowed beside it.
+const compactMemory = 256<<20 + 100e6
+
+func TestCompactRun(t *testing.T) {
+	aims := map[record.Codec]float64{record.None: 5, record.LZ4: 5, record.Zstd: 4}
+	for _, codec := range workloadCodecs {
+		data := workload(t, codec)
+		report(t, row{
+			Name:      "compact run, " + codec.String(),
+			Peer:      "the broker's cleaner, by its own report",
+			Aim:       fasterBy(aims[codec]),
+			MaxMemory: compactMemory,
+			PeerTime:  timeCleaner(t, data),
+			Kdir:      timeCompaction(t, data),
+		})
+	}
+}
+
+// TestCompactManyKeys compares the time per record with that of the usual workload.
+func TestCompactManyKeys(t *testing.T) {
+	// Each key of the usual workload comes six times. Here 21 million draws from 12 million give about 10 million.
+	records, keys := scaled(21_000_000), scaled(12_000_000)
+	usual := timeCompaction(t, workload(t, record.LZ4))
+	report(t, row{
+		Name:      fmt.Sprintf("compact run, lz4, %d keys", keys*5/6),
+		Peer:      "as many records at the usual workload's rate",
+		Aim:       within(2),
+		MaxMemory: compactMemory,
+		PeerTime:  time.Duration(float64(usual.Time) * float64(records) / float64(scaled(workloadRecords))),
+		Kdir:      timeCompaction(t, events(t, record.LZ4, records, keys)),
+	})
+}
+
+// timeCompaction times the whole command, on a fresh copy each time.
+func timeCompaction(t *testing.T, data dataset) cost {
+	t.Helper()
+	return bestOf(3, func() (c cost) {
+		t.Run("kdir", func(t *testing.T) {
+			c = measure(t, kafka.KdirCommand(t, "compact", "run", "--server-properties", data.Copy(t).Properties()))
+		})
+		return c
+	})
+}
+
+func timeCleaner(t *testing.T, data dataset) (took time.Duration) {
+	t.Helper()
+	t.Run("broker", func(t *testing.T) {
+		node := kafka.Open(t, kafka.V4, data.Copy(t).Dir)
+		node.Start(kafka.RunCleaner)
+		seconds, err := strconv.ParseFloat(node.WaitForLog(`of log processed in ([\d.]+) seconds`)[1], 64)
+		must(t, err)
+		node.Stop()
+		took = time.Duration(seconds * float64(time.Second))
+	})
+	return took
+}
