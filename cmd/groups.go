@@ -111,6 +111,7 @@ func verbGroups() []group {
 			short: "Compare replicas, and audit what failures they survive",
 			verbs: []constructor{
 				replicasCompare,
+				replicasAudit,
 			},
 		},
 	}
