@@ -19,7 +19,7 @@ ONLY     ?= .
 SCALE    ?= 1
 FUZZTIME ?= 10s
 
-.PHONY: build install dist vulncheck test vet lint generate demo fuzz interop interop-full bench clean
+.PHONY: build install dist vulncheck test vet lint generate demo fuzz interop interop-full acks-experiment bench clean
 
 build: ## Build bin/kdir, a static binary
 	$(GO_BUILD) -o bin/kdir .
@@ -80,6 +80,9 @@ interop: ## Test against real brokers; needs Java 17 and Maven
 
 interop-full: ## The same with more seeds, and the long runs
 	go test -tags interop,full -count 1 -parallel 4 -timeout 3h -run '(?i)$(ONLY)' ./interop/...
+
+acks-experiment: ## Kill brokers under producers, and print what was lost as a Markdown table
+	@cd interop && go test -tags interop,full -count 1 -timeout 1h -run '^TestAcksExperiment$$'
 
 bench: ## Time kdir beside Kafka's tools; SCALE multiplies the workloads
 	@cd interop/bench && go test -tags bench -timeout 6h -run '(?i)$(ONLY)' -scale $(SCALE)

@@ -3,13 +3,18 @@
 package interop
 
 import (
+	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,13 +45,14 @@ type acksRun struct {
 	idempotent bool
 	fault      acksFault
 
-	topic        string
-	acknowledged []string
-	sendTime     time.Duration
-	truncated    int64
-	kdir         acksCounts
-	consumer     acksCounts
-	retries      int64 // the duplicates that kdir puts down to retries
+	topic            string
+	acknowledged     []string
+	deaf, answerLost atomic.Bool
+	sendTime         time.Duration
+	truncated        int64
+	kdir             acksCounts
+	consumer         acksCounts
+	retries          int64 // the duplicates that kdir puts down to retries
 }
 
 type acksCounts struct{ Records, Missing, Duplicates int64 }
@@ -117,10 +123,17 @@ func (lab acksLab) round(runs ...*acksRun) {
 		client := lab.Client(run.producerOptions()...)
 		done.Go(func() { run.send(lab.t, client, &ready, halfway) })
 	}
-	if <-halfway; fault != noFault {
+	switch <-halfway; fault {
+	case leaderKilled, followerKilled:
 		victim.Kill()
-	}
-	if fault == leaderRestarted {
+	case leaderRestarted:
+		kafka.Eventually(lab.t, "an answer to be lost in each run", func() error {
+			if slices.ContainsFunc(runs, func(run *acksRun) bool { return !run.answerLost.Load() }) {
+				return errors.New("none yet")
+			}
+			return nil
+		})
+		victim.Kill()
 		victim.Start()
 	}
 	done.Wait()
@@ -180,10 +193,45 @@ func (run *acksRun) producerOptions() []kgo.Opt {
 		kgo.RequiredAcks(acks), kgo.DefaultProduceTopic(run.topic), kgo.ProducerBatchMaxBytes(16 << 10),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(1000), kgo.ProducerLinger(0),
 	}
+	if run.fault == leaderRestarted {
+		options = append(options, kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return &acksConn{Conn: conn, run: run}, err
+		}))
+	}
 	if !run.idempotent {
 		options = append(options, kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(5))
 	}
 	return options
+}
+
+// acksConn loses the answers to the last batches before a restart. A crash does
+// so only by luck, and without it the retries would have nothing to repeat.
+type acksConn struct {
+	net.Conn
+	run      *acksRun
+	produces atomic.Bool
+	dead     bool
+}
+
+func (c *acksConn) Write(request []byte) (int, error) {
+	// A request starts with its size and its key, which is 0 for Produce.
+	if len(request) > 6 && binary.BigEndian.Uint16(request[4:]) == 0 {
+		c.produces.Store(true)
+	}
+	return c.Conn.Write(request)
+}
+
+func (c *acksConn) Read(answer []byte) (int, error) {
+	for {
+		n, err := c.Conn.Read(answer)
+		c.dead = c.dead || err == nil && c.produces.Load() && c.run.deaf.Load() && !c.run.answerLost.Swap(true)
+		if !c.dead {
+			return n, err
+		} else if err != nil {
+			return 0, err
+		}
+	}
 }
 
 // send waits a third of the way for the other runs, so that the fault finds them all at work.
@@ -196,6 +244,7 @@ func (run *acksRun) send(t *testing.T, client *kgo.Client, ready *sync.WaitGroup
 			ready.Done()
 			ready.Wait()
 		case acksMessages / 2:
+			run.deaf.Store(true)
 			halfway <- struct{}{}
 		}
 		// The client calls these one at a time.
@@ -232,7 +281,7 @@ type acksComparison struct {
 			TruncatesTo *int64 `json:"truncates_to"`
 		}
 	}
-	Salvaged struct{ Records int64 }
+	Salvage struct{ Records int64 }
 }
 
 func (lab acksLab) compare(topic string, more ...string) (comparison acksComparison) {
@@ -248,7 +297,7 @@ func (lab acksLab) predictTruncation(topic string, node *kafka.Node) (to, salvag
 	comparison := lab.compare(topic, "--salvage", filepath.Join(lab.t.TempDir(), "lost.jsonl"))
 	for _, replica := range comparison.Partitions[0].Replicas {
 		if replica.Dir == node.LogDir() && replica.TruncatesTo != nil {
-			return *replica.TruncatesTo, comparison.Salvaged.Records
+			return *replica.TruncatesTo, comparison.Salvage.Records
 		}
 	}
 	return 0, 0
@@ -289,6 +338,9 @@ func (lab acksLab) count(run *acksRun) {
 	})
 	if run.acks == "all" && (run.kdir.Missing > 0 || len(run.acknowledged) != acksMessages) || run.idempotent && run.kdir.Duplicates > 0 {
 		lab.t.Errorf("%s: %d acknowledged, %+v", run.topic, len(run.acknowledged), run.kdir)
+	}
+	if run.fault == leaderRestarted && !run.idempotent && run.retries == 0 {
+		lab.t.Errorf("%s: an answer was lost, but kdir found no retry among %+v", run.topic, run.kdir)
 	}
 }
 
