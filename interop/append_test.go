@@ -50,6 +50,7 @@ func appendRandom(t *testing.T, node *kafka.Node, all []kafka.Record) []kafka.Re
 		for range 150 {
 			at += 1000
 			r := kafka.Record{Topic: "events", Partition: random.Int32N(appendPartitions), Timestamp: at - random.Int64N(5000), Key: field(5), Value: field(100)}
+			r.Headers = []storetest.ExpectedHeader{}
 			for range random.IntN(3) {
 				r.Headers = append(r.Headers, storetest.ExpectedHeader{Key: "header", Value: field(5)})
 			}
