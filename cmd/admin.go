@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/admin"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
+	"kdir/pkg/live"
 	"kdir/pkg/ui"
 	"kdir/store"
 )
@@ -17,11 +18,17 @@ import (
 // lookAt is the path of the commands that read topics and configs. It shows
 // what look found even beside an error.
 func (a *app) lookAt(ctx context.Context, look func(admin.Cluster) (ui.Result, error)) error {
+	if a.isLive() {
+		return a.online(ctx, func(client *live.Client) error { return a.show(ctx, admin.NewLive(client), look) })
+	}
 	node, err := a.open()
 	if err != nil {
 		return err
 	}
-	cluster := admin.NewDisk(node)
+	return a.show(ctx, admin.NewDisk(node), look)
+}
+
+func (a *app) show(ctx context.Context, cluster admin.Cluster, look func(admin.Cluster) (ui.Result, error)) error {
 	info, err := cluster.Info(ctx)
 	if err != nil {
 		return err
@@ -47,6 +54,9 @@ type administration struct {
 
 // administer is the path of the commands that change topics and configs.
 func (a *app) administer(ctx context.Context, job administration) error {
+	if a.isLive() {
+		return a.administerLive(ctx, job)
+	}
 	if job.fromNothing {
 		options, err := a.storeOptions()
 		if err != nil {
@@ -69,6 +79,17 @@ func (a *app) administer(ctx context.Context, job administration) error {
 			disk.Writer, disk.Clock = w, a.clock
 			return steps, steps.Apply(ctx, disk)
 		}), nil
+	})
+}
+
+func (a *app) administerLive(ctx context.Context, job administration) error {
+	return a.writeOnline(ctx, func(client *live.Client) (plan, error) {
+		cluster := admin.NewLive(client)
+		steps, err := job.plan(cluster)
+		if err != nil {
+			return plan{}, err
+		}
+		return job.framed(steps, func(*store.Writer) (change.Report, error) { return steps, steps.Apply(ctx, cluster) }), nil
 	})
 }
 

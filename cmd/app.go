@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/filter"
+	"kdir/pkg/live"
 	"kdir/pkg/settings"
 	"kdir/pkg/ui"
 	"kdir/store/record"
@@ -18,6 +19,7 @@ type app struct {
 	settings *settings.File // never nil
 	filter   filter.Filter
 	limits   record.Limits
+	cluster  live.Options
 
 	logDirs          []string
 	serverProperties string
@@ -40,6 +42,7 @@ func newApp(streams ui.Streams, getenv func(string) string, clock func() time.Ti
 		ui:       ui.New(streams, getenv),
 		settings: &settings.File{},
 		limits:   record.Limits{BatchBytes: record.DefaultBatchBytes, DecompressedBytes: record.DefaultDecompressedBytes},
+		cluster:  live.Options{Timeout: live.DefaultTimeout},
 		getenv:   getenv,
 		clock:    clock,
 	}

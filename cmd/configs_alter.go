@@ -17,6 +17,7 @@ func configsAlter(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "alter",
 		short: "Change the configs of a topic, a broker or the whole cluster",
+		live:  liveInstead,
 		long: `Set or delete dynamic configs by appending to the KRaft metadata log, after the
 checks that the node's controller and broker would make. On disk this works only
 for a node that is a whole cluster by itself. A change of retention says how

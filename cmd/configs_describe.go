@@ -15,6 +15,7 @@ func configsDescribe(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "describe",
 		short: "Show the configs of topics or brokers, and where each comes from",
+		live:  liveInstead,
 		long: `Show the configs that are set on topics or brokers. With --all, show every
 config in force, and which level gives it. The strongest comes first:
 

@@ -31,7 +31,8 @@ func (a *app) addGlobalFlags(flags *pflag.FlagSet) {
 	// Every command accepts these, so that they may stand before the verb. Only
 	// the commands that act on them show them.
 	a.addWriteSwitches(flags)
-	for _, name := range []string{"dry-run", "yes", "quiet"} {
+	a.addLiveFlags(flags)
+	for _, name := range append([]string{"dry-run", "yes", "quiet"}, liveFlags...) {
 		flags.Lookup(name).Hidden = true
 	}
 }
@@ -51,6 +52,9 @@ func (a *app) addDeclaredFlags(flags *pflag.FlagSet, s spec) {
 		share(flags, "audit-log", isPath)
 	} else if s.finds != "" {
 		a.addQuiet(flags)
+	}
+	if s.live != 0 {
+		a.addLiveFlags(flags)
 	}
 	if s.removes {
 		flags.StringVar(&a.backupDir, "backup-dir", "", "first copy what is removed to `DIR`, best on another volume")

@@ -35,7 +35,7 @@ func (a *app) namesDirs() bool {
 
 func (a *app) storeOptions() (store.Options, error) {
 	if !a.namesDirs() {
-		return store.Options{}, failure.Invalid("no directory was named: pass --log-dir DIR or --server-properties FILE, or set KDIR_LOG_DIR")
+		return store.Options{}, failure.Invalid("no directory was named: pass --log-dir DIR or --server-properties FILE, or set KDIR_LOG_DIR%s", a.orLive())
 	}
 	return store.Options{LogDirs: a.logDirs, ServerProperties: a.serverProperties, Limits: a.limits, KeepUnreadable: a.keepUnreadable}, nil
 }

@@ -81,8 +81,12 @@ func (a *app) resolveFlags(c *cobra.Command) error {
 	return nil
 }
 
+func variableOf(flag string) string {
+	return "KDIR_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 func (a *app) fillFromEnvironment(flag *pflag.Flag) error {
-	variable := "KDIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	variable := variableOf(flag.Name)
 	text := strings.TrimSpace(a.getenv(variable))
 	if text == "" {
 		return nil

@@ -18,9 +18,10 @@ type spec struct {
 
 	args    cobra.PositionalArgs // nil for none
 	filters filters
-	writes  bool   // adds --dry-run, --yes, --quiet and --audit-log
-	removes bool   // it can remove records; adds --backup-dir
-	finds   string // what exit 3 means, if the command is a check; adds --quiet
+	writes  bool    // adds --dry-run, --yes, --quiet and --audit-log
+	removes bool    // it can remove records; adds --backup-dir
+	live    liveUse // adds --bootstrap-server, --command-config and --timeout
+	finds   string  // what exit 3 means, if the command is a check; adds --quiet
 }
 
 // filters says which of --topic and --partition a command takes into app.filter.
@@ -40,7 +41,7 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 		Example: indent(s.examples),
 		Args:    s.args,
 		// Cobra checks required flags after this, so they too may come from the environment.
-		PreRunE: func(c *cobra.Command, _ []string) error { return a.resolveFlags(c) },
+		PreRunE: func(c *cobra.Command, _ []string) error { return a.resolveTarget(c, s.live) },
 		RunE: func(c *cobra.Command, args []string) error {
 			a.running = c
 			return run(c.Context(), args)
@@ -50,6 +51,9 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 		command.Args = noArguments
 		command.ValidArgsFunction = cobra.NoFileCompletions
 	}
+	if s.live == liveInstead {
+		command.Annotations = map[string]string{worksLive: "true"}
+	}
 	a.addDeclaredFlags(command.Flags(), s)
 	return command
 }
@@ -57,7 +61,11 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 func (s spec) help() string {
 	var help strings.Builder
 	help.WriteString(strings.TrimSpace(s.long))
-	if s.writes {
+	if s.writes && s.live == liveInstead {
+		help.WriteString("\n\nThis command writes. On a directory the broker must be stopped; with\n--bootstrap-server it works through a running cluster instead. With --dry-run it\nchanges nothing and works beside a running broker.")
+	} else if s.live == liveInstead {
+		help.WriteString("\n\nThis command never writes to a log dir. The broker may be running. With\n--bootstrap-server it asks a running cluster instead; what that cannot tell is\nshown as unknown.")
+	} else if s.writes {
 		help.WriteString("\n\nThis command writes, so the broker must be stopped. With --dry-run it changes\nnothing and works beside a running broker.")
 	} else {
 		help.WriteString("\n\nThis command never writes to a log dir. The broker may be running.")

@@ -15,6 +15,7 @@ func topicsAlter(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "alter",
 		short: "Add partitions to a topic",
+		live:  liveInstead,
 		long: `Raise the number of a topic's partitions. It can never be lowered. No record
 moves, so keys map to different partitions from then on.
 

@@ -14,6 +14,7 @@ func topicsApply(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "apply -f FILE",
 		short: "Make topics and their configs match a file",
+		live:  liveInstead,
 		long: `Create the topics that a TOML file names, add partitions and set configs until
 they match it, and show the difference:
 

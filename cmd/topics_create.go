@@ -17,6 +17,7 @@ func topicsCreate(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "create",
 		short: "Create a topic, and a whole Kafka directory if there is none",
+		live:  liveInstead,
 		long: `Create topics by appending to the KRaft metadata log, after the checks that the
 node's controller would make. If one topic is refused, none is made. On disk
 this works only for a node that is a whole cluster by itself.

@@ -13,6 +13,7 @@ func topicsDelete(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "delete",
 		short: "Delete a topic and all its records",
+		live:  liveInstead,
 		long: `Delete topics from the metadata, then their directories and checkpoint entries.
 It asks first, or needs --yes, and it needs every log dir of the node. If it is
 interrupted, run it again to remove what is left.

@@ -14,6 +14,7 @@ func topicsDescribe(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "describe",
 		short: "Show topics' partitions, offsets and configs",
+		live:  liveInstead,
 		long: `Show each topic's id and configs, and each partition's replicas, offsets and
 size. "Configs" are set on the topic; "Inherited" ones come from the broker.
 

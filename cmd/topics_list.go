@@ -14,6 +14,7 @@ func topicsList(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "list",
 		short: "List topics with their size and retention",
+		live:  liveInstead,
 		long: `List the topics, with their partitions, size and the retention in force.
 
 The topics come from the metadata log, and sizes from this node's replicas. A

@@ -133,7 +133,7 @@ func (a *app) auditedRun(writer *store.Writer) change.Run {
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
-	run := change.Run{Time: a.clock().UTC(), User: name, Command: a.running.CommandPath()}
+	run := change.Run{Time: a.clock().UTC(), User: name, Command: a.running.CommandPath(), BootstrapServer: a.cluster.Servers}
 	if writer != nil {
 		for _, dir := range writer.Dirs {
 			run.LogDirs = append(run.LogDirs, dir.Path)

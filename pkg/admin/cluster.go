@@ -41,6 +41,8 @@ var (
 // Info is what holds for the cluster as a whole.
 type Info struct {
 	Brokers []int32 // sorted; empty if unknown
+	// Down are those of Brokers that a running cluster knows not to serve.
+	Down []int32
 	// Unstarted is set while no broker has run, so that its version is unknown.
 	Unstarted bool
 	// Warnings are sentences on what limits the answers.
@@ -78,6 +80,13 @@ type Partition struct {
 	EndOffset    *record.Offset `json:"log_end_offset"`
 	SizeBytes    *int64         `json:"size_bytes"` // of one replica
 	LogDir       string         `json:"log_dir,omitempty"`
+}
+
+func partitionOf(p *kraft.Partition) Partition {
+	return Partition{
+		Partition: p.Index, Leader: &p.Leader, Replicas: p.Replicas, ISR: p.ISR, Adding: p.Adding, Removing: p.Removing,
+		ELR: append([]int32{}, p.ELR...), LastKnownELR: append([]int32{}, p.LastKnownELR...),
+	}
 }
 
 // ReplicationFactor returns the number of replicas, not counting those that a

@@ -54,7 +54,9 @@ func SelectEntities(ctx context.Context, c Cluster, kind EntityType, names []str
 	}
 	if len(names) == 0 && !clusterDefault {
 		for _, id := range info.Brokers {
-			entities = append(entities, brokerEntity(id))
+			if !slices.Contains(info.Down, id) {
+				entities = append(entities, brokerEntity(id))
+			}
 		}
 	}
 	if len(names) == 0 || clusterDefault {

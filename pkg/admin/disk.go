@@ -140,10 +140,7 @@ func (d *Disk) topicFromMetadata(t *kraft.Topic) Topic {
 	topic := Topic{Name: t.Name, ID: &t.ID}
 	for _, index := range slices.Sorted(maps.Keys(t.Partitions)) {
 		p := t.Partitions[index]
-		partition := Partition{
-			Partition: index, Leader: &p.Leader, Replicas: p.Replicas, ISR: p.ISR, Adding: p.Adding, Removing: p.Removing,
-			ELR: append([]int32{}, p.ELR...), LastKnownELR: append([]int32{}, p.LastKnownELR...),
-		}
+		partition := partitionOf(p)
 		// A stopped single node has given up its leaderships, and takes them back as it starts.
 		if d.node.Standalone() && slices.Contains(slices.Concat(p.ISR, p.ELR, p.LastKnownELR), d.id) && p.Leader == kraft.NoLeader {
 			partition.Leader, partition.ISR, partition.ELR, partition.LastKnownELR = &d.id, []int32{d.id}, []int32{}, []int32{}

@@ -53,10 +53,11 @@ func OpenLog(path string) (*Log, error) {
 
 // Run says who made some changes, and where.
 type Run struct {
-	Time    time.Time `json:"time"`
-	User    string    `json:"user"`
-	Command string    `json:"command"`
-	LogDirs []string  `json:"log_dirs,omitempty"`
+	Time            time.Time `json:"time"`
+	User            string    `json:"user"`
+	Command         string    `json:"command"`
+	LogDirs         []string  `json:"log_dirs,omitempty"`
+	BootstrapServer string    `json:"bootstrap_server,omitempty"`
 }
 
 // Append records changes in one write, so that runs which share a log do not interleave.

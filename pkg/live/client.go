@@ -1,0 +1,236 @@
+// Package live is kdir's one way to a running cluster, as package store is to a
+// node's files. It connects as Kafka's client properties say, bounds every
+// request by a timeout, and answers in plain values. It decides nothing.
+package live
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/pkg/failure"
+	"kdir/pkg/units"
+)
+
+// DefaultTimeout bounds each request.
+const DefaultTimeout = 10 * time.Second
+
+// Options say where a cluster is.
+type Options struct {
+	// Servers is a list of HOST:PORT, separated by commas.
+	Servers string
+	// CommandConfig is the path of a file of Kafka's client properties, or "".
+	CommandConfig string
+	Timeout       time.Duration
+}
+
+// Client is a connection to a cluster. It is safe for concurrent use.
+type Client struct {
+	ClusterID string
+
+	kafka   *kgo.Client
+	options []kgo.Opt
+	timeout time.Duration
+	// home is the server that answered first. It gets all that any broker could
+	// answer, so that the answers agree with each other.
+	home *kgo.Broker
+	up   []Broker
+}
+
+// Connect returns once one of the servers has answered.
+func Connect(ctx context.Context, options Options) (*Client, error) {
+	servers, err := parseServers(options.Servers)
+	if err != nil {
+		return nil, err
+	}
+	security, err := readCommandConfig(options.CommandConfig)
+	if err != nil {
+		return nil, err
+	}
+	type attempt struct {
+		client *Client
+		err    error
+	}
+	// All at once, so that a server which hangs does not use up the others' time.
+	racing, stop := context.WithCancel(ctx)
+	defer stop()
+	attempts := make(chan attempt)
+	for _, server := range servers {
+		go func() {
+			client, err := connectTo(racing, server, security, options.Timeout)
+			select {
+			case attempts <- attempt{client, err}:
+			case <-racing.Done():
+				client.Close()
+			}
+		}()
+	}
+	var causes []string
+	for range servers {
+		select {
+		case next := <-attempts:
+			if next.err == nil {
+				return next.client, nil
+			}
+			causes = append(causes, next.err.Error())
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	slices.Sort(causes)
+	return nil, errors.Join(ctx.Err(), fmt.Errorf("cannot connect to %s", strings.Join(causes, "; nor to ")))
+}
+
+func connectTo(ctx context.Context, server string, security []kgo.Opt, timeout time.Duration) (*Client, error) {
+	c := &Client{timeout: timeout, options: append([]kgo.Opt{
+		kgo.SeedBrokers(server), kgo.ClientID("kdir"), kgo.DisableClientMetrics(), kgo.DialTimeout(timeout),
+		kgo.RequestTimeoutOverhead(min(max(timeout, time.Second), 15*time.Minute)), kgo.MetadataMinAge(50 * time.Millisecond),
+		// The retries end first, so that the cause is reported and not merely the timeout.
+		kgo.RetryTimeout(timeout / 2), kgo.RetryBackoffFn(func(tries int) time.Duration { return 25 * time.Millisecond << min(tries, 4) }),
+	}, security...)}
+	var err error
+	if c.kafka, err = kgo.NewClient(c.options...); err != nil {
+		return nil, fmt.Errorf("%s: %w", server, err)
+	}
+	c.home = c.kafka.SeedBrokers()[0]
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	metadata, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, c.home)
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("%s: %w%s", server, c.explain(err), remedy(err))
+	}
+	c.ClusterID = text(metadata.ClusterID)
+	for _, b := range metadata.Brokers {
+		c.up = append(c.up, Broker{ID: b.NodeID, Rack: text(b.Rack)})
+	}
+	return c, nil
+}
+
+// parseServers also takes a listener as server.properties spells it.
+func parseServers(list string) ([]string, error) {
+	var servers []string
+	for _, given := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }) {
+		server := given
+		if _, rest, found := strings.Cut(given, "://"); found {
+			server = rest
+		}
+		host, port, err := net.SplitHostPort(server)
+		if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" || number == 0 {
+			return nil, failure.Invalid("--bootstrap-server: %.80q is not HOST:PORT, such as localhost:9092", given)
+		}
+		servers = append(servers, server)
+	}
+	if len(servers) == 0 {
+		return nil, failure.Invalid("--bootstrap-server is empty: give HOST:PORT, such as localhost:9092")
+	}
+	return servers, nil
+}
+
+// Close ends the connections. A nil Client has none.
+func (c *Client) Close() {
+	if c != nil {
+		c.kafka.Close()
+	}
+}
+
+// Timeout returns the time that one request may take.
+func (c *Client) Timeout() time.Duration { return c.timeout }
+
+func (c *Client) timeoutMillis() int32 { return int32(min(c.timeout, 24*time.Hour).Milliseconds()) }
+
+// NewProducer returns another client of the same cluster, which the caller closes.
+func (c *Client) NewProducer(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat(c.options, options)...)
+}
+
+// ask sends one request within the timeout.
+func ask[Response kmsg.Response](ctx context.Context, c *Client, to kmsg.Requestor, request kmsg.Request) (Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	response, err := to.Request(ctx, request)
+	if err != nil {
+		return *new(Response), fmt.Errorf("%s: %w", kmsg.NameForKey(request.Key()), c.explain(err))
+	}
+	return response.(Response), nil
+}
+
+// explain shortens a failure of the network to its cause.
+func (c *Client) explain(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("no answer within %s (--timeout)", units.FormatDuration(c.timeout))
+	}
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			return errno
+		}
+		return dial.Err
+	}
+	return err
+}
+
+// remedy returns the next step after a failure to connect, unless the client's own words give one.
+func remedy(err error) string {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, unresolved := errors.AsType[*net.DNSError](err)
+	remote, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case untrusted:
+		return "; check ssl.truststore.location in --command-config, and that the certificate names this host"
+	case remote != nil && remote.Op == "remote error":
+		return "; check ssl.keystore.location in --command-config"
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return "; check sasl.jaas.config in --command-config"
+	case errors.Is(err, kerr.UnsupportedSaslMechanism):
+		return "; check sasl.mechanism in --command-config"
+	case unresolved, errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, context.DeadlineExceeded):
+		return "; check the address, and that the broker runs"
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, kerr.IllegalSaslState), strings.Contains(err.Error(), "tls"):
+		return " (security.protocol in --command-config must be the listener's)"
+	}
+	return ""
+}
+
+// Refusal is an error code in a broker's answer. It wraps the code's *kerr.Error.
+type Refusal struct {
+	Code    *kerr.Error
+	Message string // the broker's own words, or the code's usual ones
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("%s (%s)", strings.TrimSuffix(r.Message, "."), r.Code.Message)
+}
+
+func (r *Refusal) Unwrap() error { return r.Code }
+
+// refusal returns nil for the code 0.
+func refusal(code int16, message *string) error {
+	known := kerr.TypedErrorForCode(code)
+	if known == nil {
+		return nil
+	}
+	if text(message) == "" {
+		message = &known.Description
+	}
+	return &Refusal{known, *message}
+}
+
+func text(nullable *string) string {
+	if nullable == nil {
+		return ""
+	}
+	return *nullable
+}

@@ -1,0 +1,255 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/store"
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+// LogDir is one log dir of one broker.
+type LogDir struct {
+	Broker                int32
+	Path                  string
+	TotalBytes, FreeBytes int64 // -1 before Kafka 3.3
+	Replicas              []Replica
+	Err                   error // why the dir is offline
+}
+
+// Replica is a partition's directory in a LogDir.
+type Replica struct {
+	store.TopicPartition
+	SizeBytes, OffsetLag int64
+	Future               bool // it is the copy of an unfinished move
+}
+
+// LogDirs asks brokers for their dirs, and the replicas of topics in them.
+// Beside an error, which names each broker that failed, it returns the others' dirs.
+func (c *Client) LogDirs(ctx context.Context, brokers []int32, topics []Topic) ([]LogDir, error) {
+	dirs, errs := make([][]LogDir, len(brokers)), make([]error, len(brokers))
+	var asking sync.WaitGroup
+	for i, id := range brokers {
+		asking.Go(func() {
+			if dirs[i], errs[i] = c.logDirsOf(ctx, id, topics); errs[i] != nil {
+				errs[i] = fmt.Errorf("the log dirs of broker %d: %w", id, errs[i])
+			}
+		})
+	}
+	asking.Wait()
+	return slices.Concat(dirs...), errors.Join(errs...)
+}
+
+func (c *Client) logDirsOf(ctx context.Context, broker int32, topics []Topic) ([]LogDir, error) {
+	if err := c.checkUp(broker); err != nil {
+		return nil, err
+	}
+	request := &kmsg.DescribeLogDirsRequest{Topics: make([]kmsg.DescribeLogDirsRequestTopic, len(topics))}
+	for i, t := range topics {
+		request.Topics[i].Topic = t.Name
+		for _, p := range t.Partitions {
+			request.Topics[i].Partitions = append(request.Topics[i].Partitions, p.Index)
+		}
+	}
+	response, err := ask[*kmsg.DescribeLogDirsResponse](ctx, c, c.broker(broker), request)
+	if err != nil {
+		return nil, err
+	}
+	var dirs []LogDir
+	for _, d := range response.Dirs {
+		dir := LogDir{Broker: broker, Path: d.Dir, TotalBytes: d.TotalBytes, FreeBytes: d.UsableBytes, Err: refusal(d.ErrorCode, nil)}
+		for _, t := range d.Topics {
+			for _, p := range t.Partitions {
+				dir.Replicas = append(dir.Replicas, Replica{store.TopicPartition{Topic: t.Topic, Partition: p.Partition}, p.Size, p.OffsetLag, p.IsFuture})
+			}
+		}
+		dirs = append(dirs, dir)
+	}
+	slices.SortFunc(dirs, func(a, b LogDir) int { return cmp.Compare(a.Path, b.Path) })
+	return dirs, refusal(response.ErrorCode, nil)
+}
+
+// Times that ask Offsets for something other than the first record stamped at or after them.
+const (
+	HighWatermark record.Timestamp = -1
+	LogStart      record.Timestamp = -2
+	NewestRecord  record.Timestamp = -3
+)
+
+// Listed is a leader's answer about one partition. Offset is -1 if no record fits.
+type Listed struct {
+	Offset    record.Offset
+	Timestamp record.Timestamp
+	Err       error
+}
+
+// Offsets has an entry for every partition that was asked about.
+type Offsets map[store.TopicPartition]Listed
+
+// ErrNoLeader means that no replica of a partition serves.
+var ErrNoLeader = errors.New("it has no leader")
+
+// Err names the first partitions whose offsets are unknown.
+func (o Offsets) Err() error {
+	const shown = 10
+	var errs []error
+	for _, tp := range slices.SortedFunc(maps.Keys(o), store.TopicPartition.Compare) {
+		if o[tp].Err != nil {
+			errs = append(errs, fmt.Errorf("the offsets of %s: %w", tp, o[tp].Err))
+		}
+	}
+	if len(errs) > shown {
+		errs = append(errs[:shown], fmt.Errorf("and those of %d more", len(errs)-shown))
+	}
+	return errors.Join(errs...)
+}
+
+// Range asks for the log starts and the high watermarks at once.
+func (c *Client) Range(ctx context.Context, topics []Topic) (starts, watermarks Offsets) {
+	var asking sync.WaitGroup
+	asking.Go(func() { starts = c.Offsets(ctx, topics, LogStart) })
+	watermarks = c.Offsets(ctx, topics, HighWatermark)
+	asking.Wait()
+	for tp, start := range starts { // so that one look tells whether both are known
+		watermark := watermarks[tp]
+		watermark.Err = cmp.Or(watermark.Err, start.Err)
+		watermarks[tp] = watermark
+	}
+	return starts, watermarks
+}
+
+// Offsets asks each partition's leader for the offset at a time.
+func (c *Client) Offsets(ctx context.Context, topics []Topic, at record.Timestamp) Offsets {
+	return c.askLeaders(ctx, topics, func(leader *kgo.Broker, partitions []store.TopicPartition) (Offsets, error) {
+		request := kmsg.NewPtrListOffsetsRequest()
+		request.ReplicaID, request.TimeoutMillis = -1, c.timeoutMillis()
+		for _, tp := range partitions {
+			if len(request.Topics) == 0 || request.Topics[len(request.Topics)-1].Topic != tp.Topic {
+				request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: tp.Topic})
+			}
+			t := &request.Topics[len(request.Topics)-1]
+			t.Partitions = append(t.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: tp.Partition, CurrentLeaderEpoch: -1, Timestamp: int64(at), MaxNumOffsets: 1})
+		}
+		response, err := ask[*kmsg.ListOffsetsResponse](ctx, c, leader, request)
+		if err != nil {
+			return nil, err
+		}
+		if at == NewestRecord && response.Version < 7 {
+			return nil, errors.ErrUnsupported
+		}
+		listed := Offsets{}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				listed[store.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Listed{record.Offset(p.Offset), record.Timestamp(p.Timestamp), refusal(p.ErrorCode, nil)}
+			}
+		}
+		return listed, nil
+	})
+}
+
+// DeleteRecords raises log starts on every replica, and returns the new ones.
+func (c *Client) DeleteRecords(ctx context.Context, starts map[store.TopicPartition]record.Offset) (Offsets, error) {
+	topics, err := c.AllTopics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics = Keep(topics, func(tp store.TopicPartition) bool { _, wanted := starts[tp]; return wanted })
+	raised := c.askLeaders(ctx, topics, func(leader *kgo.Broker, partitions []store.TopicPartition) (Offsets, error) {
+		// The leader gives up on slow followers first, so that its answer still arrives.
+		request := &kmsg.DeleteRecordsRequest{TimeoutMillis: c.timeoutMillis() / 4 * 3}
+		for _, tp := range partitions {
+			if len(request.Topics) == 0 || request.Topics[len(request.Topics)-1].Topic != tp.Topic {
+				request.Topics = append(request.Topics, kmsg.DeleteRecordsRequestTopic{Topic: tp.Topic})
+			}
+			t := &request.Topics[len(request.Topics)-1]
+			t.Partitions = append(t.Partitions, kmsg.DeleteRecordsRequestTopicPartition{Partition: tp.Partition, Offset: int64(starts[tp])})
+		}
+		response, err := ask[*kmsg.DeleteRecordsResponse](ctx, c, leader, request)
+		if err != nil {
+			return nil, fmt.Errorf("the records may or may not be gone: %w", err)
+		}
+		listed := Offsets{}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				err := refusal(p.ErrorCode, nil)
+				if errors.Is(err, kerr.RequestTimedOut) {
+					err = errors.New("the leader has deleted the records, but not every follower has yet")
+				}
+				listed[store.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Listed{Offset: record.Offset(p.LowWatermark), Err: err}
+			}
+		}
+		return listed, nil
+	})
+	for tp := range starts {
+		if _, found := raised[tp]; !found {
+			raised[tp] = Listed{Err: errors.New("the cluster no longer has it")}
+		}
+	}
+	return raised, nil
+}
+
+type leaderRequest func(leader *kgo.Broker, partitions []store.TopicPartition) (Offsets, error)
+
+// askLeaders sends each leader its partitions, and tries again while leadership is on the move.
+func (c *Client) askLeaders(ctx context.Context, topics []Topic, send leaderRequest) Offsets {
+	all, deadline := Offsets{}, time.Now().Add(c.timeout/2)
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second/2) {
+		c.askLeadersOnce(topics, send, all)
+		moving := func(tp store.TopicPartition) bool { return kerr.IsRetriable(all[tp].Err) }
+		if topics = Keep(topics, moving); len(topics) == 0 || time.Now().After(deadline) || !Pause(ctx, pause) {
+			return all
+		}
+		fresh, _ := c.Topics(ctx, NamesOf(topics)) // one that has gone keeps its last error
+		topics = Keep(fresh, moving)
+	}
+}
+
+func (c *Client) askLeadersOnce(topics []Topic, send leaderRequest, all Offsets) {
+	led := map[int32][]store.TopicPartition{}
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			led[p.Leader] = append(led[p.Leader], store.TopicPartition{Topic: t.Name, Partition: p.Index})
+		}
+	}
+	var asking sync.WaitGroup
+	var merging sync.Mutex
+	for leader, partitions := range led {
+		asking.Go(func() {
+			answers, err := Offsets{}, ErrNoLeader
+			if leader != kraft.NoLeader {
+				answers, err = send(c.broker(leader), partitions)
+				err = fmt.Errorf("its leader, broker %d: %w", leader, cmp.Or(err, errNoAnswer))
+			}
+			merging.Lock()
+			defer merging.Unlock()
+			for _, tp := range partitions {
+				all[tp] = Listed{Err: err}
+			}
+			maps.Copy(all, answers)
+		})
+	}
+	asking.Wait()
+}
+
+var errNoAnswer = errors.New("it left the partition out of its answer")
+
+// Pause waits, and reports false if ctx ended first.
+func Pause(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-time.After(length):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,209 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/pkg/filter"
+	"kdir/store"
+	"kdir/store/kraft"
+)
+
+// Broker is a member of the cluster.
+type Broker struct {
+	ID   int32
+	Rack string // "" if it has none, or is down and the cluster does not say
+	Down bool
+}
+
+// Topic is a topic as the controller sees it.
+type Topic struct {
+	Name       string
+	ID         kraft.UUID // zero before Kafka 2.8
+	Partitions []kraft.Partition
+}
+
+// Brokers returns the brokers by id. Before Kafka 4, one that is down is known only if it has a replica.
+func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
+	brokers := slices.Clone(c.up)
+	add := func(b Broker) {
+		if !slices.ContainsFunc(brokers, func(known Broker) bool { return known.ID == b.ID }) {
+			brokers = append(brokers, b)
+		}
+	}
+	request := &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: true}
+	if described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home, request); err == nil && described.ErrorCode == 0 && described.Version >= 2 {
+		for _, b := range described.Brokers {
+			add(Broker{ID: b.NodeID, Rack: text(b.Rack), Down: b.IsFenced})
+		}
+	} else {
+		topics, err := c.AllTopics(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, topic := range topics {
+			for _, p := range topic.Partitions {
+				for _, id := range p.Replicas {
+					add(Broker{ID: id, Down: true})
+				}
+			}
+		}
+	}
+	slices.SortFunc(brokers, func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
+	return brokers, nil
+}
+
+// AllTopics returns the topics that the user may see, by name, with their leaders, replicas and ISR.
+func (c *Client) AllTopics(ctx context.Context) ([]Topic, error) {
+	return c.topics(ctx, &kmsg.MetadataRequest{})
+}
+
+// Topics is AllTopics for the named ones. Beside an error it returns those that it found.
+func (c *Client) Topics(ctx context.Context, names []string) ([]Topic, error) {
+	request := &kmsg.MetadataRequest{Topics: make([]kmsg.MetadataRequestTopic, len(names))}
+	for i := range names {
+		request.Topics[i].Topic = &names[i]
+	}
+	return c.topics(ctx, request)
+}
+
+func (c *Client) topics(ctx context.Context, request *kmsg.MetadataRequest) ([]Topic, error) {
+	metadata, err := ask[*kmsg.MetadataResponse](ctx, c, c.home, request)
+	if err != nil {
+		return nil, err
+	}
+	var topics []Topic
+	var errs []error
+	for _, t := range metadata.Topics {
+		if err := refusal(t.ErrorCode, nil); err != nil {
+			errs = append(errs, fmt.Errorf("topic %s: %w", text(t.Topic), err))
+			continue
+		}
+		topic := Topic{Name: text(t.Topic), ID: t.TopicID}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kraft.Partition{Index: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR})
+		}
+		slices.SortFunc(topic.Partitions, func(a, b kraft.Partition) int { return cmp.Compare(a.Index, b.Index) })
+		topics = append(topics, topic)
+	}
+	slices.SortFunc(topics, func(a, b Topic) int { return cmp.Compare(a.Name, b.Name) })
+	return topics, errors.Join(errs...)
+}
+
+// Select returns the topics that a filter selects, each with only its selected partitions.
+func (c *Client) Select(ctx context.Context, f filter.Filter) ([]Topic, error) {
+	topics, err := c.AllTopics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := filter.Apply(f, PartitionsOf(topics), func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition }); err != nil {
+		return nil, err
+	}
+	return Keep(topics, func(tp store.TopicPartition) bool { return f.Match(tp.Topic, tp.Partition) }), nil
+}
+
+// Keep returns the topics that have a wanted partition, each with only those.
+func Keep(topics []Topic, wanted func(store.TopicPartition) bool) []Topic {
+	var kept []Topic
+	for _, t := range topics {
+		t.Partitions = slices.DeleteFunc(slices.Clone(t.Partitions), func(p kraft.Partition) bool {
+			return !wanted(store.TopicPartition{Topic: t.Name, Partition: p.Index})
+		})
+		if len(t.Partitions) > 0 {
+			kept = append(kept, t)
+		}
+	}
+	return kept
+}
+
+// PartitionsOf lists the partitions of topics.
+func PartitionsOf(topics []Topic) []store.TopicPartition {
+	var partitions []store.TopicPartition
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			partitions = append(partitions, store.TopicPartition{Topic: t.Name, Partition: p.Index})
+		}
+	}
+	return partitions
+}
+
+// NamesOf lists the names of topics.
+func NamesOf(topics []Topic) []string {
+	names := make([]string, len(topics))
+	for i, t := range topics {
+		names[i] = t.Name
+	}
+	return names
+}
+
+// AddStandbys fills in the eligible leaders and the reassignments, as far as
+// the cluster tells them to this user. Both occur only where a replica is out of sync.
+func (c *Client) AddStandbys(ctx context.Context, topics []Topic) {
+	lagging, describe := map[store.TopicPartition]*kraft.Partition{}, kmsg.NewPtrDescribeTopicPartitionsRequest()
+	for _, t := range topics {
+		before := len(lagging)
+		for i, p := range t.Partitions {
+			if len(p.ISR) < len(p.Replicas) {
+				lagging[store.TopicPartition{Topic: t.Name, Partition: p.Index}] = &t.Partitions[i]
+			}
+		}
+		if len(lagging) > before {
+			describe.Topics = append(describe.Topics, kmsg.DescribeTopicPartitionsRequestTopic{Topic: t.Name})
+		}
+	}
+	if len(lagging) > 0 {
+		c.addEligibleLeaders(ctx, describe, lagging)
+		c.addReassignments(ctx, lagging)
+	}
+}
+
+func (c *Client) addEligibleLeaders(ctx context.Context, request *kmsg.DescribeTopicPartitionsRequest, partitions map[store.TopicPartition]*kraft.Partition) {
+	for {
+		page, err := ask[*kmsg.DescribeTopicPartitionsResponse](ctx, c, c.home, request)
+		if err != nil {
+			return // a broker without the request has no eligible leaders either
+		}
+		for _, t := range page.Topics {
+			for _, described := range t.Partitions {
+				if p := partitions[store.TopicPartition{Topic: text(t.Topic), Partition: described.Partition}]; p != nil {
+					p.ELR, p.LastKnownELR = described.EligibleLeaderReplicas, described.LastKnownELR
+				}
+			}
+		}
+		if page.NextCursor == nil {
+			return
+		}
+		request.Cursor = &kmsg.DescribeTopicPartitionsRequestCursor{Topic: page.NextCursor.Topic, Partition: page.NextCursor.Partition}
+	}
+}
+
+func (c *Client) addReassignments(ctx context.Context, partitions map[store.TopicPartition]*kraft.Partition) {
+	listed, err := askController(ctx, c, &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: c.timeoutMillis()},
+		func(r *kmsg.ListPartitionReassignmentsResponse) int16 { return r.ErrorCode })
+	if err != nil {
+		return // Kafka's tool, too, does without them
+	}
+	for _, t := range listed.Topics {
+		for _, moving := range t.Partitions {
+			if p := partitions[store.TopicPartition{Topic: t.Topic, Partition: moving.Partition}]; p != nil {
+				p.Adding, p.Removing = moving.AddingReplicas, moving.RemovingReplicas
+			}
+		}
+	}
+}
+
+// askController goes through the home broker, which is known to be up. Any
+// KRaft broker forwards; under ZooKeeper the controller must be asked itself.
+func askController[Response kmsg.Response](ctx context.Context, c *Client, request kmsg.Request, firstCode func(Response) int16) (Response, error) {
+	response, err := ask[Response](ctx, c, c.home, request)
+	if err == nil && firstCode(response) == kerr.NotController.Code {
+		return ask[Response](ctx, c, c.kafka, request)
+	}
+	return response, err
+}

@@ -1,0 +1,78 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// NewTopic asks for a topic.
+type NewTopic struct {
+	Name                          string
+	Partitions, ReplicationFactor int32     // 0 for the cluster's default
+	Assignment                    [][]int32 // the replicas of each partition, instead of those two
+	Configs                       map[string]*string
+}
+
+// CreateTopic returns the topic with the cluster's defaults filled in.
+func (c *Client) CreateTopic(ctx context.Context, topic NewTopic, validateOnly bool) (NewTopic, error) {
+	const unset = -1
+	wanted := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: unset, ReplicationFactor: unset}
+	if len(topic.Assignment) == 0 {
+		wanted.NumPartitions, wanted.ReplicationFactor = cmp.Or(topic.Partitions, unset), cmp.Or(int16(topic.ReplicationFactor), unset)
+	}
+	for partition, replicas := range topic.Assignment {
+		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: replicas})
+	}
+	for _, name := range slices.Sorted(maps.Keys(topic.Configs)) {
+		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: topic.Configs[name]})
+	}
+	request := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: c.timeoutMillis(), ValidateOnly: validateOnly}
+	response, err := askController(ctx, c, request, func(r *kmsg.CreateTopicsResponse) int16 {
+		answer, _ := only(r.Topics)
+		return answer.ErrorCode
+	})
+	if err != nil {
+		return topic, err
+	}
+	answer, err := only(response.Topics)
+	if answer.NumPartitions > 0 {
+		topic.Partitions, topic.ReplicationFactor = answer.NumPartitions, int32(answer.ReplicationFactor)
+	}
+	return topic, cmp.Or(err, refusal(answer.ErrorCode, answer.ErrorMessage))
+}
+
+// GrowTopic raises a topic's partitions to count. An assignment lists the replicas of the new ones.
+func (c *Client) GrowTopic(ctx context.Context, name string, count int32, assignment [][]int32, validateOnly bool) error {
+	wanted := kmsg.CreatePartitionsRequestTopic{Topic: name, Count: count}
+	for _, replicas := range assignment {
+		wanted.Assignment = append(wanted.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: replicas})
+	}
+	request := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{wanted}, TimeoutMillis: c.timeoutMillis(), ValidateOnly: validateOnly}
+	response, err := askController(ctx, c, request, func(r *kmsg.CreatePartitionsResponse) int16 {
+		answer, _ := only(r.Topics)
+		return answer.ErrorCode
+	})
+	if err != nil {
+		return err
+	}
+	answer, err := only(response.Topics)
+	return cmp.Or(err, refusal(answer.ErrorCode, answer.ErrorMessage))
+}
+
+// DeleteTopic deletes a topic. The protocol has no way only to validate that.
+func (c *Client) DeleteTopic(ctx context.Context, name string) error {
+	request := &kmsg.DeleteTopicsRequest{TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}, TimeoutMillis: c.timeoutMillis()}
+	response, err := askController(ctx, c, request, func(r *kmsg.DeleteTopicsResponse) int16 {
+		answer, _ := only(r.Topics)
+		return answer.ErrorCode
+	})
+	if err != nil {
+		return err
+	}
+	answer, err := only(response.Topics)
+	return cmp.Or(err, refusal(answer.ErrorCode, answer.ErrorMessage))
+}
