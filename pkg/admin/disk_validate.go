@@ -154,7 +154,11 @@ func (d *Disk) validateBrokerConfigs(step *Step) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return d.layersAfter(step).CheckDefaults()
+	doubt, err := d.layersAfter(step).CheckDefaults()
+	if doubt != "" {
+		step.Risks = append(step.Risks, doubt)
+	}
+	return err
 }
 
 func (d *Disk) validateDeletion(step *Step) error {

@@ -101,7 +101,7 @@ func (l Layers) checkBrokerNumber(name, value string) error {
 		return errors.New("must be -1 (for ever) or at least 1")
 	case name == "log.roll.ms" && n < 1:
 		return errors.New("must be at least 1")
-	case (name == "log.roll.jitter.ms" || name == "log.flush.interval.ms") && n < 0:
+	case name == "log.roll.jitter.ms" && n < 0:
 		return errors.New("must be at least 0")
 	case !slices.Contains(threadPools, name):
 		return nil
@@ -114,8 +114,20 @@ func (l Layers) checkBrokerNumber(name, value string) error {
 }
 
 // CheckDefaults applies the rules that span keys to what topics inherit. A
-// broker does not start on defaults that break them.
-func (l Layers) CheckDefaults() error {
+// doubt is about defaults that a broker takes, and then cannot make a log with.
+func (l Layers) CheckDefaults() (doubt string, err error) {
 	l.Topic = nil
-	return l.checkTogether(false)
+	m := &merged{Layers: l}
+	m.checkLocalLimit("bytes")
+	m.checkLocalLimit("ms")
+	if m.err != nil {
+		return "", m.err
+	}
+	if err := l.checkTogether(false); err != nil {
+		return fmt.Sprintf("No topic could be created on these defaults, and the broker may not start: %v.", err), nil
+	}
+	if m.get("flush.ms").Int() < 0 {
+		return "No topic could be created with a negative log.flush.interval.ms, and the broker may not start.", nil
+	}
+	return "", nil
 }
