@@ -51,6 +51,10 @@ func adminUsedNode(t *testing.T, v kafka.Version, props ...string) *kafka.Node {
 	node := kafka.Start(t, v, props...)
 	node.CreateTopic("old", 2, "retention.ms=-1")
 	node.Produce(kafka.Workload{Topic: "old"})
+	// Nor must "users" inherit from a namesake that the controller deleted.
+	node.CreateTopic("users", 1, "retention.ms=1000")
+	_, err := node.Admin().DeleteTopic(node.Context(), "users")
+	must(t, err)
 	ends, err := node.Admin().ListEndOffsets(node.Context(), "old")
 	must(t, err)
 	_, err = node.Admin().DeleteRecords(node.Context(), ends.Offsets())
@@ -123,7 +127,7 @@ func adminCheckChanges(t *testing.T, node *kafka.Node) {
 	}
 	for topic, want := range map[string]map[string]string{
 		"orders": {"retention.ms": "259200000", "retention.bytes": "10000000000", "segment.ms": "129600000"},
-		"users":  {"cleanup.policy": "compact"},
+		"users":  {"cleanup.policy": "compact", "retention.ms": "604800000"},
 		"old":    {"retention.ms": "604800000", "segment.bytes": "1073741824"},
 	} {
 		got := node.Configs(topic)

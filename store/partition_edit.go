@@ -200,7 +200,7 @@ func (n *Node) CheckCheckpoints() error {
 	for _, d := range n.Dirs {
 		for _, name := range allCheckpoints {
 			if _, _, err := d.Checkpoint(name, TopicPartition{}); err != nil {
-				return fmt.Errorf("%w; run kdir log-dirs repair first", err)
+				return err
 			}
 		}
 	}

@@ -48,6 +48,7 @@ func (e *edit) add(step *Step) error {
 	case CreateTopic:
 		topic = &kraft.Topic{Name: step.Name, ID: kraft.NewUUID()}
 		records = append(records, &kraft.TopicRecord{Name: topic.Name, ID: topic.ID})
+		records = append(records, unsetting(topic.Name, e.image.ConfigKeysOfRemoved(topic.Name))...)
 	case DeleteTopic:
 		return e.remove(step.Name, topic)
 	case FinishTopic:
@@ -120,9 +121,21 @@ func (e *edit) remove(name string, topic *kraft.Topic) error {
 	}
 	e.removed = append(e.removed, directories...)
 	if topic != nil {
-		e.batches = append(e.batches, []kraft.Encodable{&kraft.RemoveTopicRecord{ID: topic.ID}})
+		records := unsetting(name, slices.Sorted(maps.Keys(e.image.TopicConfigs[name])))
+		e.batches = append(e.batches, append(records, &kraft.RemoveTopicRecord{ID: topic.ID}))
 	}
 	return nil
+}
+
+// unsetting deletes a topic's configs one by one. A RemoveTopic should do that,
+// but a broker that replays it in the same catch-up as the configs keeps them,
+// and hands them to the next topic of that name.
+func unsetting(topic string, keys []string) []kraft.Encodable {
+	var records []kraft.Encodable
+	for _, key := range keys {
+		records = append(records, &kraft.ConfigRecord{Resource: kraft.ResourceTopic, Name: topic, Key: key})
+	}
+	return records
 }
 
 // neverMade returns the partitions that have no directory, and that no controller has touched since they were created.

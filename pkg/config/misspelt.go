@@ -75,6 +75,9 @@ func meantKey(name string) string {
 		return name
 	}
 	plain := plainKey(name)
+	if len(plain) < len("log.dir") { // too short to tell a typo from another word, such as port
+		return ""
+	}
 	if brokerKey := BrokerKey(strings.TrimPrefix(plain, "log.")); brokerKey != "" {
 		return brokerKey // a topic's key, which means nothing here
 	}

@@ -3,6 +3,7 @@ package kraft
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -21,6 +22,7 @@ type Image struct {
 
 	topicsByID    map[UUID]*Topic
 	removed       map[UUID]bool
+	removedKeys   map[string][]string // by topic name
 	inTransaction bool
 	pending       []Record // of the open transaction
 }
@@ -65,6 +67,7 @@ func NewImage() *Image {
 		Features:       map[string]int16{},
 		topicsByID:     map[UUID]*Topic{},
 		removed:        map[UUID]bool{},
+		removedKeys:    map[string][]string{},
 	}
 }
 
@@ -73,6 +76,12 @@ func (m *Image) TopicByID(id UUID) *Topic { return m.topicsByID[id] }
 
 // WasRemoved reports whether a record since the snapshot deleted the topic with that id.
 func (m *Image) WasRemoved(id UUID) bool { return m.removed[id] }
+
+// ConfigKeysOfRemoved returns, sorted, the keys that were set on topics of that
+// name when they were deleted, since the snapshot.
+func (m *Image) ConfigKeysOfRemoved(topic string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(m.removedKeys[topic])))
+}
 
 // MetadataVersion returns the level of metadata.version, or 0 if none is set.
 func (m *Image) MetadataVersion() int16 { return m.Features[FeatureMetadataVersion] }
@@ -196,6 +205,7 @@ func (t *RemoveTopicRecord) applyTo(m *Image) error {
 	m.removed[t.ID] = true
 	delete(m.topicsByID, t.ID)
 	delete(m.Topics, topic.Name)
+	m.removedKeys[topic.Name] = slices.AppendSeq(m.removedKeys[topic.Name], maps.Keys(m.TopicConfigs[topic.Name]))
 	delete(m.TopicConfigs, topic.Name)
 	return nil
 }
