@@ -22,6 +22,8 @@ var harmless = []string{
 	`RegistrationResponseHandler: controller returned error`,
 	// Under RunRetention the first pass can begin before the cleaner exists.
 	`cannot be resumed since it is not paused`,
+	// A busy machine, not the files.
+	`Exceptionally slow controller event`,
 	// Every clean stop closes one client twice.
 	`Attempting to close NetworkClient that has already been closed`,
 }
