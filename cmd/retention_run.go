@@ -31,16 +31,31 @@ nothing of a consumer that has never committed on the partition.
 
 On a killed node each log is first recovered as the broker would, and skipped if
 that would cut more than a torn tail. A node of a larger cluster needs --yes, and
-so does a server.properties with a misspelt retention key.`
+so does a server.properties with a misspelt retention key.
+
+--until-free is for a full disk. On each volume that is short it removes
+leftovers, then what any topic's policy allows, then the oldest closed segments
+of the topics that --topic selects, and stops at the target. That last step
+needs --yes, obeys --max-delete and --min-age, and is not taken at all if it
+cannot reach the target. A wildcard passes over topics that are kept for ever.
+Internal and compact-only topics and strays never go past policy.
+
+--watch repeats at log.retention.check.interval.ms and, like a broker, unlinks
+after file.delete.delay.ms. It holds no lock between passes, skips a pass while
+a broker runs, and stops on SIGINT or SIGTERM.`
 
 type retentionRunFlags struct {
 	policy     policyFlags
 	delay      deleteDelayFlag
 	keepUnread bool
+
+	target   retention.FreeTarget
+	watch    bool
+	interval time.Duration
 }
 
 func retentionRun(a *app) *cobra.Command {
-	var flags retentionRunFlags
+	flags := retentionRunFlags{target: retention.FreeTarget{MaxDelete: -1}}
 	command := a.command(spec{
 		use:   "run",
 		short: "Delete expired segments, as the broker would",
@@ -49,13 +64,22 @@ func retentionRun(a *app) *cobra.Command {
 kdir retention run --server-properties /etc/kafka/server.properties --dry-run
 kdir retention run --server-properties /etc/kafka/server.properties
 # Keep one day of one topic, for this run only
-kdir retention run --server-properties /etc/kafka/server.properties --topic orders --config retention.ms=1d`,
+kdir retention run --server-properties /etc/kafka/server.properties --topic orders --config retention.ms=1d
+# See what it would take to have a fifth of the disk free
+kdir retention run --server-properties /etc/kafka/server.properties --until-free 20% --topic orders --dry-run`,
 		args:    flags.delay.takeArgument,
 		filters: byPartition,
 		writes:  true,
 		removes: true,
 	}, func(ctx context.Context, _ []string) error {
-		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planRetention(ctx, node, flags) })
+		if err := flags.check(a.running.Flags()); err != nil {
+			return err
+		}
+		if flags.watch {
+			return a.watchRetention(ctx, flags)
+		}
+		_, err := a.runRetention(ctx, flags)
+		return err
 	})
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	flags.policy.addTo(command.Flags())
@@ -64,32 +88,48 @@ kdir retention run --server-properties /etc/kafka/server.properties --topic orde
 	share(command.Flags(), "delete-delay")
 	command.Flags().BoolVar(&flags.keepUnread, "keep-unread", false, "keep segments with records that a consumer group has yet to read")
 	share(command.Flags(), "keep-unread")
+	flags.addUnattended(command.Flags())
 	return command
 }
 
-func (a *app) planRetention(ctx context.Context, node *store.Node, flags retentionRunFlags) (plan, error) {
+// runRetention makes one pass, and says how soon a marked file is due: 0 for none.
+func (a *app) runRetention(ctx context.Context, flags retentionRunFlags) (nextUnlink time.Duration, err error) {
+	err = a.write(ctx, func(node *store.Node) (plan, error) {
+		planned, risks, err := a.planRetention(ctx, node, flags)
+		if err != nil {
+			return plan{}, err
+		}
+		nextUnlink = planned.NextUnlink
+		return plan{
+			preview: planned, verdict: planned.Err(), risks: risks,
+			apply: func(w *store.Writer) (change.Report, error) { return planned.Apply(ctx, w) },
+		}, nil
+	})
+	return nextUnlink, err
+}
+
+func (a *app) planRetention(ctx context.Context, node *store.Node, flags retentionRunFlags) (planned *retention.Plan, risks []string, err error) {
 	resolver, err := a.resolver(node, flags.policy)
 	if err != nil {
-		return plan{}, err
+		return nil, nil, err
 	}
 	audience, err := retention.NewAudience(ctx, node, flags.keepUnread, a.readGroups)
 	if err != nil {
-		return plan{}, err
+		return nil, nil, err
 	}
-	planned, err := retention.NewPlan(ctx, resolver, retention.Options{Now: a.now(), Audience: audience, DelayUnlink: flags.delay.on, Delay: flags.delay.length})
-	if err != nil {
-		return plan{}, err
+	options := retention.Options{Now: a.now(), WallClock: a.clock(), Audience: audience, DelayUnlink: flags.delay.on, Delay: flags.delay.length}
+	if a.running.Flags().Changed("until-free") {
+		flags.target.PastPolicy, flags.target.BackupDir = a.filter, a.backupDir
+		options.UntilFree = &flags.target
+	}
+	if planned, err = retention.NewPlan(ctx, resolver, options); err != nil {
+		return nil, nil, err
 	}
 	a.warnOf(resolver)
-	p := plan{
-		preview: planned,
-		verdict: planned.Skipped.Err(),
-		apply:   func(w *store.Writer) (change.Report, error) { return planned.Apply(ctx, w) },
-	}
 	if planned.SegmentCount > 0 {
-		p.risks = resolver.Risks(a.now())
+		risks = append(planned.Risks(), resolver.Risks(a.now())...)
 	}
-	return p, nil
+	return planned, risks, nil
 }
 
 const topicsOwnDelay = "topic"

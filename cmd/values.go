@@ -53,7 +53,10 @@ func limitFlag(target *int64) pflag.Value {
 }
 
 func formatDefaultSize(bytes int64) string {
-	if bytes > 0 && bytes%(1<<20) == 0 {
+	if bytes < 0 { // no limit
+		return ""
+	}
+	if bytes%(1<<20) == 0 {
 		return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(bytes)))
 	}
 	return strings.ReplaceAll(units.FormatSize(bytes), " ", "")

@@ -209,7 +209,7 @@ func (r *Resolver) resolve(topic, key string) (Setting, *UnknownError, error) {
 			value, err = supplied(key, typed)
 			return Setting{Value: value, Origin: place}, nil, err
 		}
-		if _, byFlag := r.options.Overrides[key]; byFlag {
+		if place == "--config" {
 			r.unused.Store(key, true)
 		}
 	}
@@ -220,12 +220,13 @@ func (r *Resolver) given(topic, key string) (typed, place string, found bool) {
 	if topic == store.ShareStateTopic {
 		return "", "", false // the broker trims it by its own bookkeeping
 	}
-	if typed, found = r.options.Overrides[key]; found {
+	if typed, found = r.options.Overrides[key]; found && r.options.Filter.MatchTopic(topic) {
 		return typed, "--config", true
 	}
-	if len(r.options.Settings.Topics) > 0 {
-		typed, found = r.options.Settings.Topic(topic).Configs[key]
+	if len(r.options.Settings.Topics) == 0 {
+		return "", "", false
 	}
+	typed, found = r.options.Settings.Topic(topic).Configs[key]
 	return typed, r.options.Settings.Path, found
 }
 

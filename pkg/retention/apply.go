@@ -14,9 +14,19 @@ import (
 // Every deletion comes before any step that needs space, such as rebuilding a
 // killed node's indexes or writing a checkpoint, so that a full disk is freed too.
 func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
-	done := &Plan{Now: p.Now, Checked: p.Checked, Skipped: slices.Clone(p.Skipped), Spared: p.Spared, Notes: p.Notes}
+	done := &Plan{Now: p.Now, Checked: p.Checked, Skipped: slices.Clone(p.Skipped), Spared: p.Spared, Notes: p.Notes, NextUnlink: p.NextUnlink}
 	var editors []*store.Editor
 	var errs []error
+	for _, directory := range p.Directories {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := writer.Discard(directory.partition); err != nil {
+			done.Skipped.Add(directory.TopicPartition, err)
+			continue
+		}
+		done.addDirectory(directory)
+	}
 	for _, trim := range p.Partitions {
 		if ctx.Err() != nil {
 			break
@@ -34,7 +44,13 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 			errs = append(errs, fmt.Errorf("%s is trimmed, but the rest is left to the broker's start: %w", editor.Log().TopicPartition, err))
 		}
 	}
-	return done, errors.Join(append(errs, writer.Flush(), done.Skipped.Err(), ctx.Err())...)
+	errs = append(errs, writer.Flush())
+	for _, volume := range p.Volumes {
+		space, err := volume.dirs[0].Space()
+		volume.FreeAfter, errs = space.Free, append(errs, err)
+		done.Volumes = append(done.Volumes, volume)
+	}
+	return done, errors.Join(append(errs, done.Err(), ctx.Err())...)
 }
 
 func (t *Trim) apply(writer *store.Writer) (*store.Editor, error) {

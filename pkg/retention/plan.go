@@ -22,6 +22,10 @@ type Options struct {
 	Delay time.Duration
 	// Audience, if set, names the groups that lose unread records, or spares those.
 	Audience *Audience
+	// WallClock is the real time. Files are marked by that clock, so the delay counts up to it if it is later than Now.
+	WallClock time.Time
+	// UntilFree, if set, decides how much goes. Files are then unlinked at once.
+	UntilFree *FreeTarget
 }
 
 // Plan is what a run would delete or, from Apply, what it did.
@@ -41,6 +45,14 @@ type Plan struct {
 	DeletedBytes int64 `json:"deleted_bytes"` // of batches
 	FreedBytes   int64 `json:"freed_bytes"`   // on disk, with indexes and leftovers
 	MarkedBytes  int64 `json:"marked_bytes"`  // on disk, awaiting a later run
+
+	// These three are for a run with a FreeTarget.
+	Volumes         []Volume    `json:"volumes,omitempty"`
+	Directories     []Directory `json:"removed_directories,omitempty"`
+	PastPolicyBytes int64       `json:"past_policy_bytes,omitempty"` // of DeletedBytes
+
+	// NextUnlink is how long until the first file that stays marked is due, or 0 if none does.
+	NextUnlink time.Duration `json:"-"`
 }
 
 // Trim is the change to one partition.
@@ -65,12 +77,16 @@ type Trim struct {
 
 // NewPlan decides what retention deletes from the selected partitions. It writes nothing.
 func NewPlan(ctx context.Context, resolver *policy.Resolver, options Options) (*Plan, error) {
+	if options.UntilFree != nil {
+		return planFreeing(ctx, resolver, options)
+	}
 	partitions, err := resolver.Partitions()
 	if err != nil {
 		return nil, err
 	}
 	type outcome struct {
 		trim    *Trim
+		wait    time.Duration
 		unknown *policy.UnknownError
 		err     error
 	}
@@ -80,8 +96,8 @@ func NewPlan(ctx context.Context, resolver *policy.Resolver, options Options) (*
 		if err != nil || ctx.Err() != nil {
 			return outcome{err: err}
 		}
-		trim, err := planTrim(resolver, p, r, options)
-		return outcome{trim, r.unknown, err}
+		trim, wait, err := planTrim(resolver, p, r, options)
+		return outcome{trim, wait, r.unknown, err}
 	})
 	plan := &Plan{Now: options.Now.UTC(), Checked: len(partitions)}
 	for i, o := range outcomes {
@@ -91,6 +107,7 @@ func NewPlan(ctx context.Context, resolver *policy.Resolver, options Options) (*
 		case o.trim != nil:
 			plan.add(*o.trim)
 		}
+		plan.NextUnlink = sooner(plan.NextUnlink, o.wait)
 		if o.unknown != nil {
 			plan.note("The broker may delete more. For some topics " + o.unknown.Error() + ".")
 		}
@@ -116,6 +133,24 @@ func (p *Plan) add(trim Trim) {
 	p.DeletedBytes += sizeOf(trim.Segments)
 	p.FreedBytes += trim.FreedBytes
 	p.MarkedBytes += trim.MarkedBytes
+	for _, s := range trim.Segments {
+		if s.Reason == PastPolicy {
+			p.PastPolicyBytes += s.SizeBytes
+		}
+	}
+}
+
+func (p *Plan) addDirectory(directory Directory) {
+	p.Directories = append(p.Directories, directory)
+	p.FreedBytes += directory.FreedBytes
+}
+
+// sooner returns the shorter of two waits, of which 0 means none.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
 }
 
 func (p *Plan) note(text string) {
@@ -124,25 +159,25 @@ func (p *Plan) note(text string) {
 	}
 }
 
-// planTrim returns nil if nothing changes.
-func planTrim(resolver *policy.Resolver, p *store.Partition, r rules, options Options) (*Trim, error) {
+// planTrim returns nil if nothing changes, and the wait until a marked file is due.
+func planTrim(resolver *policy.Resolver, p *store.Partition, r rules, options Options) (*Trim, time.Duration, error) {
 	log, err := p.Log()
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	c, err := checkedCut(resolver, log, r, record.TimestampOf(options.Now))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	options.Audience.spare(c)
-	leftovers := dueLeftovers(resolver, log, options)
+	leftovers, wait := dueLeftovers(resolver, c, options)
 	if len(c.gone) == 0 && len(leftovers) == 0 {
-		return nil, nil
+		return nil, wait, nil
 	}
 	if err := log.CheckEditable(); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return newTrim(c, leftovers, resolver.LogConfig(p.Topic), options.DelayUnlink), nil
+	return newTrim(c, leftovers, resolver.LogConfig(p.Topic), options.DelayUnlink), wait, nil
 }
 
 // checkedCut is cutLog for a log that may really be cut. The checks cost more than the
@@ -161,17 +196,25 @@ func checkedCut(resolver *policy.Resolver, log *store.Log, r rules, now record.T
 	return cutLog(log, r, now) // CheckLog has read them through, and may have found newer timestamps
 }
 
-func dueLeftovers(resolver *policy.Resolver, log *store.Log, options Options) []*store.File {
-	if !options.DelayUnlink || len(log.Debris) == 0 {
-		return log.Debris
+func dueLeftovers(resolver *policy.Resolver, c *cut, options Options) (due []*store.File, wait time.Duration) {
+	if !options.DelayUnlink || len(c.log.Debris)+len(c.gone) == 0 {
+		return c.log.Debris, 0
 	}
-	delay := options.Delay.Milliseconds()
+	delay := options.Delay
 	if delay == 0 {
-		delay = resolver.Guess(log.Topic, "file.delete.delay.ms").Int()
+		delay = time.Duration(min(resolver.Guess(c.log.Topic, "file.delete.delay.ms").Int(), foreverMillis)) * time.Millisecond
 	}
-	return slices.DeleteFunc(slices.Clone(log.Debris), func(f *store.File) bool {
-		return f.Stage == store.Deleted && options.Now.Sub(f.Renamed()).Milliseconds() < delay
-	})
+	if len(c.gone) > 0 {
+		wait = max(delay, time.Millisecond)
+	}
+	for _, f := range c.log.Debris {
+		if marked := max(options.Now.Sub(f.Renamed()), options.WallClock.Sub(f.Renamed())); f.Stage == store.Deleted && marked < delay {
+			wait = sooner(wait, max(delay-max(marked, 0), time.Millisecond))
+		} else {
+			due = append(due, f)
+		}
+	}
+	return due, wait
 }
 
 func newTrim(c *cut, leftovers []*store.File, config store.LogConfig, delayUnlink bool) *Trim {

@@ -29,7 +29,7 @@ func (p *Plan) Print(page *ui.Page) {
 	case p.SegmentCount > 0:
 		page.Line("%s %s (%s) from %s of %s.", page.Tense("Deleted", "Would delete"), ui.Count(p.SegmentCount, "segment"),
 			units.FormatSize(p.DeletedBytes), units.FormatCount(trimmed), ui.Count(p.Checked, "partition"))
-	case len(p.Spared) > 0:
+	case len(p.Spared) > 0, len(p.Volumes) > 0:
 	case len(p.Skipped) < p.Checked || p.Checked == 0:
 		page.Line("No segment is due in %s. To learn why:", ui.Count(p.Checked-len(p.Skipped), "partition"))
 		page.Suggest("retention", "explain")
@@ -37,11 +37,17 @@ func (p *Plan) Print(page *ui.Page) {
 	if leftovers > 0 {
 		page.Line("%s %s left over from earlier deletions.", page.Tense("Removed", "Would remove"), ui.Count(leftovers, "file"))
 	}
+	if len(p.Directories) > 0 {
+		page.Line("%s what was left of %s.", page.Tense("Removed", "Would remove"), ui.Count(len(p.Directories), "deleted partition"))
+	}
 	if p.FreedBytes > 0 {
 		page.Styled(ui.Good, "%s %s on disk.", page.Tense("Freed", "Would free"), units.FormatSize(p.FreedBytes))
 	}
 	if p.MarkedBytes > 0 {
 		page.Line("%s %s marked .deleted, for a later run or the broker's start to remove.", units.FormatSize(p.MarkedBytes), page.Tense("stay", "would stay"))
+	}
+	for i := range p.Volumes {
+		p.Volumes[i].print(page)
 	}
 	p.printUnread(page)
 	for _, note := range p.Notes {
@@ -60,6 +66,9 @@ func offsetRange(first, last record.Offset) string {
 // Changes implements change.Report.
 func (p *Plan) Changes() []change.Change {
 	var changes []change.Change
+	for _, d := range p.Directories {
+		changes = append(changes, change.Change{Action: "remove_leftover", Topic: d.Topic, Partition: &d.Partition, Path: d.Path, Bytes: d.FreedBytes})
+	}
 	for _, trim := range p.Partitions {
 		for _, s := range trim.Segments {
 			changes = append(changes, change.Change{

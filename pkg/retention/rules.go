@@ -24,6 +24,8 @@ const (
 	BelowLogStart Reason = "log_start"
 	OverSize      Reason = "size"
 	Expired       Reason = "time"
+	// PastPolicy is not one of the broker's: it is for a FreeTarget.
+	PastPolicy Reason = "until_free"
 )
 
 // rules are a topic's settings that decide deletion.

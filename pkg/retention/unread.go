@@ -77,6 +77,11 @@ func (a *Audience) spare(c *cut) {
 	a.spared[c.log.TopicPartition] = Spared{c.log.TopicPartition, len(kept), sizeOf(kept), losing(kept[len(kept)-1])}
 }
 
+// holds reports whether --keep-unread forbids raising a log's start to an offset.
+func (a *Audience) holds(c *cut, newStart record.Offset) bool {
+	return a != nil && a.keep && len(a.losing(c.log.TopicPartition, c.start, newStart)) > 0
+}
+
 // annotate tells a finished plan who loses what, and what was spared.
 func (a *Audience) annotate(plan *Plan) {
 	if a == nil {

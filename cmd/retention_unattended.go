@@ -1,0 +1,73 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/config"
+	"kdir/pkg/failure"
+	"kdir/store"
+)
+
+func (f *retentionRunFlags) addUnattended(flags *pflag.FlagSet) {
+	flags.Var(spaceFlag(&f.target.Free), "until-free", "delete only until this much of each volume is free, as 20% or 50GB")
+	flags.Var(sizeFlag(&f.target.MaxDelete), "max-delete", "with --until-free, delete at most this much past policy")
+	flags.Var(durationFlag(&f.target.MinAge), "min-age", "with --until-free, go past policy only for records older than this")
+	flags.BoolVar(&f.watch, "watch", false, "repeat until interrupted")
+	flags.Var(intervalFlag(&f.interval), "interval", "time between passes with --watch, in place of the broker's")
+}
+
+// check refuses a flag that would do nothing, since the user would count on it.
+func (f *retentionRunFlags) check(flags *pflag.FlagSet) error {
+	for _, pair := range [][2]string{{"max-delete", "until-free"}, {"min-age", "until-free"}, {"interval", "watch"}} {
+		if flags.Changed(pair[0]) && !flags.Changed(pair[1]) {
+			return failure.Invalid("--%s applies only with --%s: add that, or leave it out", pair[0], pair[1])
+		}
+	}
+	if f.watch && !flags.Changed("delete-delay") {
+		f.delay.on = true
+	}
+	return nil
+}
+
+func (a *app) watchRetention(ctx context.Context, flags retentionRunFlags) error {
+	// A file's time is a little coarser than the clock.
+	const unlinkSlack = 20 * time.Millisecond
+	wasInUse := false
+	return a.watch(ctx, func() (time.Duration, error) {
+		nextUnlink, err := a.runRetention(ctx, flags)
+		inUse := errors.Is(err, store.ErrInUse)
+		if inUse {
+			if !wasInUse && !a.quiet {
+				a.ui.Note("Skipping passes while the directory is in use.")
+			}
+			err = nil
+		}
+		wasInUse = inUse
+		wait := flags.interval
+		if wait == 0 {
+			wait = a.checkInterval()
+		}
+		if nextUnlink > 0 && err == nil && !a.dryRun {
+			wait = min(wait, nextUnlink+unlinkSlack)
+		}
+		return wait, err
+	})
+}
+
+// checkInterval is the broker's, or Kafka's default if that cannot be read now; the pass has said why.
+func (a *app) checkInterval() time.Duration {
+	const key, longest = "log.retention.check.interval.ms", 365 * 24 * time.Hour
+	var layers config.Layers
+	if node, err := a.open(); err == nil {
+		layers, _ = config.ForNode(node) // server.properties is there even without metadata
+	}
+	value, err := layers.GetBroker(key)
+	if err != nil {
+		value, _ = config.Layers{}.GetBroker(key) // a default always parses
+	}
+	return time.Duration(min(max(value.Int(), 1), longest.Milliseconds())) * time.Millisecond
+}

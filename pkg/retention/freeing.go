@@ -1,0 +1,215 @@
+package retention
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"kdir/pkg/failure"
+	"kdir/pkg/filter"
+	"kdir/pkg/policy"
+	"kdir/pkg/units"
+	"kdir/store"
+)
+
+// FreeTarget makes a run delete only until each volume has some space free.
+//
+// On a volume that is short, leftovers go first, then what any topic's policy
+// allows, then closed segments that policy would keep. Segments go oldest first
+// and no more than needed. Nothing goes past policy on a volume unless that
+// reaches the target.
+type FreeTarget struct {
+	Free units.Space
+	// PastPolicy selects the partitions that may lose more than policy allows.
+	// Without topics it selects none.
+	PastPolicy filter.Filter
+	// MaxDelete limits the bytes deleted past policy, over all volumes. It is -1 for no limit.
+	MaxDelete int64
+	// MinAge spares from that any segment with a younger record.
+	MinAge time.Duration
+	// BackupDir is the run's, if it has one.
+	BackupDir string
+}
+
+// Volume is what a run with a FreeTarget does for one file system.
+type Volume struct {
+	Dirs        []string `json:"dirs"`
+	TotalBytes  int64    `json:"total_bytes"`
+	TargetBytes int64    `json:"target_free_bytes"`
+	FreeBefore  int64    `json:"free_bytes_before"`
+	// FreeAfter is expected in a plan, and measured after a run.
+	FreeAfter int64 `json:"free_bytes_after"`
+	Met       bool  `json:"met"`
+	// Reachable is the most that could be free with deletion past policy, if that is not enough.
+	Reachable int64 `json:"reachable_free_bytes,omitempty"`
+	// Obstacles say what keeps the target out of reach.
+	Obstacles []string `json:"obstacles"`
+
+	id   uint64
+	dirs []*store.Dir
+}
+
+func (v *Volume) short() bool { return v.FreeAfter < v.TargetBytes }
+
+// Directory is what is left of a deleted partition.
+type Directory struct {
+	store.TopicPartition
+	Path       string `json:"path"`
+	FreedBytes int64  `json:"freed_bytes"`
+
+	partition *store.Partition
+}
+
+// freeing plans for a FreeTarget.
+type freeing struct {
+	FreeTarget
+	resolver *policy.Resolver
+	options  Options
+	plan     *Plan
+}
+
+func planFreeing(ctx context.Context, resolver *policy.Resolver, options Options) (*Plan, error) {
+	f := &freeing{FreeTarget: *options.UntilFree, resolver: resolver, options: options, plan: &Plan{Now: options.Now.UTC()}}
+	if _, err := resolver.Partitions(); err != nil { // a typo must not pass for a selection
+		return nil, err
+	}
+	volumes, err := f.volumes()
+	if err != nil {
+		return nil, err
+	}
+	for _, volume := range volumes {
+		if volume.short() {
+			f.free(ctx, &volume)
+		}
+		volume.Met = !volume.short()
+		f.plan.Volumes = append(f.plan.Volumes, volume)
+	}
+	options.Audience.annotate(f.plan)
+	return f.plan, ctx.Err()
+}
+
+func (f *freeing) volumes() ([]Volume, error) {
+	var volumes []Volume
+	node := f.resolver.Node()
+	for _, dir := range node.Dirs {
+		space, err := dir.Space()
+		if err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(volumes, func(v Volume) bool { return v.id == space.Volume })
+		if at < 0 {
+			at = len(volumes)
+			volumes = append(volumes, Volume{id: space.Volume, TotalBytes: space.Total, TargetBytes: f.Free.Of(space.Total), FreeBefore: space.Free, FreeAfter: space.Free})
+		}
+		volumes[at].Dirs, volumes[at].dirs = append(volumes[at].Dirs, dir.Path), append(volumes[at].dirs, dir)
+	}
+	if f.BackupDir == "" {
+		return volumes, nil
+	}
+	backup, err := node.BackupSpace(f.BackupDir)
+	if at := slices.IndexFunc(volumes, func(v Volume) bool { return v.id == backup.Volume && v.short() }); err == nil && at >= 0 {
+		err = failure.Invalid("--backup-dir %s is on the same volume as %s, so nothing would be freed: choose another volume", f.BackupDir, volumes[at].Dirs[0])
+	}
+	return volumes, err
+}
+
+func (f *freeing) free(ctx context.Context, v *Volume) {
+	var partitions []*store.Partition
+	for _, dir := range v.dirs {
+		partitions = append(partitions, dir.Partitions...)
+		f.takeDeletedDirectories(v, dir)
+	}
+	f.plan.Checked += len(partitions)
+	rulesOf := rulesByTopic(f.resolver, partitions)
+	sources := store.Each(partitions, func(p *store.Partition) *source {
+		if ctx.Err() != nil {
+			return &source{partition: p}
+		}
+		return f.examine(p, rulesOf)
+	})
+	for _, s := range sources {
+		v.FreeAfter += store.DiskBytes(s.leftovers)
+	}
+	needsSegments := v.short()
+	for _, step := range oldestFirst(sources, false) {
+		if v.short() {
+			v.FreeAfter += step.take()
+		}
+	}
+	f.goPastPolicy(v, oldestFirst(sources, true))
+	if v.short() {
+		v.Obstacles = append(v.Obstacles, f.obstacles(v, sources)...)
+	}
+	for _, s := range sources {
+		f.record(s, v, needsSegments)
+	}
+}
+
+func (f *freeing) takeDeletedDirectories(v *Volume, dir *store.Dir) {
+	for _, p := range dir.Leftovers {
+		if p.Role != store.Deleting {
+			continue
+		}
+		log, err := p.Log()
+		if err != nil {
+			f.plan.Skipped.Add(p.TopicPartition, err)
+			continue
+		}
+		f.plan.addDirectory(Directory{p.TopicPartition, p.Path, log.DiskBytes(), p})
+		v.FreeAfter += log.DiskBytes()
+	}
+}
+
+// goPastPolicy takes the fewest of the steps that reach the target, or none.
+func (f *freeing) goPastPolicy(v *Volume, steps []step) {
+	free, deleted, count := v.FreeAfter, f.plan.PastPolicyBytes, 0
+	for _, step := range steps {
+		if free >= v.TargetBytes {
+			break
+		}
+		if deleted += step.sizeBytes; f.MaxDelete >= 0 && deleted > f.MaxDelete {
+			v.Obstacles = append(v.Obstacles, "--max-delete stops it at "+units.FormatSize(f.MaxDelete)+".")
+			break
+		}
+		free, count = free+step.diskBytes, count+1
+	}
+	if free < v.TargetBytes {
+		v.Reachable = free
+		return
+	}
+	for _, step := range steps[:count] {
+		v.FreeAfter += step.take()
+	}
+}
+
+// record puts a source's part in the plan. A partition that had to be left out
+// fails the run only if the user named it or the target is missed.
+func (f *freeing) record(s *source, v *Volume, needsSegments bool) {
+	switch {
+	case s.err == nil || !needsSegments:
+	case s.selected || v.short():
+		f.plan.Skipped.Add(s.partition.TopicPartition, s.err)
+	default:
+		f.plan.note("Some other partitions were left alone; a run without --until-free says why.")
+	}
+	if s.taken == 0 && len(s.leftovers) == 0 {
+		return
+	}
+	s.cut.gone = s.cut.gone[:s.taken]
+	f.plan.add(*newTrim(s.cut, s.leftovers, f.resolver.LogConfig(s.partition.Topic), false))
+}
+
+// oldestFirst merges the sources' steps that are within policy, or those past it.
+func oldestFirst(sources []*source, pastPolicy bool) []step {
+	var steps []step
+	for _, s := range sources {
+		if pastPolicy {
+			steps = append(steps, s.steps[s.allowed:]...)
+		} else {
+			steps = append(steps, s.steps[:s.allowed]...)
+		}
+	}
+	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.newest, b.newest) })
+	return steps
+}

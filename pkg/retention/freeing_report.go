@@ -1,0 +1,73 @@
+package retention
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kdir/pkg/freespace"
+	"kdir/pkg/ui"
+	"kdir/pkg/units"
+)
+
+// Err is the plan's verdict: the partitions skipped, and the volumes that stay short.
+func (p *Plan) Err() error {
+	var errs []error
+	for _, v := range p.Volumes {
+		if !v.Met {
+			errs = append(errs, fmt.Errorf("the target of %s free cannot be met on %s: at most %s can be, so nothing goes past policy there",
+				units.FormatSize(v.TargetBytes), strings.Join(v.Dirs, ", "), units.FormatSize(max(v.Reachable, v.FreeAfter))))
+		}
+	}
+	return errors.Join(append(errs, p.Skipped.Err())...)
+}
+
+// Risks returns what the user must confirm about the plan itself.
+func (p *Plan) Risks() []string {
+	var topics []string
+	count := 0
+	for _, trim := range p.Partitions {
+		for _, s := range trim.Segments {
+			if s.Reason == PastPolicy {
+				topics, count = append(topics, trim.Topic), count+1
+			}
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	slices.Sort(topics)
+	topics = slices.Compact(topics)
+	names := strings.Join(topics, ", ")
+	if len(topics) > 8 {
+		names = ui.Count(len(topics), "topic")
+	}
+	return []string{fmt.Sprintf("This deletes %s (%s) that policy would keep, from %s.", ui.Count(count, "segment"), units.FormatSize(p.PastPolicyBytes), names)}
+}
+
+func (v *Volume) print(page *ui.Page) {
+	name, target := strings.Join(v.Dirs, ", "), units.FormatSize(v.TargetBytes)
+	free := func(bytes int64) string {
+		return units.FormatSize(bytes) + " (" + freespace.Share(bytes, v.TotalBytes) + ")"
+	}
+	if v.FreeBefore >= v.TargetBytes {
+		page.Line("%s has %s free, which meets the target of %s.", name, free(v.FreeBefore), target)
+		return
+	}
+	style := ui.Plain
+	if !v.Met {
+		style = ui.Bad
+		page.Break()
+	}
+	page.Styled(style, "%s had %s free and %s %s; the target is %s.", name, free(v.FreeBefore), page.Tense("now has", "would have"), free(v.FreeAfter), target)
+	if v.Met && v.short() {
+		page.Styled(ui.Caution, "  That is less than planned: the volume frees space late, keeps some for root, or is being written to. If it stays short, run this again.")
+	}
+	if v.Reachable > v.FreeAfter && !v.Met {
+		page.Line("  Going past policy would reach only %s. To settle for that, pass --until-free %dB.", free(v.Reachable), v.Reachable)
+	}
+	for _, obstacle := range v.Obstacles {
+		page.Line("  %s", obstacle)
+	}
+}

@@ -1,0 +1,209 @@
+package retention
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kdir/pkg/units"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// Limits above these are how people write "for ever": a century, and a petabyte in one partition.
+const (
+	foreverMillis = 100 * 365 * 24 * 60 * 60 * 1000
+	foreverBytes  = 1e15
+)
+
+// source is what one partition could give towards a FreeTarget.
+type source struct {
+	partition *store.Partition
+	selected  bool  // by PastPolicy
+	err       error // why it gives no segment, or none past policy
+	leftovers []*store.File
+
+	// cut holds every segment that may go, with a step for each. The first
+	// allowed are within policy, and the first taken do go.
+	cut            *cut
+	steps          []step
+	allowed, taken int
+	// spared says why a wildcard passed the partition over.
+	spared                   string
+	heldByMinAge, heldUnread bool
+}
+
+// step is the deletion of a source's next segment.
+type step struct {
+	source *source
+	// newest never falls from one step of a source to the next, so sorting by it keeps their order.
+	newest               record.Timestamp
+	sizeBytes, diskBytes int64
+}
+
+func (s step) take() (freed int64) {
+	s.source.taken++
+	return s.diskBytes
+}
+
+func (f *freeing) examine(p *store.Partition, rulesOf func(string) (rules, error)) *source {
+	s := &source{partition: p, selected: len(f.PastPolicy.Topics) > 0 && f.PastPolicy.Match(p.Topic, p.Partition)}
+	log, err := p.Log()
+	if s.err = err; err != nil {
+		return s
+	}
+	now := record.TimestampOf(f.options.Now)
+	r, err := rulesOf(p.Topic)
+	// What --config says about a topic is not meant for the partitions that --partition leaves out.
+	leftOut := f.PastPolicy.MatchTopic(p.Topic) && !f.PastPolicy.Match(p.Topic, p.Partition)
+	if err == nil && !leftOut {
+		s.cut, err = checkedCut(f.resolver, log, r, now)
+	}
+	if s.err = err; err != nil || leftOut {
+		start, _ := log.StartOffset() // only for the report
+		s.cut = &cut{log: log, start: start}
+	}
+	if len(log.Debris) > 0 && log.CheckEditable() == nil {
+		s.leftovers = log.Debris
+	}
+	f.options.Audience.spare(s.cut)
+	s.allowed = len(s.cut.gone)
+	if s.err == nil && s.selected {
+		if s.err = f.extend(s); s.err != nil {
+			s.cut.gone = s.cut.gone[:s.allowed]
+		}
+	}
+	s.measure()
+	return s
+}
+
+// extend adds to a cut the closed segments that may go past policy.
+func (f *freeing) extend(s *source) error {
+	c, topic := s.cut, s.partition.Topic
+	named := f.PastPolicy.NamesLiterally(topic)
+	switch {
+	case store.IsInternal(topic) && named:
+		return errors.New("it is one of Kafka's own topics, which lose records only to compaction; try kdir compact run")
+	case !c.rules.deletes() && named:
+		return errors.New("its cleanup.policy lacks delete, so old segments may hold the only value of a key; " +
+			"try kdir compact run, or accept that with --config cleanup.policy=delete --config retention.ms=-1")
+	case store.IsInternal(topic):
+		s.spared = "internal"
+	case !c.rules.deletes():
+		s.spared = "compact-only"
+	case !named && c.rules.mayKeepForEver():
+		s.spared = "kept for ever"
+	}
+	if s.spared != "" || len(c.kept()) < 2 {
+		return nil
+	}
+	if err := f.resolver.CheckLog(c.log); err != nil {
+		return err
+	}
+	return c.pass(PastPolicy, func(segment *store.Segment) (string, error) {
+		if segment.Next() == nil {
+			return "", nil
+		}
+		if s.heldUnread = f.options.Audience.holds(c, segment.Next().Base); s.heldUnread {
+			return "", nil
+		}
+		newest, err := writtenBy(segment, c.now)
+		age := int64(c.now - newest)
+		if f.MinAge > 0 && err == nil {
+			s.heldByMinAge, err = age < f.MinAge.Milliseconds(), segment.CheckTimeIndex()
+		}
+		if s.heldByMinAge || err != nil {
+			return "", err
+		}
+		return formatAge(max(age, 0)) + " old; policy would keep it", nil
+	})
+}
+
+// mayKeepForEver is true unless a limit is known to be in force.
+func (r rules) mayKeepForEver() bool {
+	millis, timed := limit(r.millis)
+	bytes, sized := limit(r.bytes)
+	return (!timed || millis >= foreverMillis) && (!sized || bytes >= foreverBytes)
+}
+
+// writtenBy is newestIn, but goes by the file for a segment stamped in the
+// future: that is often the very segment which filled the disk.
+func writtenBy(s *store.Segment, now record.Timestamp) (record.Timestamp, error) {
+	newest, _, err := newestIn(s)
+	if newest > now {
+		newest = record.TimestampOf(s.Log.ModTime())
+	}
+	return newest, err
+}
+
+func (s *source) measure() {
+	log, snapshots := s.cut.log, s.cut.log.Snapshots()
+	var newest record.Timestamp
+	for _, segment := range log.Segments[:len(s.cut.gone)] {
+		written, _ := writtenBy(segment, s.cut.now) // a size rule may take a segment of unknown age
+		newest = max(newest, written)
+		next := step{source: s, newest: newest, sizeBytes: segment.Size, diskBytes: store.DiskBytes(segment.Files())}
+		for len(snapshots) > 0 && (snapshots[0].Base <= segment.Base || segment.Next() != nil && snapshots[0].Base < segment.Next().Base) {
+			next.diskBytes, snapshots = next.diskBytes+snapshots[0].DiskBytes(), snapshots[1:]
+		}
+		s.steps = append(s.steps, next)
+	}
+}
+
+// obstacles says what else holds space on a volume that stays short, and what would release it.
+func (f *freeing) obstacles(v *Volume, sources []*source) []string {
+	var obstacles []string
+	unselected, spared := map[string]int64{}, map[string]int64{}
+	var young, unread, uncommitted, strays int64
+	for _, s := range sources {
+		if s.cut == nil || s.err != nil || len(s.cut.kept()) < 2 {
+			continue
+		}
+		switch topic, closed := s.partition.Topic, s.cut.keptBytes()-s.cut.log.Active().Size; {
+		case s.spared != "":
+			spared[topic+", "+s.spared] += closed
+		case s.heldByMinAge:
+			young += closed
+		case s.heldUnread:
+			unread += closed
+		case s.cut.heldByWatermark:
+			uncommitted += closed
+		case !s.selected && s.cut.rules.deletes() && !store.IsInternal(topic):
+			unselected[topic] += closed
+		}
+	}
+	for _, dir := range v.dirs {
+		for _, p := range dir.Leftovers {
+			if log, err := p.Log(); err == nil && p.Role == store.Stray {
+				strays += log.DiskBytes()
+			}
+		}
+	}
+	say := func(holds bool, format, what string) {
+		if holds {
+			obstacles = append(obstacles, fmt.Sprintf(format, what))
+		}
+	}
+	say(len(unselected) > 0, "To go past policy, name topics with --topic. The most in closed segments: %s.", largest(unselected))
+	say(len(spared) > 0, "A wildcard passes over: %s.", largest(spared))
+	say(young > 0, "--min-age spares %s.", units.FormatSize(young))
+	say(unread > 0, "--keep-unread spares %s.", units.FormatSize(unread))
+	say(uncommitted > 0, "%s lie above the high watermark.", units.FormatSize(uncommitted))
+	say(strays > 0, "Strays hold %s; kdir log-dirs repair deletes those that you name.", units.FormatSize(strays))
+	return obstacles
+}
+
+func largest(bytesByName map[string]int64) string {
+	const maxNamed = 5
+	names := slices.SortedFunc(maps.Keys(bytesByName), func(a, b string) int {
+		return cmp.Or(cmp.Compare(bytesByName[b], bytesByName[a]), cmp.Compare(a, b))
+	})
+	names = names[:min(len(names), maxNamed)]
+	for i, name := range names {
+		names[i] = name + " (" + units.FormatSize(bytesByName[name]) + ")"
+	}
+	return strings.Join(names, "; ")
+}
