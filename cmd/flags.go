@@ -57,7 +57,7 @@ func (a *app) addDeclaredFlags(flags *pflag.FlagSet, s spec) {
 		a.addLiveFlags(flags)
 	}
 	if s.removes {
-		flags.StringVar(&a.backupDir, "backup-dir", "", "first copy what is removed to `DIR`, best on another volume")
+		flags.StringVar(&a.backupDir, "backup-dir", "", "first copy what is removed into `DIR`, in a folder for each partition")
 		share(flags, "backup-dir", isPath)
 	}
 }

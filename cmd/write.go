@@ -47,6 +47,11 @@ func (a *app) write(ctx context.Context, makePlan func(*store.Node) (plan, error
 	if err != nil {
 		return err
 	}
+	if a.backupDir != "" {
+		if _, err := node.BackupSpace(a.backupDir); err != nil {
+			return failure.Invalid("--backup-dir: %w", err)
+		}
+	}
 	p, err := makePlan(node)
 	if err != nil {
 		return err

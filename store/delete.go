@@ -2,9 +2,7 @@ package store
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // FilesOfOldest returns what goes with the n oldest segments: their logs, their
@@ -102,34 +100,4 @@ func (e *Editor) Unlink(files []*File) error {
 
 func (l *Log) isDebris(f *File) bool {
 	return slices.ContainsFunc(l.Debris, func(debris *File) bool { return debris.Name() == f.Name() })
-}
-
-// backUp copies segments to the writer's BackupDir, under the partition's name.
-func (e *Editor) backUp(segments []*Segment) error {
-	if e.writer.BackupDir == "" {
-		return nil
-	}
-	target, err := e.makeBackupDir()
-	if err != nil {
-		return err
-	}
-	for _, s := range segments {
-		for _, f := range s.Files() {
-			if err := e.log.copyFile(f, filepath.Join(target, f.Name())); err != nil {
-				return err
-			}
-		}
-	}
-	return e.log.fs.SyncDir(target)
-}
-
-// makeBackupDir makes the partition's directory in the writer's BackupDir.
-func (e *Editor) makeBackupDir() (string, error) {
-	for _, d := range e.writer.Dirs {
-		if strings.HasPrefix(realPath(e.writer.BackupDir)+"/", realPath(d.Path)+"/") {
-			return "", fmt.Errorf("the backup directory %s is inside the log dir %s, on which the broker would not start; choose another", e.writer.BackupDir, d.Path)
-		}
-	}
-	target := filepath.Join(e.writer.BackupDir, filepath.Base(e.log.Path))
-	return target, e.log.makeDirs(target, e.log.info)
 }

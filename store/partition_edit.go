@@ -111,18 +111,6 @@ func (w *Writer) createPartition(p NewPartition) error {
 	return w.fs.Rename(staging, dir.join(p.String()))
 }
 
-// BackUp copies a partition's segments to BackupDir, if that is set.
-func (w *Writer) BackUp(p *Partition) error {
-	if w.BackupDir == "" {
-		return nil
-	}
-	log, err := p.Log()
-	if err != nil {
-		return err
-	}
-	return (&Editor{writer: w, log: log}).backUp(log.Segments)
-}
-
 // RemovePartitions deletes directories that the metadata no longer has, with
 // their checkpoint entries, and lists the node afresh.
 //
