@@ -45,6 +45,7 @@ func assert(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "assert [RULE...]",
 		short: "Check rules about topics, sizes and configs, for CI",
+		live:  liveInstead,
 		long:  assertHelp,
 		examples: `
 kdir assert --log-dir /var/lib/kafka --topic orders 'partitions == 3' 'retention.ms <= 7d' 'size < 10GB' 'records >= 1000'

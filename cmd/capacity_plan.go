@@ -50,6 +50,7 @@ func capacityPlan(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "plan",
 		short: "Work out the disk that topics need, and when it fills",
+		live:  liveInstead,
 		long:  capacityPlanHelp,
 		examples: `
 kdir capacity plan --partitions 3 --retention-bytes 10GB
@@ -62,7 +63,7 @@ kdir capacity plan --server-properties /etc/kafka/server.properties --topic orde
 		if f.whatIf.Configs, err = f.configs(); err != nil {
 			return err
 		}
-		if !a.namesDirs() {
+		if !a.namesDirs() && !a.isLive() {
 			return f.calculate(a)
 		}
 		var request facts.Request

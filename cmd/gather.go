@@ -4,17 +4,25 @@ import (
 	"context"
 
 	"kdir/pkg/facts"
+	"kdir/pkg/live"
 	"kdir/pkg/policy"
 )
 
 // gather returns the facts behind log-dirs describe, capacity plan, assert and
 // metrics. With options they include the topics and their configs.
-func (a *app) gather(ctx context.Context, request facts.Request, options *policy.Options) (*facts.Snapshot, error) {
+func (a *app) gather(ctx context.Context, request facts.Request, options *policy.Options) (snapshot *facts.Snapshot, err error) {
+	request.Filter, request.Now = a.filter, a.now()
+	if a.isLive() {
+		err = a.online(ctx, func(client *live.Client) error {
+			snapshot, err = facts.Ask(ctx, client, request, options != nil)
+			return err
+		})
+		return snapshot, err
+	}
 	node, err := a.open()
 	if err != nil {
 		return nil, err
 	}
-	request.Filter, request.Now = a.filter, a.now()
 	if options != nil {
 		// The resolver gets no filter, so kdir.toml only fills gaps and never hides a real value.
 		options.Settings = a.settings

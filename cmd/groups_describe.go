@@ -18,6 +18,7 @@ func groupsDescribe(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "describe",
 		short: "Show each group's committed offsets and lag",
+		live:  liveInstead,
 		long: `
 Show where each group has committed, and how far that is from the log end. A
 commit made in a transaction counts once the transaction has committed. Like
@@ -42,6 +43,9 @@ kdir groups describe --log-dir /var/lib/kafka --group billing --history`,
 	}, func(ctx context.Context, _ []string) error {
 		if limit < 1 {
 			return failure.Invalid("--history-limit is %d: give 1 or more", limit)
+		}
+		if history && a.isLive() {
+			return failure.Invalid("--history needs the commits on disk: name a directory instead of --bootstrap-server")
 		}
 		source, facts, err := a.gatherGroups(ctx, selection)
 		if err != nil {

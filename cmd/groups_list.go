@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/groups"
+	"kdir/pkg/live"
 	"kdir/store"
 )
 
@@ -15,6 +16,7 @@ func groupsList(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "list",
 		short: "List consumer groups with their total lag",
+		live:  liveInstead,
 		long: `
 List the groups in __consumer_offsets: classic, consumer, share and streams.
 MEMBERS is what the coordinator last wrote down, so on a stopped broker it
@@ -41,7 +43,12 @@ func addGroupFlag(flags *pflag.FlagSet, selection *groups.Selection) {
 }
 
 // gatherGroups reads the selected groups, and the logs that they have committed on.
+// A running cluster has no Source.
 func (a *app) gatherGroups(ctx context.Context, selection groups.Selection) (*groups.Source, *groups.Facts, error) {
+	if a.isLive() {
+		facts, err := a.askGroups(ctx, selection)
+		return nil, facts, err
+	}
 	cluster, err := a.openCluster()
 	if err != nil {
 		return nil, nil, err
@@ -59,6 +66,21 @@ func (a *app) gatherGroups(ctx context.Context, selection groups.Selection) (*gr
 		a.ui.Warn("%s", missing)
 	}
 	return source, facts, nil
+}
+
+func (a *app) askGroups(ctx context.Context, selection groups.Selection) (facts *groups.Facts, err error) {
+	err = a.online(ctx, func(client *live.Client) error {
+		var cluster *groups.Live
+		if cluster, facts, err = groups.Ask(ctx, client, selection); err != nil {
+			return err
+		}
+		if err := facts.Select(selection); err != nil {
+			return err
+		}
+		cluster.Locate(ctx, facts, facts.Committed())
+		return nil
+	})
+	return facts, err
 }
 
 func (a *app) readGroups(ctx context.Context, source *groups.Source) (*groups.Facts, error) {

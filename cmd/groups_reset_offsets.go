@@ -15,6 +15,7 @@ import (
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/groups"
+	"kdir/pkg/live"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -30,7 +31,8 @@ every partition moves or none does.
 Stop the group's consumers too: one that is still running commits its own
 position as soon as the broker is back. If the group had members when the broker
 stopped, the reset needs --yes. It is refused where the group's partition of
-__consumer_offsets has other replicas, or may have, as in a ZooKeeper-era dir.`
+__consumer_offsets has other replicas, or may have, as in a ZooKeeper-era dir.
+A running cluster refuses while the group has members.`
 
 type resetOffsetsFlags struct {
 	group            string
@@ -45,6 +47,7 @@ func groupsResetOffsets(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "reset-offsets",
 		short: "Move a group to other offsets",
+		live:  liveInstead,
 		long:  groupsResetOffsetsHelp,
 		examples: `
 kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --to-earliest --dry-run
@@ -59,6 +62,9 @@ kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --topic order
 		filters, err := splitTopicPartitions(a.filter)
 		if err != nil {
 			return err
+		}
+		if a.isLive() {
+			return a.writeOnline(ctx, func(client *live.Client) (plan, error) { return a.planLiveReset(ctx, client, &f, filters) })
 		}
 		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planReset(ctx, node, &f, filters) })
 	})
@@ -151,4 +157,31 @@ func (a *app) planReset(ctx context.Context, node *store.Node, f *resetOffsetsFl
 		}
 		return reset, nil
 	}}, nil
+}
+
+func (a *app) planLiveReset(ctx context.Context, client *live.Client, f *resetOffsetsFlags, filters []filter.Filter) (plan, error) {
+	cluster, facts, err := groups.Ask(ctx, client, groups.Selection{f.group})
+	if err != nil {
+		return plan{}, err
+	}
+	if err := errors.Join(facts.Unseen...); err != nil {
+		return plan{}, err
+	}
+	scope, err := groups.ResetScope(facts, f.group, filters, cluster.Assigned())
+	if err != nil {
+		return plan{}, err
+	}
+	cluster.Locate(ctx, facts, scope)
+	toTime := func(t time.Time) groups.Target { return cluster.ToTime(ctx, scope, t) }
+	reset, err := groups.PlanReset(facts, f.group, scope, f.target(a.running.Flags().Changed, toTime))
+	if err != nil {
+		return plan{}, err
+	}
+	return plan{preview: reset, apply: func(*store.Writer) (change.Report, error) {
+		err := cluster.Commit(ctx, reset)
+		if err != nil && len(reset.Changes()) == 0 {
+			return nil, err
+		}
+		return reset, err
+	}}, reset.CheckIdle()
 }

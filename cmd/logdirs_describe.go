@@ -44,6 +44,7 @@ func logDirsDescribe(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "describe",
 		short: "Show what fills each log dir, and how much space is free",
+		live:  liveInstead,
 		long: `
 Show each log dir with its free space, then its topics or partitions, largest
 first, then the leftovers that hold space but belong to no log.

@@ -36,6 +36,7 @@ func metricsCommand(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "metrics",
 		short: "Print sizes, ages and free space for Prometheus",
+		live:  liveInstead,
 		long:  metricsHelp,
 		examples: `
 kdir metrics --server-properties /etc/kafka/server.properties

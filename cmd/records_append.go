@@ -12,6 +12,7 @@ import (
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/freespace"
+	"kdir/pkg/live"
 	"kdir/pkg/produce"
 	"kdir/pkg/records"
 	"kdir/pkg/ui"
@@ -37,7 +38,9 @@ goes for Ctrl-C, and for a disk that falls under --free-space-stop. Only a crash
 can leave a part: the first records of each partition.
 
 A directory takes no records for a partition that has, or may have, another
-replica, since the replicas would diverge.`
+replica, since the replicas would diverge; use --bootstrap-server. Then the
+records wait in a file under $TMPDIR until all have passed, and are sent with
+acks=all. If the cluster fails midway, the report lists what it acknowledged.`
 
 type recordsAppendFlags struct {
 	topic      string
@@ -54,6 +57,7 @@ func recordsAppend(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "append [FILE]",
 		short: "Append lines or JSON records to a topic",
+		live:  liveInstead,
 		long:  recordsAppendHelp,
 		examples: `
 echo 'hello' | kdir records append --log-dir /var/lib/kafka --topic orders
@@ -72,6 +76,9 @@ kdir records read --log-dir /var/lib/kafka --topic profiles -o json | kdir recor
 			return err
 		}
 		defer file.Close()
+		if a.isLive() {
+			return a.writeOnline(ctx, func(client *live.Client) (plan, error) { return a.planLiveAppend(ctx, client, f) })
+		}
 		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planAppend(ctx, node, f) })
 	})
 	f.addTo(command.Flags())
@@ -145,6 +152,21 @@ func (a *app) planAppend(ctx context.Context, node *store.Node, f *recordsAppend
 	}
 	p.apply = func(w *store.Writer) (change.Report, error) {
 		return a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return disk.Append(ctx, w, in, f.batching) })
+	}
+	return p, err
+}
+
+func (a *app) planLiveAppend(ctx context.Context, client *live.Client, f *recordsAppendFlags) (plan, error) {
+	cluster, err := produce.InCluster(ctx, client, f.topic)
+	if err != nil {
+		return plan{}, err
+	}
+	p := plan{preview: produce.Intent{Topic: f.topic, Input: f.input.Name}}
+	if a.dryRun {
+		p.preview, err = a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return cluster.Rehearse(ctx, in, f.batching) })
+	}
+	p.apply = func(*store.Writer) (change.Report, error) {
+		return a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return cluster.Append(ctx, in, f.batching) })
 	}
 	return p, err
 }

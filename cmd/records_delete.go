@@ -7,6 +7,7 @@ import (
 
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
+	"kdir/pkg/live"
 	"kdir/pkg/trim"
 	"kdir/store"
 )
@@ -21,7 +22,8 @@ time, so older records that arrived after it stay too.
 Like Kafka, kdir refuses an offset above the high watermark, an internal topic,
 and a topic that is only compacted. In a directory it also refuses tiered topics
 and any partition that has, or may have, another replica. No policy asks for
-this loss, so it needs --yes. It works on a disk with no byte free.`
+this loss, so it needs --yes. It works on a disk with no byte free. Through
+--bootstrap-server every replica is trimmed, and the brokers remove the files.`
 
 func recordsDelete(a *app) *cobra.Command {
 	var bound trim.Bound
@@ -29,6 +31,7 @@ func recordsDelete(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "delete",
 		short: "Delete the records before an offset or a time",
+		live:  liveInstead,
 		long:  recordsDeleteHelp,
 		examples: `
 kdir records delete --server-properties /etc/kafka/server.properties --topic orders --partition 0 --before-offset 100 --dry-run
@@ -39,6 +42,9 @@ kdir records delete --server-properties /etc/kafka/server.properties --topic ord
 	}, func(ctx context.Context, _ []string) error {
 		if len(a.filter.Topics) == 0 {
 			return failure.Invalid("name the topic to delete from with --topic")
+		}
+		if a.isLive() {
+			return a.writeOnline(ctx, func(client *live.Client) (plan, error) { return a.planLiveTrim(ctx, client, bound) })
 		}
 		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planTrim(ctx, node, bound, flags) })
 	})
@@ -69,4 +75,17 @@ func (a *app) planTrim(ctx context.Context, node *store.Node, bound trim.Bound, 
 		p.risks = append(p.risks, resolver.Risks(a.now())...)
 	}
 	return p, nil
+}
+
+func (a *app) planLiveTrim(ctx context.Context, client *live.Client, bound trim.Bound) (plan, error) {
+	planned, err := trim.InCluster(ctx, client, a.filter, bound)
+	if err != nil {
+		return plan{}, err
+	}
+	return plan{
+		preview: planned,
+		verdict: planned.Skipped.Err(),
+		risks:   planned.Risks(),
+		apply:   func(*store.Writer) (change.Report, error) { return planned.Send(ctx, client) },
+	}, nil
 }

@@ -17,6 +17,7 @@ func replicasAudit(a *app) *cobra.Command {
 	c := a.command(spec{
 		use:   "audit",
 		short: "Show how many broker failures each topic survives, and flag weak settings",
+		live:  liveInstead,
 		long: `
 For each topic and acks setting, count the broker failures that its weakest
 partition survives without losing a message, and without refusing writes.

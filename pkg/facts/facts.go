@@ -122,7 +122,7 @@ type Leftover struct {
 type Partition struct {
 	store.TopicPartition
 	Broker Fact[int32] `json:"broker"`
-	Dir    string      `json:"dir"`
+	Dir    string      `json:"dir"` // empty on a broker that is down
 	// SizeBytes is Kafka's measure: the batches alone. DiskBytes is every block
 	// that the directory takes, for indexes and leftovers too.
 	SizeBytes   Fact[int64] `json:"size_bytes"`

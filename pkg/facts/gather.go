@@ -97,7 +97,7 @@ func (g gatherer) read(r *reading, p *store.Partition) {
 	if g.Records && r.IsEmpty() {
 		r.Records = Known[int64](0)
 	} else if g.Records {
-		r.Records = r.fact(countRecords(log, record.Offset(r.StartOffset.Value)))
+		r.Records = r.fact(countRecords(batchesOf(log, record.Offset(r.StartOffset.Value)), log.NewDecoder(), record.Offset(r.StartOffset.Value)))
 	}
 	if g.Backlog {
 		r.OverdueBytes.Value, r.OverdueBytes.Known = g.overdue(log)

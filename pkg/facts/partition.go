@@ -2,6 +2,8 @@ package facts
 
 import (
 	"cmp"
+	"fmt"
+	"iter"
 	"slices"
 	"sort"
 	"time"
@@ -148,11 +150,20 @@ func dirtyRatio(log *store.Log) (float64, error) {
 	return float64(dirty) / float64(max(closed, 1)), nil
 }
 
+func batchesOf(log *store.Log, start record.Offset) iter.Seq2[*record.Batch, error] {
+	return func(yield func(*record.Batch, error) bool) {
+		for batch, err := range log.Batches(start, store.Checked) {
+			if !yield(batch.Batch, err) {
+				return
+			}
+		}
+	}
+}
+
 // countRecords counts what a read_uncommitted consumer would get. It decodes
 // only the batches whose header does not tell.
-func countRecords(log *store.Log, start record.Offset) (count int64, err error) {
-	decoder := log.NewDecoder()
-	for batch, err := range log.Batches(start, store.Checked) {
+func countRecords(batches iter.Seq2[*record.Batch, error], decoder *record.Decoder, start record.Offset) (count int64, err error) {
+	for batch, err := range batches {
 		switch {
 		case err != nil:
 			return 0, err
@@ -162,9 +173,9 @@ func countRecords(log *store.Log, start record.Offset) (count int64, err error) 
 			count += int64(batch.Count)
 			continue
 		}
-		records, err := batch.Records(decoder)
+		records, err := decoder.Records(batch)
 		if err != nil {
-			return 0, err
+			return 0, fmt.Errorf("the batch that ends at offset %d: %w", batch.LastOffset, err)
 		}
 		count += int64(len(records) - sort.Search(len(records), func(i int) bool { return records[i].Offset >= start }))
 	}

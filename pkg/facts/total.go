@@ -1,6 +1,9 @@
 package facts
 
-import "sort"
+import (
+	"slices"
+	"sort"
+)
 
 // Total sums the facts of several replicas.
 type Total struct {
@@ -60,7 +63,7 @@ func (s *Snapshot) Of(topic string) []Partition {
 
 // In returns the replicas in one dir.
 func (s *Snapshot) In(dir *Dir) []Partition {
-	if len(s.Dirs) == 1 {
+	if len(s.Dirs) == 1 && !slices.ContainsFunc(s.Partitions, func(p Partition) bool { return p.Dir == "" }) {
 		return s.Partitions
 	}
 	var replicas []Partition

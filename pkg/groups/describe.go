@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"kdir/pkg/filter"
+	"kdir/pkg/live"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -36,15 +37,16 @@ type Position struct {
 	Offset record.Offset `json:"offset"`
 	// Lag is the log end less the offset, as in Kafka. It is nil, like the log's
 	// offsets, unless the log was read.
-	Lag      *int64           `json:"lag"`
-	LogStart *record.Offset   `json:"log_start_offset"`
-	LogEnd   *record.Offset   `json:"log_end_offset"`
-	Time     record.Timestamp `json:"commit_timestamp"`
-	Metadata string           `json:"metadata"`
-	Status   Status           `json:"status"`
+	Lag      *int64            `json:"lag"`
+	LogStart *record.Offset    `json:"log_start_offset"`
+	LogEnd   *record.Offset    `json:"log_end_offset"`
+	Time     *record.Timestamp `json:"commit_timestamp"` // a running cluster does not tell it
+	Metadata string            `json:"metadata"`
+	Status   Status            `json:"status"`
 	// Pending is what the offset becomes if an open transaction commits.
-	Pending *record.Offset `json:"pending_offset,omitempty"`
-	Reset   *AutoReset     `json:"auto_offset_reset,omitempty"`
+	Pending  *record.Offset `json:"pending_offset,omitempty"`
+	Reset    *AutoReset     `json:"auto_offset_reset,omitempty"`
+	Consumer *live.Member   `json:"consumer,omitempty"`
 	// Nodes have the partition, if it is on another node.
 	Nodes   []int32  `json:"nodes,omitempty"`
 	History *History `json:"history,omitempty"`
@@ -82,7 +84,10 @@ func Describe(facts *Facts, only filter.Filter) (*Description, error) {
 }
 
 func newPosition(g Group, c Commit, log Partition) Position {
-	p := Position{Group: g.Name, TopicPartition: c.TopicPartition, Offset: c.Offset, Time: c.Time, Metadata: c.Metadata, Status: InRange}
+	p := Position{Group: g.Name, TopicPartition: c.TopicPartition, Offset: c.Offset, Metadata: c.Metadata, Status: InRange, Consumer: c.Consumer}
+	if c.Time >= 0 {
+		p.Time = &c.Time
+	}
 	if pending, found := find(g.Pending, c.TopicPartition); found {
 		p.Pending = &pending.Offset
 	}

@@ -13,6 +13,7 @@ import (
 
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
+	"kdir/pkg/live"
 	"kdir/store"
 	"kdir/store/coordinator"
 	"kdir/store/record"
@@ -44,6 +45,8 @@ type Group struct {
 type Commit struct {
 	store.TopicPartition
 	coordinator.Commit
+	// Consumer has the partition now. Only a running cluster knows.
+	Consumer *live.Member
 }
 
 // Partition is the offsets that a partition holds: from Start up to, but without, End.

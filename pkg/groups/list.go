@@ -47,7 +47,7 @@ func summary(g Group, facts *Facts) Summary {
 	lag, known := int64(0), len(g.Commits) > 0
 	for _, c := range g.Commits {
 		s.Topics = append(s.Topics, c.Topic)
-		if s.LastCommit == nil || c.Time > *s.LastCommit {
+		if c.Time >= 0 && (s.LastCommit == nil || c.Time > *s.LastCommit) {
 			s.LastCommit = &c.Time
 		}
 		position := newPosition(g, c, facts.Partitions[c.TopicPartition])

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"kdir/pkg/live"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store"
@@ -46,7 +47,7 @@ func printPositions(page *ui.Page, positions []Position) {
 			style = ui.Caution
 		}
 		table.StyledRow(style, p.String(), ui.Int(p.Offset), orDash(p.LogStart, ui.Int), orDash(p.LogEnd, ui.Int),
-			orDash(p.Lag, units.FormatCount), formatTime(p.Time), p.remark())
+			orDash(p.Lag, units.FormatCount), orDash(p.Time, formatTime), p.remark())
 	}
 	page.Table(table)
 	for _, p := range positions {
@@ -61,6 +62,13 @@ func printPositions(page *ui.Page, positions []Position) {
 	}
 }
 
+func (p Position) member() live.Member {
+	if p.Consumer == nil {
+		return live.Member{ID: "-", Host: "-", ClientID: "-"}
+	}
+	return *p.Consumer
+}
+
 func (p Position) remark() string {
 	switch {
 	case p.Status == OtherNode && len(p.Nodes) > 0:
@@ -69,6 +77,8 @@ func (p Position) remark() string {
 		return strings.ReplaceAll(string(p.Status), "_", " ")
 	case p.Pending != nil:
 		return fmt.Sprintf("%d if its open transaction commits", *p.Pending)
+	case p.Consumer != nil:
+		return fmt.Sprintf("read by %s at %s", p.Consumer.ClientID, strings.TrimPrefix(p.Consumer.Host, "/"))
 	}
 	return ""
 }
@@ -84,8 +94,8 @@ func (p Position) consequence() string {
 		ui.Count(p.Reset.EarliestReplays, "record"), *p.LogStart)
 }
 
-// PrintKafka prints what `kafka-consumer-groups --describe` does for groups
-// without members: the disk does not say who is connected.
+// PrintKafka prints what `kafka-consumer-groups --describe` does. The disk does
+// not say who is connected, so there the members' columns are empty.
 func (d *Description) PrintKafka(w io.Writer) {
 	positions := d.positionsByGroup()
 	for _, g := range d.Groups {
@@ -97,13 +107,19 @@ func (d *Description) PrintKafka(w io.Writer) {
 		for _, topic := range g.Topics {
 			topicWidth = max(topicWidth, len(topic))
 		}
+		idWidth, hostWidth := narrowest, narrowest
+		for _, p := range positions[g.Name] {
+			idWidth, hostWidth = max(idWidth, len(p.member().ID)), max(hostWidth, len(p.member().Host))
+		}
 		row := func(group, topic, partition, offset, end, lag, consumer, host, client string) {
-			fmt.Fprintf(w, "\n%-*s %-*s %-10s %-15s %-15s %-15s %-15s %-15s %s",
-				groupWidth, ui.Escape(group), topicWidth, ui.Escape(topic), partition, offset, end, lag, consumer, host, client)
+			fmt.Fprintf(w, "\n%-*s %-*s %-10s %-15s %-15s %-15s %-*s %-*s %s",
+				groupWidth, ui.Escape(group), topicWidth, ui.Escape(topic), partition, offset, end, lag,
+				idWidth, ui.Escape(consumer), hostWidth, ui.Escape(host), ui.Escape(client))
 		}
 		row("GROUP", "TOPIC", "PARTITION", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG", "CONSUMER-ID", "HOST", "CLIENT-ID")
 		for _, p := range positions[g.Name] {
-			row(p.Group, p.Topic, ui.Int(p.Partition), ui.Int(p.Offset), orDash(p.LogEnd, ui.Int), orDash(p.Lag, ui.Int), "-", "-", "-")
+			row(p.Group, p.Topic, ui.Int(p.Partition), ui.Int(p.Offset), orDash(p.LogEnd, ui.Int), orDash(p.Lag, ui.Int),
+				p.member().ID, p.member().Host, p.member().ClientID)
 		}
 		fmt.Fprintln(w)
 	}

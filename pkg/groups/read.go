@@ -119,7 +119,7 @@ func (all groupsByName) add(rawKey, value []byte, pending bool) error {
 
 func (g *Group) addCommit(key coordinator.Key, value []byte, pending bool) error {
 	parsed, err := coordinator.ParseCommit(value)
-	commit := Commit{store.TopicPartition{Topic: key.Topic, Partition: key.Partition}, parsed}
+	commit := Commit{TopicPartition: store.TopicPartition{Topic: key.Topic, Partition: key.Partition}, Commit: parsed}
 	if pending {
 		g.Pending = append(g.Pending, commit)
 	} else {

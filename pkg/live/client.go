@@ -152,11 +152,6 @@ func (c *Client) Timeout() time.Duration { return c.timeout }
 
 func (c *Client) timeoutMillis() int32 { return int32(min(c.timeout, 24*time.Hour).Milliseconds()) }
 
-// NewProducer returns another client of the same cluster, which the caller closes.
-func (c *Client) NewProducer(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(slices.Concat(c.options, options)...)
-}
-
 // ask sends one request within the timeout.
 func ask[Response kmsg.Response](ctx context.Context, c *Client, to kmsg.Requestor, request kmsg.Request) (Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)

@@ -159,11 +159,8 @@ func (c *Client) Offsets(ctx context.Context, topics []Topic, at record.Timestam
 }
 
 // DeleteRecords raises log starts on every replica, and returns the new ones.
-func (c *Client) DeleteRecords(ctx context.Context, starts map[store.TopicPartition]record.Offset) (Offsets, error) {
+func (c *Client) DeleteRecords(ctx context.Context, starts map[store.TopicPartition]record.Offset) Offsets {
 	topics, err := c.AllTopics(ctx)
-	if err != nil {
-		return nil, err
-	}
 	topics = Keep(topics, func(tp store.TopicPartition) bool { _, wanted := starts[tp]; return wanted })
 	raised := c.askLeaders(ctx, topics, func(leader *kgo.Broker, partitions []store.TopicPartition) (Offsets, error) {
 		// The leader gives up on slow followers first, so that its answer still arrives.
@@ -193,10 +190,10 @@ func (c *Client) DeleteRecords(ctx context.Context, starts map[store.TopicPartit
 	})
 	for tp := range starts {
 		if _, found := raised[tp]; !found {
-			raised[tp] = Listed{Err: errors.New("the cluster no longer has it")}
+			raised[tp] = Listed{Err: cmp.Or(err, errors.New("the cluster no longer has it"))}
 		}
 	}
-	return raised, nil
+	return raised
 }
 
 type leaderRequest func(leader *kgo.Broker, partitions []store.TopicPartition) (Offsets, error)

@@ -30,6 +30,8 @@ type batcher struct {
 	shared *record.Builder
 	open   []openBatch
 	emit   func(partition int32, batch *record.Batch) error
+	// largest is the size of the largest batch so far, before compression.
+	largest int
 }
 
 type openBatch struct {
@@ -50,7 +52,7 @@ func newBatcher(topic *topic, batching Batching, now record.Timestamp, emit func
 	if rules.logAppendTime {
 		b.template.LogAppendTime, b.template.MaxTimestamp = true, now
 	}
-	room := min(rules.maxBatchBytes, rules.Log.SegmentBytes)
+	room := rules.batchRoom() - producerSlack
 	if b.template.Codec != record.None {
 		room = min(room-room/64-64, rules.maxRecordBytes) // a codec makes random bytes a little longer
 	}
@@ -85,6 +87,7 @@ func (b *batcher) add(e *entry) error {
 
 func (b *batcher) flush(partition int32) error {
 	open := b.open[partition]
+	b.largest = max(b.largest, open.Size())
 	batch, err := open.Finish()
 	if err == nil {
 		err = b.rules.checkSize(&batch, open.Size())

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"kdir/pkg/config"
-	"kdir/pkg/filter"
 	"kdir/pkg/freespace"
 	"kdir/pkg/policy"
 	"kdir/pkg/units"
@@ -38,8 +37,7 @@ func OnDisk(node *store.Node, name string, levels freespace.Levels) (*Disk, erro
 	}
 	known := metadata.Topics[name]
 	if known == nil {
-		_, err := filter.Filter{Topics: []string{name}}.SelectTopics(slices.Sorted(maps.Keys(metadata.Topics)))
-		return nil, errors.Join(err, errors.New("--topic takes the name of one topic that exists; kdir topics create makes one"))
+		return nil, noSuchTopic(name, slices.Sorted(maps.Keys(metadata.Topics)))
 	}
 	d := &Disk{topic: topic{name: name, partitions: int32(len(known.Partitions))}, node: node}
 	d.firstTurn = d.nextInTurn

@@ -122,8 +122,8 @@ func TestARehearsalReportsWhatTheAppendDoes(t *testing.T) {
 			t.Fatalf("%v, after the writes %q", err, writes)
 		}
 		done, err := appendTo(disk, inputOf(text, Lines), record.None, freespace.Defaults())
-		if must(t, err); !cmp.Equal(rehearsed, done) || *done.Partitions[0].NewSegments == 0 {
-			t.Errorf("the real run differs:\n%s", cmp.Diff(rehearsed, done))
+		if must(t, err); !cmp.Equal(rehearsed.Partitions, done.Partitions) || *done.Partitions[0].NewSegments == 0 {
+			t.Errorf("the real run differs:\n%s", cmp.Diff(rehearsed.Partitions, done.Partitions))
 		}
 	}
 }

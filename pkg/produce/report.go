@@ -15,6 +15,8 @@ type Report struct {
 	Codec      string     `json:"codec"`
 	Partitions []Appended `json:"partitions"`
 	Notes      []string   `json:"notes"`
+
+	largestBatch int64 // before compression
 }
 
 // Appended is one partition's share. What a cluster does not tell is null.

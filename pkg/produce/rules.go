@@ -25,6 +25,8 @@ type Rules struct {
 	maxAge         int64 // milliseconds, as are the next two
 	maxLead        int64
 	retention      int64 // negative if age deletes nothing
+	// viaProducer is set where a client sends the records, which measures them before compression.
+	viaProducer bool
 }
 
 // RulesOf reads a topic's configs.
@@ -104,16 +106,26 @@ func badTimestamp(t record.Timestamp, side, key string, limit int64) error {
 	return failure.Invalid("the timestamp %d is more than %s %s, the topic's %s; timestamps are in milliseconds", t, units.FormatMillis(limit), side, key)
 }
 
+// producerSlack is what a client adds to a batch when it measures one.
+const producerSlack = 4
+
+// batchRoom is the largest batch that the topic takes.
+func (r *Rules) batchRoom() int64 { return min(r.maxBatchBytes, r.Log.SegmentBytes) }
+
 // checkSize refuses a batch that the topic does not take.
 func (r *Rules) checkSize(batch *record.Batch, plainBytes int) error {
 	tooLarge := func(size, limit int64, key string) error {
 		return failure.Invalid("the record takes %s, over the topic's %s of %s; raise that with kdir configs alter", byteCount(size), key, byteCount(limit))
 	}
+	size := batch.Size
+	if r.viaProducer {
+		size = max(size, int64(plainBytes)+producerSlack)
+	}
 	switch records := int64(plainBytes - record.HeaderSize); {
-	case batch.Size > r.maxBatchBytes:
-		return tooLarge(batch.Size, r.maxBatchBytes, "max.message.bytes")
-	case batch.Size > r.Log.SegmentBytes:
-		return tooLarge(batch.Size, r.Log.SegmentBytes, config.SegmentBytes)
+	case size > r.maxBatchBytes:
+		return tooLarge(size, r.maxBatchBytes, "max.message.bytes")
+	case size > r.Log.SegmentBytes:
+		return tooLarge(size, r.Log.SegmentBytes, config.SegmentBytes)
 	case batch.Codec != record.None && records > r.maxRecordBytes:
 		return tooLarge(records, r.maxRecordBytes, "max.decompressed.message.bytes")
 	}

@@ -2,11 +2,13 @@ package produce
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"kdir/pkg/failure"
+	"kdir/pkg/filter"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store"
@@ -27,6 +29,11 @@ func checkNotInternal(topic string) error {
 		return fmt.Errorf("%s is Kafka's own topic, to which a broker lets no producer write", topic)
 	}
 	return nil
+}
+
+func noSuchTopic(name string, existing []string) error {
+	_, err := filter.Filter{Topics: []string{name}}.SelectTopics(existing)
+	return errors.Join(err, failure.Invalid("--topic takes the name of one topic that exists; kdir topics create makes one"))
 }
 
 // read hands take every record of the input, checked and with its partition, and returns notes about them.
@@ -97,7 +104,7 @@ func (t *topic) batch(ctx context.Context, in Input, batching Batching, emit fun
 	if b.template.Codec != batching.Codec && batching.Codec != record.None {
 		notes = append(notes, fmt.Sprintf("The topic's compression.type takes the place of %s.", batching.Codec))
 	}
-	report := &Report{Topic: t.name, Codec: b.template.Codec.String(), Notes: notes}
+	report := &Report{Topic: t.name, Codec: b.template.Codec.String(), Notes: notes, largestBatch: int64(b.largest)}
 	report.setPartitions(tally)
 	return report, nil
 }

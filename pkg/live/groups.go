@@ -1,0 +1,174 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/store"
+	"kdir/store/coordinator"
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+// Group is a group as its coordinator has it now.
+type Group struct {
+	Name     string
+	Protocol coordinator.Protocol
+	Members  []Member
+	// Commits lack their times, which the protocol does not give.
+	Commits map[store.TopicPartition]coordinator.Commit
+}
+
+// Member is a connected client of a group.
+type Member struct {
+	ID       string `json:"id"`
+	Host     string `json:"host"`
+	ClientID string `json:"client_id"`
+	// Assigned is known for classic and consumer groups.
+	Assigned []store.TopicPartition `json:"-"`
+}
+
+// GroupNames lists the groups by name, without members or commits. Each of
+// unseen says why some groups may be missing.
+func (c *Client) GroupNames(ctx context.Context) (groups []Group, unseen []error) {
+	bounded, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	listed, err := kadm.NewClient(c.kafka).ListGroups(bounded)
+	if partly, ok := errors.AsType[*kadm.ShardErrors](err); ok {
+		for _, shard := range partly.Errs {
+			unseen = append(unseen, fmt.Errorf("the groups of broker %d: %w", shard.Broker.NodeID, c.explain(shard.Err)))
+		}
+	} else if err != nil {
+		unseen = append(unseen, fmt.Errorf("the list of groups: %w", c.explain(err)))
+	}
+	for _, g := range listed.Sorted() {
+		groups = append(groups, Group{Name: g.Group, Protocol: cmp.Or(coordinator.Protocol(strings.ToLower(g.GroupType)), coordinator.Classic)})
+	}
+	// No broker speaks for the groups of a partition without a leader.
+	offsets, _ := c.Topics(ctx, []string{store.OffsetsTopic}) // it may not exist yet, or be hidden from this user
+	for _, topic := range offsets {
+		for _, p := range topic.Partitions {
+			if p.Leader == kraft.NoLeader {
+				unseen = append(unseen, fmt.Errorf("the groups of %s-%d: %w", topic.Name, p.Index, ErrNoLeader))
+			}
+		}
+	}
+	return groups, unseen
+}
+
+// DescribeGroup adds a group's members and commits.
+func (c *Client) DescribeGroup(ctx context.Context, g Group) (Group, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	var err error
+	if g.Members, err = c.members(ctx, g); err == nil && g.Protocol != coordinator.Share {
+		g.Commits, err = c.commits(ctx, g.Name)
+	}
+	if err != nil {
+		return g, fmt.Errorf("group %q: %w", g.Name, c.explain(err))
+	}
+	return g, nil
+}
+
+func (c *Client) members(ctx context.Context, g Group) (members []Member, err error) {
+	admin := kadm.NewClient(c.kafka)
+	switch g.Protocol {
+	case coordinator.Consumer:
+		described, err := admin.DescribeConsumerGroups(ctx, g.Name)
+		for _, m := range described[g.Name].Members {
+			member := Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID}
+			m.Assignment.Each(member.assign)
+			members = append(members, member)
+		}
+		return members, cmp.Or(err, described[g.Name].Err)
+	case coordinator.Share:
+		described, err := admin.DescribeShareGroups(ctx, g.Name)
+		for _, m := range described[g.Name].Members {
+			members = append(members, Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID})
+		}
+		return members, cmp.Or(err, described[g.Name].Err)
+	case coordinator.Streams:
+		return c.streamsMembers(ctx, g.Name)
+	}
+	described, err := admin.DescribeGroups(ctx, g.Name)
+	for _, m := range described[g.Name].Members {
+		member := Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID}
+		if assignment, isConsumer := m.Assigned.AsConsumer(); isConsumer {
+			for _, topic := range assignment.Topics {
+				for _, partition := range topic.Partitions {
+					member.assign(topic.Topic, partition)
+				}
+			}
+		}
+		members = append(members, member)
+	}
+	return members, cmp.Or(err, described[g.Name].Err)
+}
+
+func (m *Member) assign(topic string, partition int32) {
+	m.Assigned = append(m.Assigned, store.TopicPartition{Topic: topic, Partition: partition})
+}
+
+func (c *Client) streamsMembers(ctx context.Context, group string) (members []Member, err error) {
+	found := kadm.NewClient(c.kafka).FindGroupCoordinators(ctx, group)[group]
+	if found.Err != nil {
+		return nil, found.Err
+	}
+	response, err := (&kmsg.StreamsGroupDescribeRequest{Groups: []string{group}}).RequestWith(ctx, c.broker(found.NodeID))
+	if err != nil {
+		return nil, err
+	}
+	described, err := only(response.Groups)
+	for _, m := range described.Members {
+		members = append(members, Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID})
+	}
+	return members, cmp.Or(err, refusal(described.ErrorCode, described.ErrorMessage))
+}
+
+func (c *Client) commits(ctx context.Context, group string) (map[store.TopicPartition]coordinator.Commit, error) {
+	fetched, err := kadm.NewClient(c.kafka).FetchOffsets(ctx, group)
+	commits := map[store.TopicPartition]coordinator.Commit{}
+	for _, o := range fetched.Sorted() {
+		if err = cmp.Or(err, o.Err); o.Err == nil {
+			commits[store.TopicPartition{Topic: o.Topic, Partition: o.Partition}] = coordinator.Commit{
+				Offset: record.Offset(o.At), LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata, Time: record.NoTimestamp,
+			}
+		}
+	}
+	return commits, err
+}
+
+// Commit moves a group that has no members. Beside an error it returns the partitions that did move.
+func (c *Client) Commit(ctx context.Context, group string, offsets map[store.TopicPartition]record.Offset) ([]store.TopicPartition, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	wanted := kadm.Offsets{}
+	for tp, offset := range offsets {
+		wanted.AddOffset(tp.Topic, tp.Partition, int64(offset), -1)
+	}
+	answers, err := kadm.NewClient(c.kafka).CommitOffsets(ctx, group, wanted)
+	if err != nil {
+		return nil, fmt.Errorf("group %q: %w", group, c.explain(err))
+	}
+	var moved []store.TopicPartition
+	var errs []error
+	for _, answer := range answers.Sorted() {
+		tp := store.TopicPartition{Topic: answer.Topic, Partition: answer.Partition}
+		switch {
+		case errors.Is(answer.Err, kerr.UnknownMemberID):
+			return nil, fmt.Errorf("group %q has gained a member; stop its consumers first", group)
+		case answer.Err != nil:
+			errs = append(errs, fmt.Errorf("%s: %w", tp, answer.Err))
+		default:
+			moved = append(moved, tp)
+		}
+	}
+	return moved, errors.Join(errs...)
+}
