@@ -59,17 +59,17 @@ kdir segments verify --deep /var/lib/kafka/data/orders-0/00000000000000000140.lo
 }
 
 // verifyTargets also returns how to name their node in a command. Paths need not lie in the one that the flags name.
-func (a *app) verifyTargets(paths []string) ([]verify.Target, ui.Suggester, error) {
+func (a *app) verifyTargets(paths []string) ([]verify.Target, *ui.Suggester, error) {
 	if len(paths) > 0 {
 		targets, err := verify.Locate(paths, a.filter, store.Options{Limits: a.limits})
-		return targets, ui.Suggester{}, err
+		return targets, nil, err
 	}
 	node, err := a.open()
 	if err != nil {
-		return nil, ui.Suggester{}, err
+		return nil, nil, err
 	}
 	targets, err := verify.Select(node, a.filter)
-	return targets, a.ui.Suggester, err
+	return targets, &a.ui.Suggester, err
 }
 
 // verify checks targets under a progress bar.

@@ -73,7 +73,7 @@ type search struct {
 func (s *Segment) resync(reader io.ReaderAt, start record.Position, first record.Offset) (resumption, error) {
 	f := &search{segment: s, reader: reader, start: start, stop: record.Position(s.Log.Size()), first: first, limit: s.limit()}
 	f.findAnchor()
-	if h, ok := f.headerAt(start); ok && f.inRange(&h) && h.Codec <= record.Zstd && int64(h.Count) <= offsetCount(&h) {
+	if h, ok := f.headerAt(start); ok && f.believable(&h) {
 		f.header = &h
 	}
 	found := resumption{header: f.header}
@@ -166,6 +166,19 @@ func (f *search) headerAt(at record.Position) (record.Batch, bool) {
 
 func (f *search) inRange(h *record.Batch) bool {
 	return h.BaseOffset >= f.first && h.LastOffset >= h.BaseOffset && h.LastOffset < f.limit && index.Fits(f.first, h.LastOffset)
+}
+
+// believable tells a damaged batch's own header from noise that happens to parse.
+func (f *search) believable(h *record.Batch) bool {
+	if !f.inRange(h) || h.Codec > record.Zstd {
+		return false
+	}
+	if h.Magic == 2 {
+		return h.Count >= 0 && int64(h.Count) <= offsetCount(h)
+	}
+	keyAt := magicAt + 2 + 8*int(h.Magic) // after the attributes and, in v1, the timestamp
+	keyLength := int64(int32(binary.BigEndian.Uint32(f.bytesAt(h.Position)[keyAt:])))
+	return keyLength >= -1 && keyLength < h.Size
 }
 
 // claimedEnd returns where the damaged batch says that it ends, and whether what lies there bears it out.

@@ -1,13 +1,18 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"kdir/store/record"
 )
 
 // enclosure is a whole record among the damaged bytes. What lies in it is a user's data.
-type enclosure struct{ value, end record.Position }
+type enclosure struct {
+	value, end record.Position
+	// From tail on, the record has no more bytes of its own that would break a run of headers.
+	tail record.Position
+}
 
 // run is what came of following headers, each to the next, from some position.
 type run struct {
@@ -43,9 +48,11 @@ func (f *search) genuine(at record.Position) bool {
 }
 
 func (f *search) standsAlone(h *record.Batch) bool {
-	enclosed := h.Position < f.around.end
+	// A run that passes through the record's own bytes disproves the record:
+	// compression leaves the start of one in plain sight, with a length that overshoots.
+	enclosed := h.Position < f.around.end && (!f.run.reaches || h.Position >= f.around.tail)
 	switch {
-	case h.Position == f.around.value || f.isLegacyValue(h):
+	case h.Position == f.around.value || f.followsItsLength(h):
 		return false
 	case f.header == nil || h.Position >= f.header.End():
 		return !enclosed && (f.run.reaches || f.run.meetsDamage)
@@ -57,13 +64,16 @@ func (f *search) standsAlone(h *record.Batch) bool {
 	return !enclosed && f.run.reaches && (f.anchored || h.BaseOffset == f.header.LastOffset+1)
 }
 
-// isLegacyValue tells whether a length stands before the batch, as before the value of a v0 or v1 message.
-func (f *search) isLegacyValue(h *record.Batch) bool {
+// followsItsLength tells whether the batch's size stands before it, as before a
+// field of a record or of a legacy message. The last field of either ends where
+// the batch around it does, so that the headers lead on from it as from a genuine one.
+func (f *search) followsItsLength(h *record.Batch) bool {
 	if h.Position < f.start+smallestBatch {
 		return false
 	}
-	before := f.bytesAt(h.Position - 4)
-	return len(before) >= 4 && int64(binary.BigEndian.Uint32(before)) == h.Size
+	before := f.read(make([]byte, binary.MaxVarintLen32), h.Position-binary.MaxVarintLen32)
+	return bytes.HasSuffix(before, binary.BigEndian.AppendUint32(nil, uint32(h.Size))) ||
+		h.Magic == 2 && bytes.HasSuffix(before, binary.AppendVarint(nil, h.Size))
 }
 
 func (f *search) follow(h record.Batch) run {
@@ -97,15 +107,16 @@ func (f *search) noteRecord(b []byte, at record.Position) {
 	r.field()  // the key
 	value := r.field()
 	if torn && r.at >= f.stop && r.at < r.end {
-		f.around = enclosure{value, r.end}
+		f.around = enclosure{value: value, end: r.end, tail: at}
 		return
 	}
+	tail := r.end
 	for headers := r.number(); headers > 0 && r.at < r.end; headers-- {
 		r.field()
-		r.field()
+		tail = r.field()
 	}
 	if r.at == r.end {
-		f.around = enclosure{value, r.end}
+		f.around = enclosure{value: value, end: r.end, tail: tail}
 	}
 }
 

@@ -25,8 +25,8 @@ type Report struct {
 	err error
 }
 
-// NewReport gives each finding its command. Where suggest does not name the node, the log dir is named.
-func NewReport(results []*Result, deep bool, suggest ui.Suggester) *Report {
+// NewReport gives each finding its command. Without suggest, that names the finding's own log dir.
+func NewReport(results []*Result, deep bool, suggest *ui.Suggester) *Report {
 	report := &Report{Deep: deep, Findings: []Finding{}, Unread: []string{}}
 	partitions := map[string]bool{}
 	for _, r := range results {
@@ -45,13 +45,13 @@ func NewReport(results []*Result, deep bool, suggest ui.Suggester) *Report {
 	return report
 }
 
-func (r *Result) command(f Finding, suggest ui.Suggester) string {
+func (r *Result) command(f Finding, suggest *ui.Suggester) string {
 	p := r.Partition
 	if p.Dir == nil || r.File != nil && (r.File.Stage != store.InUse || r.File.Base < 0) {
 		return ""
 	}
-	if len(suggest.NodeFlags) == 0 {
-		suggest.NodeFlags = []string{"--log-dir", p.Dir.Path}
+	if suggest == nil {
+		suggest = &ui.Suggester{NodeFlags: []string{"--log-dir", p.Dir.Path}}
 	}
 	if f.Kind == BadMetadataSnapshot {
 		return suggest.Command("log-dirs", "repair")

@@ -110,17 +110,14 @@ func (s *scan) takeFault(fault *store.Fault) {
 
 // skipEntries passes over the index entries for lost batches: the fault explains them.
 func (s *scan) skipEntries(fault *store.Fault) {
-	next := fault.Next
-	if fault.OpenEnded {
-		next = math.MaxInt64
+	next := record.Offset(math.MaxInt64)
+	s.end, s.endsInFault = fault.First, true
+	if int64(fault.End) < s.segment.Log.Size() {
+		s.end, next = fault.Next, fault.Next
 	}
 	s.offsets.skip(next)
 	s.times.skip(next)
 	s.transactions.skip(next)
-	s.end, s.endsInFault = fault.First, true
-	if int64(fault.End) < s.segment.Log.Size() {
-		s.end = fault.Next
-	}
 }
 
 func (s *scan) add(f Finding, first, next record.Offset) {
