@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"kdir/pkg/filter"
 	"kdir/pkg/policy"
 	"kdir/pkg/repair"
 	"kdir/pkg/verify"
@@ -47,11 +48,17 @@ func (s site) options() store.Options {
 	return store.Options{ServerProperties: filepath.Join(s.disk.Root, "server.properties"), FS: s.disk}
 }
 
+func (s site) target(node *store.Node) []verify.Target {
+	targets, err := verify.Select(node, filter.Filter{Topics: []string{s.tp.Topic}, Partitions: []int32{s.tp.Partition}})
+	s.must(err)
+	return targets
+}
+
 func (s site) log() *store.Log {
 	s.Helper()
 	node, err := store.Open(s.options())
 	s.must(err)
-	log, err := node.Partition(s.tp).Log()
+	log, err := s.target(node)[0].Partition.Log()
 	s.must(err)
 	return log
 }
@@ -81,7 +88,7 @@ func (s site) tryRepair(opts repair.Options) (done *repair.Plan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	results, err := verify.Check(s.Context(), verify.Targets(writer.Partition(s.tp)), verify.Options{Deep: true})
+	results, err := verify.Check(s.Context(), s.target(writer.Node), verify.Options{Deep: true})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"kdir/pkg/repair"
 	"kdir/pkg/verify"
 	"kdir/store"
+	"kdir/store/kraft"
 	"kdir/store/record"
 	"kdir/store/storetest"
 )
@@ -173,6 +174,17 @@ func TestASegmentThatEndsBetweenBatchesIsNotTakenForCompacted(t *testing.T) {
 	}
 }
 
+func TestALogFileThatIsGoneIsNotTakenForCompacted(t *testing.T) {
+	intact := built(t, false, transactional)
+	s, middle := intact.clone(), intact.log().Segments[1]
+	s.must(s.disk.Remove(middle.Log.Path()))
+	if lost, want := lostOffsets(s.clone().repair(repair.Options{})), fmt.Sprintf("%d-%d", middle.Base, middle.Next().Base-1); lost != want {
+		t.Errorf("lost %q, want %q", lost, want)
+	}
+	s.repair(intact.donor())
+	s.requireBatches(intact.batches())
+}
+
 func TestWritesBehindATornBatchAreKept(t *testing.T) {
 	intact := built(t, false, func(l *storetest.Log) { plain(l, 3) })
 	batches := intact.batches()
@@ -201,7 +213,7 @@ func TestSoundBatchesInTheWrongSegmentAreLeftToTheOperator(t *testing.T) {
 	}
 }
 
-func TestAFollowerIsTruncatedAndALeaderlessOneRefused(t *testing.T) {
+func TestAFollowerIsTruncatedAndAnUnknownCopyRefused(t *testing.T) {
 	s := fixture(t, "cluster-4.4/node2", "acks-all")
 	batches := s.batches()
 	s.spoil(batches[5])
@@ -224,6 +236,36 @@ func TestAFollowerIsTruncatedAndALeaderlessOneRefused(t *testing.T) {
 	if _, err := s.tryRepair(repair.Options{}); err == nil || !strings.Contains(err.Error(), "cannot tell whether other replicas exist") {
 		t.Errorf("in a ZooKeeper dir: %v", err)
 	}
+}
+
+func TestTheLastReplicaInSyncIsNotTruncatedUnasked(t *testing.T) {
+	s := built(t, false, transactional)
+	writer, err := store.Lock(s.options())
+	s.must(err)
+	id, err := s.log().TopicID()
+	s.must(err)
+	s.must(writer.AppendMetadata(someTime.Time(), []kraft.Encodable{&kraft.PartitionRecord{TopicID: id, Partition: kraft.Partition{
+		Replicas: []int32{1, 2}, ISR: []int32{1}, Leader: 1, Directories: make([]kraft.UUID, 2),
+	}}}))
+	s.must(writer.Close())
+	batches := s.batches()
+	s.spoil(batches[1])
+	if _, err := s.tryRepair(repair.Options{}); err == nil || !strings.Contains(err.Error(), "no other replica is in sync") {
+		t.Errorf("got %v", err)
+	}
+	s.repair(repair.Options{AllowHole: true})
+	s.requireBatches(without(batches, 1))
+}
+
+func TestAMetadataLogIsRefilledOrLeftAlone(t *testing.T) {
+	intact := fixture(t, "kraft-4.4-jbod-killed", store.MetadataTopic)
+	s, batches := intact.clone(), intact.batches()
+	s.spoil(batches[len(batches)/2])
+	if _, err := s.tryRepair(repair.Options{AllowHole: true}); err == nil || !strings.Contains(err.Error(), "must lose nothing") {
+		t.Errorf("got %v", err)
+	}
+	s.repair(intact.donor())
+	s.requireBatches(batches)
 }
 
 func TestDamageBelowTheLogStartIsNoLoss(t *testing.T) {

@@ -129,7 +129,8 @@ func (s *scan) finish() {
 	s.totals.Segments, s.totals.Bytes = 1, s.segment.Log.Size()
 	if next := s.segment.Next(); next != nil && s.end < next.Base && !s.endsInFault {
 		if s.indexesKnowMore(next.Base) {
-			s.findings = append(s.findings, faultFinding(s.missing(next.Base, "its indexes")))
+			s.findings = append(s.findings, s.missing(next.Base, "its indexes"))
+			s.endsInFault = true
 			return
 		}
 		s.normal.Gaps++
@@ -147,10 +148,10 @@ func (s *scan) indexesKnowMore(limit record.Offset) bool {
 		s.times.valid && time.Offset >= s.end && time.Offset < limit && time.Timestamp > s.largest
 }
 
-func (s *scan) missing(next record.Offset, witness string) *store.Fault {
+func (s *scan) missing(next record.Offset, witness string) Finding {
 	size := record.Position(s.segment.Log.Size())
-	return &store.Fault{
+	return faultFinding(&store.Fault{
 		Segment: s.segment, Kind: store.MissingRecords, Position: size, End: size, First: s.end, Next: next,
 		Detail: fmt.Sprintf("the file ends before offset %d, but by %s there was more", s.end, witness),
-	}
+	})
 }

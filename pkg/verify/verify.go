@@ -130,6 +130,7 @@ func (c *checker) check(target Target) *Result {
 		r.gather(s)
 	}
 	if r.File == nil && r.Err == nil && len(scans) > 0 && r.Normal.ChangedSegments == 0 {
+		r.checkMissingSegments(scans)
 		r.checkEnd(scans[len(scans)-1])
 		r.checkEpochs(scans)
 		r.checkTransactions(scans)
@@ -174,10 +175,25 @@ func (r *Result) vanished(err error) bool {
 	return r.Partition.State() == store.Running && errors.Is(err, fs.ErrNotExist)
 }
 
+// checkMissingSegments finds a gap that begins where an index has outlived its log file.
+func (r *Result) checkMissingSegments(scans []*scan) {
+	if r.Log.Unfinished() || r.Log.State() == store.Running {
+		return
+	}
+	for _, s := range scans {
+		next := s.segment.Next()
+		if next != nil && s.end < next.Base && !s.endsInFault &&
+			slices.ContainsFunc(r.Log.Debris, func(f *store.File) bool { return f.Stage == store.InUse && f.Base == s.end }) {
+			r.Findings = append(r.Findings, s.missing(next.Base, "the indexes of a segment whose log file is gone"))
+			r.Normal.Gaps--
+		}
+	}
+}
+
 // checkEnd finds a log that ends, between two batches, below what the broker had flushed.
 func (r *Result) checkEnd(active *scan) {
 	point, _, _ := r.Log.Checkpoint(store.RecoveryPoints) // log-dirs check reports a bad one
 	if r.Log.State() != store.Running && point > r.End && !active.endsInFault {
-		r.Findings = append(r.Findings, faultFinding(active.missing(point, "the recovery point")))
+		r.Findings = append(r.Findings, active.missing(point, "the recovery point"))
 	}
 }
