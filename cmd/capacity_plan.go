@@ -33,7 +33,7 @@ you leave out, or give as -1, is off. --brokers adds each broker's share, and
 
 With a directory it does the same for every topic, for this node and for the
 cluster, from the real configs and the ingest of the last week's segments.
-Ingest needs an hour of history, or a minute in a log that retention has trimmed.
+Ingest needs an hour of history, unless retention keeps less than that.
 It also forecasts each volume, as filled by the selected topics. The other flags
 then ask "what if" of every selected topic, and --disk resizes each volume.`
 

@@ -98,7 +98,7 @@ func scriptExits(ts *testscript.TestScript, negated bool, args []string) {
 }
 
 // scriptJSON compares a field with text or compact JSON. Steps of the path are
-// keys, indexes, # for a length, or [key=value] for the first item that has it:
+// keys, indexes, '#' for a length, or [key=value] for the first item that has it:
 // topics[name=orders].partitions.0.size_bytes. Keys with dots go in brackets.
 // A path that starts with "lines" sees one item for each line of stdout.
 func scriptJSON(ts *testscript.TestScript, negated bool, args []string) {

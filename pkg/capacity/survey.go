@@ -14,7 +14,7 @@ import (
 // has already trimmed cannot show more than it keeps, so less will do there.
 const (
 	minHistoryMs        = 60 * 60_000
-	minTrimmedHistoryMs = 60_000
+	minTrimmedHistoryMs = 1000
 )
 
 // Ask adds to a request the facts that NewSurvey needs.
