@@ -1,0 +1,63 @@
+//go:build interop
+
+package interop
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"kdir/interop/internal/kafka"
+	"kdir/store/storetest"
+)
+
+// backupDropLines removes a topic's lines from a checkpoint, as one would in an editor.
+func backupDropLines(t *testing.T, path, topic string) {
+	text, err := os.ReadFile(path)
+	must(t, err)
+	entries := slices.DeleteFunc(slices.Collect(strings.Lines(string(text)))[2:], func(line string) bool { return strings.HasPrefix(line, topic+" ") })
+	must(t, os.WriteFile(path, fmt.Appendf(nil, "0\n%d\n%s", len(entries), strings.Join(entries, "")), 0o644))
+}
+
+// TestBackupCanBePutBack follows docs/runbooks/disk-full.md for each command that removes records.
+func TestBackupCanBePutBack(t *testing.T) {
+	t.Parallel()
+	fixture, backup := storetest.Fixture(t, "kraft-4.4"), t.TempDir()
+	node := kafka.Open(t, kafka.V4, fixture)
+	for _, command := range []string{
+		"retention run --topic expired",
+		"records delete --topic orders --partition 0 --before-offset 400",
+		"topics delete --topic sized",
+		"compact run --topic profiles",
+	} {
+		node.Kdir(append(strings.Fields(command), "--yes", "--backup-dir", backup, "--now", storetest.ExpectedNow(t, fixture).Format(time.RFC3339))...).OK()
+	}
+	saved, _ := filepath.Glob(filepath.Join(backup, "*"))
+	if len(saved) != 5 {
+		t.Fatalf("the backup holds %v", saved)
+	}
+
+	node.Kdir("topics", "create", "--topic", "sized", "--partitions", "1").OK()
+	for _, partition := range saved {
+		files, _ := filepath.Glob(filepath.Join(partition, "*"))
+		kafka.Run(t, exec.CommandContext(t.Context(), "cp", slices.Concat([]string{"-p"}, files, []string{filepath.Join(node.LogDir(), filepath.Base(partition))})...)).OK()
+	}
+	backupDropLines(t, filepath.Join(node.LogDir(), "log-start-offset-checkpoint"), "orders")
+	backupDropLines(t, filepath.Join(node.LogDir(), "cleaner-offset-checkpoint"), "profiles")
+	node.Kdir("segments", "repair").OK()
+	node.Kdir("segments", "verify").OK()
+
+	node.Start()
+	if diff := kafka.Diff(storetest.ExpectedRecords(t, fixture), node.Consume(kafka.Uncommitted)); diff != "" {
+		t.Error(diff)
+	}
+	node.CheckWritable("expired", "orders", "sized", "profiles")
+	node.Stop()
+	node.CheckLog()
+	node.Kdir("segments", "verify").OK()
+}
