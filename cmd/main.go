@@ -53,7 +53,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	if err == nil || ui.IsClosedPipe(err) {
 		return exitDone
 	}
-	if a.running == nil {
+	if a.running == nil && !failure.IsInvalid(err) {
 		err = failure.Invalid("%w\nSee `%s --help`", err, command.CommandPath())
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {

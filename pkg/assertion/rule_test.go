@@ -52,7 +52,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if wantEqual := !strings.Contains("< > !=", rule.operator); rule.holds(rule.want) != wantEqual {
+		if wantEqual := rule.operator != "<" && rule.operator != ">" && rule.operator != "!="; rule.holds(rule.want) != wantEqual {
 			t.Errorf("%q misjudges its own value", text)
 		}
 	})

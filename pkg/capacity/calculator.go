@@ -147,7 +147,7 @@ func (c *Calculation) Print(page *ui.Page) {
 	switch {
 	case c.Required.Known:
 		c.printArithmetic(page)
-		c.Shares.print(page)
+		c.Shares.printOn(page)
 		if replicas := q.Partitions * q.ReplicationFactor; q.Brokers > 0 && replicas%q.Brokers != 0 {
 			page.Line("%s cannot be spread evenly: the fullest broker holds %d, which is %s at the peak.", ui.Count(replicas, "replica"),
 				replicas/q.Brokers+1, size(scale(c.Peak.Value, replicas/q.Brokers+1, replicas)))
@@ -188,7 +188,7 @@ func (c *Calculation) printArithmetic(page *ui.Page) {
 	page.Table(table)
 }
 
-func (s *Shares) print(page *ui.Page) {
+func (s *Shares) printOn(page *ui.Page) {
 	if s == nil || !s.Required.Known {
 		return
 	}

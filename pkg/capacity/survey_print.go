@@ -15,10 +15,10 @@ import (
 func (s *Survey) Print(page *ui.Page) {
 	s.printTopics(page)
 	s.printTotals(page)
-	s.Shares.print(page)
+	s.Shares.printOn(page)
 	s.printCautions(page)
 	for i := range s.Volumes {
-		s.Volumes[i].print(page, s.Node == nil)
+		s.Volumes[i].printOn(page, s.Node == nil)
 	}
 	if node := s.Node; node != nil {
 		page.Heading("Open files and memory maps")
@@ -137,7 +137,7 @@ func (s *Survey) printCautions(page *ui.Page) {
 	}
 }
 
-func (f *Forecast) print(page *ui.Page, nameBroker bool) {
+func (f *Forecast) printOn(page *ui.Page, nameBroker bool) {
 	name := strings.Join(f.Dirs, ", ")
 	if nameBroker {
 		name = "Broker " + f.Broker.Text(ui.Int) + ", " + name

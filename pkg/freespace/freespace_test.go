@@ -32,7 +32,7 @@ func TestStatus(t *testing.T) {
 
 func TestValuesInServerProperties(t *testing.T) {
 	for text, want := range map[string]units.Space{
-		"7% ": {Percent: 7}, "7": {Percent: 7}, "0.07": {Percent: 7}, "50GB": {Bytes: 5e10}, "1073741824": {Bytes: 1 << 30}, "0": {},
+		"7 %": {Percent: 7}, "7": {Percent: 7}, "0.07": {Percent: 7}, "50GB": {Bytes: 5e10}, "1073741824": {Bytes: 1 << 30}, "0": {},
 	} {
 		if levels, err := fromFile(Defaults(), map[string]string{warnKey: text}); err != nil || levels.Warn.Space != want {
 			t.Errorf("%q is %v, %v", text, levels.Warn, err)

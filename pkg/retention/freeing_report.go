@@ -46,7 +46,7 @@ func (p *Plan) Risks() []string {
 	return []string{fmt.Sprintf("This deletes %s (%s) that policy would keep, from %s.", ui.Count(count, "segment"), units.FormatSize(p.PastPolicyBytes), names)}
 }
 
-func (v *Volume) print(page *ui.Page) {
+func (v *Volume) printOn(page *ui.Page) {
 	name, target := strings.Join(v.Dirs, ", "), units.FormatSize(v.TargetBytes)
 	free := func(bytes int64) string {
 		return units.FormatSize(bytes) + " (" + freespace.Share(bytes, v.TotalBytes) + ")"

@@ -47,7 +47,7 @@ func (p *Plan) Print(page *ui.Page) {
 		page.Line("%s %s marked .deleted, for a later run or the broker's start to remove.", units.FormatSize(p.MarkedBytes), page.Tense("stay", "would stay"))
 	}
 	for i := range p.Volumes {
-		p.Volumes[i].print(page)
+		p.Volumes[i].printOn(page)
 	}
 	p.printUnread(page)
 	for _, note := range p.Notes {

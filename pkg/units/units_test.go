@@ -29,7 +29,7 @@ func refuses[T any](t *testing.T, parse func(string) (T, error), causes map[stri
 
 func TestParseSize(t *testing.T) {
 	accepts(t, ParseSize, map[string]int64{
-		"0": 0, "4096": 4096, "010": 10, "1_000": 1000, "10GB": 1e10, " 10\u00a0gb ": 1e10, "10GiB": 10 << 30, "2Gi": 2 << 30,
+		"0": 0, "4096": 4096, "010": 10, "1_000": 1000, "10GB": 1e10, "10\u00a0gb\t": 1e10, "10GiB": 10 << 30, "2Gi": 2 << 30,
 		"2.31TB": 2_310_000_000_000, ".5kB": 500, "1.1KiB": 1126, "9223372036854775807": math.MaxInt64,
 	})
 	refuses(t, ParseSize, map[string]string{
