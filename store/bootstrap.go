@@ -25,7 +25,7 @@ func (n *Node) unstartedMetadata(id Identity) (*Metadata, error) {
 	absent := &Partition{TopicPartition: metadataPartition, Path: dir.join(metadataPartition.String()), Dir: dir, disk: n.disk, info: dir.directoryModel()}
 	m, err := n.replayLog(&Log{Partition: absent})
 	if err == nil {
-		m.standalone = m.onlyMember(id.NodeID)
+		m.standalone = m.OnlyMember(id.NodeID)
 	}
 	return m, err
 }

@@ -185,11 +185,8 @@ func (d *Dir) readIdentity() (Identity, error) {
 	if isMissing(err) && d.node.looksLikeZooKeeper() {
 		return Identity{NodeID: d.node.zooKeeperBrokerID()}, nil // brokers before 0.9 wrote none
 	}
-	if isMissing(err) {
-		return Identity{}, fmt.Errorf("%w; run kdir log-dirs check", err)
-	}
 	if err != nil {
-		return Identity{}, err
+		return Identity{}, unsoundIdentity{err}
 	}
 	value := func(key string) string { return strings.TrimSpace(values[key]) }
 	id := Identity{ClusterID: value("cluster.id"), KRaft: cmp.Or(value("version"), "0") != "0"}
@@ -209,6 +206,12 @@ func (d *Dir) readIdentity() (Identity, error) {
 	}
 	return id, nil
 }
+
+// unsoundIdentity is a meta.properties that is missing or does not parse.
+type unsoundIdentity struct{ error }
+
+func (e unsoundIdentity) Error() string { return e.error.Error() + "; run kdir log-dirs check" }
+func (e unsoundIdentity) Unwrap() error { return e.error }
 
 // looksLikeZooKeeper is for a node with no meta.properties at all to say so.
 func (n *Node) looksLikeZooKeeper() bool {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"kdir/store/internal/checkpoint"
+	"kdir/store/properties"
 	"kdir/store/record"
 )
 
@@ -44,8 +46,9 @@ func (d *Dir) HasIdentity() bool { return d.has(metaPropertiesName) }
 // IdentityIsBlank tells whether meta.properties parses but names no node, as an
 // empty or NUL-filled one does. Kafka takes that for a ZooKeeper broker's file.
 func (d *Dir) IdentityIsBlank() bool {
-	values, err := d.node.readProperties(d.IdentityPath())
-	return err == nil && cmp.Or(values["version"], "0") == "0" && values["broker.id"] == ""
+	data, err := d.node.readFile(d.IdentityPath(), maxTextBytes)
+	values, parseErr := properties.Parse(bytes.Trim(data, "\x00"))
+	return err == nil && parseErr == nil && cmp.Or(values["version"], "0") == "0" && values["broker.id"] == ""
 }
 
 // IsKRaft tells whether anything shows the node to be a KRaft one, even if its meta.properties is lost.

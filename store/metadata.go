@@ -67,7 +67,7 @@ func (n *Node) replayMetadata() (*Metadata, error) {
 	}
 	m, err := n.replayLog(log)
 	if err == nil {
-		m.standalone = idErr == nil && m.onlyMember(id.NodeID)
+		m.standalone = idErr == nil && m.OnlyMember(id.NodeID)
 	}
 	return m, err
 }
@@ -175,7 +175,8 @@ func (n *Node) voterIDs(m *Metadata) []int32 {
 	return slices.Compact(ids)
 }
 
-func (m *Metadata) onlyMember(node int32) bool {
+// OnlyMember tells whether a node is the only controller and the only broker.
+func (m *Metadata) OnlyMember(node int32) bool {
 	for id := range m.Brokers {
 		if id != node {
 			return false

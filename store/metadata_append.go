@@ -176,11 +176,10 @@ func (l *Log) ensureQuorumState(m *Metadata, epoch int32) error {
 }
 
 // ResetQuorumState writes quorum-state anew on a node that is the only voter.
-func (w *Writer) ResetQuorumState() error {
-	if !w.Standalone() {
+func (w *Writer) ResetQuorumState(m *Metadata) error {
+	if len(m.VoterIDs) != 1 {
 		return errors.New("other controllers may depend on this node's last vote")
 	}
-	m, _ := w.Metadata() // Standalone has read it
 	return m.Log.putQuorumState(m, m.Epoch)
 }
 

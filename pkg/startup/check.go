@@ -74,6 +74,8 @@ type listing struct {
 	log *store.Log // nil if it cannot be listed
 	// unsound is set if the broker's recovery would drop records.
 	unsound bool
+	// disowned is set if the broker will not serve it, so that its faults matter only if they stop the start.
+	disowned bool
 	// unrecovered and torn count bytes.
 	unrecovered, torn int64
 }

@@ -42,7 +42,7 @@ func (s *survey) rebuild(d *store.Dir, name store.Checkpoint) *mend {
 		m.does, value = "rebuild it, so that compaction starts over at each log start", s.cleanerOffset
 	case store.HighWatermarks:
 		m.does, value = "rebuild it with each log start, from which the leader's high watermark takes over", s.highWatermark
-		if s.node.Standalone() {
+		if s.standalone() {
 			m.does = "rebuild it with each log end, as this node is the only replica"
 		}
 	default:
@@ -85,7 +85,7 @@ func (s *survey) cleanerOffset(_ context.Context, l *store.Log) (record.Offset, 
 }
 
 func (s *survey) highWatermark(_ context.Context, l *store.Log) (record.Offset, bool) {
-	if end, err := l.EndOffset(); err == nil && s.node.Standalone() {
+	if end, err := l.EndOffset(); err == nil && s.standalone() {
 		return end, true
 	}
 	start, err := l.StartOffset()

@@ -3,7 +3,6 @@ package startup
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"kdir/store"
@@ -26,7 +25,7 @@ func (s *survey) identify() {
 		}
 	}
 	s.self.ClusterID, s.self.KRaft = cmp.Or(s.self.ClusterID, s.options.ClusterID), s.node.IsKRaft()
-	if m := s.metadata; !s.knowsSelf && m != nil && len(m.VoterIDs) == 1 && slices.Equal(m.VoterIDs, slices.Collect(maps.Keys(m.Brokers))) {
+	if m := s.metadata; !s.knowsSelf && m != nil && len(m.VoterIDs) == 1 && m.Brokers[m.VoterIDs[0]] != nil && m.OnlyMember(m.VoterIDs[0]) {
 		s.self.NodeID, s.knowsSelf = m.VoterIDs[0], true
 	}
 }
@@ -62,8 +61,10 @@ func (s *survey) identityFindings(d *store.Dir) []*Finding {
 		return nil
 	case d.IdentityIsBlank():
 		return []*Finding{s.rewritable(d, &Finding{Kind: MalformedIdentity, Effect: BlocksStart, Detail: "it names no node and no version"})}
-	case err != nil:
+	case isDamage(err):
 		return []*Finding{s.rewritable(d, &Finding{Kind: MalformedIdentity, Effect: FailsDir, Detail: describe(err)})}
+	case err != nil:
+		return []*Finding{s.rewritable(d, &Finding{Kind: MalformedIdentity, Effect: FailsDir, Detail: "it is not a properties file"})}
 	case id.KRaft && id.ClusterID == "":
 		return []*Finding{s.rewritable(d, &Finding{Kind: MalformedIdentity, Effect: FailsDir, Detail: "it has no cluster.id"})}
 	}
@@ -142,7 +143,8 @@ func (s *survey) rewritable(d *store.Dir, f *Finding) *Finding {
 
 // holdsOurPartitions keeps another node's or cluster's disk from being adopted.
 func (s *survey) holdsOurPartitions(d *store.Dir) bool {
-	return len(d.Partitions) == 0 || slices.ContainsFunc(d.Partitions, func(p *store.Partition) bool { return s.assignment(p) != nil })
+	return len(d.Partitions) == 0 || d.MetadataLog() != nil && s.metadata != nil ||
+		slices.ContainsFunc(d.Partitions, func(p *store.Partition) bool { return s.assignment(p) != nil })
 }
 
 // assignment returns the partition whose topic id p carries, if it is this node's to hold.

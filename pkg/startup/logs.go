@@ -43,6 +43,9 @@ func (s *survey) checkLogs(ctx context.Context) error {
 
 func (s *survey) checkLog(l *listing) []*Finding {
 	findings := append(s.checkNames(l), s.checkEpochs(l))
+	if l.Topic == store.MetadataTopic {
+		findings = append(findings, s.checkQuorumState(l))
+	}
 	// A running broker's swaps and last batches are work in progress.
 	if s.running || l.Role == store.Deleting {
 		return findings
@@ -50,7 +53,7 @@ func (s *survey) checkLog(l *listing) []*Finding {
 	if !s.options.Quick || l.unrecovered == 0 {
 		findings = append(findings, s.checkRecovery(l))
 	}
-	if l.holdsTopic() {
+	if l.holdsTopic() && !l.disowned {
 		findings = append(findings, s.checkLogStart(l), s.checkLeftovers(l), s.checkOffsetIndexes(l), s.checkTimeIndexes(l))
 	}
 	return findings
@@ -115,7 +118,7 @@ func (s *survey) checkRecovery(l *listing) *Finding {
 	case l.Topic == store.MetadataTopic:
 		f.Kind, f.Advice, f.Command = DamagedMetadata, restoreMetadata, ""
 		f.Detail += ", and with it the newest topics and configs"
-	case !l.holdsTopic():
+	case !l.holdsTopic() || l.disowned:
 		f.Effect, f.Advice, f.Command = Warning, "No client reads this directory. Copy it first if its records matter.", ""
 	case l.State() == store.Stopped && damage.Path == l.log.Active().Log.Path() && l.log.Active().OffsetIndex != nil:
 		f.Detail = fmt.Sprintf("at position %d, %s; after a clean stop the broker does not look, and what it appends would be lost", damage.Position, damage.Detail)

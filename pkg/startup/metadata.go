@@ -45,7 +45,6 @@ func (s *survey) checkMetadata() {
 		s.checkAbsentMetadata(home)
 	case s.logs[at].log != nil:
 		s.replayMetadata(s.logs[at])
-		s.checkQuorumState(s.logs[at])
 	}
 	if s.metadata == nil && len(s.node.Partitions()) > 0 {
 		s.note("Topic ids and assignments were not checked: that needs the metadata log, from --server-properties or one more --log-dir.")
@@ -109,20 +108,25 @@ func damageIn(err error) *store.DamageError {
 	return damage
 }
 
-func (s *survey) checkQuorumState(l *listing) {
+// standalone is store.Node.Standalone for the node as the repair will leave it.
+func (s *survey) standalone() bool {
+	return s.metadata != nil && s.knowsSelf && s.metadata.OnlyMember(s.self.NodeID)
+}
+
+func (s *survey) checkQuorumState(l *listing) *Finding {
 	err := l.log.CheckQuorumState()
 	damage := damageIn(err)
-	if damage == nil {
-		if err != nil {
-			s.addIn(l, s.unreadable(l.Path, err))
-		}
-		return
+	switch {
+	case err == nil:
+		return nil
+	case damage == nil:
+		return s.unreadable(l.Path, err)
 	}
 	f := &Finding{Kind: MalformedQuorumState, Effect: BlocksStart, Path: damage.Path, Detail: damage.Detail,
 		Advice: "It holds this node's last vote, and without it the node could vote twice. Move it away only while the other controllers have a leader. For a node that is a whole cluster, pass --server-properties."}
-	if s.node.Standalone() {
+	if s.standalone() {
 		f.mend = &mend{stage: restorePartitionFiles, action: "write_quorum_state", does: "write it anew, as no other voter depends on it",
-			run: quick(func(w *store.Writer) error { return w.ResetQuorumState() })}
+			run: quick(func(w *store.Writer) error { return w.ResetQuorumState(s.metadata) })}
 	}
-	s.addIn(l, f)
+	return f
 }

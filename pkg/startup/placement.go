@@ -26,8 +26,8 @@ func (s *survey) checkPlacement() {
 	for i, f := range store.Each(logs, s.checkTopicID) {
 		l := logs[i]
 		s.addIn(l, f)
-		switch {
-		case f != nil && f.deletable, s.running:
+		switch l.disowned = f != nil && f.deletable; {
+		case l.disowned, s.running:
 		case l.holdsTopic():
 			copies[l.TopicPartition] = append(copies[l.TopicPartition], l)
 		case l.Role == store.Future:
@@ -61,7 +61,7 @@ func (s *survey) checkTopicID(l *listing) *Finding {
 	case !id.IsZero():
 		return s.checkAssigned(l, id)
 	case s.idByName(l).IsZero():
-		return s.wouldStray(l, "it has no topic id, and is no partition that this node lacks")
+		return s.wouldStray(l, "it has no topic id, and the metadata has no place for it")
 	default:
 		f.Kind, f.Effect, f.Detail = MissingTopicID, lossOf(l), "it is missing, so the broker would rename the partition to -stray and serve an empty one"
 	}
@@ -79,7 +79,7 @@ func (s *survey) withTopicID(l *listing, f *Finding) *Finding {
 		f.mend, f.Advice = nil, "The topic's id is in the metadata, so give its dir and mend what is wrong with it first."
 	case l.holdsTopic() && s.self.KRaft:
 		f.mend, f.deletable = nil, true
-		f.Advice, f.Command = "The directory is no partition that this node lacks. Move it away, or delete it.", s.deleteCommand(l)
+		f.Advice, f.Command = "The metadata has no place for this directory. Move it away, or delete it.", s.deleteCommand(l)
 	default:
 		f.mend.action, f.mend.does = "remove_topic_id", "remove it, as the broker does without"
 	}
@@ -123,7 +123,7 @@ func lossOf(l *listing) Effect {
 }
 
 func (s *survey) wouldStray(l *listing, why string) *Finding {
-	if !s.node.Standalone() {
+	if !s.standalone() {
 		why += " (by this node's copy of the metadata, which may be behind)"
 	}
 	return s.stray(l, lossOf(l), why+", so the broker would rename it to -stray")

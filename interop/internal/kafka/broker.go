@@ -122,6 +122,7 @@ func (n *Node) launch(overrides []string) {
 	must(n.t, err)
 	defer log.Close()
 	r.Dir, r.Stdout, r.Stderr = n.Dir, log, log
+	n.dropPrivileges(&r.jvm)
 	must(n.t, r.Start())
 	go func() {
 		_ = r.Wait() // the log says more than the exit code

@@ -22,9 +22,11 @@ type Node struct {
 	Dir        string // the broker's working directory, which relative dirs start from
 	Properties string // the path of its server.properties
 
-	asIs    bool // no setting may be overridden
-	unclean bool // the next start has reason to recover logs
-	run     *run // the latest run, which may have ended
+	asIs    bool   // no setting may be overridden
+	unclean bool   // the next start has reason to recover logs
+	run     *run   // the latest run, which may have ended
+	user    uint32 // who runs the broker, if not the test's own user
+	home    string // where that user finds the jars
 }
 
 // Start formats a single combined node and starts it.
@@ -157,12 +159,19 @@ func newNode(t testing.TB, v Version, propertiesFile string) *Node {
 		t.Fatalf("%s: every listener must be on loopback, but listeners=%s", propertiesFile, listeners)
 	}
 	n.Addr = address(ports[0])
-	n.unclean = slices.ContainsFunc(n.LogDirs(), func(dir string) bool {
+	n.unclean = n.lacksCleanStop()
+	return n
+}
+
+func (n *Node) lacksCleanStop() bool {
+	return slices.ContainsFunc(n.LogDirs(), func(dir string) bool {
 		_, err := os.Stat(filepath.Join(dir, ".kafka_cleanshutdown"))
 		return err != nil
 	})
-	return n
 }
+
+// Adopt excuses recovery at the next start if a clean-stop file has been removed since the node was opened.
+func (n *Node) Adopt() { n.unclean = n.unclean || n.lacksCleanStop() }
 
 func open(t testing.TB, v Version, dir string, moves portMoves, props []string) *Node {
 	t.Helper()
