@@ -73,7 +73,7 @@ var segmentDamage = []damageRow{
 		mend: repairSegments, lost: ordersFrom(164, 187),
 	},
 	{
-		name: "flipped byte, unclean", always: true,
+		name:     "flipped byte, unclean",
 		damage:   func(d damaged) { d.flipSecondBatch(); d.remove(cleanStop, recoveryFile) },
 		findings: []string{"damaged_log loses_records"}, unmended: 164,
 		mend: repairSegments, lost: ordersFrom(164, 187),
@@ -284,8 +284,8 @@ var layoutDamage = []damageRow{
 	{
 		name:     "a segment without its zeros",
 		damage:   func(d damaged) { d.rename(secondSegment+".log", "data/orders-0/140.log") },
-		findings: []string{"misnamed_file blocks_start"},
-		mend:     refusedThen(func(d damaged) { d.rename("data/orders-0/140.log", secondSegment+".log") }),
+		findings: []string{"misnamed_file loses_records"}, unmended: 739,
+		mend: refusedThen(func(d damaged) { d.rename("data/orders-0/140.log", secondSegment+".log") }),
 	},
 	{
 		name: "stray",

@@ -114,8 +114,8 @@ func (d *Dir) ForeignIsEmpty(name string) bool {
 }
 
 // Misnamed returns the files that the loader takes for Kafka's by their ending,
-// and then stumbles on. It reads the offset up to the first dot, and opens a
-// segment under its 20-digit name.
+// and then stumbles on. It reads the offset up to the first dot, and opens or
+// makes a segment under its 20-digit name.
 func (l *Log) Misnamed() []*File {
 	return slices.DeleteFunc(slices.Clone(l.Files), func(f *File) bool {
 		parsed := f.Kind != OtherFile && (f.Kind != MetadataSnapshot || l.Topic == MetadataTopic) || f.Stage == Cleaned || f.Stage == Swap

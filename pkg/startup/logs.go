@@ -65,7 +65,7 @@ func (s *survey) checkNames(l *listing) []*Finding {
 		f := &Finding{Kind: MisnamedFile, Effect: BlocksStart, Path: file.Path(),
 			Detail: "the broker takes it for one of its own by its ending, but its name is not an offset"}
 		if digits, _, _ := strings.Cut(file.Name(), "."); digits != "" && strings.Trim(digits, "0123456789") == "" && file.Kind == store.LogFile {
-			f.Effect, f.Detail = FailsDir, "the broker takes it for a segment, and looks for that under a name of 20 digits and .log"
+			f.Effect, f.Detail = LosesRecords, "the broker would not read it, but make an empty segment at the offset in its name"
 			f.Advice = "If it is one of this log's segments, give it its name back. If not, move it away."
 			l.unsound = true
 		} else {
