@@ -45,10 +45,17 @@ func (w *Writer) ReplaceCheckpoint(d *Dir, name Checkpoint, entries map[TopicPar
 	return w.putDurably(d.CheckpointPath(name), d.fileModel(), offsets.Encode())
 }
 
-// SetLogStart checkpoints a partition's log start.
-func (w *Writer) SetLogStart(p *Partition, start record.Offset) error {
-	if err := p.Dir.setCheckpoint(LogStarts, p.TopicPartition, start); err != nil {
-		return err
+// BringCheckpoints gives a partition the log start that another dir lists for it.
+// The high watermark comes too where it has none, or the broker would warn of one that falls.
+func (w *Writer) BringCheckpoints(p *Partition, from *Dir) error {
+	for _, name := range []Checkpoint{HighWatermarks, LogStarts} {
+		offset, listed, _ := from.Checkpoint(name, p.TopicPartition) // nothing comes from a malformed one
+		if _, own, _ := p.Checkpoint(name); !listed || own && name == HighWatermarks {
+			continue
+		}
+		if err := p.Dir.setCheckpoint(name, p.TopicPartition, offset); err != nil {
+			return err
+		}
 	}
 	return p.Dir.saveCheckpoints()
 }

@@ -159,7 +159,7 @@ func (s *survey) checkLogStart(l *listing) *Finding {
 	}
 	return &Finding{Kind: LogStartLeftBehind, Effect: LosesRecords, Path: l.Path,
 		Detail: fmt.Sprintf("its log start %d stayed in %s, as after a plain mv, so deleted records would come back", elsewhere, from.Path),
-		mend: &mend{stage: restoreCheckpoints, action: "set_log_start", does: fmt.Sprintf("checkpoint the log start %d here", elsewhere),
+		mend: &mend{stage: restorePartitionFiles, action: "set_log_start", does: fmt.Sprintf("checkpoint the log start %d here", elsewhere),
 			risk: fmt.Sprintf("%s will start at offset %d, as %s says.", l.TopicPartition, elsewhere, from.CheckpointPath(store.LogStarts)),
-			run:  quick(func(w *store.Writer) error { return w.SetLogStart(l.Partition, elsewhere) })}}
+			run:  quick(func(w *store.Writer) error { return w.BringCheckpoints(l.Partition, from) })}}
 }

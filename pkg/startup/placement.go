@@ -16,8 +16,7 @@ import (
 // holdsTopic tells a current partition from the metadata log and the leftovers.
 func (l *listing) holdsTopic() bool { return l.Role == store.Current && l.Topic != store.MetadataTopic }
 
-// knowsAssignments is false beside a running broker, whose directories lag behind its metadata.
-func (s *survey) knowsAssignments() bool { return s.metadata != nil && s.knowsSelf && !s.running }
+func (s *survey) knowsAssignments() bool { return s.metadata != nil && s.knowsSelf }
 
 // checkPlacement asks of every directory whether it is what, and where, the metadata expects.
 func (s *survey) checkPlacement() {
@@ -39,7 +38,7 @@ func (s *survey) checkPlacement() {
 			s.checkTwins(twins)
 		}
 	}
-	if s.knowsAssignments() {
+	if s.knowsAssignments() && !s.running {
 		s.checkMissing()
 	}
 }
@@ -52,12 +51,14 @@ func (s *survey) checkTopicID(l *listing) *Finding {
 		f.Detail = describe(err)
 	case err != nil:
 		return s.unreadable(l.TopicIDPath(), err)
-	case id.IsZero() && l.log.HasTopicIDFile():
+	case id.IsZero() && l.log.HasTopicIDFile() && !s.running: // a broker makes the file before it fills it
 		f.Effect, f.Detail = BlocksStart, "it is empty"
 	case l.Role == store.Stray:
 		return s.stray(l, Warning, "the broker has disowned it, and keeps it for ever")
 	case l.Role == store.Deleting || l.Topic == store.MetadataTopic || !s.knowsAssignments():
 		return nil
+	case s.running:
+		return nil // its directories lag behind its metadata
 	case !id.IsZero():
 		return s.checkAssigned(l, id)
 	case s.idByName(l).IsZero():

@@ -167,8 +167,8 @@ func discard(l *listing, does string, heir *store.Partition) *mend {
 			if err != nil {
 				return err
 			}
-			if start, from := log.StartElsewhere(); from == l.Dir {
-				if err := w.SetLogStart(heir, start); err != nil {
+			if _, from := log.StartElsewhere(); from == l.Dir {
+				if err := w.BringCheckpoints(heir, from); err != nil {
 					return err
 				}
 			}

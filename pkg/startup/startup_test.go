@@ -387,3 +387,16 @@ func TestDeletingAStraySurvivesACrash(t *testing.T) {
 		},
 	}.Over(t, disk)
 }
+
+func TestWorkInProgressIsNoFaultBesideABroker(t *testing.T) {
+	t.Parallel()
+	dir := smallNode(t, true)
+	put(t, dir, "data/t-0/partition.metadata", "")
+	put(t, dir, "data/t-1/00000000000000000000.log.cleaned", "")
+	disk := storetest.LoadDisk(t, dir)
+	broker, err := store.Lock(options(disk))
+	must(t, err)
+	requireFound(t, disk)
+	must(t, broker.Close())
+	requireFound(t, disk, "malformed_topic_id blocks_start data/t-0/partition.metadata", "unfinished_swap warning data/t-1")
+}

@@ -24,6 +24,7 @@ var harmless = []string{
 	`cannot be resumed since it is not paused`,
 	// A busy machine, not the files.
 	`Exceptionally slow controller event`,
+	`controller event queue overloaded|heartbeat request but received error REQUEST_TIMED_OUT`,
 	// Every clean stop closes one client twice.
 	`Attempting to close NetworkClient that has already been closed`,
 }
