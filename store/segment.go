@@ -18,6 +18,8 @@ type Segment struct {
 
 	next      *Segment
 	knownTail *segmentTail
+	// knownLargest is set only for a sealed, closed segment, whose time index no edit changes.
+	knownLargest *record.Timestamp
 }
 
 // segmentTail is what the last batches of a segment say.
@@ -154,8 +156,15 @@ func (s *Segment) FirstBatch() (*record.Batch, error) {
 // started: from the time index where that is sealed, else from the log too. It
 // is record.NoTimestamp for an empty segment, format v0, or a lost time index.
 func (s *Segment) LargestTimestamp() (record.Timestamp, error) {
+	if s.knownLargest != nil {
+		return *s.knownLargest, nil
+	}
 	if s.sealed() {
-		return s.lastIndexedTime()
+		largest, err := s.lastIndexedTime()
+		if err == nil && s.next != nil {
+			s.knownLargest = &largest
+		}
+		return largest, err
 	}
 	tail, err := s.tail()
 	if err != nil || tail.whole {

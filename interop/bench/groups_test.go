@@ -17,7 +17,7 @@ import (
 func TestGroupsDescribe(t *testing.T) {
 	node := uncompactedCommits(t)
 	report(t, row{
-		Name:     "groups describe, 1 GB of commits",
+		Name:     "groups describe, uncompacted commits",
 		Peer:     "kdir segments verify",
 		Aim:      within(5),
 		PeerTime: timeKdir(t, "segments", "verify", "--topic", store.OffsetsTopic, "--server-properties", node.Properties()).Time,
