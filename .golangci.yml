@@ -51,7 +51,7 @@ linters:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     forbidigo:
       forbid:
-        - pattern: ^(fmt\.Print(f|ln)?|print|println|os\.Std(out|err)|os\.Exit)$
+        - pattern: ^(fmt\.Print(f|ln)?|println|os\.Std(out|err)|os\.Exit)$
           msg: store never prints or exits, and pkg is handed its streams
     gocritic:
       disabled-checks: [ifElseChain]

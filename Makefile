@@ -68,11 +68,8 @@ demo: build ## Run the main job on a copy of a directory that a real broker wrot
 	done
 
 fuzz: ## Run each fuzz target for FUZZTIME
-	@set -e; for pkg in $$(go list ./...); do \
-		targets=$$(go test -list '^Fuzz' $$pkg); \
-		for target in $$(echo "$$targets" | grep '^Fuzz' | grep -iE '$(ONLY)'); do \
-			echo "$$pkg $$target"; go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$pkg; \
-		done; \
+	@set -e; for found in $$(grep -rEo --include '*_test.go' '^func Fuzz[A-Za-z0-9_]+' . | sed 's/func //' | grep -iE ':.*($(ONLY))'); do \
+		echo "$$found"; go test -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime $(FUZZTIME) "$${found%/*}"; \
 	done
 
 interop: ## Test against real brokers; needs Java 17 and Maven

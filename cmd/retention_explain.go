@@ -49,7 +49,15 @@ kdir retention explain --server-properties /etc/kafka/server.properties --topic 
 		for _, risk := range resolver.Risks(a.now()) {
 			a.ui.Warn("%s", risk)
 		}
-		return a.report(explanation, explanation.Skipped.Err())
+		audience, err := retention.NewAudience(ctx, node, false, a.readGroups)
+		if err != nil {
+			return err
+		}
+		result, err := audience.WithLosses(node, explanation)
+		if err != nil {
+			return err
+		}
+		return a.report(result, explanation.Skipped.Err())
 	})
 	flags.addTo(command.Flags())
 	command.Flags().BoolVar(&scan, "scan", false, "search every batch for odd timestamps")

@@ -19,6 +19,8 @@ import (
 // name groups. That topic may be what filled the disk, and the run must not wait for it.
 const maxCommitsToName = 2_000_000_000
 
+const unseenGroups = "Groups that kdir cannot see may lose unread records too: %v."
+
 // Audience is the consumer groups that read a node's partitions. A nil Audience is none.
 type Audience struct {
 	readers func() *groups.Readers
@@ -92,7 +94,7 @@ func (a *Audience) annotate(plan *Plan) {
 		trim.Unread = a.losing(trim.TopicPartition, trim.OldStart, trim.NewStart)
 	}
 	if plan.SegmentCount > 0 && a.readers().Blind != nil {
-		plan.note(fmt.Sprintf("Groups that kdir cannot see may lose unread records too: %v.", a.readers().Blind))
+		plan.note(fmt.Sprintf(unseenGroups, a.readers().Blind))
 	}
 	plan.Spared = slices.SortedFunc(maps.Values(a.spared), func(x, y Spared) int { return x.Compare(y.TopicPartition) })
 }
@@ -104,15 +106,70 @@ func (a *Audience) losing(tp store.TopicPartition, from, to record.Offset) []gro
 	return a.readers().Losing(tp, from, to)
 }
 
-func (p *Plan) printUnread(page *ui.Page) {
-	lost := ui.NewTable(ui.Left("GROUP"), ui.Left("PARTITION"), ui.Right("COMMITTED"), ui.Right(page.Tense("LOST", "WOULD LOSE")+" UNREAD"))
-	for _, trim := range p.Partitions {
-		for _, u := range trim.Unread {
-			lost.StyledRow(ui.Caution, u.Group, trim.String(), ui.Int(u.Offset), ui.Count(u.Count, "record"))
+// Loss is the groups that lose unread records of one partition.
+type Loss struct {
+	store.TopicPartition
+	Groups []groups.Unread `json:"groups"`
+}
+
+// ExplanationWithLosses is an Explanation, and who has not read what is due.
+type ExplanationWithLosses struct {
+	*Explanation
+	Unread []Loss `json:"unread"`
+	// UnseenGroups says why Unread may be incomplete.
+	UnseenGroups string `json:"unseen_groups,omitempty"`
+}
+
+// WithLosses names the groups that a run would take unread records from.
+func (a *Audience) WithLosses(node *store.Node, e *Explanation) (*ExplanationWithLosses, error) {
+	result := &ExplanationWithLosses{Explanation: e}
+	for _, h := range e.Partitions {
+		if len(h.Due) == 0 {
+			continue
+		}
+		checkpointed, _, err := node.Partition(h.TopicPartition).Checkpoint(store.LogStarts)
+		if err != nil {
+			return nil, err
+		}
+		start, newStart := max(checkpointed, h.Due[0].BaseOffset), h.Due[len(h.Due)-1].LastOffset+1
+		if losing := a.losing(h.TopicPartition, start, newStart); len(losing) > 0 {
+			result.Unread = append(result.Unread, Loss{h.TopicPartition, losing})
 		}
 	}
-	page.Table(lost)
-	if page.Planned && slices.ContainsFunc(p.Partitions, func(t Trim) bool { return len(t.Unread) > 0 }) {
+	if e.DueBytes > 0 && a.readers().Blind != nil {
+		result.UnseenGroups = a.readers().Blind.Error()
+	}
+	return result, nil
+}
+
+// Print implements ui.Result.
+func (e *ExplanationWithLosses) Print(page *ui.Page) {
+	e.Explanation.Print(page)
+	printLosses(page, "WOULD LOSE", e.Unread)
+	if e.UnseenGroups != "" {
+		page.Styled(ui.Caution, unseenGroups, e.UnseenGroups)
+	}
+}
+
+func printLosses(page *ui.Page, verb string, losses []Loss) {
+	table := ui.NewTable(ui.Left("GROUP"), ui.Left("PARTITION"), ui.Right("COMMITTED"), ui.Right(verb+" UNREAD"))
+	for _, loss := range losses {
+		for _, u := range loss.Groups {
+			table.StyledRow(ui.Caution, u.Group, loss.String(), ui.Int(u.Offset), ui.Count(u.Count, "record"))
+		}
+	}
+	page.Table(table)
+}
+
+func (p *Plan) printUnread(page *ui.Page) {
+	var losses []Loss
+	for _, trim := range p.Partitions {
+		if len(trim.Unread) > 0 {
+			losses = append(losses, Loss{trim.TopicPartition, trim.Unread})
+		}
+	}
+	printLosses(page, page.Tense("LOST", "WOULD LOSE"), losses)
+	if page.Planned && len(losses) > 0 {
 		page.Line("--keep-unread would spare them.")
 	}
 	for _, s := range p.Spared {
