@@ -1,0 +1,128 @@
+package cmd
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kdir/store/storetest"
+)
+
+// TestExamplesRun runs every kdir line of the help and of the manual, each on a
+// fresh copy of a broker-written directory that stands in for the paths shown.
+func TestExamplesRun(t *testing.T) {
+	lines := append(helpExamples(Root()), manualExamples(t)...)
+	slices.Sort(lines)
+	if lines = slices.Compact(lines); len(lines) < 100 {
+		t.Fatalf("found only %d examples", len(lines))
+	}
+	for _, line := range lines {
+		t.Run(strings.Join(strings.Fields(line)[1:min(3, len(strings.Fields(line)))], " "), func(t *testing.T) {
+			t.Parallel()
+			runExample(t, line)
+		})
+	}
+}
+
+var kdirLine = regexp.MustCompile(`(^|\| )kdir `)
+
+func commandLines(text string) (lines []string) {
+	for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", "")) {
+		if line = strings.TrimSpace(line); kdirLine.MatchString(line) && !strings.HasPrefix(line, "#") {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func helpExamples(c *cobra.Command) []string {
+	lines := commandLines(c.Example)
+	for _, child := range c.Commands() {
+		lines = append(lines, helpExamples(child)...)
+	}
+	return lines
+}
+
+func manualExamples(t *testing.T) (lines []string) {
+	pages, _ := filepath.Glob("../docs/*.md")
+	runbooks, _ := filepath.Glob("../docs/runbooks/*.md")
+	script, session := regexp.MustCompile("(?s)```sh\n(.*?)```"), regexp.MustCompile(`(?m)^\$ (.*)$`)
+	for _, page := range slices.Concat(pages, runbooks, []string{"../README.md"}) {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range append(script.FindAllSubmatch(text, -1), session.FindAllSubmatch(text, -1)...) {
+			lines = append(lines, commandLines(string(match[1]))...)
+		}
+	}
+	return lines
+}
+
+var examplePaths = strings.NewReplacer(
+	"/etc/kafka/server.properties", "server.properties",
+	"/var/lib/kafka/data", "data", "/var/lib/kafka", "data",
+	"/disk2/kafka", "disk2", "/mnt/broker2/data", "replica/data",
+	"/mnt/node1/kafka", "node1/data", "/mnt/node2/kafka", "node2/data", "/mnt/node3/kafka", "node3/data",
+	"/mnt/spare", "spare",
+)
+
+// exampleFiles are the inputs that examples name.
+var exampleFiles = map[string]string{
+	"topics.toml": "[topics.orders]\npartitions = 3\nconfigs = { \"retention.ms\" = \"7d\" }\n",
+	"sent.txt":    "1\n2\n",
+}
+
+func runExample(t *testing.T, line string) {
+	script := examplePaths.Replace(line)
+	if strings.Contains(line, "--bootstrap-server") {
+		script += " --help" // it needs a cluster, so only its flags are checked here
+	}
+	if outside := regexp.MustCompile(`[ =]/[a-z]+/`).FindString(script); outside != "" {
+		t.Fatalf("%s: %s has no stand-in in examplePaths", line, outside)
+	}
+	dir, now := exampleNode(t, script)
+	command := exec.Command("sh", "-c", script)
+	command.Dir = dir
+	command.Env = []string{"PATH=" + os.Getenv("PATH"), "CLOCK=" + now.Format(time.RFC3339)}
+	if !regexp.MustCompile(`--log-dir|--server-properties|--bootstrap-server|node1/|capacity`).MatchString(script) {
+		command.Env = append(command.Env, "KDIR_SERVER_PROPERTIES=server.properties")
+	}
+	output, err := command.CombinedOutput()
+	// Off a terminal, a command that would ask stops and says so.
+	if code := command.ProcessState.ExitCode(); code != exitDone && code != exitFound && !strings.Contains(string(output), "pass --yes") {
+		t.Errorf("%s: %v\n%.1500s", line, err, output)
+	}
+}
+
+func exampleNode(t *testing.T, script string) (dir string, now time.Time) {
+	switch {
+	case strings.Contains(script, "node1/"), strings.Contains(script, "node2/"):
+		dir, now = storetest.Fixture(t, "cluster-4.4"), time.Date(2026, 12, 25, 6, 0, 0, 0, time.UTC)
+	case strings.Contains(script, "disk2"):
+		dir = storetest.Fixture(t, "kraft-4.4-jbod-killed")
+	default:
+		dir = storetest.Fixture(t, "kraft-4.4")
+	}
+	if now.IsZero() {
+		now = storetest.ExpectedNow(t, dir)
+	}
+	if strings.Contains(script, "replica/") {
+		if err := storetest.Unpack("kraft-4.4", filepath.Join(dir, "replica")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for name, content := range exampleFiles {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir, now
+}
