@@ -19,7 +19,7 @@ ONLY     ?= .
 SCALE    ?= 1
 FUZZTIME ?= 10s
 
-.PHONY: build install dist vulncheck test vet lint generate demo fuzz interop interop-full acks-experiment bench clean
+.PHONY: build install install-links dist vulncheck test vet lint generate demo fuzz interop interop-full acks-experiment bench clean
 
 build: ## Build bin/kdir, a static binary
 	$(GO_BUILD) -o bin/kdir .
@@ -30,6 +30,12 @@ bin/kdir: $(shell find main.go go.mod cmd pkg store -type f ! -name '*_test.go')
 
 install: bin/kdir ## Install kdir, its man pages, completions and manual under DESTDIR and PREFIX
 	packaging/install.sh bin/kdir "$(DESTDIR)$(BINDIR)" "$(DESTDIR)$(SHARE)"
+
+# Without -f, so that Kafka's own scripts are never replaced.
+install-links: install ## Also link kafka-topics, kafka-configs and kafka-log-dirs, with and without .sh, to kdir
+	@set -e; cd "$(DESTDIR)$(BINDIR)"; for tool in kafka-topics kafka-configs kafka-log-dirs; do \
+		for link in $$tool $$tool.sh; do [ "$$(readlink $$link)" = kdir ] || ln -sv kdir $$link; done; \
+	done
 
 dist: ## Make archives, debs, rpms and their checksums in dist/
 	rm -rf dist

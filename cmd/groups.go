@@ -122,6 +122,9 @@ func loneCommands() []constructor {
 	return []constructor{
 		assert,
 		metricsCommand,
+		kafkaTopics,
+		kafkaConfigs,
+		kafkaLogDirs,
 		completion,
 		version,
 	}

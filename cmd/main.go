@@ -42,13 +42,13 @@ func mainWithClock(clock func() time.Time) int {
 	context.AfterFunc(ctx, stop)
 
 	app := newApp(ui.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, os.Getenv, clock)
-	return app.execute(ctx, os.Args[1:])
+	return app.execute(ctx, argsOf(os.Args))
 }
 
 // execute runs one command line. It is the only place where errors become exit codes.
 func (a *app) execute(ctx context.Context, args []string) int {
 	root := newRoot(a)
-	root.SetArgs(args)
+	root.SetArgs(routeDropIn(root, args))
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil || ui.IsClosedPipe(err) {
 		return exitDone
@@ -60,6 +60,9 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		err = errors.New("interrupted")
 	}
 	a.ui.Fail(err)
+	if isDropIn(command) {
+		return exitFailed // Kafka's tools have no other
+	}
 	return exitCode(err)
 }
 

@@ -29,9 +29,8 @@ func (r *TopicDescriptions) PrintKafka(w io.Writer) {
 	}
 }
 
-// PrintKafkaHeader prints the topic's own line of kafka-topics --describe.
-func (d TopicDescription) PrintKafkaHeader(w io.Writer) {
-	var configs []string
+// KafkaOverrides returns, as key=value, the configs that a broker does not call defaults.
+func (d TopicDescription) KafkaOverrides() (configs []string) {
 	for _, v := range d.values {
 		if v.Source == config.SourceDefault {
 			continue
@@ -40,12 +39,17 @@ func (d TopicDescription) PrintKafkaHeader(w io.Writer) {
 			configs = append(configs, c.Name+"="+valueOr(c.Value, "null"))
 		}
 	}
+	return configs
+}
+
+// PrintKafkaHeader prints the topic's own line of kafka-topics --describe.
+func (d TopicDescription) PrintKafkaHeader(w io.Writer) {
 	fmt.Fprintf(w, "Topic: %s", ui.Escape(d.Name))
 	if d.ID != nil {
 		fmt.Fprintf(w, "\tTopicId: %s", d.ID)
 	}
 	fmt.Fprintf(w, "\tPartitionCount: %d\tReplicationFactor: %s\tConfigs: %s\n",
-		d.PartitionCount, orUnknown(d.ReplicationFactor, ui.Int), ui.Escape(strings.Join(configs, ",")))
+		d.PartitionCount, orUnknown(d.ReplicationFactor, ui.Int), ui.Escape(strings.Join(d.KafkaOverrides(), ",")))
 }
 
 // PrintKafka prints the partition's line of kafka-topics --describe.
@@ -119,9 +123,7 @@ func (p *Plan) PrintKafka(w io.Writer) {
 		switch {
 		case !step.Done:
 		case step.Action == CreateTopic:
-			if strings.ContainsAny(step.Name, "._") {
-				fmt.Fprintln(w, "WARNING: Due to limitations in metric names, topics with a period ('.') or underscore ('_') could collide. To avoid issues it is best to use either, but not both.")
-			}
+			PrintCollisionWarning(w, step.Name)
 			fmt.Fprintf(w, "Created topic %s.\n", step.Name)
 		case step.Action == AlterConfigs:
 			printCompleted(w, step.Entity)
@@ -129,6 +131,13 @@ func (p *Plan) PrintKafka(w io.Writer) {
 	}
 	for _, entity := range p.unaltered {
 		printCompleted(w, entity)
+	}
+}
+
+// PrintCollisionWarning prints what kafka-topics --create says of a name with a dot or an underscore.
+func PrintCollisionWarning(w io.Writer, topic string) {
+	if strings.ContainsAny(topic, "._") {
+		fmt.Fprintln(w, "WARNING: Due to limitations in metric names, topics with a period ('.') or underscore ('_') could collide. To avoid issues it is best to use either, but not both.")
 	}
 }
 

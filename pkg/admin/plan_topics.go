@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	maxNameLength = 249
-	// maxNewPartitions is the most that a controller creates for one request.
-	maxNewPartitions = 10_000
+	// MaxNameLength is the longest name of a topic.
+	MaxNameLength = 249
+	// MaxNewPartitions is the most that a controller creates for one request.
+	MaxNewPartitions = 10_000
 )
 
 // resumer is a Cluster on which a crash can leave a change half made.
@@ -40,8 +41,8 @@ func CheckTopicName(name string) error {
 	switch {
 	case name == "" || name == "." || name == "..":
 		return failure.Invalid("a topic cannot be named %q: choose another name", name)
-	case len(name) > maxNameLength:
-		return failure.Invalid("the topic name %.40q... has %d characters: the limit is %d", name, len(name), maxNameLength)
+	case len(name) > MaxNameLength:
+		return failure.Invalid("the topic name %.40q... has %d characters: the limit is %d", name, len(name), MaxNameLength)
 	case name == store.MetadataTopic:
 		return failure.Invalid("%s is the name of Kafka's metadata log: choose another", name)
 	}
@@ -151,8 +152,8 @@ func (s *Step) checkPlacement(brokers []int32) error {
 	switch added := s.Partitions - s.OldPartitions; {
 	case s.Partitions < 0 || s.ReplicationFactor < 0:
 		return failure.Invalid("%s: the partitions and the replication factor must be at least 1", s.Entity)
-	case added > maxNewPartitions:
-		return failure.Invalid("%s: Kafka creates at most %d partitions at once, not %d; add the rest with kdir topics alter", s.Entity, maxNewPartitions, added)
+	case added > MaxNewPartitions:
+		return failure.Invalid("%s: Kafka creates at most %d partitions at once, not %d; add the rest with kdir topics alter", s.Entity, MaxNewPartitions, added)
 	case int(s.ReplicationFactor) > len(brokers):
 		return failure.Invalid("%s: a replication factor of %d needs as many brokers, and the cluster has %d; to size a larger one, use kdir capacity plan --replication-factor %[2]d",
 			s.Entity, s.ReplicationFactor, len(brokers))
@@ -213,14 +214,20 @@ func SelectForChange(ctx context.Context, c Cluster, f filter.Filter, ifExists b
 
 // SelectForDeletion is SelectForChange, with the topics whose deletion was interrupted.
 func SelectForDeletion(ctx context.Context, c Cluster, f filter.Filter, ifExists bool) ([]string, error) {
-	names, err := c.TopicNames(ctx)
+	names, err := DeletableTopics(ctx, c)
 	if err != nil {
 		return nil, err
 	}
+	return selectForChange(names, f, ifExists)
+}
+
+// DeletableTopics returns every topic, and those whose deletion was interrupted.
+func DeletableTopics(ctx context.Context, c Cluster) ([]string, error) {
+	names, err := c.TopicNames(ctx)
 	if r, ok := c.(resumer); ok {
 		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, r.halfDeleted()))))
 	}
-	return selectForChange(names, f, ifExists)
+	return names, err
 }
 
 func selectForChange(names []string, f filter.Filter, ifExists bool) ([]string, error) {

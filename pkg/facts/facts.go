@@ -76,6 +76,8 @@ type Dir struct {
 	Path   string      `json:"path"`
 	Broker Fact[int32] `json:"broker"`
 	State  store.State `json:"state"`
+	// Offline is set for a dir that a running broker has given up on.
+	Offline bool `json:"offline,omitempty"`
 	// Volume is equal for a broker's dirs that share their free space.
 	Volume     uint64      `json:"-"`
 	TotalBytes Fact[int64] `json:"total_bytes"`

@@ -67,7 +67,7 @@ func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []l
 		if from.Err != nil {
 			s.note(fmt.Errorf("%s on broker %d: %w", from.Path, from.Broker, from.Err))
 		}
-		dir := Dir{Path: from.Path, Broker: Known(from.Broker), State: store.Running, Volume: uint64(i)}
+		dir := Dir{Path: from.Path, Broker: Known(from.Broker), State: store.Running, Volume: uint64(i), Offline: from.Err != nil}
 		if from.Err == nil && from.TotalBytes >= 0 {
 			dir.TotalBytes, dir.FreeBytes = Known(from.TotalBytes), Known(from.FreeBytes)
 		}

@@ -61,6 +61,9 @@ func (d *Description) kafkaDir(dir *facts.Dir) kafkaDir {
 	if absolute, err := filepath.Abs(dir.Path); err == nil {
 		result.LogDir = absolute
 	}
+	if dir.Offline {
+		result.Error = new("org.apache.kafka.common.errors.KafkaStorageException")
+	}
 	for _, p := range d.snapshot.In(dir) {
 		result.Partitions = append(result.Partitions, kafkaReplica{Partition: p.String(), Size: p.SizeBytes.Value})
 	}

@@ -1,0 +1,198 @@
+package cmd
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"kdir/pkg/admin"
+	"kdir/pkg/dropin"
+	"kdir/pkg/failure"
+	"kdir/pkg/ui"
+)
+
+const dropInPrefix = "kafka-"
+
+const dropInHelp = `
+
+kdir acts so when it is called through a link named TOOL or TOOL.sh
+("make install-links"), or as "kdir GROUP" with one of the actions below in place
+of a verb. Standard output is that of Kafka 4.4's tool, and nothing asks for
+confirmation. A flag that kdir lacks is refused by name.
+
+With --bootstrap-server it works through a running cluster. Without it, it works
+on KDIR_LOG_DIR or --log-dir, and a change needs the broker stopped.
+
+Exit codes:
+  0  done
+  1  any failure`
+
+func dropInTools() []dropin.Tool {
+	return []dropin.Tool{dropin.Topics(), dropin.Configs(), dropin.LogDirs()}
+}
+
+func isDropIn(c *cobra.Command) bool { return strings.HasPrefix(c.Name(), dropInPrefix) }
+
+// argsOf puts a link's name in front of its arguments, as the command to run.
+func argsOf(argv []string) []string {
+	name := strings.TrimSuffix(filepath.Base(argv[0]), ".sh")
+	if strings.HasPrefix(name, dropInPrefix) {
+		return append([]string{name}, argv[1:]...)
+	}
+	return argv[1:]
+}
+
+// routeDropIn rewrites `topics --create` as `kafka-topics --create`. Cobra cannot
+// be asked which command is meant: it would take the name in --topic list for a verb.
+func routeDropIn(root *cobra.Command, args []string) []string {
+	first := skipFlags(root.PersistentFlags(), args, 0)
+	if first == len(args) {
+		return args
+	}
+	for _, tool := range dropInTools() {
+		command, _, _ := root.Find([]string{tool.Name}) // it is always there
+		if args[first] != tool.Name && dropInPrefix+args[first] != tool.Name {
+			continue
+		}
+		flags := pflag.NewFlagSet(tool.Name, pflag.ContinueOnError)
+		flags.AddFlagSet(command.Flags())
+		flags.AddFlagSet(root.PersistentFlags())
+		rest := doubleDashes(flags, slices.Concat(args[:first], args[first+1:]))
+		hasAction := slices.ContainsFunc(tool.Actions, func(action dropin.Option) bool { return slices.Contains(rest, "--"+action.Name) })
+		verb := skipFlags(root.PersistentFlags(), args, first+1)
+		if args[first] == tool.Name || hasAction && verb < len(args) && strings.HasPrefix(args[verb], "-") {
+			return append([]string{tool.Name}, rest...)
+		}
+	}
+	return args
+}
+
+// skipFlags returns the index of the first word from at on that is not one of the flags, or its value.
+func skipFlags(flags *pflag.FlagSet, args []string, at int) int {
+	for ; at < len(args); at++ {
+		flag, attached := lookUp(flags, args[at])
+		if flag == nil {
+			return at
+		} else if flag.NoOptDefVal == "" && !attached {
+			at++
+		}
+	}
+	return len(args)
+}
+
+// lookUp finds the flag that a word names with one dash or two, and tells whether the word holds its value.
+func lookUp(flags *pflag.FlagSet, word string) (flag *pflag.Flag, attached bool) {
+	name, _, attached := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(word, "-"), "-"), "=")
+	switch {
+	case !strings.HasPrefix(word, "-"):
+		return nil, false
+	case len(name) == 1:
+		return flags.ShorthandLookup(name), attached
+	}
+	return flags.Lookup(name), attached
+}
+
+// doubleDashes turns -topic into --topic, since Kafka's tools take both.
+func doubleDashes(flags *pflag.FlagSet, args []string) []string {
+	for i := 0; i < len(args); i++ {
+		flag, attached := lookUp(flags, args[i])
+		if flag == nil {
+			continue
+		}
+		if strings.HasPrefix(args[i], "-"+flag.Name) {
+			args[i] = "-" + args[i]
+		}
+		if flag.NoOptDefVal == "" && !attached {
+			i++
+		}
+	}
+	return args
+}
+
+// dropIn builds the command that stands in for one of Kafka's tools.
+func (a *app) dropIn(tool dropin.Tool, s spec, run func(context.Context, dropin.Line) error) *cobra.Command {
+	options := slices.Concat(tool.Actions, tool.Options)
+	s.use, s.short, s.args = tool.Name, "Stand in for "+tool.Name+".sh, with its flags and its text", cobra.ArbitraryArgs
+	s.live = liveInstead
+	c := a.command(s, func(ctx context.Context, stray []string) error {
+		if len(stray) > 0 {
+			a.ui.Warn("%s belongs to no flag, and is skipped as Kafka's tool does", ui.ShellLine(stray...))
+		}
+		// KDIR_OUTPUT and KDIR_QUIET must not change what an old script reads.
+		a.ui.Format, a.ui.Yes, a.quiet = ui.FormatKafka, true, false
+		return run(ctx, lineOf(a.running.Flags(), options))
+	})
+	c.Long = strings.TrimSpace(s.long) + strings.NewReplacer("TOOL", tool.Name, "GROUP", strings.TrimPrefix(tool.Name, dropInPrefix)).Replace(dropInHelp)
+	c.Version = buildVersion().String()
+	resolve := c.PreRunE
+	c.PreRunE = func(c *cobra.Command, args []string) error {
+		if c.Flags().Changed("output") && a.ui.Format != ui.FormatKafka {
+			return failure.Invalid("%s prints only Kafka's text; for --output, use kdir %s with a verb", tool.Name, strings.TrimPrefix(tool.Name, dropInPrefix))
+		}
+		return resolve(c, args)
+	}
+	for _, option := range options {
+		if option.TakesValue() {
+			c.Flags().StringArray(option.Name, nil, option.Usage)
+		} else {
+			c.Flags().Bool(option.Name, false, option.Usage)
+		}
+		c.Flags().Lookup(option.Name).Hidden = option.Refusal != ""
+	}
+	return c
+}
+
+func lineOf(flags *pflag.FlagSet, options []dropin.Option) dropin.Line {
+	line := dropin.Line{}
+	for _, option := range options {
+		if flag := flags.Lookup(option.Name); flag.Changed && (option.TakesValue() || flag.Value.String() == "true") {
+			line[option.Name] = valuesOf(flag)
+		}
+	}
+	return line
+}
+
+// runJob carries out a line of kafka-topics or kafka-configs.
+func (a *app) runJob(read func(dropin.Line) (dropin.Job, error)) func(context.Context, dropin.Line) error {
+	return func(ctx context.Context, line dropin.Line) error {
+		job, err := read(line)
+		if err != nil {
+			return err
+		}
+		if job.Look != nil {
+			return job.Finish(a.ui.Out, a.lookAt(ctx, func(cluster admin.Cluster) (ui.Result, error) { return job.Look(ctx, cluster) }))
+		}
+		if a.dryRun {
+			a.ui.Format = ui.FormatTable // Kafka's text has no way to say "would"
+		}
+		var plan *admin.Plan
+		err = a.administer(ctx, administration{fromNothing: job.Creates, plan: func(cluster admin.Cluster) (_ *admin.Plan, err error) {
+			plan, err = job.Plan(ctx, cluster)
+			return plan, err
+		}})
+		if err == nil {
+			a.tellUnasked(plan)
+		}
+		return job.Finish(a.ui.Out, err)
+	}
+}
+
+// tellUnasked puts on standard error what Kafka's text has no room for.
+func (a *app) tellUnasked(plan *admin.Plan) {
+	if plan.NewNode != "" && !a.dryRun {
+		a.ui.Note("There was no Kafka data, so a new node was made: %s", plan.NewNode)
+	}
+	for _, step := range plan.Steps {
+		risks := step.Risks
+		if step.Action == admin.DeleteTopic {
+			risks = risks[1:] // the first is the deletion itself
+		}
+		for _, risk := range risks {
+			a.ui.Warn("%s", risk)
+		}
+	}
+}

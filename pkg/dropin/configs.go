@@ -1,0 +1,239 @@
+package dropin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"kdir/pkg/admin"
+	"kdir/pkg/config"
+	"kdir/pkg/failure"
+	"kdir/pkg/textfile"
+	"kdir/pkg/ui"
+	"kdir/store/properties"
+)
+
+const onlyTopicsAndBrokers = "it has only the configs of topics and brokers; " + useKafkas
+
+// Configs is the grammar of kafka-configs.
+func Configs() Tool {
+	alter := []string{"alter"}
+	tool := Tool{
+		Name: "kafka-configs",
+		Actions: []Option{
+			{Name: "describe", Usage: "print the configs that are set"},
+			{Name: "alter", Usage: "set or delete configs"},
+		},
+		Options: []Option{
+			{Name: "entity-type", Usage: "`TYPE`: topics or brokers"},
+			{Name: "entity-name", Usage: "a topic's `NAME`, or a broker's id"},
+			{Name: "entity-default", Usage: "the defaults for every broker"},
+			{Name: "topic", Usage: "short for --entity-type topics --entity-name `NAME`"},
+			{Name: "broker", Usage: "short for --entity-type brokers --entity-name `ID`"},
+			{Name: "broker-defaults", Usage: "short for --entity-type brokers --entity-default"},
+			{Name: "all", Usage: "with --describe, print inherited values and defaults too"},
+			{Name: "add-config", Usage: "set `KEY=VALUE`,KEY=[A,B]", actions: alter},
+			{Name: "add-config-file", Usage: "set the configs in this properties `FILE`", actions: alter},
+			{Name: "delete-config", Usage: "delete `KEY`,KEY", actions: alter},
+			{Name: "bootstrap-controller", Usage: "`HOSTS`", Refusal: "it talks only to brokers; pass --bootstrap-server"},
+			{Name: "zookeeper", Usage: "`HOSTS`", Refusal: noZooKeeper},
+		},
+	}
+	for _, name := range []string{"client", "user", "ip", "group", "broker-logger", "client-metrics"} {
+		tool.Options = append(tool.Options, Option{Name: name, Usage: "`NAME`", Refusal: onlyTopicsAndBrokers})
+	}
+	for _, name := range []string{"client-defaults", "user-defaults", "ip-defaults"} {
+		tool.Options = append(tool.Options, Option{Name: name, Refusal: onlyTopicsAndBrokers})
+	}
+	return tool
+}
+
+// configsLine is a command line of kafka-configs.
+type configsLine struct {
+	admin.Entity
+	named bool // rather than every entity of the type
+	all   bool
+
+	set    map[string]string
+	remove []string
+}
+
+// ConfigsJob reads a command line of kafka-configs.
+func ConfigsJob(line Line) (Job, error) {
+	action, err := Configs().action(line)
+	if err != nil {
+		return Job{}, err
+	}
+	c := &configsLine{all: line.has("all")}
+	if err := c.readEntity(line); err != nil {
+		return Job{}, err
+	}
+	job := Job{Finish: func(_ io.Writer, err error) error { return err }}
+	if action == "describe" {
+		job.Look = c.describe
+		return job, nil
+	}
+	job.Plan = c.alter
+	return job, c.readChanges(line)
+}
+
+func (c *configsLine) readEntity(line Line) error {
+	types, names := slices.Clone(line["entity-type"]), slices.Concat(line["entity-name"], line["topic"], line["broker"])
+	for flag, kind := range map[string]admin.EntityType{"topic": admin.TopicEntity, "broker": admin.BrokerEntity, "broker-defaults": admin.BrokerEntity} {
+		if line.has(flag) {
+			types = append(types, string(kind))
+		}
+	}
+	for _, flag := range []string{"entity-default", "broker-defaults"} {
+		if line.has(flag) {
+			names = append(names, "")
+		}
+	}
+	for _, kind := range types {
+		if c.Type = admin.EntityType(kind); c.Type != admin.TopicEntity && c.Type != admin.BrokerEntity {
+			return failure.Invalid("kdir does not support --entity-type %s: %s", kind, onlyTopicsAndBrokers)
+		}
+	}
+	if len(types) != 1 || len(names) > 1 {
+		return failure.Invalid("name one type and at most one entity, as in --entity-type topics --entity-name NAME, or --topic NAME")
+	}
+	if c.named = len(names) == 1; !c.named {
+		return nil
+	}
+	return c.readName(names[0])
+}
+
+func (c *configsLine) readName(name string) error {
+	switch c.Name = name; {
+	case c.Type == admin.TopicEntity && name == "":
+		return failure.Invalid("topics have no default entity: name one, or use --entity-type brokers --entity-default")
+	case c.Type == admin.TopicEntity:
+		return admin.CheckTopicName(name)
+	case name == "":
+		return nil
+	}
+	id, err := strconv.ParseInt(name, 10, 32)
+	if err != nil {
+		return failure.Invalid("%q is not a broker's id; give a number, or --entity-default", name)
+	}
+	c.Name = ui.Int(id)
+	return nil
+}
+
+func (c *configsLine) readChanges(line Line) error {
+	pairs, pairsErr := line.one("add-config")
+	path, pathErr := line.one("add-config-file")
+	err := cmp.Or(pairsErr, pathErr)
+	switch {
+	case err != nil:
+	case !c.named:
+		err = failure.Invalid("--alter needs --entity-name, or --entity-default for brokers")
+	case line.has("add-config") && line.has("add-config-file"):
+		err = failure.Invalid("--add-config and --add-config-file do not go together; keep one")
+	case line.has("add-config"):
+		c.set, err = parseAdded(pairs)
+	case line.has("add-config-file"):
+		c.set, err = readConfigFile(path)
+	case !line.has("delete-config"):
+		err = failure.Invalid("nothing to alter: pass --add-config, --add-config-file or --delete-config")
+	}
+	for name := range strings.SplitSeq(strings.Join(line["delete-config"], ","), ",") {
+		if name = strings.TrimSpace(name); name != "" {
+			c.remove = append(c.remove, name)
+		}
+	}
+	return cmp.Or(err, normalize(c.set))
+}
+
+// parseAdded lets the last of a key win, as Kafka does.
+func parseAdded(typed string) (map[string]string, error) {
+	pairs, err := config.SplitPairs(typed)
+	if err == nil && len(pairs) == 0 {
+		err = failure.Invalid("--add-config is empty: give it KEY=VALUE")
+	}
+	set := map[string]string{}
+	for _, pair := range pairs {
+		set[pair.Key] = pair.Value
+	}
+	return set, err
+}
+
+// readConfigFile also takes a byte order mark and UTF-16, on which Kafka's tool fails.
+func readConfigFile(path string) (map[string]string, error) {
+	content, err := textfile.Read(path, properties.MaxSize)
+	if err != nil {
+		return nil, fmt.Errorf("--add-config-file: %w", err)
+	}
+	set, err := properties.Parse([]byte(strings.TrimSuffix(content, "\x1a")))
+	if err != nil {
+		return nil, failure.Invalid("%s: %w", path, err)
+	}
+	for name := range set {
+		// A broker would store such a key as a plugin's, and say nothing.
+		if strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789._-$") != "" {
+			return nil, failure.Invalid("%s: %.80q cannot be a config's key; write one KEY=VALUE on each line", path, name)
+		}
+	}
+	return set, nil
+}
+
+// exists tells whether the cluster has the named entity.
+func (c *configsLine) exists(ctx context.Context, cluster admin.Cluster) (bool, error) {
+	if c.Type == admin.TopicEntity {
+		names, err := cluster.TopicNames(ctx)
+		return slices.Contains(names, c.Name), err
+	}
+	info, err := cluster.Info(ctx)
+	return c.Name == "" || slices.ContainsFunc(info.Brokers, func(id int32) bool { return ui.Int(id) == c.Name }), err
+}
+
+func (c *configsLine) describe(ctx context.Context, cluster admin.Cluster) (ui.Result, error) {
+	if !c.named {
+		entities, err := admin.SelectEntities(ctx, cluster, c.Type, nil, false)
+		if err != nil {
+			return nil, err
+		}
+		return admin.DescribeConfigs(ctx, cluster, entities, c.all)
+	}
+	out := &text{}
+	switch exists, err := c.exists(ctx, cluster); {
+	case err != nil:
+		return nil, err
+	case exists:
+		return admin.DescribeConfigs(ctx, cluster, []admin.Entity{c.Entity}, c.all)
+	case c.all:
+		fmt.Fprintf(out, "All configs for %s are:\n", c.Entity)
+		return out, c.absent()
+	}
+	fmt.Fprintf(out, "The %s '%s' doesn't exist and doesn't have dynamic config.\n", strings.TrimSuffix(string(c.Type), "s"), c.Name)
+	return out, nil
+}
+
+func (c *configsLine) absent() error {
+	return fmt.Errorf("there is no %s; --describe --entity-type %s lists them", c.Entity, c.Type)
+}
+
+func (c *configsLine) alter(ctx context.Context, cluster admin.Cluster) (*admin.Plan, error) {
+	if exists, err := c.exists(ctx, cluster); err != nil || !exists {
+		return nil, cmp.Or(err, c.absent())
+	}
+	entities := []admin.Entity{c.Entity}
+	if len(c.remove) == 0 {
+		return admin.PlanConfigs(ctx, cluster, entities, c.set, nil)
+	}
+	// Kafka deletes a key that is not set, even a misspelt one, without complaint.
+	own, err := admin.DescribeConfigs(ctx, cluster, entities, false)
+	if len(own.Entities) == 0 {
+		return nil, err
+	}
+	remove := slices.DeleteFunc(slices.Clone(c.remove), func(name string) bool {
+		_, added := c.set[name]
+		return !added && name != config.SegmentBytes && // which may be stored under its internal name
+			!slices.ContainsFunc(own.Entities[0].Configs, func(set admin.ConfigDescription) bool { return set.Name == name })
+	})
+	return admin.PlanConfigs(ctx, cluster, entities, c.set, remove)
+}
