@@ -64,6 +64,7 @@ const (
 type topicsLine struct {
 	Line
 	action string
+	byID   bool
 
 	plan    *admin.Plan
 	refused error // for some topics of an --alter, whose others go ahead
@@ -199,6 +200,7 @@ func (t *topicsLine) toDescribe(ctx context.Context, cluster admin.Cluster) ([]s
 	} else if id.IsZero() {
 		return t.selected(ctx, cluster, !t.has("if-exists"))
 	}
+	t.byID = true
 	names, err := t.candidates(ctx, cluster)
 	if err != nil {
 		return nil, err
@@ -225,6 +227,9 @@ func (t *topicsLine) print(out io.Writer, topic admin.TopicDescription) {
 	}
 	minimum, _ := topic.Config(config.MinInsyncReplicas)
 	for _, p := range topic.Partitions {
+		if t.byID { // Kafka's tool then uses an older request, which lacks them
+			p.ELR, p.LastKnownELR = nil, nil
+		}
 		if !t.reportsPartitions() || t.reports(p, int(minimum.Int())) {
 			p.PrintKafka(out, topic.Name)
 		}
