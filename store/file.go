@@ -179,7 +179,10 @@ func indexEntries[E index.Entry](f *File) iter.Seq2[E, error] {
 		}
 		defer func() { _ = reader.Close() }()
 		for entry, err := range index.NewReader[E](reader, f.Size(), max(f.Base, 0)).All() {
-			if !yield(entry, InFile(f.Path(), err)) {
+			if err != nil {
+				err = InFile(f.Path(), err)
+			}
+			if !yield(entry, err) {
 				return
 			}
 		}

@@ -157,7 +157,8 @@ func (m *mender) cutSegments() error {
 	}
 	slices.Sort(bases)
 	for _, base := range slices.Compact(bases) {
-		s, err := m.segment(base), error(nil)
+		var err error
+		s := m.segment(base)
 		cuts := slices.DeleteFunc(slices.Clone(m.Cuts), func(cut Cut) bool { return cut.Base != base })
 		if len(cuts) == 1 && cuts[0].Refill == nil && int64(cuts[0].End) == s.Log.Size() && !slices.Contains(m.Split, base) {
 			err = m.shorten(s, cuts[0].Position)

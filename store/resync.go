@@ -205,15 +205,21 @@ func (f *search) firstGenuine() record.Position {
 		}
 		for i := range min(len(f.window)-magicAt, searchWindow, int(f.stop-from)) {
 			at, b := from+record.Position(i), f.window[i:]
-			if at >= f.around.end {
+			// A record's length is followed by a zero byte.
+			if at >= f.around.end && (b[1] == 0 || b[2] == 0 || b[3] == 0 || b[4] == 0) {
 				f.noteRecord(b, at)
 			}
-			if b[magicAt] <= 2 && [4]byte(b[lengthAt:]) != [4]byte{} && f.genuine(at) {
+			if f.couldStartBatch(b) && f.genuine(at) {
 				return at
 			}
 		}
 	}
 	return f.stop
+}
+
+// couldStartBatch is the quick test that nearly every position fails.
+func (f *search) couldStartBatch(b []byte) bool {
+	return b[magicAt] <= 2 && [4]byte(b[lengthAt:]) != [4]byte{} && index.Fits(f.first, record.Offset(binary.BigEndian.Uint64(b)))
 }
 
 var zeroPage [4096]byte

@@ -76,7 +76,7 @@ func (p *Plan) Changes() []change.Change {
 	var changes []change.Change
 	for _, partition := range p.Partitions {
 		add := func(c change.Change) {
-			c.Topic, c.Partition = partition.Topic, &partition.TopicPartition.Partition
+			c.Topic, c.Partition = partition.Topic, &partition.Partition
 			changes = append(changes, c)
 		}
 		for _, a := range partition.Actions {
@@ -93,7 +93,7 @@ func (p *Plan) Changes() []change.Change {
 func (p *Plan) Print(page *ui.Page) {
 	var lost int64
 	for _, partition := range p.Partitions {
-		partition.print(page)
+		partition.describe(page)
 		lost += partition.lostCount()
 	}
 	p.Skipped.Print(page)
@@ -114,7 +114,7 @@ func (p *Plan) Print(page *ui.Page) {
 	}
 }
 
-func (p *Partition) print(page *ui.Page) {
+func (p *Partition) describe(page *ui.Page) {
 	page.Heading("%s", p.Path)
 	table := ui.NewTable(ui.Left("ACTION"), ui.Left("FILE"), ui.Right("POSITION").Drop(2), ui.Right("SIZE").Drop(1), ui.Right("OFFSETS"), ui.Left("WHY"))
 	var saved []string

@@ -99,12 +99,12 @@ func (r *Report) Print(page *ui.Page) {
 	for _, reason := range r.Unread {
 		page.Styled(ui.Caution, "Not checked: %s", reason)
 	}
-	r.Normal.print(page)
+	r.Normal.explain(page)
 }
 
 // dir returns the partition's directory, which is the File of a finding about no one file.
 func (f Finding) dir() string {
-	if filepath.Base(f.File) == f.TopicPartition.String() {
+	if filepath.Base(f.File) == f.String() {
 		return f.File
 	}
 	return filepath.Dir(f.File)
@@ -129,7 +129,7 @@ func printFindings(page *ui.Page, findings []Finding) {
 	page.Verbatim("  " + command)
 }
 
-func (n Normal) print(page *ui.Page) {
+func (n Normal) explain(page *ui.Page) {
 	if n == (Normal{}) {
 		return
 	}
