@@ -3,7 +3,6 @@ package cmd
 import (
 	"context"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -40,8 +39,6 @@ unreadable metadata. A node of a larger cluster needs --yes.`
 const (
 	minCompactMemory = 1 << 20
 	maxWorkers       = 64
-	// compactOverhead is the heap that buffers and workers get beside the key map.
-	compactOverhead = 64 << 20
 )
 
 // compactFlags are those that run and explain share.
@@ -79,8 +76,6 @@ func (f *compactFlags) plan(ctx context.Context, a *app, resolver *policy.Resolv
 	if options.Workers == 0 {
 		options.Workers = min(runtime.GOMAXPROCS(0), 8)
 	}
-	// Left alone, the collector lets the heap grow to twice the map.
-	debug.SetMemoryLimit(min(f.memory, 1<<62) + compactOverhead)
 	defer a.warnOf(resolver)
 	return compact.NewPlan(ctx, resolver, options)
 }

@@ -216,6 +216,7 @@ func TestOldFormatsKeepTheirFormat(t *testing.T) {
 func TestTheKeyMapStaysWithinItsMemory(t *testing.T) {
 	const memory, keys = 100_000, 20_000
 	m, last := newKeyMap(memory, true), map[location]uint32{}
+	defer m.close()
 	for more := true; more; more = m.nextRound() {
 		var seen sightings
 		for i := range 2 * keys {

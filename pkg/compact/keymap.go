@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	shardCount = 64
+	shardCount = 16
 	slotBytes  = 24
 	countBytes = 4
 	// A shard starts at about firstSlots, so that a small partition costs little.
@@ -50,6 +50,7 @@ type keyMap struct {
 type shard struct {
 	sync.Mutex
 	slots    []sighting
+	release  func()   // frees slots
 	counts   []uint32 // sightings of each slot's key, if they are wanted
 	used     int
 	limit    int // of used, at this size
@@ -68,7 +69,7 @@ func newKeyMap(memory int64, counting bool) *keyMap {
 	for i := range m.shards {
 		s := &m.shards[i]
 		s.maxSlots = int(max(minSlots, memory/shardCount/perSlot))
-		s.to = math.MaxUint64
+		s.to, s.release = math.MaxUint64, func() {}
 		if counting {
 			s.counts = []uint32{}
 		}
@@ -76,6 +77,14 @@ func newKeyMap(memory int64, counting bool) *keyMap {
 		s.rebuild(s.maxSlots >> max(0, bits.Len(uint(s.maxSlots/firstSlots))-1))
 	}
 	return m
+}
+
+// close frees the map's memory.
+func (m *keyMap) close() {
+	for i := range m.shards {
+		m.shards[i].release()
+		m.shards[i].slots = nil
+	}
 }
 
 func (m *keyMap) hash(key []byte) xxh3.Uint128 { return xxh3.Hash128Seed(key, m.seed) }
@@ -181,7 +190,8 @@ func (s *shard) home(hash xxh3.Uint128) int {
 func (s *shard) prefetch(bucket []sighting) {
 	var sum location
 	for i := range bucket {
-		sum += s.slots[s.home(bucket[i].hash)].at
+		home := s.home(bucket[i].hash)
+		sum += location(s.slots[home].hash.Hi) + s.slots[min(home+1, len(s.slots)-1)].at
 	}
 	s.warmth = sum
 }
@@ -232,7 +242,9 @@ func (s *shard) makeRoom() {
 
 func (s *shard) rebuild(size int) {
 	slots, counts := s.slots, s.counts
-	s.slots, s.used, s.limit = make([]sighting, size), 0, size*5/8
+	defer s.release()
+	s.slots, s.release = allocate(size)
+	s.used, s.limit = 0, size*5/8
 	if size == s.maxSlots {
 		// Long probes are cheaper than another round.
 		s.limit = min(size*92/100, size-2)

@@ -29,7 +29,7 @@ type cleaning struct {
 // mark finds the records that survive.
 func (c *cleaning) mark(ctx context.Context) error {
 	c.keys, c.chunksOf = newKeyMap(c.Memory, c.topKeys > 0), map[*store.Segment][]*chunk{}
-	defer func() { c.keys = nil }()
+	defer c.keys.close()
 	var dirty []*store.Segment
 	if c.firstDirty < c.end {
 		dirty = from(c.segments, c.firstDirty)

@@ -67,8 +67,6 @@ func appendEscaped(out, p []byte) (_ []byte, ok bool) {
 			out = append(out, `\n`...)
 		case r == '\t':
 			out = append(out, `\t`...)
-		case r == '"' || r == '\\':
-			out = append(out, '\\', byte(r))
 		case r < ' ' || r >= 0x7f && r <= 0x9f: // JSON allows the latter bare, but terminals obey them
 			const hex = "0123456789abcdef"
 			out = append(out, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
@@ -80,33 +78,38 @@ func appendEscaped(out, p []byte) (_ []byte, ok bool) {
 	return out, true
 }
 
-// appendASCII escapes printable ASCII eight bytes at a time. It leaves the rest
-// from the first other byte on, and up to seven bytes at the end.
+// appendASCII escapes printable ASCII eight bytes at a time, and returns the
+// rest from the first other byte on.
 func appendASCII(out, p []byte) (_, rest []byte) {
 	const (
 		ones  = 0x0101010101010101
 		highs = 0x8080808080808080
 	)
-	out = slices.Grow(out, 2*len(p))
-	room, n, i := out[:cap(out)], len(out), 0
-	for i+8 <= len(p) {
-		word := binary.LittleEndian.Uint64(p[i:])
-		binary.LittleEndian.PutUint64(room[n:], word)
-		// A term sets a byte's high bit if it is: high, DEL, a control, a quote, a
-		// backslash. Carries can only spoil the bytes after the first one found.
-		special := (word | (word + ones) | (word - ones*' ') | (word ^ ones*'"' - ones) | (word ^ ones*'\\' - ones)) & highs
-		if special == 0 {
-			n, i = n+8, i+8
-			continue
-		}
-		plain := bits.TrailingZeros64(special) / 8
-		n, i = n+plain, i+plain
-		c := p[i]
-		if c != '"' && c != '\\' {
+	out = slices.Grow(out, 2*len(p)+8)
+	room, n := out[:cap(out)], len(out)
+	for ; len(p) >= 8; p = p[8:] {
+		// The three terms find high bytes, DEL and controls.
+		word := binary.LittleEndian.Uint64(p)
+		if (word|(word+ones)|(word-ones*' '))&highs != 0 {
 			break
 		}
-		room[n], room[n+1] = '\\', c
-		n, i = n+2, i+1
+		binary.LittleEndian.PutUint64(room[n:], word)
+		// Adding 0x7f sets the high bit of every byte but a zero.
+		special := ^((word ^ ones*'"' + ones*0x7f) & (word ^ ones*'\\' + ones*0x7f)) & highs
+		for ; special != 0; special &= special - 1 {
+			shift := bits.TrailingZeros64(special) & 56
+			to := room[n+shift/8:][:9]
+			to[0] = '\\'
+			binary.LittleEndian.PutUint64(to[1:], word>>shift)
+			n++
+		}
+		n += 8
 	}
-	return room[:n], p[i:]
+	for out = room[:n]; len(p) > 0 && p[0] >= ' ' && p[0] < 0x7f; p = p[1:] {
+		if p[0] == '"' || p[0] == '\\' {
+			out = append(out, '\\')
+		}
+		out = append(out, p[0])
+	}
+	return out, p
 }
