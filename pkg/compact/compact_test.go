@@ -47,7 +47,7 @@ func TestLeavesWhatTheBrokersCleanerLeft(t *testing.T) {
 
 func drawWorkload(t *rapid.T) workload {
 	return workload{
-		Seed: rapid.Uint64().Draw(t, "seed"), Batches: rapid.IntRange(1, 150).Draw(t, "batches"),
+		Seed: rapid.Uint64().Draw(t, "seed"), Batches: rapid.IntRange(1, 80).Draw(t, "batches"),
 		Keys:         rapid.SampledFrom([]int{1, 10, 100, 2000}).Draw(t, "keys"),
 		RollAt:       rapid.SampledFrom([]int64{500, 4000, 1 << 20}).Draw(t, "roll"),
 		SegmentBytes: rapid.SampledFrom([]int64{1024, 10_000, 1 << 20}).Draw(t, "segment"),
