@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 
 	"github.com/zeebo/xxh3"
@@ -56,8 +57,7 @@ type shard struct {
 	limit    int // of used, at this size
 	maxSlots int
 	from, to uint64
-	finished bool     // earlier rounds have covered all of its hashes
-	warmth   location // gives prefetch's loads a use, so that they are not optimised away
+	finished bool // earlier rounds have covered all of its hashes
 }
 
 func newKeyMap(memory int64, counting bool) *keyMap {
@@ -129,6 +129,7 @@ func (m *keyMap) putAll(seen *sightings) {
 func (m *keyMap) eachAbsent(seen *sightings, visit func(location)) {
 	for i, bucket := range seen {
 		s := &m.shards[i]
+		s.prefetch(bucket)
 		for _, one := range bucket {
 			if s.covers(one.hash) && s.slots[s.find(one.hash)].at == 0 {
 				visit(one.at)
@@ -185,7 +186,7 @@ func (s *shard) home(hash xxh3.Uint128) int {
 	return int(slot)
 }
 
-// prefetch touches the slots that put will need. These loads do not depend on
+// prefetch touches the slots that find will need. These loads do not depend on
 // one another, so the processor waits for all of their cache misses at once.
 func (s *shard) prefetch(bucket []sighting) {
 	var sum location
@@ -193,7 +194,7 @@ func (s *shard) prefetch(bucket []sighting) {
 		home := s.home(bucket[i].hash)
 		sum += location(s.slots[home].hash.Hi) + s.slots[min(home+1, len(s.slots)-1)].at
 	}
-	s.warmth = sum
+	runtime.KeepAlive(sum) // or the loads are optimised away
 }
 
 // find returns the slot that holds hash, or the empty one where it belongs.
