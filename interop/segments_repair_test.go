@@ -99,6 +99,9 @@ func TestRepairKeepsWhatTheBrokersRecoveryDrops(t *testing.T) {
 		t.Errorf("after the broker ran, the saved bytes are in %q", saved)
 	}
 
+	if !kafka.Full {
+		return // the damage table has the broker's own recovery too
+	}
 	must(t, os.Remove(filepath.Join(unaided.LogDir(), ".kafka_cleanshutdown")))
 	must(t, os.Remove(filepath.Join(unaided.LogDir(), "recovery-point-offset-checkpoint")))
 	must(t, os.RemoveAll(filepath.Join(unaided.LogDir(), "orders-1")))
