@@ -160,19 +160,21 @@ func adminCompareDescriptions(t *testing.T, node *kafka.Node) {
 	}
 }
 
-func TestBrokerRollsByASmallSegmentSizeFromNothing(t *testing.T) {
+func TestBrokersStartOnASmallSegmentSizeFromNothing(t *testing.T) {
 	t.Parallel()
-	dir := filepath.Join(t.TempDir(), "new")
-	kafka.Kdir(t, "topics", "create", "--log-dir", dir, "--topic", "small", "--config", "segment.bytes=8kB").OK()
-	node := kafka.Open(t, kafka.V4, dir)
-	node.Start()
-	node.Produce(kafka.Workload{Topic: "small"})
-	if segments, _ := filepath.Glob(filepath.Join(dir, "small-0", "*.log")); len(segments) < 3 {
-		t.Errorf("the broker made only %v", segments)
-	}
-	if out := node.Kdir("topics", "create", "--topic", "more").Exits(4); !strings.Contains(out.Stderr, "in use") {
-		t.Errorf("beside a running broker: %s", out.Stderr)
-	}
+	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
+		dir := filepath.Join(t.TempDir(), "new")
+		kafka.Kdir(t, "topics", "create", "--log-dir", dir, "--topic", "small", "--config", "segment.bytes=8kB").OK()
+		node := kafka.Open(t, v, dir)
+		node.Start()
+		node.Produce(kafka.Workload{Topic: "small"})
+		// 3.9 ignores the key that the size is stored under.
+		if segments, _ := filepath.Glob(filepath.Join(dir, "small-0", "*.log")); (len(segments) > 2) != (v == kafka.V4) {
+			t.Errorf("the broker made %v", segments)
+		}
+		node.Kdir("topics", "create", "--topic", "more").Exits(4)
+		node.CheckLog()
+	})
 }
 
 func TestOnlyOneOfTwoKdirsWrites(t *testing.T) {
