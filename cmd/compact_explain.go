@@ -17,6 +17,7 @@ func compactExplain(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "explain",
 		short: "Say how dirty each compacted log is, and what holds it back",
+		live:  liveBeside,
 		long: `
 For each partition of a compacted topic, show the clean and dirty bytes and what
 keeps the cleaner from it: the dirty ratio, the compaction lag, an open
@@ -53,7 +54,7 @@ func (a *app) explainCompaction(ctx context.Context, flags *compactFlags, scan b
 	if err != nil {
 		return err
 	}
-	resolver, err := a.resolver(node, flags.policy)
+	resolver, err := a.consult(ctx, node, flags.policy)
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,8 @@ starts, and running the command again completes it.
 
 A partition is skipped, and the exit code is 1, if a deciding setting could come
 from a server.properties that kdir has not seen, from ZooKeeper, or from
-unreadable metadata. A node of a larger cluster needs --yes.`
+unreadable metadata. A node of a larger cluster needs --yes, or
+--bootstrap-server, which takes the configs from the nodes that still run.`
 
 const (
 	minCompactMemory = 1 << 20
@@ -85,6 +86,7 @@ func compactRun(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "run",
 		short: "Compact logs now, as the broker's cleaner would",
+		live:  liveBeside,
 		long:  compactRunHelp,
 		examples: `
 kdir compact run --server-properties /etc/kafka/server.properties --dry-run
@@ -106,7 +108,7 @@ kdir compact run --server-properties /etc/kafka/server.properties --topic __cons
 }
 
 func (a *app) planCompaction(ctx context.Context, node *store.Node, flags *compactFlags) (plan, error) {
-	resolver, err := a.resolver(node, flags.policy)
+	resolver, err := a.consult(ctx, node, flags.policy)
 	if err != nil {
 		return plan{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -57,6 +58,13 @@ func (a *app) resolveTarget(c *cobra.Command, use liveUse) error {
 		return errors.New("this command works on a directory or through --bootstrap-server, not both: drop one")
 	}
 	err := a.resolveFlags(c)
+	if use == liveBeside { // most of the commands that it suggests take only one of the two
+		for _, name := range liveFlags {
+			if at := slices.Index(a.ui.NodeFlags, "--"+name); at >= 0 {
+				a.ui.NodeFlags = slices.Delete(a.ui.NodeFlags, at, at+2)
+			}
+		}
+	}
 	if use == 0 || use == liveInstead && dirs > cluster {
 		a.cluster.Servers = ""
 	}

@@ -1,10 +1,13 @@
 package cmd
 
 import (
+	"context"
+
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
+	"kdir/pkg/live"
 	"kdir/pkg/policy"
 	"kdir/store"
 )
@@ -13,6 +16,7 @@ import (
 type policyFlags struct {
 	configs        []string
 	assumeDefaults bool
+	cluster        *policy.ClusterView // see consult
 }
 
 func (f *policyFlags) addTo(flags *pflag.FlagSet) {
@@ -25,12 +29,27 @@ func addAssumeDefaults(flags *pflag.FlagSet, target *bool) {
 	share(flags, "assume-defaults", namesNode)
 }
 
+// consult is resolver with the word of the cluster, if one is named. A node that
+// is a whole cluster by itself has none to ask while it is stopped.
+func (a *app) consult(ctx context.Context, node *store.Node, f policyFlags) (*policy.Resolver, error) {
+	if a.isLive() && (node.Running() || !node.Standalone()) {
+		err := a.online(ctx, func(client *live.Client) (err error) {
+			f.cluster, err = policy.Consult(ctx, client, node)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return a.resolver(node, f)
+}
+
 func (a *app) resolver(node *store.Node, f policyFlags) (*policy.Resolver, error) {
 	overrides, err := config.ParsePairs(f.configs)
 	if err != nil {
 		return nil, failure.Invalid("--config: %w", err)
 	}
-	return policy.New(node, policy.Options{Filter: a.filter, Overrides: overrides, Settings: a.settings, AssumeDefaults: f.assumeDefaults})
+	return policy.New(node, policy.Options{Filter: a.filter, Overrides: overrides, Settings: a.settings, AssumeDefaults: f.assumeDefaults, Cluster: f.cluster})
 }
 
 func (a *app) warnOf(resolver *policy.Resolver) {

@@ -26,6 +26,7 @@ func retentionExplain(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "explain",
 		short: "Say why data stays, and when it goes",
+		live:  liveBeside,
 		long:  retentionExplainHelp,
 		examples: `
 kdir retention explain --server-properties /etc/kafka/server.properties
@@ -37,7 +38,7 @@ kdir retention explain --server-properties /etc/kafka/server.properties --topic 
 		if err != nil {
 			return err
 		}
-		resolver, err := a.resolver(node, flags)
+		resolver, err := a.consult(ctx, node, flags)
 		if err != nil {
 			return err
 		}

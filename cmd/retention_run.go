@@ -8,6 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/change"
+	"kdir/pkg/groups"
+	"kdir/pkg/live"
+	"kdir/pkg/policy"
 	"kdir/pkg/retention"
 	"kdir/pkg/units"
 	"kdir/store"
@@ -42,7 +45,14 @@ Internal and compact-only topics and strays never go past policy.
 
 --watch repeats at log.retention.check.interval.ms and, like a broker, unlinks
 after file.delete.delay.ms. It holds no lock between passes, skips a pass while
-a broker runs, and stops on SIGINT or SIGTERM.`
+a broker runs, and stops on SIGINT or SIGTERM.
+
+With --bootstrap-server as well as a directory, configs and groups come from the
+cluster, whose id and topic ids must be the directory's. A stopped node of a
+larger cluster then needs no --yes. And the broker need not be stopped: kdir
+plans from its files and sends DeleteRecords, which trims EVERY replica, so this
+one must be in sync. The broker frees the space at its next retention check,
+after file.delete.delay.ms; until then --until-free counts it as free.`
 
 type retentionRunFlags struct {
 	policy     policyFlags
@@ -59,6 +69,7 @@ func retentionRun(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "run",
 		short: "Delete expired segments, as the broker would",
+		live:  liveBeside,
 		long:  retentionRunHelp,
 		examples: `
 kdir retention run --server-properties /etc/kafka/server.properties --dry-run
@@ -94,6 +105,15 @@ kdir retention run --server-properties /etc/kafka/server.properties --until-free
 
 // runRetention makes one pass, and says how soon a marked file is due: 0 for none.
 func (a *app) runRetention(ctx context.Context, flags retentionRunFlags) (nextUnlink time.Duration, err error) {
+	if a.isLive() {
+		node, err := a.open()
+		if err != nil {
+			return 0, err
+		}
+		if node.Running() {
+			return 0, a.runLiveRetention(ctx, node, flags)
+		}
+	}
 	err = a.write(ctx, func(node *store.Node) (plan, error) {
 		planned, risks, err := a.planRetention(ctx, node, flags)
 		if err != nil {
@@ -108,12 +128,33 @@ func (a *app) runRetention(ctx context.Context, flags retentionRunFlags) (nextUn
 	return nextUnlink, err
 }
 
+// runLiveRetention plans from the files of a running broker, and has the cluster delete.
+func (a *app) runLiveRetention(ctx context.Context, node *store.Node, flags retentionRunFlags) error {
+	return a.writeOnline(ctx, func(client *live.Client) (plan, error) {
+		planned, risks, err := a.planRetention(ctx, node, flags)
+		if err != nil {
+			return plan{}, err
+		}
+		return plan{
+			preview: planned, verdict: planned.Err(), risks: risks,
+			apply: func(*store.Writer) (change.Report, error) { return planned.Send(ctx, client) },
+		}, nil
+	})
+}
+
+func (a *app) audience(ctx context.Context, resolver *policy.Resolver, keepUnread bool) (*retention.Audience, error) {
+	if resolver.Cluster() != nil {
+		return retention.NewLiveAudience(keepUnread, func() (*groups.Facts, error) { return a.askGroups(ctx, nil) })
+	}
+	return retention.NewAudience(ctx, resolver.Node(), keepUnread, a.readGroups)
+}
+
 func (a *app) planRetention(ctx context.Context, node *store.Node, flags retentionRunFlags) (planned *retention.Plan, risks []string, err error) {
-	resolver, err := a.resolver(node, flags.policy)
+	resolver, err := a.consult(ctx, node, flags.policy)
 	if err != nil {
 		return nil, nil, err
 	}
-	audience, err := retention.NewAudience(ctx, node, flags.keepUnread, a.readGroups)
+	audience, err := a.audience(ctx, resolver, flags.keepUnread)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -65,6 +65,8 @@ func (s spec) help() string {
 		help.WriteString("\n\nThis command writes. On a directory the broker must be stopped; with\n--bootstrap-server it works through a running cluster instead. With --dry-run it\nchanges nothing and works beside a running broker.")
 	} else if s.live == liveInstead {
 		help.WriteString("\n\nThis command never writes to a log dir. The broker may be running. With\n--bootstrap-server it asks a running cluster instead; what that cannot tell is\nshown as unknown.")
+	} else if s.writes && s.live == liveBeside {
+		help.WriteString("\n\nThis command writes, and changes files only while the broker is stopped. With\n--dry-run it changes nothing and works beside a running broker.")
 	} else if s.writes {
 		help.WriteString("\n\nThis command writes, so the broker must be stopped. With --dry-run it changes\nnothing and works beside a running broker.")
 	} else {

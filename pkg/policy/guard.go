@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,6 +20,9 @@ var ErrTiered = errors.New("the topic uses tiered storage, and only the broker k
 func (r *Resolver) CheckTopic(topic string) error {
 	if topic == store.MetadataTopic {
 		return errors.New("the metadata log is never trimmed")
+	}
+	if r.options.Cluster != nil {
+		return r.options.Cluster.checkTopic(topic)
 	}
 	if metadata, err := r.node.Metadata(); err == nil {
 		if metadata.Topics[topic] == nil {
@@ -46,10 +50,10 @@ func (r *Resolver) CheckLog(log *store.Log) error {
 	if err := r.CheckTopic(log.Topic); err != nil {
 		return err
 	}
-	if err := CheckTopicID(r.node, log); err != nil {
-		return err
+	if r.options.Cluster != nil {
+		return cmp.Or(r.options.Cluster.checkReplica(log), log.CheckEditable())
 	}
-	return log.CheckEditable()
+	return cmp.Or(CheckTopicID(r.node, log), log.CheckEditable())
 }
 
 // Risks returns what the user must confirm before records are removed from this node.
@@ -62,6 +66,10 @@ func (r *Resolver) Risks(now time.Time) []string {
 	metadata, err := r.node.Metadata()
 	switch {
 	case err == nil && r.node.Standalone():
+	case r.options.Cluster != nil:
+		if len(r.options.Overrides) > 0 && r.options.Cluster.brokers > 1 {
+			risks = append(risks, "--config takes the place of the cluster's own configs, and the other replicas lose what this one does.")
+		}
 	case err == nil && len(metadata.VoterIDs) == 0 && len(metadata.Brokers) <= 1:
 		risks = append(risks, "Without its server.properties, kdir cannot tell whether this node is part of a larger cluster.")
 	case err == nil:

@@ -29,6 +29,8 @@ type Options struct {
 	Settings  *settings.File
 	// AssumeDefaults says that what kdir cannot see changes nothing.
 	AssumeDefaults bool
+	// Cluster, if set, replaces the node's copy of the configs, which may be stale.
+	Cluster *ClusterView
 }
 
 // Resolver answers for one node. It is safe for concurrent use.
@@ -121,6 +123,9 @@ func supplied(key, typed string) (config.Value, error) {
 // Node returns the node that the resolver answers for.
 func (r *Resolver) Node() *store.Node { return r.node }
 
+// Cluster returns the view of the running cluster, or nil.
+func (r *Resolver) Cluster() *ClusterView { return r.options.Cluster }
+
 // Partitions returns those that the user selected.
 func (r *Resolver) Partitions() ([]*store.Partition, error) { return r.options.Filter.Select(r.node) }
 
@@ -186,6 +191,9 @@ func (r *Resolver) Broker(key string) (Setting, error) {
 }
 
 func (r *Resolver) mayAssume(key string) bool {
+	if r.options.Cluster != nil {
+		return r.options.AssumeDefaults
+	}
 	if errors.Is(r.metadataErr, store.ErrZooKeeper) {
 		return r.options.AssumeDefaults && key != config.CleanupPolicy
 	}
@@ -201,6 +209,9 @@ func (r *Resolver) resolve(topic, key string) (Setting, *UnknownError, error) {
 	if r.metadataErr == nil && layers.Topic == nil {
 		metadata, _ := r.node.Metadata() // New has read it
 		layers.Topic = metadata.TopicConfigs[topic]
+	}
+	if r.options.Cluster != nil {
+		layers = r.options.Cluster.layersOf(topic, layers)
 	}
 	value, err := layers.Get(key)
 	unknown := r.doubt(key, value, err)
@@ -233,7 +244,10 @@ func (r *Resolver) given(topic, key string) (typed, place string, found bool) {
 // doubt says why a value found among the visible levels may not be the broker's.
 func (r *Resolver) doubt(key string, value config.Value, err error) *UnknownError {
 	supply := "pass --config " + key + "=VALUE, or put a policy in kdir.toml"
-	switch {
+	switch cluster := r.options.Cluster; {
+	case cluster.Serving(), cluster != nil && value.Source == config.SourceTopic:
+	case cluster != nil && r.metadataErr != nil:
+		return &UnknownError{key, "this broker's own dynamic configs are out of sight while it is stopped", supply + ", or pass --assume-defaults if they do not set it"}
 	case errors.Is(r.metadataErr, store.ErrZooKeeper) && key != config.CleanupPolicy:
 		return &UnknownError{key, "ZooKeeper holds the topic's configs", supply + ", or pass --assume-defaults if ZooKeeper does not set it"}
 	case errors.Is(r.metadataErr, store.ErrZooKeeper):

@@ -70,7 +70,7 @@ type freeing struct {
 }
 
 func planFreeing(ctx context.Context, resolver *policy.Resolver, options Options) (*Plan, error) {
-	f := &freeing{FreeTarget: *options.UntilFree, resolver: resolver, options: options, plan: &Plan{Now: options.Now.UTC()}}
+	f := &freeing{FreeTarget: *options.UntilFree, resolver: resolver, options: options, plan: newPlan(resolver, options)}
 	if _, err := resolver.Partitions(); err != nil { // a typo must not pass for a selection
 		return nil, err
 	}
@@ -129,7 +129,10 @@ func (f *freeing) free(ctx context.Context, v *Volume) {
 		return f.examine(p, rulesOf)
 	})
 	for _, s := range sources {
-		v.FreeAfter += store.DiskBytes(s.leftovers)
+		v.FreeAfter += store.DiskBytes(s.leftovers) + s.leavingBytes
+		if f.plan.Through != nil {
+			f.plan.Through.LeavingBytes += s.leavingBytes
+		}
 	}
 	needsSegments := v.short()
 	for _, step := range oldestFirst(sources, false) {
@@ -156,8 +159,11 @@ func (f *freeing) takeDeletedDirectories(v *Volume, dir *store.Dir) {
 			f.plan.Skipped.Add(p.TopicPartition, err)
 			continue
 		}
-		f.plan.addDirectory(Directory{p.TopicPartition, p.Path, log.DiskBytes(), p})
-		v.FreeAfter += log.DiskBytes()
+		if v.FreeAfter += log.DiskBytes(); f.plan.Through != nil {
+			f.plan.Through.LeavingBytes += log.DiskBytes()
+		} else {
+			f.plan.addDirectory(Directory{p.TopicPartition, p.Path, log.DiskBytes(), p})
+		}
 	}
 }
 

@@ -46,7 +46,7 @@ func (p *Plan) Risks() []string {
 	return []string{fmt.Sprintf("This deletes %s (%s) that policy would keep, from %s.", ui.Count(count, "segment"), units.FormatSize(p.PastPolicyBytes), names)}
 }
 
-func (v *Volume) printOn(page *ui.Page) {
+func (v *Volume) printOn(page *ui.Page, later bool) {
 	name, target := strings.Join(v.Dirs, ", "), units.FormatSize(v.TargetBytes)
 	free := func(bytes int64) string {
 		return units.FormatSize(bytes) + " (" + freespace.Share(bytes, v.TotalBytes) + ")"
@@ -55,12 +55,15 @@ func (v *Volume) printOn(page *ui.Page) {
 		page.Line("%s has %s free, which meets the target of %s.", name, free(v.FreeBefore), target)
 		return
 	}
-	style := ui.Plain
+	style, has := ui.Plain, "now has"
+	if later {
+		has = "will have"
+	}
 	if !v.Met {
 		style = ui.Bad
 		page.Break()
 	}
-	page.Styled(style, "%s had %s free and %s %s; the target is %s.", name, free(v.FreeBefore), page.Tense("now has", "would have"), free(v.FreeAfter), target)
+	page.Styled(style, "%s had %s free and %s %s; the target is %s.", name, free(v.FreeBefore), page.Tense(has, "would have"), free(v.FreeAfter), target)
 	if v.Met && v.short() {
 		page.Styled(ui.Caution, "  That is less than planned: the volume frees space late, keeps some for root, or is being written to. If it stays short, run this again.")
 	}

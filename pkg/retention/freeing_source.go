@@ -25,6 +25,9 @@ type source struct {
 	selected  bool  // by PastPolicy
 	err       error // why it gives no segment, or none past policy
 	leftovers []*store.File
+	// A running broker is about to remove this many of the oldest segments by itself.
+	leavingSegments int
+	leavingBytes    int64
 
 	// cut holds every segment that may go, with a step for each. The first
 	// allowed are within policy, and the first taken do go.
@@ -63,10 +66,12 @@ func (f *freeing) examine(p *store.Partition, rulesOf func(string) (rules, error
 		s.cut, err = checkedCut(f.resolver, log, r, now)
 	}
 	if s.err = err; err != nil || leftOut {
-		start, _ := log.StartOffset() // only for the report
+		start, _ := f.resolver.Cluster().Start(log) // only for the report
 		s.cut = &cut{log: log, start: start}
 	}
-	if len(log.Debris) > 0 && log.CheckEditable() == nil {
+	if f.plan.Through != nil {
+		s.leavingSegments, s.leavingBytes = leaving(log, s.cut.start)
+	} else if len(log.Debris) > 0 && log.CheckEditable() == nil {
 		s.leftovers = log.Debris
 	}
 	f.options.Audience.spare(s.cut)
@@ -148,6 +153,9 @@ func (s *source) measure() {
 		next := step{source: s, newest: newest, sizeBytes: segment.Size, diskBytes: store.DiskBytes(segment.Files())}
 		for len(snapshots) > 0 && (snapshots[0].Base <= segment.Base || segment.Next() != nil && snapshots[0].Base < segment.Next().Base) {
 			next.diskBytes, snapshots = next.diskBytes+snapshots[0].DiskBytes(), snapshots[1:]
+		}
+		if len(s.steps) < s.leavingSegments {
+			next.diskBytes = 0 // leavingBytes has counted it
 		}
 		s.steps = append(s.steps, next)
 	}

@@ -51,6 +51,9 @@ type Plan struct {
 	Directories     []Directory `json:"removed_directories,omitempty"`
 	PastPolicyBytes int64       `json:"past_policy_bytes,omitempty"` // of DeletedBytes
 
+	// Through is set if the node's broker is running, and does the deleting.
+	Through *Through `json:"through_cluster,omitempty"`
+
 	// NextUnlink is how long until the first file that stays marked is due, or 0 if none does.
 	NextUnlink time.Duration `json:"-"`
 }
@@ -69,10 +72,11 @@ type Trim struct {
 	FreedBytes  int64    `json:"freed_bytes"`
 	MarkedBytes int64    `json:"marked_bytes"`
 
-	log         *store.Log
-	config      store.LogConfig
-	leftovers   []*store.File
-	delayUnlink bool
+	log           *store.Log
+	config        store.LogConfig
+	leftovers     []*store.File
+	delayUnlink   bool
+	releasedBytes int64 // under Through
 }
 
 // NewPlan decides what retention deletes from the selected partitions. It writes nothing.
@@ -99,7 +103,8 @@ func NewPlan(ctx context.Context, resolver *policy.Resolver, options Options) (*
 		trim, wait, err := planTrim(resolver, p, r, options)
 		return outcome{trim, wait, r.unknown, err}
 	})
-	plan := &Plan{Now: options.Now.UTC(), Checked: len(partitions)}
+	plan := newPlan(resolver, options)
+	plan.Checked = len(partitions)
 	for i, o := range outcomes {
 		switch {
 		case o.err != nil:
@@ -127,7 +132,23 @@ func rulesByTopic(resolver *policy.Resolver, partitions []*store.Partition) func
 	return func(topic string) (rules, error) { return byTopic[topic]() }
 }
 
+func newPlan(resolver *policy.Resolver, options Options) *Plan {
+	plan := &Plan{Now: options.Now.UTC()}
+	if resolver.Cluster().Serving() {
+		plan.Through = &Through{}
+	}
+	return plan
+}
+
 func (p *Plan) add(trim Trim) {
+	if p.Through != nil {
+		p.addThrough(trim)
+	} else {
+		p.count(trim)
+	}
+}
+
+func (p *Plan) count(trim Trim) {
 	p.Partitions = append(p.Partitions, trim)
 	p.SegmentCount += len(trim.Segments)
 	p.DeletedBytes += sizeOf(trim.Segments)
@@ -197,6 +218,9 @@ func checkedCut(resolver *policy.Resolver, log *store.Log, r rules, now record.T
 }
 
 func dueLeftovers(resolver *policy.Resolver, c *cut, options Options) (due []*store.File, wait time.Duration) {
+	if resolver.Cluster().Serving() {
+		return nil, 0 // they are the broker's to remove
+	}
 	if !options.DelayUnlink || len(c.log.Debris)+len(c.gone) == 0 {
 		return c.log.Debris, 0
 	}

@@ -46,8 +46,9 @@ func (p *Plan) Print(page *ui.Page) {
 	if p.MarkedBytes > 0 {
 		page.Line("%s %s marked .deleted, for a later run or the broker's start to remove.", units.FormatSize(p.MarkedBytes), page.Tense("stay", "would stay"))
 	}
+	p.Through.printOn(page)
 	for i := range p.Volumes {
-		p.Volumes[i].printOn(page)
+		p.Volumes[i].printOn(page, p.Through != nil)
 	}
 	p.printUnread(page)
 	for _, note := range p.Notes {

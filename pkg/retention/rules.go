@@ -36,9 +36,12 @@ type rules struct {
 	// unknown is the limit that could not be applied, if the other one could.
 	// Leaving it out is safe: a limit can only make the broker delete more.
 	unknown *policy.UnknownError
+	// cluster, if set, knows the offsets better than the checkpoints do.
+	cluster *policy.ClusterView
 }
 
 func rulesFor(resolver *policy.Resolver, topic string) (r rules, err error) {
+	r.cluster = resolver.Cluster()
 	if err = resolver.CheckTopic(topic); err != nil {
 		return r, err
 	}
@@ -104,7 +107,7 @@ type verdict func(*store.Segment) (detail string, err error)
 
 func cutLog(log *store.Log, r rules, now record.Timestamp) (c *cut, err error) {
 	c = &cut{log: log, rules: r, now: now}
-	if c.start, err = log.StartOffset(); err != nil {
+	if c.start, err = r.cluster.Start(log); err != nil {
 		return nil, err
 	}
 	if err = c.pass(BelowLogStart, c.belowLogStart); err != nil {
@@ -163,7 +166,7 @@ func upperBound(log *store.Log, s *store.Segment) (record.Offset, error) {
 }
 
 func (c *cut) committed(end record.Offset) (bool, error) {
-	watermark, err := c.log.HighWatermark()
+	watermark, err := c.rules.cluster.Watermark(c.log)
 	return err == nil && end <= watermark, err
 }
 

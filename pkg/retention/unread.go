@@ -41,8 +41,7 @@ type Spared struct {
 // NewAudience calls read once it needs the commits. With keep, it spares what
 // any group has not read, and fails at once unless it can see them all.
 func NewAudience(ctx context.Context, node *store.Node, keep bool, read func(context.Context, *groups.Source) (*groups.Facts, error)) (*Audience, error) {
-	a := &Audience{keep: keep, spared: map[store.TopicPartition]Spared{}}
-	a.readers = sync.OnceValue(func() *groups.Readers {
+	return newAudience(keep, func() *groups.Readers {
 		source := groups.Find(store.Cluster{node}, nil)
 		if size := source.Size(); size > maxCommitsToName && !keep {
 			return &groups.Readers{Blind: fmt.Errorf("%s holds %s, which only --keep-unread reads", store.OffsetsTopic, units.FormatSize(size))}
@@ -54,6 +53,21 @@ func NewAudience(ctx context.Context, node *store.Node, keep bool, read func(con
 		source.Locate(facts, nil)
 		return groups.NewReaders(facts)
 	})
+}
+
+// NewLiveAudience is NewAudience with the groups that ask gets from a running cluster.
+func NewLiveAudience(keep bool, ask func() (*groups.Facts, error)) (*Audience, error) {
+	return newAudience(keep, func() *groups.Readers {
+		facts, err := ask()
+		if err != nil {
+			return &groups.Readers{Blind: err}
+		}
+		return groups.NewReaders(facts)
+	})
+}
+
+func newAudience(keep bool, readers func() *groups.Readers) (*Audience, error) {
+	a := &Audience{readers: sync.OnceValue(readers), keep: keep, spared: map[store.TopicPartition]Spared{}}
 	if keep && a.readers().Blind != nil {
 		return nil, fmt.Errorf("--keep-unread cannot see every group, so nothing was deleted: %w", a.readers().Blind)
 	}

@@ -1,0 +1,128 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"kdir/pkg/config"
+	"kdir/pkg/live"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// ClusterView is what a running cluster says of one node's partitions. It is
+// fresher than the node's own metadata and checkpoints. A nil view says nothing.
+type ClusterView struct {
+	nodeID  int32
+	brokers int
+	// serving is set if the node's own broker is running, and gave the answers.
+	serving bool
+	topics  map[string]live.Topic
+	layers  map[string]config.Layers
+	// starts and watermarks are asked for only while serving.
+	starts, watermarks live.Offsets
+}
+
+// Consult asks a cluster about a node, and fails unless the node is one of its own.
+func Consult(ctx context.Context, client *live.Client, node *store.Node) (*ClusterView, error) {
+	identity, err := node.Identity()
+	if err != nil {
+		return nil, err
+	}
+	if identity.ClusterID == "" || identity.ClusterID != client.ClusterID {
+		return nil, fmt.Errorf("%s belongs to the cluster %q, but --bootstrap-server leads to %q; name a broker of the node's own cluster", node.Dirs[0].Path, identity.ClusterID, client.ClusterID)
+	}
+	brokers, err := client.Brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v := &ClusterView{nodeID: identity.NodeID, brokers: len(brokers), serving: node.Running(), topics: map[string]live.Topic{}}
+	if v.serving && !slices.ContainsFunc(brokers, func(b live.Broker) bool { return b.ID == v.nodeID && !b.Down }) {
+		return nil, fmt.Errorf("%w, but broker %d does not serve; wait until it has started or stopped", store.ErrInUse, v.nodeID)
+	}
+	all, err := client.AllTopics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range all {
+		v.topics[topic.Name] = topic
+	}
+	here, answering := live.Keep(all, func(tp store.TopicPartition) bool { return node.Partition(tp) != nil }), live.AnyBroker
+	if v.serving {
+		answering = v.nodeID
+		v.starts, v.watermarks = client.Range(ctx, here)
+	}
+	// A topic whose configs are missing is skipped by itself, unless all are.
+	if v.layers, err = client.TopicLayers(ctx, answering, live.NamesOf(here)); len(v.layers) == 0 && err != nil {
+		return nil, err
+	}
+	return v, ctx.Err()
+}
+
+// Serving tells whether the node's broker is running, so that only it may remove files.
+func (v *ClusterView) Serving() bool { return v != nil && v.serving }
+
+// Start returns a log's first offset. A running broker checkpoints it up to a minute late.
+func (v *ClusterView) Start(log *store.Log) (record.Offset, error) {
+	start, err := log.StartOffset()
+	if v.Serving() && v.watermarks[log.TopicPartition].Err == nil {
+		start = max(start, v.starts[log.TopicPartition].Offset)
+	}
+	return start, err
+}
+
+// Watermark returns the offset below which a log's records are committed.
+func (v *ClusterView) Watermark(log *store.Log) (record.Offset, error) {
+	if !v.Serving() {
+		return log.HighWatermark()
+	}
+	listed := v.watermarks[log.TopicPartition]
+	return listed.Offset, listed.Err
+}
+
+// layersOf puts what the cluster knows over the node's own levels. Another
+// broker cannot speak for this one's file, nor for its dynamic configs.
+func (v *ClusterView) layersOf(topic string, local config.Layers) config.Layers {
+	told, known := v.layers[topic]
+	switch {
+	case !known:
+	case v.serving:
+		return told
+	default:
+		local.Topic, local.Cluster = told.Topic, told.Cluster
+	}
+	return local
+}
+
+func (v *ClusterView) checkTopic(topic string) error {
+	if _, exists := v.topics[topic]; !exists {
+		return errors.New("the cluster shows no such topic")
+	}
+	layers, known := v.layers[topic]
+	if !known {
+		return errors.New("the cluster did not give the topic's configs; check this user's right to describe them")
+	}
+	tiered, err := layers.Get(config.RemoteStorageEnable)
+	if tiered.Bool() {
+		return ErrTiered
+	}
+	return err
+}
+
+// checkReplica follows checkTopic.
+func (v *ClusterView) checkReplica(log *store.Log) error {
+	topic, number := v.topics[log.Topic], int(log.TopicPartition.Partition)
+	switch id, err := log.TopicID(); {
+	case err != nil:
+		return err
+	case id != topic.ID:
+		return fmt.Errorf("its partition.metadata does not name the id %s that the topic has in the cluster, so it is left from an earlier topic", topic.ID)
+	case number >= len(topic.Partitions) || !slices.Contains(topic.Partitions[number].Replicas, v.nodeID):
+		return errors.New("the cluster has moved the partition away from this node")
+	case v.serving && !slices.Contains(topic.Partitions[number].ISR, v.nodeID):
+		return errors.New("this replica is not in sync, so its files do not show what the others would lose")
+	}
+	return nil
+}
