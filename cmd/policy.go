@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/pflag"
 
@@ -29,17 +30,18 @@ func addAssumeDefaults(flags *pflag.FlagSet, target *bool) {
 	share(flags, "assume-defaults", namesNode)
 }
 
-// consult is resolver with the word of the cluster, if one is named. A node that
-// is a whole cluster by itself has none to ask while it is stopped.
+// consult is resolver with the word of the cluster, if one is named.
 func (a *app) consult(ctx context.Context, node *store.Node, f policyFlags) (*policy.Resolver, error) {
-	if a.isLive() && (node.Running() || !node.Standalone()) {
-		err := a.online(ctx, func(client *live.Client) (err error) {
-			f.cluster, err = policy.Consult(ctx, client, node)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
+	if !a.isLive() {
+		return a.resolver(node, f)
+	}
+	err := a.online(ctx, func(client *live.Client) (err error) {
+		f.cluster, err = policy.Consult(ctx, client, node)
+		return err
+	})
+	// A node that is a whole cluster by itself has nobody to ask while it is stopped.
+	if err != nil && (!errors.Is(err, live.ErrUnreachable) || node.Running() || !node.Standalone()) {
+		return nil, err
 	}
 	return a.resolver(node, f)
 }

@@ -31,12 +31,16 @@ type liveRetentionReport struct {
 func TestLiveRetentionBesideTheBroker(t *testing.T) {
 	t.Parallel()
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
-		node := kafka.Start(t, v)
+		node := kafka.Start(t, v, "log.retention.hours=1000")
 		run := func(args ...string) kafka.Result {
 			return node.Kdir(slices.Concat([]string{"retention", "run", "--bootstrap-server", node.Addr, "--timeout", "2m", "-o", "json"}, args)...)
 		}
 		node.CreateTopic("aged", 1, v.SegmentBytes(2048), "retention.ms=7200000")
 		records := node.Produce(kafka.Workload{Topic: "aged", From: time.Now().Add(-4 * time.Hour), To: time.Now()})
+		// The protocol hides where this topic's 1000 hours come from, and Kafka's default would delete it all.
+		node.CreateTopic("inherits", 1)
+		node.Produce(kafka.Workload{Topic: "inherits", Batches: 3, From: time.Now().Add(-900 * time.Hour), To: time.Now().Add(-800 * time.Hour)})
+		liveKdir(t, node.Addr, "", "assert", "--topic", "inherits", "retention.ms == 1000h").OK()
 		segments := func() []string {
 			paths, err := filepath.Glob(filepath.Join(node.LogDir(), "aged-0", "*.log"))
 			must(t, err)
@@ -54,7 +58,7 @@ func TestLiveRetentionBesideTheBroker(t *testing.T) {
 		run().OK().JSON(&first)
 		run().OK().JSON(&second)
 		start := node.Offsets("aged")[0].Start
-		if first.Segments == 0 || first.Partitions[0].Start != start || second.Segments != 0 || !slices.Equal(before, segments()) {
+		if first.Segments == 0 || len(first.Partitions) != 1 || first.Partitions[0].Start != start || second.Segments != 0 || !slices.Equal(before, segments()) {
 			t.Fatalf("the log starts at %d after %+v, then %+v, and the files went from %d to %d", start, first, second, len(before), len(segments()))
 		}
 		if diff := kafka.Diff(records[start:], node.Consume(kafka.Uncommitted, "aged")); diff != "" {

@@ -28,6 +28,9 @@ import (
 // DefaultTimeout bounds each request.
 const DefaultTimeout = 10 * time.Second
 
+// ErrUnreachable means that no server answered, or let this client in.
+var ErrUnreachable = errors.New("cannot connect")
+
 // Options say where a cluster is.
 type Options struct {
 	// Servers is a list of HOST:PORT, separated by commas.
@@ -91,7 +94,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		}
 	}
 	slices.Sort(causes)
-	return nil, errors.Join(ctx.Err(), fmt.Errorf("cannot connect to %s", strings.Join(causes, "; nor to ")))
+	return nil, errors.Join(ctx.Err(), fmt.Errorf("%w to %s", ErrUnreachable, strings.Join(causes, "; nor to ")))
 }
 
 func connectTo(ctx context.Context, server string, security []kgo.Opt, timeout time.Duration) (*Client, error) {

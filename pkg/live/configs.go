@@ -31,6 +31,7 @@ func (c *Client) TopicLayers(ctx context.Context, broker int32, names []string) 
 	layers := make(map[string]config.Layers, len(described))
 	for name, values := range described {
 		layers[name] = layersOf(values)
+		addUnlisted(layers[name], values)
 	}
 	return layers, err
 }
@@ -132,6 +133,21 @@ func layersOf(values []config.Value) config.Layers {
 		}
 	}
 	return layers
+}
+
+// addUnlisted makes layers give a topic the values that the broker reported. It can
+// leave out the synonyms in other units, and then a log.retention.hours in its
+// file shows only in the value.
+func addUnlisted(layers config.Layers, values []config.Value) {
+	for _, v := range values {
+		brokerKey := config.BrokerKey(v.Name)
+		if brokerKey == "" || v.Null || v.Source == config.SourceTopic {
+			continue
+		}
+		if resolved, err := layers.Get(v.Name); err != nil || resolved.Value != v.Value {
+			layers.Static[brokerKey] = v.Value
+		}
+	}
 }
 
 // AlterTopicConfigs sets configs, or deletes those that are nil.
