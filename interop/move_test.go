@@ -106,7 +106,8 @@ func TestMoveOnANodeOfACluster(t *testing.T) {
 	if dir := dirOf(t, &cluster.Clients, 2, "events"); dir != target {
 		t.Errorf("events-0 is served from %q, want %q", dir, target)
 	}
-	node.CheckLog(`NetworkClient`, `\[RaftManager`, `ReplicaFetcher .*(UNKNOWN_TOPIC|leader epoch)`)
+	// The broker tells the controller of the new dir, maybe before its own registration is through.
+	node.CheckLog(`AssignmentsManager .*STALE_BROKER_EPOCH. Retrying`, `NetworkClient`, `\[RaftManager`, `ReplicaFetcher .*(UNKNOWN_TOPIC|leader epoch)`)
 	cluster.Kill()
 }
 
