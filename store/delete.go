@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -30,7 +31,8 @@ func (l *Log) FilesOfOldest(n int) []*File {
 
 // MarkOldest takes the n oldest segments out of the log by renaming their files
 // to .deleted, and returns those for Unlink. If they include the active segment,
-// an empty one opens at the log end. None of this needs free space.
+// an empty one opens at the log end. None of this needs free space. Beside
+// an error it returns the files that it did rename.
 func (e *Editor) MarkOldest(n int) ([]*File, error) {
 	if n == 0 {
 		return nil, nil
@@ -58,11 +60,13 @@ func (e *Editor) MarkOldest(n int) ([]*File, error) {
 		return marked, err
 	}
 	// Before the unlink, so that after a crash the marked files bring the next
-	// run back here. On a full disk Close does it.
-	if err := e.trimEpochs(); !isDiskFull(err) {
-		return marked, err
+	// run back here. A full disk or a damaged file must not keep the space
+	// from being freed: Close tries again, and reports.
+	err := e.trimEpochs()
+	if _, isDamage := errors.AsType[*DamageError](err); isDamage || isDiskFull(err) {
+		return marked, nil
 	}
-	return marked, nil
+	return marked, err
 }
 
 // rollToDiscard is Roll for an active segment that is about to go, whose indexes need no sealing.

@@ -60,7 +60,11 @@ func (r *Resolver) CheckLog(log *store.Log) error {
 func (r *Resolver) Risks(now time.Time) []string {
 	var risks []string
 	for _, miss := range config.Misspelt(r.layers.Static) {
-		risks = append(risks, fmt.Sprintf("%s: %s.", r.node.ServerProperties.Path, strings.TrimSuffix(miss.String(), ".")))
+		risk := fmt.Sprintf("%s: %s", r.node.ServerProperties.Path, miss)
+		if !strings.HasSuffix(risk, "?") {
+			risk += "."
+		}
+		risks = append(risks, risk)
 	}
 	const spreads = "and once it leads, the other replicas lose what it has lost."
 	metadata, err := r.node.Metadata()

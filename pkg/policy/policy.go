@@ -86,14 +86,9 @@ func New(node *store.Node, options Options) (*Resolver, error) {
 }
 
 func checkConfigs(place string, configs map[string]string) error {
-	known := append(config.TopicKeys(config.Version39), config.TopicKeys(config.Version44)...)
 	for _, key := range slices.Sorted(maps.Keys(configs)) {
-		if !slices.Contains(known, key) && key != config.InternalSegmentBytes {
-			hint := ""
-			if near := filter.Nearest(key, known); near != "" {
-				hint = "; did you mean " + near + "?"
-			}
-			return failure.Invalid("%s: %s is not a topic config%s", place, key, hint)
+		if !config.IsTopicKey(key) {
+			return fmt.Errorf("%s: %w", place, config.VersionUnknown.CheckTopicKey(key))
 		}
 		if _, err := supplied(key, configs[key]); err != nil {
 			return failure.Invalid("%s: %w", place, err)
@@ -108,16 +103,10 @@ func supplied(key, typed string) (config.Value, error) {
 	if err != nil {
 		return config.Value{}, err
 	}
-	value, err := config.Layers{Topic: map[string]string{key: plain}}.Get(key)
-	if err != nil || key != config.CleanupPolicy {
-		return value, err
+	if err := config.CheckValue(config.Version39, key, plain); err != nil { // 3.9 allows the smaller segments
+		return config.Value{}, err
 	}
-	for _, policy := range value.List() {
-		if policy != "delete" && policy != "compact" {
-			return value, fmt.Errorf("%s takes delete, compact or both, not %q", key, policy)
-		}
-	}
-	return value, nil
+	return config.Layers{Topic: map[string]string{key: plain}}.Get(key)
 }
 
 // Node returns the node that the resolver answers for.

@@ -31,13 +31,16 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 		if ctx.Err() != nil {
 			break
 		}
-		editor, err := trim.apply(writer)
-		if err != nil {
+		switch editor, marked, err := trim.apply(writer); {
+		case err == nil:
+			editors = append(editors, editor)
+			done.add(trim)
+		case len(marked) == 0:
+			done.Skipped.Add(trim.TopicPartition, err)
+		default:
+			done.add(trim.asFarAs(marked))
 			done.Skipped.Add(trim.TopicPartition, fmt.Errorf("stopped part-way, which the next run completes: %w", err))
-			continue
 		}
-		editors = append(editors, editor)
-		done.add(trim)
 	}
 	for _, editor := range editors {
 		if err := editor.Close(); err != nil {
@@ -53,17 +56,32 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 	return done, errors.Join(append(errs, done.Err(), ctx.Err())...)
 }
 
-func (t *Trim) apply(writer *store.Writer) (*store.Editor, error) {
-	editor, err := writer.Edit(t.log, t.config)
-	if err != nil {
-		return nil, err
+// apply returns the files that it took out of the log, beside an error too.
+func (t Trim) apply(writer *store.Writer) (editor *store.Editor, marked []*store.File, err error) {
+	if editor, err = writer.Edit(t.log, t.config); err != nil {
+		return nil, nil, err
 	}
-	marked, err := editor.MarkOldest(len(t.Segments))
-	if err != nil {
-		return nil, err
+	if marked, err = editor.MarkOldest(len(t.Segments)); err != nil {
+		return nil, marked, err
 	}
 	if t.delayUnlink {
-		marked = nil
+		return editor, marked, editor.Unlink(t.leftovers)
 	}
-	return editor, editor.Unlink(slices.Concat(t.leftovers, marked))
+	return editor, marked, editor.Unlink(slices.Concat(t.leftovers, marked))
+}
+
+// asFarAs cuts a trim that failed down to the segments that it did take out of
+// the log. Their records are lost, so the report and the audit log must name them.
+func (t Trim) asFarAs(marked []*store.File) Trim {
+	count := 0
+	for _, f := range marked {
+		if f.Kind == store.LogFile {
+			count++
+		}
+	}
+	t.Segments = t.Segments[:count]
+	t.NewStart = max(t.OldStart, t.Segments[count-1].LastOffset+1)
+	t.Leftovers, t.leftovers = nil, nil
+	t.FreedBytes, t.MarkedBytes = 0, store.DiskBytes(marked)
+	return t
 }
