@@ -24,6 +24,35 @@ func (l *Log) Unrecovered() []*Segment {
 	return slices.DeleteFunc(slices.Clone(l.Segments), (*Segment).sealed)
 }
 
+// RecoveryBytes estimates the space that Editor.Recover takes for good: a block
+// for each snapshot and index that has none yet. The others keep their size.
+func (l *Log) RecoveryBytes(config LogConfig) int64 {
+	const blockBytes = 4096
+	if l.State() == Running {
+		return 0
+	}
+	var blocks int64
+	for _, s := range l.Unrecovered() {
+		if s.Size == 0 {
+			continue
+		}
+		after, _ := s.EndOffset() // Edit refuses a log on which this fails
+		if s.next != nil {
+			after = s.next.Base
+		}
+		for _, isNew := range []bool{
+			!slices.ContainsFunc(l.snapshots, func(f *File) bool { return f.Base == after }),
+			s.TimeIndex == nil || s.TimeIndex.DiskBytes() == 0,
+			s.Size > config.IndexIntervalBytes && (s.OffsetIndex == nil || s.OffsetIndex.DiskBytes() == 0),
+		} {
+			if isNew {
+				blocks++
+			}
+		}
+	}
+	return blocks * blockBytes
+}
+
 // Recovery reads the unrecovered segments through, once, and writes nothing.
 // Their sizes and timestamps are exact afterwards. It fails if the broker would
 // cut more than a torn tail.

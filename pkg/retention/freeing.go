@@ -129,7 +129,7 @@ func (f *freeing) free(ctx context.Context, v *Volume) {
 		return f.examine(p, rulesOf)
 	})
 	for _, s := range sources {
-		v.FreeAfter += store.DiskBytes(s.leftovers) + s.leavingBytes
+		v.FreeAfter += s.leftoverBytes + s.leavingBytes
 		if f.plan.Through != nil {
 			f.plan.Through.LeavingBytes += s.leavingBytes
 		}
@@ -181,7 +181,9 @@ func (f *freeing) goPastPolicy(v *Volume, steps []step) {
 		free, count = free+step.diskBytes, count+1
 	}
 	if free < v.TargetBytes {
-		v.Reachable = free
+		if count > 0 {
+			v.Reachable = free
+		}
 		return
 	}
 	for _, step := range steps[:count] {

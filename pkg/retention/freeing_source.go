@@ -25,6 +25,8 @@ type source struct {
 	selected  bool  // by PastPolicy
 	err       error // why it gives no segment, or none past policy
 	leftovers []*store.File
+	// leftoverBytes is what removing the leftovers gains.
+	leftoverBytes int64
 	// A running broker is about to remove this many of the oldest segments by itself.
 	leavingSegments int
 	leavingBytes    int64
@@ -82,6 +84,7 @@ func (f *freeing) examine(p *store.Partition, rulesOf func(string) (rules, error
 		}
 	}
 	s.measure()
+	s.chargeRecovery(f.resolver.LogConfig(p.Topic))
 	return s
 }
 
@@ -158,6 +161,16 @@ func (s *source) measure() {
 			next.diskBytes = 0 // leavingBytes has counted it
 		}
 		s.steps = append(s.steps, next)
+	}
+}
+
+// chargeRecovery counts the space that recovering a killed node's log takes against the first change to it.
+func (s *source) chargeRecovery(config store.LogConfig) {
+	switch {
+	case len(s.leftovers) > 0:
+		s.leftoverBytes = store.DiskBytes(s.leftovers) - s.cut.log.RecoveryBytes(config)
+	case len(s.steps) > 0:
+		s.steps[0].diskBytes -= s.cut.log.RecoveryBytes(config)
 	}
 }
 

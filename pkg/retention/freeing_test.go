@@ -99,6 +99,18 @@ func TestUntilFree(t *testing.T) {
 	}
 }
 
+func TestUntilFreeLeavesRoomForRecovery(t *testing.T) {
+	full := storetest.LoadDisk(t, storetest.Fixture(t, "kraft-4.4-jbod-killed"))
+	full.SetFree(0)
+	for _, target := range []int64{40_000, 120_000, 250_000} {
+		disk := full.Clone()
+		ok(runUntilFree(disk, retention.FreeTarget{Free: units.Space{Bytes: target}, PastPolicy: filter.Filter{Topics: []string{"*"}}, MaxDelete: -1}))
+		if free := ok(disk.Space(disk.Root)).Free; free < target || free > target+40_000 {
+			t.Errorf("%d bytes are free for a target of %d", free, target)
+		}
+	}
+}
+
 func TestUntilFreeKeepsConfigToItsTopic(t *testing.T) {
 	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{
 		{Name: "named", Partitions: 2, Fill: segmentsAt(days(5, 10))},
