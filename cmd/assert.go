@@ -37,7 +37,8 @@ With no rule on the command line, the rules come from --file or kdir.toml:
 
 There, a rule about a topic that does not exist is false. A fact that does not
 exist exits 2. One whose value cannot be known exits 1: a ZooKeeper-era config,
-a damaged log, or an ingest with too little history.`
+a damaged log, an ingest with too little history, or the age of a record that is
+stamped over a year ahead.`
 
 func assert(a *app) *cobra.Command {
 	var file, junit string

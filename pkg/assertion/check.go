@@ -41,9 +41,10 @@ func (s *Suite) Add(patterns []string, texts []string) error {
 	return nil
 }
 
-// AddFile adds a file's rules. If only names topics, rules about other topics are left out.
+// AddFile adds a file's rules. If only names topics, rules about other topics
+// are left out, and the top-level ones are about each that it names.
 func (s *Suite) AddFile(file *settings.File, only filter.Filter) error {
-	err := s.Add(nil, file.Assert)
+	err := s.Add(only.Topics, file.Assert)
 	for _, topic := range file.Topics {
 		if err == nil && (topic.IsPattern() || only.MatchTopic(topic.Name)) {
 			err = s.Add([]string{topic.Name}, topic.Assert)
@@ -85,7 +86,7 @@ const (
 
 // Outcome is one rule on one subject.
 type Outcome struct {
-	// Subject is a topic, a dir, or "node".
+	// Subject is a topic, a dir, "node", or "selection" for the part of it that a filter leaves.
 	Subject  string `json:"subject"`
 	Rule     string `json:"rule"`
 	Fact     string `json:"fact"`
@@ -106,6 +107,9 @@ type Report struct {
 // about topics that do not exist fails, unless the snapshot is of a selection.
 func (s *Suite) Check(snapshot *facts.Snapshot, selection filter.Filter) *Report {
 	node := subject{name: "node", snapshot: snapshot, replicas: snapshot.Partitions}
+	if len(selection.Topics)+len(selection.Partitions) > 0 {
+		node.name = "selection"
+	}
 	node.survey = sync.OnceValue(func() *capacity.Survey {
 		survey, _ := capacity.NewSurvey(snapshot, capacity.WhatIf{Cluster: capacity.DefaultCluster()}) // too large to count: unknown
 		return survey

@@ -162,6 +162,10 @@ func (s *subject) age(timestamp facts.Fact[int64], ifEmpty reading) reading {
 		ifEmpty.shown = "no records"
 		return ifEmpty
 	}
+	// A stamp in the wrong unit would pass for fresh for ever.
+	if timestamp.Value > s.snapshot.Time.AddDate(1, 0, 0).UnixMilli() {
+		return reading{}
+	}
 	return number(facts.Known(s.snapshot.Time.UnixMilli() - timestamp.Value))
 }
 

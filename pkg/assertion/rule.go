@@ -90,6 +90,10 @@ func (r *Rule) parseValue() error {
 	case r.fact.unit == age:
 		duration, parseErr := units.ParseDuration(text)
 		r.want, err = whole(duration.Milliseconds()), parseErr
+	case r.fact.name == "dirty_ratio" && strings.HasSuffix(text, "%"):
+		if r.want = parseNumber(strings.TrimRight(text, "% ")); r.want.number != nil {
+			r.want.number.Quo(r.want.number, big.NewRat(100, 1))
+		}
 	case r.fact.unit == count && grouped.MatchString(text):
 		r.want = parseNumber(strings.NewReplacer(",", "", "_", "").Replace(text))
 	default:
@@ -98,7 +102,14 @@ func (r *Rule) parseValue() error {
 	if err != nil {
 		return err
 	}
-	return r.checkOperator()
+	if err := r.checkOperator(); err != nil {
+		return err
+	}
+	// A misspelt word would make a != that can never fail.
+	if r.fact.unit == configValue && !r.want.isNumber() && config.IsTopicKey(r.fact.name) {
+		return config.CheckValue(config.Version44, r.fact.name, r.want.text)
+	}
+	return nil
 }
 
 func (r *Rule) checkOperator() error {

@@ -36,6 +36,8 @@ func TestBadRulesNameTheCause(t *testing.T) {
 		"ssl.key.password == x": "unknown fact", "size < 10G": "ambiguous", "oldest_age < 7": "no unit", "free > 20": "ambiguous",
 		"records > many": "is a number", "min.insync.replicas == two": "is a number", "cleanup.policy > 1": "not a number",
 		"size contains 1": "not a list", "records > 1e999999999": "is a number", "dirty_ratio < 0,5": "is a number",
+		"cleanup.policy != compat": "compact and delete", "cleanup.policy != compact and size < 1": "compact and delete",
+		"compression.type != zstandard": "zstd", "preallocate != ture": "true",
 	} {
 		if _, err := Parse(text); !failure.IsInvalid(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", text, err, want)
