@@ -34,11 +34,16 @@ func (e *DamageError) Error() string {
 
 // remedyFor names the command that mends the small files which keep a broker from starting.
 func remedyFor(name string) string {
-	small := []string{metaPropertiesName, partitionMetadataName, leaderEpochsName, quorumStateName}
-	if _, kind, _ := parseFileName(name); kind == MetadataSnapshot || slices.Contains(small, name) || slices.Contains(allCheckpoints, Checkpoint(name)) {
+	if _, kind, _ := parseFileName(name); kind == MetadataSnapshot || IsTextFile(name) {
 		return "; run kdir log-dirs repair"
 	}
 	return ""
+}
+
+// IsTextFile tells whether a name is that of one of the small text files that a broker keeps beside its segments.
+func IsTextFile(name string) bool {
+	return slices.Contains([]string{metaPropertiesName, partitionMetadataName, leaderEpochsName, quorumStateName}, name) ||
+		slices.Contains(allCheckpoints, Checkpoint(name))
 }
 
 // InFile gives an error about bad bytes the path of their file. Other errors pass unchanged.

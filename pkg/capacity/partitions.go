@@ -26,11 +26,18 @@ type Rate struct {
 	typed     string
 }
 
-var plainRate = regexp.MustCompile(`^\d{1,30}(\.\d{1,30})?$`)
+var (
+	plainRate = regexp.MustCompile(`^\d{1,30}(\.\d{1,30})?$`)
+	// bitRate is how a network's speed is written. A size would take it for bytes, eight times as much.
+	bitRate = regexp.MustCompile(`[KMGT]i?b$|bps$|bits?$`)
+)
 
 // ParseRate reads 40, 2.5 or 10MB, each with or without /s.
 func ParseRate(text string) (Rate, error) {
 	rate := Rate{typed: strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(text), "/s"))}
+	if bitRate.MatchString(rate.typed) {
+		return Rate{}, failure.Invalid("%.100q looks like bits a second: divide it by 8 and write bytes, as 125MB/s", text)
+	}
 	if plainRate.MatchString(rate.typed) {
 		rate.perSecond, _ = new(big.Rat).SetString(rate.typed)
 	} else if bytes, err := units.ParseSize(rate.typed); err == nil {

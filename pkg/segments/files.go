@@ -37,6 +37,9 @@ func find(path string, opts store.Options) ([]Target, error) {
 	if err != nil {
 		return nil, err
 	}
+	if store.IsTextFile(file.Name()) {
+		return nil, fmt.Errorf("%s is plain text and holds no records: read it with cat, or have kdir log-dirs check judge it", path)
+	}
 	if !file.IsDir() {
 		return []Target{{file, true}}, nil
 	}
