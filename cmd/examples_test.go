@@ -68,8 +68,9 @@ func manualExamples(t *testing.T) (lines []string) {
 
 var examplePaths = strings.NewReplacer(
 	"/etc/kafka/server.properties", "server.properties",
-	"/var/lib/kafka/data", "data", "/var/lib/kafka", "data",
+	"/var/lib/kafka", "data",
 	"/disk2/kafka", "disk2", "/mnt/broker2/data", "replica/data",
+	"/mnt/node2/kafka --topic orders", "node2/data --topic acks-one",
 	"/mnt/node1/kafka", "node1/data", "/mnt/node2/kafka", "node2/data", "/mnt/node3/kafka", "node3/data",
 	"/mnt/spare", "spare",
 )
@@ -78,6 +79,13 @@ var examplePaths = strings.NewReplacer(
 var exampleFiles = map[string]string{
 	"topics.toml": "[topics.orders]\npartitions = 3\nconfigs = { \"retention.ms\" = \"7d\" }\n",
 	"sent.txt":    "1\n2\n",
+}
+
+// examplePreludes make what an example takes for granted, by a word that it has.
+var examplePreludes = map[string]string{
+	"'test-*'":         "kdir topics create --log-dir data --topic test-1",
+	"orders-dlq":       "kdir topics create --log-dir data --topic orders-dlq",
+	"diff before.json": "kdir groups describe -o json >before.json",
 }
 
 func runExample(t *testing.T, line string) {
@@ -89,6 +97,11 @@ func runExample(t *testing.T, line string) {
 		t.Fatalf("%s: %s has no stand-in in examplePaths", line, outside)
 	}
 	dir, now := exampleNode(t, script)
+	for word, prelude := range examplePreludes {
+		if strings.Contains(line, word) {
+			script = prelude + " && " + script
+		}
+	}
 	command := exec.Command("sh", "-c", script)
 	command.Dir = dir
 	command.Env = []string{"PATH=" + os.Getenv("PATH"), "CLOCK=" + now.Format(time.RFC3339)}
@@ -97,7 +110,7 @@ func runExample(t *testing.T, line string) {
 	}
 	output, err := command.CombinedOutput()
 	// Off a terminal, a command that would ask stops and says so.
-	if code := command.ProcessState.ExitCode(); code != exitDone && code != exitFound && !strings.Contains(string(output), "pass --yes") {
+	if code := command.ProcessState.ExitCode(); code != exitDone && code != exitFound && !strings.Contains(string(output), "Pass --yes to go ahead") {
 		t.Errorf("%s: %v\n%.1500s", line, err, output)
 	}
 }

@@ -47,12 +47,12 @@ ignores; delete them when you are done. Cutting in the middle of a segment needs
 free space for one copy of it. After an interruption, run the command again.`,
 		examples: `
 # See what it would cost
-kdir segments repair --log-dir /var/lib/kafka/data --dry-run
+kdir segments repair --log-dir /var/lib/kafka --dry-run
 
-kdir segments repair --log-dir /var/lib/kafka/data --topic orders --partition 0 --yes
+kdir segments repair --log-dir /var/lib/kafka --topic orders --partition 0 --yes
 
 # Lose nothing, with a copy from another broker
-kdir segments repair --log-dir /var/lib/kafka/data --from-replica /mnt/broker2/data`,
+kdir segments repair --log-dir /var/lib/kafka --from-replica /mnt/broker2/data`,
 		filters: byPartition,
 		writes:  true,
 		removes: true,

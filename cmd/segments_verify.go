@@ -31,13 +31,13 @@ Without arguments it checks the whole node, the metadata log included. An
 argument is a log dir, a partition's directory, or a file, which stands for
 its segment. A copy outside any log dir counts as left by a killed node.`,
 		examples: `
-kdir segments verify --log-dir /var/lib/kafka/data
+kdir segments verify --log-dir /var/lib/kafka
 
 # Gently, beside a busy broker, and silent unless there is damage
-kdir segments verify --log-dir /var/lib/kafka/data --rate 50MB --quiet
+kdir segments verify --log-dir /var/lib/kafka --rate 50MB --quiet
 
 # One segment, record by record
-kdir segments verify --deep /var/lib/kafka/data/orders-0/00000000000000000140.log`,
+kdir segments verify --deep /var/lib/kafka/orders-0/00000000000000000140.log`,
 		args:    cobra.ArbitraryArgs,
 		filters: byPartition,
 		finds:   "there is damage",

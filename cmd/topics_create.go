@@ -28,7 +28,7 @@ run there, kdir accepts only configs that both take. A segment.bytes under
 1 MiB would stop Kafka 4, so it is then stored as internal.segment.bytes.
 
 Values may have units (7d, 10GB). Lists are written [a,b], or a,b.`,
-		examples: `kdir topics create --log-dir /var/lib/kafka --topic orders --partitions 6 --config retention.ms=7d
+		examples: `kdir topics create --log-dir /var/lib/kafka --topic invoices --partitions 6 --config retention.ms=7d
 
 # A ready data directory for a test, from nothing
 kdir topics create --log-dir ./kafka-data --topic users --config cleanup.policy=compact`,
