@@ -35,6 +35,7 @@ __consumer_offsets has other replicas, or may have, as in a ZooKeeper-era dir.
 A running cluster refuses while the group has members.`
 
 type resetOffsetsFlags struct {
+	groups           []string // as typed
 	group            string
 	earliest, latest bool
 	offset           record.Offset
@@ -69,12 +70,12 @@ kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --topic order
 		return a.write(ctx, func(node *store.Node) (plan, error) { return a.planReset(ctx, node, &f, filters) })
 	})
 	flags := command.Flags()
-	flags.StringVar(&f.group, "group", "", "the group's `NAME`")
+	flags.StringArrayVar(&f.groups, "group", nil, "the group's `NAME`")
 	flags.BoolVar(&f.earliest, "to-earliest", false, "move to the log start")
 	flags.BoolVar(&f.latest, "to-latest", false, "move to the log end")
 	flags.Var(wholeNumberFlag(&f.offset, 0), "to-offset", "move to offset `N`")
 	flags.Var(timeFlag(&f.datetime), "to-datetime", "move to the first record stamped at or after `TIME`")
-	flags.Int64Var(&f.shift, "shift-by", 0, "move `N` offsets forward, or back if it is negative")
+	flags.Var(wholeNumberFlag(&f.shift, -math.MaxInt64), "shift-by", "move `N` offsets forward, or back if it is negative")
 	flags.Bool("all-topics", false, "every topic that the group has committed on, as without --topic")
 	flags.Bool("execute", false, "write, as without --dry-run")
 	command.MarkFlagsMutuallyExclusive("topic", "all-topics")
@@ -102,6 +103,9 @@ func splitTopicPartitions(all filter.Filter) ([]filter.Filter, error) {
 
 func (f *resetOffsetsFlags) check(given func(flag string) bool) error {
 	targets := []bool{f.earliest, f.latest, given("to-offset"), given("to-datetime"), given("shift-by")}
+	if len(f.groups) == 1 {
+		f.group = f.groups[0]
+	}
 	switch {
 	case f.group == "" || strings.Contains(f.group, "*"):
 		return failure.Invalid("name one group with --group, without a wildcard")

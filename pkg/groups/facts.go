@@ -123,8 +123,13 @@ func (f *Facts) Err() error {
 	for _, tp := range f.Committed() {
 		failures = append(failures, f.Partitions[tp].Err)
 	}
+	said := map[string]bool{} // one bad checkpoint fails every partition of its dir
 	return errors.Join(slices.DeleteFunc(failures, func(err error) bool {
-		return store.IsElsewhere(err) || errors.Is(err, ErrDeleted)
+		if err == nil || store.IsElsewhere(err) || errors.Is(err, ErrDeleted) || said[err.Error()] {
+			return true
+		}
+		said[err.Error()] = true
+		return false
 	})...)
 }
 

@@ -68,9 +68,7 @@ func summary(g Group, facts *Facts) Summary {
 
 // Print implements ui.Result.
 func (l *Listing) Print(page *ui.Page) {
-	if len(l.Groups) == 0 {
-		page.Line("No groups.")
-	}
+	l.sayIfEmpty(page)
 	table := ui.NewTable(ui.Left("GROUP"), ui.Left("PROTOCOL").Drop(2), ui.Right("MEMBERS").Drop(3), ui.Left("TOPICS"),
 		ui.Right("PARTITIONS").Drop(1), ui.Right("LAG"), ui.Right("LAST COMMIT"))
 	for _, g := range l.Groups {
@@ -83,6 +81,16 @@ func (l *Listing) Print(page *ui.Page) {
 			page.Styled(ui.Caution, "%s has %s outside what the log holds:", g.Name, ui.Count(g.OutOfRange, "commit"))
 			page.Suggest("groups", "describe", "--group", g.Name)
 		}
+	}
+}
+
+func (l *Listing) sayIfEmpty(page *ui.Page) {
+	switch {
+	case len(l.Groups) > 0:
+	case l.Complete:
+		page.Line("No groups.")
+	default:
+		page.Line("No groups in what could be read.")
 	}
 }
 

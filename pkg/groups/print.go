@@ -14,9 +14,7 @@ import (
 
 // Print implements ui.Result.
 func (d *Description) Print(page *ui.Page) {
-	if len(d.Groups) == 0 {
-		page.Line("No groups.")
-	}
+	d.sayIfEmpty(page)
 	positions := d.positionsByGroup()
 	for _, g := range d.Groups {
 		page.Heading("%s (%s, %s)", g.Name, g.Protocol, ui.Count(g.Members, "member"))
