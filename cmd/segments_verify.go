@@ -29,7 +29,8 @@ node. Beside a running broker a finding must show in three readings.
 
 Without arguments it checks the whole node, the metadata log included. An
 argument is a log dir, a partition's directory, or a file, which stands for
-its segment. A copy outside any log dir counts as left by a killed node.`,
+its segment. In a copy outside any log dir, a half-written last batch is a
+finding unless a preallocated index shows that a broker was writing it.`,
 		examples: `
 kdir segments verify --log-dir /var/lib/kafka
 

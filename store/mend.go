@@ -78,23 +78,12 @@ func (w *Writer) SetTopicID(l *Log, id kraft.UUID) error {
 	return w.putDurably(l.TopicIDPath(), l.fileModel(), partitionMetadata(id))
 }
 
-// RebuildEpochs writes leader-epoch-checkpoint from the headers of the batches.
-// An epoch under which nothing was written is left out; the next leader lists its own.
-func (w *Writer) RebuildEpochs(l *Log) error {
-	start, err := l.StartOffset()
-	if err != nil {
+// ReplaceEpochs writes leader-epoch-checkpoint anew, from the log start on, whatever it held.
+func (w *Writer) ReplaceEpochs(l *Log, epochs []LeaderEpoch) error {
+	if err := w.putDurably(l.join(leaderEpochsName), l.fileModel(), checkpoint.EncodeEpochs(epochs)); err != nil {
 		return err
 	}
-	var epochs []LeaderEpoch
-	for batch, err := range l.Batches(start, HeadersOnly) {
-		if _, isDamage := errors.AsType[*DamageError](err); isDamage {
-			continue // with the next segment
-		} else if err != nil {
-			return err
-		}
-		epochs = withEpoch(epochs, batch.LeaderEpoch, max(start, batch.BaseOffset))
-	}
-	return w.putDurably(l.join(leaderEpochsName), l.fileModel(), checkpoint.EncodeEpochs(epochs))
+	return (&Editor{writer: w, log: l}).trimEpochs()
 }
 
 // SetAside renames a file so that Kafka ignores it. It overwrites nothing.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"kdir/store/internal/checkpoint"
 	"kdir/store/record"
 )
 
@@ -95,10 +94,7 @@ func (m *mender) putEpochs() error {
 	if m.Epochs == nil {
 		return nil
 	}
-	if err := m.log.putDurably(m.log.join(leaderEpochsName), m.log.fileModel(), checkpoint.EncodeEpochs(m.Epochs)); err != nil {
-		return err
-	}
-	return m.trimEpochs()
+	return m.writer.ReplaceEpochs(m.log, m.Epochs)
 }
 
 // markUnclean comes before any cut: a shortened replica that passed for clean could be elected.

@@ -47,7 +47,8 @@ func (p *planner) planFault(fault *store.Fault) error {
 		return fmt.Errorf("%s: %s. Its batches are sound, so kdir does not choose which to drop: move the file that does not belong away, "+
 			"or pass --truncate if another replica has the rest", fault.Segment.Log.Path(), fault.Detail)
 	}
-	loses := fault.Next > max(fault.First, p.start) || fault.OpenEnded
+	// Even below the log start, a cut at the end of the log hands its offsets out again.
+	loses := fault.Next > max(fault.First, p.start) || fault.OpenEnded || atEnd(fault) && fault.Next > fault.First
 	if loses && len(p.opts.Donors) > 0 {
 		err := p.refill(fault)
 		if err == nil {
@@ -139,6 +140,9 @@ func (p *planner) cutHole(fault *store.Fault) {
 	p.cut(fault, CutDamage, fault.Detail)
 	p.lose(fault.First, fault.Next)
 	p.risk = "The damaged bytes are saved, and all else is kept."
+	if fault.End == fault.Position {
+		p.risk = "Their bytes are gone already, and all else is kept."
+	}
 	offsets := verify.FormatOffsets(verify.Offsets(fault.First, max(fault.Next, fault.First+1)))
 	size, count := int64(fault.End-fault.Position), fault.Next-fault.First
 	if p.result.Transactional && (!fault.Single || count == 1 && size <= largestMarker) {

@@ -108,6 +108,8 @@ func (p *planner) planRebuild(f verify.Finding) error {
 	case f.Fault != nil:
 	case f.Kind == verify.BadMetadataSnapshot:
 		return fmt.Errorf("%s is damaged: %s; run kdir log-dirs repair first", f.File, f.Detail)
+	case f.Kind == verify.MissingLog:
+		return fmt.Errorf("%s; put the files back, or copy the directory from another replica", f.Detail)
 	case f.Kind == verify.BadEpochCheckpoint:
 		work.Epochs = append([]store.LeaderEpoch{}, p.result.Epochs...)
 		p.add(Action{Action: RebuildEpochs, File: f.File, Detail: f.Detail})

@@ -276,6 +276,15 @@ func TestDamageBelowTheLogStartIsNoLoss(t *testing.T) {
 	}
 }
 
+func TestOffsetsBelowTheLogStartAreNotReusedUnasked(t *testing.T) {
+	s := built(t, false, func(l *storetest.Log) { plain(l, 4); l.Start = l.End })
+	s.spoil(s.salvageable()[3])
+	done := s.repair(repair.Options{})
+	if warnings := strings.Join(done.Partitions[0].Warnings, " "); len(done.Risks()) != 1 || !strings.Contains(warnings, "offsets from 6 on again") {
+		t.Errorf("risks %q, warnings %q", done.Risks(), warnings)
+	}
+}
+
 func TestAFullDiskChangesNothing(t *testing.T) {
 	s := built(t, false, transactional)
 	batches := s.batches()

@@ -1,12 +1,14 @@
 package startup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"kdir/pkg/ui"
+	"kdir/pkg/verify"
 	"kdir/store"
 )
 
@@ -54,7 +56,7 @@ func (s *survey) checkLog(l *listing) []*Finding {
 		findings = append(findings, s.checkRecovery(l))
 	}
 	if l.holdsTopic() && !l.disowned {
-		findings = append(findings, s.checkLogStart(l), s.checkLeftovers(l), s.checkOffsetIndexes(l), s.checkTimeIndexes(l))
+		findings = append(findings, s.checkLogStart(l), s.checkLogEnd(l), s.checkLeftovers(l), s.checkOffsetIndexes(l), s.checkTimeIndexes(l))
 	}
 	return findings
 }
@@ -88,7 +90,42 @@ func (s *survey) checkEpochs(l *listing) *Finding {
 	}
 	return &Finding{Kind: MalformedCheckpoint, Effect: FailsDir, Path: damage.Path, Detail: damage.Detail,
 		mend: &mend{stage: restorePartitionFiles, action: "rebuild_checkpoint", does: "rebuild it from the epochs in the log's batches",
-			run: quick(func(w *store.Writer) error { return w.RebuildEpochs(l.log) })}}
+			run: l.rebuildEpochs}}
+}
+
+// rebuildEpochs verifies the log, since no CRC covers an epoch and a single wrong one would hide all that follow.
+func (l *listing) rebuildEpochs(ctx context.Context, w *store.Writer) error {
+	results, err := verify.Check(ctx, verify.Targets(l.Partition), verify.Options{})
+	if err := cmp.Or(err, results[0].Err); err != nil {
+		return err
+	}
+	return w.ReplaceEpochs(l.log, results[0].Epochs)
+}
+
+// checkLogEnd finds a log that has lost its newest files, or the end of one. After a
+// kill a recovery point may be left from before a truncation, but never without a segment.
+func (s *survey) checkLogEnd(l *listing) *Finding {
+	active := l.log.Active()
+	if l.unsound || active != nil && l.State() != store.Stopped {
+		return nil
+	}
+	flushed, _, _ := l.Checkpoint(store.RecoveryPoints) // checkCheckpoints reports an unreadable one
+	end, _, err := l.Checkpoint(store.LogStarts)
+	if active != nil {
+		end, err = active.EndOffset()
+	}
+	if err != nil || flushed <= end {
+		return nil
+	}
+	l.unsound = true
+	f := &Finding{Kind: DamagedLog, Effect: LosesRecords, Path: l.Path,
+		Detail:  fmt.Sprintf("it had reached offset %d, but its .log files end at %d; new records would reuse the offsets", flushed, end),
+		Advice:  "Put the missing .log files back before the start, or repair it.",
+		Command: s.segmentsRepair(l)}
+	if active == nil {
+		f.Advice, f.Command = "Put its .log files back before the start, or copy the directory from another replica.", ""
+	}
+	return f
 }
 
 // checkRecovery finds what the broker's recovery would cut, beyond a torn tail,

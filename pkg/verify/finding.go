@@ -16,6 +16,7 @@ type Kind string
 // The kinds beside those.
 const (
 	OffsetOverflow      Kind = "offset_overflow"
+	MissingLog          Kind = "missing_log"
 	MissingIndex        Kind = "missing_index"
 	BadOffsetIndex      Kind = "offset_index"
 	BadTimeIndex        Kind = "time_index"

@@ -47,7 +47,7 @@ func NewReport(results []*Result, deep bool, suggest *ui.Suggester) *Report {
 
 func (r *Result) command(f Finding, suggest *ui.Suggester) string {
 	p := r.Partition
-	if p.Dir == nil || r.File != nil && (r.File.Stage != store.InUse || r.File.Base < 0) {
+	if p.Dir == nil || f.Kind == MissingLog || r.File != nil && (r.File.Stage != store.InUse || r.File.Base < 0) {
 		return ""
 	}
 	if suggest == nil {
@@ -121,12 +121,15 @@ func printFindings(page *ui.Page, findings []Finding) {
 		}
 	}
 	page.Table(table)
-	if command == "" {
+	switch {
+	case findings[0].Kind == MissingLog:
+		page.Line("Put its .log files back before the broker starts, or copy the directory from another replica.")
+	case command == "":
 		page.Line("Only the segments of a partition in its log dir can be repaired.")
-		return
+	default:
+		page.Line("To mend it, with the broker stopped:")
+		page.Verbatim("  " + command)
 	}
-	page.Line("To mend it, with the broker stopped:")
-	page.Verbatim("  " + command)
 }
 
 func (n Normal) explain(page *ui.Page) {

@@ -139,6 +139,18 @@ func (s *scan) finish() {
 	if !s.overflows { // no index of such a segment can be right
 		s.finishIndexes()
 	}
+	s.judgeLoneTail()
+}
+
+// judgeLoneTail doubts a half batch outside any log dir. There only a
+// preallocated index shows that a broker was writing, and that the copy was not cut short.
+func (s *scan) judgeLoneTail() {
+	if s.torn == nil || s.segment.Log.Partition().Dir != nil || s.normal.PreallocatedIndexes > 0 {
+		return
+	}
+	f := faultFinding(s.torn)
+	f.Detail += "; that is normal only in the newest segment of a killed or running node"
+	s.findings, s.torn, s.normal.TornTails = append(s.findings, f), nil, 0
 }
 
 // indexesKnowMore tells a file that lost its last batches from one that compaction shortened.

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
@@ -34,7 +35,8 @@ func nodeTargets(node *store.Node) []Target {
 func Locate(paths []string, only filter.Filter, opts store.Options) ([]Target, error) {
 	l := locator{opts, map[string]*store.Node{}}
 	var targets []Target
-	for _, path := range paths {
+	seen := map[string]bool{}
+	for _, path := range withoutBystanders(paths) {
 		found, err := l.locate(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, failure.Invalid("%s does not exist", path)
@@ -42,9 +44,38 @@ func Locate(paths []string, only filter.Filter, opts store.Options) ([]Target, e
 		if err != nil {
 			return nil, err
 		}
-		targets = append(targets, found...)
+		for _, target := range found {
+			if subject := target.subject(); !seen[subject] {
+				targets, seen[subject] = append(targets, target), true
+			}
+		}
 	}
 	return narrow(only, targets)
+}
+
+// withoutBystanders drops what a shell's * brings along and holds no segment, unless nothing else is named.
+func withoutBystanders(paths []string) []string {
+	rest := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		name := filepath.Base(path)
+		return slices.Contains(store.Checkpoints(), store.Checkpoint(name)) ||
+			slices.Contains([]string{epochCheckpointName, "partition.metadata", "meta.properties", "quorum-state"}, name) ||
+			strings.HasPrefix(name, "kdir-cut-") && strings.HasSuffix(name, ".bin")
+	})
+	if len(rest) == 0 {
+		return paths
+	}
+	return rest
+}
+
+// subject is the same for targets that would be checked alike, such as a segment's log file and its indexes.
+func (t Target) subject() string {
+	switch f := t.File; {
+	case f == nil:
+		return t.Partition.Path
+	case f.Stage == store.InUse && slices.Contains([]store.FileKind{store.OffsetIndex, store.TimeIndex, store.TransactionIndex}, f.Kind):
+		return strings.TrimSuffix(f.Path(), string(f.Kind)) + string(store.LogFile)
+	}
+	return t.File.Path()
 }
 
 type locator struct {

@@ -9,6 +9,7 @@ package verify
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"runtime"
 	"slices"
@@ -136,6 +137,9 @@ func (c *checker) check(target Target) *Result {
 		r.checkTransactions(scans)
 		r.checkSnapshotExists(scans)
 	}
+	if r.File == nil && len(scans) == 0 {
+		r.checkNeverWritten()
+	}
 	r.checkSnapshots()
 	slices.SortStableFunc(r.Findings, compareFindings)
 	return r
@@ -195,5 +199,17 @@ func (r *Result) checkEnd(active *scan) {
 	point, _, _ := r.Log.Checkpoint(store.RecoveryPoints) // log-dirs check reports a bad one
 	if r.Log.State() != store.Running && point > r.End && !active.endsInFault {
 		r.Findings = append(r.Findings, active.missing(point, "the recovery point"))
+	}
+}
+
+// checkNeverWritten tells a new partition from one whose log files are all gone.
+func (r *Result) checkNeverWritten() {
+	point, _, _ := r.Log.Checkpoint(store.RecoveryPoints) // log-dirs check reports a bad one
+	start, _, _ := r.Log.Checkpoint(store.LogStarts)
+	if r.Log.State() != store.Running && point > start {
+		r.Findings = append(r.Findings, Finding{
+			TopicPartition: r.Log.TopicPartition, File: r.Log.Path, Kind: MissingLog, Offsets: Offsets(start, point),
+			Detail: fmt.Sprintf("it has no .log file, but by the recovery point it had reached offset %d", point),
+		})
 	}
 }

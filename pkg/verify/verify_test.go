@@ -178,6 +178,46 @@ func TestAPaddedTimeIndexIsDamageOnlyAfterACleanStop(t *testing.T) {
 	}
 }
 
+func TestALogWithoutItsFilesIsNotTakenForNew(t *testing.T) {
+	partition := build(t, func(l *storetest.Log) {
+		l.Add(storetest.Record(someTime, "k", "v"), storetest.Record(someTime, "k", "v"))
+	})
+	must(t, os.Remove(filepath.Join(partition, "00000000000000000000.log")))
+	if got := kinds(t, filepath.Dir(partition)); got != "missing_log 0-1" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestALoneCopyThatEndsEarlyIsDamagedUnlessItWasBeingWritten(t *testing.T) {
+	data, err := os.ReadFile(filepath.Join(build(t, func(l *storetest.Log) {
+		l.Add(storetest.Record(someTime, "k", "v"))
+		l.Add(storetest.Record(someTime, "k", "v"))
+	}), "00000000000000000000.log"))
+	must(t, err)
+	copied := filepath.Join(t.TempDir(), "00000000000000000000")
+	must(t, os.WriteFile(copied+".log", data[:len(data)-3], 0o644))
+	if got := kinds(t, copied+".log"); got != "truncated_batch 1" {
+		t.Errorf("alone: %q", got)
+	}
+	must(t, os.WriteFile(copied+".index", make([]byte, 8000), 0o644))
+	if got := kinds(t, copied+".log"); got != "" {
+		t.Errorf("with a preallocated index: %q", got)
+	}
+}
+
+func TestEveryFileOfAPartitionMayBeNamedAndEachSegmentIsReadOnce(t *testing.T) {
+	partition := build(t, func(l *storetest.Log) { l.Add(storetest.Record(someTime, "k", "v")) })
+	paths, err := filepath.Glob(filepath.Join(partition, "*"))
+	must(t, err)
+	targets, err := verify.Locate(append(paths, paths...), filter.Filter{}, store.Options{})
+	must(t, err)
+	results, err := verify.Check(t.Context(), targets, verify.Options{})
+	must(t, err)
+	if report := verify.NewReport(results, false, nil); report.Segments != 1 || report.Verdict() != nil {
+		t.Errorf("got %+v", report)
+	}
+}
+
 func TestASoundBatchOverTheLimitIsNotDamage(t *testing.T) {
 	partition := build(t, func(l *storetest.Log) { l.Add(storetest.Record(someTime, "k", strings.Repeat("v", 2000))) })
 	targets, err := verify.Locate([]string{partition}, filter.Filter{}, store.Options{Limits: record.Limits{BatchBytes: 1000}})
