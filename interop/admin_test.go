@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,16 +25,8 @@ var adminDirectories = map[string]func(*testing.T, kafka.Version) *kafka.Node{
 		kafka.Kdir(t, "topics", "create", "--log-dir", dir, "--topic", "old", "--partitions", "2", "--config", "segment.bytes=1kB").OK()
 		return kafka.OpenAsIs(t, v, filepath.Join(dir, "server.properties"))
 	},
-	"formatted": func(t *testing.T, v kafka.Version) *kafka.Node {
-		node := kafka.Format(t, v, "log.dirs=a,b", "metadata.log.dir=meta")
-		node.Kdir("topics", "create", "--topic", "old", "--partitions", "2").OK()
-		return node
-	},
-	"formatted, dynamic quorum": func(t *testing.T, v kafka.Version) *kafka.Node {
-		node := kafka.FormatDynamic(t, v)
-		node.Kdir("topics", "create", "--topic", "old", "--partitions", "2").OK()
-		return node
-	},
+	// 3.9 with a static quorum has no metadata log yet; 4.4 keeps its bootstrap records in one.
+	"formatted": func(t *testing.T, v kafka.Version) *kafka.Node { return adminFormattedNode(t, v, v == kafka.V4) },
 	"used": func(t *testing.T, v kafka.Version) *kafka.Node {
 		node := adminUsedNode(t, v)
 		node.Stop()
@@ -44,6 +37,17 @@ var adminDirectories = map[string]func(*testing.T, kafka.Version) *kafka.Node{
 		node.Kill()
 		return node
 	},
+}
+
+func adminFormattedNode(t *testing.T, v kafka.Version, dynamicQuorum bool) *kafka.Node {
+	var node *kafka.Node
+	if dynamicQuorum {
+		node = kafka.FormatDynamic(t, v)
+	} else {
+		node = kafka.Format(t, v, "log.dirs=a,b", "metadata.log.dir=meta")
+	}
+	node.Kdir("topics", "create", "--topic", "old", "--partitions", "2").OK()
+	return node
 }
 
 // adminUsedNode leaves the topic "old" with a raised log start, which a namesake must not inherit.
@@ -64,7 +68,11 @@ func adminUsedNode(t *testing.T, v kafka.Version, props ...string) *kafka.Node {
 
 func TestBrokersObeyTopicsAndConfigsWrittenOffline(t *testing.T) {
 	t.Parallel()
-	for kind, prepare := range adminDirectories {
+	directories := maps.Clone(adminDirectories)
+	if kafka.Full {
+		directories["formatted, other quorum"] = func(t *testing.T, v kafka.Version) *kafka.Node { return adminFormattedNode(t, v, v == kafka.V3) }
+	}
+	for kind, prepare := range directories {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
