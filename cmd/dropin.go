@@ -19,10 +19,10 @@ const dropInPrefix = "kafka-"
 
 const dropInHelp = `
 
-kdir acts so when it is called through a link named TOOL or TOOL.sh
-("make install-links"), or as "kdir GROUP" with one of the actions below in place
-of a verb. Standard output is that of Kafka 4.4's tool, and nothing asks for
-confirmation. A flag that kdir lacks is refused by name.
+kdir acts so through a link named TOOL or TOOL.sh, which
+"make install-links" makes, and as "kdir GROUP" with an action such as
+--describe in place of a verb. Standard output is that of Kafka 4.4's tool, and
+nothing asks for confirmation. A flag that kdir lacks is refused by name.
 
 With --bootstrap-server it works through a running cluster. Without it, it works
 on KDIR_LOG_DIR or --log-dir, and a change needs the broker stopped.

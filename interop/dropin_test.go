@@ -313,10 +313,9 @@ func TestDropInAsTyped(t *testing.T) {
 
 	node := kafka.OpenAsIs(t, kafka.V4, filepath.Join(newDir(), "server.properties"))
 	node.Start()
-	for i, step := range session {
+	for _, step := range session {
 		check("KDIR_BOOTSTRAP_SERVER="+node.Addr, step.line, step.prints) // the third line names no cluster
-		dropInSettle(t, node, i+1)
-		node.Offsets("my-topic")
+		node.Offsets("my-topic")                                          // the broker makes its directory a moment after the creation
 	}
 	if policy := node.Configs("config-data")["cleanup.policy"]; policy != "compact" {
 		t.Errorf("config-data has the policy %s", policy)

@@ -147,7 +147,7 @@ func (t *TopicDurability) judge() {
 	// An acknowledgement of 0 or 1 can precede any second copy.
 	t.Acks0 = Survival{WithoutRefusal: t.ReplicationFactor - 1, WithoutRefusalNow: t.InSync - 1}
 	t.Acks1 = t.Acks0
-	// Since Kafka 3.7 a broker caps the minimum at the number of replicas.
+	// A broker caps the minimum at the number of replicas.
 	copies := min(t.MinInsyncReplicas, t.ReplicationFactor)
 	t.AcksAll = Survival{copies - 1, t.ReplicationFactor - copies, max(-1, t.InSync-copies)}
 }
