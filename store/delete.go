@@ -69,6 +69,16 @@ func (e *Editor) MarkOldest(n int) ([]*File, error) {
 	return marked, err
 }
 
+// SegmentsAmong counts the segments whose logs are among files, such as those that MarkOldest returns.
+func SegmentsAmong(files []*File) (count int) {
+	for _, f := range files {
+		if f.Kind == LogFile {
+			count++
+		}
+	}
+	return count
+}
+
 // rollToDiscard is Roll for an active segment that is about to go, whose indexes need no sealing.
 func (e *Editor) rollToDiscard() error {
 	if e.log.Active().Size == 0 {

@@ -231,10 +231,9 @@ func (e *engine) apply(ctx context.Context, writer *store.Writer, part *Partitio
 		return err
 	}
 	marked, err := editor.MarkOldest(len(expired))
-	if err != nil {
+	if part.Retention = expired[:store.SegmentsAmong(marked)]; err != nil {
 		return err
 	}
-	part.Retention = expired
 	// What a broker marked .deleted goes too: it may be the room that cleaning needs.
 	if err := editor.Unlink(slices.Concat(marked, part.log.Debris)); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package trim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,52 +111,73 @@ func offsetByTime(log *store.Log, t record.Timestamp) (record.Offset, error) {
 // Apply carries out a plan that OnDisk made under the writer's locks, and
 // returns what was done. Whole segments go first, as that needs no free space.
 func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
-	done := &Plan{Skipped: slices.Clone(p.Skipped)}
-	fail := func(cut Cut, err error) {
-		done.Skipped.Add(cut.TopicPartition, fmt.Errorf("stopped part-way, which the next run completes: %w", err))
-	}
-	editors := make([]*store.Editor, len(p.Partitions))
-	for i, cut := range p.Partitions {
+	var jobs []*job
+	for _, cut := range p.Partitions {
 		if ctx.Err() != nil {
 			break
 		}
-		var err error
-		if editors[i], err = cut.dropSegments(writer); err != nil {
-			editors[i] = nil
-			fail(cut, err)
-		}
+		j := &job{planned: cut, done: cut.asFarAs(nil)}
+		j.err, jobs = j.dropSegments(writer), append(jobs, j)
 	}
-	for i, cut := range p.Partitions {
-		if editors[i] == nil {
-			continue
-		}
-		if err := editors[i].RaiseStart(cut.NewStart); err != nil {
-			editors[i] = nil
-			fail(cut, err)
+	for _, j := range jobs {
+		if j.err == nil {
+			j.err = j.raiseStart()
 		}
 	}
 	flushErr := writer.Flush()
+	done := &Plan{Skipped: slices.Clone(p.Skipped)}
 	var errs []error
-	for i, cut := range p.Partitions {
-		switch {
-		case editors[i] == nil:
-		case flushErr != nil:
-			fail(cut, flushErr)
-		default:
-			done.Partitions, errs = append(done.Partitions, cut), append(errs, editors[i].Close())
+	for _, j := range jobs {
+		err := cmp.Or(j.err, flushErr)
+		if err == nil || j.done.NewStart > j.done.OldStart || *j.done.Segments > 0 {
+			done.Partitions = append(done.Partitions, j.done)
+		}
+		if err != nil {
+			done.Skipped.Add(j.planned.TopicPartition, fmt.Errorf("stopped part-way, which the next run completes: %w", err))
+		} else {
+			errs = append(errs, j.editor.Close())
 		}
 	}
 	return done, errors.Join(append(errs, writer.Flush(), done.Skipped.Err(), ctx.Err())...)
 }
 
-func (c *Cut) dropSegments(writer *store.Writer) (*store.Editor, error) {
-	editor, err := writer.Edit(c.log, c.config)
-	if err != nil {
-		return nil, err
+// job is a cut under way. The report and the audit log must name what is done of it, beside an error too.
+type job struct {
+	planned, done Cut
+	editor        *store.Editor
+	err           error
+}
+
+func (j *job) dropSegments(writer *store.Writer) (err error) {
+	if j.editor, err = writer.Edit(j.planned.log, j.planned.config); err != nil {
+		return err
 	}
-	marked, err := editor.MarkOldest(*c.Segments)
-	if err != nil {
-		return nil, err
+	marked, err := j.editor.MarkOldest(*j.planned.Segments)
+	if j.done = j.planned.asFarAs(marked); err != nil {
+		return err
 	}
-	return editor, editor.Unlink(slices.Concat(c.marked(), marked))
+	if err := j.editor.Unlink(slices.Concat(j.planned.marked(), marked)); err != nil {
+		return err
+	}
+	j.done.FreedBytes = j.planned.FreedBytes
+	return nil
+}
+
+// raiseStart counts the records as gone at once, since even a flush that fails may have saved the new start.
+func (j *job) raiseStart() error {
+	if err := j.editor.RaiseStart(j.planned.NewStart); err != nil {
+		return err
+	}
+	j.done.NewStart = j.planned.NewStart
+	return nil
+}
+
+// asFarAs returns what is done of a cut once these files are out of the log, but not yet unlinked.
+func (c *Cut) asFarAs(marked []*store.File) Cut {
+	done, count := *c, store.SegmentsAmong(marked)
+	done.Segments, done.FreedBytes = &count, new(int64)
+	if count < len(c.log.Segments) {
+		done.NewStart = max(c.OldStart, c.log.Segments[count].Base)
+	}
+	return done
 }

@@ -29,10 +29,11 @@ func optionsOf(disk *storetest.Disk) store.Options {
 	return store.Options{ServerProperties: filepath.Join(disk.Root, "server.properties"), FS: disk}
 }
 
-func deleteBefore(disk *storetest.Disk, bound Bound) error {
+func deleteBefore(disk *storetest.Disk, bound Bound) (done *Plan, err error) {
+	done = &Plan{}
 	w, err := store.Lock(optionsOf(disk))
 	if err != nil {
-		return err
+		return done, err
 	}
 	resolver, err := policy.New(w.Node, policy.Options{})
 	var plan *Plan
@@ -40,9 +41,9 @@ func deleteBefore(disk *storetest.Disk, bound Bound) error {
 		plan, err = OnDisk(resolver, bound)
 	}
 	if err == nil {
-		_, err = plan.Apply(context.Background(), w)
+		done, err = plan.Apply(context.Background(), w)
 	}
-	return errors.Join(err, w.Close())
+	return done, errors.Join(err, w.Close())
 }
 
 // served returns the log and its start, and checks that all from there to offset 8 is readable.
@@ -83,7 +84,18 @@ func TestDeleteSurvivesACrashAtEveryWrite(t *testing.T) {
 		{Bound{Offset: HighWatermark}, true, 9, 1},
 	} {
 		storetest.Sweep{
-			Run: func(d *storetest.Disk) error { return deleteBefore(d, c.bound) },
+			Run: func(d *storetest.Disk) error {
+				before, oldStart := served(t, d)
+				done, err := deleteBefore(d, c.bound)
+				after, start := served(t, d)
+				reported := append(done.Partitions, Cut{NewStart: oldStart, Segments: new(0)})[0]
+				gone := slices.DeleteFunc(slices.Clone(before.Segments), func(s *store.Segment) bool { return s.Base >= after.Segments[0].Base })
+				// Only a start that could not be saved may be reported without being so.
+				if unsaved := err != nil && reported.NewStart == c.start; reported.NewStart != start && !unsaved || *reported.Segments != len(gone) {
+					t.Errorf("after %v, %d segments are gone and the log starts at %d; the report says %d and %d", err, len(gone), start, *reported.Segments, reported.NewStart)
+				}
+				return err
+			},
 			Survived: func(t *testing.T, d *storetest.Disk) {
 				if _, start := served(t, d); start > c.start {
 					t.Errorf("the log starts at %d, past %d", start, c.start)
@@ -103,7 +115,7 @@ func TestDeleteSurvivesACrashAtEveryWrite(t *testing.T) {
 func TestDeleteFreesAFullDisk(t *testing.T) {
 	disk := threeSegments(t, false)
 	disk.SetFree(0)
-	if err := deleteBefore(disk, Bound{Offset: 7}); err != nil {
+	if _, err := deleteBefore(disk, Bound{Offset: 7}); err != nil {
 		t.Fatal(err)
 	}
 	log, start := served(t, disk)
