@@ -41,7 +41,8 @@ leftovers, then what any topic's policy allows, then the oldest closed segments
 of the topics that --topic selects, and stops at the target. That last step
 needs --yes, obeys --max-delete and --min-age, and is not taken at all if it
 cannot reach the target. A wildcard passes over topics that are kept for ever.
-Internal and compact-only topics and strays never go past policy.
+Internal and compact-only topics and strays never go past policy. The exit code
+is 1 if less than the target is free afterwards.
 
 --watch repeats at log.retention.check.interval.ms and, like a broker, unlinks
 after file.delete.delay.ms. It holds no lock between passes, skips a pass while

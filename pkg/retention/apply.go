@@ -49,8 +49,7 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 	}
 	errs = append(errs, writer.Flush())
 	for _, volume := range p.Volumes {
-		space, err := volume.dirs[0].Space()
-		volume.FreeAfter, errs = space.Free, append(errs, err)
+		errs = append(errs, volume.measure())
 		done.Volumes = append(done.Volumes, volume)
 	}
 	return done, errors.Join(append(errs, done.Err(), ctx.Err())...)
@@ -73,12 +72,7 @@ func (t Trim) apply(writer *store.Writer) (editor *store.Editor, marked []*store
 // asFarAs cuts a trim that failed down to the segments that it did take out of
 // the log. Their records are lost, so the report and the audit log must name them.
 func (t Trim) asFarAs(marked []*store.File) Trim {
-	count := 0
-	for _, f := range marked {
-		if f.Kind == store.LogFile {
-			count++
-		}
-	}
+	count := store.SegmentsAmong(marked)
 	t.Segments = t.Segments[:count]
 	t.NewStart = max(t.OldStart, t.Segments[count-1].LastOffset+1)
 	t.Leftovers, t.leftovers = nil, nil

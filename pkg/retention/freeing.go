@@ -48,6 +48,19 @@ type Volume struct {
 
 	id   uint64
 	dirs []*store.Dir
+	// fellShort is set if the plan met the target and the run did not.
+	fellShort bool
+}
+
+// measure replaces what the plan expected with what is so.
+func (v *Volume) measure() error {
+	space, err := v.dirs[0].Space()
+	if err != nil {
+		return err
+	}
+	v.FreeAfter = space.Free
+	v.Met, v.fellShort = !v.short(), v.Met && v.short()
+	return nil
 }
 
 func (v *Volume) short() bool { return v.FreeAfter < v.TargetBytes }

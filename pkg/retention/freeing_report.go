@@ -15,7 +15,10 @@ import (
 func (p *Plan) Err() error {
 	var errs []error
 	for _, v := range p.Volumes {
-		if !v.Met {
+		if v.fellShort {
+			errs = append(errs, fmt.Errorf("%s is still %s short of the target of %s free; run this again",
+				strings.Join(v.Dirs, ", "), units.FormatSize(v.TargetBytes-v.FreeAfter), units.FormatSize(v.TargetBytes)))
+		} else if !v.Met {
 			errs = append(errs, fmt.Errorf("the target of %s free cannot be met on %s: at most %s can be, so nothing goes past policy there",
 				units.FormatSize(v.TargetBytes), strings.Join(v.Dirs, ", "), units.FormatSize(max(v.Reachable, v.FreeAfter))))
 		}
@@ -51,7 +54,7 @@ func (v *Volume) printOn(page *ui.Page, later bool) {
 	free := func(bytes int64) string {
 		return units.FormatSize(bytes) + " (" + freespace.Share(bytes, v.TotalBytes) + ")"
 	}
-	if v.FreeBefore >= v.TargetBytes {
+	if v.FreeBefore >= v.TargetBytes && v.Met {
 		page.Line("%s has %s free, which meets the target of %s.", name, free(v.FreeBefore), target)
 		return
 	}
@@ -64,8 +67,8 @@ func (v *Volume) printOn(page *ui.Page, later bool) {
 		page.Break()
 	}
 	page.Styled(style, "%s had %s free and %s %s; the target is %s.", name, free(v.FreeBefore), page.Tense(has, "would have"), free(v.FreeAfter), target)
-	if v.Met && v.short() {
-		page.Styled(ui.Caution, "  That is less than planned: the volume frees space late, keeps some for root, or is being written to. If it stays short, run this again.")
+	if v.fellShort {
+		page.Styled(ui.Caution, "  That is less than planned: the volume frees space late, keeps some for root, or is being written to.")
 	}
 	if v.Reachable > v.FreeAfter && !v.Met {
 		page.Line("  Going past policy would reach only %s. To settle for that, pass --until-free %dB.", free(v.Reachable), v.Reachable)

@@ -111,6 +111,23 @@ func TestUntilFreeLeavesRoomForRecovery(t *testing.T) {
 	}
 }
 
+func TestUntilFreeGoesByWhatItMeasures(t *testing.T) {
+	disk := fullNode(t, false)
+	disk.SetFree(1 << 20)
+	target := retention.FreeTarget{Free: units.Space{Bytes: 1<<20 + segmentBytes(disk)}}
+	writer := ok(store.Lock(onDisk(disk)))
+	defer writer.Close()
+	plan := ok(retention.NewPlan(t.Context(), ok(policy.New(writer.Node, policy.Options{})), retention.Options{Now: days(10)[0], UntilFree: &target}))
+	if err := plan.Err(); err != nil {
+		t.Fatal(err)
+	}
+	disk.SetFree(1 << 19) // as another program might
+	done, err := plan.Apply(t.Context(), writer)
+	if done.Volumes[0].Met || err == nil || !strings.Contains(err.Error(), "short of the target") {
+		t.Errorf("it ended with %v, and the volume %+v", err, done.Volumes[0])
+	}
+}
+
 func TestUntilFreeKeepsConfigToItsTopic(t *testing.T) {
 	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{
 		{Name: "named", Partitions: 2, Fill: segmentsAt(days(5, 10))},
