@@ -1,6 +1,8 @@
 package cmd
 
 import (
+	"errors"
+
 	"kdir/pkg/failure"
 	"kdir/store"
 )
@@ -11,7 +13,19 @@ func (a *app) open() (*store.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.Open(options)
+	node, err := store.Open(options)
+	if err != nil {
+		return nil, err
+	}
+	return node, a.checkOneNode(node)
+}
+
+// checkOneNode keeps the replicas of several nodes from passing for one node's partitions.
+func (a *app) checkOneNode(node *store.Node) error {
+	if a.keepUnreadable {
+		return nil
+	}
+	return node.CheckOneNode()
 }
 
 // lock opens the node for writing. Commands reach it through write.
@@ -23,6 +37,9 @@ func (a *app) lock() (*store.Writer, error) {
 	writer, err := store.Lock(options)
 	if err != nil {
 		return nil, err
+	}
+	if err := a.checkOneNode(writer.Node); err != nil {
+		return nil, errors.Join(err, writer.Close())
 	}
 	writer.BackupDir = a.backupDir
 	return writer, nil

@@ -118,6 +118,11 @@ func (o *recordsReadOptions) run(ctx context.Context, a *app) error {
 	if len(a.filter.Topics) == 0 {
 		partitions = slices.DeleteFunc(partitions, func(p *store.Partition) bool { return store.IsInternal(p.Topic) })
 	}
+	for _, p := range partitions {
+		if node.Twin(p) != nil {
+			a.ui.Warn("%s has more than one directory, and each is printed in turn: %s", p.TopicPartition, p.Path)
+		}
+	}
 	printed, err := records.Read(ctx, partitions, query, output)
 	if err == nil && printed == 0 && a.ui.Format == ui.FormatTable {
 		a.ui.Note("No records match.")

@@ -82,6 +82,9 @@ func (n *Node) Running() bool {
 // Identity returns the node and cluster ids. It fails unless all dirs, and
 // server.properties, agree on them.
 func (n *Node) Identity() (Identity, error) {
+	if err := n.CheckOneNode(); err != nil {
+		return Identity{}, err
+	}
 	var first *Dir
 	var node Identity
 	for _, dir := range n.Dirs {
@@ -94,9 +97,6 @@ func (n *Node) Identity() (Identity, error) {
 			return Identity{}, err
 		case first == nil:
 			first, node = dir, Identity{NodeID: id.NodeID, ClusterID: id.ClusterID, KRaft: id.KRaft}
-		case id.NodeID != node.NodeID || id.ClusterID != node.ClusterID:
-			return Identity{}, fmt.Errorf("%s belongs to node %d of cluster %s, but %s to node %d of cluster %s; give the directories of one node, or run kdir log-dirs check",
-				first.Path, node.NodeID, node.ClusterID, dir.Path, id.NodeID, id.ClusterID)
 		}
 	}
 	if first == nil {
@@ -107,6 +107,26 @@ func (n *Node) Identity() (Identity, error) {
 			n.ServerProperties.Path, configured, first.Path, node.NodeID)
 	}
 	return node, nil
+}
+
+// CheckOneNode fails if two dirs say that they belong to different nodes. It passes over those that do not say.
+func (n *Node) CheckOneNode() error {
+	var first *Dir
+	var node Identity
+	for _, dir := range n.Dirs {
+		if len(n.Dirs) == 1 || !dir.holdsKafkaData() {
+			continue
+		}
+		switch id, err := dir.Identity(); {
+		case err != nil:
+		case first == nil:
+			first, node = dir, id
+		case id.NodeID != node.NodeID || id.ClusterID != node.ClusterID:
+			return fmt.Errorf("%s belongs to node %d of cluster %s, but %s to node %d of cluster %s; give the directories of one node, or run kdir log-dirs check",
+				first.Path, node.NodeID, node.ClusterID, dir.Path, id.NodeID, id.ClusterID)
+		}
+	}
+	return nil
 }
 
 // property returns a value of server.properties, or "".
