@@ -9,6 +9,7 @@ import (
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
+	"kdir/store"
 )
 
 // SelectEntitiesForChange is SelectEntities with SelectForChange's care for internal topics.
@@ -92,6 +93,9 @@ func (p *planner) diffConfigs(step *Step, own, set map[string]string, remove []s
 			c.New = new(visible(name, *c.Value))
 		}
 		step.Configs = append(step.Configs, c)
+		if step.Type == TopicEntity && store.IsInternal(step.Name) && name == config.CleanupPolicy && old == "compact" {
+			step.Risks = append(step.Risks, fmt.Sprintf("Kafka keeps the state of groups or transactions in %s. Unless it is only compacted, the broker's retention deletes that state, though kdir's does not.", step.Name))
+		}
 	}
 }
 
