@@ -130,6 +130,8 @@ func recentWrites(log *store.Log, oldest Fact[int64], newest record.Timestamp) (
 }
 
 // dirtyRatio is the share of the closed segments that the cleaner has yet to go through.
+// The ratio of pkg/compact leaves out what may not be cleaned yet, and must read
+// producer snapshots and replay the log from them to know that.
 func dirtyRatio(log *store.Log) (float64, error) {
 	firstDirty, _, err := log.Checkpoint(store.CleanerOffsets)
 	if err != nil {

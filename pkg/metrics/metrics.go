@@ -40,7 +40,7 @@ func partitionGauges(nowMillis int64) []gauge[facts.Partition] {
 			return sample{Value: float64(nowMillis-p.Oldest.Value) / 1000, Known: p.Oldest.Known}
 		}},
 		{"kdir_log_overdue_bytes", "Bytes that retention would delete now.", func(p p) sample { return number(p.OverdueBytes) }},
-		{"kdir_log_dirty_ratio", "Share of a compacted log's closed segments that is not compacted yet.", func(p p) sample { return p.DirtyRatio }},
+		{"kdir_log_dirty_ratio", "Share of a compacted log's closed segments that is not compacted yet. Unlike the cleaner's ratio it ignores retention, the compaction lag, open transactions and the high watermark.", func(p p) sample { return p.DirtyRatio }},
 	}
 }
 
