@@ -3,12 +3,15 @@ package cmd
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/assertion"
 	"kdir/pkg/failure"
 	"kdir/pkg/policy"
+	"kdir/pkg/ui"
 )
 
 const assertHelp = `Check rules, and print expected and actual for each. A rule is a fact, one of
@@ -21,7 +24,7 @@ checked on each topic that --topic selects, or else on the node as a whole.
   offsets, log_start_offset, log_end_offset       summed over the partitions
   size, disk, overdue        log bytes, disk use, what retention would delete
   oldest_age, newest_age     an empty topic's are 0 and unlimited
-  dirty_ratio                the highest of the compacted partitions
+  dirty_ratio                the highest kdir_log_dirty_ratio; see kdir metrics
   daily_ingest, size_bound, time_bound, required, peak   as in capacity plan
   free, leftover, days_until_full                 of each dir; free also takes %
 
@@ -55,6 +58,9 @@ kdir assert --log-dir /var/lib/kafka 'free > 1GB' --junit kdir.xml`,
 		filters: byPartition,
 		finds:   "a rule is false",
 	}, func(ctx context.Context, rules []string) error {
+		if junit == standardStream && a.ui.Format != ui.FormatTable {
+			return failure.Invalid("--junit - and -o both want standard output: give --junit a file, or leave out -o")
+		}
 		suite, err := a.suiteOf(rules, file)
 		if err != nil {
 			return err
@@ -69,15 +75,33 @@ kdir assert --log-dir /var/lib/kafka 'free > 1GB' --junit kdir.xml`,
 			verdict = errors.Join(verdict, snapshot.Err())
 		}
 		if junit != "" {
-			verdict = errors.Join(verdict, report.WriteJUnit(junit))
+			verdict = errors.Join(verdict, a.writeJUnit(report, junit))
+		}
+		if junit == standardStream {
+			return verdict
 		}
 		return a.report(report, verdict)
 	})
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	command.Flags().StringVarP(&file, "file", "f", "", "also check the rules in this TOML `FILE`")
-	command.Flags().StringVar(&junit, "junit", "", "write JUnit XML to this `FILE`")
+	command.Flags().StringVar(&junit, "junit", "", "write JUnit XML to this `FILE`; - prints it in place of the table")
 	addAssumeDefaults(command.Flags(), &options.AssumeDefaults)
 	return command
+}
+
+func (a *app) writeJUnit(report *assertion.Report, path string) error {
+	text, err := report.JUnit()
+	switch {
+	case err != nil:
+	case path == standardStream:
+		_, err = a.ui.Out.Write(text)
+	default:
+		err = os.WriteFile(path, text, 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("--junit: %w", err)
+	}
+	return nil
 }
 
 func (a *app) suiteOf(rules []string, path string) (*assertion.Suite, error) {

@@ -28,6 +28,10 @@ down. For each partition:
 For each dir: kdir_dir_free_bytes, _total_bytes, _leftover_bytes and _in_use.
 For the run: kdir_read_problems and kdir_read_timestamp_seconds.
 
+The dirty ratio counts every closed segment. Unlike compact explain, it takes no
+account of retention, the compaction lag, open transactions or the high
+watermark, so it also rises while one of the last three holds the cleaner back.
+
 An unknown fact has no sample. Without --server-properties, overdue bytes go by
 Kafka's defaults wherever a topic sets nothing.`
 
@@ -51,7 +55,7 @@ kdir metrics --server-properties /etc/kafka/server.properties --file kdir.prom`,
 			return err
 		}
 		switch set := metrics.New(snapshot); {
-		case file != "":
+		case file != "" && file != standardStream:
 			err = set.WriteFile(file)
 		case a.ui.Format == ui.FormatJSON:
 			err = json.NewEncoder(a.ui.Out).Encode(set.List())

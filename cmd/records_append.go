@@ -132,7 +132,7 @@ func (f *recordsAppendFlags) finish(flags *pflag.FlagSet) error {
 
 func (f *recordsAppendFlags) open(a *app, args []string) (io.Closer, error) {
 	f.input.Now = record.TimestampOf(a.now())
-	if len(args) == 0 || args[0] == "-" {
+	if len(args) == 0 || args[0] == standardStream {
 		f.input.Name, f.input.Reader = "standard input", a.ui.In
 		return io.NopCloser(nil), nil
 	}

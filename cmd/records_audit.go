@@ -74,7 +74,7 @@ func (o *recordsAuditOptions) run(ctx context.Context, a *app) (err error) {
 		if options.Expect, err = delivery.ParseRanges(o.expect); err != nil {
 			return err
 		}
-	case o.expectFile == "-":
+	case o.expectFile == standardStream:
 		options.List = &delivery.List{Name: "standard input", Reader: a.ui.In}
 	case given("expect-file"):
 		file, err := os.Open(o.expectFile)

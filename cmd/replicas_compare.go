@@ -46,6 +46,9 @@ kdir replicas compare /mnt/node1/kafka /mnt/node2/kafka --topic orders --salvage
 			return err
 		}
 		salvaging := a.running.Flags().Changed("salvage")
+		if salvage == standardStream {
+			return failure.Invalid("--salvage takes a file, as the report goes to standard output")
+		}
 		if salvaging {
 			if err := checkSalvageFile(nodes, salvage); err != nil {
 				return err

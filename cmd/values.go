@@ -15,6 +15,9 @@ import (
 	"kdir/pkg/units"
 )
 
+// standardStream as a file's name means standard input or output.
+const standardStream = "-"
+
 // parsedFlag is a flag that a function reads. Its default is what the target holds.
 type parsedFlag[T comparable] struct {
 	target *T

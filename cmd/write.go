@@ -64,6 +64,9 @@ func (a *app) carryOut(ctx context.Context, p plan, writer *store.Writer) (err e
 	if _, supported := p.preview.(ui.KafkaResult); a.ui.Format == ui.FormatKafka && !supported {
 		return failure.Invalid("no Kafka tool prints this result: use -o table or -o json")
 	}
+	if a.auditLog == standardStream {
+		return failure.Invalid("--audit-log takes a file, as the report goes to standard output; -o json prints that for scripts")
+	}
 	risks := slices.Concat(p.risks, a.clockRisks())
 	if a.dryRun {
 		return a.rehearse(p, risks)

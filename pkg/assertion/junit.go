@@ -3,7 +3,6 @@ package assertion
 import (
 	"encoding/xml"
 	"fmt"
-	"os"
 
 	"kdir/pkg/ui"
 )
@@ -32,8 +31,8 @@ type (
 	}
 )
 
-// WriteJUnit saves the report as JUnit XML: a test case for each rule and subject.
-func (r *Report) WriteJUnit(path string) error {
+// JUnit returns the report as JUnit XML: a test case for each rule and subject.
+func (r *Report) JUnit() ([]byte, error) {
 	suite := junitSuite{Name: "kdir assert", Tests: len(r.Outcomes), Failures: r.Failed, Errors: r.Unknown}
 	for _, o := range r.Outcomes {
 		test := junitCase{Class: ui.Escape(o.Subject), Name: ui.Escape(o.Rule)}
@@ -48,11 +47,5 @@ func (r *Report) WriteJUnit(path string) error {
 		suite.Cases = append(suite.Cases, test)
 	}
 	text, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
-	if err == nil {
-		err = os.WriteFile(path, fmt.Appendf(nil, "%s%s\n", xml.Header, text), 0o644)
-	}
-	if err != nil {
-		return fmt.Errorf("--junit: %w", err)
-	}
-	return nil
+	return fmt.Appendf(nil, "%s%s\n", xml.Header, text), err
 }
