@@ -117,7 +117,7 @@ func (p *parser) parse(line []byte) (skip bool, err error) {
 			return true, nil
 		}
 		err = p.parseJSON(line)
-	case len(line) == 0 && !p.KeepEmptyLines:
+	case !p.KeepEmptyLines && p.isEmpty(line):
 		p.emptyLines++
 		return true, nil
 	default:
@@ -128,6 +128,11 @@ func (p *parser) parse(line []byte) (skip bool, err error) {
 		p.entry.partition = p.Partition
 	}
 	return false, err
+}
+
+// isEmpty includes a line of blanks where that cannot be a record.
+func (p *parser) isEmpty(line []byte) bool {
+	return len(line) == 0 || p.KeySeparator != "" && len(bytes.TrimSpace(line)) == 0 && !bytes.Contains(line, []byte(p.KeySeparator))
 }
 
 func (p *parser) parseText(line []byte) (err error) {

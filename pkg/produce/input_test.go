@@ -55,7 +55,7 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 		crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 		for name, text := range map[string]string{
 			"clean": clean, "CRLF": crlf, "CR": strings.ReplaceAll(clean, "\n", "\r"), "BOM": "\ufeff" + clean, "UTF-16": asUTF16(crlf),
-			"no last newline": strings.TrimSuffix(clean, "\n"), "empty lines": "\n" + strings.ReplaceAll(clean, "\n", "\n\r\n"),
+			"no last newline": strings.TrimSuffix(clean, "\n"), "empty lines": "\n" + strings.ReplaceAll(clean, "\n", "\n\r\n \t\n"),
 		} {
 			in := inputOf(text, format)
 			in.KeySeparator, in.Reader = ":", iotest.OneByteReader(in.Reader)
