@@ -120,7 +120,7 @@ func (a *Appender) undo() error {
 	if !f.touched {
 		return nil
 	}
-	now, err := old.Partition.Log()
+	now, err := old.Log()
 	if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (a *Appender) undo() error {
 func (f *appendFiles) removeAdded(now *Log) error {
 	old := f.editor.log
 	added := slices.DeleteFunc(slices.Clone(now.Files), func(file *File) bool {
-		return file.Base == noBase || slices.ContainsFunc(old.Files, func(o *File) bool { return o.Name() == file.Name() })
+		return file.Base == noBase && file.Name() != leaderEpochsName || slices.ContainsFunc(old.Files, func(o *File) bool { return o.Name() == file.Name() })
 	})
 	// Logs first, since the loader deletes indexes without one.
 	for _, logs := range []bool{true, false} {
