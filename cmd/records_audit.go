@@ -46,7 +46,7 @@ temporary file in $TMPDIR.`,
 kdir records audit --log-dir /var/lib/kafka --topic orders --id key --expect 1..30000
 
 # Against the producer's own list, with parked messages counted apart
-kdir records audit --log-dir /var/lib/kafka --topic orders --id json:order.id --expect-file sent.txt --dead-letter orders-dlq`,
+kdir records audit --log-dir /var/lib/kafka --topic orders --id json:n --expect-file sent.txt --dead-letter orders-dlq`,
 		filters: byPartition,
 		finds:   "ids are missing or duplicated",
 	}, func(ctx context.Context, _ []string) error { return o.run(ctx, a) })

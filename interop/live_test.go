@@ -75,7 +75,7 @@ func TestLiveScriptAgreesWithTheDisk(t *testing.T) {
 			if len(words) == 0 || words[0] == "#" {
 				continue
 			}
-			args, input := append(words[1:], "-o", "json", "--now", "2020-01-01"), strings.ReplaceAll(input, ";", "\n")
+			args, input := slices.Concat(words[1:], []string{"-o", "json", "--now", "2020-01-01"}), strings.ReplaceAll(input, ";", "\n")
 			onDisk := kafka.KdirCommand(t, append(args, "--server-properties", stopped.Properties)...)
 			onDisk.Stdin = strings.NewReader(input)
 			var printed [2]any

@@ -85,7 +85,7 @@ func (e *Editor) commit() error {
 	if err := e.log.fs.SyncDir(e.log.Path); err != nil {
 		return err
 	}
-	log, err := e.log.Partition.Log()
+	log, err := e.log.Log()
 	if err == nil {
 		e.log = log
 	}

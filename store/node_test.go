@@ -88,7 +88,8 @@ func TestOffsetAtFindsTheFirstRecordAtOrAfter(t *testing.T) {
 	}}}})
 	log := logNamed(ok(store.Open(nodeAt(dir))), "t", 0)
 	var stamps []record.Timestamp
-	for batch := range log.Batches(0, store.HeadersOnly) {
+	for batch, err := range log.Batches(0, store.HeadersOnly) {
+		check(t, err)
 		stamps = append(stamps, batch.MaxTimestamp)
 	}
 	for at := record.Timestamp(0); at < 30200; at += 97 {

@@ -66,7 +66,7 @@ func (l *Log) relistIfReplaced(s *Segment) *Log {
 	if err == nil && (s.next == nil && info.Size >= s.Size || info.Size == s.Log.Size()) {
 		return nil
 	}
-	fresh, _ := l.Partition.Log() // if that fails too, reading s reports it
+	fresh, _ := l.Log() // if that fails too, reading s reports it
 	return fresh
 }
 

@@ -108,13 +108,13 @@ func (t *Topic) findCaveats(cluster store.Cluster) {
 	var trimmed, followers []string
 	for _, log := range t.logs {
 		if start, err := log.StartOffset(); err == nil && start > 0 {
-			trimmed = append(trimmed, log.TopicPartition.String())
+			trimmed = append(trimmed, log.String())
 		}
 		if p := assignment(metadata, log.TopicPartition); p != nil {
 			elsewhere := func(id int32) bool { return id >= 0 && !hasNode(cluster, id) }
 			t.replicasElsewhere = t.replicasElsewhere || slices.ContainsFunc(p.Replicas, elsewhere)
 			if elsewhere(p.Leader) {
-				followers = append(followers, log.TopicPartition.String())
+				followers = append(followers, log.String())
 			}
 		}
 	}

@@ -142,7 +142,7 @@ func (s *survey) findDeletable(name string) (*listing, *Finding, error) {
 	}
 	// An interrupted deletion has renamed it.
 	for _, l := range s.logs {
-		if base := filepath.Base(name); l.Role == store.Deleting && l.log != nil && strings.HasPrefix(base+".", l.TopicPartition.String()+".") && !s.holds(name) {
+		if base := filepath.Base(name); l.Role == store.Deleting && l.log != nil && strings.HasPrefix(base+".", l.String()+".") && !s.holds(name) {
 			return l, &Finding{Kind: Stray, Detail: "its deletion was begun"}, nil
 		}
 	}

@@ -92,12 +92,13 @@ func EncodeEpochs(epochs []Epoch) []byte {
 
 // parse hands each entry's fields to take, which says whether they are well formed.
 func parse(data []byte, shape string, take func(fields []string) bool) error {
-	width := len(strings.Fields(shape))
+	width, quotedShape := len(strings.Fields(shape)), strconv.Quote(shape)
 	var number, position, count int
 	for raw := range strings.Lines(string(data)) {
 		number++
 		line := strings.TrimRight(raw, "\r\n")
-		want, ok := `"`+shape+`"`, false
+		var want string
+		var ok bool
 		switch number {
 		case 1:
 			want, ok = "the version 0", line == "0"
@@ -107,7 +108,7 @@ func parse(data []byte, shape string, take func(fields []string) bool) error {
 			want, ok = "the number of entries", err == nil
 		default:
 			fields := strings.Fields(line)
-			ok = len(fields) == width && take(fields)
+			want, ok = quotedShape, len(fields) == width && take(fields)
 		}
 		if !ok {
 			return malformed(position, line, fmt.Sprintf("line %d is %.40q, not %s", number, line, want))
