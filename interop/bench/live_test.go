@@ -14,6 +14,10 @@ func TestLiveTopicsDescribe(t *testing.T) {
 	for i := range 20 {
 		node.CreateTopic(fmt.Sprint("topic-", i), 6, "retention.ms=86400000")
 	}
+	// A broker in service has long since compiled the code that answers both.
+	for range 50 {
+		kafka.Kdir(t, "topics", "describe", "--bootstrap-server", node.Addr).OK()
+	}
 	peer := bestOf(3, func() cost {
 		return measure(t, kafka.V4.Command(t, "topics", "--bootstrap-server", node.Addr, "--describe"))
 	})

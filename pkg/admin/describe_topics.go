@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"kdir/pkg/config"
 	"kdir/pkg/filter"
@@ -52,8 +53,16 @@ type TopicDescription struct {
 
 // DescribeTopics describes the named topics. Beside an error it returns what it could learn.
 func DescribeTopics(ctx context.Context, c Cluster, names []string, detail Detail) (*TopicDescriptions, error) {
+	var configs []EntityConfigs
+	var configsErr error
+	var asking sync.WaitGroup
+	if remote, isLive := c.(*Live); isLive {
+		asking.Go(func() { configs, configsErr = remote.topicValues(ctx, names) })
+	} else {
+		configs, configsErr = c.Configs(ctx, topicEntities(names))
+	}
 	topics, topicsErr := c.Topics(ctx, names, detail)
-	configs, configsErr := c.Configs(ctx, topicEntities(names))
+	asking.Wait()
 	byName := map[string]EntityConfigs{}
 	for _, entity := range configs {
 		byName[entity.Name] = entity

@@ -99,7 +99,7 @@ func (r *ConfigDescriptions) PrintKafka(w io.Writer) {
 // config's broker synonyms only from the first one under the main broker key.
 // So a broker calls a retention that comes from log.retention.hours a default.
 func (c ConfigDescription) asKafkaReports(kind EntityType) ConfigDescription {
-	if kind != TopicEntity {
+	if kind != TopicEntity || len(c.Synonyms) == 0 { // without any, the source is a broker's own word
 		return c
 	}
 	reached := false

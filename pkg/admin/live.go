@@ -150,6 +150,16 @@ func (l *Live) Configs(ctx context.Context, entities []Entity) ([]EntityConfigs,
 	return found, err
 }
 
+// topicValues is Configs for a description of topics, which shows no synonyms.
+func (l *Live) topicValues(ctx context.Context, names []string) ([]EntityConfigs, error) {
+	topics, err := l.client.TopicValues(ctx, names)
+	var found []EntityConfigs
+	for name, values := range topics {
+		found = append(found, EntityConfigs{Entity: topicEntity(name), Values: values})
+	}
+	return found, err
+}
+
 func (e Entity) brokerID() int32 {
 	id, err := strconv.ParseInt(e.Name, 10, 32)
 	if err != nil {

@@ -22,7 +22,12 @@ const AnyBroker int32 = -1
 // has them: what a topic inherits may differ between brokers. Beside an error
 // it returns those that it got.
 func (c *Client) TopicConfigs(ctx context.Context, broker int32, names []string) (map[string][]config.Value, error) {
-	return c.describeConfigs(ctx, c.broker(broker), kmsg.ConfigResourceTypeTopic, names)
+	return c.describeConfigs(ctx, c.broker(broker), kmsg.ConfigResourceTypeTopic, names, true)
+}
+
+// TopicValues is TopicConfigs without the synonyms, which are most of the broker's work.
+func (c *Client) TopicValues(ctx context.Context, names []string) (map[string][]config.Value, error) {
+	return c.describeConfigs(ctx, c.home, kmsg.ConfigResourceTypeTopic, names, false)
 }
 
 // TopicLayers is TopicConfigs in the form from which settings are resolved.
@@ -41,7 +46,7 @@ func (c *Client) BrokerConfigs(ctx context.Context, broker int32) ([]config.Valu
 	if err := c.checkUp(broker); err != nil {
 		return nil, err
 	}
-	described, err := c.describeConfigs(ctx, c.broker(broker), kmsg.ConfigResourceTypeBroker, []string{brokerResource(broker)})
+	described, err := c.describeConfigs(ctx, c.broker(broker), kmsg.ConfigResourceTypeBroker, []string{brokerResource(broker)}, true)
 	return described[brokerResource(broker)], err
 }
 
@@ -75,13 +80,13 @@ func (c *Client) broker(id int32) *kgo.Broker {
 	return c.kafka.Broker(int(id))
 }
 
-func (c *Client) describeConfigs(ctx context.Context, to *kgo.Broker, kind kmsg.ConfigResourceType, names []string) (map[string][]config.Value, error) {
+func (c *Client) describeConfigs(ctx context.Context, to *kgo.Broker, kind kmsg.ConfigResourceType, names []string, synonyms bool) (map[string][]config.Value, error) {
 	// A topic's configs take about 4 kB, and a response must stay far below 100 MB.
 	const perRequest = 2000
 	described := make(map[string][]config.Value, len(names))
 	var errs []error
 	for part := range slices.Chunk(names, perRequest) {
-		request := &kmsg.DescribeConfigsRequest{IncludeSynonyms: true}
+		request := &kmsg.DescribeConfigsRequest{IncludeSynonyms: synonyms}
 		for _, name := range part {
 			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name})
 		}
