@@ -83,7 +83,7 @@ kdir assert --log-dir /var/lib/kafka 'free > 1GB' --junit kdir.xml`,
 		return a.report(report, verdict)
 	})
 	command.ValidArgsFunction = cobra.NoFileCompletions
-	command.Flags().StringVarP(&file, "file", "f", "", "also check the rules in this TOML `FILE`")
+	command.Flags().StringVarP(&file, "file", "f", "", "also check the rules in this TOML `FILE`, or - for standard input")
 	command.Flags().StringVar(&junit, "junit", "", "write JUnit XML to this `FILE`; - prints it in place of the table")
 	addAssumeDefaults(command.Flags(), &options.AssumeDefaults)
 	return command

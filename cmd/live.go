@@ -68,6 +68,10 @@ func (a *app) resolveTarget(c *cobra.Command, use liveUse) error {
 	if use == 0 || use == liveInstead && dirs > cluster {
 		a.cluster.Servers = ""
 	}
+	if err == nil && !a.isLive() && flags.Changed("command-config") {
+		// Whoever typed it meant a cluster, and not the directory that a variable happens to name.
+		return errors.New("--command-config is for a running cluster: add --bootstrap-server HOST:PORT, or drop it to work on a directory")
+	}
 	return err
 }
 

@@ -143,7 +143,11 @@ func (a *app) loadSettings(c *cobra.Command) (err error) {
 
 // readTOML loads another file of kdir.toml's shape, such as the one given to `topics apply`.
 func (a *app) readTOML(path string) (*settings.File, error) {
-	return settings.Load(path, settingsKeys(a.running.Root()))
+	keys := settingsKeys(a.running.Root())
+	if path == standardStream {
+		return settings.Read(a.ui.In, "standard input", keys)
+	}
+	return settings.Load(path, keys)
 }
 
 func (a *app) findSettings() string {

@@ -44,12 +44,12 @@ kdir topics apply --log-dir /var/lib/kafka -f topics.toml --dry-run`,
 			return err
 		}
 		if len(file.Topics) == 0 {
-			return failure.Invalid("%s names no topic: add a [topics.NAME] table", path)
+			return failure.Invalid("%s names no topic: add a [topics.NAME] table", file.Path)
 		}
 		return a.administer(ctx, administration{fromNothing: true, checksDrift: true, plan: func(cluster admin.Cluster) (*admin.Plan, error) {
 			return admin.PlanApply(ctx, cluster, file)
 		}})
 	})
-	c.Flags().StringVarP(&path, "file", "f", "", "the TOML `FILE` of topics")
+	c.Flags().StringVarP(&path, "file", "f", "", "the TOML `FILE` of topics, or - for standard input")
 	return c
 }

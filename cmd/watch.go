@@ -40,7 +40,7 @@ func intervalFlag(target *time.Duration) pflag.Value {
 	return parsedFlag[time.Duration]{target, "DURATION", func(text string) (time.Duration, error) {
 		interval, err := units.ParseDuration(text)
 		if err == nil && interval == 0 {
-			err = fmt.Errorf("%q would never rest: give a duration such as 5s", text)
+			err = fmt.Errorf("%q is no time at all: give a duration such as 5s", text)
 		}
 		return interval, err
 	}, units.FormatDuration}

@@ -66,7 +66,10 @@ func (n *Node) halfFormatted() bool {
 	if len(n.Dirs) > 1 || d.metadataLog == nil || len(d.Partitions)+len(d.Leftovers)+len(d.Foreign) > 0 {
 		return false
 	}
-	ours := []string{lockName, serverPropertiesName, serverPropertiesName + temporarySuffix, metaPropertiesName + temporarySuffix}
+	ours := []string{
+		lockName, serverPropertiesName, serverPropertiesName + temporarySuffix,
+		cleanStopName, cleanStopName + temporarySuffix, metaPropertiesName + temporarySuffix,
+	}
 	if slices.ContainsFunc(d.files, func(f vfs.Info) bool { return !slices.Contains(ours, f.Name) }) {
 		return false
 	}
@@ -124,7 +127,8 @@ func (w *Writer) format(dir *Dir, now time.Time) error {
 	server := fmt.Sprintf(formattedServerProperties, properties.Escape(realPath(dir.Path)))
 	meta := fmt.Sprintf("#\n#%s\nnode.id=%d\ndirectory.id=%s\nversion=1\ncluster.id=%s\n",
 		now.UTC().Format("Mon Jan 02 15:04:05 MST 2006"), FormattedNodeID, kraft.NewUUID(), kraft.NewUUID())
-	for _, file := range [][2]string{{serverPropertiesName, server}, {metaPropertiesName, meta}} {
+	// Without the marker, the node would count as killed once it has a partition.
+	for _, file := range [][2]string{{serverPropertiesName, server}, {cleanStopName, cleanStopWithoutEpoch}, {metaPropertiesName, meta}} {
 		if err := w.replaceFile(dir.join(file[0]), temporarySuffix, dir.fileModel(), strings.NewReader(file[1])); err != nil {
 			return err
 		}

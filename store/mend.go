@@ -109,6 +109,8 @@ func (w *Writer) RemoveForeign(d *Dir, name string) error { return w.removeDurab
 // MarkUnclean makes the next start recover the dir's logs.
 func (w *Writer) MarkUnclean(d *Dir) error { return w.removeDurably(d.join(cleanStopName)) }
 
+const cleanStopWithoutEpoch = `{"version":0,"brokerEpoch":-1}`
+
 // MarkRecovered lets the next start skip recovery. It looks at every log first,
 // because over an unsealed index or a torn tail the marker costs records.
 //
@@ -121,7 +123,7 @@ func (w *Writer) MarkRecovered(d *Dir) error {
 	if err := firstError(Each(d.LoadedLogs(), (*Partition).checkRecovered)); err != nil {
 		return err
 	}
-	return w.putDurably(d.join(cleanStopName), d.fileModel(), []byte(`{"version":0,"brokerEpoch":-1}`))
+	return w.putDurably(d.join(cleanStopName), d.fileModel(), []byte(cleanStopWithoutEpoch))
 }
 
 // LoadedLogs returns the directories that the broker recovers: all but those that it is about to delete.

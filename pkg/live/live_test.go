@@ -47,7 +47,7 @@ func commandConfig(t *testing.T, content string) string {
 func TestABadCommandConfigNamesTheCauseAndNoSecret(t *testing.T) {
 	const plain = "security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\n"
 	for content, want := range map[string]string{
-		"security.protocol=SASL_SSL":                             "mechanism GSSAPI is not supported",
+		"security.protocol=SASL_SSL":                             "mechanism GSSAPI, Kafka's default, is not supported",
 		"security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER": "mechanism OAUTHBEARER is not supported",
 		"\ufeffsecurity.protocol = TLS \r\n":                     `security.protocol is "TLS"`,
 		"security.protcol=SSL":                                   "use security.protocol",

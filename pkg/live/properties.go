@@ -104,7 +104,7 @@ func (p clientProperties) checkKeys() error {
 }
 
 func (p clientProperties) mechanism() (sasl.Mechanism, error) {
-	name := cmp.Or(p.get("sasl.mechanism"), "GSSAPI")
+	name := cmp.Or(p.get("sasl.mechanism"), "GSSAPI, Kafka's default,")
 	if !slices.Contains([]string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"}, strings.ToUpper(name)) {
 		return nil, fmt.Errorf("the SASL mechanism %.40s is not supported; set sasl.mechanism to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", name)
 	}

@@ -17,7 +17,9 @@ package settings
 
 import (
 	"errors"
+	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -58,7 +60,17 @@ func (t Topic) IsPattern() bool { return strings.Contains(t.Name, "*") }
 
 // Load reads a file. flagNames are the flags that it may set.
 func Load(path string, flagNames []string) (*File, error) {
-	text, err := textfile.Read(path, maxFileBytes)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, failure.Invalid("%w", err)
+	}
+	defer file.Close()
+	return Read(file, path, flagNames)
+}
+
+// Read is Load for a stream. Its path is only a name for messages.
+func Read(r io.Reader, path string, flagNames []string) (*File, error) {
+	text, err := textfile.ReadFrom(r, path, maxFileBytes)
 	if err != nil {
 		return nil, failure.Invalid("%w", err)
 	}

@@ -37,16 +37,21 @@ func Read(path string, maxBytes int64) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(NewReader(file), maxBytes+1))
+	return ReadFrom(file, path, maxBytes)
+}
+
+// ReadFrom is Read for a stream, which errors call by name.
+func ReadFrom(r io.Reader, name string, maxBytes int64) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(NewReader(r), maxBytes+1))
 	if err != nil {
-		return "", fmt.Errorf("read %s: %w", path, err)
+		return "", fmt.Errorf("read %s: %w", name, err)
 	}
 	if int64(len(data)) > maxBytes {
-		return "", failure.Invalid("%s is larger than the limit of %s; is it the right file?", path, units.FormatSize(maxBytes))
+		return "", failure.Invalid("%s is larger than the limit of %s; is it the right file?", name, units.FormatSize(maxBytes))
 	}
 	text := string(data)
 	if strings.Contains(text, "\x00") {
-		return "", failure.Invalid("%s holds NUL bytes, so it is binary, or UTF-16 without a byte order mark: save it as UTF-8", path)
+		return "", failure.Invalid("%s holds NUL bytes, so it is binary, or UTF-16 without a byte order mark: save it as UTF-8", name)
 	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }
