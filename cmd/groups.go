@@ -1,131 +1,61 @@
 package cmd
 
-import "github.com/spf13/cobra"
+import (
+	"context"
 
-// constructor builds one command.
-type constructor func(*app) *cobra.Command
+	"github.com/spf13/pflag"
 
-// group is a noun and its verbs.
-type group struct {
-	name, short string
-	verbs       []constructor
+	"kdir/pkg/groups"
+	"kdir/pkg/live"
+)
+
+func addGroupFlag(flags *pflag.FlagSet, selection *groups.Selection) {
+	flags.StringArrayVar((*[]string)(selection), "group", nil, "only the group `NAME`, in which * is a wildcard; repeatable")
 }
 
-// verbGroups lists every command that has verbs, in the order of the help.
-func verbGroups() []group {
-	return []group{
-		{
-			name:  "topics",
-			short: "List, describe, create, alter and delete topics",
-			verbs: []constructor{
-				topicsList,
-				topicsDescribe,
-				topicsCreate,
-				topicsAlter,
-				topicsDelete,
-				topicsApply,
-			},
-		},
-		{
-			name:  "configs",
-			short: "Show and change topic and broker configs",
-			verbs: []constructor{
-				configsDescribe,
-				configsAlter,
-			},
-		},
-		{
-			name:  "log-dirs",
-			short: "See what fills the log dirs, check them and mend them",
-			verbs: []constructor{
-				logDirsDescribe,
-				logDirsCheck,
-				logDirsRepair,
-				logDirsMove,
-			},
-		},
-		{
-			name:  "segments",
-			short: "List, inspect, verify, repair and roll segment files",
-			verbs: []constructor{
-				segmentsList,
-				segmentsInspect,
-				segmentsVerify,
-				segmentsRepair,
-				segmentsRoll,
-			},
-		},
-		{
-			name:  "records",
-			short: "Read, audit, append and delete records",
-			verbs: []constructor{
-				recordsRead,
-				recordsAudit,
-				recordsAppend,
-				recordsDelete,
-			},
-		},
-		{
-			name:  "retention",
-			short: "Learn why data stays, and delete what has expired",
-			verbs: []constructor{
-				retentionExplain,
-				retentionRun,
-			},
-		},
-		{
-			name:  "compact",
-			short: "Learn why a log is not compacted, and compact it now",
-			verbs: []constructor{
-				compactExplain,
-				compactRun,
-			},
-		},
-		{
-			name:  "capacity",
-			short: "Plan disks and partitions, and check free space",
-			verbs: []constructor{
-				capacityPlan,
-				capacityPartitions,
-				capacityCheck,
-			},
-		},
-		{
-			name:  "groups",
-			short: "Show and reset consumer groups' offsets",
-			verbs: []constructor{
-				groupsList,
-				groupsDescribe,
-				groupsResetOffsets,
-			},
-		},
-		{
-			name:  "transactions",
-			short: "Find open and hanging transactions",
-			verbs: []constructor{
-				transactionsList,
-			},
-		},
-		{
-			name:  "replicas",
-			short: "Compare replicas, and audit what failures they survive",
-			verbs: []constructor{
-				replicasCompare,
-				replicasAudit,
-			},
-		},
+// gatherGroups reads the selected groups, and the logs that they have committed on.
+// A running cluster has no Source.
+func (a *app) gatherGroups(ctx context.Context, selection groups.Selection) (*groups.Source, *groups.Facts, error) {
+	if a.isLive() {
+		facts, err := a.askGroups(ctx, selection)
+		return nil, facts, err
 	}
+	cluster, err := a.openCluster()
+	if err != nil {
+		return nil, nil, err
+	}
+	source := groups.Find(cluster, selection)
+	facts, err := a.readGroups(ctx, source)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := facts.Select(selection); err != nil {
+		return nil, nil, err
+	}
+	source.Locate(facts, facts.Committed())
+	if missing := facts.Elsewhere(); missing != "" {
+		a.ui.Warn("%s", missing)
+	}
+	return source, facts, nil
 }
 
-// loneCommands lists the commands that have no verbs.
-func loneCommands() []constructor {
-	return []constructor{
-		assert,
-		metricsCommand,
-		kafkaTopics,
-		kafkaConfigs,
-		kafkaLogDirs,
-		completion,
-		version,
-	}
+func (a *app) askGroups(ctx context.Context, selection groups.Selection) (facts *groups.Facts, err error) {
+	err = a.online(ctx, func(client *live.Client) error {
+		var cluster *groups.Live
+		if cluster, facts, err = groups.Ask(ctx, client, selection); err != nil {
+			return err
+		}
+		if err := facts.Select(selection); err != nil {
+			return err
+		}
+		cluster.Locate(ctx, facts, facts.Committed())
+		return nil
+	})
+	return facts, err
+}
+
+func (a *app) readGroups(ctx context.Context, source *groups.Source) (*groups.Facts, error) {
+	progress := a.ui.Progress("Reading commits", source.Size())
+	defer progress.Done()
+	return source.Read(ctx, progress)
 }

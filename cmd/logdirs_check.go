@@ -4,11 +4,8 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"kdir/pkg/startup"
-	"kdir/pkg/ui"
-	"kdir/store"
 )
 
 func logDirsCheck(a *app) *cobra.Command {
@@ -53,19 +50,4 @@ kdir log-dirs check --log-dir /var/lib/kafka --quick --quiet`,
 	})
 	addStartupFlags(c.Flags(), &options)
 	return c
-}
-
-func addStartupFlags(flags *pflag.FlagSet, options *startup.Options) {
-	parse := func(text string) (*store.Owner, error) {
-		owner, err := startup.ParseUser(text)
-		return &owner, err
-	}
-	flags.Var(parsedFlag[*store.Owner]{&options.User, "USER", parse, func(owner *store.Owner) string { return ui.Int(owner.UID) }},
-		"user", "the name or number of the user who runs the broker (default: the owner of the files)")
-	flags.BoolVar(&options.Quick, "quick", false, "do not read the bytes that await recovery")
-}
-
-func (a *app) startupOptions(options startup.Options) startup.Options {
-	options.Suggester, options.Progress = a.ui.Suggester, a.ui.Progress
-	return options
 }

@@ -1,6 +1,6 @@
 // Package cmd is kdir's command line: flags in, a result out to the renderer.
 //
-// Each command is one file with one constructor, listed in groups.go. The
+// Each command is one file with one constructor, listed in commands.go. The
 // constructor describes the command in a spec and hands app.command its run
 // function. A command that reads ends in app.ui.Render, a check in app.report,
 // and one that writes in app.write.

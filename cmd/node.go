@@ -56,3 +56,12 @@ func (a *app) storeOptions() (store.Options, error) {
 	}
 	return store.Options{LogDirs: a.logDirs, ServerProperties: a.serverProperties, Limits: a.limits, KeepUnreadable: a.keepUnreadable}, nil
 }
+
+// openCluster is open for a command that joins the dirs of several nodes.
+func (a *app) openCluster() (store.Cluster, error) {
+	options, err := a.storeOptions()
+	if err != nil {
+		return nil, err
+	}
+	return store.OpenCluster(options)
+}

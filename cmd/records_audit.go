@@ -14,14 +14,14 @@ import (
 	"kdir/store"
 )
 
-type recordsAuditOptions struct {
+type recordsAuditFlags struct {
 	id, prefix, expect, expectFile, deadLetter string
 	isolation                                  records.Isolation
 	maxRanges                                  int64
 }
 
 func recordsAudit(a *app) *cobra.Command {
-	o := &recordsAuditOptions{isolation: records.ReadCommitted, maxRanges: 1000}
+	o := &recordsAuditFlags{isolation: records.ReadCommitted, maxRanges: 1000}
 	c := a.command(spec{
 		use:   "audit",
 		short: "Find missing, duplicated and reordered messages by their ids",
@@ -64,7 +64,7 @@ kdir records audit --log-dir /var/lib/kafka --topic orders --id json:n --expect-
 	return c
 }
 
-func (o *recordsAuditOptions) run(ctx context.Context, a *app) (err error) {
+func (o *recordsAuditFlags) run(ctx context.Context, a *app) (err error) {
 	options := delivery.Options{Prefix: o.prefix, Uncommitted: o.isolation == records.ReadUncommitted, MaxRanges: int(o.maxRanges)}
 	if options.Source, err = delivery.ParseSource(o.id); err != nil {
 		return err
@@ -101,7 +101,7 @@ func (o *recordsAuditOptions) run(ctx context.Context, a *app) (err error) {
 	return a.report(report, report.Verdict())
 }
 
-func (o *recordsAuditOptions) openTopics(a *app) (topic, deadLetters *delivery.Topic, err error) {
+func (o *recordsAuditFlags) openTopics(a *app) (topic, deadLetters *delivery.Topic, err error) {
 	options, err := a.storeOptions()
 	if err != nil {
 		return nil, nil, err

@@ -3,14 +3,11 @@ package cmd
 import (
 	"context"
 	"encoding/base64"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"kdir/pkg/failure"
 	"kdir/pkg/records"
@@ -19,7 +16,7 @@ import (
 	"kdir/store/record"
 )
 
-type recordsReadOptions struct {
+type recordsReadFlags struct {
 	query            records.Query
 	from, to         time.Time
 	keys, binaryKeys []string
@@ -29,7 +26,7 @@ type recordsReadOptions struct {
 }
 
 func recordsRead(a *app) *cobra.Command {
-	o := &recordsReadOptions{query: records.Everything(), encoding: records.Text}
+	o := &recordsReadFlags{query: records.Everything(), encoding: records.Text}
 	c := a.command(spec{
 		use:   "read",
 		short: "Print records, by offset, time, key or count",
@@ -76,29 +73,7 @@ kdir records read --log-dir /var/lib/kafka --topic orders -o kafka --property pr
 	return c
 }
 
-func addOffsetRange(flags *pflag.FlagSet, from, to *record.Offset) {
-	flags.Var(wholeNumberFlag(from, 0), "offset", "start at offset `N`")
-	flags.Var(wholeNumberFlag(to, 0), "to-offset", "stop after offset `N`")
-	flags.Lookup("offset").DefValue, flags.Lookup("to-offset").DefValue = "", ""
-}
-
-func addRecordDisplay(flags *pflag.FlagSet, encoding *records.Encoding, full *bool) {
-	flags.Var(choiceFlag(encoding, records.Text, records.Base64), "encoding", "`ENCODING` of keys and values in JSON: text or base64")
-	flags.BoolVar(full, "full", false, "do not cut long keys and values short in the table")
-}
-
-// wholeNumberFlag reads decimal only: offsets get pasted from file names, leading zeros and all.
-func wholeNumberFlag[N ~int32 | ~int64](target *N, least N) pflag.Value {
-	return parsedFlag[N]{target, "N", func(text string) (N, error) {
-		n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
-		if err != nil || int64(N(n)) != n || N(n) < least {
-			return 0, fmt.Errorf("%q is not a whole number from %d up", text, least)
-		}
-		return N(n), nil
-	}, ui.Int[N]}
-}
-
-func (o *recordsReadOptions) run(ctx context.Context, a *app) error {
+func (o *recordsReadFlags) run(ctx context.Context, a *app) error {
 	query, err := o.finishQuery()
 	if err != nil {
 		return err
@@ -130,7 +105,7 @@ func (o *recordsReadOptions) run(ctx context.Context, a *app) error {
 	return err
 }
 
-func (o *recordsReadOptions) finishQuery() (records.Query, error) {
+func (o *recordsReadFlags) finishQuery() (records.Query, error) {
 	query := o.query
 	if !o.from.IsZero() {
 		query.FromTime = record.TimestampOf(o.from)
@@ -151,7 +126,7 @@ func (o *recordsReadOptions) finishQuery() (records.Query, error) {
 	return query, query.Check()
 }
 
-func (o *recordsReadOptions) output(u *ui.UI) (records.Output, error) {
+func (o *recordsReadFlags) output(u *ui.UI) (records.Output, error) {
 	switch {
 	case u.Format == ui.FormatKafka:
 		return records.Console(u, o.properties)

@@ -50,7 +50,7 @@ kdir replicas compare /mnt/node1/kafka /mnt/node2/kafka --topic orders --salvage
 			return failure.Invalid("--salvage takes a file, as the report goes to standard output")
 		}
 		if salvaging {
-			if err := checkSalvageFile(nodes, salvage); err != nil {
+			if err := replicas.CheckSalvageFile(nodes, salvage); err != nil {
 				return err
 			}
 		}
@@ -80,11 +80,4 @@ func (a *app) openReplicas(dirs []string) (store.Cluster, error) {
 		return nil, failure.Invalid("a comparison needs the log dirs of at least two nodes: kdir replicas compare DIR DIR")
 	}
 	return store.OpenEach(dirs, store.Options{Limits: a.limits})
-}
-
-func checkSalvageFile(nodes store.Cluster, path string) error {
-	if slices.ContainsFunc(nodes, func(node *store.Node) bool { return node.Holds(path) }) {
-		return failure.Invalid("--salvage: %s is inside a log dir, which is the broker's; name a file elsewhere", path)
-	}
-	return replicas.CheckSalvageFile(path)
 }

@@ -14,14 +14,14 @@ import (
 	"kdir/store"
 )
 
-type segmentsInspectOptions struct {
+type segmentsInspectFlags struct {
 	dump             segments.DumpOptions
 	batches, entries bool
 	files            []string
 }
 
 func segmentsInspect(a *app) *cobra.Command {
-	o := &segmentsInspectOptions{dump: segments.DumpOptions{Range: segments.Everywhere(), Encoding: records.Text}}
+	o := &segmentsInspectFlags{dump: segments.DumpOptions{Range: segments.Everywhere(), Encoding: records.Text}}
 	c := a.command(spec{
 		use:   "inspect [FILE|DIR...]",
 		short: "Look inside segments, indexes and snapshots",
@@ -67,7 +67,7 @@ kdir segments inspect -o kafka --print-data-log /var/lib/kafka/orders-0/00000000
 	return c
 }
 
-func (o *segmentsInspectOptions) run(ctx context.Context, a *app, paths []string) error {
+func (o *segmentsInspectFlags) run(ctx context.Context, a *app, paths []string) error {
 	dumps := o.batches || o.dump.Records || a.ui.Format == ui.FormatKafka
 	if err := o.check(a, paths, dumps); err != nil {
 		return err
@@ -86,7 +86,7 @@ func (o *segmentsInspectOptions) run(ctx context.Context, a *app, paths []string
 	return errors.Join(findErr, a.ui.Render(summary), err)
 }
 
-func (o *segmentsInspectOptions) check(a *app, paths []string, dumps bool) error {
+func (o *segmentsInspectFlags) check(a *app, paths []string, dumps bool) error {
 	switch within := o.dump.Range; {
 	case len(paths) == 0 && !a.namesDirs():
 		return failure.Invalid("nothing was named: give a file or directory, or pass --log-dir DIR")
@@ -102,7 +102,7 @@ func (o *segmentsInspectOptions) check(a *app, paths []string, dumps bool) error
 	return nil
 }
 
-func (o *segmentsInspectOptions) find(a *app, paths []string) ([]segments.Target, error) {
+func (o *segmentsInspectFlags) find(a *app, paths []string) ([]segments.Target, error) {
 	if len(paths) > 0 {
 		return segments.Find(paths, store.Options{Limits: a.limits})
 	}

@@ -6,9 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/filter"
 	"kdir/pkg/segments"
-	"kdir/store"
 )
 
 func segmentsList(a *app) *cobra.Command {
@@ -33,19 +31,4 @@ kdir segments list --log-dir /var/lib/kafka -o json`,
 		listing, err := segments.List(partitions)
 		return errors.Join(a.ui.Render(listing), err)
 	})
-}
-
-// selectWithMetadataLog applies the filter, which may name the metadata log too.
-func (a *app) selectWithMetadataLog() ([]*store.Partition, error) {
-	node, err := a.open()
-	if err != nil {
-		return nil, err
-	}
-	var partitions []*store.Partition
-	for _, dir := range node.Dirs {
-		if log := dir.MetadataLog(); log != nil && a.filter.NamesLiterally(store.MetadataTopic) {
-			partitions = append(partitions, log)
-		}
-	}
-	return filter.Apply(a.filter, append(partitions, node.Partitions()...), func(p *store.Partition) (string, int32) { return p.Topic, p.Partition })
 }

@@ -72,11 +72,3 @@ func (a *app) verifyTargets(paths []string) ([]verify.Target, *ui.Suggester, err
 	targets, err := verify.Select(node, a.filter)
 	return targets, &a.ui.Suggester, err
 }
-
-// verify checks targets under a progress bar.
-func (a *app) verify(ctx context.Context, targets []verify.Target, opts verify.Options) ([]*verify.Result, error) {
-	progress := a.ui.Progress("Verifying", 0)
-	defer progress.Done()
-	opts.Progress = progress.Add
-	return verify.Check(ctx, targets, opts)
-}

@@ -3,13 +3,9 @@ package cmd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"kdir/pkg/failure"
-	"kdir/pkg/units"
 	"kdir/store"
 )
 
@@ -33,15 +29,4 @@ func (a *app) watch(ctx context.Context, pass func() (wait time.Duration, err er
 		case <-time.After(wait):
 		}
 	}
-}
-
-// intervalFlag is a durationFlag that cannot be zero.
-func intervalFlag(target *time.Duration) pflag.Value {
-	return parsedFlag[time.Duration]{target, "DURATION", func(text string) (time.Duration, error) {
-		interval, err := units.ParseDuration(text)
-		if err == nil && interval == 0 {
-			err = fmt.Errorf("%q is no time at all: give a duration such as 5s", text)
-		}
-		return interval, err
-	}, units.FormatDuration}
 }

@@ -213,11 +213,8 @@ func TestCompactCrashStatesOnABroker(t *testing.T) {
 			}
 		}
 	}}}}))
-	options := func(disk *storetest.Disk) store.Options {
-		return store.Options{FS: disk, ServerProperties: filepath.Join(disk.Root, "server.properties")}
-	}
 	crashes := storetest.Sweep{
-		Run:      func(disk *storetest.Disk) error { return compactOn(t, options(disk)) },
+		Run:      func(disk *storetest.Disk) error { return compactOn(t, disk.Options()) },
 		Survived: func(*testing.T, *storetest.Disk) {}, // the broker judges, below
 	}.Over(t, disk)
 

@@ -269,7 +269,7 @@ func TestBrokerStartsAfterAnInterruptedRepair(t *testing.T) {
 }
 
 func repairOn(t *testing.T, disk *storetest.Disk) (err error) {
-	writer, err := store.Lock(store.Options{ServerProperties: filepath.Join(disk.Root, "server.properties"), FS: disk})
+	writer, err := store.Lock(disk.Options())
 	if err != nil {
 		return err
 	}

@@ -13,8 +13,8 @@ type Owner struct{ UID, GID int }
 // Access is a file or directory that the broker opens, and what it needs of it.
 type Access struct {
 	Path string
-	// Needs holds the permissions in the owner's three bits.
-	Needs fs.FileMode
+	// needs holds the permissions in the owner's three bits.
+	needs fs.FileMode
 
 	info *vfs.Info
 }
@@ -45,7 +45,7 @@ func (a Access) Allows(user Owner) bool {
 	default:
 		mode <<= 6
 	}
-	return mode&a.Needs == a.Needs
+	return mode&a.needs == a.needs
 }
 
 // Accesses lists the dir itself and Kafka's files at its top.
@@ -85,7 +85,7 @@ func (l *Log) Accesses() []Access {
 // Only root can change an owner.
 func (w *Writer) Grant(a Access, user Owner) error {
 	granted := *a.info
-	granted.UID, granted.GID, granted.Mode = user.UID, user.GID, granted.Mode|a.Needs
+	granted.UID, granted.GID, granted.Mode = user.UID, user.GID, granted.Mode|a.needs
 	if err := w.fs.SetAccess(a.Path, granted); err != nil {
 		return err
 	}

@@ -35,13 +35,9 @@ func appendDisk(t *testing.T, killed bool) *storetest.Disk {
 	}}}))
 }
 
-func appendOptions(disk *storetest.Disk) store.Options {
-	return store.Options{ServerProperties: filepath.Join(disk.Root, "server.properties"), FS: disk}
-}
-
 // appendUpTo fills t with one-record batches, each valued as its offset, and then ends the run with verdict.
 func appendUpTo(disk *storetest.Disk, config store.AppendConfig, end record.Offset, verdict error) error {
-	w, err := store.Lock(appendOptions(disk))
+	w, err := store.Lock(disk.Options())
 	if err != nil {
 		return err
 	}
@@ -64,7 +60,7 @@ func appendUpTo(disk *storetest.Disk, config store.AppendConfig, end record.Offs
 // appendedLog checks that t is a gapless prefix, found by offset and by time, on which a broker would start.
 func appendedLog(t *testing.T, disk *storetest.Disk) (*store.Log, record.Offset) {
 	t.Helper()
-	node, err := store.Open(appendOptions(disk))
+	node, err := store.Open(disk.Options())
 	if err != nil {
 		t.Fatal(err)
 	}

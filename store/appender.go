@@ -63,8 +63,8 @@ func (l *Log) leaderEpoch() (epoch int32, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if topic := metadata.Topics[l.Topic]; topic != nil && topic.Partitions[l.TopicPartition.Partition] != nil {
-		epoch = max(epoch, topic.Partitions[l.TopicPartition.Partition].LeaderEpoch)
+	if partition := metadata.Partition(l.TopicPartition); partition != nil {
+		epoch = max(epoch, partition.LeaderEpoch)
 	}
 	return epoch, nil
 }

@@ -20,7 +20,7 @@ func (n *Node) unstartedMetadata(id Identity) (*Metadata, error) {
 	dir := n.futureMetadataDir()
 	used := func(d *Dir) bool { return len(d.Partitions) > 0 || d.has(string(RecoveryPoints)) }
 	if dir == nil || !dir.has(bootstrapName) || slices.ContainsFunc(n.Dirs, used) {
-		return nil, ErrNoMetadata
+		return nil, errNoMetadata
 	}
 	absent := &Partition{TopicPartition: metadataPartition, Path: dir.join(metadataPartition.String()), Dir: dir, disk: n.disk, info: dir.directoryModel()}
 	m, err := n.replayLog(&Log{Partition: absent})
@@ -57,8 +57,8 @@ func (n *Node) configuredDir(name string) *Dir {
 // readBootstrap finds the records that a first controller would start its log
 // with: in the all-zero snapshot (4.4), or else in bootstrap.checkpoint.
 func (m *Metadata) readBootstrap(decoder *record.Decoder) error {
-	if m.Snapshot != nil {
-		if err := m.keepBootstrap(m.Snapshot, decoder); err != nil {
+	if m.snapshot != nil {
+		if err := m.keepBootstrap(m.snapshot, decoder); err != nil {
 			return err
 		}
 	}

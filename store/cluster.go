@@ -5,7 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"kdir/store/record"
 )
@@ -69,7 +73,7 @@ func (c Cluster) Metadata() (*Metadata, error) {
 		m, err := node.Metadata()
 		if err != nil {
 			firstErr = cmp.Or(firstErr, err)
-		} else if newest == nil || cmp.Or(cmp.Compare(m.Epoch, newest.Epoch), cmp.Compare(m.End, newest.End)) > 0 {
+		} else if newest == nil || cmp.Or(cmp.Compare(m.epoch, newest.epoch), cmp.Compare(m.end, newest.end)) > 0 {
 			newest = m
 		}
 	}
@@ -130,4 +134,65 @@ func readReplica(p *Partition) (r replica, err error) {
 	}
 	r.end, err = r.log.EndOffset()
 	return r, err
+}
+
+// OpenEach opens each path by itself, so that even copies of one node stay apart.
+// A path is a log dir, a server.properties, or the directory of one that is no log dir.
+func OpenEach(paths []string, opts Options) (Cluster, error) {
+	var nodes Cluster
+	seen := map[string]string{}
+	for _, path := range paths {
+		node, err := Open(opts.at(path))
+		if err != nil {
+			return nil, err
+		}
+		for _, dir := range node.Dirs {
+			if earlier, twice := seen[realPath(dir.Path)]; twice {
+				return nil, fmt.Errorf("%s and %s both lead to %s; give each directory once (for a copied node, its log dir)", earlier, path, dir.Path)
+			}
+			seen[realPath(dir.Path)] = path
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, nil
+}
+
+func (o Options) at(path string) Options {
+	d := o.disk()
+	o.LogDirs, o.ServerProperties = nil, d.serverPropertiesIn([]string{path})
+	_, noIdentity := d.fs.Stat(filepath.Join(path, metaPropertiesName))
+	switch {
+	case strings.HasSuffix(path, ".properties"):
+		o.ServerProperties = path
+	case o.ServerProperties == "" || noIdentity == nil:
+		o.LogDirs = []string{path}
+	}
+	return o
+}
+
+// CoordinatorPartitions returns the number of partitions of OffsetsTopic or
+// TransactionsTopic, which is 0 until a client has needed the topic. Without
+// metadata it is not exact: it is what server.properties or Kafka's default
+// would have created, or more if more are on disk.
+func (c Cluster) CoordinatorPartitions(topic string) (count int32, exact bool) {
+	if metadata, err := c.Metadata(); err == nil {
+		if t := metadata.Topics[topic]; t != nil {
+			count = int32(len(t.Partitions))
+		}
+		return count, true
+	}
+	key := "offsets.topic.num.partitions"
+	if topic == TransactionsTopic {
+		key = "transaction.state.log.num.partitions"
+	}
+	count = 50
+	if configured, err := strconv.ParseInt(c[0].property(key), 10, 16); err == nil && configured > 0 {
+		count = int32(configured)
+	}
+	for _, tp := range c.Partitions() {
+		if tp.Topic == topic && tp.Partition < math.MaxInt16 {
+			count = max(count, tp.Partition+1)
+		}
+	}
+	return count, false
 }

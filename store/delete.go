@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 )
@@ -63,7 +62,7 @@ func (e *Editor) MarkOldest(n int) ([]*File, error) {
 	// run back here. A full disk or a damaged file must not keep the space
 	// from being freed: Close tries again, and reports.
 	err := e.trimEpochs()
-	if _, isDamage := errors.AsType[*DamageError](err); isDamage || isDiskFull(err) {
+	if IsDamage(err) || isDiskFull(err) {
 		return marked, nil
 	}
 	return marked, err

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -137,4 +138,18 @@ func (d disk) removeIfPresent(path string) error {
 		return err
 	}
 	return nil
+}
+
+func (d disk) putDurably(path string, like vfs.Info, content []byte) error {
+	if err := d.replaceFile(path, temporarySuffix, like, bytes.NewReader(content)); err != nil {
+		return err
+	}
+	return d.fs.SyncDir(filepath.Dir(path))
+}
+
+func (d disk) removeDurably(path string) error {
+	if err := d.removeIfPresent(path); err != nil {
+		return err
+	}
+	return d.fs.SyncDir(filepath.Dir(path))
 }

@@ -68,7 +68,7 @@ func (w *Writer) Edit(l *Log, config LogConfig) (*Editor, error) {
 	if err := l.CheckEditable(); err != nil {
 		return nil, err
 	}
-	e := &Editor{writer: w, log: l, config: config, recovered: len(l.recovery.Segments) == 0}
+	e := &Editor{writer: w, log: l, config: config, recovered: len(l.recovery.segments) == 0}
 	if l.recovery.TornBytes > 0 {
 		if err := l.cutFile(l.Active().Log, l.Active().Size); err != nil {
 			return nil, err

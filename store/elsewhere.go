@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 )
@@ -15,8 +14,8 @@ func (c Cluster) Replicas(tp TopicPartition) (nodes []int32, exists bool) {
 	if err != nil {
 		return nil, true
 	}
-	if topic := metadata.Topics[tp.Topic]; topic != nil && topic.Partitions[tp.Partition] != nil {
-		return topic.Partitions[tp.Partition].Replicas, true
+	if partition := metadata.Partition(tp); partition != nil {
+		return partition.Replicas, true
 	}
 	return nil, false
 }
@@ -53,31 +52,4 @@ func (c Cluster) RequireLog(tp TopicPartition) (*Log, error) {
 		return nil, &ElsewhereError{tp, nodes}
 	}
 	return log, err
-}
-
-// CoordinatorPartitions returns the number of partitions of OffsetsTopic or
-// TransactionsTopic, which is 0 until a client has needed the topic. Without
-// metadata it is not exact: it is what server.properties or Kafka's default
-// would have created, or more if more are on disk.
-func (c Cluster) CoordinatorPartitions(topic string) (count int32, exact bool) {
-	if metadata, err := c.Metadata(); err == nil {
-		if t := metadata.Topics[topic]; t != nil {
-			count = int32(len(t.Partitions))
-		}
-		return count, true
-	}
-	key := "offsets.topic.num.partitions"
-	if topic == TransactionsTopic {
-		key = "transaction.state.log.num.partitions"
-	}
-	count = 50
-	if configured, err := strconv.ParseInt(c[0].property(key), 10, 16); err == nil && configured > 0 {
-		count = int32(configured)
-	}
-	for _, tp := range c.Partitions() {
-		if tp.Topic == topic && tp.Partition < math.MaxInt16 {
-			count = max(count, tp.Partition+1)
-		}
-	}
-	return count, false
 }

@@ -18,8 +18,8 @@ var (
 	ErrNotFormatted = errors.New("no Kafka data there")
 	// ErrZooKeeper means that a node keeps its metadata in ZooKeeper.
 	ErrZooKeeper = errors.New("this is a ZooKeeper-era directory, so topic configs and replica assignments are not on disk")
-	// ErrNoMetadata means that the KRaft metadata log is in none of the directories given.
-	ErrNoMetadata = errors.New("the metadata log (__cluster_metadata-0) is in none of the directories given; add its directory with --log-dir, or pass --server-properties")
+	// errNoMetadata means that the KRaft metadata log is in none of the directories given.
+	errNoMetadata = errors.New("the metadata log (__cluster_metadata-0) is in none of the directories given; add its directory with --log-dir, or pass --server-properties")
 )
 
 // DamageError reports bad bytes in a file, as opposed to a failure to read them.
@@ -30,6 +30,17 @@ type DamageError struct {
 
 func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at position %d: %s%s", e.Path, e.Position, e.Detail, remedyFor(filepath.Base(e.Path)))
+}
+
+// IsDamage tells whether err is a DamageError.
+func IsDamage(err error) bool {
+	_, is := errors.AsType[*DamageError](err)
+	return is
+}
+
+// IsMetadataAbsent tells metadata that is simply elsewhere from metadata that is damaged.
+func IsMetadataAbsent(err error) bool {
+	return errors.Is(err, ErrZooKeeper) || errors.Is(err, errNoMetadata)
 }
 
 // remedyFor names the command that mends the small files which keep a broker from starting.

@@ -93,19 +93,6 @@ func (n *Node) logDirNames() []string {
 	return strings.Split(cmp.Or(n.property("log.dirs"), n.property("log.dir")), ",")
 }
 
-// DirAt returns the dir that a path names, however it is spelt, or nil.
-func (n *Node) DirAt(path string) *Dir {
-	for _, d := range n.Dirs {
-		if SamePath(d.Path, path) {
-			return d
-		}
-	}
-	return nil
-}
-
-// SamePath tells whether two paths name one file.
-func SamePath(a, b string) bool { return realPath(a) == realPath(b) }
-
 // ForeignIsEmpty tells whether one of the dir's Foreign directories holds nothing.
 func (d *Dir) ForeignIsEmpty(name string) bool {
 	info, statErr := d.node.fs.Stat(d.join(name))
@@ -191,8 +178,8 @@ func (n *Node) MetadataWithout(log *Log, snapshots []*File) (*Metadata, error) {
 		return nil, err
 	}
 	for _, snapshot := range snapshots {
-		if m.End < snapshot.Base {
-			return nil, damaged(snapshot.Path(), 0, record.Truncated, "offsets %d to %d are in no other file", m.End, snapshot.Base-1)
+		if m.end < snapshot.Base {
+			return nil, damaged(snapshot.Path(), 0, record.Truncated, "offsets %d to %d are in no other file", m.end, snapshot.Base-1)
 		}
 	}
 	return m, nil

@@ -39,8 +39,8 @@ type ServerProperties struct {
 	Values map[string]string
 }
 
-// ErrNoLocation means that the options name neither a directory nor a server.properties.
-var ErrNoLocation = errors.New("no directory given; pass --log-dir DIR or --server-properties FILE")
+// errNoLocation means that the options name neither a directory nor a server.properties.
+var errNoLocation = errors.New("no directory given; pass --log-dir DIR or --server-properties FILE")
 
 // locate returns the node's directories, each once, and its server.properties if one is seen.
 func locate(opts Options) (dirs []string, server *ServerProperties, err error) {
@@ -54,7 +54,7 @@ func locate(opts Options) (dirs []string, server *ServerProperties, err error) {
 	}
 	switch dirs = opts.LogDirs; {
 	case slices.Contains(dirs, ""), len(dirs) == 0 && server == nil:
-		return nil, nil, ErrNoLocation
+		return nil, nil, errNoLocation
 	case len(dirs) == 0:
 		if dirs, err = d.dirsOf(server); err != nil {
 			return nil, nil, err
@@ -145,3 +145,27 @@ func realPath(path string) string {
 	}
 	return path
 }
+
+// Holds tells whether a file at path would lie within one of the node's dirs.
+func (n *Node) Holds(path string) bool {
+	parent := realPath(filepath.Dir(path))
+	for _, dir := range n.Dirs {
+		if relative, err := filepath.Rel(realPath(dir.Path), parent); err == nil && filepath.IsLocal(relative) {
+			return true
+		}
+	}
+	return false
+}
+
+// DirAt returns the dir that a path names, however it is spelt, or nil.
+func (n *Node) DirAt(path string) *Dir {
+	for _, d := range n.Dirs {
+		if SamePath(d.Path, path) {
+			return d
+		}
+	}
+	return nil
+}
+
+// SamePath tells whether two paths name one file.
+func SamePath(a, b string) bool { return realPath(a) == realPath(b) }

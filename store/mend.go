@@ -1,14 +1,12 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 
 	"kdir/store/internal/checkpoint"
-	"kdir/store/internal/vfs"
 	"kdir/store/kraft"
 	"kdir/store/record"
 )
@@ -18,20 +16,6 @@ import (
 
 // AsideSuffix ends the name of a file that was set aside. Kafka ignores such a file.
 const AsideSuffix = ".ignored"
-
-func (d disk) putDurably(path string, like vfs.Info, content []byte) error {
-	if err := d.replaceFile(path, temporarySuffix, like, bytes.NewReader(content)); err != nil {
-		return err
-	}
-	return d.fs.SyncDir(filepath.Dir(path))
-}
-
-func (d disk) removeDurably(path string) error {
-	if err := d.removeIfPresent(path); err != nil {
-		return err
-	}
-	return d.fs.SyncDir(filepath.Dir(path))
-}
 
 // ReplaceCheckpoint writes a checkpoint anew, whatever it held.
 func (w *Writer) ReplaceCheckpoint(d *Dir, name Checkpoint, entries map[TopicPartition]record.Offset) error {

@@ -15,12 +15,12 @@ import (
 type Metadata struct {
 	*kraft.Image
 	Log *Log
-	// Snapshot is the one that the replay began with, or nil.
-	Snapshot *File
-	// End is the offset after the last record replayed.
-	End record.Offset
-	// Epoch and Time are those of the last batch.
-	Epoch int32
+	// snapshot is the one that the replay began with, or nil.
+	snapshot *File
+	// end is the offset after the last record replayed.
+	end record.Offset
+	// epoch and Time are those of the last batch.
+	epoch int32
 	Time  record.Timestamp
 	// VoterIDs are the controllers of the quorum, as far as the disk and server.properties tell.
 	VoterIDs []int32
@@ -86,20 +86,20 @@ func (m *Metadata) replay() error {
 	if err := m.replaySnapshot(decoder); err != nil {
 		return err
 	}
-	begun := m.End > 0 // by more than an election
+	begun := m.end > 0 // by more than an election
 	m.elected = begun
-	for batch, err := range m.Log.Batches(m.End, Checked) {
+	for batch, err := range m.Log.Batches(m.end, Checked) {
 		if err != nil {
 			return err
 		}
-		if batch.BaseOffset > m.End {
+		if batch.BaseOffset > m.end {
 			return damaged(batch.Segment.Log.Path(), batch.Position, record.BadHeader,
-				"offsets %d to %d are in neither the log nor a snapshot", m.End, batch.BaseOffset-1)
+				"offsets %d to %d are in neither the log nor a snapshot", m.end, batch.BaseOffset-1)
 		}
 		if err := m.apply(batch.Segment.Log, batch.Batch, decoder); err != nil {
 			return err
 		}
-		m.End, begun, m.elected = batch.LastOffset+1, begun || !batch.Control, m.elected || batch.Control
+		m.end, begun, m.elected = batch.LastOffset+1, begun || !batch.Control, m.elected || batch.Control
 	}
 	if begun {
 		return nil
@@ -110,26 +110,26 @@ func (m *Metadata) replay() error {
 func (m *Metadata) replaySnapshot(decoder *record.Decoder) error {
 	for _, f := range m.Log.Files {
 		if f.Kind == MetadataSnapshot && f.Stage == InUse && f.Base != noBase {
-			m.Snapshot = f // names sort by offset
+			m.snapshot = f // names sort by offset
 		}
 	}
-	if m.Snapshot == nil {
+	if m.snapshot == nil {
 		return nil
 	}
 	closed := false
-	for batch, err := range m.Snapshot.Batches(0, Checked) {
+	for batch, err := range m.snapshot.Batches(0, Checked) {
 		if err != nil {
 			return err
 		}
-		if err := m.apply(m.Snapshot, batch, decoder); err != nil {
+		if err := m.apply(m.snapshot, batch, decoder); err != nil {
 			return err
 		}
 		closed = batch.Control && batch.Position > 0
 	}
 	if !closed {
-		return damaged(m.Snapshot.Path(), record.Position(m.Snapshot.Size()), record.Truncated, "the snapshot has no footer")
+		return damaged(m.snapshot.Path(), record.Position(m.snapshot.Size()), record.Truncated, "the snapshot has no footer")
 	}
-	m.End = m.Snapshot.Base
+	m.end = m.snapshot.Base
 	return nil
 }
 
@@ -141,7 +141,7 @@ func (m *Metadata) apply(in *File, batch *record.Batch, decoder *record.Decoder)
 	if err := m.Apply(batch, records); err != nil {
 		return damaged(in.Path(), batch.Position, record.BadRecords, "%v", err)
 	}
-	m.Epoch, m.Time = batch.LeaderEpoch, batch.MaxTimestamp
+	m.epoch, m.Time = batch.LeaderEpoch, batch.MaxTimestamp
 	return nil
 }
 
@@ -183,4 +183,12 @@ func (m *Metadata) OnlyMember(node int32) bool {
 		}
 	}
 	return slices.Equal(m.VoterIDs, []int32{node})
+}
+
+// Partition returns what the metadata says of a partition, or nil if it has none such.
+func (m *Metadata) Partition(tp TopicPartition) *kraft.Partition {
+	if topic := m.Topics[tp.Topic]; topic != nil {
+		return topic.Partitions[tp.Partition]
+	}
+	return nil
 }

@@ -44,7 +44,7 @@ func (n *Node) CheckMetadataWritable() error {
 	if err := m.Log.CheckEditable(); err != nil {
 		return err
 	}
-	if end, err := m.Log.EndOffset(); err != nil || end == m.End || m.Log.Active() == nil {
+	if end, err := m.Log.EndOffset(); err != nil || end == m.end || m.Log.Active() == nil {
 		return err
 	}
 	return fmt.Errorf("the metadata log in %s ends before its newest snapshot, so the broker will discard it; start the broker once", m.Log.Path)
@@ -119,7 +119,7 @@ func (w *Writer) AppendMetadata(now time.Time, groups ...[]kraft.Encodable) erro
 
 // appendBatches leaves the indexes alone: every start rebuilds those of the metadata log.
 func (w *Writer) appendBatches(m *Metadata, now time.Time, batches [][][]byte) error {
-	log, end, epoch := m.Log, m.End, max(m.Epoch, 1)
+	log, end, epoch := m.Log, m.end, max(m.epoch, 1)
 	data, err := encodeMetadata(end, epoch, now, batches)
 	if err != nil {
 		return err
@@ -180,7 +180,7 @@ func (w *Writer) ResetQuorumState(m *Metadata) error {
 	if len(m.VoterIDs) != 1 {
 		return errors.New("other controllers may depend on this node's last vote")
 	}
-	return m.Log.putQuorumState(m, m.Epoch)
+	return m.Log.putQuorumState(m, m.epoch)
 }
 
 func (l *Log) putQuorumState(m *Metadata, epoch int32) error {

@@ -21,7 +21,7 @@ type rawMetadata struct {
 func (r *rawMetadata) Encode(int16) []byte { return r.value }
 
 func appendMetadata(dir string, r kraft.Encodable) error {
-	w, err := store.Lock(store.Options{ServerProperties: filepath.Join(dir, "server.properties")})
+	w, err := store.Lock(storetest.Options(dir))
 	if err != nil {
 		return err
 	}

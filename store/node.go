@@ -2,11 +2,9 @@ package store
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 )
 
 // Node is the directories of one Kafka node, as listed when it was opened. It is safe for concurrent use.
@@ -135,21 +133,4 @@ func (n *Node) property(key string) string {
 		return ""
 	}
 	return strings.TrimSpace(n.ServerProperties.Values[key])
-}
-
-// Each calls visit for every item on several goroutines, and returns the results in the items' order.
-// It is for the many small reads of a node with thousands of partitions.
-func Each[Item, Result any](items []Item, visit func(Item) Result) []Result {
-	results := make([]Result, len(items))
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(len(items), 2*runtime.GOMAXPROCS(0)) {
-		workers.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
-				results[i] = visit(items[i])
-			}
-		})
-	}
-	workers.Wait()
-	return results
 }

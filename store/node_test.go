@@ -15,25 +15,6 @@ import (
 	"kdir/store/storetest"
 )
 
-func nodeAt(dir string) store.Options {
-	return store.Options{ServerProperties: filepath.Join(dir, "server.properties")}
-}
-
-// ok unwraps a result in a test's set-up, where an error is a broken test.
-func ok[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {
@@ -42,16 +23,16 @@ func wantError(t *testing.T, err error, text string) {
 }
 
 func logNamed(node *store.Node, topic string, partition int32) *store.Log {
-	return ok(node.Partition(store.TopicPartition{Topic: topic, Partition: partition}).Log())
+	return storetest.OK(node.Partition(store.TopicPartition{Topic: topic, Partition: partition}).Log())
 }
 
 func TestOffsetsEqualTheAdminClients(t *testing.T) {
 	for _, name := range storetest.SingleNodeFixtures() {
 		dir := storetest.Fixture(t, name)
-		node := ok(store.Open(nodeAt(dir)))
+		node := storetest.OK(store.Open(storetest.Options(dir)))
 		for _, want := range storetest.ExpectedState(t, dir).Partitions {
 			log := logNamed(node, want.Topic, want.Partition)
-			if start, end := ok(log.StartOffset()), ok(log.EndOffset()); int64(start) != want.LogStartOffset || int64(end) != want.LogEndOffset {
+			if start, end := storetest.OK(log.StartOffset()), storetest.OK(log.EndOffset()); int64(start) != want.LogStartOffset || int64(end) != want.LogEndOffset {
 				t.Errorf("%s %s: offsets %d to %d, want %+v", name, log, start, end, want)
 			}
 		}
@@ -69,7 +50,7 @@ func TestNodeKinds(t *testing.T) {
 		"zk-3.9":                {store.Stopped, false, store.ErrZooKeeper},
 		"cluster-4.4/node2":     {store.Killed, false, nil},
 	} {
-		node := ok(store.Open(nodeAt(storetest.Fixture(t, name))))
+		node := storetest.OK(store.Open(storetest.Options(storetest.Fixture(t, name))))
 		if _, err := node.Metadata(); node.Dirs[0].State != want.state || node.Standalone() != want.standalone || !errors.Is(err, want.metadataErr) {
 			t.Errorf("%s: %s, standalone %v, metadata: %v", name, node.Dirs[0].State, node.Standalone(), err)
 		}
@@ -86,10 +67,10 @@ func TestOffsetAtFindsTheFirstRecordAtOrAfter(t *testing.T) {
 			}
 		}
 	}}}})
-	log := logNamed(ok(store.Open(nodeAt(dir))), "t", 0)
+	log := logNamed(storetest.OK(store.Open(storetest.Options(dir))), "t", 0)
 	var stamps []record.Timestamp
 	for batch, err := range log.Batches(0, store.HeadersOnly) {
-		check(t, err)
+		storetest.Must(t, err)
 		stamps = append(stamps, batch.MaxTimestamp)
 	}
 	for at := record.Timestamp(0); at < 30200; at += 97 {
@@ -97,7 +78,7 @@ func TestOffsetAtFindsTheFirstRecordAtOrAfter(t *testing.T) {
 		for want < len(stamps) && stamps[want] < at {
 			want++
 		}
-		if got := ok(log.OffsetAt(at)); int(got) != want {
+		if got := storetest.OK(log.OffsetAt(at)); int(got) != want {
 			t.Fatalf("at %d: offset %d, want %d", at, got, want)
 		}
 	}
@@ -123,36 +104,36 @@ func TestWrongDirectoriesAreNamed(t *testing.T) {
 func TestRelativeDirWithTwoHitsIsAnError(t *testing.T) {
 	one, other := storetest.Build(t, storetest.Node{}), storetest.Build(t, storetest.Node{})
 	t.Chdir(one)
-	ok(store.Open(nodeAt(one)))
-	_, err := store.Open(nodeAt(other))
+	storetest.OK(store.Open(storetest.Options(one)))
+	_, err := store.Open(storetest.Options(other))
 	wantError(t, err, "choose with --log-dir")
 }
 
 func TestAnotherNodesFilesAreRefused(t *testing.T) {
 	dir := storetest.Fixture(t, "cluster-4.4")
 	data := func(node string) string { return filepath.Join(dir, node, "data") }
-	_, err := ok(store.Open(store.Options{LogDirs: []string{data("node1"), data("node2")}})).Identity()
+	_, err := storetest.OK(store.Open(store.Options{LogDirs: []string{data("node1"), data("node2")}})).Identity()
 	wantError(t, err, "directories of one node")
-	options := nodeAt(filepath.Join(dir, "node1"))
+	options := storetest.Options(filepath.Join(dir, "node1"))
 	options.LogDirs = []string{data("node2")}
-	_, err = ok(store.Open(options)).Identity()
+	_, err = storetest.OK(store.Open(options)).Identity()
 	wantError(t, err, "is for node 1")
 }
 
 func TestAPipeUnderASegmentsNameDoesNotHang(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
-	check(t, syscall.Mkfifo(filepath.Join(dir, "data/orders-0/00000000000000009999.log"), 0o600))
-	_, err := logNamed(ok(store.Open(nodeAt(dir))), "orders", 0).EndOffset()
+	storetest.Must(t, syscall.Mkfifo(filepath.Join(dir, "data/orders-0/00000000000000009999.log"), 0o600))
+	_, err := logNamed(storetest.OK(store.Open(storetest.Options(dir))), "orders", 0).EndOffset()
 	wantError(t, err, "not a regular file")
 }
 
 func TestLockExcludesAndLeavesNoTrace(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
-	writer := ok(store.Lock(nodeAt(dir)))
-	if _, err := store.Lock(nodeAt(dir)); runtime.GOOS == "linux" && !errors.Is(err, store.ErrInUse) { // elsewhere a process shares its locks
+	writer := storetest.OK(store.Lock(storetest.Options(dir)))
+	if _, err := store.Lock(storetest.Options(dir)); runtime.GOOS == "linux" && !errors.Is(err, store.ErrInUse) { // elsewhere a process shares its locks
 		t.Errorf("a second lock: %v", err)
 	}
-	check(t, writer.Close())
+	storetest.Must(t, writer.Close())
 	if _, err := os.Stat(filepath.Join(dir, "data/.lock")); !os.IsNotExist(err) {
 		t.Errorf("the lock file of a cleanly stopped node stays: %v", err)
 	}
@@ -164,15 +145,15 @@ func TestAControllerOutsideTheLockCountsAsInUse(t *testing.T) {
 	}
 	dir := storetest.Fixture(t, "kraft-4.4")
 	for flag, wantInUse := range map[int]bool{os.O_RDONLY: false, os.O_RDWR: true} {
-		file := ok(os.OpenFile(filepath.Join(dir, "data/__cluster_metadata-0/00000000000000000000.log"), flag, 0))
+		file := storetest.OK(os.OpenFile(filepath.Join(dir, "data/__cluster_metadata-0/00000000000000000000.log"), flag, 0))
 		holder := exec.Command("sleep", "60")
 		holder.ExtraFiles = []*os.File{file}
-		check(t, errors.Join(holder.Start(), file.Close()))
-		writer, err := store.Lock(nodeAt(dir))
+		storetest.Must(t, errors.Join(holder.Start(), file.Close()))
+		writer, err := store.Lock(storetest.Options(dir))
 		if err == nil {
-			check(t, writer.Close())
+			storetest.Must(t, writer.Close())
 		}
-		check(t, holder.Process.Kill())
+		storetest.Must(t, holder.Process.Kill())
 		_ = holder.Wait()
 		if errors.Is(err, store.ErrInUse) != wantInUse {
 			t.Errorf("open flag %d: %v", flag, err)

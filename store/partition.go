@@ -90,3 +90,6 @@ func (p *Partition) LeaderEpochs() ([]LeaderEpoch, error) {
 
 // NewDecoder returns a decoder under the limits that the partition was opened with.
 func (p *Partition) NewDecoder() *record.Decoder { return record.NewDecoder(p.limits) }
+
+// Vanished tells whether err only means that a running broker has removed a file since it was listed.
+func (p *Partition) Vanished(err error) bool { return isMissing(err) && p.State() == Running }

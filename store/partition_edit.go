@@ -70,14 +70,6 @@ func (w *Writer) CreatePartitions(partitions []NewPartition) error {
 	return errors.Join(firstError(Each(partitions, w.createPartition)), w.syncDirs(), w.relist())
 }
 
-// firstError spares the user a thousand lines that all say the disk is full.
-func firstError(errs []error) error {
-	if at := slices.IndexFunc(errs, func(err error) bool { return err != nil }); at >= 0 {
-		return errs[at]
-	}
-	return nil
-}
-
 // createPartition builds under a -delete name, which a starting broker removes.
 // Under its own name, a directory without a topic id would become a stray.
 func (w *Writer) createPartition(p NewPartition) error {

@@ -12,9 +12,9 @@ import (
 
 // Recovery is what a starting broker would have to do to a log.
 type Recovery struct {
-	// Segments get new indexes: on a killed node those from the recovery point
+	// segments get new indexes: on a killed node those from the recovery point
 	// on, and anywhere one that has lost its offset index.
-	Segments []*Segment
+	segments []*Segment
 	// TornBytes are cut from the end of the active segment.
 	TornBytes int64
 }
@@ -60,10 +60,10 @@ func (l *Log) Recovery() (*Recovery, error) {
 	if l.recovery != nil {
 		return l.recovery, nil
 	}
-	recovery := &Recovery{Segments: l.Unrecovered()}
-	for _, s := range recovery.Segments {
+	recovery := &Recovery{segments: l.Unrecovered()}
+	for _, s := range recovery.segments {
 		if err := s.readThrough(); err != nil {
-			if _, ok := errors.AsType[*DamageError](err); ok {
+			if IsDamage(err) {
 				err = fmt.Errorf("%w; the broker's recovery would drop what follows, so run kdir segments repair first", err)
 			}
 			return nil, err

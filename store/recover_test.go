@@ -51,27 +51,27 @@ func editOne(writer *store.Writer, p *store.Partition, edit func(*store.Editor) 
 func TestRecoveryRebuildsWhatTheBrokerWrote(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
 	indexes, producers := map[string][]byte{}, map[string][]store.Producer{}
-	for _, p := range ok(store.Open(nodeAt(dir))).Partitions() {
-		for _, f := range ok(p.Log()).Files {
+	for _, p := range storetest.OK(store.Open(storetest.Options(dir))).Partitions() {
+		for _, f := range storetest.OK(p.Log()).Files {
 			switch f.Kind {
 			case store.OffsetIndex, store.TimeIndex, store.TransactionIndex:
-				indexes[f.Path()] = ok(os.ReadFile(f.Path()))
+				indexes[f.Path()] = storetest.OK(os.ReadFile(f.Path()))
 			case store.ProducerSnapshot:
-				producers[f.Path()] = ok(f.Producers())
+				producers[f.Path()] = storetest.OK(f.Producers())
 			default:
 				continue
 			}
-			check(t, os.Remove(f.Path()))
+			storetest.Must(t, os.Remove(f.Path()))
 		}
 	}
-	check(t, editEach(nodeAt(dir), "", (*store.Editor).Recover))
+	storetest.Must(t, editEach(storetest.Options(dir), "", (*store.Editor).Recover))
 	for path, want := range indexes {
-		if got := ok(os.ReadFile(path)); !bytes.Equal(got, want) {
+		if got := storetest.OK(os.ReadFile(path)); !bytes.Equal(got, want) {
 			t.Errorf("%s is %x, want %x", path, got, want)
 		}
 	}
 	for path, want := range producers {
-		if diff := cmp.Diff(want, ok(ok(store.OpenFile(path, store.Options{})).Producers())); diff != "" {
+		if diff := cmp.Diff(want, storetest.OK(storetest.OK(store.OpenFile(path, store.Options{})).Producers())); diff != "" {
 			t.Errorf("%s: %s", path, diff)
 		}
 	}
@@ -91,8 +91,8 @@ func killedWithTail(t *testing.T, spoil func(active []byte, batchSize int) []byt
 		}
 	}}}})
 	path := filepath.Join(dir, "data/t-0/00000000000000000003.log")
-	active := ok(os.ReadFile(path))
-	check(t, os.WriteFile(path, spoil(active, len(active)/3), 0o644))
+	active := storetest.OK(os.ReadFile(path))
+	storetest.Must(t, os.WriteFile(path, spoil(active, len(active)/3), 0o644))
 	return dir
 }
 
@@ -116,30 +116,30 @@ func TestRecoveryCutsOnlyATornTail(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := killedWithTail(t, test.spoil)
 			path := filepath.Join(dir, "data/t-0/00000000000000000003.log")
-			before := ok(os.ReadFile(path))
-			err := editEach(nodeAt(dir), "t", (*store.Editor).Recover)
+			before := storetest.OK(os.ReadFile(path))
+			err := editEach(storetest.Options(dir), "t", (*store.Editor).Recover)
 			if test.wantEnd == 0 {
-				if wantError(t, err, "at position"); !bytes.Equal(before, ok(os.ReadFile(path))) {
+				if wantError(t, err, "at position"); !bytes.Equal(before, storetest.OK(os.ReadFile(path))) {
 					t.Error("a refused log was changed")
 				}
 				return
 			}
-			check(t, err)
-			wantRecovered(t, nodeAt(dir), test.wantEnd)
+			storetest.Must(t, err)
+			wantRecovered(t, storetest.Options(dir), test.wantEnd)
 		})
 	}
 }
 
 func wantRecovered(t *testing.T, options store.Options, end record.Offset) {
 	t.Helper()
-	log := logNamed(ok(store.Open(options)), "t", 0)
+	log := logNamed(storetest.OK(store.Open(options)), "t", 0)
 	point, _, err := log.Checkpoint(store.RecoveryPoints)
-	check(t, err)
+	storetest.Must(t, err)
 	newest := log.Snapshots()[len(log.Snapshots())-1]
-	if ok(log.EndOffset()) != end || point != end || newest.Base != end || log.Active().Size != log.Active().Log.Size() {
-		t.Errorf("end %d, recovery point %d, snapshot %d, want %d and no spare bytes", ok(log.EndOffset()), point, newest.Base, end)
+	if storetest.OK(log.EndOffset()) != end || point != end || newest.Base != end || log.Active().Size != log.Active().Log.Size() {
+		t.Errorf("end %d, recovery point %d, snapshot %d, want %d and no spare bytes", storetest.OK(log.EndOffset()), point, newest.Base, end)
 	}
-	if got := ok(newest.Producers())[0].LastOffset; got != end-1 {
+	if got := storetest.OK(newest.Producers())[0].LastOffset; got != end-1 {
 		t.Errorf("the producer's last offset is %d", got)
 	}
 	if log.State() != store.Killed {
@@ -150,30 +150,24 @@ func wantRecovered(t *testing.T, options store.Options, end record.Offset) {
 func offsetsIn(t *testing.T, log *store.Log) (offsets []record.Offset) {
 	t.Helper()
 	for batch, err := range log.Batches(0, store.Checked) {
-		check(t, err)
+		storetest.Must(t, err)
 		offsets = append(offsets, batch.LastOffset)
 	}
 	return offsets
 }
 
-func onDisk(disk *storetest.Disk) store.Options {
-	options := nodeAt(disk.Root)
-	options.FS = disk
-	return options
-}
-
 func TestRecoveryAndRollSurviveEveryCrash(t *testing.T) {
 	dir := killedWithTail(t, func(b []byte, _ int) []byte { return b[:len(b)-5] })
 	storetest.Sweep{
-		Run: func(disk *storetest.Disk) error { return editEach(onDisk(disk), "t", (*store.Editor).Roll) },
+		Run: func(disk *storetest.Disk) error { return editEach(disk.Options(), "t", (*store.Editor).Roll) },
 		Survived: func(t *testing.T, disk *storetest.Disk) {
-			if got := offsetsIn(t, logNamed(ok(store.Open(onDisk(disk))), "t", 0)); !slices.Equal(got, []record.Offset{0, 1, 2, 3, 4}) {
+			if got := offsetsIn(t, logNamed(storetest.OK(store.Open(disk.Options())), "t", 0)); !slices.Equal(got, []record.Offset{0, 1, 2, 3, 4}) {
 				t.Errorf("offsets %v", got)
 			}
 		},
 		Completed: func(t *testing.T, disk *storetest.Disk) {
-			wantRecovered(t, onDisk(disk), 5)
-			if log := logNamed(ok(store.Open(onDisk(disk))), "t", 0); log.Active().Base != 5 || log.Unfinished() {
+			wantRecovered(t, disk.Options(), 5)
+			if log := logNamed(storetest.OK(store.Open(disk.Options())), "t", 0); log.Active().Base != 5 || log.Unfinished() {
 				t.Errorf("active segment %d, unfinished: %v", log.Active().Base, log.Unfinished())
 			}
 		},
@@ -191,19 +185,19 @@ func TestAnInterruptedSwapReadsAsTheLoaderLeavesIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := killedWithTail(t, func(b []byte, _ int) []byte { return b })
 			first := filepath.Join(dir, "data/t-0/00000000000000000000")
-			old := ok(os.ReadFile(first + ".log"))
-			check(t, os.WriteFile(first+".log.swap", old[len(old)/3*2:], 0o644))
-			check(t, os.WriteFile(first+".index"+test.indexStage, nil, 0o644))
+			old := storetest.OK(os.ReadFile(first + ".log"))
+			storetest.Must(t, os.WriteFile(first+".log.swap", old[len(old)/3*2:], 0o644))
+			storetest.Must(t, os.WriteFile(first+".index"+test.indexStage, nil, 0o644))
 			reads := func(t *testing.T, disk *storetest.Disk) {
-				if got := offsetsIn(t, logNamed(ok(store.Open(onDisk(disk))), "t", 0)); !slices.Equal(got, test.want) {
+				if got := offsetsIn(t, logNamed(storetest.OK(store.Open(disk.Options())), "t", 0)); !slices.Equal(got, test.want) {
 					t.Errorf("offsets %v, want %v", got, test.want)
 				}
 			}
 			storetest.Sweep{
-				Run:      func(disk *storetest.Disk) error { return editEach(onDisk(disk), "t", (*store.Editor).Recover) },
+				Run:      func(disk *storetest.Disk) error { return editEach(disk.Options(), "t", (*store.Editor).Recover) },
 				Survived: reads,
 				Completed: func(t *testing.T, disk *storetest.Disk) {
-					if reads(t, disk); logNamed(ok(store.Open(onDisk(disk))), "t", 0).Unfinished() {
+					if reads(t, disk); logNamed(storetest.OK(store.Open(disk.Options())), "t", 0).Unfinished() {
 						t.Error("work files remain")
 					}
 				},
@@ -219,7 +213,7 @@ func TestNewFilesTakeTheirNeighboursOwnerAndMode(t *testing.T) {
 		owner = 4321
 	}
 	eachFile := func(visit func(path string, info os.FileInfo) error) {
-		check(t, filepath.Walk(filepath.Join(dir, "data"), func(path string, info os.FileInfo, err error) error {
+		storetest.Must(t, filepath.Walk(filepath.Join(dir, "data"), func(path string, info os.FileInfo, err error) error {
 			if err != nil || info.IsDir() {
 				return err
 			}
@@ -229,7 +223,7 @@ func TestNewFilesTakeTheirNeighboursOwnerAndMode(t *testing.T) {
 	eachFile(func(path string, _ os.FileInfo) error {
 		return errors.Join(os.Chown(path, owner, -1), os.Chmod(path, 0o660))
 	})
-	check(t, editEach(nodeAt(dir), "t", (*store.Editor).Roll))
+	storetest.Must(t, editEach(storetest.Options(dir), "t", (*store.Editor).Roll))
 	eachFile(func(path string, info os.FileInfo) error {
 		if uid := int(info.Sys().(*syscall.Stat_t).Uid); uid != owner || info.Mode() != 0o660 {
 			t.Errorf("%s has owner %d and mode %v", strings.TrimPrefix(path, dir), uid, info.Mode())
@@ -241,9 +235,9 @@ func TestNewFilesTakeTheirNeighboursOwnerAndMode(t *testing.T) {
 func TestALinkedPartitionIsReadButNotEdited(t *testing.T) {
 	dir := killedWithTail(t, func(b []byte, _ int) []byte { return b })
 	inside, outside := filepath.Join(dir, "data/t-0"), filepath.Join(dir, "elsewhere")
-	check(t, errors.Join(os.Rename(inside, outside), os.Symlink(outside, inside)))
-	if end := ok(logNamed(ok(store.Open(nodeAt(dir))), "t", 0).EndOffset()); end != 6 {
+	storetest.Must(t, errors.Join(os.Rename(inside, outside), os.Symlink(outside, inside)))
+	if end := storetest.OK(logNamed(storetest.OK(store.Open(storetest.Options(dir))), "t", 0).EndOffset()); end != 6 {
 		t.Errorf("end %d", end)
 	}
-	wantError(t, editEach(nodeAt(dir), "t", (*store.Editor).Roll), "is a link")
+	wantError(t, editEach(storetest.Options(dir), "t", (*store.Editor).Roll), "is a link")
 }

@@ -89,9 +89,6 @@ func (r *Replacement) splitAt(batch *record.Batch) error {
 // AddAbort lists an aborted transaction. Call it after appending the marker.
 func (r *Replacement) AddAbort(abort Abort) { r.indexes.AddAbort(abort) }
 
-// Size returns the bytes of the segment being written.
-func (r *Replacement) Size() int64 { return r.size }
-
 // seal makes the current segment's files complete and durable. The log takes
 // the last member's mtime, which is the age of records that have no timestamps.
 func (r *Replacement) seal() error {

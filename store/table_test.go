@@ -75,7 +75,7 @@ func writeRandomTransactions(log *storetest.Log, seed uint64) (writes []tableWri
 }
 
 func loadTable(t *testing.T, dir string) (store.Table, error) {
-	cluster, err := store.OpenCluster(store.Options{ServerProperties: filepath.Join(dir, "server.properties")})
+	cluster, err := store.OpenCluster(storetest.Options(dir))
 	if err != nil {
 		return store.Table{}, err
 	}

@@ -43,8 +43,8 @@ type Info struct {
 	Brokers []int32 // sorted; empty if unknown
 	// Down are those of Brokers that a running cluster knows not to serve.
 	Down []int32
-	// Unstarted is set while no broker has run, so that its version is unknown.
-	Unstarted bool
+	// unstarted is set while no broker has run, so that its version is unknown.
+	unstarted bool
 	// Warnings are sentences on what limits the answers.
 	Warnings []string
 }
@@ -89,17 +89,17 @@ func partitionOf(p *kraft.Partition) Partition {
 	}
 }
 
-// ReplicationFactor returns the number of replicas, not counting those that a
+// replicationFactor returns the number of replicas, not counting those that a
 // reassignment is adding, or 0 if it is unknown.
-func (t Topic) ReplicationFactor() int32 {
+func (t Topic) replicationFactor() int32 {
 	if len(t.Partitions) == 0 {
 		return 0
 	}
 	return int32(len(t.Partitions[0].Replicas) - len(t.Partitions[0].Adding))
 }
 
-// SizeBytes adds up the sizes that are known. It is nil if none is.
-func (t Topic) SizeBytes() *int64 {
+// sizeBytes adds up the sizes that are known. It is nil if none is.
+func (t Topic) sizeBytes() *int64 {
 	var total *int64
 	for _, p := range t.Partitions {
 		if p.SizeBytes != nil {
@@ -163,16 +163,16 @@ func (e Entity) ownSource() config.Source {
 // EntityConfigs is the configs of one entity.
 type EntityConfigs struct {
 	Entity
-	// Values may hold secrets, which rendering hides.
-	Values []config.Value
-	// Unknown is set if the entity's own configs cannot be seen from here.
-	Unknown bool
+	// values may hold secrets, which rendering hides.
+	values []config.Value
+	// unknown is set if the entity's own configs cannot be seen from here.
+	unknown bool
 }
 
 // own returns the configs that are set on the entity itself.
 func (e EntityConfigs) own() map[string]string {
 	own := map[string]string{}
-	for _, v := range e.Values {
+	for _, v := range e.values {
 		if v.Source == e.ownSource() {
 			own[v.Name] = v.Value
 		}

@@ -43,7 +43,7 @@ func run(ctx context.Context, disk *storetest.Disk, plan planFunc) (err error) {
 func summary(t *testing.T, node *store.Node) string {
 	t.Helper()
 	m, err := node.Metadata()
-	must(t, err)
+	storetest.Must(t, err)
 	var topics []string
 	for _, name := range slices.Sorted(maps.Keys(m.Topics)) {
 		topics = append(topics, fmt.Sprintf("%s:%d%s", name, len(m.Topics[name].Partitions), strings.TrimPrefix(fmt.Sprint(m.TopicConfigs[name]), "map")))
@@ -55,13 +55,13 @@ func summary(t *testing.T, node *store.Node) string {
 func checkLoadable(t *testing.T, disk *storetest.Disk) (*store.Node, string) {
 	t.Helper()
 	node, err := store.Open(optionsOn(disk))
-	must(t, err)
-	must(t, node.CheckCheckpoints())
+	storetest.Must(t, err)
+	storetest.Must(t, node.CheckCheckpoints())
 	m, err := node.Metadata()
-	must(t, err)
+	storetest.Must(t, err)
 	for _, p := range slices.Concat(node.Partitions(), node.Dirs[0].Leftovers) {
 		id, err := p.TopicID()
-		must(t, err)
+		storetest.Must(t, err)
 		topic := m.TopicByID(id)
 		if p.Role == store.Current && !m.WasRemoved(id) && (topic == nil || topic.Partitions[p.Partition] == nil) {
 			t.Errorf("the broker would disown %s", p.Path)
@@ -72,7 +72,7 @@ func checkLoadable(t *testing.T, disk *storetest.Disk) (*store.Node, string) {
 			continue
 		}
 		log, err := node.Partition(store.TopicPartition{Topic: topic}).Log()
-		must(t, err)
+		storetest.Must(t, err)
 		if end, err := log.EndOffset(); err != nil || end != 2 {
 			t.Errorf("%s ends at %d, %v", topic, end, err)
 		}
@@ -102,9 +102,9 @@ func creating(ctx context.Context, c Cluster) (*Plan, error) {
 
 func TestEveryChangeSurvivesACrashAtEveryWrite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "topics.toml")
-	must(t, os.WriteFile(path, []byte("[topics.kept]\npartitions = 2\n[topics.new]\nconfigs = { retention.ms = 5 }"), 0o600))
+	storetest.Must(t, os.WriteFile(path, []byte("[topics.kept]\npartitions = 2\n[topics.new]\nconfigs = { retention.ms = 5 }"), 0o600))
 	file, err := settings.Load(path, nil)
-	must(t, err)
+	storetest.Must(t, err)
 	const before = "kept:1[] old:2[]"
 	for name, c := range map[string]struct {
 		plan planFunc
@@ -120,7 +120,7 @@ func TestEveryChangeSurvivesACrashAtEveryWrite(t *testing.T) {
 		}, []string{"kept:1[flush.ms:2 segment.ms:1] old:2[]"}},
 		"delete": {func(ctx context.Context, c Cluster) (*Plan, error) {
 			names, err := SelectForDeletion(ctx, c, filter.Filter{Topics: []string{"old"}}, true)
-			must(t, err)
+			storetest.Must(t, err)
 			return PlanDelete(ctx, c, names)
 		}, []string{"kept:1[]"}},
 		"apply": {func(ctx context.Context, c Cluster) (*Plan, error) {
@@ -152,7 +152,7 @@ func TestMakingANodeSurvivesACrashAtEveryWrite(t *testing.T) {
 		Run: func(disk *storetest.Disk) error { return run(t.Context(), disk, creating) },
 		Survived: func(t *testing.T, disk *storetest.Disk) {
 			unmade, err := store.NeedsFormat(optionsOn(disk))
-			if must(t, err); unmade {
+			if storetest.Must(t, err); unmade {
 				return
 			}
 			if node, got := checkLoadable(t, disk); got != "" && got != want || !node.Standalone() || node.ServerProperties == nil {

@@ -102,12 +102,12 @@ func DescribeConfigs(ctx context.Context, c Cluster, entities []Entity, all bool
 	unseen := 0
 	for _, entity := range found {
 		// A broker's file is worth showing even without its dynamic configs.
-		if entity.Unknown && (!all || len(entity.Values) == 0) {
+		if entity.unknown && (!all || len(entity.values) == 0) {
 			unseen++
 			continue
 		}
 		described := EntityDescription{Entity: entity.Entity}
-		for _, v := range entity.Values {
+		for _, v := range entity.values {
 			if all || v.Source == entity.ownSource() {
 				described.Configs = append(described.Configs, describeConfig(v))
 			}

@@ -16,20 +16,13 @@ import (
 
 var kraftFixtures = []string{"kraft-4.4", "kraft-4.4-jbod-killed"}
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func openDisk(t *testing.T, dir string) (*Disk, []string) {
 	t.Helper()
-	node, err := store.Open(store.Options{ServerProperties: filepath.Join(dir, "server.properties")})
-	must(t, err)
+	node, err := store.Open(storetest.Options(dir))
+	storetest.Must(t, err)
 	disk := NewDisk(node)
 	names, err := disk.TopicNames(t.Context())
-	must(t, err)
+	storetest.Must(t, err)
 	return disk, names
 }
 
@@ -38,7 +31,7 @@ func TestTopicsEqualTheAdminClients(t *testing.T) {
 		dir := storetest.Fixture(t, fixture)
 		disk, names := openDisk(t, dir)
 		described, err := DescribeTopics(t.Context(), disk, names, Offsets)
-		must(t, err)
+		storetest.Must(t, err)
 		var got storetest.State
 		for _, topic := range described.Topics {
 			if topic.Internal {
@@ -67,7 +60,7 @@ func TestConfigsEqualTheAdminClients(t *testing.T) {
 		disk, _ := openDisk(t, dir)
 		for _, want := range storetest.ExpectedState(t, dir).Topics {
 			described, err := DescribeConfigs(t.Context(), disk, topicEntities([]string{want.Topic}), true)
-			must(t, err)
+			storetest.Must(t, err)
 			got := map[string]storetest.ConfigState{}
 			for _, c := range described.Entities[0].Configs {
 				got[c.Name] = storetest.ConfigState{Value: *c.Value, Source: string(c.Source)}
@@ -97,9 +90,9 @@ func kafkaBlocks(text string) []string {
 
 func compareWithKafka(t *testing.T, dir, file string, result ui.KafkaResult, err error) {
 	t.Helper()
-	must(t, err)
+	storetest.Must(t, err)
 	want, err := os.ReadFile(filepath.Join(dir, "expected", file))
-	must(t, err)
+	storetest.Must(t, err)
 	var got strings.Builder
 	result.PrintKafka(&got)
 	if diff := cmp.Diff(kafkaBlocks(string(want)), kafkaBlocks(got.String())); diff != "" {

@@ -77,19 +77,19 @@ func DescribeTopics(ctx context.Context, c Cluster, names []string, detail Detai
 func describeTopic(topic Topic, configs EntityConfigs) TopicDescription {
 	d := TopicDescription{
 		Name: topic.Name, ID: topic.ID, Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions),
-		SizeBytes: topic.SizeBytes(), Partitions: topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
+		SizeBytes: topic.sizeBytes(), Partitions: topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
 	}
-	if factor := topic.ReplicationFactor(); factor > 0 {
+	if factor := topic.replicationFactor(); factor > 0 {
 		d.ReplicationFactor = &factor
 	} else {
 		d.Unknown = append(d.Unknown, "replicas")
 	}
-	if configs.Unknown || len(configs.Values) == 0 {
+	if configs.unknown || len(configs.values) == 0 {
 		d.Unknown = append(d.Unknown, "configs")
 		return d
 	}
-	d.values = configs.Values
-	for _, v := range configs.Values {
+	d.values = configs.values
+	for _, v := range configs.values {
 		switch v.Source {
 		case config.SourceDefault:
 		case config.SourceTopic:

@@ -53,7 +53,7 @@ func NewBlankDisk() *Disk {
 
 // damage returns why the metadata is missing, unless that is in the nature of the directory.
 func (d *Disk) damage() error {
-	if errors.Is(d.blind, store.ErrZooKeeper) || errors.Is(d.blind, store.ErrNoMetadata) {
+	if store.IsMetadataAbsent(d.blind) {
 		return nil
 	}
 	return d.blind
@@ -61,7 +61,7 @@ func (d *Disk) damage() error {
 
 // Info implements Cluster.
 func (d *Disk) Info(context.Context) (Info, error) {
-	info := Info{Brokers: []int32{d.id}, Unstarted: d.layers.Version == config.VersionUnknown}
+	info := Info{Brokers: []int32{d.id}, unstarted: d.layers.Version == config.VersionUnknown}
 	if d.image != nil && len(d.image.Brokers) > 0 {
 		info.Brokers = slices.Sorted(maps.Keys(d.image.Brokers))
 	}
@@ -185,18 +185,18 @@ func (d *Disk) Configs(_ context.Context, entities []Entity) ([]EntityConfigs, e
 	found := make([]EntityConfigs, len(entities))
 	errs := distinctErrors{}
 	for i, entity := range entities {
-		found[i] = EntityConfigs{Entity: entity, Unknown: d.image == nil}
+		found[i] = EntityConfigs{Entity: entity, unknown: d.image == nil}
 		switch layers := d.layersOf(entity); {
 		case entity == ClusterDefault:
-			found[i].Values = onlyFrom(config.SourceCluster, layers.AllBroker())
+			found[i].values = onlyFrom(config.SourceCluster, layers.AllBroker())
 		case entity.Type == BrokerEntity && entity != brokerEntity(d.id): // its file and defaults are on another machine
 			layers.Static = nil
-			found[i].Values = slices.DeleteFunc(layers.AllBroker(), func(v config.Value) bool { return v.Source == config.SourceDefault })
+			found[i].values = slices.DeleteFunc(layers.AllBroker(), func(v config.Value) bool { return v.Source == config.SourceDefault })
 		case entity.Type == BrokerEntity:
-			found[i].Values = layers.AllBroker()
+			found[i].values = layers.AllBroker()
 		case d.image != nil:
 			var err error
-			found[i].Values, err = layers.AllTopic()
+			found[i].values, err = layers.AllTopic()
 			errs.add(entity, err)
 		}
 	}

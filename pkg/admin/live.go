@@ -144,7 +144,7 @@ func (l *Live) Configs(ctx context.Context, entities []Entity) ([]EntityConfigs,
 			}
 		}
 		if known {
-			found = append(found, EntityConfigs{Entity: entity, Values: values})
+			found = append(found, EntityConfigs{Entity: entity, values: values})
 		}
 	}
 	return found, err
@@ -155,7 +155,7 @@ func (l *Live) topicValues(ctx context.Context, names []string) ([]EntityConfigs
 	topics, err := l.client.TopicValues(ctx, names)
 	var found []EntityConfigs
 	for name, values := range topics {
-		found = append(found, EntityConfigs{Entity: topicEntity(name), Values: values})
+		found = append(found, EntityConfigs{Entity: topicEntity(name), values: values})
 	}
 	return found, err
 }

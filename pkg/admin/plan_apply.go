@@ -89,7 +89,7 @@ func (p *planner) match(wish NewTopic, topic Topic, own map[string]string) error
 		p.Steps = append(p.Steps, step)
 	}
 	p.noteUnlisted(wish, own)
-	if have := topic.ReplicationFactor(); wish.ReplicationFactor > 0 && wish.ReplicationFactor != have {
+	if have := topic.replicationFactor(); wish.ReplicationFactor > 0 && wish.ReplicationFactor != have {
 		p.Conflicts = append(p.Conflicts, fmt.Sprintf("Topic %s has replication factor %d, not %d, and only a reassignment changes that.", topic.Name, have, wish.ReplicationFactor))
 	}
 	switch have := int32(len(topic.Partitions)); {

@@ -109,7 +109,7 @@ func (p *planner) redirectSegmentBytes(step *Step, own map[string]string, wanted
 	}
 	stored, redirected := own[config.InternalSegmentBytes]
 	wanted[config.InternalSegmentBytes] = nil
-	if size == nil || !config.SmallSegment(*size) || !p.info.Unstarted && (!redirected || stored != *size) {
+	if size == nil || !config.SmallSegment(*size) || !p.info.unstarted && (!redirected || stored != *size) {
 		return
 	}
 	wanted[config.SegmentBytes], wanted[config.InternalSegmentBytes] = nil, size

@@ -22,14 +22,14 @@ type Suite struct {
 
 type group struct {
 	topics filter.Filter // empty for the node as a whole
-	rules  []Rule
+	rules  []parsedRule
 }
 
 // Add parses rules about the topics that match a pattern or, given none, about the node.
 func (s *Suite) Add(patterns []string, texts []string) error {
 	g := group{topics: filter.Filter{Topics: patterns}}
 	for _, text := range texts {
-		rule, err := Parse(text)
+		rule, err := parseRule(text)
 		if err != nil {
 			return err
 		}
@@ -159,7 +159,7 @@ func (g group) asksForInternal() bool {
 	return slices.ContainsFunc(g.topics.Topics, func(pattern string) bool { return pattern != "" && pattern[0] == '_' })
 }
 
-func (r *Report) add(rule Rule, subject string, got reading, dir *facts.Dir) {
+func (r *Report) add(rule parsedRule, subject string, got reading, dir *facts.Dir) {
 	outcome := Outcome{subject, rule.String(), rule.fact.name, rule.expected(), got.format(rule.fact.unit), Failed}
 	if rule.share && got.known {
 		got.number.Mul(got.number, big.NewRat(100, max(dir.TotalBytes.Value, 1)))

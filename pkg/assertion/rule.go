@@ -13,8 +13,8 @@ import (
 	"kdir/pkg/units"
 )
 
-// Rule is a fact, an operator and a value.
-type Rule struct {
+// parsedRule is a fact, an operator and a value.
+type parsedRule struct {
 	fact     fact
 	operator string
 	typed    string // the value
@@ -23,9 +23,9 @@ type Rule struct {
 	share bool
 }
 
-func (r Rule) String() string { return r.fact.name + " " + r.expected() }
+func (r parsedRule) String() string { return r.fact.name + " " + r.expected() }
 
-func (r Rule) expected() string { return r.operator + " " + r.typed }
+func (r parsedRule) expected() string { return r.operator + " " + r.typed }
 
 // value is a number, which may be unlimited, or else text.
 type value struct {
@@ -48,13 +48,13 @@ var (
 	prettier = strings.NewReplacer("≤", "<=", "≥", ">=", "≠", "!=")
 )
 
-// Parse reads a rule. An unknown fact is an error.
-func Parse(text string) (Rule, error) {
+// parseRule reads a rule. An unknown fact is an error.
+func parseRule(text string) (parsedRule, error) {
 	match := rulePattern.FindStringSubmatch(prettier.Replace(strings.Join(strings.Fields(text), " ")))
 	if match == nil || len(text) > maxRuleBytes {
-		return Rule{}, failure.Invalid("%.80q is not a rule: write a fact, one of == != < <= > >= contains, and a value, all in quotes, as in 'size < 10GB'", text)
+		return parsedRule{}, failure.Invalid("%.80q is not a rule: write a fact, one of == != < <= > >= contains, and a value, all in quotes, as in 'size < 10GB'", text)
 	}
-	rule := Rule{operator: strings.TrimSpace(match[2]), typed: strings.TrimSpace(match[3])}
+	rule := parsedRule{operator: strings.TrimSpace(match[2]), typed: strings.TrimSpace(match[3])}
 	if rule.operator == "=" {
 		rule.operator = "=="
 	}
@@ -63,12 +63,12 @@ func Parse(text string) (Rule, error) {
 		err = rule.parseValue()
 	}
 	if err != nil {
-		return Rule{}, failure.Invalid("rule %q: %w", text, err)
+		return parsedRule{}, failure.Invalid("rule %q: %w", text, err)
 	}
 	return rule, nil
 }
 
-func (r *Rule) parseValue() error {
+func (r *parsedRule) parseValue() error {
 	text := strings.Trim(r.typed, `"'`)
 	var n int64
 	var err error
@@ -112,7 +112,7 @@ func (r *Rule) parseValue() error {
 	return nil
 }
 
-func (r *Rule) checkOperator() error {
+func (r *parsedRule) checkOperator() error {
 	isList := r.fact.unit == configValue && config.IsList(r.fact.name)
 	switch {
 	case r.operator == "contains" && !isList:
@@ -157,7 +157,7 @@ func configAsValue(key, plain string) value {
 }
 
 // holds compares a fact's value with the rule's.
-func (r Rule) holds(got value) bool {
+func (r parsedRule) holds(got value) bool {
 	if !r.want.isNumber() || !got.isNumber() {
 		have, want := itemsOf(got.text), itemsOf(r.want.text)
 		if r.operator == "contains" {

@@ -20,7 +20,7 @@ func TestRulesOnConfigs(t *testing.T) {
 		{"preallocate == False", "false", true}, {"min.cleanable.dirty.ratio < 0.001", "1.0E-4", true},
 		{"flush.messages > 9223372036854775806", "9223372036854775807", true},
 	} {
-		rule, err := Parse(c.rule)
+		rule, err := parseRule(c.rule)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -39,7 +39,7 @@ func TestBadRulesNameTheCause(t *testing.T) {
 		"cleanup.policy != compat": "compact and delete", "cleanup.policy != compact and size < 1": "compact and delete",
 		"compression.type != zstandard": "zstd", "preallocate != ture": "true",
 	} {
-		if _, err := Parse(text); !failure.IsInvalid(err) || !strings.Contains(err.Error(), want) {
+		if _, err := parseRule(text); !failure.IsInvalid(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", text, err, want)
 		}
 	}
@@ -50,7 +50,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		rule, err := Parse(text)
+		rule, err := parseRule(text)
 		if err != nil {
 			return
 		}

@@ -117,11 +117,8 @@ func (s *Survey) printCautions(page *ui.Page) {
 				names = append(names, s.Topics[i].Name)
 			}
 		}
-		if len(names) > maxNamed {
-			names = append(names[:maxNamed], fmt.Sprintf("and %d more", len(names)-maxNamed))
-		}
 		if len(names) > 0 {
-			page.Styled(ui.Caution, format, strings.Join(names, ", "))
+			page.Styled(ui.Caution, format, ui.List(names, maxNamed))
 		}
 	}
 	caution("Unbounded, with infinite retention: %s.", func(t *TopicPlan) bool { return t.Unbounded == KeptForEver })

@@ -192,7 +192,7 @@ func (p *Plan) each(ctx context.Context, do func(*Partition) error) (*Plan, erro
 			continue
 		}
 		if err := do(&part); err != nil {
-			if _, isDamage := errors.AsType[*store.DamageError](err); isDamage {
+			if store.IsDamage(err) {
 				err = fmt.Errorf("%w%s", err, repairHint)
 			}
 			done.Skipped.Add(part.TopicPartition, err)

@@ -23,7 +23,7 @@ var allCodecs = []record.Codec{record.None, record.Gzip, record.Snappy, record.L
 func TestLeavesWhatTheBrokersCleanerLeft(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
 	disk, brokers := storetest.LoadDisk(t, dir), storetest.LoadDisk(t, storetest.Fixture(t, "kraft-4.4/after-compaction"))
-	done := must(run(t, disk, Options{Now: storetest.ExpectedNow(t, dir), Workers: 2}, nil))
+	done := storetest.OK(run(t, disk, Options{Now: storetest.ExpectedNow(t, dir), Workers: 2}, nil))
 	compared := 0
 	for _, part := range done.Partitions {
 		if !part.Due {
@@ -66,11 +66,11 @@ func TestLastCommittedValuesNeverChange(t *testing.T) {
 		// The first pass leaves a dirty end; the later ones see horizons and producers expire.
 		for pass := range 4 {
 			options := Options{Now: epoch.Add(time.Duration(pass) * 2 * day), Force: true, Roll: pass > 0}
-			must(run(t, roomy, options, nil))
+			storetest.OK(run(t, roomy, options, nil))
 			options.Memory = rapid.SampledFrom([]int64{1, 20_000, DefaultMemory}).Draw(rt, "memory")
 			options.Workers = rapid.IntRange(1, 5).Draw(rt, "workers")
 			options.chunkBytes = rapid.SampledFrom([]int{100, 1500, chunkBytes}).Draw(rt, "chunk")
-			if result := must(run(t, disk, options, nil)).Partitions[0].Result; result != nil {
+			if result := storetest.OK(run(t, disk, options, nil)).Partitions[0].Result; result != nil {
 				mostRounds = max(mostRounds, result.Rounds)
 			}
 			log := openLog(disk, "t", 0)
@@ -97,19 +97,19 @@ func TestARehearsalReportsWhatTheRunDoes(t *testing.T) {
 	var rehearsed *Plan
 	var progress int64
 	writes := disk.Trace(func() {
-		plan := must(planOn(t, must(store.Open(storeOptions(disk))), options, nil))
-		rehearsed = must(plan.Rehearse(t.Context(), func(bytes int64) { progress += bytes }))
+		plan := storetest.OK(planOn(t, storetest.OK(store.Open(disk.Options())), options, nil))
+		rehearsed = storetest.OK(plan.Rehearse(t.Context(), func(bytes int64) { progress += bytes }))
 	})
 	if len(writes) > 0 || progress != rehearsed.Work() {
 		t.Errorf("it wrote %v, and counted %d of %d bytes", writes, progress, rehearsed.Work())
 	}
 	ignored := cmp.Options{cmpopts.IgnoreUnexported(Plan{}, Partition{}), cmpopts.IgnoreFields(Result{}, "Seconds", "MarkSeconds")}
-	done := must(run(t, disk, options, nil))
+	done := storetest.OK(run(t, disk, options, nil))
 	if diff := cmp.Diff(rehearsed, done, ignored); diff != "" || done.Partitions[0].Result.BytesAfter != openLog(disk, "t", 0).Size() {
 		t.Errorf("-rehearsed +done:\n%s", diff)
 	}
 	options.Force = true
-	if again := must(run(t, disk, options, nil)); again.Partitions[0].Result.RecordsAfter != done.Partitions[0].Result.RecordsAfter {
+	if again := storetest.OK(run(t, disk, options, nil)); again.Partitions[0].Result.RecordsAfter != done.Partitions[0].Result.RecordsAfter {
 		t.Errorf("a second run dropped records")
 	}
 }
@@ -119,7 +119,7 @@ func offsets(disk *storetest.Disk) string {
 	var found []string
 	log := openLog(disk, "t", 0)
 	for b, err := range log.Batches(0, store.Checked) {
-		for _, r := range must(must(b, err).Records(log.NewDecoder())) {
+		for _, r := range storetest.OK(storetest.OK(b, err).Records(log.NewDecoder())) {
 			if !b.Control {
 				found = append(found, fmt.Sprint(r.Offset))
 			}
@@ -141,7 +141,7 @@ func TestATombstoneOutlivesTheCommandThatStampsIt(t *testing.T) {
 		{epoch.Add(day - time.Millisecond), "1 2"}, // the horizon counted from the later clock
 		{epoch.Add(day), "2"},
 	} {
-		must(run(t, disk, Options{Now: step.now, Clock: epoch.Add(day), Force: true, Roll: true, Memory: 1}, nil))
+		storetest.OK(run(t, disk, Options{Now: step.now, Clock: epoch.Add(day), Force: true, Roll: true, Memory: 1}, nil))
 		if got := offsets(disk); got != step.want {
 			t.Errorf("at %s the offsets are %s, want %s", step.now, got, step.want)
 		}
@@ -183,7 +183,7 @@ func TestWhatHoldsCleaningBack(t *testing.T) {
 	} {
 		disk := compactedTopic(t, test.configs, fill(test.openAt))
 		test.options.Now = epoch.Add(3 * time.Hour)
-		part := must(run(t, disk, test.options, nil)).Partitions[0]
+		part := storetest.OK(run(t, disk, test.options, nil)).Partitions[0]
 		if got := offsets(disk); got != test.want || part.Blockers[0].Kind != test.blocker || part.Rolls {
 			t.Errorf("%s: offsets %s and blockers %+v, want %s and %s", name, got, part.Blockers, test.want, test.blocker)
 		}
@@ -195,7 +195,7 @@ func TestOldFormatsKeepTheirFormat(t *testing.T) {
 	disk := storetest.LoadDisk(t, dir)
 	before := disk.Clone()
 	options := Options{Now: storetest.ExpectedNow(t, dir), Roll: true, Workers: 2, Filter: filter.Filter{Topics: []string{"magic*"}}}
-	done := must(run(t, disk, options, map[string]string{"cleanup.policy": "compact"}))
+	done := storetest.OK(run(t, disk, options, map[string]string{"cleanup.policy": "compact"}))
 	for _, part := range done.Partitions {
 		log := openLog(disk, part.Topic, part.Partition)
 		want, _ := committed(openLog(before, part.Topic, part.Partition))
@@ -203,7 +203,7 @@ func TestOldFormatsKeepTheirFormat(t *testing.T) {
 			t.Errorf("%s: %d records for %d keys\n%s", part, count, part.Result.DirtyKeys, cmp.Diff(want, got))
 		}
 		for b, err := range log.Batches(0, store.Checked) {
-			if fmt.Sprint("magic", must(b, err).Magic) != part.Topic {
+			if fmt.Sprint("magic", storetest.OK(b, err).Magic) != part.Topic {
 				t.Errorf("%s has a batch of v%d", part, b.Magic)
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -20,10 +19,6 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const day = 24 * time.Hour
 
-func storeOptions(disk *storetest.Disk) store.Options {
-	return store.Options{FS: disk, ServerProperties: filepath.Join(disk.Root, "server.properties")}
-}
-
 func noProgress(int64) {}
 
 func planOn(t testing.TB, node *store.Node, options Options, overrides map[string]string) (*Plan, error) {
@@ -36,7 +31,7 @@ func planOn(t testing.TB, node *store.Node, options Options, overrides map[strin
 
 // run is compact run.
 func run(t testing.TB, disk *storetest.Disk, options Options, overrides map[string]string) (done *Plan, err error) {
-	writer, err := store.Lock(storeOptions(disk))
+	writer, err := store.Lock(disk.Options())
 	if err != nil {
 		return nil, err
 	}
@@ -48,35 +43,28 @@ func run(t testing.TB, disk *storetest.Disk, options Options, overrides map[stri
 	return plan.Apply(t.Context(), writer, noProgress)
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func openLog(disk *storetest.Disk, topic string, partition int32) *store.Log {
-	return must(must(store.Open(storeOptions(disk))).Partition(store.TopicPartition{Topic: topic, Partition: partition}).Log())
+	return storetest.OK(storetest.OK(store.Open(disk.Options())).Partition(store.TopicPartition{Topic: topic, Partition: partition}).Log())
 }
 
 // layout lists all about a log that does not depend on the compressor.
 func layout(log *store.Log) (lines []string) {
 	decoder := log.NewDecoder()
 	for _, s := range log.Segments {
-		lines = append(lines, fmt.Sprintf("segment %d, newest %d", s.Base, must(s.LargestTimestamp())))
+		lines = append(lines, fmt.Sprintf("segment %d, newest %d", s.Base, storetest.OK(s.LargestTimestamp())))
 		for b, err := range s.Batches(0, store.Checked) {
-			header := *must(b, err)
+			header := *storetest.OK(b, err)
 			header.Raw, header.Size, header.CRC, header.Position = nil, 0, 0, 0
 			if header.HasDeleteHorizon {
 				header.BaseTimestamp = 0
 			}
 			lines = append(lines, fmt.Sprintf("%+v", header))
-			for _, r := range must(decoder.Records(b)) {
+			for _, r := range storetest.OK(decoder.Records(b)) {
 				lines = append(lines, fmt.Sprintf("%d %d %q %q %t %q", r.Offset, r.Timestamp, r.Key, r.Value, r.Value == nil, r.Headers))
 			}
 		}
 	}
-	return append(lines, fmt.Sprint("aborts ", must(log.Aborts())))
+	return append(lines, fmt.Sprint("aborts ", storetest.OK(log.Aborts())))
 }
 
 // committed replays a log as a read_committed consumer would once every open
@@ -91,7 +79,7 @@ func committed(log *store.Log) (table map[string]string, count int) {
 	var writes []write
 	decoder := log.NewDecoder()
 	for b, err := range log.Batches(0, store.Checked) {
-		records := must(must(b, err).Records(decoder))
+		records := storetest.OK(storetest.OK(b, err).Records(decoder))
 		if marker, ok, _ := b.Marker(); ok {
 			for i, w := range writes {
 				if w.producer == b.ProducerID {

@@ -3,7 +3,7 @@ package compact
 import (
 	"context"
 
-	"kdir/pkg/pipeline"
+	"kdir/pkg/internal/pipeline"
 	"kdir/store"
 	"kdir/store/record"
 )

@@ -172,7 +172,7 @@ func (p *Plan) judge(partition *store.Partition) (*Partition, error) {
 }
 
 func (part *Partition) blockIfDamaged(err error) error {
-	if _, isDamage := errors.AsType[*store.DamageError](err); !isDamage {
+	if !store.IsDamage(err) {
 		return err
 	}
 	blocker := Blocker{Kind: Damage, Detail: err.Error(), Bytes: part.CleanBytes + part.DirtyBytes}

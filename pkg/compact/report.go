@@ -111,7 +111,7 @@ func (p *Plan) Changes() []change.Change {
 			})
 		}
 		for _, s := range part.Retention {
-			add("delete_segment", &change.Offsets{First: int64(s.BaseOffset), Last: int64(s.LastOffset)}, s.SizeBytes, string(s.Reason)+": "+s.Detail)
+			add("delete_segment", &change.Offsets{First: s.BaseOffset, Last: s.LastOffset}, s.SizeBytes, string(s.Reason)+": "+s.Detail)
 		}
 		if part.Rolls {
 			add("roll_segment", nil, 0, fmt.Sprintf("at offset %d", part.CleanableEnd))
@@ -121,7 +121,7 @@ func (p *Plan) Changes() []change.Change {
 		}
 		for _, s := range part.Result.Segments {
 			if s.Replaces > 0 {
-				add("compact_segments", &change.Offsets{First: int64(s.BaseOffset), Last: int64(s.LastOffset)}, s.BytesBefore-s.BytesAfter,
+				add("compact_segments", &change.Offsets{First: s.BaseOffset, Last: s.LastOffset}, s.BytesBefore-s.BytesAfter,
 					fmt.Sprintf("%s of %d bytes became one of %d", ui.Count(s.Replaces, "segment"), s.BytesBefore, s.BytesAfter))
 			}
 		}

@@ -18,18 +18,18 @@ func TestACrashAtAnyWriteLosesNothing(t *testing.T) {
 	w.Killed = true
 	// A second pass: tombstones and markers expire, over a clean part and a dirty one.
 	second := clean.Clone()
-	must(run(t, second, Options{Now: epoch}, nil))
+	storetest.OK(run(t, second, Options{Now: epoch}, nil))
 	for name, disk := range map[string]*storetest.Disk{"first pass": clean, "killed node": w.build(t), "second pass": second} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			options := Options{Now: epoch.Add(2 * day), Roll: true, Force: disk == second, Workers: 2}
 			original := openLog(disk, "t", 0)
 			want, _ := committed(original)
-			end := must(original.EndOffset())
+			end := storetest.OK(original.EndOffset())
 			survived := func(t *testing.T, disk *storetest.Disk) {
 				log := openLog(disk, "t", 0)
-				if got, _ := committed(log); !maps.Equal(got, want) || must(log.EndOffset()) != end {
-					t.Fatalf("the log ends at %d of %d (-before +after):\n%s", must(log.EndOffset()), end, cmp.Diff(want, got))
+				if got, _ := committed(log); !maps.Equal(got, want) || storetest.OK(log.EndOffset()) != end {
+					t.Fatalf("the log ends at %d of %d (-before +after):\n%s", storetest.OK(log.EndOffset()), end, cmp.Diff(want, got))
 				}
 			}
 			crashes := storetest.Sweep{
@@ -40,7 +40,7 @@ func TestACrashAtAnyWriteLosesNothing(t *testing.T) {
 					log := openLog(disk, "t", 0)
 					keys := map[string]bool{}
 					for b, err := range log.Batches(0, store.Checked) {
-						for _, r := range must(must(b, err).Records(log.NewDecoder())) {
+						for _, r := range storetest.OK(storetest.OK(b, err).Records(log.NewDecoder())) {
 							if !b.Control && keys[string(r.Key)] {
 								t.Fatalf("%s has two records", r.Key)
 							}
@@ -73,13 +73,13 @@ func TestDamageStopsAPartitionBeforeAnyWrite(t *testing.T) {
 	last := segments[len(segments)-3]
 	for message, at := range map[string]int64{"but its bytes give": last.Size - 1, "out of place": 2, "position 0: it needs": 9} {
 		damaged := disk.Clone()
-		file := must(damaged.Update(last.Log.Path()))
-		must(file.WriteAt([]byte{disk.ReadFile(last.Log.Path())[at] ^ 0x40}, at))
+		file := storetest.OK(damaged.Update(last.Log.Path()))
+		storetest.OK(file.WriteAt([]byte{disk.ReadFile(last.Log.Path())[at] ^ 0x40}, at))
 		refused(t, damaged, message)
 	}
 	for _, s := range segments {
 		if s.TransactionIndex != nil {
-			must(0, disk.Remove(s.TransactionIndex.Path()))
+			storetest.OK(0, disk.Remove(s.TransactionIndex.Path()))
 		}
 	}
 	refused(t, disk, "the transaction index disagrees")
@@ -92,7 +92,7 @@ func TestSpareDiskForOneSegmentIsEnough(t *testing.T) {
 	refused(t, disk, "of spare disk")
 
 	disk.SetFree(48 << 10)
-	result := must(run(t, disk, Options{Now: epoch, Workers: 2}, nil)).Partitions[0].Result
+	result := storetest.OK(run(t, disk, Options{Now: epoch, Workers: 2}, nil)).Partitions[0].Result
 	if got, _ := committed(openLog(disk, "t", 0)); !maps.Equal(got, want) || result.BytesAfter < 3*48<<10 {
 		t.Errorf("%d of %d keys are left, in %d bytes", len(got), len(want), result.BytesAfter)
 	}
@@ -101,8 +101,8 @@ func TestSpareDiskForOneSegmentIsEnough(t *testing.T) {
 func TestRunningOutOfDiskLeavesTheLogWhole(t *testing.T) {
 	disk := workload{Seed: 7, Batches: 300, Keys: 2000, RollAt: 20_000, SegmentBytes: 30_000, Codecs: []record.Codec{record.None}}.build(t)
 	before := layout(openLog(disk, "t", 0))
-	writer := must(store.Lock(storeOptions(disk)))
-	plan := must(planOn(t, writer.Node, Options{Now: epoch}, nil))
+	writer := storetest.OK(store.Lock(disk.Options()))
+	plan := storetest.OK(planOn(t, writer.Node, Options{Now: epoch}, nil))
 	var done int64
 	_, err := plan.Apply(t.Context(), writer, func(bytes int64) {
 		if done += bytes; done > plan.Work()/2 { // something else fills the disk after the check

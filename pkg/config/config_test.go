@@ -77,7 +77,7 @@ func TestMisspelt(t *testing.T) {
 	} {
 		got := Misspelt(map[string]string{key: "1"})
 		// Days and seconds are as near to one unit as to another.
-		if len(got) != 1 || got[0].Meant != meant && !strings.HasSuffix(key, "days") {
+		if len(got) != 1 || got[0].meant != meant && !strings.HasSuffix(key, "days") {
 			t.Errorf("%q gave %v, want %s", key, got, meant)
 		}
 	}

@@ -74,11 +74,11 @@ func (v Value) Float() float64 {
 // Bool returns the value of a key that is true or false.
 func (v Value) Bool() bool { return v.Value == "true" }
 
-// List returns the items of a key whose type is a list.
-func (v Value) List() []string { return splitList(v.Value) }
+// list returns the items of a key whose type is a list.
+func (v Value) list() []string { return splitList(v.Value) }
 
 // Has reports whether a list, such as cleanup.policy, holds an item.
-func (v Value) Has(item string) bool { return slices.Contains(v.List(), item) }
+func (v Value) Has(item string) bool { return slices.Contains(v.list(), item) }
 
 // Get returns the setting that a topic obeys. A value that Kafka could not
 // parse is an error, which names the key and its level.

@@ -30,16 +30,16 @@ var decidingPrefixes = []string{
 // NearMiss is a line of server.properties that Kafka silently ignores, although
 // it seems meant to decide what is kept.
 type NearMiss struct {
-	Key   string // as written
-	Meant string // the real key
-	BOM   bool   // the key is right, but a byte order mark hides it
+	key   string // as written
+	meant string // the real key
+	bom   bool   // the key is right, but a byte order mark hides it
 }
 
 func (m NearMiss) String() string {
-	if m.BOM {
-		return fmt.Sprintf("a byte order mark hides the first key, %q, so Kafka ignores it; save the file without the mark", m.Key)
+	if m.bom {
+		return fmt.Sprintf("a byte order mark hides the first key, %q, so Kafka ignores it; save the file without the mark", m.key)
 	}
-	return fmt.Sprintf("Kafka ignores the key %+.80q; did you mean %s?", m.Key, m.Meant)
+	return fmt.Sprintf("Kafka ignores the key %+.80q; did you mean %s?", m.key, m.meant)
 }
 
 // Misspelt returns the near misses among the keys of server.properties, sorted.
@@ -48,7 +48,7 @@ func Misspelt(static map[string]string) []NearMiss {
 	var misses []NearMiss
 	if hidden := properties.HiddenByBOM(static); hidden != "" {
 		if meant := meantKey(hidden); decides(meant) {
-			misses = append(misses, NearMiss{Key: hidden, Meant: meant, BOM: true})
+			misses = append(misses, NearMiss{key: hidden, meant: meant, bom: true})
 		}
 	}
 	for name := range static {
@@ -56,10 +56,10 @@ func Misspelt(static map[string]string) []NearMiss {
 			continue
 		}
 		if meant := meantKey(name); meant != name && decides(meant) {
-			misses = append(misses, NearMiss{Key: name, Meant: meant})
+			misses = append(misses, NearMiss{key: name, meant: meant})
 		}
 	}
-	slices.SortFunc(misses, func(a, b NearMiss) int { return cmp.Compare(a.Key, b.Key) })
+	slices.SortFunc(misses, func(a, b NearMiss) int { return cmp.Compare(a.key, b.key) })
 	return misses
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,15 +36,15 @@ func holding(name string, keys ...string) storetest.Topic {
 func tryAudit(t *testing.T, options Options, topics ...storetest.Topic) (*Report, error) {
 	t.Helper()
 	dir := storetest.Build(t, storetest.Node{Topics: topics})
-	cluster, err := store.OpenCluster(store.Options{ServerProperties: filepath.Join(dir, "server.properties")})
-	must(t, err)
+	cluster, err := store.OpenCluster(storetest.Options(dir))
+	storetest.Must(t, err)
 	opened := make([]*Topic, 2)
 	for i, topic := range topics {
 		opened[i], err = OpenTopic(cluster, filter.Filter{Topics: []string{topic.Name}})
-		must(t, err)
+		storetest.Must(t, err)
 	}
 	options.Source, err = ParseSource("key")
-	must(t, err)
+	storetest.Must(t, err)
 	options.sortBytes = cmp.Or(options.sortBytes, 1<<16)
 	return Audit(t.Context(), opened[0], opened[1], options)
 }
@@ -53,15 +52,8 @@ func tryAudit(t *testing.T, options Options, topics ...storetest.Topic) (*Report
 func mustAudit(t *testing.T, options Options, topics ...storetest.Topic) *Report {
 	t.Helper()
 	report, err := tryAudit(t, options, topics...)
-	must(t, err)
+	storetest.Must(t, err)
 	return report
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal[T any](t *testing.T, what string, want, got T) {
@@ -230,7 +222,7 @@ func TestSources(t *testing.T) {
 		"json:.a*.list.1.id": "é", "json:a*": "", "json:null": "", "json:*": "",
 	} {
 		source, err := ParseSource(text)
-		must(t, err)
+		storetest.Must(t, err)
 		equal(t, text, want, string(source.find(&r)))
 	}
 }

@@ -131,7 +131,7 @@ func assignment(metadata *store.Metadata, tp store.TopicPartition) *kraft.Partit
 	if metadata == nil || metadata.Topics[tp.Topic] == nil {
 		return nil
 	}
-	return metadata.Topics[tp.Topic].Partitions[tp.Partition]
+	return metadata.Partition(tp)
 }
 
 func hasNode(cluster store.Cluster, id int32) bool {

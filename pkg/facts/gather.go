@@ -63,7 +63,7 @@ func Gather(ctx context.Context, node *store.Node, request Request) (*Snapshot, 
 	})
 	snapshot.Partitions = make([]Partition, 0, len(selected))
 	for i, r := range readings {
-		if selected[i].State() == store.Running && errors.Is(r.err, fs.ErrNotExist) {
+		if selected[i].Vanished(r.err) {
 			continue // the broker has deleted it
 		}
 		snapshot.Partitions = append(snapshot.Partitions, r.Partition)
@@ -106,11 +106,6 @@ func (g gatherer) read(r *reading, p *store.Partition) {
 		r.DirtyRatio.Value, r.err = dirtyRatio(log)
 		r.DirtyRatio.Known = r.err == nil
 	}
-}
-
-// isAbsent tells metadata that is simply elsewhere from metadata that is damaged.
-func isAbsent(err error) bool {
-	return errors.Is(err, store.ErrZooKeeper) || errors.Is(err, store.ErrNoMetadata)
 }
 
 // note records a problem once, though a bad checkpoint fails every partition in it.

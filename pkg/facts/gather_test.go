@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"path/filepath"
 	"testing"
 
 	"kdir/store"
@@ -12,7 +11,7 @@ func TestGatherAgreesWithTheBroker(t *testing.T) {
 	for _, name := range storetest.SingleNodeFixtures() {
 		t.Run(name, func(t *testing.T) {
 			dir := storetest.Fixture(t, name)
-			node, err := store.Open(store.Options{ServerProperties: filepath.Join(dir, "server.properties")})
+			node, err := store.Open(storetest.Options(dir))
 			if err != nil {
 				t.Fatal(err)
 			}

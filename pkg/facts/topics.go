@@ -20,7 +20,7 @@ func (s *Snapshot) addTopics(node *store.Node, request Request) error {
 	if s.TopicConfigsHidden = err != nil; err == nil {
 		maps.Copy(known, metadata.Topics)
 		s.Brokers = Known(int64(max(len(metadata.Brokers), 1)))
-	} else if !isAbsent(err) {
+	} else if !store.IsMetadataAbsent(err) {
 		s.note(err)
 	}
 	names, err := request.Filter.SelectTopics(slices.Sorted(maps.Keys(known)))

@@ -95,7 +95,7 @@ func newPosition(g Group, c Commit, log Partition) Position {
 	switch {
 	case isElsewhere:
 		p.Status, p.Nodes = OtherNode, elsewhere.Nodes
-	case errors.Is(log.Err, ErrDeleted):
+	case errors.Is(log.Err, errDeleted):
 		p.Status = Deleted
 	case log.Err != nil:
 		p.Status = Unreadable

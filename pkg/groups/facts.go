@@ -52,18 +52,18 @@ type Commit struct {
 // Partition is the offsets that a partition holds: from Start up to, but without, End.
 type Partition struct {
 	Start, End record.Offset
-	// Err says why the offsets are unknown: ErrDeleted, a store.ElsewhereError, or a failure.
+	// Err says why the offsets are unknown: errDeleted, a store.ElsewhereError, or a failure.
 	Err error
 }
 
-// ErrDeleted marks a partition that the cluster no longer has.
-var ErrDeleted = errors.New("the partition no longer exists")
+// errDeleted marks a partition that the cluster no longer has.
+var errDeleted = errors.New("the partition no longer exists")
 
 // Selection picks groups by name, with * as a wildcard. An empty one picks all.
 type Selection []string
 
-// Match tells whether the selection picks a group.
-func (s Selection) Match(group string) bool {
+// match tells whether the selection picks a group.
+func (s Selection) match(group string) bool {
 	return len(s) == 0 || slices.ContainsFunc(s, func(pattern string) bool { return filter.Glob(pattern, group) })
 }
 
@@ -78,11 +78,11 @@ func (f *Facts) Select(s Selection) error {
 		names = append(names, g.Name)
 	}
 	for _, pattern := range s {
-		if !slices.ContainsFunc(names, Selection{pattern}.Match) {
+		if !slices.ContainsFunc(names, Selection{pattern}.match) {
 			return f.noSuchGroup(pattern, names)
 		}
 	}
-	f.Groups = slices.DeleteFunc(f.Groups, func(g Group) bool { return !s.Match(g.Name) })
+	f.Groups = slices.DeleteFunc(f.Groups, func(g Group) bool { return !s.match(g.Name) })
 	return nil
 }
 
@@ -125,7 +125,7 @@ func (f *Facts) Err() error {
 	}
 	said := map[string]bool{} // one bad checkpoint fails every partition of its dir
 	return errors.Join(slices.DeleteFunc(failures, func(err error) bool {
-		if err == nil || store.IsElsewhere(err) || errors.Is(err, ErrDeleted) || said[err.Error()] {
+		if err == nil || store.IsElsewhere(err) || errors.Is(err, errDeleted) || said[err.Error()] {
 			return true
 		}
 		said[err.Error()] = true

@@ -19,17 +19,13 @@ import (
 
 var orders = store.TopicPartition{Topic: "orders"}
 
-func options(dir string) store.Options {
-	return store.Options{ServerProperties: filepath.Join(dir, "server.properties")}
-}
-
 func gather(t testing.TB, opts store.Options) (*groups.Source, *groups.Facts) {
 	t.Helper()
 	cluster, err := store.OpenCluster(opts)
-	must(t, err)
+	storetest.Must(t, err)
 	source := groups.Find(cluster, nil)
 	facts, err := source.Read(t.Context(), nil)
-	must(t, err)
+	storetest.Must(t, err)
 	source.Locate(facts, facts.Committed())
 	return source, facts
 }
@@ -37,7 +33,7 @@ func gather(t testing.TB, opts store.Options) (*groups.Source, *groups.Facts) {
 func describe(t testing.TB, facts *groups.Facts) *groups.Description {
 	t.Helper()
 	d, err := groups.Describe(facts, filter.Filter{})
-	must(t, err)
+	storetest.Must(t, err)
 	return d
 }
 
@@ -73,7 +69,7 @@ func TestCommitsAndLagEqualTheAdminClients(t *testing.T) {
 				}
 			}
 		}
-		_, facts := gather(t, options(dir))
+		_, facts := gather(t, storetest.Options(dir))
 		got := map[string]string{}
 		for _, p := range describe(t, facts).Offsets {
 			got[fmt.Sprint(p.Group, "/", p.Topic, "/", p.Partition)] = fmt.Sprint(p.Offset, *p.Lag)
@@ -85,7 +81,7 @@ func TestCommitsAndLagEqualTheAdminClients(t *testing.T) {
 }
 
 func TestCommitsOutsideTheLogSayWhatAResetDoes(t *testing.T) {
-	_, facts := gather(t, options(build(t, func(log *storetest.Log) {
+	_, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) {
 		log.Add(commit("at-end", 100), commit("at-start", 40), commit("behind", 25), commit("beyond", 101))
 	})))
 	got := map[string]*groups.AutoReset{}
@@ -103,7 +99,7 @@ func TestCommitsOutsideTheLogSayWhatAResetDoes(t *testing.T) {
 }
 
 func TestHistoryKeepsOldRewindsAndIgnoresAborts(t *testing.T) {
-	source, facts := gather(t, options(build(t, func(log *storetest.Log) {
+	source, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) {
 		log.Add(commit("g", 50), commit("g", 50), commit("g", 42))
 		log.Append(storetest.Batch{Records: []record.Record{commit("g", 0)}, Producer: 1, Transactional: true})
 		log.EndTransaction(1, 0, false)
@@ -112,7 +108,7 @@ func TestHistoryKeepsOldRewindsAndIgnoresAborts(t *testing.T) {
 		}
 	})))
 	d := describe(t, facts)
-	must(t, source.AddHistory(t.Context(), d, 2, nil))
+	storetest.Must(t, source.AddHistory(t.Context(), d, 2, nil))
 	h := d.Offsets[0].History
 	var moves []string
 	for _, m := range h.Moves {
@@ -127,11 +123,11 @@ func TestDamageHidesOnlyItsOwnPartitionsGroups(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
 	path := filepath.Join(dir, "data", "__consumer_offsets-1", "00000000000000000005.log")
 	data, err := os.ReadFile(path)
-	must(t, err)
+	storetest.Must(t, err)
 	data[80] ^= 1
-	must(t, os.WriteFile(path, data, 0o644))
+	storetest.Must(t, os.WriteFile(path, data, 0o644))
 
-	_, facts := gather(t, options(dir))
+	_, facts := gather(t, storetest.Options(dir))
 	if err := facts.Err(); err == nil || !strings.Contains(err.Error(), path) {
 		t.Errorf("the error does not name the file: %v", err)
 	}
@@ -144,18 +140,11 @@ func TestDamageHidesOnlyItsOwnPartitionsGroups(t *testing.T) {
 }
 
 func TestReadersCountOnlyWhatIsNewlyLost(t *testing.T) {
-	_, facts := gather(t, options(build(t, func(log *storetest.Log) {
+	_, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) {
 		log.Add(commit("behind", 10), commit("caught-up", 60), commit("gone", 45), commit("inside", 55), commit("gone", -1))
 	})))
 	want := []groups.Unread{{Group: "behind", Offset: 10, Count: 20}, {Group: "inside", Offset: 55, Count: 5}}
 	if diff := cmp.Diff(want, groups.NewReaders(facts).Losing(orders, 40, 60)); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -32,7 +32,7 @@ func Ask(ctx context.Context, client *live.Client, selection Selection) (*Live, 
 	}
 	answers := store.Each(listed, func(g live.Group) (a answer) {
 		// The others keep their names, for Select to suggest a near miss.
-		if a.group = g; selection.Match(g.Name) {
+		if a.group = g; selection.match(g.Name) {
 			a.group, a.err = client.DescribeGroup(ctx, g)
 		}
 		return a
@@ -81,7 +81,7 @@ func (l *Live) Locate(ctx context.Context, facts *Facts, partitions []store.Topi
 	for _, tp := range partitions {
 		switch end, exists := ends[tp]; {
 		case !exists:
-			facts.Partitions[tp] = Partition{Err: ErrDeleted}
+			facts.Partitions[tp] = Partition{Err: errDeleted}
 		case end.Err != nil:
 			facts.Partitions[tp] = Partition{Err: fmt.Errorf("the offsets of %s: %w", tp, end.Err)}
 		default:

@@ -149,7 +149,7 @@ func (s *Source) Locate(facts *Facts, partitions []store.TopicPartition) {
 
 func (s *Source) locate(tp store.TopicPartition) (p Partition) {
 	if _, exists := s.cluster.Replicas(tp); !exists {
-		return Partition{Err: ErrDeleted}
+		return Partition{Err: errDeleted}
 	}
 	log, err := s.cluster.RequireLog(tp)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestTargetsStayInsideTheLog(t *testing.T) {
-	source, facts := gather(t, options(build(t, func(log *storetest.Log) { log.Add(commit("g", 50)) })))
+	source, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) { log.Add(commit("g", 50)) })))
 	for want, target := range map[string]groups.Target{
 		"40 false":  groups.ToEarliest(),
 		"100 false": groups.ToLatest(),
@@ -25,7 +25,7 @@ func TestTargetsStayInsideTheLog(t *testing.T) {
 		"61 false":  source.ToTime(time.UnixMilli(60_001)),
 	} {
 		reset, err := groups.PlanReset(facts, "g", []store.TopicPartition{orders}, target)
-		must(t, err)
+		storetest.Must(t, err)
 		if got := fmt.Sprint(reset.Offsets[0].New, reset.Offsets[0].Clamped); got != want {
 			t.Errorf("got offset and clamping %s, want %s", got, want)
 		}
@@ -56,14 +56,14 @@ func resetToEarliest(t *testing.T, opts store.Options, group string) (err error)
 }
 
 func TestResetOutranksAnOpenTransaction(t *testing.T) {
-	opts := options(build(t, func(log *storetest.Log) {
+	opts := storetest.Options(build(t, func(log *storetest.Log) {
 		log.Add(commit("g", 40))
 		log.Append(storetest.Batch{Records: []record.Record{commit("g", 90)}, Producer: 1, Transactional: true})
 	}))
 	if _, facts := gather(t, opts); len(facts.Groups[0].Pending) != 1 {
 		t.Fatalf("no commit is pending: %+v", facts.Groups)
 	}
-	must(t, resetToEarliest(t, opts, "g"))
+	storetest.Must(t, resetToEarliest(t, opts, "g"))
 	if _, facts := gather(t, opts); len(facts.Groups[0].Pending) != 0 {
 		t.Errorf("the transaction can still move the group: %+v", facts.Groups)
 	}
@@ -79,13 +79,13 @@ func TestACrashLeavesAllOfAResetOrNone(t *testing.T) {
 		}},
 	}})
 	on := func(disk *storetest.Disk) store.Options {
-		opts := options(dir)
+		opts := storetest.Options(dir)
 		opts.FS = disk
 		return opts
 	}
 	offsets := func(t *testing.T, disk *storetest.Disk) string {
 		_, facts := gather(t, on(disk))
-		must(t, facts.Err())
+		storetest.Must(t, facts.Err())
 		return fmt.Sprint(facts.Groups[0].Commits[0].Offset, facts.Groups[0].Commits[1].Offset)
 	}
 	storetest.Sweep{

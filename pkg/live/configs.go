@@ -63,12 +63,12 @@ func brokerResource(id int32) string {
 	return strconv.Itoa(int(id))
 }
 
-// ErrDown means that a broker is not among those that serve.
-var ErrDown = errors.New("it is down")
+// errDown means that a broker is not among those that serve.
+var errDown = errors.New("it is down")
 
 func (c *Client) checkUp(id int32) error {
 	if id != AnyBroker && !slices.ContainsFunc(c.up, func(b Broker) bool { return b.ID == id }) {
-		return ErrDown
+		return errDown
 	}
 	return nil
 }

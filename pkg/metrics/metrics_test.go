@@ -16,31 +16,24 @@ import (
 	"kdir/store/storetest"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestPrometheusReadsTheFile(t *testing.T) {
 	fixture := storetest.Fixture(t, "kraft-4.4")
 	logDir := filepath.Join(fixture, "a\"b\\c\n\x1b")
 	if err := os.Rename(filepath.Join(fixture, "data"), logDir); err != nil {
 		t.Fatal(err)
 	}
-	node := must(store.Open(store.Options{LogDirs: []string{logDir}, ServerProperties: filepath.Join(fixture, "server.properties")}))
-	resolver, now := must(policy.New(node, policy.Options{})), storetest.ExpectedNow(t, fixture)
+	node := storetest.OK(store.Open(store.Options{LogDirs: []string{logDir}, ServerProperties: filepath.Join(fixture, "server.properties")}))
+	resolver, now := storetest.OK(policy.New(node, policy.Options{})), storetest.ExpectedNow(t, fixture)
 	path := filepath.Join(t.TempDir(), "kdir.prom")
-	if err := New(must(facts.Gather(t.Context(), node, facts.Request{Now: now, Resolver: resolver, Backlog: true}))).WriteFile(path); err != nil {
+	if err := New(storetest.OK(facts.Gather(t.Context(), node, facts.Request{Now: now, Resolver: resolver, Backlog: true}))).WriteFile(path); err != nil {
 		t.Fatal(err)
 	}
-	if entries := must(os.ReadDir(filepath.Dir(path))); len(entries) != 1 || must(entries[0].Info()).Mode() != 0o644 {
+	if entries := storetest.OK(os.ReadDir(filepath.Dir(path))); len(entries) != 1 || storetest.OK(entries[0].Info()).Mode() != 0o644 {
 		t.Errorf("node_exporter would find %v", entries)
 	}
 
 	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families := must(parser.TextToMetricFamilies(bytes.NewReader(must(os.ReadFile(path)))))
+	families := storetest.OK(parser.TextToMetricFamilies(bytes.NewReader(storetest.OK(os.ReadFile(path)))))
 	sums := map[string]float64{}
 	for name, family := range families {
 		for _, metric := range family.Metric {
@@ -50,7 +43,7 @@ func TestPrometheusReadsTheFile(t *testing.T) {
 			}
 		}
 	}
-	plan := must(retention.NewPlan(t.Context(), resolver, retention.Options{Now: now}))
+	plan := storetest.OK(retention.NewPlan(t.Context(), resolver, retention.Options{Now: now}))
 	for name, want := range map[string]float64{
 		"kdir_log_size_bytes/sized": 82858, "kdir_log_segments/orders": 18, "kdir_log_end_offset/sized": 1300,
 		"kdir_log_dirty_ratio/profiles": 2, "kdir_log_overdue_bytes": float64(plan.DeletedBytes),

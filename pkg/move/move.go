@@ -22,9 +22,9 @@ const headroom = 1 << 20
 
 // Plan is a move, before or after it is applied.
 type Plan struct {
-	To         string       `json:"to"`
-	Partitions []*Partition `json:"partitions"`
-	Skipped    []*Skipped   `json:"skipped"`
+	To         string        `json:"to"`
+	Partitions []*Partition  `json:"partitions"`
+	Skipped    []policy.Skip `json:"skipped"`
 	// Bytes are those of all partitions.
 	Bytes int64 `json:"bytes"`
 
@@ -41,12 +41,6 @@ type Partition struct {
 	Bytes int64  `json:"bytes"`
 	// Removed are older copies of the partition, from moves that did not finish.
 	Removed []string `json:"removed"`
-}
-
-// Skipped is a partition that stays where it is.
-type Skipped struct {
-	store.TopicPartition
-	Reason string `json:"reason"`
 }
 
 // NewPlan decides how the selected partitions get to the dir at path. It writes nothing.
@@ -75,7 +69,7 @@ func NewPlan(node *store.Node, selection filter.Filter, path string) (*Plan, err
 			err = fmt.Errorf("it needs %s, and %s has only %s to spare", units.FormatSize(needed), target.Path, units.FormatSize(max(free, 0)))
 		}
 		if err != nil {
-			p.Skipped = append(p.Skipped, &Skipped{tp, err.Error()})
+			p.Skipped = append(p.Skipped, policy.Skip{TopicPartition: tp, Reason: err.Error()})
 		} else if partition != nil {
 			p.add(partition)
 			free -= needed
@@ -167,7 +161,7 @@ func (p *Plan) Apply(ctx context.Context, w *store.Writer, now time.Time, progre
 			err = w.Move(ctx, partition.TopicPartition, p.To, options)
 		}
 		if err != nil {
-			done.Skipped = append(done.Skipped, &Skipped{partition.TopicPartition, err.Error() + "; run the move again before the broker starts"})
+			done.Skipped = append(done.Skipped, policy.Skip{TopicPartition: partition.TopicPartition, Reason: err.Error() + "; run the move again before the broker starts"})
 		} else {
 			done.add(partition)
 		}

@@ -22,13 +22,6 @@ import (
 
 var moved = store.TopicPartition{Topic: "t"}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // twoDirs builds a node with the partition t-0 in data/, and a cleanly stopped second/.
 func twoDirs(t *testing.T, node storetest.Node) string {
 	node.Properties += "log.dirs=data,second\n"
@@ -41,31 +34,27 @@ func twoDirs(t *testing.T, node storetest.Node) string {
 	}})
 	dir := storetest.Build(t, node)
 	first, err := store.Open(store.Options{LogDirs: []string{filepath.Join(dir, "data")}})
-	must(t, err)
+	storetest.Must(t, err)
 	id, err := first.Identity()
-	must(t, err)
-	must(t, os.Mkdir(filepath.Join(dir, "second"), 0o755))
+	storetest.Must(t, err)
+	storetest.Must(t, os.Mkdir(filepath.Join(dir, "second"), 0o755))
 	for name, content := range map[string]string{
 		"second/meta.properties":         fmt.Sprintf("version=1\nnode.id=1\ncluster.id=%s\ndirectory.id=%s\n", id.ClusterID, kraft.NewUUID()),
 		"second/.kafka_cleanshutdown":    "",
 		"data/cleaner-offset-checkpoint": "0\n1\nt 0 2\n",
 	} {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		storetest.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	must(t, os.Chtimes(filepath.Join(dir, "data/t-0/00000000000000000000.log"), time.Time{}, time.Unix(1000, 0)))
+	storetest.Must(t, os.Chtimes(filepath.Join(dir, "data/t-0/00000000000000000000.log"), time.Time{}, time.Unix(1000, 0)))
 	return dir
 }
 
 const inACluster = "controller.quorum.voters=1@127.0.0.1:1,2@127.0.0.1:2,3@127.0.0.1:3\n"
 
-func options(disk *storetest.Disk) store.Options {
-	return store.Options{ServerProperties: filepath.Join(disk.Root, "server.properties"), FS: disk}
-}
-
 func open(t *testing.T, disk *storetest.Disk) *store.Node {
 	t.Helper()
-	node, err := store.Open(options(disk))
-	must(t, err)
+	node, err := store.Open(disk.Options())
+	storetest.Must(t, err)
 	return node
 }
 
@@ -87,9 +76,9 @@ func run(t *testing.T, opts store.Options, topic string) error {
 func describe(t *testing.T, p *store.Partition) (facts []string) {
 	t.Helper()
 	log, err := p.Log()
-	must(t, err)
+	storetest.Must(t, err)
 	for batch, err := range log.Batches(0, store.Checked) {
-		must(t, err)
+		storetest.Must(t, err)
 		facts = append(facts, fmt.Sprint(batch.Segment.Log.Name(), batch.Segment.Log.ModTime().Unix(), crc32.ChecksumIEEE(batch.Raw)))
 	}
 	for _, name := range []store.Checkpoint{store.LogStarts, store.HighWatermarks, store.CleanerOffsets} {
@@ -101,7 +90,7 @@ func describe(t *testing.T, p *store.Partition) (facts []string) {
 // served returns the directories that a starting broker would put to use.
 func served(t *testing.T, node *store.Node) []*store.Partition {
 	metadata, err := node.Metadata()
-	must(t, err)
+	storetest.Must(t, err)
 	for _, p := range node.Dirs[1].Leftovers {
 		if p.Role == store.Future && metadata.Topics["t"].Partitions[0].Directory(1) == p.Dir.ID() {
 			return []*store.Partition{p}
@@ -117,7 +106,7 @@ func TestMoveSurvivesACrash(t *testing.T) {
 			t.Parallel()
 			dir := twoDirs(t, node)
 			if node.Killed {
-				must(t, os.Remove(filepath.Join(dir, "data/t-0/00000000000000000002.txnindex")))
+				storetest.Must(t, os.Remove(filepath.Join(dir, "data/t-0/00000000000000000002.txnindex")))
 			}
 			disk := storetest.LoadDisk(t, dir)
 			want, alone := describe(t, open(t, disk).Partition(moved)), node.Properties == ""
@@ -132,12 +121,12 @@ func TestMoveSurvivesACrash(t *testing.T) {
 					}
 				}
 				report, err := startup.Check(t.Context(), open(t, disk), startup.Options{})
-				if must(t, err); report.WillStart != (len(copies) == 1) {
+				if storetest.Must(t, err); report.WillStart != (len(copies) == 1) {
 					t.Errorf("with %d copies, check finds %+v", len(copies), report.Findings)
 				}
 			}
 			storetest.Sweep{
-				Run:      func(disk *storetest.Disk) error { return run(t, options(disk), "t") },
+				Run:      func(disk *storetest.Disk) error { return run(t, disk.Options(), "t") },
 				Survived: survived,
 				Completed: func(t *testing.T, disk *storetest.Disk) {
 					survived(t, disk)
@@ -160,7 +149,7 @@ func requireArrived(t *testing.T, node *store.Node, assigned bool) {
 		}
 	}
 	metadata, err := node.Metadata()
-	must(t, err)
+	storetest.Must(t, err)
 	if got := metadata.Topics["t"].Partitions[0].Directory(1); (got == target.ID()) != assigned {
 		t.Errorf("the metadata puts the partition in %s, and the target is %s", got, target.ID())
 	}
@@ -171,7 +160,7 @@ func TestMoveRefusesWhatDoesNotFit(t *testing.T) {
 	disk := storetest.LoadDisk(t, twoDirs(t, storetest.Node{}))
 	disk.SetFree(headroom + 100)
 	var err error
-	writes := disk.Trace(func() { err = run(t, options(disk), "t") })
+	writes := disk.Trace(func() { err = run(t, disk.Options(), "t") })
 	if err == nil || !strings.Contains(err.Error(), "to spare") || len(writes) > 0 {
 		t.Errorf("got %v after %v", err, writes)
 	}
@@ -180,7 +169,7 @@ func TestMoveRefusesWhatDoesNotFit(t *testing.T) {
 func TestMoveKeepsTheSourceOfACopyThatReadsBackWrong(t *testing.T) {
 	t.Parallel()
 	disk := storetest.LoadDisk(t, twoDirs(t, storetest.Node{}))
-	want, opts := describe(t, open(t, disk).Partition(moved)), options(disk)
+	want, opts := describe(t, open(t, disk).Partition(moved)), disk.Options()
 	opts.FS = rottenDisk{disk}
 	if err := run(t, opts, "t"); err == nil || !strings.Contains(err.Error(), "reads back differently") {
 		t.Errorf("got %v", err)
@@ -204,10 +193,10 @@ func TestMoveOfTheLongestName(t *testing.T) {
 	t.Parallel()
 	name := strings.Repeat("n", 249)
 	dir := twoDirs(t, storetest.Node{Topics: []storetest.Topic{{Name: name}}})
-	opts := store.Options{ServerProperties: filepath.Join(dir, "server.properties")}
-	must(t, run(t, opts, name))
+	opts := storetest.Options(dir)
+	storetest.Must(t, run(t, opts, name))
 	node, err := store.Open(opts)
-	must(t, err)
+	storetest.Must(t, err)
 	if p := node.Partition(store.TopicPartition{Topic: name}); p.Dir != node.Dirs[1] || len(node.Dirs[0].Leftovers) > 0 {
 		t.Errorf("it is at %s, and %v is left", p.Path, node.Dirs[0].Leftovers)
 	}

@@ -106,7 +106,7 @@ func (v *ClusterView) checkTopic(topic string) error {
 	}
 	tiered, err := layers.Get(config.RemoteStorageEnable)
 	if tiered.Bool() {
-		return ErrTiered
+		return errTiered
 	}
 	return err
 }

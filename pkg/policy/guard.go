@@ -13,8 +13,8 @@ import (
 	"kdir/store"
 )
 
-// ErrTiered means that a topic's segments may go only once uploaded, which the disk does not show.
-var ErrTiered = errors.New("the topic uses tiered storage, and only the broker knows which segments are uploaded")
+// errTiered means that a topic's segments may go only once uploaded, which the disk does not show.
+var errTiered = errors.New("the topic uses tiered storage, and only the broker knows which segments are uploaded")
 
 // CheckTopic says why no record of a topic may be removed, whatever its settings.
 func (r *Resolver) CheckTopic(topic string) error {
@@ -29,13 +29,13 @@ func (r *Resolver) CheckTopic(topic string) error {
 			return errors.New("the metadata has no such topic, so the broker would set the directory aside as a stray")
 		}
 		if strings.EqualFold(strings.TrimSpace(metadata.TopicConfigs[topic][config.RemoteStorageEnable]), "true") {
-			return ErrTiered // not through Get: --config must not switch it off
+			return errTiered // not through Get: --config must not switch it off
 		}
 		return nil
 	}
 	tiered := r.Guess(topic, config.RemoteStorageEnable)
 	if tiered.Bool() {
-		return ErrTiered
+		return errTiered
 	}
 	if tiered.Assumed && strings.EqualFold(r.static("remote.log.storage.system.enable"), "true") {
 		return &UnknownError{config.RemoteStorageEnable, "this broker has tiered storage, and the topic's configs are out of sight",

@@ -55,13 +55,13 @@ type Setting struct {
 
 // UnknownError says that a setting could come from a place that kdir has not seen.
 type UnknownError struct {
-	Key    string
-	Cause  string
-	Remedy string
+	key    string
+	cause  string
+	remedy string
 }
 
 func (e *UnknownError) Error() string {
-	return fmt.Sprintf("%s is unknown: %s; %s", e.Key, e.Cause, e.Remedy)
+	return fmt.Sprintf("%s is unknown: %s; %s", e.key, e.cause, e.remedy)
 }
 
 // New checks the options against the node.
@@ -256,3 +256,6 @@ func origin(value config.Value) string {
 	}
 	return value.Key + " in " + value.Source.Place()
 }
+
+// Version returns the release that the node's files point to.
+func (r *Resolver) Version() config.Version { return r.layers.Version }

@@ -19,11 +19,11 @@ func SoleReplica(node *store.Node, tp store.TopicPartition) error {
 	if err != nil {
 		return err
 	}
-	topic := metadata.Topics[tp.Topic]
-	if topic == nil || topic.Partitions[tp.Partition] == nil {
+	partition := metadata.Partition(tp)
+	if partition == nil {
 		return errors.New("the metadata has no such partition, so the broker would set the directory aside as a stray")
 	}
-	switch replicas := topic.Partitions[tp.Partition].Replicas; {
+	switch replicas := partition.Replicas; {
 	case len(replicas) > 1:
 		return fmt.Errorf("the partition has %d replicas, which would diverge if one were changed offline; go through the running cluster with --bootstrap-server", len(replicas))
 	case !slices.Contains(replicas, id.NodeID):

@@ -47,12 +47,8 @@ func (s Skips) Print(page *ui.Page) {
 		names[skip.Reason] = append(names[skip.Reason], skip.String())
 	}
 	for _, reason := range reasons {
-		list := names[reason]
-		if len(list) > maxNamed {
-			list = append(list[:maxNamed], fmt.Sprintf("and %d more", len(list)-maxNamed))
-		}
 		page.Break()
-		page.Styled(ui.Caution, "Skipped %s:", strings.Join(list, ", "))
+		page.Styled(ui.Caution, "Skipped %s:", ui.List(names[reason], maxNamed))
 		page.Line("  %s", reason)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -22,12 +21,8 @@ func diskWith(t *testing.T, partitions int, configs map[string]string) *storetes
 	return storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: partitions, Configs: configs}}}))
 }
 
-func optionsOf(disk *storetest.Disk) store.Options {
-	return store.Options{ServerProperties: filepath.Join(disk.Root, "server.properties"), FS: disk}
-}
-
 func appendTo(disk *storetest.Disk, in Input, codec record.Codec, levels freespace.Levels) (report *Report, err error) {
-	w, err := store.Lock(optionsOf(disk))
+	w, err := store.Lock(disk.Options())
 	if err != nil {
 		return nil, err
 	}
@@ -41,17 +36,17 @@ func appendTo(disk *storetest.Disk, in Input, codec record.Codec, levels freespa
 // stored returns each partition's values, and every batch.
 func stored(t *testing.T, disk *storetest.Disk) (values [][]string, batches []store.Batch) {
 	t.Helper()
-	node, err := store.Open(optionsOf(disk))
-	must(t, err)
+	node, err := store.Open(disk.Options())
+	storetest.Must(t, err)
 	for _, partition := range node.Partitions() {
 		log, err := partition.Log()
-		must(t, err)
-		must(t, log.CheckEditable())
+		storetest.Must(t, err)
+		storetest.Must(t, log.CheckEditable())
 		var own []string
 		for batch, err := range log.Batches(0, store.Checked) {
-			must(t, err)
+			storetest.Must(t, err)
 			records, err := batch.Records(log.NewDecoder())
-			must(t, err)
+			storetest.Must(t, err)
 			for _, r := range records {
 				own = append(own, string(r.Value))
 			}
@@ -62,18 +57,11 @@ func stored(t *testing.T, disk *storetest.Disk) (values [][]string, batches []st
 	return values, batches
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestShortRunsWithoutKeysSpreadEvenly(t *testing.T) {
 	disk := diskWith(t, 3, nil)
 	for _, text := range []string{"a", "b\nc\nd", "e", "f"} {
 		_, err := appendTo(disk, inputOf(text, Lines), record.None, freespace.Defaults())
-		must(t, err)
+		storetest.Must(t, err)
 	}
 	if values, _ := stored(t, disk); !cmp.Equal(values, [][]string{{"a", "d"}, {"b", "e"}, {"c", "f"}}) {
 		t.Errorf("got %q", values)
@@ -95,7 +83,7 @@ func TestRandomBytesStayUnderTheTopicsLimitsInEveryCodec(t *testing.T) {
 	for codec := range record.Zstd + 1 {
 		disk := diskWith(t, 1, map[string]string{"max.message.bytes": "900", "internal.segment.bytes": "4000"})
 		_, err := appendTo(disk, inputOf(text.String(), Lines), codec, freespace.Defaults())
-		must(t, err)
+		storetest.Must(t, err)
 		values, batches := stored(t, disk)
 		if !slices.Equal(values[0], want) || len(batches) > len(want)/3 {
 			t.Errorf("%s: %d values in %d batches", codec, len(values[0]), len(batches))
@@ -111,10 +99,10 @@ func TestRandomBytesStayUnderTheTopicsLimitsInEveryCodec(t *testing.T) {
 func TestARehearsalReportsWhatTheAppendDoes(t *testing.T) {
 	disk, text := diskWith(t, 3, map[string]string{"internal.segment.bytes": "500"}), strings.Repeat("some value\n", 400)
 	for range 2 {
-		node, err := store.Open(optionsOf(disk))
-		must(t, err)
+		node, err := store.Open(disk.Options())
+		storetest.Must(t, err)
 		target, err := OnDisk(node, "t", freespace.Defaults())
-		must(t, err)
+		storetest.Must(t, err)
 		var rehearsed *Report
 		if writes := disk.Trace(func() {
 			rehearsed, err = target.Rehearse(t.Context(), inputOf(text, Lines), Batching{Bytes: DefaultBatchBytes})
@@ -122,7 +110,7 @@ func TestARehearsalReportsWhatTheAppendDoes(t *testing.T) {
 			t.Fatalf("%v, after the writes %q", err, writes)
 		}
 		done, err := appendTo(disk, inputOf(text, Lines), record.None, freespace.Defaults())
-		if must(t, err); !cmp.Equal(rehearsed.Partitions, done.Partitions) || *done.Partitions[0].NewSegments == 0 {
+		if storetest.Must(t, err); !cmp.Equal(rehearsed.Partitions, done.Partitions) || *done.Partitions[0].NewSegments == 0 {
 			t.Errorf("the real run differs:\n%s", cmp.Diff(rehearsed.Partitions, done.Partitions))
 		}
 	}

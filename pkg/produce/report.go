@@ -45,7 +45,7 @@ func (r *Report) Changes() []change.Change {
 	for _, p := range r.Partitions {
 		c := change.Change{Action: "append_records", Topic: r.Topic, Partition: &p.Partition, Bytes: p.Bytes, Detail: ui.Count(p.Records, "record")}
 		if p.FirstOffset != nil {
-			c.Offsets = &change.Offsets{First: int64(*p.FirstOffset), Last: int64(*p.LastOffset)}
+			c.Offsets = &change.Offsets{First: *p.FirstOffset, Last: *p.LastOffset}
 		}
 		changes = append(changes, c)
 	}

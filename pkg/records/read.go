@@ -6,7 +6,7 @@ import (
 	"iter"
 	"runtime"
 
-	"kdir/pkg/pipeline"
+	"kdir/pkg/internal/pipeline"
 	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/record"

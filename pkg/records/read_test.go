@@ -3,7 +3,6 @@ package records
 import (
 	"bytes"
 	"encoding/json"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ import (
 
 func userPartitions(t *testing.T, dir string) []*store.Partition {
 	t.Helper()
-	node, err := store.Open(store.Options{ServerProperties: filepath.Join(dir, "server.properties")})
+	node, err := store.Open(storetest.Options(dir))
 	if err != nil {
 		t.Fatal(err)
 	}

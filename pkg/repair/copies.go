@@ -30,11 +30,10 @@ func copiesOf(node *store.Node, tp store.TopicPartition) copies {
 	if err != nil {
 		return copies{unknown: err}
 	}
-	topic := metadata.Topics[tp.Topic]
-	if topic == nil || topic.Partitions[tp.Partition] == nil {
+	partition := metadata.Partition(tp)
+	if partition == nil {
 		return copies{sole: node.Standalone(), unknown: errors.New("the partition is not in this node's metadata")}
 	}
-	partition := topic.Partitions[tp.Partition]
 	others := slices.DeleteFunc(slices.Concat(partition.ISR, partition.ELR), func(id int32) bool { return id == self.NodeID })
 	slices.Sort(others)
 	return copies{

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"kdir/pkg/verify"
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -68,7 +68,7 @@ func (p *planner) planFault(fault *store.Fault) error {
 
 // planLoss chooses between a hole and a truncation.
 func (p *planner) planLoss(fault *store.Fault) error {
-	what := "offsets " + verify.FormatOffsets(verify.Offsets(fault.First, max(fault.Next, fault.First+1))) + " are damaged"
+	what := "offsets " + change.Span(fault.First, max(fault.Next, fault.First+1)).String() + " are damaged"
 	switch {
 	case p.Topic == store.MetadataTopic:
 		return fmt.Errorf("%s, and a metadata log must lose nothing: pass --from-replica with another node's metadata dir", what)
@@ -95,7 +95,7 @@ func atEnd(fault *store.Fault) bool {
 func (p *planner) action(kind ActionKind, fault *store.Fault, detail string) Action {
 	return Action{
 		Action: kind, File: fault.Segment.Log.Path(), Position: fault.Position, Bytes: int64(fault.End - fault.Position),
-		Offsets: verify.Offsets(fault.First, fault.Next), Detail: detail,
+		Offsets: change.Span(fault.First, fault.Next), Detail: detail,
 	}
 }
 
@@ -116,7 +116,7 @@ func (p *planner) refill(fault *store.Fault) error {
 	for _, donor := range p.opts.Donors {
 		refill, err := donor.refill(p.log, fault)
 		if err != nil {
-			reasons = append(reasons, fmt.Errorf("%s cannot refill offsets %s: %w", donor.path, verify.FormatOffsets(verify.Offsets(fault.First, fault.Next)), err))
+			reasons = append(reasons, fmt.Errorf("%s cannot refill offsets %s: %w", donor.path, change.Span(fault.First, fault.Next), err))
 			continue
 		}
 		p.cut(fault, Refill, "from "+refill.Donor.Path).Refill = refill
@@ -143,7 +143,7 @@ func (p *planner) cutHole(fault *store.Fault) {
 	if fault.End == fault.Position {
 		p.risk = "Their bytes are gone already, and all else is kept."
 	}
-	offsets := verify.FormatOffsets(verify.Offsets(fault.First, max(fault.Next, fault.First+1)))
+	offsets := change.Span(fault.First, max(fault.Next, fault.First+1)).String()
 	size, count := int64(fault.End-fault.Position), fault.Next-fault.First
 	if p.result.Transactional && (!fault.Single || count == 1 && size <= largestMarker) {
 		p.warn("Offsets %s may have held a transaction marker. Without it, a transaction can hang, or take the outcome of its producer's next one; "+
@@ -178,9 +178,9 @@ func (p *planner) truncate(fault *store.Fault) {
 	}
 	p.cut(&rest, Truncate, fault.Detail)
 	for s := fault.Segment.Next(); s != nil; s = s.Next() {
-		action := Action{Action: DropSegment, File: s.Log.Path(), Bytes: s.Log.Size(), Offsets: verify.Offsets(s.Base, p.result.End), Detail: "it follows the damage"}
+		action := Action{Action: DropSegment, File: s.Log.Path(), Bytes: s.Log.Size(), Offsets: change.Span(s.Base, p.result.End), Detail: "it follows the damage"}
 		if s.Next() != nil {
-			action.Offsets = verify.Offsets(s.Base, s.Next().Base)
+			action.Offsets = change.Span(s.Base, s.Next().Base)
 		}
 		if action.Bytes > 0 {
 			action.SavedTo = s.SavedPath(p.opts.BackupDir, 0)

@@ -3,7 +3,6 @@ package repair_test
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -45,7 +44,7 @@ func (s site) must(err error) {
 }
 
 func (s site) options() store.Options {
-	return store.Options{ServerProperties: filepath.Join(s.disk.Root, "server.properties"), FS: s.disk}
+	return s.disk.Options()
 }
 
 func (s site) target(node *store.Node) []verify.Target {
@@ -189,7 +188,7 @@ func lostOffsets(plan *repair.Plan) string {
 	var ranges []string
 	for _, p := range plan.Partitions {
 		for _, lost := range p.Lost {
-			ranges = append(ranges, verify.FormatOffsets(&lost))
+			ranges = append(ranges, lost.String())
 		}
 	}
 	return strings.Join(ranges, " ")

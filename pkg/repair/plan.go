@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"kdir/pkg/change"
 	"kdir/pkg/policy"
 	"kdir/pkg/ui"
 	"kdir/pkg/verify"
@@ -144,14 +145,14 @@ func (p *Partition) loss() string {
 	}
 	var ranges []string
 	for _, lost := range p.Lost {
-		ranges = append(ranges, verify.FormatOffsets(&lost))
+		ranges = append(ranges, lost.String())
 	}
 	return fmt.Sprintf("this copy loses %s %s. %s", ui.Plural(p.lostCount(), "offset"), strings.Join(ranges, ", "), p.risk)
 }
 
 func (p *Partition) lostCount() (count int64) {
 	for _, lost := range p.Lost {
-		count += lost.Last - lost.First + 1
+		count += int64(lost.Last-lost.First) + 1
 	}
 	return count
 }
@@ -190,7 +191,7 @@ func (p *planner) warn(format string, args ...any) {
 
 // lose lists the offsets of a range that consumers could still have read.
 func (p *planner) lose(first, next record.Offset) {
-	if lost := verify.Offsets(max(first, p.start), next); lost != nil {
+	if lost := change.Span(max(first, p.start), next); lost != nil {
 		p.Lost = append(p.Lost, *lost)
 	}
 }

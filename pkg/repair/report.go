@@ -8,7 +8,6 @@ import (
 	"kdir/pkg/change"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
-	"kdir/pkg/verify"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -123,7 +122,7 @@ func (p *Partition) describe(page *ui.Page) {
 		if a.Bytes > 0 {
 			size = units.FormatSize(a.Bytes)
 		}
-		table.Row(strings.ReplaceAll(string(a.Action), "_", " "), filepath.Base(a.File), ui.Int(a.Position), size, verify.FormatOffsets(a.Offsets), a.Detail)
+		table.Row(strings.ReplaceAll(string(a.Action), "_", " "), filepath.Base(a.File), ui.Int(a.Position), size, a.Offsets.String(), a.Detail)
 		if a.SavedTo != "" {
 			saved = append(saved, a.SavedTo)
 		}

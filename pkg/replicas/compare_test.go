@@ -15,13 +15,6 @@ import (
 	"kdir/store/storetest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // replica builds a log from words: k=v is a record and k= a tombstone, + joins
 // records in one zstd batch, _ is a gap, | rolls, e2 begins an epoch, ^ raises the
 // log start, t:k=v is transactional, and commit and abort are its markers.
@@ -48,8 +41,8 @@ func replica(t *testing.T, policy, words string) string {
 	}
 	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: map[string]string{"cleanup.policy": policy}, Fill: fill}}})
 	// Each built node has ids of its own.
-	must(t, os.WriteFile(filepath.Join(dir, "data", "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=c\n"), 0o644))
-	must(t, os.Remove(filepath.Join(dir, "data", "t-0", "partition.metadata")))
+	storetest.Must(t, os.WriteFile(filepath.Join(dir, "data", "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=c\n"), 0o644))
+	storetest.Must(t, os.Remove(filepath.Join(dir, "data", "t-0", "partition.metadata")))
 	return dir
 }
 
@@ -70,9 +63,9 @@ func batchOf(word string) (batch storetest.Batch) {
 func compare(t *testing.T, dirs ...string) *Comparison {
 	t.Helper()
 	nodes, err := store.OpenEach(dirs, store.Options{})
-	must(t, err)
+	storetest.Must(t, err)
 	comparison, err := Compare(t.Context(), nodes, filter.Filter{}, nil)
-	must(t, err)
+	storetest.Must(t, err)
 	return comparison
 }
 
@@ -129,7 +122,7 @@ func TestStandingOfAReplica(t *testing.T) {
 
 func writeEpochs(t *testing.T, dir, text string) {
 	t.Helper()
-	must(t, os.WriteFile(filepath.Join(dir, "data", "t-0", "leader-epoch-checkpoint"), []byte(text), 0o644))
+	storetest.Must(t, os.WriteFile(filepath.Join(dir, "data", "t-0", "leader-epoch-checkpoint"), []byte(text), 0o644))
 }
 
 func TestANewLeaderNeedNotHaveWritten(t *testing.T) {
@@ -152,9 +145,9 @@ func TestSalvageHasEachCommittedRecordOnce(t *testing.T) {
 	comparison := compare(t, replica(t, "delete", "a=1 e2 x=1"), replica(t, "delete", "a=1 b=2 e1 f=6"),
 		replica(t, "delete", "a=1 b=2 c=3 t:no=1 abort t:d=4 commit t:open=1"))
 	path := filepath.Join(t.TempDir(), "lost.jsonl")
-	must(t, comparison.Salvage(t.Context(), path))
+	storetest.Must(t, comparison.Salvage(t.Context(), path))
 	data, err := os.ReadFile(path)
-	must(t, err)
+	storetest.Must(t, err)
 	var keys []string
 	for _, line := range storetest.JSONLines[struct {
 		Topic, Key, Value            string

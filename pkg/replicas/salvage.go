@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"kdir/pkg/failure"
 	"kdir/pkg/records"
@@ -23,8 +24,12 @@ type Salvage struct {
 	LeftOut int64 `json:"left_out"`
 }
 
-// CheckSalvageFile refuses a file that exists: it may be the only copy of an earlier salvage.
-func CheckSalvageFile(path string) error {
+// CheckSalvageFile refuses a file in one of the nodes' dirs, and one that exists:
+// it may be the only copy of an earlier salvage.
+func CheckSalvageFile(nodes store.Cluster, path string) error {
+	if slices.ContainsFunc(nodes, func(node *store.Node) bool { return node.Holds(path) }) {
+		return failure.Invalid("--salvage: %s is inside a log dir, which is the broker's; name a file elsewhere", path)
+	}
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) || path == "" {
 		return failure.Invalid("--salvage: %q exists or cannot be made; name a new file", path)
 	}

@@ -21,3 +21,21 @@ func Due(resolver *policy.Resolver, log *store.Log, now time.Time) ([]Segment, e
 	}
 	return c.gone, nil
 }
+
+// Overdue returns a function, safe for concurrent use, that tells how many bytes
+// retention would delete now from the log of one of the partitions. It makes none
+// of the checks that a deletion needs, and does not know for a topic that a run would skip.
+func Overdue(resolver *policy.Resolver, partitions []*store.Partition, now time.Time) func(*store.Log) (bytes int64, known bool) {
+	rulesOf := rulesByTopic(resolver, partitions)
+	return func(log *store.Log) (int64, bool) {
+		r, err := rulesOf(log.Topic)
+		if err != nil {
+			return 0, false
+		}
+		c, err := cutLog(log, r, record.TimestampOf(now))
+		if err != nil {
+			return 0, false
+		}
+		return sizeOf(c.gone), true
+	}
+}

@@ -39,23 +39,23 @@ func fullNode(t *testing.T, killed bool) *storetest.Disk {
 
 // segmentBytes is what deleting one of fullNode's segments frees.
 func segmentBytes(disk *storetest.Disk) int64 {
-	return store.DiskBytes(ok(ok(store.Open(onDisk(disk))).Partition(store.TopicPartition{Topic: "logs-a"}).Log()).FilesOfOldest(1))
+	return store.DiskBytes(storetest.OK(storetest.OK(store.Open(disk.Options())).Partition(store.TopicPartition{Topic: "logs-a"}).Log()).FilesOfOldest(1))
 }
 
 func runUntilFree(disk *storetest.Disk, target retention.FreeTarget) (*retention.Plan, error) {
-	writer, err := store.Lock(onDisk(disk))
+	writer, err := store.Lock(disk.Options())
 	if err != nil {
 		return nil, err
 	}
-	resolver := ok(policy.New(writer.Node, policy.Options{Filter: target.PastPolicy}))
-	plan := ok(retention.NewPlan(context.Background(), resolver, retention.Options{Now: days(10)[0], UntilFree: &target}))
+	resolver := storetest.OK(policy.New(writer.Node, policy.Options{Filter: target.PastPolicy}))
+	plan := storetest.OK(retention.NewPlan(context.Background(), resolver, retention.Options{Now: days(10)[0], UntilFree: &target}))
 	done, err := plan.Apply(context.Background(), writer)
 	return done, errors.Join(err, writer.Close())
 }
 
 func TestUntilFree(t *testing.T) {
 	full := fullNode(t, false)
-	before, unit := basesByPartition(onDisk(full)), segmentBytes(full)
+	before, unit := basesByPartition(full.Options()), segmentBytes(full)
 	type lost = map[string]int
 	for name, c := range map[string]struct {
 		segments  int64 // the target
@@ -92,7 +92,7 @@ func TestUntilFree(t *testing.T) {
 			for partition, count := range c.want {
 				want[partition] = want[partition][count:]
 			}
-			if diff := cmp.Diff(want, basesByPartition(onDisk(disk))); diff != "" {
+			if diff := cmp.Diff(want, basesByPartition(disk.Options())); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -104,8 +104,8 @@ func TestUntilFreeLeavesRoomForRecovery(t *testing.T) {
 	full.SetFree(0)
 	for _, target := range []int64{40_000, 120_000, 250_000} {
 		disk := full.Clone()
-		ok(runUntilFree(disk, retention.FreeTarget{Free: units.Space{Bytes: target}, PastPolicy: filter.Filter{Topics: []string{"*"}}, MaxDelete: -1}))
-		if free := ok(disk.Space(disk.Root)).Free; free < target || free > target+40_000 {
+		storetest.OK(runUntilFree(disk, retention.FreeTarget{Free: units.Space{Bytes: target}, PastPolicy: filter.Filter{Topics: []string{"*"}}, MaxDelete: -1}))
+		if free := storetest.OK(disk.Space(disk.Root)).Free; free < target || free > target+40_000 {
 			t.Errorf("%d bytes are free for a target of %d", free, target)
 		}
 	}
@@ -115,9 +115,9 @@ func TestUntilFreeGoesByWhatItMeasures(t *testing.T) {
 	disk := fullNode(t, false)
 	disk.SetFree(1 << 20)
 	target := retention.FreeTarget{Free: units.Space{Bytes: 1<<20 + segmentBytes(disk)}}
-	writer := ok(store.Lock(onDisk(disk)))
+	writer := storetest.OK(store.Lock(disk.Options()))
 	defer writer.Close()
-	plan := ok(retention.NewPlan(t.Context(), ok(policy.New(writer.Node, policy.Options{})), retention.Options{Now: days(10)[0], UntilFree: &target}))
+	plan := storetest.OK(retention.NewPlan(t.Context(), storetest.OK(policy.New(writer.Node, policy.Options{})), retention.Options{Now: days(10)[0], UntilFree: &target}))
 	if err := plan.Err(); err != nil {
 		t.Fatal(err)
 	}
@@ -134,11 +134,11 @@ func TestUntilFreeKeepsConfigToItsTopic(t *testing.T) {
 		{Name: "other", Fill: segmentsAt(days(1, 10))},
 	}})
 	// Without server.properties every topic's policy is unknown, so --config could fill in all of them.
-	node := ok(store.Open(store.Options{LogDirs: []string{ok(store.Open(nodeAt(dir))).Dirs[0].Path}}))
+	node := storetest.OK(store.Open(store.Options{LogDirs: []string{storetest.OK(store.Open(storetest.Options(dir))).Dirs[0].Path}}))
 	selected := filter.Filter{Topics: []string{"named"}, Partitions: []int32{1}}
-	resolver := ok(policy.New(node, policy.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}}))
+	resolver := storetest.OK(policy.New(node, policy.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}}))
 	target := retention.FreeTarget{Free: units.Space{Percent: 100}, PastPolicy: selected}
-	plan := ok(retention.NewPlan(t.Context(), resolver, retention.Options{Now: days(10)[0], UntilFree: &target}))
+	plan := storetest.OK(retention.NewPlan(t.Context(), resolver, retention.Options{Now: days(10)[0], UntilFree: &target}))
 	if len(plan.Partitions) != 1 || plan.Partitions[0].String() != "named-1" {
 		t.Errorf("it would trim %v", plan.Partitions)
 	}
@@ -147,7 +147,7 @@ func TestUntilFreeKeepsConfigToItsTopic(t *testing.T) {
 func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 	for _, killed := range []bool{false, true} {
 		full := fullNode(t, killed)
-		before, unit := basesByPartition(onDisk(full)), segmentBytes(full)
+		before, unit := basesByPartition(full.Options()), segmentBytes(full)
 		target := retention.FreeTarget{Free: units.Space{Bytes: 2*unit + unit/2}, PastPolicy: filter.Filter{Topics: []string{"logs-a"}}, MaxDelete: -1}
 		storetest.Sweep{
 			Run: func(disk *storetest.Disk) error {
@@ -155,7 +155,7 @@ func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 				return err
 			},
 			Survived: func(t *testing.T, disk *storetest.Disk) {
-				for partition, bases := range basesByPartition(onDisk(disk)) {
+				for partition, bases := range basesByPartition(disk.Options()) {
 					mayLose := map[string]int{"expired-0": 1, "logs-a-0": 3}[partition]
 					if lost := len(before[partition]) - len(bases); lost > mayLose || !slices.Equal(bases, before[partition][lost:]) {
 						t.Errorf("%s went from %v to %v", partition, before[partition], bases)
@@ -163,7 +163,7 @@ func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 				}
 			},
 			Completed: func(t *testing.T, disk *storetest.Disk) {
-				if free := ok(disk.Space(disk.Root)).Free; free < unit {
+				if free := storetest.OK(disk.Space(disk.Root)).Free; free < unit {
 					t.Errorf("only %d bytes are free", free)
 				}
 			},
@@ -174,16 +174,16 @@ func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 	backup := t.TempDir()
 	for _, batches := range []int{1, 2} {
-		writer := ok(store.Lock(nodeAt(oneTopic(t, "retention.ms=1000", segmentsAt(days(1, 10), batches)))))
+		writer := storetest.OK(store.Lock(storetest.Options(oneTopic(t, "retention.ms=1000", segmentsAt(days(1, 10), batches)))))
 		writer.BackupDir = backup
-		plan := ok(retention.NewPlan(t.Context(), ok(policy.New(writer.Node, policy.Options{})), retention.Options{Now: days(10)[0]}))
-		ok(plan.Apply(t.Context(), writer))
+		plan := storetest.OK(retention.NewPlan(t.Context(), storetest.OK(policy.New(writer.Node, policy.Options{})), retention.Options{Now: days(10)[0]}))
+		storetest.OK(plan.Apply(t.Context(), writer))
 		if err := writer.Close(); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for suffix, want := range map[string]int64{".~1~": 100, "": 200} {
-		if got := ok(store.OpenFile(filepath.Join(backup, "t-0", "00000000000000000000.log"+suffix), store.Options{})).Size(); got != want {
+		if got := storetest.OK(store.OpenFile(filepath.Join(backup, "t-0", "00000000000000000000.log"+suffix), store.Options{})).Size(); got != want {
 			t.Errorf("the backup with suffix %q has %d bytes, want %d", suffix, got, want)
 		}
 	}

@@ -74,7 +74,7 @@ func (p *Plan) Changes() []change.Change {
 		for _, s := range trim.Segments {
 			changes = append(changes, change.Change{
 				Action: "delete_segment", Topic: trim.Topic, Partition: &trim.Partition, Path: s.File,
-				Offsets: &change.Offsets{First: int64(s.BaseOffset), Last: int64(s.LastOffset)},
+				Offsets: &change.Offsets{First: s.BaseOffset, Last: s.LastOffset},
 				Bytes:   s.SizeBytes, Detail: string(s.Reason) + ": " + s.Detail,
 			})
 		}

@@ -25,38 +25,21 @@ const day = 24 * time.Hour
 
 var dayOne = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 
-func ok[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func nodeAt(dir string) store.Options {
-	return store.Options{ServerProperties: filepath.Join(dir, "server.properties")}
-}
-
-func onDisk(disk *storetest.Disk) store.Options {
-	options := nodeAt(disk.Root)
-	options.FS = disk
-	return options
-}
-
 func runRetention(node store.Options, options retention.Options, topics ...string) (*retention.Plan, error) {
 	writer, err := store.Lock(node)
 	if err != nil {
 		return nil, err
 	}
-	resolver := ok(policy.New(writer.Node, policy.Options{Filter: filter.Filter{Topics: topics}}))
-	done, err := ok(retention.NewPlan(context.Background(), resolver, options)).Apply(context.Background(), writer)
+	resolver := storetest.OK(policy.New(writer.Node, policy.Options{Filter: filter.Filter{Topics: topics}}))
+	done, err := storetest.OK(retention.NewPlan(context.Background(), resolver, options)).Apply(context.Background(), writer)
 	return done, errors.Join(err, writer.Close())
 }
 
 // basesByPartition lists every partition's segments.
 func basesByPartition(node store.Options) map[string][]record.Offset {
 	bases := map[string][]record.Offset{}
-	for _, p := range ok(store.Open(node)).Partitions() {
-		for _, s := range ok(p.Log()).Segments {
+	for _, p := range storetest.OK(store.Open(node)).Partitions() {
+		for _, s := range storetest.OK(p.Log()).Segments {
 			bases[p.String()] = append(bases[p.String()], s.Base)
 		}
 	}
@@ -126,12 +109,12 @@ func TestRules(t *testing.T) {
 		"an empty log keeps its segment":                   {"retention.ms=0 retention.bytes=0", nil, days(9999)[0], []record.Offset{0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := nodeAt(oneTopic(t, test.configs, test.fill))
-			ok(runRetention(node, retention.Options{Now: test.now}))
+			node := storetest.Options(oneTopic(t, test.configs, test.fill))
+			storetest.OK(runRetention(node, retention.Options{Now: test.now}))
 			if got := basesByPartition(node)["t-0"]; !slices.Equal(got, test.want) {
 				t.Errorf("segments %v, want %v", got, test.want)
 			}
-			if again := ok(runRetention(node, retention.Options{Now: test.now})); len(again.Partitions) > 0 {
+			if again := storetest.OK(runRetention(node, retention.Options{Now: test.now})); len(again.Partitions) > 0 {
 				t.Errorf("a second run changed %+v", again.Partitions)
 			}
 		})
@@ -147,8 +130,8 @@ type state struct {
 }
 
 func stateOf(log *store.Log) state {
-	s := state{Start: ok(log.StartOffset()), End: ok(log.EndOffset())}
-	if epochs := ok(log.LeaderEpochs()); len(epochs) > 0 {
+	s := state{Start: storetest.OK(log.StartOffset()), End: storetest.OK(log.EndOffset())}
+	if epochs := storetest.OK(log.LeaderEpochs()); len(epochs) > 0 {
 		s.FirstEpoch = epochs[0].Start
 	}
 	for _, segment := range log.Segments {
@@ -164,10 +147,10 @@ func stateOf(log *store.Log) state {
 
 func TestLeavesWhatTheBrokerLeft(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
-	ok(runRetention(nodeAt(dir), retention.Options{Now: storetest.ExpectedNow(t, dir)}))
-	ours := ok(store.Open(nodeAt(dir)))
-	for _, p := range ok(store.Open(nodeAt(storetest.Fixture(t, "kraft-4.4/after-retention")))).Partitions() {
-		want, got := stateOf(ok(p.Log())), stateOf(ok(ours.Partition(p.TopicPartition).Log()))
+	storetest.OK(runRetention(storetest.Options(dir), retention.Options{Now: storetest.ExpectedNow(t, dir)}))
+	ours := storetest.OK(store.Open(storetest.Options(dir)))
+	for _, p := range storetest.OK(store.Open(storetest.Options(storetest.Fixture(t, "kraft-4.4/after-retention")))).Partitions() {
+		want, got := stateOf(storetest.OK(p.Log())), stateOf(storetest.OK(ours.Partition(p.TopicPartition).Log()))
 		if p.Topic == "sessions" { // the broker's cleaner, which trims compact,delete, was off
 			want = state{want.Bases[3:], 401, want.End, 401, want.Snapshots[2:]}
 		}
@@ -185,12 +168,12 @@ func TestFreesADiskWithNoByteFree(t *testing.T) {
 		for _, topics := range [][]string{nil, {"expired"}} {
 			roomy, full := storetest.LoadDisk(t, dir), storetest.LoadDisk(t, dir)
 			full.SetFree(0)
-			ok(runRetention(onDisk(roomy), options, topics...))
-			done, err := runRetention(onDisk(full), options, topics...)
-			if err != nil || ok(full.Space(dir)).Free == 0 || done.SegmentCount == 0 {
-				t.Errorf("%s %v: %d bytes free, %v", fixture, topics, ok(full.Space(dir)).Free, err)
+			storetest.OK(runRetention(roomy.Options(), options, topics...))
+			done, err := runRetention(full.Options(), options, topics...)
+			if err != nil || storetest.OK(full.Space(dir)).Free == 0 || done.SegmentCount == 0 {
+				t.Errorf("%s %v: %d bytes free, %v", fixture, topics, storetest.OK(full.Space(dir)).Free, err)
 			}
-			if diff := cmp.Diff(basesByPartition(onDisk(roomy)), basesByPartition(onDisk(full))); diff != "" {
+			if diff := cmp.Diff(basesByPartition(roomy.Options()), basesByPartition(full.Options())); diff != "" {
 				t.Errorf("%s %v: %s", fixture, topics, diff)
 			}
 		}
@@ -205,10 +188,12 @@ func TestSurvivesACrashAtEveryWrite(t *testing.T) {
 					Name: "t", Configs: map[string]string{"retention.ms": "259200000"},
 					Fill: func(log *storetest.Log) { segmentsAt(days(1, 2, 3, 4, 5))(log); log.Start = 1 },
 				}}})
-				logOn := func(disk *storetest.Disk) *store.Log { return ok(ok(store.Open(onDisk(disk))).Partitions()[0].Log()) }
+				logOn := func(disk *storetest.Disk) *store.Log {
+					return storetest.OK(storetest.OK(store.Open(disk.Options())).Partitions()[0].Log())
+				}
 				storetest.Sweep{
 					Run: func(disk *storetest.Disk) error {
-						_, err := runRetention(onDisk(disk), retention.Options{Now: days(now)[0]})
+						_, err := runRetention(disk.Options(), retention.Options{Now: days(now)[0]})
 						return err
 					},
 					Survived: func(t *testing.T, disk *storetest.Disk) { wantUnbrokenFrom(t, logOn(disk), wantStart) },
@@ -226,7 +211,7 @@ func TestSurvivesACrashAtEveryWrite(t *testing.T) {
 
 // wantUnbrokenFrom requires offsets without a hole up to 5, from no later than start, and none below the old log start.
 func wantUnbrokenFrom(t *testing.T, log *store.Log, start record.Offset) {
-	next := ok(log.StartOffset())
+	next := storetest.OK(log.StartOffset())
 	if next < 1 || next > start {
 		t.Errorf("the log starts at %d", next)
 	}
@@ -236,7 +221,7 @@ func wantUnbrokenFrom(t *testing.T, log *store.Log, start record.Offset) {
 		}
 		next++
 	}
-	if end := ok(log.EndOffset()); next != 5 || end != 5 {
+	if end := storetest.OK(log.EndOffset()); next != 5 || end != 5 {
 		t.Errorf("records end at %d and the log at %d", next, end)
 	}
 }
@@ -251,7 +236,7 @@ func TestAStaleTimeIndexDeletesNothing(t *testing.T) {
 	if err := os.Truncate(filepath.Join(dir, "data/t-0/00000000000000000000.timeindex"), 12); err != nil {
 		t.Fatal(err)
 	}
-	done, err := runRetention(nodeAt(dir), retention.Options{Now: days(9)[0]})
+	done, err := runRetention(storetest.Options(dir), retention.Options{Now: days(9)[0]})
 	if err == nil || !strings.Contains(err.Error(), ".timeindex is damaged") || done.SegmentCount > 0 {
 		t.Errorf("deleted %d segments; %v", done.SegmentCount, err)
 	}
@@ -272,8 +257,8 @@ func TestExplainNamesTheUnitAndTheProducer(t *testing.T) {
 			log.Roll()
 			segmentsAt(days(1, 5))(log)
 		})
-		resolver := ok(policy.New(ok(store.Open(nodeAt(dir))), policy.Options{}))
-		h := ok(retention.Explain(t.Context(), resolver, now, false)).Partitions[0]
+		resolver := storetest.OK(policy.New(storetest.OK(store.Open(storetest.Options(dir))), policy.Options{}))
+		h := storetest.OK(retention.Explain(t.Context(), resolver, now, false)).Partitions[0]
 		if len(h.OddStamps) != 1 {
 			t.Fatalf("%s: %+v", want, h.OddStamps)
 		}
@@ -288,15 +273,15 @@ func TestExplainNamesTheUnitAndTheProducer(t *testing.T) {
 
 func TestExplainsDateIsWhenARunDeletes(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
-	resolver := ok(policy.New(ok(store.Open(nodeAt(dir))), policy.Options{}))
+	resolver := storetest.OK(policy.New(storetest.OK(store.Open(storetest.Options(dir))), policy.Options{}))
 	dated := 0
-	for _, h := range ok(retention.Explain(t.Context(), resolver, storetest.ExpectedNow(t, dir), false)).Partitions {
+	for _, h := range storetest.OK(retention.Explain(t.Context(), resolver, storetest.ExpectedNow(t, dir), false)).Partitions {
 		if h.GoesAt == nil {
 			continue
 		}
 		dated++
 		for at, want := range map[record.Timestamp]bool{*h.GoesAt - 1: false, *h.GoesAt: true} {
-			plan := ok(retention.NewPlan(t.Context(), resolver, retention.Options{Now: at.Time()}))
+			plan := storetest.OK(retention.NewPlan(t.Context(), resolver, retention.Options{Now: at.Time()}))
 			goes := slices.ContainsFunc(plan.Partitions, func(trim retention.Trim) bool {
 				return trim.TopicPartition == h.TopicPartition && trim.NewStart > h.Blocker.BaseOffset
 			})

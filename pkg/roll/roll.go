@@ -103,7 +103,7 @@ func (p *Plan) Changes() []change.Change {
 	for _, roll := range p.Partitions {
 		changes = append(changes, change.Change{
 			Action: "roll_segment", Topic: roll.Topic, Partition: &roll.Partition, Path: roll.Path, Bytes: roll.ClosedBytes,
-			Offsets: &change.Offsets{First: int64(roll.ClosedBase), Last: int64(roll.NewBase - 1)},
+			Offsets: &change.Offsets{First: roll.ClosedBase, Last: roll.NewBase - 1},
 		})
 	}
 	return changes

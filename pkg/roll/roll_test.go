@@ -2,7 +2,6 @@ package roll
 
 import (
 	"errors"
-	"path/filepath"
 	"testing"
 
 	"kdir/pkg/policy"
@@ -12,11 +11,8 @@ import (
 )
 
 func TestRollSurvivesACrashAtEveryWrite(t *testing.T) {
-	options := func(d *storetest.Disk) store.Options {
-		return store.Options{ServerProperties: filepath.Join(d.Root, "server.properties"), FS: d}
-	}
 	intact := func(t *testing.T, d *storetest.Disk) *store.Log {
-		node, err := store.Open(options(d))
+		node, err := store.Open(d.Options())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -39,7 +35,7 @@ func TestRollSurvivesACrashAtEveryWrite(t *testing.T) {
 		}}}})
 		storetest.Sweep{
 			Run: func(d *storetest.Disk) error {
-				w, err := store.Lock(options(d))
+				w, err := store.Lock(d.Options())
 				if err != nil {
 					return err
 				}

@@ -78,7 +78,7 @@ func (d *dumper) dump(ctx context.Context, t Target) error {
 	case d.ui.Format == ui.FormatKafka:
 		return d.dumpAsKafka(ctx)
 	case !t.holdsBatches():
-		if t.Named {
+		if t.named {
 			d.problems.Add(fmt.Errorf("%s holds no batches: leave out --batches and --records to see its entries", t.Path()))
 		}
 		return nil

@@ -3,7 +3,6 @@ package segments
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"kdir/pkg/records"
@@ -15,8 +14,8 @@ import (
 // Target is a file to inspect.
 type Target struct {
 	*store.File
-	// Named is true if the user gave this very file, and not its directory.
-	Named bool
+	// named is true if the user gave this very file, and not its directory.
+	named bool
 }
 
 // Find returns the files at the paths: each a file, a partition's directory or
@@ -82,17 +81,12 @@ func (t Target) holdsBatches() bool {
 	return t.Kind == store.LogFile || t.Kind == store.MetadataSnapshot || t.Kind == store.OtherFile
 }
 
-// vanished tells whether a running broker removed the file after it was listed.
-func vanished(f *store.File, err error) bool {
-	return errors.Is(err, fs.ErrNotExist) && f.Partition().State() == store.Running
-}
-
 // harmless tells whether the error that ended a scan is part of a log's normal
 // life: a running broker's unfinished write, or the zeros of preallocation.
 func (t Target) harmless(err error) bool {
 	damage, ok := errors.AsType[*store.DamageError](err)
 	if !ok {
-		return vanished(t.File, err)
+		return t.File.Partition().Vanished(err)
 	}
 	if t.Partition().State() == store.Stopped || damage.Damage != record.Zeros && t.Partition().State() != store.Running {
 		return false

@@ -60,7 +60,7 @@ func listPartition(p *store.Partition) ([]Segment, error) {
 	var errs []error
 	for _, s := range log.Segments {
 		row, err := describe(p, s)
-		if vanished(s.Log, err) {
+		if s.Log.Partition().Vanished(err) {
 			continue
 		}
 		if err != nil {

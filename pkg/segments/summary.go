@@ -98,7 +98,7 @@ func Summarize(ctx context.Context, targets []Target, allEntries bool) (*Summary
 	summary := &Summary{}
 	var problems ui.Problems
 	for _, one := range store.Each(targets, func(t Target) summed {
-		file, err := summarize(ctx, t, allEntries || t.Named)
+		file, err := summarize(ctx, t, allEntries || t.named)
 		return summed{file, err}
 	}) {
 		if one.err != nil {
@@ -131,7 +131,7 @@ func summarize(ctx context.Context, t Target, keepEntries bool) (file File, err 
 		file = entries
 	}
 	file.EntryCount = new(len(entries.OffsetEntries) + len(entries.TimeEntries) + len(entries.Aborts) + len(entries.Producers))
-	if vanished(t.File, err) {
+	if t.File.Partition().Vanished(err) {
 		err = nil
 	}
 	return file, err

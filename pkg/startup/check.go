@@ -196,7 +196,7 @@ func (s *survey) unreadable(path string, err error) *Finding {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		advice = "Run kdir as the broker's user or as root. If this was the broker's user, mend the owner and mode."
-	case isDamage(err):
+	case store.IsDamage(err):
 		advice = "An interrupted swap left a damaged .swap file. If the segments that it was to replace are still there, move the .swap files away."
 	}
 	return &Finding{Kind: Unreadable, Effect: FailsDir, Path: path, Detail: describe(err), Advice: advice}

@@ -21,7 +21,7 @@ func (s *survey) checkCheckpoints(d *store.Dir) {
 			continue
 		}
 		f := s.unreadable(d.CheckpointPath(name), err)
-		if isDamage(err) {
+		if store.IsDamage(err) {
 			f = &Finding{Kind: MalformedCheckpoint, Effect: FailsDir, Path: d.CheckpointPath(name), Detail: describe(err), mend: s.rebuild(d, name)}
 		}
 		if f != nil {

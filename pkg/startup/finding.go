@@ -128,6 +128,4 @@ func describe(err error) string {
 	return err.Error()
 }
 
-func isDamage(err error) bool { return errors.As(err, new(*store.DamageError)) }
-
 func isIOError(err error) bool { return errors.As(err, new(*fs.PathError)) }

@@ -61,7 +61,7 @@ func (s *survey) identityFindings(d *store.Dir) []*Finding {
 		return nil
 	case d.IdentityIsBlank():
 		return []*Finding{s.rewritable(d, &Finding{Kind: MalformedIdentity, Effect: BlocksStart, Detail: "it names no node and no version"})}
-	case isDamage(err):
+	case store.IsDamage(err):
 		return []*Finding{s.rewritable(d, &Finding{Kind: MalformedIdentity, Effect: FailsDir, Detail: describe(err)})}
 	case err != nil:
 		return []*Finding{s.rewritable(d, &Finding{Kind: MalformedIdentity, Effect: FailsDir, Detail: "it is not a properties file"})}

@@ -32,12 +32,12 @@ func TestOneWrongEpochStaysOutOfARebuiltCheckpoint(t *testing.T) {
 	}}}})
 	const segment, checkpoint = "data/t-0/00000000000000000000.log", "data/t-0/leader-epoch-checkpoint"
 	data, err := os.ReadFile(filepath.Join(dir, segment))
-	must(t, err)
+	storetest.Must(t, err)
 	data[len(data)/4+15] = 64 // the second batch's epoch
 	put(t, dir, segment, string(data))
 	put(t, dir, checkpoint, "\x00")
 	disk := storetest.LoadDisk(t, dir)
-	must(t, repair(t, disk, RepairOptions{}))
+	storetest.Must(t, repair(t, disk, RepairOptions{}))
 	if got := string(disk.ReadFile(filepath.Join(dir, checkpoint))); got != "0\n2\n0 0\n3 3\n" {
 		t.Errorf("got %q", got)
 	}

@@ -47,7 +47,7 @@ func (s *survey) checkTopicID(l *listing) *Finding {
 	id, err := l.TopicID()
 	f := &Finding{Kind: MalformedTopicID, Effect: FailsDir, Path: l.TopicIDPath()}
 	switch {
-	case isDamage(err):
+	case store.IsDamage(err):
 		f.Detail = describe(err)
 	case err != nil:
 		return s.unreadable(l.TopicIDPath(), err)

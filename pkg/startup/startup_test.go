@@ -17,13 +17,6 @@ import (
 	"kdir/store/storetest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func options(disk *storetest.Disk) store.Options {
 	return store.Options{ServerProperties: filepath.Join(disk.Root, "server.properties"), FS: disk, KeepUnreadable: true}
 }
@@ -31,7 +24,7 @@ func options(disk *storetest.Disk) store.Options {
 func open(t *testing.T, disk *storetest.Disk) *store.Node {
 	t.Helper()
 	node, err := store.Open(options(disk))
-	must(t, err)
+	storetest.Must(t, err)
 	return node
 }
 
@@ -39,7 +32,7 @@ func open(t *testing.T, disk *storetest.Disk) *store.Node {
 func found(t *testing.T, disk *storetest.Disk, with Options) []string {
 	t.Helper()
 	report, err := Check(t.Context(), open(t, disk), with)
-	must(t, err)
+	storetest.Must(t, err)
 	var lines []string
 	for _, f := range report.Findings {
 		lines = append(lines, fmt.Sprint(f.Kind, " ", f.Effect, " ", strings.TrimPrefix(f.Path, disk.Root+"/")))
@@ -69,15 +62,15 @@ func repair(t *testing.T, disk *storetest.Disk, with RepairOptions) error {
 func put(t *testing.T, dir, name, content string) {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.RemoveAll(path))
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	storetest.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	storetest.Must(t, os.RemoveAll(path))
+	storetest.Must(t, os.WriteFile(path, []byte(content), 0o644))
 }
 
 func remove(t *testing.T, dir string, names ...string) {
 	t.Helper()
 	for _, name := range names {
-		must(t, os.Remove(filepath.Join(dir, name)))
+		storetest.Must(t, os.Remove(filepath.Join(dir, name)))
 	}
 }
 
@@ -103,9 +96,9 @@ func batches(t *testing.T, disk *storetest.Disk) []byte {
 	var all []byte
 	for _, p := range open(t, disk).Partitions() {
 		log, err := p.Log()
-		must(t, err)
+		storetest.Must(t, err)
 		for batch, err := range log.Batches(0, store.Checked) {
-			if must(t, err); p.Topic == "t" {
+			if storetest.Must(t, err); p.Topic == "t" {
 				all = append(all, batch.Raw...)
 			}
 		}
@@ -120,10 +113,10 @@ func TestIntactFixturesHaveNoFinding(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			disk := storetest.LoadDisk(t, storetest.Fixture(t, name))
 			requireFound(t, disk)
-			if writes := disk.Trace(func() { must(t, repair(t, disk, RepairOptions{})) }); len(writes) > 0 {
+			if writes := disk.Trace(func() { storetest.Must(t, repair(t, disk, RepairOptions{})) }); len(writes) > 0 {
 				t.Errorf("repair wrote: %v", writes)
 			}
-			must(t, repair(t, disk, RepairOptions{Recover: true}))
+			storetest.Must(t, repair(t, disk, RepairOptions{Recover: true}))
 			requireFound(t, disk)
 			for _, d := range open(t, disk).Dirs {
 				if d.State != store.Stopped {
@@ -144,7 +137,7 @@ func TestRebuiltFilesEqualTheBrokers(t *testing.T) {
 		put(t, dir, "data/"+name, "\x00\x00\x00")
 	}
 	disk := storetest.LoadDisk(t, dir)
-	must(t, repair(t, disk, RepairOptions{}))
+	storetest.Must(t, repair(t, disk, RepairOptions{}))
 	for _, name := range names {
 		lines := func(disk *storetest.Disk) []string {
 			return slices.Sorted(strings.Lines(string(disk.ReadFile(filepath.Join(dir, "data", name)))))
@@ -159,7 +152,7 @@ func TestRebuiltCheckpointsTakeTheSafeValue(t *testing.T) {
 	t.Parallel()
 	flipSecondSegment := func(t *testing.T, dir string) {
 		data, err := os.ReadFile(filepath.Join(dir, "data/t-0/00000000000000000002.log"))
-		must(t, err)
+		storetest.Must(t, err)
 		data[record.HeaderSize+3] ^= 1
 		put(t, dir, "data/t-0/00000000000000000002.log", string(data))
 	}
@@ -189,7 +182,7 @@ func TestRebuiltCheckpointsTakeTheSafeValue(t *testing.T) {
 			}
 			put(t, dir, "data/"+string(c.file), c.broken+"\x00\x00")
 			disk := storetest.LoadDisk(t, dir)
-			must(t, repair(t, disk, RepairOptions{}))
+			storetest.Must(t, repair(t, disk, RepairOptions{}))
 			if got := string(disk.ReadFile(filepath.Join(dir, "data", string(c.file)))); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
@@ -201,15 +194,15 @@ func TestLostIdentityComesFromTheMetadata(t *testing.T) {
 	t.Parallel()
 	dir := storetest.Fixture(t, "kraft-4.4-jbod-killed")
 	want, err := open(t, storetest.LoadDisk(t, dir)).Dirs[1].Identity()
-	must(t, err)
+	storetest.Must(t, err)
 	remove(t, dir, "disk2/meta.properties")
 	disk := storetest.LoadDisk(t, dir)
-	must(t, repair(t, disk, RepairOptions{}))
+	storetest.Must(t, repair(t, disk, RepairOptions{}))
 	if got, err := open(t, disk).Dirs[1].Identity(); got != want {
 		t.Errorf("got %v (%v), want %v", got, err, want)
 	}
 
-	must(t, os.RemoveAll(filepath.Join(dir, "disk2")))
+	storetest.Must(t, os.RemoveAll(filepath.Join(dir, "disk2")))
 	put(t, dir, "disk2/t-0/partition.metadata", "version: 0\ntopic_id: b3RoZXItb3RoZXItb3RoZQ")
 	put(t, dir, "disk2/t-0/00000000000000000000.log", "")
 	disk = storetest.LoadDisk(t, dir)
@@ -235,14 +228,14 @@ func TestOwnersAndModes(t *testing.T) {
 	t.Parallel()
 	dir := smallNode(t, false)
 	const segment = "data/t-1/00000000000000000002.log"
-	must(t, os.Chmod(filepath.Join(dir, segment), 0o444))
+	storetest.Must(t, os.Chmod(filepath.Join(dir, segment), 0o444))
 	disk := storetest.LoadDisk(t, dir)
 	effect := BlocksStart
 	if os.Geteuid() == 0 {
 		effect = Warning
 	}
 	requireFound(t, disk, fmt.Sprint("no_access ", effect, " ", segment))
-	must(t, repair(t, disk, RepairOptions{}))
+	storetest.Must(t, repair(t, disk, RepairOptions{}))
 	requireFound(t, disk)
 
 	stranger := Options{User: &store.Owner{UID: 4321, GID: 4321}}
@@ -301,7 +294,7 @@ func TestRepairSurvivesACrash(t *testing.T) {
 		put(t, dir, "data/"+name, "\x00\x00")
 	}
 	remove(t, dir, "data/t-1/partition.metadata", "data/t-1/00000000000000000002.index")
-	must(t, os.Mkdir(filepath.Join(dir, "data/lost+found"), 0o700))
+	storetest.Must(t, os.Mkdir(filepath.Join(dir, "data/lost+found"), 0o700))
 	disk := storetest.LoadDisk(t, dir)
 	before := found(t, disk, Options{})
 	storetest.Sweep{
@@ -328,7 +321,7 @@ func TestRecoverySurvivesACrash(t *testing.T) {
 	dir := smallNode(t, true)
 	want := batches(t, storetest.LoadDisk(t, dir))
 	data, err := os.ReadFile(filepath.Join(dir, active+".log"))
-	must(t, err)
+	storetest.Must(t, err)
 	put(t, dir, active+".log", string(data)+string(data[:30]))
 	put(t, dir, active+".timeindex", strings.Repeat("\x00", 1200))
 	remove(t, dir, "data/t-0/00000000000000000002.txnindex")
@@ -362,10 +355,10 @@ func TestDeletingAStraySurvivesACrash(t *testing.T) {
 	t.Parallel()
 	dir := smallNode(t, false)
 	const stray = "data/t-0.0123456789abcdef0123456789abcdef-stray"
-	must(t, os.CopyFS(filepath.Join(dir, stray), os.DirFS(filepath.Join(dir, "data/t-0"))))
+	storetest.Must(t, os.CopyFS(filepath.Join(dir, stray), os.DirFS(filepath.Join(dir, "data/t-0"))))
 	disk := storetest.LoadDisk(t, dir)
 	want := batches(t, disk)
-	must(t, repair(t, disk, RepairOptions{}))
+	storetest.Must(t, repair(t, disk, RepairOptions{}))
 	requireFound(t, disk, "stray warning "+stray)
 	storetest.Sweep{
 		Run: func(disk *storetest.Disk) error {
@@ -395,8 +388,8 @@ func TestWorkInProgressIsNoFaultBesideABroker(t *testing.T) {
 	put(t, dir, "data/t-1/00000000000000000000.log.cleaned", "")
 	disk := storetest.LoadDisk(t, dir)
 	broker, err := store.Lock(options(disk))
-	must(t, err)
+	storetest.Must(t, err)
 	requireFound(t, disk)
-	must(t, broker.Close())
+	storetest.Must(t, broker.Close())
 	requireFound(t, disk, "malformed_topic_id blocks_start data/t-0/partition.metadata", "unfinished_swap warning data/t-1")
 }

@@ -14,11 +14,11 @@ import (
 
 func list(t *testing.T, dir string, now time.Time) []transactions.Transaction {
 	t.Helper()
-	cluster, err := store.OpenCluster(store.Options{ServerProperties: filepath.Join(dir, "server.properties")})
-	must(t, err)
+	cluster, err := store.OpenCluster(storetest.Options(dir))
+	storetest.Must(t, err)
 	listing, err := transactions.List(t.Context(), cluster, cluster.Partitions(), now)
-	must(t, err)
-	must(t, listing.Err())
+	storetest.Must(t, err)
+	storetest.Must(t, listing.Err())
 	return listing.Transactions
 }
 
@@ -57,19 +57,12 @@ func TestStatusFollowsTheCoordinator(t *testing.T) {
 
 	coordinators := []string{filepath.Join(dir, "data", "__transaction_state-0"), filepath.Join(dir, "data", "__transaction_state-1")}
 	for _, path := range coordinators {
-		must(t, os.RemoveAll(path))
+		storetest.Must(t, os.RemoveAll(path))
 	}
 	expect(transactions.Unknown)
 
 	for _, path := range coordinators {
-		must(t, os.Mkdir(path, 0o755))
+		storetest.Must(t, os.Mkdir(path, 0o755))
 	}
 	expect(transactions.Hanging)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -94,7 +94,7 @@ func (p *Plan) Changes() []change.Change {
 	for _, cut := range p.Partitions {
 		c := change.Change{Action: "delete_records", Topic: cut.Topic, Partition: &cut.Partition, Bytes: *cmp.Or(cut.FreedBytes, new(int64))}
 		if cut.NewStart > cut.OldStart {
-			c.Offsets = &change.Offsets{First: int64(cut.OldStart), Last: int64(cut.NewStart - 1)}
+			c.Offsets = &change.Offsets{First: cut.OldStart, Last: cut.NewStart - 1}
 		}
 		changes = append(changes, c)
 	}

@@ -3,7 +3,6 @@ package trim
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -25,13 +24,9 @@ func threeSegments(t *testing.T, killed bool) *storetest.Disk {
 	}}}}))
 }
 
-func optionsOf(disk *storetest.Disk) store.Options {
-	return store.Options{ServerProperties: filepath.Join(disk.Root, "server.properties"), FS: disk}
-}
-
 func deleteBefore(disk *storetest.Disk, bound Bound) (done *Plan, err error) {
 	done = &Plan{}
-	w, err := store.Lock(optionsOf(disk))
+	w, err := store.Lock(disk.Options())
 	if err != nil {
 		return done, err
 	}
@@ -49,7 +44,7 @@ func deleteBefore(disk *storetest.Disk, bound Bound) (done *Plan, err error) {
 // served returns the log and its start, and checks that all from there to offset 8 is readable.
 func served(t *testing.T, disk *storetest.Disk) (*store.Log, record.Offset) {
 	t.Helper()
-	node, err := store.Open(optionsOf(disk))
+	node, err := store.Open(disk.Options())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -160,3 +160,11 @@ func Plural[N ~int | ~int32 | ~int64](n N, noun string) string {
 func Int[N ~int | ~int16 | ~int32 | ~int64](n N) string {
 	return strconv.FormatInt(int64(n), 10)
 }
+
+// List joins names with commas, and counts those after the first few: "a, b, and 3 more".
+func List(names []string, most int) string {
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return strings.Join(names[:most], ", ") + ", and " + Int(len(names)-most) + " more"
+}

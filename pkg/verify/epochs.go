@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -73,7 +74,7 @@ func (r *Result) checkEpochs(scans []*scan) {
 	}
 	if len(contradicted) > 0 {
 		run := contradicted[0]
-		f.Detail, f.Offsets = fmt.Sprintf("it contradicts the batches of leader epoch %d", run.epoch), Offsets(run.first, run.last+1)
+		f.Detail, f.Offsets = fmt.Sprintf("it contradicts the batches of leader epoch %d", run.epoch), change.Span(run.first, run.last+1)
 	}
 	if f.Detail != "" {
 		r.Findings = append(r.Findings, f)

@@ -46,32 +46,13 @@ type Finding struct {
 	Snapshot record.Offset `json:"-"`
 }
 
-// Offsets returns the range from first up to, but without, next, or nil if that is empty.
-func Offsets(first, next record.Offset) *change.Offsets {
-	if next <= first {
-		return nil
-	}
-	return &change.Offsets{First: int64(first), Last: int64(next - 1)}
-}
-
-// FormatOffsets prints a range as "164-187", one offset alone, and none as "-".
-func FormatOffsets(o *change.Offsets) string {
-	switch {
-	case o == nil:
-		return "-"
-	case o.First == o.Last:
-		return fmt.Sprint(o.First)
-	}
-	return fmt.Sprintf("%d-%d", o.First, o.Last)
-}
-
 func newFinding(file *store.File, at record.Position, kind Kind, format string, args ...any) Finding {
 	return Finding{TopicPartition: file.Partition().TopicPartition, File: file.Path(), Position: at, Kind: kind, Detail: fmt.Sprintf(format, args...)}
 }
 
 func faultFinding(fault *store.Fault) Finding {
 	f := newFinding(fault.Segment.Log, fault.Position, Kind(fault.Kind), "%s", fault.Detail)
-	f.Offsets, f.Segment, f.Fault = Offsets(fault.First, fault.Next), fault.Segment, fault
+	f.Offsets, f.Segment, f.Fault = change.Span(fault.First, fault.Next), fault.Segment, fault
 	if !fault.Single && fault.Kind != store.TruncatedBatch && fault.End > fault.Position {
 		f.Detail += fmt.Sprintf(" (%d bytes in all)", fault.End-fault.Position)
 	}
@@ -84,7 +65,7 @@ func (r *Result) addDamage(err error, kind Kind, snapshot record.Offset) {
 		r.Findings = append(r.Findings, Finding{
 			TopicPartition: r.Log.TopicPartition, File: damage.Path, Position: damage.Position, Kind: kind, Detail: damage.Detail, Snapshot: snapshot,
 		})
-	} else if !r.vanished(err) {
+	} else if !r.Partition.Vanished(err) {
 		r.Err = errors.Join(r.Err, err)
 	}
 }

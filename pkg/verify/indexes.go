@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -63,7 +64,7 @@ func (c *cursor[E]) advance() {
 func (c *cursor[E]) reject(number int64, offset record.Offset, format string, args ...any) {
 	if c.valid = false; c.wrong == nil {
 		c.wrong = new(newFinding(c.file, record.Position((number-1)*c.width), c.kind, format, args...))
-		c.wrong.Offsets = Offsets(offset, offset+1)
+		c.wrong.Offsets = change.Span(offset, offset+1)
 	}
 }
 

@@ -32,7 +32,7 @@ func NewReport(results []*Result, deep bool, suggest *ui.Suggester) *Report {
 	for _, r := range results {
 		partitions[r.Partition.Path] = true
 		report.add(r.Totals)
-		report.Normal.add(r.Normal)
+		report.Normal.add(r.normal)
 		for _, f := range r.Findings {
 			f.Command = r.command(f, suggest)
 			report.Findings = append(report.Findings, f)
@@ -115,7 +115,7 @@ func printFindings(page *ui.Page, findings []Finding) {
 	table := ui.NewTable(ui.Left("FILE"), ui.Right("POSITION"), ui.Right("OFFSETS"), ui.Left("KIND").Drop(1), ui.Left("FINDING"))
 	command := ""
 	for _, f := range findings {
-		table.Row(filepath.Base(f.File), ui.Int(f.Position), FormatOffsets(f.Offsets), string(f.Kind), f.Detail)
+		table.Row(filepath.Base(f.File), ui.Int(f.Position), f.Offsets.String(), string(f.Kind), f.Detail)
 		if len(f.Command) > len(command) { // the longer one has --deep, and does the other's work too
 			command = f.Command
 		}

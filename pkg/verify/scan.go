@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -121,7 +122,7 @@ func (s *scan) skipEntries(fault *store.Fault) {
 }
 
 func (s *scan) add(f Finding, first, next record.Offset) {
-	f.Segment, f.Offsets = s.segment, Offsets(first, next)
+	f.Segment, f.Offsets = s.segment, change.Span(first, next)
 	s.findings = append(s.findings, f)
 }
 

@@ -3,6 +3,7 @@ package verify
 import (
 	"slices"
 
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -45,7 +46,7 @@ func (r *Result) checkSnapshotExists(scans []*scan) {
 		return
 	}
 	r.Findings = append(r.Findings, Finding{
-		TopicPartition: r.Log.TopicPartition, File: r.Log.Path, Kind: BadProducerSnapshot, Offsets: Offsets(start, r.End), Snapshot: r.End,
+		TopicPartition: r.Log.TopicPartition, File: r.Log.Path, Kind: BadProducerSnapshot, Offsets: change.Span(start, r.End), Snapshot: r.End,
 		Detail: "there is no producer snapshot, so the broker would forget its producers and their open transactions",
 	})
 }

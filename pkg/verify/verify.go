@@ -10,11 +10,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"runtime"
 	"slices"
 	"sync"
 
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -45,7 +45,7 @@ type Result struct {
 	// Err says what could not be read. The findings are then incomplete.
 	Err error
 	Totals
-	Normal Normal
+	normal Normal
 
 	// End is the offset after the last sound batch.
 	End record.Offset
@@ -116,7 +116,7 @@ func (c *checker) check(target Target) *Result {
 		return r
 	}
 	if r.Log, r.Err = target.Partition.Log(); r.Err != nil {
-		if r.vanished(r.Err) {
+		if r.Partition.Vanished(r.Err) {
 			r.Err = nil
 		}
 		return r
@@ -130,7 +130,7 @@ func (c *checker) check(target Target) *Result {
 	for _, s := range scans {
 		r.gather(s)
 	}
-	if r.File == nil && r.Err == nil && len(scans) > 0 && r.Normal.ChangedSegments == 0 {
+	if r.File == nil && r.Err == nil && len(scans) > 0 && r.normal.ChangedSegments == 0 {
 		r.checkMissingSegments(scans)
 		r.checkEnd(scans[len(scans)-1])
 		r.checkEpochs(scans)
@@ -163,20 +163,15 @@ func (r *Result) segments() []*store.Segment {
 func (r *Result) wants(f *store.File) bool { return r.File == nil || r.File.Name() == f.Name() }
 
 func (r *Result) gather(s *scan) {
-	if s.replaced || r.vanished(s.err) {
-		r.Normal.ChangedSegments++
+	if s.replaced || r.Partition.Vanished(s.err) {
+		r.normal.ChangedSegments++
 		return
 	}
 	r.Err = errors.Join(r.Err, s.err)
 	r.Findings = append(r.Findings, s.findings...)
 	r.add(s.totals)
-	r.Normal.add(s.normal)
+	r.normal.add(s.normal)
 	r.End, r.Torn, r.Transactional = s.end, s.torn, r.Transactional || s.transactions.seen
-}
-
-// vanished tells whether err only means that a running broker has removed a file.
-func (r *Result) vanished(err error) bool {
-	return r.Partition.State() == store.Running && errors.Is(err, fs.ErrNotExist)
 }
 
 // checkMissingSegments finds a gap that begins where an index has outlived its log file.
@@ -189,7 +184,7 @@ func (r *Result) checkMissingSegments(scans []*scan) {
 		if next != nil && s.end < next.Base && !s.endsInFault &&
 			slices.ContainsFunc(r.Log.Debris, func(f *store.File) bool { return f.Stage == store.InUse && f.Base == s.end }) {
 			r.Findings = append(r.Findings, s.missing(next.Base, "the indexes of a segment whose log file is gone"))
-			r.Normal.Gaps--
+			r.normal.Gaps--
 		}
 	}
 }
@@ -208,7 +203,7 @@ func (r *Result) checkNeverWritten() {
 	start, _, _ := r.Log.Checkpoint(store.LogStarts)
 	if r.Log.State() != store.Running && point > start {
 		r.Findings = append(r.Findings, Finding{
-			TopicPartition: r.Log.TopicPartition, File: r.Log.Path, Kind: MissingLog, Offsets: Offsets(start, point),
+			TopicPartition: r.Log.TopicPartition, File: r.Log.Path, Kind: MissingLog, Offsets: change.Span(start, point),
 			Detail: fmt.Sprintf("it has no .log file, but by the recovery point it had reached offset %d", point),
 		})
 	}

@@ -17,26 +17,19 @@ import (
 	"kdir/store/storetest"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t *testing.T, disk *storetest.Disk) *store.Node {
 	t.Helper()
-	node, err := store.Open(store.Options{ServerProperties: filepath.Join(disk.Root, "server.properties"), FS: disk})
-	must(t, err)
+	node, err := store.Open(disk.Options())
+	storetest.Must(t, err)
 	return node
 }
 
 func findings(t *testing.T, targets []verify.Target, opts verify.Options) (all []verify.Finding) {
 	t.Helper()
 	results, err := verify.Check(t.Context(), targets, opts)
-	must(t, err)
+	storetest.Must(t, err)
 	for _, r := range results {
-		must(t, r.Err)
+		storetest.Must(t, r.Err)
 		all = append(all, r.Findings...)
 	}
 	return all
@@ -47,10 +40,10 @@ func TestNoFindingOnAnIntactFixture(t *testing.T) {
 		"kraft-4.4/after-retention", "kraft-4.4/after-compaction", "cluster-4.4/node1", "cluster-4.4/node2", "cluster-4.4/node3") {
 		disk := storetest.LoadDisk(t, storetest.Fixture(t, name))
 		targets, err := verify.Select(open(t, disk), filter.Filter{})
-		must(t, err)
+		storetest.Must(t, err)
 		for _, target := range slices.Clone(targets) {
 			copied, err := store.OpenPartition(target.Partition.Path, store.Options{FS: disk})
-			must(t, err)
+			storetest.Must(t, err)
 			targets = append(targets, verify.Target{Partition: copied})
 		}
 		if found := findings(t, targets, verify.Options{Deep: true}); len(found) > 0 || len(targets) < 8 {
@@ -64,9 +57,9 @@ func flipped(t *testing.T, intact *storetest.Disk, f *store.File, bit int) []ver
 	t.Helper()
 	disk := intact.Clone()
 	file, err := disk.Update(f.Path())
-	must(t, err)
+	storetest.Must(t, err)
 	_, err = file.WriteAt([]byte{intact.ReadFile(f.Path())[bit/8] ^ 1<<(bit%8)}, int64(bit/8))
-	must(t, err)
+	storetest.Must(t, err)
 	return findings(t, verify.Targets(open(t, disk).Partition(f.Partition().TopicPartition)), verify.Options{})
 }
 
@@ -75,7 +68,7 @@ func TestEveryFlippedBitOfAnIndexThatCouldMisleadIsFound(t *testing.T) {
 	var files []*store.File
 	for _, topic := range []string{"ledger", "orders"} {
 		log, err := open(t, disk).Partition(store.TopicPartition{Topic: topic}).Log()
-		must(t, err)
+		storetest.Must(t, err)
 		files = append(files, log.Files...)
 	}
 	tried := map[store.FileKind]bool{}
@@ -117,10 +110,10 @@ func build(t *testing.T, fill func(*storetest.Log)) (partition string) {
 func kinds(t *testing.T, path string) string {
 	t.Helper()
 	targets, err := verify.Locate([]string{path}, filter.Filter{}, store.Options{})
-	must(t, err)
+	storetest.Must(t, err)
 	var all []string
 	for _, f := range findings(t, targets, verify.Options{}) {
-		all = append(all, fmt.Sprint(f.Kind, " ", verify.FormatOffsets(f.Offsets)))
+		all = append(all, fmt.Sprint(f.Kind, " ", f.Offsets.String()))
 	}
 	return strings.Join(all, ", ")
 }
@@ -136,7 +129,7 @@ func TestAnAbortThatCrossesARollMustBeListed(t *testing.T) {
 	if got := kinds(t, partition); got != "" {
 		t.Errorf("intact: %s", got)
 	}
-	must(t, os.Remove(filepath.Join(partition, "00000000000000000002.txnindex")))
+	storetest.Must(t, os.Remove(filepath.Join(partition, "00000000000000000002.txnindex")))
 	if got := kinds(t, partition); got != "transaction_index 0-2" {
 		t.Errorf("without the index: %s", got)
 	}
@@ -159,7 +152,7 @@ func TestTheEpochCheckpointIsComparedWithTheBatches(t *testing.T) {
 		"":                                 "epoch_checkpoint -",
 		"\x00\x00\x00\x00\x00\x00\x00\x00": "epoch_checkpoint -",
 	} {
-		must(t, os.WriteFile(filepath.Join(partition, "leader-epoch-checkpoint"), []byte(content), 0o644))
+		storetest.Must(t, os.WriteFile(filepath.Join(partition, "leader-epoch-checkpoint"), []byte(content), 0o644))
 		if got := kinds(t, partition); got != want {
 			t.Errorf("%q: got %q, want %q", content, got, want)
 		}
@@ -168,11 +161,11 @@ func TestTheEpochCheckpointIsComparedWithTheBatches(t *testing.T) {
 
 func TestAPaddedTimeIndexIsDamageOnlyAfterACleanStop(t *testing.T) {
 	partition := build(t, func(l *storetest.Log) { l.Add(storetest.Record(someTime, "k", "v")) })
-	must(t, os.Truncate(filepath.Join(partition, "00000000000000000000.timeindex"), 12_000))
+	storetest.Must(t, os.Truncate(filepath.Join(partition, "00000000000000000000.timeindex"), 12_000))
 	if got := kinds(t, partition); got != "time_index 0" {
 		t.Errorf("after a clean stop: %q", got)
 	}
-	must(t, os.Remove(filepath.Join(partition, "..", ".kafka_cleanshutdown")))
+	storetest.Must(t, os.Remove(filepath.Join(partition, "..", ".kafka_cleanshutdown")))
 	if got := kinds(t, partition); got != "" {
 		t.Errorf("after a kill: %q", got)
 	}
@@ -182,7 +175,7 @@ func TestALogWithoutItsFilesIsNotTakenForNew(t *testing.T) {
 	partition := build(t, func(l *storetest.Log) {
 		l.Add(storetest.Record(someTime, "k", "v"), storetest.Record(someTime, "k", "v"))
 	})
-	must(t, os.Remove(filepath.Join(partition, "00000000000000000000.log")))
+	storetest.Must(t, os.Remove(filepath.Join(partition, "00000000000000000000.log")))
 	if got := kinds(t, filepath.Dir(partition)); got != "missing_log 0-1" {
 		t.Errorf("got %q", got)
 	}
@@ -193,13 +186,13 @@ func TestALoneCopyThatEndsEarlyIsDamagedUnlessItWasBeingWritten(t *testing.T) {
 		l.Add(storetest.Record(someTime, "k", "v"))
 		l.Add(storetest.Record(someTime, "k", "v"))
 	}), "00000000000000000000.log"))
-	must(t, err)
+	storetest.Must(t, err)
 	copied := filepath.Join(t.TempDir(), "00000000000000000000")
-	must(t, os.WriteFile(copied+".log", data[:len(data)-3], 0o644))
+	storetest.Must(t, os.WriteFile(copied+".log", data[:len(data)-3], 0o644))
 	if got := kinds(t, copied+".log"); got != "truncated_batch 1" {
 		t.Errorf("alone: %q", got)
 	}
-	must(t, os.WriteFile(copied+".index", make([]byte, 8000), 0o644))
+	storetest.Must(t, os.WriteFile(copied+".index", make([]byte, 8000), 0o644))
 	if got := kinds(t, copied+".log"); got != "" {
 		t.Errorf("with a preallocated index: %q", got)
 	}
@@ -208,11 +201,11 @@ func TestALoneCopyThatEndsEarlyIsDamagedUnlessItWasBeingWritten(t *testing.T) {
 func TestEveryFileOfAPartitionMayBeNamedAndEachSegmentIsReadOnce(t *testing.T) {
 	partition := build(t, func(l *storetest.Log) { l.Add(storetest.Record(someTime, "k", "v")) })
 	paths, err := filepath.Glob(filepath.Join(partition, "*"))
-	must(t, err)
+	storetest.Must(t, err)
 	targets, err := verify.Locate(append(paths, paths...), filter.Filter{}, store.Options{})
-	must(t, err)
+	storetest.Must(t, err)
 	results, err := verify.Check(t.Context(), targets, verify.Options{})
-	must(t, err)
+	storetest.Must(t, err)
 	if report := verify.NewReport(results, false, nil); report.Segments != 1 || report.Verdict() != nil {
 		t.Errorf("got %+v", report)
 	}
@@ -221,9 +214,9 @@ func TestEveryFileOfAPartitionMayBeNamedAndEachSegmentIsReadOnce(t *testing.T) {
 func TestASoundBatchOverTheLimitIsNotDamage(t *testing.T) {
 	partition := build(t, func(l *storetest.Log) { l.Add(storetest.Record(someTime, "k", strings.Repeat("v", 2000))) })
 	targets, err := verify.Locate([]string{partition}, filter.Filter{}, store.Options{Limits: record.Limits{BatchBytes: 1000}})
-	must(t, err)
+	storetest.Must(t, err)
 	results, err := verify.Check(t.Context(), targets, verify.Options{})
-	must(t, err)
+	storetest.Must(t, err)
 	if r := results[0]; len(r.Findings) > 0 || r.Err == nil || !strings.Contains(r.Err.Error(), "--max-batch-bytes") {
 		t.Errorf("findings %+v, error %v", r.Findings, r.Err)
 	}
@@ -236,7 +229,7 @@ func TestASlowRateHoldsReadingBackUntilTheContextEnds(t *testing.T) {
 		}
 	})
 	targets, err := verify.Locate([]string{partition}, filter.Filter{}, store.Options{})
-	must(t, err)
+	storetest.Must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	var read int64
 	_, err = verify.Check(ctx, targets, verify.Options{Rate: 1, Progress: func(bytes int64) { read += bytes; cancel() }})
@@ -249,17 +242,17 @@ func TestASlowRateHoldsReadingBackUntilTheContextEnds(t *testing.T) {
 func FuzzSalvage(f *testing.F) {
 	for name, partition := range map[string]string{"kraft-4.4": "data/ledger-0", "zk-3.9": "data/magic1-3"} {
 		data, err := os.ReadFile(filepath.Join(storetest.Fixture(f, name), partition, "00000000000000000000.log"))
-		must(f, err)
+		storetest.Must(f, err)
 		f.Add(data[:min(len(data), 1500)])
 	}
 	path := filepath.Join(f.TempDir(), "00000000000000000000.log")
 	f.Fuzz(func(t *testing.T, data []byte) {
-		must(t, os.WriteFile(path, data, 0o644))
+		storetest.Must(t, os.WriteFile(path, data, 0o644))
 		file, err := store.OpenFile(path, store.Options{})
-		must(t, err)
+		storetest.Must(t, err)
 		var at record.Position
 		var end record.Offset
-		must(t, file.AsSegment().Salvage(store.Salvager{
+		storetest.Must(t, file.AsSegment().Salvage(store.Salvager{
 			Batch: func(b *record.Batch) error {
 				if b.Position != at || b.BaseOffset < end || b.CheckCRC() != nil {
 					t.Fatalf("after position %d and offset %d: %+v", at, end, b)

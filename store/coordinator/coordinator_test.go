@@ -3,7 +3,6 @@ package coordinator_test
 import (
 	"bytes"
 	"encoding/json"
-	"path/filepath"
 	"testing"
 
 	"kdir/store"
@@ -22,18 +21,18 @@ func fixtureRecords(t testing.TB, topic string) []stored {
 	t.Helper()
 	var all []stored
 	for _, name := range storetest.SingleNodeFixtures() {
-		node, err := store.Open(store.Options{ServerProperties: filepath.Join(storetest.Fixture(t, name), "server.properties")})
-		must(t, err)
+		node, err := store.Open(storetest.Options(storetest.Fixture(t, name)))
+		storetest.Must(t, err)
 		for _, p := range node.Partitions() {
 			if p.Topic != topic {
 				continue
 			}
 			log, err := p.Log()
-			must(t, err)
+			storetest.Must(t, err)
 			for batch, err := range log.Batches(0, store.Checked) {
-				must(t, err)
+				storetest.Must(t, err)
 				records, err := batch.Records(log.NewDecoder())
-				must(t, err)
+				storetest.Must(t, err)
 				for _, r := range records {
 					if !batch.Control {
 						all = append(all, stored{p.Partition, bytes.Clone(r.Key), bytes.Clone(r.Value)})
@@ -49,7 +48,7 @@ func TestCommitsEncodeAsTheBrokersDid(t *testing.T) {
 	commits := 0
 	for _, r := range fixtureRecords(t, store.OffsetsTopic) {
 		key, err := coordinator.ParseKey(r.key)
-		must(t, err)
+		storetest.Must(t, err)
 		if got := coordinator.PartitionFor(key.Group, 3); got != r.partition {
 			t.Errorf("%v: partition %d, but the broker chose %d", key, got, r.partition)
 		}
@@ -58,7 +57,7 @@ func TestCommitsEncodeAsTheBrokersDid(t *testing.T) {
 		}
 		commits++
 		commit, err := coordinator.ParseCommit(r.value)
-		must(t, err)
+		storetest.Must(t, err)
 		if got := coordinator.CommitKey(key.Group, key.Topic, key.Partition); !bytes.Equal(got, r.key) {
 			t.Errorf("%v: key %x, want %x", key, got, r.key)
 		}
@@ -75,12 +74,12 @@ func TestTransactionsOfTheFixtures(t *testing.T) {
 	sawOpenPayment := false
 	for _, r := range fixtureRecords(t, store.TransactionsTopic) {
 		id, err := coordinator.ParseTransactionKey(r.key)
-		must(t, err)
+		storetest.Must(t, err)
 		if got := coordinator.PartitionFor(id, 2); got != r.partition {
 			t.Errorf("%s: partition %d, but the broker chose %d", id, got, r.partition)
 		}
 		transaction, err := coordinator.ParseTransaction(r.value)
-		must(t, err)
+		storetest.Must(t, err)
 		if transaction.State == coordinator.Ongoing && len(transaction.Partitions["payments"]) > 0 {
 			sawOpenPayment = true
 		}
@@ -129,7 +128,7 @@ func TestEveryRecordOfTheFixturesIsDescribed(t *testing.T) {
 	for topic, describe := range describers {
 		for _, r := range fixtureRecords(t, topic) {
 			d, err := describe(r.key, r.value)
-			must(t, err)
+			storetest.Must(t, err)
 			seen[d.Type] = true
 		}
 	}
@@ -163,11 +162,4 @@ func FuzzRecords(f *testing.F) {
 			}
 		}
 	})
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -11,9 +11,9 @@ func newFrame(recordType, version int) *writer {
 // partitionVersion is the version of both partition records at a metadata.version.
 func partitionVersion(metadataVersion int16) int {
 	switch {
-	case metadataVersion >= LevelELR:
+	case metadataVersion >= levelELR:
 		return 2
-	case metadataVersion >= LevelDirectories:
+	case metadataVersion >= levelDirectories:
 		return 1
 	}
 	return 0

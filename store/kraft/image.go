@@ -40,7 +40,7 @@ type Broker struct {
 	Epoch        int64
 	Rack         string
 	Fenced       bool
-	LogDirs      []UUID // the dirs that were online; none below LevelDirectories
+	LogDirs      []UUID // the dirs that were online; none below levelDirectories
 	CordonedDirs []UUID // dirs that are to take no new partitions
 	Features     map[string]VersionRange
 }
@@ -126,7 +126,7 @@ func (m *Image) applyControl(key, value []byte) error {
 	if kind == record.ControlVoters {
 		m.Voters = r.voters()
 	} else {
-		m.Features[FeatureKRaftVersion] = r.Int16()
+		m.Features[featureKRaftVersion] = r.Int16()
 	}
 	r.SkipTags()
 	return controlSchemas[kind].Check(version, &r.Reader)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -26,30 +25,23 @@ var (
 // eachBrokerRecord visits every record that the fixtures' controllers wrote.
 func eachBrokerRecord(t testing.TB, visit func(control bool, r record.Record)) {
 	for _, name := range []string{"kraft-4.4", "kraft-4.4-jbod-killed", "cluster-4.4/node2"} {
-		node, err := store.Open(store.Options{ServerProperties: filepath.Join(storetest.Fixture(t, name), "server.properties")})
-		must(t, err)
+		node, err := store.Open(storetest.Options(storetest.Fixture(t, name)))
+		storetest.Must(t, err)
 		metadata, err := node.Metadata()
-		must(t, err)
+		storetest.Must(t, err)
 		for _, file := range metadata.Log.Files {
 			if file.Kind != store.LogFile && file.Kind != store.MetadataSnapshot {
 				continue
 			}
 			for batch, err := range file.Batches(0, store.Checked) {
-				must(t, err)
+				storetest.Must(t, err)
 				records, err := metadata.Log.NewDecoder().Records(batch)
-				must(t, err)
+				storetest.Must(t, err)
 				for _, r := range records {
 					visit(batch.Control, r)
 				}
 			}
 		}
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -64,7 +56,7 @@ func TestEncodingGivesTheControllersBytes(t *testing.T) {
 			return
 		}
 		decoded, err := kraft.Decode(r.Value)
-		must(t, err)
+		storetest.Must(t, err)
 		if encodable, ok := decoded.(kraft.Encodable); ok {
 			kinds[description.Type]++
 			if again := encodable.Encode(kraft.LevelLatest); !bytes.Equal(again, r.Value) {
@@ -82,7 +74,7 @@ func TestPartitionVersionFollowsMetadataVersion(t *testing.T) {
 	for level, want := range map[int16][3]int{16: {0, 0, 0}, 17: {1, 1, 0}, 22: {1, 1, 0}, 23: {2, 1, 1}} {
 		value := p.Encode(level)
 		decoded, err := kraft.Decode(value)
-		must(t, err)
+		storetest.Must(t, err)
 		back := decoded.(*kraft.PartitionRecord)
 		if got := [3]int{int(value[2]), len(back.Directories), len(back.ELR)}; got != want {
 			t.Errorf("level %d: version, directories and ELR are %v, want %v", level, got, want)
@@ -104,11 +96,11 @@ func topic(name string) []byte { return encode(&kraft.TopicRecord{Name: name, ID
 
 func TestTransactionsCountOnlyAtTheirEnd(t *testing.T) {
 	image := kraft.NewImage()
-	must(t, replay(image, beginTransaction, topic("aborted"), abortTransaction, beginTransaction, topic("kept")))
+	storetest.Must(t, replay(image, beginTransaction, topic("aborted"), abortTransaction, beginTransaction, topic("kept")))
 	if len(image.Topics) != 0 || !image.InTransaction() {
 		t.Fatalf("an open transaction shows %v", image.Topics)
 	}
-	must(t, replay(image, endTransaction))
+	storetest.Must(t, replay(image, endTransaction))
 	if len(image.Topics) != 1 || image.Topics["kept"] == nil || image.InTransaction() {
 		t.Errorf("after the end there are %v", image.Topics)
 	}
@@ -116,7 +108,7 @@ func TestTransactionsCountOnlyAtTheirEnd(t *testing.T) {
 
 func TestChangesAndRemoval(t *testing.T) {
 	image := kraft.NewImage()
-	must(t, replay(image, topic("a"),
+	storetest.Must(t, replay(image, topic("a"),
 		encode(&kraft.ConfigRecord{Resource: kraft.ResourceTopic, Name: "a", Key: "retention.ms", Value: new("-1")}),
 		encode(&kraft.PartitionRecord{TopicID: topicID, Partition: kraft.Partition{Replicas: []int32{1, 2}, ISR: []int32{1}, Leader: 1}}),
 		encode(&kraft.PartitionChangeRecord{TopicID: topicID, Leader: new(kraft.NoLeader), ISR: []int32{}, ELR: []int32{1}}),
@@ -129,7 +121,7 @@ func TestChangesAndRemoval(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" || got.Directory(2) != (kraft.UUID{8}) {
 		t.Error(diff)
 	}
-	must(t, replay(image, encode(&kraft.RemoveTopicRecord{ID: topicID})))
+	storetest.Must(t, replay(image, encode(&kraft.RemoveTopicRecord{ID: topicID})))
 	if len(image.Topics)+len(image.TopicConfigs) > 0 || !image.WasRemoved(topicID) {
 		t.Errorf("a removal left %v and %v", image.Topics, image.TopicConfigs)
 	}
@@ -148,7 +140,7 @@ func TestReplayRefusesWhatItCannotBelieve(t *testing.T) {
 			t.Errorf("%x gave %v, want %q", value, err, want)
 		}
 	}
-	must(t, replay(kraft.NewImage(), []byte{1, 99, 5, 0xff})) // an unknown type is passed over
+	storetest.Must(t, replay(kraft.NewImage(), []byte{1, 99, 5, 0xff})) // an unknown type is passed over
 }
 
 func TestDescribeHidesSecrets(t *testing.T) {
@@ -218,6 +210,6 @@ func BenchmarkReplayTenThousandPartitions(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		must(b, kraft.NewImage().Apply(&record.Batch{}, records))
+		storetest.Must(b, kraft.NewImage().Apply(&record.Batch{}, records))
 	}
 }

@@ -3,12 +3,12 @@ package kraft
 // Feature names, and the levels of metadata.version at which something changes.
 const (
 	FeatureMetadataVersion = "metadata.version"
-	FeatureKRaftVersion    = "kraft.version"
+	featureKRaftVersion    = "kraft.version"
 	FeatureELR             = "eligible.leader.replicas.version"
 
-	LevelDirectories int16 = 17 // partitions name their log dirs
+	levelDirectories int16 = 17 // partitions name their log dirs
 	Level39          int16 = 21 // the highest that Kafka 3.9 runs on
-	LevelELR         int16 = 23 // partitions list eligible leader replicas
+	levelELR         int16 = 23 // partitions list eligible leader replicas
 	LevelLatest      int16 = 33 // the highest of Kafka 4.4
 )
 
@@ -60,7 +60,7 @@ type Partition struct {
 	RecoveryState  int8  // 1 while a leader recovers from an unclean election
 	LeaderEpoch    int32
 	PartitionEpoch int32
-	Directories    []UUID // one per replica; none below LevelDirectories
+	Directories    []UUID // one per replica; none below levelDirectories
 	ELR            []int32
 	LastKnownELR   []int32
 }

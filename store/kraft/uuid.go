@@ -10,12 +10,9 @@ import (
 // characters of URL-safe base64.
 type UUID [16]byte
 
-// Values that stand in for a log dir in a partition's Directories. The zero
+// DirUnassigned stands in for a log dir in a partition's Directories. The zero
 // UUID there means that the partition is older than directory ids.
-var (
-	DirUnassigned = UUID{15: 1}
-	DirLost       = UUID{15: 2}
-)
+var DirUnassigned = UUID{15: 1}
 
 // MetadataTopicID is the fixed topic id of __cluster_metadata.
 var MetadataTopicID = UUID{15: 1}

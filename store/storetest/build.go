@@ -119,12 +119,5 @@ func (l *Log) appendMetadata(records ...kraft.Encodable) {
 
 func write(t testing.TB, path string, data []byte) {
 	t.Helper()
-	must(t, os.WriteFile(path, data, 0o644))
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, os.WriteFile(path, data, 0o644))
 }

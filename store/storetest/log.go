@@ -59,7 +59,7 @@ func Record(at record.Timestamp, key, value string) record.Record {
 
 func newLog(t testing.TB, dir string, id kraft.UUID, epoch int32) *Log {
 	t.Helper()
-	must(t, os.MkdirAll(dir, 0o755))
+	Must(t, os.MkdirAll(dir, 0o755))
 	write(t, filepath.Join(dir, "partition.metadata"), []byte("version: 0\ntopic_id: "+id.String()))
 	l := &Log{
 		Epoch: epoch, t: t, dir: dir, builder: record.NewBuilder(),
@@ -97,12 +97,12 @@ func (l *Log) write(template record.Batch, records []record.Record) {
 		l.builder.Add(r)
 	}
 	batch, err := l.builder.Finish()
-	must(l.t, err)
+	Must(l.t, err)
 	_, err = l.file.Write(batch.Raw)
-	must(l.t, err)
+	Must(l.t, err)
 	l.indexes.Add(&batch, record.Position(l.Size))
 	abort, err := l.producers.Apply(&batch)
-	must(l.t, err)
+	Must(l.t, err)
 	if abort != nil {
 		l.indexes.AddAbort(*abort)
 	}
@@ -126,11 +126,11 @@ func (l *Log) openSegment() {
 	var err error
 	l.base, l.Size, l.indexes = l.End, 0, index.NewBuilder(l.End, defaultIndexInterval)
 	l.file, err = os.Create(l.path(l.base, ".log"))
-	must(l.t, err)
+	Must(l.t, err)
 }
 
 func (l *Log) closeSegment() {
-	must(l.t, l.file.Close())
+	Must(l.t, l.file.Close())
 	l.indexes.Seal()
 	write(l.t, l.path(l.base, ".index"), l.indexes.Offsets)
 	write(l.t, l.path(l.base, ".timeindex"), l.indexes.Times)

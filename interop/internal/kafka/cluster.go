@@ -16,13 +16,13 @@ type Cluster struct {
 // StartCluster formats a cluster and starts it.
 func StartCluster(t testing.TB, v Version, size int, props ...string) *Cluster {
 	t.Helper()
-	c := FormatCluster(t, v, size, props...)
+	c := formatCluster(t, v, size, props...)
 	c.Start()
 	return c
 }
 
-// FormatCluster makes size nodes with a static quorum, and does not start them.
-func FormatCluster(t testing.TB, v Version, size int, props ...string) *Cluster {
+// formatCluster makes size nodes with a static quorum, and does not start them.
+func formatCluster(t testing.TB, v Version, size int, props ...string) *Cluster {
 	t.Helper()
 	controllers, voters := make([]int, size), make([]string, size)
 	for i := range size {

@@ -41,7 +41,7 @@ func Start(t testing.TB, v Version, props ...string) *Node {
 // it. Its log dir is "data" unless props set log.dirs.
 func Format(t testing.TB, v Version, props ...string) *Node {
 	t.Helper()
-	return FormatCluster(t, v, 1, props...).Nodes[0]
+	return formatCluster(t, v, 1, props...).Nodes[0]
 }
 
 // FormatDynamic is Format with a dynamic quorum.
@@ -77,7 +77,7 @@ func OpenAsIs(t testing.TB, v Version, propertiesFile string) *Node {
 // Clone copies a stopped node, so that kdir and the broker can each have one.
 func (n *Node) Clone(props ...string) *Node {
 	n.t.Helper()
-	for _, dir := range append(n.LogDirs(), n.MetadataDir()) {
+	for _, dir := range append(n.LogDirs(), n.metadataDir()) {
 		if dir != n.Dir && !strings.HasPrefix(dir, n.Dir+"/") || strings.Contains(n.text(), n.Dir) {
 			n.t.Fatalf("cannot clone a node whose properties name %s by an absolute path", dir)
 		}
@@ -129,12 +129,12 @@ func (n *Node) LogDirs() []string {
 // LogDir returns the first log dir.
 func (n *Node) LogDir() string { return n.LogDirs()[0] }
 
-// MetadataDir returns the dir that holds __cluster_metadata-0.
-func (n *Node) MetadataDir() string {
+// metadataDir returns the dir that holds __cluster_metadata-0.
+func (n *Node) metadataDir() string {
 	return n.resolve(cmp.Or(n.Property("metadata.log.dir"), n.LogDir()))
 }
 
-func (n *Node) metadataLog() string { return filepath.Join(n.MetadataDir(), "__cluster_metadata-0") }
+func (n *Node) metadataLog() string { return filepath.Join(n.metadataDir(), "__cluster_metadata-0") }
 
 func (n *Node) resolve(dir string) string {
 	if dir = strings.TrimSpace(dir); filepath.IsAbs(dir) {

@@ -64,9 +64,6 @@ func (b *Builder) Seal() {
 	}
 }
 
-// Largest returns the largest timestamp so far, or record.NoTimestamp.
-func (b *Builder) Largest() record.Timestamp { return b.largest.Timestamp }
-
 // Full tells whether segment.index.bytes forces a roll. The time index keeps one slot for Seal.
 func (b *Builder) Full(maxBytes int64) bool {
 	return int64(len(b.Offsets)/OffsetEntrySize) >= maxBytes/OffsetEntrySize ||

@@ -97,7 +97,7 @@ func (d *describer) value(f Field) {
 		d.Text()
 		d.text(Hidden)
 	case Bytes:
-		d.text(base64.StdEncoding.EncodeToString(d.Take(max(d.Length(1), 0))))
+		d.text(base64.StdEncoding.EncodeToString(d.take(max(d.Length(1), 0))))
 	case Struct:
 		if f.nullable && d.Int8() <= 0 {
 			d.out = append(d.out, "null"...)

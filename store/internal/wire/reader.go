@@ -27,7 +27,7 @@ func (r *Reader) fail() {
 	r.Rest, r.Err = nil, ErrShort
 }
 
-func (r *Reader) Take(n int) []byte {
+func (r *Reader) take(n int) []byte {
 	if n > len(r.Rest) {
 		r.fail()
 		return nil
@@ -39,7 +39,7 @@ func (r *Reader) Take(n int) []byte {
 
 // fixed is Take for at most 16 bytes, which always returns that many.
 func (r *Reader) fixed(n int) []byte {
-	if b := r.Take(n); b != nil {
+	if b := r.take(n); b != nil {
 		return b
 	}
 	return make([]byte, n)
@@ -90,10 +90,10 @@ func (r *Reader) NullableText() *string {
 	if n < 0 {
 		return nil
 	}
-	return new(string(r.Take(n)))
+	return new(string(r.take(n)))
 }
 
-func (r *Reader) Text() string { return string(r.Take(max(r.stringLength(), 0))) }
+func (r *Reader) Text() string { return string(r.take(max(r.stringLength(), 0))) }
 
 // Array returns nil for null, and an empty slice for an empty array.
 func Array[T any](r *Reader, itemSize int, item func() T) []T {
@@ -117,7 +117,7 @@ func (r *Reader) Tags(visit func(tag int)) {
 	}
 	for n := r.Uvarint(); n > 0 && r.Err == nil; n-- {
 		tag := r.Uvarint()
-		field := r.Take(r.Uvarint())
+		field := r.take(r.Uvarint())
 		after := r.Rest
 		r.Rest = field
 		visit(tag)

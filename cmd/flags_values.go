@@ -134,3 +134,25 @@ func (f partitionsFlag) Set(text string) error {
 	}
 	return nil
 }
+
+// wholeNumberFlag reads decimal only: offsets get pasted from file names, leading zeros and all.
+func wholeNumberFlag[N ~int32 | ~int64](target *N, least N) pflag.Value {
+	return parsedFlag[N]{target, "N", func(text string) (N, error) {
+		n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+		if err != nil || int64(N(n)) != n || N(n) < least {
+			return 0, fmt.Errorf("%q is not a whole number from %d up", text, least)
+		}
+		return N(n), nil
+	}, ui.Int[N]}
+}
+
+// intervalFlag is a durationFlag that cannot be zero.
+func intervalFlag(target *time.Duration) pflag.Value {
+	return parsedFlag[time.Duration]{target, "DURATION", func(text string) (time.Duration, error) {
+		interval, err := units.ParseDuration(text)
+		if err == nil && interval == 0 {
+			err = fmt.Errorf("%q is no time at all: give a duration such as 5s", text)
+		}
+		return interval, err
+	}, units.FormatDuration}
+}

@@ -1,0 +1,131 @@
+package cmd
+
+import "github.com/spf13/cobra"
+
+// constructor builds one command.
+type constructor func(*app) *cobra.Command
+
+// group is a noun and its verbs.
+type group struct {
+	name, short string
+	verbs       []constructor
+}
+
+// verbGroups lists every command that has verbs, in the order of the help.
+func verbGroups() []group {
+	return []group{
+		{
+			name:  "topics",
+			short: "List, describe, create, alter and delete topics",
+			verbs: []constructor{
+				topicsList,
+				topicsDescribe,
+				topicsCreate,
+				topicsAlter,
+				topicsDelete,
+				topicsApply,
+			},
+		},
+		{
+			name:  "configs",
+			short: "Show and change topic and broker configs",
+			verbs: []constructor{
+				configsDescribe,
+				configsAlter,
+			},
+		},
+		{
+			name:  "log-dirs",
+			short: "See what fills the log dirs, check them and mend them",
+			verbs: []constructor{
+				logDirsDescribe,
+				logDirsCheck,
+				logDirsRepair,
+				logDirsMove,
+			},
+		},
+		{
+			name:  "segments",
+			short: "List, inspect, verify, repair and roll segment files",
+			verbs: []constructor{
+				segmentsList,
+				segmentsInspect,
+				segmentsVerify,
+				segmentsRepair,
+				segmentsRoll,
+			},
+		},
+		{
+			name:  "records",
+			short: "Read, audit, append and delete records",
+			verbs: []constructor{
+				recordsRead,
+				recordsAudit,
+				recordsAppend,
+				recordsDelete,
+			},
+		},
+		{
+			name:  "retention",
+			short: "Learn why data stays, and delete what has expired",
+			verbs: []constructor{
+				retentionExplain,
+				retentionRun,
+			},
+		},
+		{
+			name:  "compact",
+			short: "Learn why a log is not compacted, and compact it now",
+			verbs: []constructor{
+				compactExplain,
+				compactRun,
+			},
+		},
+		{
+			name:  "capacity",
+			short: "Plan disks and partitions, and check free space",
+			verbs: []constructor{
+				capacityPlan,
+				capacityPartitions,
+				capacityCheck,
+			},
+		},
+		{
+			name:  "groups",
+			short: "Show and reset consumer groups' offsets",
+			verbs: []constructor{
+				groupsList,
+				groupsDescribe,
+				groupsResetOffsets,
+			},
+		},
+		{
+			name:  "transactions",
+			short: "Find open and hanging transactions",
+			verbs: []constructor{
+				transactionsList,
+			},
+		},
+		{
+			name:  "replicas",
+			short: "Compare replicas, and audit what failures they survive",
+			verbs: []constructor{
+				replicasCompare,
+				replicasAudit,
+			},
+		},
+	}
+}
+
+// loneCommands lists the commands that have no verbs.
+func loneCommands() []constructor {
+	return []constructor{
+		assert,
+		metricsCommand,
+		kafkaTopics,
+		kafkaConfigs,
+		kafkaLogDirs,
+		completion,
+		version,
+	}
+}

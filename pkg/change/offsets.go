@@ -1,0 +1,32 @@
+package change
+
+import (
+	"fmt"
+
+	"kdir/store/record"
+)
+
+// Offsets is an inclusive range.
+type Offsets struct {
+	First record.Offset `json:"first"`
+	Last  record.Offset `json:"last"`
+}
+
+// Span returns the range from first up to, but without, next, or nil if that is empty.
+func Span(first, next record.Offset) *Offsets {
+	if next <= first {
+		return nil
+	}
+	return &Offsets{First: first, Last: next - 1}
+}
+
+// String prints a range as "164-187", one offset alone, and nil as "-".
+func (o *Offsets) String() string {
+	switch {
+	case o == nil:
+		return "-"
+	case o.First == o.Last:
+		return fmt.Sprint(o.First)
+	}
+	return fmt.Sprintf("%d-%d", o.First, o.Last)
+}
