@@ -34,7 +34,7 @@ type Metadata struct {
 }
 
 // Metadata replays the newest snapshot and the log after it, once. It fails
-// with ErrZooKeeper or ErrNoMetadata where there is no metadata log.
+// with an error that IsMetadataAbsent knows where there is no metadata log.
 func (n *Node) Metadata() (*Metadata, error) { return n.metadata() }
 
 // Standalone tells whether the node is known to be a whole cluster by itself:
