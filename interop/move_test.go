@@ -107,7 +107,8 @@ func TestMoveOnANodeOfACluster(t *testing.T) {
 		t.Errorf("events-0 is served from %q, want %q", dir, target)
 	}
 	// The broker tells the controller of the new dir, maybe before its own registration is through.
-	node.CheckLog(`AssignmentsManager .*STALE_BROKER_EPOCH. Retrying`, `NetworkClient`, `\[RaftManager`, `ReplicaFetcher .*(UNKNOWN_TOPIC|leader epoch)`)
+	// The test's own reassignment may be logged as an error before it goes through.
+	node.CheckLog(`AssignmentsManager .*STALE_BROKER_EPOCH. Retrying`, `apiKey=ALTER_PARTITION_REASSIGNMENTS`, `NetworkClient`, `\[RaftManager`, `ReplicaFetcher .*(UNKNOWN_TOPIC|leader epoch)`)
 	cluster.Kill()
 }
 

@@ -191,7 +191,7 @@ func (p *Plan) each(ctx context.Context, do func(*Partition) error) (*Plan, erro
 			done.Skipped.Add(part.TopicPartition, errors.New(damage.Detail+repairHint))
 			continue
 		}
-		if err := do(&part); err != nil {
+		if err := do(&part); err != nil && !errors.Is(err, context.Canceled) {
 			if store.IsDamage(err) {
 				err = fmt.Errorf("%w%s", err, repairHint)
 			}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"net"
 	"syscall"
 
 	"kdir/pkg/failure"
@@ -75,7 +76,9 @@ func (u *UI) render(result Result, planned *bool) error {
 // Closed reports whether Render has found that nobody reads standard output any more.
 func (u *UI) Closed() bool { return u.closed }
 
-// IsClosedPipe reports whether err only means that the reader, such as head, has had enough.
+// IsClosedPipe reports whether err only means that the reader, such as head, has had
+// enough. A connection to a cluster that breaks gives the same errno, and is a failure.
 func IsClosedPipe(err error) bool {
-	return errors.Is(err, syscall.EPIPE)
+	_, fromNetwork := errors.AsType[*net.OpError](err)
+	return errors.Is(err, syscall.EPIPE) && !fromNetwork
 }

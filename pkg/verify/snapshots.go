@@ -12,6 +12,7 @@ func (r *Result) checkSnapshots() {
 	for _, f := range r.Log.Files {
 		switch {
 		case !r.wants(f) || r.File == nil && (f.Stage != store.InUse || f.Base < 0):
+		case f.Kind == store.ProducerSnapshot && r.mayBeHalfWritten(f):
 		case f.Kind == store.ProducerSnapshot:
 			_, err := f.Producers()
 			r.addDamage(err, BadProducerSnapshot, f.Base)
@@ -19,6 +20,12 @@ func (r *Result) checkSnapshots() {
 			r.addDamage(r.readMetadataSnapshot(f), BadMetadataSnapshot, 0)
 		}
 	}
+}
+
+// mayBeHalfWritten is true of a running broker's newest producer snapshot, which it writes in place.
+func (r *Result) mayBeHalfWritten(f *store.File) bool {
+	snapshots := r.Log.Snapshots()
+	return r.Log.State() == store.Running && len(snapshots) > 0 && f == snapshots[len(snapshots)-1]
 }
 
 func (r *Result) readMetadataSnapshot(f *store.File) error {

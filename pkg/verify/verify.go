@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"kdir/pkg/change"
 	"kdir/store"
@@ -93,14 +94,21 @@ type checker struct {
 	decoders sync.Pool
 }
 
-// A running broker changes several files in turn, so there a finding must be seen this often.
-const sightings = 3
+// A running broker changes several files in turn, so there a finding must be seen
+// this often, with time in between for the broker to take its next step.
+const (
+	sightings     = 3
+	sightingPause = 50 * time.Millisecond
+)
 
 func (c *checker) confirmed(target Target) *Result {
 	result := c.check(target)
 	for seen := 1; seen < sightings && target.Partition.State() == store.Running; seen++ {
 		if result.Err == nil && len(result.Findings) == 0 {
 			break
+		}
+		if c.ctx.Err() == nil {
+			time.Sleep(sightingPause)
 		}
 		earlier := result
 		if result = c.check(target); earlier.Err == nil {

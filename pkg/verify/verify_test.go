@@ -274,3 +274,23 @@ func FuzzSalvage(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyARunningBrokersNewestSnapshotMayBeHalfWritten(t *testing.T) {
+	intact := storetest.LoadDisk(t, storetest.Fixture(t, "kraft-4.4"))
+	for _, test := range []struct {
+		snapshot string
+		running  bool
+		want     int
+	}{{"937", true, 0}, {"758", true, 1}, {"937", false, 1}} {
+		disk := intact.Clone()
+		file, err := disk.Update(filepath.Join(disk.Root, "data/orders-0/00000000000000000"+test.snapshot+".snapshot"))
+		storetest.Must(t, err)
+		storetest.Must(t, file.Truncate(0))
+		if test.running {
+			storetest.OK(store.Lock(disk.Options()))
+		}
+		if found := findings(t, verify.Targets(open(t, disk).Partition(store.TopicPartition{Topic: "orders"})), verify.Options{}); len(found) != test.want {
+			t.Errorf("%+v: %+v", test, found)
+		}
+	}
+}

@@ -21,8 +21,10 @@ const (
 )
 
 const (
-	leaveLogsAlone = "log.initial.task.delay.ms=86400000 log.cleaner.enable=false"
-	startCheaply   = "num.network.threads=1 num.io.threads=2 background.threads=2 group.coordinator.threads=1 " +
+	// The last keeps a fixture's open transaction open, however slow the test.
+	leaveLogsAlone = "log.initial.task.delay.ms=86400000 log.cleaner.enable=false " +
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms=86400000"
+	startCheaply = "num.network.threads=1 num.io.threads=2 background.threads=2 group.coordinator.threads=1 " +
 		"log.cleaner.dedupe.buffer.size=16777216 broker.heartbeat.interval.ms=250 server.max.startup.time.ms=170000"
 	// A killed broker cannot register again until its old session has run out.
 	expireOldSession = "broker.session.timeout.ms=3000"
