@@ -15,6 +15,7 @@ contents:
   - src: ${STAGE}/bin/kdir
     dst: /usr/bin/kdir
     expand: true
-  - src: ${STAGE}/share/
-    dst: /usr/share/
+  - src: ${STAGE}/share
+    dst: /usr/share
+    type: tree
     expand: true
