@@ -118,7 +118,7 @@ func (s *Segment) onlyTorn(err error, last record.Offset) bool {
 		return false
 	}
 	damage, _ := errors.AsType[*DamageError](err)
-	return s.nothingFollows(damage.Position, last)
+	return damage.Damage != record.Zeros || s.nothingFollows(damage.Position, last) // endsTorn has searched past any other damage
 }
 
 // Recover rebuilds the indexes, producer snapshots and leader epochs that a
