@@ -24,6 +24,13 @@ type (
 	Producer = producer.Entry
 )
 
+// The sizes of index entries in bytes.
+const (
+	OffsetEntrySize = index.OffsetEntrySize
+	TimeEntrySize   = index.TimeEntrySize
+	AbortSize       = index.AbortSize
+)
+
 // File is one file of a partition, as it was when listed.
 type File struct {
 	// Base is the offset in the name, or -1 if the name has none.

@@ -319,7 +319,7 @@ func (part *Partition) checkSpace(groups []*group, coming int64) error {
 
 // withIndexes bounds the disk that a segment of size bytes takes.
 func withIndexes(size, indexInterval int64) int64 {
-	const entryBytes, files, block = 8 + 12, 4, 4096
+	const entryBytes, files, block = store.OffsetEntrySize + store.TimeEntrySize, 4, 4096
 	if size == 0 {
 		return 0
 	}

@@ -2,84 +2,12 @@ package verify
 
 import (
 	"errors"
-	"iter"
 	"path/filepath"
 	"strings"
 
-	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 )
-
-// The sizes of index entries in bytes.
-const (
-	offsetEntrySize = 8
-	timeEntrySize   = 12
-	abortSize       = 34
-)
-
-// cursor walks an index beside the log. Valid indexes vary with the broker's
-// version and restarts, so each entry is judged by what it promises, never by a
-// rebuild. The first wrong entry ends the walk: the file is rebuilt whole.
-type cursor[E any] struct {
-	file  *store.File // nil if absent
-	kind  Kind
-	width int64
-
-	entry E
-	valid bool  // entry is one
-	read  int64 // entries so far, with it
-	wrong *Finding
-	err   error
-
-	next func() (E, error, bool)
-	stop func()
-}
-
-func (c *cursor[E]) open(file *store.File, kind Kind, width int64, entries func(*store.File) iter.Seq2[E, error]) {
-	c.file, c.kind, c.width = file, kind, width
-	if file != nil && file.Size() > 0 {
-		c.next, c.stop = iter.Pull2(entries(file))
-		c.advance()
-	}
-}
-
-func (c *cursor[E]) advance() {
-	var err error
-	if c.entry, err, c.valid = c.next(); err == nil {
-		if c.valid {
-			c.read++
-		}
-		return
-	}
-	c.valid = false
-	if damage, ok := errors.AsType[*store.DamageError](err); ok {
-		c.wrong = new(newFinding(c.file, damage.Position, c.kind, "%s", damage.Detail))
-	} else {
-		c.err = err
-	}
-}
-
-// reject records that the entry of a number, counted from 1, is wrong about an offset.
-func (c *cursor[E]) reject(number int64, offset record.Offset, format string, args ...any) {
-	if c.valid = false; c.wrong == nil {
-		c.wrong = new(newFinding(c.file, record.Position((number-1)*c.width), c.kind, format, args...))
-		c.wrong.Offsets = change.Span(offset, offset+1)
-	}
-}
-
-func (c *cursor[E]) close() error {
-	if c.stop != nil {
-		c.stop()
-	}
-	c.next, c.stop = nil, nil
-	return c.err
-}
-
-// padded tells whether zeros follow the entries of an index that was read to its end.
-func (c *cursor[E]) padded() bool {
-	return c.file != nil && c.wrong == nil && c.file.Size() > c.read*c.width
-}
 
 // offsetCheck holds that an entry points at the start of a batch, from which a
 // scan meets the entry's offset before the next entry's position.
@@ -138,9 +66,9 @@ func (c *timeCheck) skip(next record.Offset) {
 }
 
 func (s *scan) openIndexes() {
-	s.offsets.open(s.segment.OffsetIndex, BadOffsetIndex, offsetEntrySize, (*store.File).OffsetEntries)
-	s.times.open(s.segment.TimeIndex, BadTimeIndex, timeEntrySize, (*store.File).TimeEntries)
-	s.transactions.open(s.segment.TransactionIndex, BadTransactionIndex, abortSize, (*store.File).Aborts)
+	s.offsets.open(s.segment.OffsetIndex, BadOffsetIndex, store.OffsetEntrySize, (*store.File).OffsetEntries)
+	s.times.open(s.segment.TimeIndex, BadTimeIndex, store.TimeEntrySize, (*store.File).TimeEntries)
+	s.transactions.open(s.segment.TransactionIndex, BadTransactionIndex, store.AbortSize, (*store.File).Aborts)
 	s.times.newest = record.NoTimestamp
 	s.transactions.base = s.segment.Base
 }
