@@ -33,7 +33,10 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 		}
 		switch editor, marked, err := trim.apply(writer); {
 		case err == nil:
-			editors = append(editors, editor)
+			// Only a log that may need space waits, as each one held costs memory.
+			if trim.log != nil || editor.Close() != nil {
+				editors = append(editors, editor)
+			}
 			done.add(trim)
 		case len(marked) == 0:
 			done.Skipped.Add(trim.TopicPartition, err)
@@ -57,6 +60,11 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 
 // apply returns the files that it took out of the log, beside an error too.
 func (t Trim) apply(writer *store.Writer) (editor *store.Editor, marked []*store.File, err error) {
+	if t.log == nil {
+		if t.log, err = t.partition.Log(); err != nil {
+			return nil, nil, err
+		}
+	}
 	if editor, err = writer.Edit(t.log, t.config); err != nil {
 		return nil, nil, err
 	}

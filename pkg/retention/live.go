@@ -42,9 +42,7 @@ func (p *Plan) addThrough(trim Trim) {
 	if trim.NewStart == trim.OldStart {
 		return
 	}
-	all := len(trim.Segments)
-	trim.Segments = slices.DeleteFunc(trim.Segments, func(s Segment) bool { return s.LastOffset < trim.OldStart })
-	trim.releasedBytes = store.DiskBytes(trim.log.FilesOfOldest(all)) - store.DiskBytes(trim.log.FilesOfOldest(all-len(trim.Segments)))
+	trim.Segments = trim.Segments[trim.belowStart():]
 	trim.Leftovers, trim.leftovers, trim.FreedBytes, trim.MarkedBytes = nil, nil, 0, 0
 	p.Through.ReleasedBytes += trim.releasedBytes
 	p.count(trim)

@@ -3,6 +3,7 @@ package retention
 import (
 	"context"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -72,6 +73,8 @@ type Trim struct {
 	FreedBytes  int64    `json:"freed_bytes"`
 	MarkedBytes int64    `json:"marked_bytes"`
 
+	partition *store.Partition
+	// log is kept only if the plan has read it through. A listing of each would be most of a plan's memory.
 	log           *store.Log
 	config        store.LogConfig
 	leftovers     []*store.File
@@ -245,7 +248,10 @@ func newTrim(c *cut, leftovers []*store.File, config store.LogConfig, delayUnlin
 	trim := &Trim{
 		TopicPartition: c.log.TopicPartition, Path: c.log.Path, OldStart: c.start, NewStart: c.start,
 		Segments: c.gone, FreedBytes: store.DiskBytes(leftovers),
-		log: c.log, config: config, leftovers: leftovers, delayUnlink: delayUnlink,
+		partition: c.log.Partition, config: config, leftovers: leftovers, delayUnlink: delayUnlink,
+	}
+	if len(c.log.Unrecovered()) > 0 {
+		trim.log = c.log
 	}
 	if n := len(c.gone); n > 0 {
 		trim.NewStart = max(c.start, c.gone[n-1].LastOffset+1)
@@ -253,10 +259,17 @@ func newTrim(c *cut, leftovers []*store.File, config store.LogConfig, delayUnlin
 	for _, f := range leftovers {
 		trim.Leftovers = append(trim.Leftovers, f.Name())
 	}
-	if bytes := store.DiskBytes(c.log.FilesOfOldest(len(c.gone))); delayUnlink {
+	bytes := store.DiskBytes(c.log.FilesOfOldest(len(c.gone)))
+	trim.releasedBytes = bytes - store.DiskBytes(c.log.FilesOfOldest(trim.belowStart()))
+	if delayUnlink {
 		trim.MarkedBytes = bytes
 	} else {
 		trim.FreedBytes += bytes
 	}
 	return trim
+}
+
+// belowStart counts the segments that were out of consumers' reach before the trim.
+func (t *Trim) belowStart() int {
+	return sort.Search(len(t.Segments), func(i int) bool { return t.Segments[i].LastOffset >= t.OldStart })
 }
