@@ -35,6 +35,8 @@ type app struct {
 	getenv  func(string) string
 	clock   func() time.Time // the real one; decisions use now
 	running *cobra.Command   // nil until the command line is accepted
+	// ifInterrupted is what a Ctrl-C at this point leaves, for a command that writes.
+	ifInterrupted string
 }
 
 func newApp(streams ui.Streams, getenv func(string) string, clock func() time.Time) *app {

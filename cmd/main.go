@@ -11,6 +11,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -57,7 +58,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		err = failure.Invalid("%w\nSee `%s --help`", err, command.CommandPath())
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
-		err = errors.New("interrupted")
+		err = errors.New(strings.TrimSuffix("interrupted; "+a.ifInterrupted, "; "))
 	}
 	a.ui.Fail(err)
 	if isDropIn(command) {

@@ -146,7 +146,7 @@ func (a *app) planAppend(ctx context.Context, node *store.Node, f *recordsAppend
 	if err != nil {
 		return plan{}, err
 	}
-	p := plan{preview: produce.Intent{Topic: f.topic, Input: f.input.Name}, risks: disk.Risks(a.now())}
+	p := plan{preview: produce.Intent{Topic: f.topic, Input: f.input.Name}, risks: disk.Risks(a.now()), ifInterrupted: "nothing was appended"}
 	if a.dryRun {
 		p.preview, err = a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return disk.Rehearse(ctx, in, f.batching) })
 	}
@@ -161,7 +161,7 @@ func (a *app) planLiveAppend(ctx context.Context, client *live.Client, f *record
 	if err != nil {
 		return plan{}, err
 	}
-	p := plan{preview: produce.Intent{Topic: f.topic, Input: f.input.Name}}
+	p := plan{preview: produce.Intent{Topic: f.topic, Input: f.input.Name}, ifInterrupted: "any records that the cluster acknowledged are listed, and others may have arrived"}
 	if a.dryRun {
 		p.preview, err = a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return cluster.Rehearse(ctx, in, f.batching) })
 	}

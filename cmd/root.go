@@ -65,9 +65,7 @@ func newRoot(a *app) *cobra.Command {
 	root.SetUsageTemplate(usageTemplate(a.ui.Width()))
 	a.addGlobalFlags(root.PersistentFlags())
 	for _, g := range verbGroups() {
-		if len(g.verbs) > 0 {
-			root.AddCommand(g.command(a))
-		}
+		root.AddCommand(g.command(a))
 	}
 	for _, build := range loneCommands() {
 		root.AddCommand(build(a))

@@ -25,7 +25,11 @@ func (a *app) selectWithMetadataLog() ([]*store.Partition, error) {
 
 // verify checks targets under a progress bar.
 func (a *app) verify(ctx context.Context, targets []verify.Target, opts verify.Options) ([]*verify.Result, error) {
-	progress := a.ui.Progress("Verifying", 0)
+	var total int64
+	if a.ui.ShowsProgress() {
+		total = verify.Size(targets)
+	}
+	progress := a.ui.Progress("Verifying", total)
 	defer progress.Done()
 	opts.Progress = progress.Add
 	return verify.Check(ctx, targets, opts)

@@ -43,7 +43,9 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 		// Cobra checks required flags after this, so they too may come from the environment.
 		PreRunE: func(c *cobra.Command, _ []string) error { return a.resolveTarget(c, s.live) },
 		RunE: func(c *cobra.Command, args []string) error {
-			a.running = c
+			if a.running = c; s.writes {
+				a.ifInterrupted = "nothing was changed"
+			}
 			return run(c.Context(), args)
 		},
 	}
@@ -61,15 +63,16 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 func (s spec) help() string {
 	var help strings.Builder
 	help.WriteString(strings.TrimSpace(s.long))
-	if s.writes && s.live == liveInstead {
+	switch {
+	case s.writes && s.live == liveInstead:
 		help.WriteString("\n\nThis command writes. On a directory the broker must be stopped; with\n--bootstrap-server it works through a running cluster instead. With --dry-run it\nchanges nothing and works beside a running broker.")
-	} else if s.live == liveInstead {
+	case s.live == liveInstead:
 		help.WriteString("\n\nThis command never writes to a log dir. The broker may be running. With\n--bootstrap-server it asks a running cluster instead; what that cannot tell is\nshown as unknown.")
-	} else if s.writes && s.live == liveBeside {
+	case s.writes && s.live == liveBeside:
 		help.WriteString("\n\nThis command writes, and changes files only while the broker is stopped. With\n--dry-run it changes nothing and works beside a running broker.")
-	} else if s.writes {
+	case s.writes:
 		help.WriteString("\n\nThis command writes, so the broker must be stopped. With --dry-run it changes\nnothing and works beside a running broker.")
-	} else {
+	default:
 		help.WriteString("\n\nThis command never writes to a log dir. The broker may be running.")
 	}
 	help.WriteString("\n\nExit codes:\n  0  done, or nothing to do\n  1  failed or refused, in whole or in part\n  2  wrong usage or an invalid value")

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type plan struct {
 	// apply makes the changes. Beside an error it returns the work that was
 	// done all the same, or nil if there is nothing to show.
 	apply func(*store.Writer) (change.Report, error)
+	// ifInterrupted says what a Ctrl-C during apply leaves, if not the usual.
+	ifInterrupted string
 }
 
 // write is the one path of every command that writes: lock, plan, confirm,
@@ -61,8 +64,8 @@ func (a *app) write(ctx context.Context, makePlan func(*store.Node) (plan, error
 
 // carryOut is write after the planning, for a command that gets its writer another way.
 func (a *app) carryOut(ctx context.Context, p plan, writer *store.Writer) (err error) {
-	if _, supported := p.preview.(ui.KafkaResult); a.ui.Format == ui.FormatKafka && !supported {
-		return failure.Invalid("no Kafka tool prints this result: use -o table or -o json")
+	if err := a.ui.CheckFormat(p.preview); err != nil {
+		return err
 	}
 	if a.auditLog == standardStream {
 		return failure.Invalid("--audit-log takes a file, as the report goes to standard output; -o json prints that for scripts")
@@ -81,6 +84,7 @@ func (a *app) carryOut(ctx context.Context, p plan, writer *store.Writer) (err e
 		}
 		defer func() { err = errors.Join(err, log.Close()) }()
 	}
+	a.ifInterrupted = cmp.Or(p.ifInterrupted, "it stopped at a safe point, and the same command finishes the job")
 	done, err := p.apply(writer)
 	if done == nil {
 		return err

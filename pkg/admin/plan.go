@@ -188,9 +188,9 @@ func (s *Step) print(page *ui.Page) {
 	}
 	switch e := s.Expiring; {
 	case e != nil && e.Segments == 0:
-		page.Line("  With that, the next retention run deletes nothing.")
+		page.Line("  Under the new configs, the next retention run deletes nothing.")
 	case e != nil:
-		page.Styled(ui.Caution, "  With that, the next retention run deletes %s (%s). A broker does so soon after it starts.",
+		page.Styled(ui.Caution, "  Under the new configs, the next retention run deletes %s (%s) in all. A broker does so soon after it starts.",
 			ui.Count(e.Segments, "segment"), units.FormatSize(e.Bytes))
 	}
 	for _, note := range s.Notes {

@@ -97,7 +97,7 @@ func (x *Explanation) Print(page *ui.Page) {
 		page.Styled(ui.Caution, "Defaults were assumed for %s. Pass --server-properties or --config to be sure.", strings.Join(x.Assumed, ", "))
 	}
 	if x.scanned {
-		page.Line("With --force, a run would free %s.", units.FormatSize(max(0, x.FreedBytes)))
+		page.Line("Cleaning all of these, with --force where not due, would free %s.", units.FormatSize(max(0, x.FreedBytes)))
 	} else if x.Work() > 0 {
 		page.Line("Add --scan to see what a run would free, and the most rewritten keys.")
 	}

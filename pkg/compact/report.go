@@ -3,6 +3,7 @@ package compact
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"kdir/pkg/change"
 	"kdir/pkg/policy"
@@ -15,6 +16,7 @@ func (p *Plan) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("DIRTY").Drop(2), ui.Right("SIZE"), ui.Right("AFTER"),
 		ui.Right("RECORDS"), ui.Right("AFTER"), ui.Right("SEGMENTS").Drop(1))
 	var total Result
+	var unfinished []string
 	cleaned, waiting := 0, 0
 	for _, part := range p.Partitions {
 		cells := []string{part.String(), units.FormatPercent(part.DirtyRatio), units.FormatSize(part.CleanBytes + part.DirtyBytes)}
@@ -26,19 +28,25 @@ func (p *Plan) Print(page *ui.Page) {
 			cleaned++
 		case !part.Due:
 			waiting++
-		case !p.skipped(part):
+		case p.skipped(part):
+		case page.Planned:
 			table.Row(append(cells, "?", "?", "?", "?")...) // before a prompt, with no scan yet
+		default:
+			unfinished = append(unfinished, part.String())
 		}
 	}
 	page.Table(table)
 	p.printRetention(page)
+	if len(unfinished) > 0 {
+		page.Styled(ui.Caution, "Not compacted yet: %s. The log is whole, and the broker can start.", strings.Join(unfinished, ", "))
+	}
 	if cleaned > 0 {
 		total.print(page, cleaned)
 	}
 	switch {
 	case waiting > 0:
 		page.Line("Nothing is due in %s. To learn why:", ui.Count(waiting, "compacted partition"))
-		page.Suggest("compact", "explain")
+		page.Suggest(append([]string{"compact", "explain"}, p.resolver.Flags()...)...)
 	case len(p.Partitions) == 0 && len(p.Skipped) == 0:
 		page.Line("No selected topic has compact in its cleanup.policy.")
 	}

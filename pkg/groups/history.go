@@ -21,6 +21,8 @@ type History struct {
 	Replayed int64 `json:"replayed"`
 	// Moves are the latest changes of the offset and the latest rewinds, oldest first.
 	Moves []Move `json:"moves"`
+	// Compacted is set if the log has lost records to compaction, so that there may have been more of each.
+	Compacted bool `json:"compacted"`
 
 	limit int
 }
@@ -61,10 +63,13 @@ func replay(ctx context.Context, log *store.Log, histories map[string]*History, 
 		return err
 	}
 	decoder := log.NewDecoder()
+	var present int64
+	here := map[*History]bool{}
 	for batch, err := range log.Batches(0, store.Checked) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
+		present += int64(batch.Count)
 		if progress.Add(batch.Size); !outcomes.Committed(batch.Batch) {
 			continue
 		}
@@ -74,13 +79,18 @@ func replay(ctx context.Context, log *store.Log, histories map[string]*History, 
 		}
 		for _, r := range records {
 			if h := histories[string(r.Key)]; h != nil {
+				here[h] = true
 				if err := h.add(r); err != nil {
 					return fmt.Errorf("%s, offset %d: %w", batch.Segment.Log.Path(), r.Offset, err)
 				}
 			}
 		}
 	}
-	return nil
+	end, err := log.EndOffset()
+	for h := range here {
+		h.Compacted = present < int64(end)
+	}
+	return err
 }
 
 func (h *History) add(r record.Record) error {
@@ -125,6 +135,9 @@ func (h *History) print(page *ui.Page, tp store.TopicPartition) {
 	} else {
 		page.Line("%s: %s on disk; %s went back over %s.", tp, ui.Count(h.Commits, "commit"),
 			ui.Count(h.Rewinds, "rewind"), ui.Count(h.Replayed, "record"))
+	}
+	if h.Compacted {
+		page.Styled(ui.Caution, "Compaction has been through this log, so earlier commits and rewinds may be gone.")
 	}
 	table := ui.NewTable(ui.Right("COMMITTED"), ui.Right("OFFSET"), ui.Right("CHANGE"), ui.Left(""))
 	for _, m := range h.Moves {

@@ -22,9 +22,9 @@ const headroom = 1 << 20
 
 // Plan is a move, before or after it is applied.
 type Plan struct {
-	To         string        `json:"to"`
-	Partitions []*Partition  `json:"partitions"`
-	Skipped    []policy.Skip `json:"skipped"`
+	To         string       `json:"to"`
+	Partitions []*Partition `json:"partitions"`
+	Skipped    policy.Skips `json:"skipped"`
 	// Bytes are those of all partitions.
 	Bytes int64 `json:"bytes"`
 
@@ -69,7 +69,7 @@ func NewPlan(node *store.Node, selection filter.Filter, path string) (*Plan, err
 			err = fmt.Errorf("it needs %s, and %s has only %s to spare", units.FormatSize(needed), target.Path, units.FormatSize(max(free, 0)))
 		}
 		if err != nil {
-			p.Skipped = append(p.Skipped, policy.Skip{TopicPartition: tp, Reason: err.Error()})
+			p.Skipped.Add(tp, err)
 		} else if partition != nil {
 			p.add(partition)
 			free -= needed
@@ -156,14 +156,17 @@ func (p *Plan) Apply(ctx context.Context, w *store.Writer, now time.Time, progre
 	done := &Plan{To: p.To, Skipped: slices.Clone(p.Skipped)}
 	for _, partition := range p.Partitions {
 		options := store.MoveOptions{Config: p.configs.LogConfig(partition.Topic), Now: now, Progress: progress.Add}
-		err := ctx.Err()
-		if err == nil {
-			err = w.Move(ctx, partition.TopicPartition, p.To, options)
+		if ctx.Err() != nil {
+			done.Skipped.Add(partition.TopicPartition, errors.New("not begun"))
+			continue
 		}
-		if err != nil {
-			done.Skipped = append(done.Skipped, policy.Skip{TopicPartition: partition.TopicPartition, Reason: err.Error() + "; run the move again before the broker starts"})
-		} else {
+		switch err := w.Move(ctx, partition.TopicPartition, p.To, options); {
+		case err == nil:
 			done.add(partition)
+		case ctx.Err() != nil:
+			done.Skipped.Add(partition.TopicPartition, errors.New("interrupted, with no record lost; run the move again, or ask kdir log-dirs check whether the broker can start"))
+		default:
+			done.Skipped.Add(partition.TopicPartition, fmt.Errorf("%w; run the move again before the broker starts", err))
 		}
 	}
 	return done, errors.Join(ctx.Err(), done.Verdict())

@@ -27,12 +27,12 @@ func (s *Skips) Add(tp store.TopicPartition, err error) {
 	*s = append(*s, Skip{tp, reason})
 }
 
-// Err is the run's verdict. It gives the first reason, for a script that reads only standard error.
+// Err is the run's verdict.
 func (s Skips) Err() error {
 	if len(s) == 0 {
 		return nil
 	}
-	return fmt.Errorf("skipped %s, the first being %s: %s", ui.Count(len(s), "partition"), s[0].TopicPartition, s[0].Reason)
+	return ui.Recap{Summary: fmt.Sprintf("skipped %s, the first being %s", ui.Count(len(s), "partition"), s[0].TopicPartition), Reason: s[0].Reason}
 }
 
 // Print gives each reason once, with the partitions that share it.

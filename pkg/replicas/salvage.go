@@ -30,8 +30,13 @@ func CheckSalvageFile(nodes store.Cluster, path string) error {
 	if slices.ContainsFunc(nodes, func(node *store.Node) bool { return node.Holds(path) }) {
 		return failure.Invalid("--salvage: %s is inside a log dir, which is the broker's; name a file elsewhere", path)
 	}
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) || path == "" {
-		return failure.Invalid("--salvage: %q exists or cannot be made; name a new file", path)
+	switch _, err := os.Lstat(path); {
+	case path == "":
+		return failure.Invalid("--salvage is empty; name a new file")
+	case err == nil:
+		return failure.Invalid("--salvage: %q exists; name a new file", path)
+	case !errors.Is(err, fs.ErrNotExist):
+		return failure.Invalid("--salvage: %w", err)
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ func (e *Explanation) printSummary(page *ui.Page) {
 			"without --server-properties, --config or --assume-defaults.")
 	}
 	if len(e.Partitions) > maxDetailed {
-		page.Line("BLOCKER is the base offset of the oldest segment that stays; --topic gives the full story of each.")
+		page.Line("--topic gives the full story of each partition's blocker, the oldest segment that stays.")
 	}
 	if e.DueBytes == 0 {
 		page.Line("%s is held, and nothing is due now.", units.FormatSize(e.HeldBytes))
@@ -91,7 +91,7 @@ func (h Holding) goes() string {
 	case h.Cause == AboveWatermark:
 		return "once replicated"
 	case h.GoesAt != nil:
-		return formatDate(*h.GoesAt)
+		return "in " + units.FormatAge(int64(*h.GoesAt-h.now))
 	case h.GrowthBytes != nil:
 		return "after " + units.FormatSize(*h.GrowthBytes) + " more"
 	}

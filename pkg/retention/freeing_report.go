@@ -19,7 +19,7 @@ func (p *Plan) Err() error {
 			errs = append(errs, fmt.Errorf("%s is still %s short of the target of %s free; run this again",
 				strings.Join(v.Dirs, ", "), units.FormatSize(v.TargetBytes-v.FreeAfter), units.FormatSize(v.TargetBytes)))
 		} else if !v.Met {
-			errs = append(errs, fmt.Errorf("the target of %s free cannot be met on %s: at most %s can be, so nothing goes past policy there",
+			errs = append(errs, fmt.Errorf("the target of %s free cannot be met on %s, which can reach only %s; so no segment is deleted past policy there",
 				units.FormatSize(v.TargetBytes), strings.Join(v.Dirs, ", "), units.FormatSize(max(v.Reachable, v.FreeAfter))))
 		}
 	}

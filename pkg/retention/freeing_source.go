@@ -208,7 +208,7 @@ func (f *freeing) obstacles(v *Volume, sources []*source) []string {
 			obstacles = append(obstacles, fmt.Sprintf(format, what))
 		}
 	}
-	say(len(unselected) > 0, "To go past policy, name topics with --topic. The most in closed segments: %s.", largest(unselected))
+	say(len(unselected) > 0, "To go past policy in a topic, add it with --topic. Those with the most records in closed segments: %s.", largest(unselected))
 	say(len(spared) > 0, "A wildcard passes over: %s.", largest(spared))
 	say(young > 0, "--min-age spares %s.", units.FormatSize(young))
 	say(unread > 0, "--keep-unread spares %s.", units.FormatSize(unread))

@@ -126,7 +126,7 @@ func (s *survey) rebuildLogStarts(d *store.Dir) *mend {
 		}
 	}
 	m := &mend{stage: restoreLogStarts, action: "rebuild_checkpoint", does: "rebuild it, so that each log starts at its first segment",
-		risk: fmt.Sprintf("The log starts of %s are lost, so records that were deleted from a first segment come back.", d.Path),
+		risk: fmt.Sprintf("In %s, the offsets at which logs start are no longer known, so records that were deleted from a first segment come back.", d.Path),
 		run:  quick(func(w *store.Writer) error { return w.ReplaceCheckpoint(d, store.LogStarts, kept) })}
 	if len(kept) > 0 {
 		m.does = fmt.Sprintf("rebuild it from its %s; any other log starts at its first segment", ui.Count(len(kept), "legible line"))

@@ -70,15 +70,15 @@ func (s *survey) checkSpace(d *store.Dir) {
 	}
 	f := &Finding{Kind: NoSpace, Effect: FailsDir, Path: d.Path, dir: d,
 		Detail:  units.FormatSize(space.Free) + " is free, too little for the files that a start writes",
-		Advice:  "Delete what has expired, which needs no space, or bring a partition to another disk with kdir log-dirs move.",
-		Command: s.command("retention", "run", "--dry-run")}
+		Advice:  "Free some with retention, which needs no space, or bring a partition to another disk with kdir log-dirs move.",
+		Command: s.command("retention", "run", "--until-free", "20%", "--dry-run")}
 	switch {
 	case space.Total == 0: // some network and container file systems do not say
 	case space.Free < needed:
 		s.add(f)
 	case space.Free < comfortableBytes+comfortableBytesPerPartition*int64(len(d.Partitions)):
 		f.Effect = Warning
-		f.Detail = fmt.Sprintf("only %s is free for %s, so the dir may fail at once", units.FormatSize(space.Free), ui.Count(len(d.Partitions), "partition"))
+		f.Detail = fmt.Sprintf("only %s is free for %s, so the dir may fill up and fail soon after a start", units.FormatSize(space.Free), ui.Count(len(d.Partitions), "partition"))
 		s.add(f)
 	}
 }

@@ -132,7 +132,7 @@ func (s *survey) wouldStray(l *listing, why string) *Finding {
 
 func (s *survey) stray(l *listing, effect Effect, detail string) *Finding {
 	f := &Finding{Kind: Stray, Effect: effect, Path: l.Path, Detail: detail, deletable: true, Command: s.deleteCommand(l),
-		Advice: fmt.Sprintf("If its %s are not wanted, delete it.", units.FormatSize(l.log.DiskBytes()))}
+		Advice: fmt.Sprintf("If it is not wanted, delete it, which frees %s on disk.", units.FormatSize(l.log.DiskBytes()))}
 	if l.Role == store.Stray && s.knowsAssignments() && s.replicaOf(s.metadata.Topics[l.Topic], l.Partition.Partition) != nil {
 		f.Advice = fmt.Sprintf("If it is the real %[1]s, put it back under that name in place of the new one, and repair. ", l.TopicPartition) + f.Advice
 	}

@@ -87,7 +87,10 @@ func (p *Page) Table(table *Table) {
 	if p.last > heading {
 		p.writeLine("")
 	}
-	table.write(p.w, p.screen)
+	if dropped := table.write(p.w, p.screen); len(dropped) > 0 {
+		p.last = sentence
+		p.Styled(Faint, "Shown when wider or piped: %s", strings.Join(dropped, ", "))
+	}
 	p.last = closed
 }
 

@@ -19,10 +19,13 @@ type Progress struct {
 	stop func()
 }
 
+// ShowsProgress tells whether a total is worth working out.
+func (u *UI) ShowsProgress() bool { return u.err.isTerminal() }
+
 // Progress starts a bar with rate and time left on standard error, if that is a
 // terminal. With a total of 0 or less it shows only the count and rate.
 func (u *UI) Progress(label string, totalBytes int64) *Progress {
-	if !u.err.isTerminal() {
+	if !u.ShowsProgress() {
 		return nil
 	}
 	if totalBytes <= 0 {

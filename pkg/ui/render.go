@@ -48,7 +48,18 @@ func (u *UI) ClearScreen() {
 	}
 }
 
+// CheckFormat fails if the chosen format cannot print the result.
+func (u *UI) CheckFormat(result Result) error {
+	if _, supported := result.(KafkaResult); u.Format == FormatKafka && !supported {
+		return failure.Invalid("no Kafka tool prints this result: use -o table or -o json")
+	}
+	return nil
+}
+
 func (u *UI) render(result Result, planned *bool) error {
+	if err := u.CheckFormat(result); err != nil {
+		return err
+	}
 	w := bufio.NewWriterSize(u.Out, 64<<10)
 	switch u.Format {
 	case FormatJSON:
@@ -58,13 +69,12 @@ func (u *UI) render(result Result, planned *bool) error {
 		}
 		_, _ = w.Write(text) // Flush reports it
 	case FormatKafka:
-		kafka, supported := result.(KafkaResult)
-		if !supported {
-			return failure.Invalid("no Kafka tool prints this result: use -o table or -o json")
+		if kafka, supported := result.(KafkaResult); supported {
+			kafka.PrintKafka(w)
 		}
-		kafka.PrintKafka(w)
 	default:
 		result.Print(&Page{Suggester: u.Suggester, Planned: planned != nil && *planned, w: w, screen: u.out})
+		u.resultShown = u.out.isTerminal()
 	}
 	if err := w.Flush(); !IsClosedPipe(err) {
 		return err

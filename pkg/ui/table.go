@@ -22,7 +22,7 @@ type Column struct {
 // Left returns a column of text. On a narrow terminal it wraps.
 func Left(title string) Column { return Column{title: title} }
 
-// Right returns a column of numbers. It never wraps.
+// Right returns a column of numbers. Only its title wraps.
 func Right(title string) Column { return Column{title: title, right: true} }
 
 // Drop lets a narrow terminal leave the column out. Order 1 goes first, then 2, and so on.
@@ -32,7 +32,7 @@ func (c Column) Drop(order int) Column {
 }
 
 // Table is rows under titles. A terminal that is too narrow loses the droppable
-// columns and then wraps text; a file or pipe always gets one whole line per row.
+// columns, then wraps text, and splits words last. A file or pipe always gets one whole line per row.
 //
 // The layout is done here because tablewriter needs over 200 ms for 10,000
 // rows, which is longer than reading that many partitions takes.
@@ -71,11 +71,14 @@ func (t *Table) StyledRow(style Style, cells ...string) {
 	t.rows = append(t.rows, row{escaped, style})
 }
 
-func (t *Table) write(w *bufio.Writer, s screen) {
+// write returns the titles of the columns that it left out.
+func (t *Table) write(w *bufio.Writer, s screen) (dropped []string) {
 	l := layout{columns: t.columns, widths: t.fit(s.width), screen: s, w: w}
 	titles := make([]string, len(t.columns))
 	for i, column := range t.columns {
-		titles[i] = column.title
+		if titles[i] = column.title; l.widths[i] == 0 && column.title != "" {
+			dropped = append(dropped, column.title)
+		}
 	}
 	if slices.Max(titles) != "" {
 		l.writeRow(row{titles, Strong})
@@ -83,43 +86,7 @@ func (t *Table) write(w *bufio.Writer, s screen) {
 	for _, r := range t.rows {
 		l.writeRow(r)
 	}
-}
-
-// fit returns each column's width within limit, 0 for one that is left out.
-func (t *Table) fit(limit int) []int {
-	widths := slices.Clone(t.widths)
-	for limit > 0 && totalWidth(widths) > limit {
-		drop, widest := -1, -1
-		for i, column := range t.columns {
-			if column.dropOrder > 0 && widths[i] > 0 && (drop < 0 || column.dropOrder <= t.columns[drop].dropOrder) {
-				drop = i
-			}
-			if !column.right && widths[i] > minWrapWidth && (widest < 0 || widths[i] >= widths[widest]) {
-				widest = i
-			}
-		}
-		switch {
-		case widest >= 0 && widths[widest] > limit/2:
-			widths[widest]-- // one long cell must not cost every droppable column
-		case drop >= 0:
-			widths[drop] = 0
-		case widest >= 0:
-			widths[widest]--
-		default:
-			return widths
-		}
-	}
-	return widths
-}
-
-func totalWidth(widths []int) int {
-	total := -columnGap
-	for _, width := range widths {
-		if width > 0 {
-			total += width + columnGap
-		}
-	}
-	return total
+	return dropped
 }
 
 type layout struct {

@@ -8,8 +8,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/mattn/go-runewidth"
-
 	"kdir/pkg/units"
 )
 
@@ -63,59 +61,6 @@ func isPrintableASCII(text string) bool {
 		}
 	}
 	return true
-}
-
-// cellWidths ignores the locale, so that output is the same everywhere.
-var cellWidths = runewidth.Condition{StrictEmojiNeutral: true}
-
-func textWidth(text string) int {
-	if isPrintableASCII(text) {
-		return len(text)
-	}
-	width := 0
-	for _, r := range text {
-		width += runeWidth(r)
-	}
-	return width
-}
-
-func runeWidth(r rune) int {
-	if r <= '~' || ('▀' <= r && r <= '▟') { // ASCII and the blocks of a Bar need no look-up
-		return 1
-	}
-	return cellWidths.RuneWidth(r)
-}
-
-// wrap breaks text into lines of at most width columns. A width of 0 or less is unlimited.
-func wrap(text string, width int) []string {
-	if width <= 0 {
-		return []string{text}
-	}
-	var lines []string
-	for {
-		line, rest := cutLine(text, width)
-		lines = append(lines, line)
-		if text = rest; text == "" {
-			return lines
-		}
-	}
-}
-
-// cutLine splits off as much as fits in width, at a space if there is one.
-func cutLine(text string, width int) (line, rest string) {
-	used, lastSpace := 0, 0
-	for i, r := range text {
-		if r == ' ' {
-			lastSpace = i
-		}
-		if used += runeWidth(r); used > width && i > 0 {
-			if lastSpace > 0 {
-				return text[:lastSpace], text[lastSpace+1:]
-			}
-			return text[:i], text[i:]
-		}
-	}
-	return text, ""
 }
 
 // Bar draws part's share of whole, ten columns wide. Any share above zero shows.

@@ -42,6 +42,7 @@ type UI struct {
 	out, err    screen
 	interactive bool
 	closed      bool
+	resultShown bool       // as a page, on a terminal
 	errLock     sync.Mutex // keeps warnings and the progress bar apart
 	barShown    bool
 }
@@ -88,19 +89,33 @@ func (u *UI) Note(format string, args ...any) {
 	u.tell(Plain, "", fmt.Sprintf(format, args...))
 }
 
-// Fail prints an error on standard error.
+// Recap is an error that repeats a reason from the result, for a script that reads only standard error.
+type Recap struct{ Summary, Reason string }
+
+func (r Recap) Error() string { return r.Summary + ": " + r.Reason }
+
+// Fail prints an error on standard error. A terminal that shows the result is spared a Recap's reason.
 func (u *UI) Fail(err error) {
-	u.tell(Bad, "kdir: ", err.Error())
+	message := err.Error()
+	if recap, found := errors.AsType[Recap](err); found && u.resultShown && u.err.isTerminal() {
+		message = strings.Replace(message, recap.Error(), recap.Summary, 1)
+	}
+	u.tell(Bad, "kdir: ", message)
 }
 
-// tell leaves long lines to the terminal, so that a command inside one still pastes.
+// tell wraps at words, but leaves a line with a command to the terminal, so that it still pastes.
 func (u *UI) tell(style Style, label, message string) {
 	u.errLock.Lock()
 	defer u.errLock.Unlock()
 	u.eraseBar()
-	lines := strings.Split(strings.TrimRight(message, "\n"), "\n")
-	for i, line := range lines {
-		lines[i] = Escape(line)
+	var lines []string
+	for line := range strings.SplitSeq(strings.TrimRight(message, "\n"), "\n") {
+		line = Escape(line)
+		if room := u.err.width - max(len(label), 2); strings.Contains(line, "kdir ") || longestWord(line) > room {
+			lines = append(lines, line)
+		} else {
+			lines = append(lines, wrap(line, room)...)
+		}
 	}
 	// There is nowhere left to report a failure to write to standard error.
 	_, _ = io.WriteString(u.Err, u.err.paint(style, label)+strings.Join(lines, "\n  ")+"\n")

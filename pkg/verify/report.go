@@ -112,7 +112,7 @@ func (f Finding) dir() string {
 
 func printFindings(page *ui.Page, findings []Finding) {
 	page.Heading("%s", findings[0].dir())
-	table := ui.NewTable(ui.Left("FILE"), ui.Right("POSITION"), ui.Right("OFFSETS"), ui.Left("KIND").Drop(1), ui.Left("FINDING"))
+	table := ui.NewTable(ui.Left("FILE"), ui.Right("POSITION").Drop(1), ui.Right("OFFSETS"), ui.Left("KIND"), ui.Left("FINDING"))
 	command := ""
 	for _, f := range findings {
 		table.Row(filepath.Base(f.File), ui.Int(f.Position), f.Offsets.String(), string(f.Kind), f.Detail)
@@ -136,7 +136,7 @@ func (n Normal) explain(page *ui.Page) {
 	if n == (Normal{}) {
 		return
 	}
-	page.Heading("Normal, and no damage")
+	page.Heading("Also seen, and normal")
 	for _, line := range []struct {
 		count     int64
 		noun, why string

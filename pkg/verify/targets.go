@@ -151,3 +151,21 @@ func (l locator) inLogDir(p *store.Partition) *store.Partition {
 	}
 	return p
 }
+
+// Size estimates the bytes that a check of targets reads.
+func Size(targets []Target) (total int64) {
+	for _, size := range store.Each(targets, Target.size) {
+		total += size
+	}
+	return total
+}
+
+func (t Target) size() int64 {
+	if t.File != nil {
+		return t.File.Size()
+	}
+	if log, err := t.Partition.Log(); err == nil {
+		return log.Size()
+	}
+	return 0 // the check reports it
+}

@@ -1,0 +1,73 @@
+package ui
+
+import (
+	"strings"
+
+	"github.com/mattn/go-runewidth"
+)
+
+// cellWidths ignores the locale, so that output is the same everywhere.
+var cellWidths = runewidth.Condition{StrictEmojiNeutral: true}
+
+func textWidth(text string) int {
+	if isPrintableASCII(text) {
+		return len(text)
+	}
+	width := 0
+	for _, r := range text {
+		width += runeWidth(r)
+	}
+	return width
+}
+
+func runeWidth(r rune) int {
+	if r <= '~' || ('▀' <= r && r <= '▟') { // ASCII and the blocks of a Bar need no look-up
+		return 1
+	}
+	return cellWidths.RuneWidth(r)
+}
+
+// wrap breaks text into lines of at most width columns. A width of 0 or less is unlimited.
+func wrap(text string, width int) []string {
+	if width <= 0 {
+		return []string{text}
+	}
+	var lines []string
+	for {
+		line, rest := cutLine(text, width)
+		lines = append(lines, line)
+		if text = rest; text == "" {
+			return lines
+		}
+	}
+}
+
+// cutLine splits off as much as fits in width: at a space, or else between the parts of a name.
+func cutLine(text string, width int) (line, rest string) {
+	used, lastSpace, lastJoint := 0, 0, 0
+	for i, r := range text {
+		if r == ' ' {
+			lastSpace = i
+		}
+		if used += runeWidth(r); used > width && i > 0 {
+			if lastSpace > 0 {
+				return text[:lastSpace], text[lastSpace+1:]
+			}
+			if lastJoint > i/2 {
+				i = lastJoint
+			}
+			return text[:i], text[i:]
+		}
+		if strings.ContainsRune("./_-=,", r) {
+			lastJoint = i + 1
+		}
+	}
+	return text, ""
+}
+
+func longestWord(text string) (width int) {
+	for word := range strings.SplitSeq(text, " ") {
+		width = max(width, textWidth(word))
+	}
+	return width
+}
