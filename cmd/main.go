@@ -11,7 +11,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -57,8 +56,8 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	if a.running == nil && !failure.IsInvalid(err) {
 		err = failure.Invalid("%w\nSee `%s --help`", err, command.CommandPath())
 	}
-	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
-		err = errors.New(strings.TrimSuffix("interrupted; "+a.ifInterrupted, "; "))
+	if isInterruption(ctx, err) {
+		err = a.interruption(ctx, err)
 	}
 	a.ui.Fail(err)
 	if isDropIn(command) {

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -36,8 +37,8 @@ func TestTableFitsTheTerminal(t *testing.T) {
 	})
 	for width, want := range map[int]string{
 		0:  "TOPIC     SIZE  DIR          WHY\n주문      1 kB  /data/kafka  older than three days\na\\x1b[2J  20 B  /data/kafka\n",
-		45: "TOPIC     SIZE  WHY\n주문      1 kB  older than three days\na\\x1b[2J  20 B\n",
-		30: "TOPIC     SIZE  WHY\n주문      1 kB  older than\n                three days\na\\x1b[2J  20 B\n",
+		45: "TOPIC     SIZE  WHY\n주문      1 kB  older than three days\na\\x1b[2J  20 B\nShown when wider or piped: DIR\n",
+		30: "TOPIC     SIZE  WHY\n주문      1 kB  older than\n                three days\na\\x1b[2J  20 B\nShown when wider or piped: DIR\n",
 	} {
 		if diff := cmp.Diff(want, rendered(t, FormatTable, screen{width: width}, result)); diff != "" {
 			t.Errorf("width %d:\n%s", width, diff)
@@ -168,5 +169,48 @@ func BenchmarkTableOf10000Rows(b *testing.B) {
 			}
 			page.Table(table)
 		}))
+	}
+}
+
+func TestTableSplitsWordsLast(t *testing.T) {
+	result := printer(func(page *Page) {
+		table := NewTable(Left("NAME"), Right("MIN ISR"), Left("WHY"))
+		table.Row("message.timestamp.type", "1", "one of two kinds of time")
+		page.Table(table)
+	})
+	for width, want := range map[int][]string{46: {"message.timestamp.type "}, 34: {"message.", "timestamp."}} {
+		got := rendered(t, FormatTable, screen{width: width}, result)
+		for line := range strings.Lines(got) {
+			if len(line) > width+1 {
+				t.Errorf("%q is wider than %d", line, width)
+			}
+		}
+		for _, whole := range want {
+			if !strings.Contains(got, whole) {
+				t.Errorf("width %d splits %q:\n%s", width, whole, got)
+			}
+		}
+	}
+}
+
+func TestFail(t *testing.T) {
+	recap := Recap{"skipped a-0", "it is damaged"}
+	for name, c := range map[string]struct {
+		width int
+		shown bool
+		err   error
+		want  string
+	}{
+		"a script gets the reason":     {0, true, recap, "kdir: skipped a-0: it is damaged\n"},
+		"a terminal has seen it":       {80, true, recap, "kdir: skipped a-0\n"},
+		"unless the result went aside": {80, false, recap, "kdir: skipped a-0: it is damaged\n"},
+		"words stay whole":             {24, false, recap, "kdir: skipped a-0: it is\n  damaged\n"},
+		"a command still pastes":       {20, false, errors.New("run kdir segments verify first"), "kdir: run kdir segments verify first\n"},
+	} {
+		var out bytes.Buffer
+		u := &UI{Streams: Streams{Err: &out}, err: screen{width: c.width}, resultShown: c.shown}
+		if u.Fail(c.err); out.String() != c.want {
+			t.Errorf("%s: got %q, want %q", name, out.String(), c.want)
+		}
 	}
 }
