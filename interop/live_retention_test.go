@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"kdir/interop/internal/kafka"
+	"kdir/pkg/filter"
+	"kdir/pkg/live"
+	"kdir/pkg/trim"
 	"kdir/store/storetest"
 )
 
@@ -113,5 +116,28 @@ func TestLiveUntilFreeDoesNotTrimTwice(t *testing.T) {
 	}
 	if third := run(target+megabyte, "--yes"); third.Segments != 1 || node.Offsets("bulk")[0].Start <= start {
 		t.Errorf("a target one segment higher gave %+v", third)
+	}
+}
+
+// A prompt can wait for as long as it takes someone else to make the topic anew.
+func TestLiveDeletionSparesANewTopicOfTheSameName(t *testing.T) {
+	t.Parallel()
+	node := kafka.Start(t, kafka.V4)
+	fill := func() {
+		node.CreateTopic("orders", 1)
+		node.Produce(kafka.Workload{Topic: "orders", Batches: 2, BatchRecords: 5})
+	}
+	fill()
+	client, err := live.Connect(t.Context(), live.Options{Servers: node.Addr, Timeout: time.Minute})
+	must(t, err)
+	defer client.Close()
+	plan, err := trim.InCluster(t.Context(), client, filter.Filter{Topics: []string{"orders"}}, trim.Bound{Time: time.Now().Add(time.Hour)})
+	must(t, err)
+	_, err = node.Admin().DeleteTopic(node.Context(), "orders")
+	must(t, err)
+	fill()
+	done, err := plan.Send(t.Context(), client)
+	if start := node.Offsets("orders")[0].Start; len(plan.Partitions) != 1 || err == nil || len(done.Partitions) != 0 || start != 0 {
+		t.Errorf("the plan %+v gave %+v and %v, and the log start %d", plan, done, err, start)
 	}
 }

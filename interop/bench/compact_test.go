@@ -60,9 +60,14 @@ func timeCleaner(t *testing.T, data dataset) (took time.Duration) {
 	t.Helper()
 	t.Run("broker", func(t *testing.T) {
 		node := kafka.Open(t, kafka.V4, data.Copy(t).Dir)
-		node.Start(kafka.RunCleaner)
+		// With room for every key, one pass cleans the whole log, as kdir's run does.
+		const defaultBuffer, bytesPerKey = 128 << 20, 28
+		node.Start(kafka.RunCleaner, fmt.Sprint("log.cleaner.dedupe.buffer.size=", max(defaultBuffer, bytesPerKey*scaled(workloadKeys))))
 		seconds, err := strconv.ParseFloat(node.WaitForLog(`of log processed in ([\d.]+) seconds`)[1], 64)
 		must(t, err)
+		if used, _ := strconv.ParseFloat(node.WaitForLog(`Buffer utilization: ([\d.]+)%`)[1], 64); used >= 89.9 {
+			t.Fatal("the cleaner's map was full, so it cleaned only a part of the log")
+		}
 		node.Stop()
 		took = time.Duration(seconds * float64(time.Second))
 	})

@@ -158,10 +158,11 @@ func (c *Client) Offsets(ctx context.Context, topics []Topic, at record.Timestam
 	})
 }
 
-// DeleteRecords raises log starts on every replica, and returns the new ones.
-func (c *Client) DeleteRecords(ctx context.Context, starts map[store.TopicPartition]record.Offset) Offsets {
+// DeleteRecords raises log starts on every replica, and returns the new ones. The request
+// names no topic id, so it leaves out a topic that is not the one among planned.
+func (c *Client) DeleteRecords(ctx context.Context, planned []Topic, starts map[store.TopicPartition]record.Offset) Offsets {
 	topics, err := c.AllTopics(ctx)
-	topics = Keep(topics, func(tp store.TopicPartition) bool { _, wanted := starts[tp]; return wanted })
+	topics = Keep(sameAs(planned, topics), func(tp store.TopicPartition) bool { _, wanted := starts[tp]; return wanted })
 	raised := c.askLeaders(ctx, topics, func(leader *kgo.Broker, partitions []store.TopicPartition) (Offsets, error) {
 		// The leader gives up on slow followers first, so that its answer still arrives.
 		request := &kmsg.DeleteRecordsRequest{TimeoutMillis: c.timeoutMillis() / 4 * 3}
@@ -190,7 +191,7 @@ func (c *Client) DeleteRecords(ctx context.Context, starts map[store.TopicPartit
 	})
 	for tp := range starts {
 		if _, found := raised[tp]; !found {
-			raised[tp] = Listed{Err: cmp.Or(err, errors.New("the cluster no longer has it"))}
+			raised[tp] = Listed{Err: cmp.Or(err, errors.New("its topic was deleted after the plan was made"))}
 		}
 	}
 	return raised
@@ -208,7 +209,7 @@ func (c *Client) askLeaders(ctx context.Context, topics []Topic, send leaderRequ
 			return all
 		}
 		fresh, _ := c.Topics(ctx, NamesOf(topics)) // one that has gone keeps its last error
-		topics = Keep(fresh, moving)
+		topics = Keep(sameAs(topics, fresh), moving)
 	}
 }
 

@@ -207,3 +207,12 @@ func askController[Response kmsg.Response](ctx context.Context, c *Client, reque
 	}
 	return response, err
 }
+
+// sameAs returns those of fresh that are among earlier, and not new topics under their names.
+func sameAs(earlier, fresh []Topic) []Topic {
+	ids := map[string]kraft.UUID{}
+	for _, t := range earlier {
+		ids[t.Name] = t.ID
+	}
+	return slices.DeleteFunc(fresh, func(t Topic) bool { return t.ID != ids[t.Name] })
+}

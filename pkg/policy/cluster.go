@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"kdir/pkg/config"
@@ -110,6 +111,9 @@ func (v *ClusterView) checkTopic(topic string) error {
 	}
 	return err
 }
+
+// Topics returns the cluster's topics as they were when it was asked.
+func (v *ClusterView) Topics() []live.Topic { return slices.Collect(maps.Values(v.topics)) }
 
 // checkReplica follows checkTopic.
 func (v *ClusterView) checkReplica(log *store.Log) error {

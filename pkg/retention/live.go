@@ -20,6 +20,8 @@ type Through struct {
 	ReleasedBytes int64 `json:"released_bytes"`
 	// LeavingBytes was on its way out before the run, and counts as free.
 	LeavingBytes int64 `json:"leaving_bytes"`
+
+	topics []live.Topic // as they were when the plan was made
 }
 
 // leaving returns how many of a running broker's oldest segments lie below the
@@ -54,7 +56,7 @@ func (p *Plan) Send(ctx context.Context, client *live.Client) (*Plan, error) {
 	for _, trim := range p.Partitions {
 		starts[trim.TopicPartition] = trim.NewStart
 	}
-	raised := client.DeleteRecords(ctx, starts)
+	raised := client.DeleteRecords(ctx, p.Through.topics, starts)
 	done := &Plan{
 		Now: p.Now, Checked: p.Checked, Skipped: slices.Clone(p.Skipped), Spared: p.Spared, Notes: p.Notes,
 		Volumes: slices.Clone(p.Volumes), Through: &Through{LeavingBytes: p.Through.LeavingBytes},

@@ -138,7 +138,7 @@ func rulesByTopic(resolver *policy.Resolver, partitions []*store.Partition) func
 func newPlan(resolver *policy.Resolver, options Options) *Plan {
 	plan := &Plan{Now: options.Now.UTC()}
 	if resolver.Cluster().Serving() {
-		plan.Through = &Through{}
+		plan.Through = &Through{topics: resolver.Cluster().Topics()}
 	}
 	return plan
 }

@@ -29,7 +29,7 @@ func InCluster(ctx context.Context, client *live.Client, only filter.Filter, bou
 	if !bound.Time.IsZero() {
 		byTime = client.Offsets(ctx, topics, max(record.TimestampOf(bound.Time), 0))
 	}
-	plan := &Plan{}
+	plan := &Plan{topics: topics}
 	for _, tp := range live.PartitionsOf(topics) {
 		cut, first := Cut{TopicPartition: tp, OldStart: starts[tp].Offset}, byTime[tp].Offset
 		if first < 0 {
@@ -54,7 +54,7 @@ func (p *Plan) Send(ctx context.Context, client *live.Client) (*Plan, error) {
 	for _, cut := range p.Partitions {
 		starts[cut.TopicPartition] = cut.NewStart
 	}
-	raised := client.DeleteRecords(ctx, starts)
+	raised := client.DeleteRecords(ctx, p.topics, starts)
 	done := &Plan{Skipped: slices.Clone(p.Skipped)}
 	for _, cut := range p.Partitions {
 		if err := raised[cut.TopicPartition].Err; err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"kdir/pkg/change"
 	"kdir/pkg/config"
+	"kdir/pkg/live"
 	"kdir/pkg/policy"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
@@ -58,6 +59,8 @@ type Plan struct {
 	// Partitions are those that change.
 	Partitions []Cut        `json:"partitions"`
 	Skipped    policy.Skips `json:"skipped"`
+
+	topics []live.Topic // as InCluster saw them
 }
 
 // Cut is the change to one partition.
