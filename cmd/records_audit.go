@@ -11,7 +11,6 @@ import (
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/records"
-	"kdir/store"
 )
 
 type recordsAuditFlags struct {
@@ -102,11 +101,7 @@ func (o *recordsAuditFlags) run(ctx context.Context, a *app) (err error) {
 }
 
 func (o *recordsAuditFlags) openTopics(a *app) (topic, deadLetters *delivery.Topic, err error) {
-	options, err := a.storeOptions()
-	if err != nil {
-		return nil, nil, err
-	}
-	cluster, err := store.OpenCluster(options)
+	cluster, err := a.openCluster()
 	if err != nil {
 		return nil, nil, err
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/config"
 	"kdir/pkg/failure"
+	"kdir/pkg/retention"
 	"kdir/store"
 )
 
@@ -49,25 +49,12 @@ func (a *app) watchRetention(ctx context.Context, flags retentionRunFlags) error
 		wasInUse = inUse
 		wait := flags.interval
 		if wait == 0 {
-			wait = a.checkInterval()
+			node, _ := a.open() // the pass has said why it fails
+			wait = retention.CheckInterval(node)
 		}
 		if nextUnlink > 0 && err == nil && !a.dryRun {
 			wait = min(wait, nextUnlink+unlinkSlack)
 		}
 		return wait, err
 	})
-}
-
-// checkInterval is the broker's, or Kafka's default if that cannot be read now; the pass has said why.
-func (a *app) checkInterval() time.Duration {
-	const key, longest = "log.retention.check.interval.ms", 365 * 24 * time.Hour
-	var layers config.Layers
-	if node, err := a.open(); err == nil {
-		layers, _ = config.ForNode(node) // server.properties is there even without metadata
-	}
-	value, err := layers.GetBroker(key)
-	if err != nil {
-		value, _ = config.Layers{}.GetBroker(key) // a default always parses
-	}
-	return time.Duration(min(max(value.Int(), 1), longest.Milliseconds())) * time.Millisecond
 }

@@ -20,7 +20,7 @@ func (a *app) selectWithMetadataLog() ([]*store.Partition, error) {
 			partitions = append(partitions, log)
 		}
 	}
-	return filter.Apply(a.filter, append(partitions, node.Partitions()...), func(p *store.Partition) (string, int32) { return p.Topic, p.Partition })
+	return filter.Apply(a.filter, append(partitions, node.Partitions()...))
 }
 
 // verify checks targets under a progress bar.

@@ -7,7 +7,6 @@ import (
 
 	"kdir/pkg/filter"
 	"kdir/pkg/transactions"
-	"kdir/store"
 )
 
 func transactionsList(a *app) *cobra.Command {
@@ -38,7 +37,7 @@ kdir transactions list --log-dir /var/lib/kafka --topic payments -o json`,
 		if err != nil {
 			return err
 		}
-		partitions, err := filter.Apply(a.filter, cluster.Partitions(), func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
+		partitions, err := filter.Apply(a.filter, cluster.Partitions())
 		if err != nil {
 			return err
 		}

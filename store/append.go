@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -117,8 +116,7 @@ func (r *AppendRun) takeMarker(d *Dir) error {
 func (r *AppendRun) restoreMarkers() error {
 	var errs []error
 	for d, content := range r.markers {
-		err := r.writer.replaceFile(d.join(cleanStopName), temporarySuffix, d.fileModel(), bytes.NewReader(content))
-		errs = append(errs, err, r.writer.fs.SyncDir(d.Path))
+		errs = append(errs, r.writer.putDurably(d.join(cleanStopName), d.fileModel(), content))
 	}
 	return errors.Join(errs...)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"sync"
 
 	"kdir/store/internal/checkpoint"
@@ -101,4 +102,70 @@ func (d *Dir) saveCheckpoints() error {
 		return nil
 	}
 	return errors.Join(append(errs, d.node.fs.SyncDir(d.Path))...)
+}
+
+// Checkpoints returns the four checkpoints of a log dir.
+func Checkpoints() []Checkpoint { return slices.Clone(allCheckpoints) }
+
+// CheckpointPath returns where the dir keeps a checkpoint.
+func (d *Dir) CheckpointPath(name Checkpoint) string { return d.join(string(name)) }
+
+// CheckCheckpoint says why a checkpoint cannot be read.
+func (d *Dir) CheckCheckpoint(name Checkpoint) error {
+	_, _, err := d.Checkpoint(name, TopicPartition{})
+	return err
+}
+
+// SalvageCheckpoint returns the entries that are still legible in a malformed checkpoint.
+func (d *Dir) SalvageCheckpoint(name Checkpoint) map[TopicPartition]record.Offset {
+	data, _ := d.node.readFile(d.CheckpointPath(name), maxTextBytes) // then none is
+	offsets := map[TopicPartition]record.Offset{}
+	for key, offset := range checkpoint.SalvageOffsets(data) {
+		offsets[TopicPartition(key)] = offset
+	}
+	return offsets
+}
+
+// StartElsewhere returns a log start that another dir lists for the partition,
+// above the log's own and within it: what a plain mv leaves behind.
+func (l *Log) StartElsewhere() (start record.Offset, from *Dir) {
+	own, err := l.StartOffset()
+	for _, d := range l.Dir.node.Dirs {
+		listed, _, _ := d.Checkpoint(LogStarts, l.TopicPartition) // 0 if unreadable
+		if err != nil || listed <= max(own, start) {
+			continue
+		}
+		if end, err := l.EndOffset(); err == nil && listed <= end {
+			start, from = listed, d
+		}
+	}
+	return start, from
+}
+
+// CheckCheckpoints fails if a dir has a checkpoint that cannot be read, and so cannot be edited.
+func (n *Node) CheckCheckpoints() error {
+	for _, d := range n.Dirs {
+		if err := d.checkCheckpoints(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Dir) checkCheckpoints() error {
+	for _, name := range allCheckpoints {
+		if err := d.CheckCheckpoint(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Dir) dropCheckpoints(tp TopicPartition) error {
+	for _, name := range allCheckpoints {
+		if err := d.dropCheckpoint(name, tp); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -91,8 +91,7 @@ func (c Cluster) Partitions() []TopicPartition {
 			all = append(all, p.TopicPartition)
 		}
 	}
-	slices.SortFunc(all, TopicPartition.Compare)
-	return slices.Compact(all)
+	return Distinct(all)
 }
 
 // NewestLog returns the readable replica that the others would follow: the one

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	"kdir/store/internal/vfs"
 	"kdir/store/kraft"
+	"kdir/store/properties"
 	"kdir/store/record"
 )
 
@@ -222,4 +224,36 @@ func (n *Node) looksLikeZooKeeper() bool {
 func (n *Node) zooKeeperBrokerID() int32 {
 	id, _ := strconv.ParseInt(n.property("broker.id"), 10, 32) // 0 if unknown
 	return int32(id)
+}
+
+// IdentityPath returns where the dir keeps meta.properties.
+func (d *Dir) IdentityPath() string { return d.join(metaPropertiesName) }
+
+// HasIdentity tells whether meta.properties exists.
+func (d *Dir) HasIdentity() bool { return d.has(metaPropertiesName) }
+
+// IdentityIsBlank tells whether meta.properties parses but names no node, as an
+// empty or NUL-filled one does. Kafka takes that for a ZooKeeper broker's file.
+func (d *Dir) IdentityIsBlank() bool {
+	data, err := d.node.readFile(d.IdentityPath(), maxTextBytes)
+	values, parseErr := properties.Parse(bytes.Trim(data, "\x00"))
+	return err == nil && parseErr == nil && cmp.Or(values["version"], "0") == "0" && values["broker.id"] == ""
+}
+
+// ForeignIsEmpty tells whether one of the dir's Foreign directories holds nothing.
+func (d *Dir) ForeignIsEmpty(name string) bool {
+	info, statErr := d.node.fs.Stat(d.join(name))
+	entries, err := d.node.fs.List(d.join(name))
+	return statErr == nil && err == nil && !info.Link && len(entries) == 0
+}
+
+// Registered tells whether the broker last ran with this dir, as far as the metadata says.
+func (d *Dir) Registered() bool {
+	broker := d.node.registration()
+	return broker != nil && slices.Contains(broker.LogDirs, d.ID())
+}
+
+// properties returns the lines of a KRaft node's meta.properties.
+func (id Identity) properties() string {
+	return fmt.Sprintf("node.id=%d\ndirectory.id=%s\nversion=1\ncluster.id=%s\n", id.NodeID, id.DirectoryID, id.ClusterID)
 }

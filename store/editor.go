@@ -208,11 +208,7 @@ func (l *Log) editEpochs(edit func([]LeaderEpoch) []LeaderEpoch) error {
 	if slices.Equal(old, edited) {
 		return nil
 	}
-	content := bytes.NewReader(checkpoint.EncodeEpochs(edited))
-	if err := l.replaceFile(l.join(leaderEpochsName), temporarySuffix, l.fileModel(), content); err != nil {
-		return err
-	}
-	return l.fs.SyncDir(l.Path)
+	return l.putDurably(l.join(leaderEpochsName), l.fileModel(), checkpoint.EncodeEpochs(edited))
 }
 
 // withEpoch lists epoch as starting at start, unless it or a later one is listed.

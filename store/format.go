@@ -125,14 +125,11 @@ func (w *Writer) format(dir *Dir, now time.Time) error {
 		return err
 	}
 	server := fmt.Sprintf(formattedServerProperties, properties.Escape(realPath(dir.Path)))
-	meta := fmt.Sprintf("#\n#%s\nnode.id=%d\ndirectory.id=%s\nversion=1\ncluster.id=%s\n",
-		now.UTC().Format("Mon Jan 02 15:04:05 MST 2006"), FormattedNodeID, kraft.NewUUID(), kraft.NewUUID())
+	meta := "#\n#" + now.UTC().Format("Mon Jan 02 15:04:05 MST 2006") + "\n" +
+		Identity{NodeID: FormattedNodeID, DirectoryID: kraft.NewUUID(), ClusterID: kraft.NewUUID().String()}.properties()
 	// Without the marker, the node would count as killed once it has a partition.
 	for _, file := range [][2]string{{serverPropertiesName, server}, {cleanStopName, cleanStopWithoutEpoch}, {metaPropertiesName, meta}} {
-		if err := w.replaceFile(dir.join(file[0]), temporarySuffix, dir.fileModel(), strings.NewReader(file[1])); err != nil {
-			return err
-		}
-		if err := w.fs.SyncDir(dir.Path); err != nil {
+		if err := w.putDurably(dir.join(file[0]), dir.fileModel(), []byte(file[1])); err != nil {
 			return err
 		}
 	}

@@ -46,8 +46,7 @@ func (w *Writer) BringCheckpoints(p *Partition, from *Dir) error {
 
 // SetIdentity writes a KRaft node's meta.properties.
 func (w *Writer) SetIdentity(d *Dir, id Identity) error {
-	content := fmt.Appendf(nil, "#\nnode.id=%d\ndirectory.id=%s\nversion=1\ncluster.id=%s\n", id.NodeID, id.DirectoryID, id.ClusterID)
-	if err := w.putDurably(d.IdentityPath(), d.fileModel(), content); err != nil {
+	if err := w.putDurably(d.IdentityPath(), d.fileModel(), []byte("#\n"+id.properties())); err != nil {
 		return err
 	}
 	d.identity = func() (Identity, error) { return id, nil }

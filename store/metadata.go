@@ -192,3 +192,20 @@ func (m *Metadata) Partition(tp TopicPartition) *kraft.Partition {
 	}
 	return nil
 }
+
+// MetadataWithout replays a metadata log as if some of its snapshots were gone.
+// It fails unless what remains reaches as far as they did.
+func (n *Node) MetadataWithout(log *Log, snapshots []*File) (*Metadata, error) {
+	without := *log
+	without.Files = slices.DeleteFunc(slices.Clone(log.Files), func(f *File) bool { return slices.Contains(snapshots, f) })
+	m, err := n.replayLog(&without)
+	if err != nil {
+		return nil, err
+	}
+	for _, snapshot := range snapshots {
+		if m.end < snapshot.Base {
+			return nil, damaged(snapshot.Path(), 0, record.Truncated, "offsets %d to %d are in no other file", m.end, snapshot.Base-1)
+		}
+	}
+	return m, nil
+}

@@ -188,10 +188,7 @@ func (l *Log) putQuorumState(m *Metadata, epoch int32) error {
 	if len(m.Voters) > 0 {
 		state = fmt.Sprintf(`{"leaderId":-1,"leaderEpoch":%d,"votedId":-1,"votedDirectoryId":"%s","data_version":1}`, epoch, kraft.UUID{})
 	}
-	if err := l.replaceFile(l.join(quorumStateName), temporarySuffix, l.fileModel(), strings.NewReader(state)); err != nil {
-		return err
-	}
-	return l.fs.SyncDir(l.Path)
+	return l.putDurably(l.join(quorumStateName), l.fileModel(), []byte(state))
 }
 
 func encodeMetadata(offset record.Offset, epoch int32, now time.Time, batches [][][]byte) ([]byte, error) {

@@ -42,10 +42,8 @@ func (n *Node) PlanMove(tp TopicPartition, target *Dir) (*Move, error) {
 			m.Obsolete = append(m.Obsolete, p)
 		}
 	}
-	for _, name := range allCheckpoints {
-		if err := target.CheckCheckpoint(name); err != nil {
-			return nil, err
-		}
+	if err := target.checkCheckpoints(); err != nil {
+		return nil, err
 	}
 	switch {
 	case source == nil && m.arrived == nil && future == nil:
@@ -76,7 +74,7 @@ func (m *Move) takeSource(source *Partition) (err error) {
 		}
 	}
 	if m.arrived == nil {
-		return m.checkLogStart(m.Source)
+		return m.Source.checkStartIsHere()
 	}
 	twin, err := m.arrived.Log()
 	if err != nil {
@@ -89,7 +87,7 @@ func (m *Move) takeSource(source *Partition) (err error) {
 	}
 	// Copying again costs time, but trusts nothing about how the twin came to be.
 	m.Obsolete, m.arrived = append(m.Obsolete, m.arrived), nil
-	return m.checkLogStart(m.Source)
+	return m.Source.checkStartIsHere()
 }
 
 func (m *Move) checkArrived() error {
@@ -97,13 +95,13 @@ func (m *Move) checkArrived() error {
 	if err != nil {
 		return err
 	}
-	return m.checkLogStart(log)
+	return log.checkStartIsHere()
 }
 
-// checkLogStart keeps a move from dropping the only record of a log start.
-func (*Move) checkLogStart(log *Log) error {
-	if start, from := log.StartElsewhere(); from != nil {
-		return fmt.Errorf("%s lists the log start %d for %s, which is now in %s; run kdir log-dirs repair first", from.CheckpointPath(LogStarts), start, log.TopicPartition, log.Dir.Path)
+// checkStartIsHere keeps a move from dropping the only record of a log start.
+func (l *Log) checkStartIsHere() error {
+	if start, from := l.StartElsewhere(); from != nil {
+		return fmt.Errorf("%s lists the log start %d for %s, which is now in %s; run kdir log-dirs repair first", from.CheckpointPath(LogStarts), start, l.TopicPartition, l.Dir.Path)
 	}
 	return nil
 }

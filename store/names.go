@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,6 +44,9 @@ type TopicPartition struct {
 
 // String returns the name of the partition's directory.
 func (tp TopicPartition) String() string { return tp.Topic + "-" + strconv.Itoa(int(tp.Partition)) }
+
+// Identify lets a filter select anything that embeds a TopicPartition.
+func (tp TopicPartition) Identify() TopicPartition { return tp }
 
 // Compare orders by topic, then by number.
 func (tp TopicPartition) Compare(other TopicPartition) int {
@@ -131,4 +135,10 @@ func parseFileName(name string) (base record.Offset, kind FileKind, stage Stage)
 		return noBase, kind, stage
 	}
 	return noBase, OtherFile, stage
+}
+
+// Distinct sorts partitions in place, and drops the repeats.
+func Distinct(partitions []TopicPartition) []TopicPartition {
+	slices.SortFunc(partitions, TopicPartition.Compare)
+	return slices.Compact(partitions)
 }

@@ -11,17 +11,28 @@ import (
 // It is for the many small reads of a node with thousands of partitions.
 func Each[Item, Result any](items []Item, visit func(Item) Result) []Result {
 	results := make([]Result, len(items))
+	inParallel(len(items), func(i int) { results[i] = visit(items[i]) })
+	return results
+}
+
+// TryEach is Each for a visit that can fail. Both slices are as long as items.
+func TryEach[Item, Result any](items []Item, visit func(Item) (Result, error)) ([]Result, []error) {
+	results, errs := make([]Result, len(items)), make([]error, len(items))
+	inParallel(len(items), func(i int) { results[i], errs[i] = visit(items[i]) })
+	return results, errs
+}
+
+func inParallel(count int, visit func(i int)) {
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(len(items), 2*runtime.GOMAXPROCS(0)) {
+	for range min(count, 2*runtime.GOMAXPROCS(0)) {
 		workers.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
-				results[i] = visit(items[i])
+			for i := next.Add(1) - 1; i < int64(count); i = next.Add(1) - 1 {
+				visit(int(i))
 			}
 		})
 	}
 	workers.Wait()
-	return results
 }
 
 // firstError spares the user a thousand lines that all say the disk is full.

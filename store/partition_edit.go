@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -52,15 +51,6 @@ func (w *Writer) ClearNames(partitions []NewPartition) error {
 	return w.Flush()
 }
 
-func (d *Dir) dropCheckpoints(tp TopicPartition) error {
-	for _, name := range allCheckpoints {
-		if err := d.dropCheckpoint(name, tp); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // CreatePartitions makes the directories of partitions that the metadata has,
 // and lists the node afresh. The broker makes any that a crash leaves out.
 func (w *Writer) CreatePartitions(partitions []NewPartition) error {
@@ -93,11 +83,7 @@ func (w *Writer) createPartition(p NewPartition) error {
 			return err
 		}
 	}
-	content := bytes.NewReader(partitionMetadata(p.TopicID))
-	if err := w.replaceFile(filepath.Join(staging, partitionMetadataName), temporarySuffix, dir.fileModel(), content); err != nil {
-		return err
-	}
-	if err := w.fs.SyncDir(staging); err != nil {
+	if err := w.putDurably(filepath.Join(staging, partitionMetadataName), dir.fileModel(), partitionMetadata(p.TopicID)); err != nil {
 		return err
 	}
 	return w.fs.Rename(staging, dir.join(p.String()))
@@ -173,16 +159,4 @@ func (w *Writer) emptyDirectory(p *Partition) error {
 		}
 	}
 	return w.fs.SyncDir(p.Path)
-}
-
-// CheckCheckpoints fails if a dir has a checkpoint that cannot be read, and so cannot be edited.
-func (n *Node) CheckCheckpoints() error {
-	for _, d := range n.Dirs {
-		for _, name := range allCheckpoints {
-			if _, _, err := d.Checkpoint(name, TopicPartition{}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

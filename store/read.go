@@ -1,6 +1,8 @@
 package store
 
 import (
+	"errors"
+	"io"
 	"iter"
 	"math"
 
@@ -110,4 +112,22 @@ func (s *Segment) firstStamped(t record.Timestamp, start record.Offset, decoder 
 		}
 	}
 	return 0, false, nil
+}
+
+// ReadAt fills p from a position in the segment's log file. It is for callers
+// that hand runs of batches to several goroutines; others use Batches.
+func (s *Segment) ReadAt(p []byte, at record.Position) error {
+	file, err := s.Log.open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	n, err := file.ReadAt(p, int64(at))
+	switch {
+	case n == len(p):
+		return nil
+	case errors.Is(err, io.EOF):
+		return damaged(s.Log.Path(), at+record.Position(n), record.Truncated, "the file has shrunk since it was listed")
+	}
+	return err
 }

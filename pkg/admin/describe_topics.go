@@ -35,18 +35,23 @@ type TopicDescriptions struct {
 	Topics []TopicDescription `json:"topics"`
 }
 
+// TopicOutline is what both a list and a description say of a topic.
+type TopicOutline struct {
+	Name              string      `json:"name"`
+	ID                *kraft.UUID `json:"id"`
+	Internal          bool        `json:"internal"`
+	PartitionCount    int         `json:"partition_count"`
+	ReplicationFactor *int32      `json:"replication_factor"`
+	SizeBytes         *int64      `json:"size_bytes"`
+}
+
 // TopicDescription is a topic with its configs. What is not known is null, or named in Unknown.
 type TopicDescription struct {
-	Name              string            `json:"name"`
-	ID                *kraft.UUID       `json:"id"`
-	Internal          bool              `json:"internal"`
-	PartitionCount    int               `json:"partition_count"`
-	ReplicationFactor *int32            `json:"replication_factor"`
-	SizeBytes         *int64            `json:"size_bytes"`
-	Configs           map[string]string `json:"configs"`           // set on the topic
-	Inherited         map[string]string `json:"inherited_configs"` // from the broker, where not Kafka's default
-	Partitions        []Partition       `json:"partitions"`
-	Unknown           []string          `json:"unknown"` // of "configs" and "replicas"
+	TopicOutline
+	Configs    map[string]string `json:"configs"`           // set on the topic
+	Inherited  map[string]string `json:"inherited_configs"` // from the broker, where not Kafka's default
+	Partitions []Partition       `json:"partitions"`
+	Unknown    []string          `json:"unknown"` // of "configs" and "replicas"
 
 	values []config.Value
 }
@@ -76,8 +81,7 @@ func DescribeTopics(ctx context.Context, c Cluster, names []string, detail Detai
 
 func describeTopic(topic Topic, configs EntityConfigs) TopicDescription {
 	d := TopicDescription{
-		Name: topic.Name, ID: topic.ID, Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions),
-		SizeBytes: topic.sizeBytes(), Partitions: topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
+		TopicOutline: TopicOutline{Name: topic.Name, ID: topic.ID, Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions), SizeBytes: topic.sizeBytes()}, Partitions: topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
 	}
 	if factor := topic.replicationFactor(); factor > 0 {
 		d.ReplicationFactor = &factor
@@ -173,82 +177,4 @@ func joinIDs(ids []int32) string {
 		names[i] = ui.Int(id)
 	}
 	return strings.Join(names, ",")
-}
-
-// TopicList is the result of `topics list`.
-type TopicList struct {
-	Topics []TopicSummary `json:"topics"`
-}
-
-// TopicSummary is one line of a TopicList. What is not known is null.
-type TopicSummary struct {
-	Name              string      `json:"name"`
-	ID                *kraft.UUID `json:"id"`
-	Internal          bool        `json:"internal"`
-	PartitionCount    int         `json:"partition_count"`
-	ReplicationFactor *int32      `json:"replication_factor"`
-	SizeBytes         *int64      `json:"size_bytes"`
-	CleanupPolicy     *string     `json:"cleanup_policy"`
-	RetentionMs       *int64      `json:"retention_ms"`
-	RetentionBytes    *int64      `json:"retention_bytes"`
-}
-
-// ListTopics sums up the named topics. Beside an error it returns what it could learn.
-func ListTopics(ctx context.Context, c Cluster, names []string) (*TopicList, error) {
-	described, err := DescribeTopics(ctx, c, names, Sizes)
-	list := &TopicList{Topics: make([]TopicSummary, len(described.Topics))}
-	for i, d := range described.Topics {
-		summary := TopicSummary{
-			Name: d.Name, ID: d.ID, Internal: d.Internal, PartitionCount: d.PartitionCount,
-			ReplicationFactor: d.ReplicationFactor, SizeBytes: d.SizeBytes,
-			RetentionMs: d.number(config.RetentionMs), RetentionBytes: d.number(config.RetentionBytes),
-		}
-		if policy, known := d.Config(config.CleanupPolicy); known {
-			summary.CleanupPolicy = &policy.Value
-		}
-		list.Topics[i] = summary
-	}
-	return list, err
-}
-
-func (d TopicDescription) number(name string) *int64 {
-	// A value that could not be parsed is listed as written.
-	if value, known := d.Config(name); known && ui.Int(value.Int()) == value.Value {
-		return new(value.Int())
-	}
-	return nil
-}
-
-// Print implements ui.Result.
-func (l *TopicList) Print(page *ui.Page) {
-	if len(l.Topics) == 0 {
-		page.Line("No topics.")
-	}
-	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("PARTITIONS"), ui.Right("REPLICAS").Drop(1), ui.Right("SIZE"),
-		ui.Left("POLICY").Drop(3), ui.Left("RETENTION").Drop(2))
-	for _, t := range l.Topics {
-		table.Row(t.Name, ui.Int(t.PartitionCount), orUnknown(t.ReplicationFactor, ui.Int), orUnknown(t.SizeBytes, units.FormatSize),
-			valueOr(t.CleanupPolicy, unknown), t.retention())
-	}
-	page.Table(table)
-}
-
-func (t TopicSummary) retention() string {
-	switch {
-	case t.CleanupPolicy != nil && !strings.Contains(*t.CleanupPolicy, "delete"):
-		return "-"
-	case t.CleanupPolicy == nil || t.RetentionMs == nil || t.RetentionBytes == nil:
-		return unknown
-	}
-	var limits []string
-	if *t.RetentionMs >= 0 {
-		limits = append(limits, units.FormatMillis(*t.RetentionMs))
-	}
-	if *t.RetentionBytes >= 0 {
-		limits = append(limits, units.FormatSize(*t.RetentionBytes)+" a partition")
-	}
-	if len(limits) == 0 {
-		return "for ever"
-	}
-	return strings.Join(limits, " or ")
 }

@@ -9,38 +9,9 @@ import (
 	"time"
 
 	"kdir/pkg/policy"
-	"kdir/pkg/units"
 	"kdir/store"
 	"kdir/store/record"
 )
-
-// Result is what cleaning a log did, or would do. It counts only the cleanable range.
-type Result struct {
-	BytesBefore   int64 `json:"bytes_before"`
-	BytesAfter    int64 `json:"bytes_after"`
-	RecordsBefore int64 `json:"records_before"` // without markers
-	RecordsAfter  int64 `json:"records_after"`
-	// Of the records that go, these were not replaced by a later one.
-	AbortedRecords int64 `json:"aborted_records"`
-	KeylessRecords int64 `json:"keyless_records"`
-	DirtyKeys      int64 `json:"dirty_keys"`
-	// Rounds is how often the keys were read: above 1, they did not fit in memory.
-	Rounds   int       `json:"rounds"`
-	Segments []Segment `json:"segments"`
-	TopKeys  []HotKey  `json:"top_keys,omitzero"`
-	// Seconds is the time that a real run took, and MarkSeconds its first phase.
-	Seconds     float64 `json:"seconds,omitempty"`
-	MarkSeconds float64 `json:"mark_seconds,omitempty"`
-}
-
-// Segment is a segment of the cleaned log.
-type Segment struct {
-	BaseOffset  record.Offset `json:"base_offset"`
-	LastOffset  record.Offset `json:"last_offset"` // the one before the next segment's base
-	Replaces    int           `json:"replaces"`    // old segments; 0 if it stays as it was
-	BytesBefore int64         `json:"bytes_before"`
-	BytesAfter  int64         `json:"bytes_after"`
-}
 
 // engine is what the logs of one command share.
 type engine struct {
@@ -86,25 +57,6 @@ func (c *cleaning) prepare(ctx context.Context, segments []*store.Segment, s set
 		groups = append(groups, g)
 	}
 	return groups, nil
-}
-
-// sumUp returns the result for groups that have been rewritten.
-func (c *cleaning) sumUp(groups []*group) *Result {
-	result := c.result
-	for _, g := range groups {
-		result.Segments = append(result.Segments, g.result)
-		result.BytesBefore += g.result.BytesBefore
-		result.BytesAfter += g.result.BytesAfter
-		for _, s := range g.segments {
-			for _, ch := range c.chunksOf[s] {
-				result.RecordsBefore += int64(ch.records + ch.aborted)
-				result.RecordsAfter += int64(ch.kept)
-				result.AbortedRecords += int64(ch.aborted)
-				result.KeylessRecords += int64(ch.keyless)
-			}
-		}
-	}
-	return &result
 }
 
 // nowhere is the output of a rehearsal.
@@ -206,16 +158,6 @@ func (p *Plan) each(ctx context.Context, do func(*Partition) error) (*Plan, erro
 
 const repairHint = "; see kdir segments verify"
 
-func (part *Partition) freed() (bytes int64) {
-	for _, s := range part.Retention {
-		bytes += s.SizeBytes
-	}
-	if part.Result != nil {
-		bytes += part.Result.BytesBefore - part.Result.BytesAfter
-	}
-	return bytes
-}
-
 // apply leaves in part what it has really done.
 func (e *engine) apply(ctx context.Context, writer *store.Writer, part *Partition) (err error) {
 	var c *cleaning
@@ -280,48 +222,4 @@ func (c *cleaning) clean(ctx context.Context, editor *store.Editor, part *Partit
 	c.result.Seconds = time.Since(started).Seconds()
 	part.Result = c.sumUp(groups)
 	return editor.EndCleaning(max(c.end, c.firstDirty))
-}
-
-// ensureSpace rehearses the rewrite only if the old sizes leave room for doubt.
-func (c *cleaning) ensureSpace(ctx context.Context, part *Partition, groups []*group) error {
-	for _, g := range groups {
-		g.result.BytesAfter = g.result.BytesBefore + g.result.BytesBefore/2 // horizons can make batches grow
-	}
-	if part.checkSpace(groups, 0) == nil {
-		return nil
-	}
-	if err := c.rewrite(ctx, groups, openNowhere, func(int64) {}); err != nil {
-		return err
-	}
-	return part.checkSpace(groups, 0)
-}
-
-// checkSpace follows the free space through the groups, each of which must fit
-// beside what it replaces. coming is what will have been freed by then.
-func (part *Partition) checkSpace(groups []*group, coming int64) error {
-	space, err := part.log.Dir.Space()
-	if err != nil {
-		return err
-	}
-	var used, peak int64
-	for _, g := range groups {
-		if size := g.result.BytesAfter; g.changes {
-			peak = max(peak, used+withIndexes(size, part.settings.log.IndexIntervalBytes))
-			used += size - g.result.BytesBefore
-		}
-	}
-	if peak > space.Free+coming {
-		return fmt.Errorf("compacting needs %s of spare disk for one new segment, and %s has %s; free some with kdir retention run, or compact another partition first",
-			units.FormatSize(peak), part.log.Dir.Path, units.FormatSize(space.Free+coming))
-	}
-	return nil
-}
-
-// withIndexes bounds the disk that a segment of size bytes takes.
-func withIndexes(size, indexInterval int64) int64 {
-	const entryBytes, files, block = store.OffsetEntrySize + store.TimeEntrySize, 4, 4096
-	if size == 0 {
-		return 0
-	}
-	return size + size/max(indexInterval, record.HeaderSize)*entryBytes + files*block
 }

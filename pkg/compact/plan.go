@@ -126,23 +126,19 @@ func NewPlan(ctx context.Context, resolver *policy.Resolver, options Options) (*
 		return nil, err
 	}
 	plan := &Plan{Now: options.Now.UTC(), resolver: resolver, options: options}
-	type outcome struct {
-		part *Partition
-		err  error
-	}
-	for i, o := range store.Each(partitions, func(p *store.Partition) outcome {
+	parts, errs := store.TryEach(partitions, func(p *store.Partition) (*Partition, error) {
 		if ctx.Err() != nil {
-			return outcome{err: ctx.Err()}
+			return nil, ctx.Err()
 		}
-		part, err := plan.judge(p)
-		return outcome{part, err}
-	}) {
+		return plan.judge(p)
+	})
+	for i, err := range errs {
 		tp := partitions[i].TopicPartition
 		switch {
-		case o.err == nil:
-			plan.Partitions = append(plan.Partitions, o.part)
-		case !errors.Is(o.err, errNotCompacted) || options.Filter.NamesLiterally(tp.Topic):
-			plan.Skipped.Add(tp, o.err)
+		case err == nil:
+			plan.Partitions = append(plan.Partitions, parts[i])
+		case !errors.Is(err, errNotCompacted) || options.Filter.NamesLiterally(tp.Topic):
+			plan.Skipped.Add(tp, err)
 		}
 	}
 	return plan, ctx.Err()

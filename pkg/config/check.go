@@ -93,7 +93,7 @@ func (v Version) CheckTopicValue(name, value string) error {
 		return err
 	}
 	for _, release := range v.releases() {
-		err := release.topicKeys().orAny(VersionUnknown.topicKeys(), name).check(value)
+		err := release.topicKey(name).check(value)
 		switch {
 		case err != nil && name == SegmentBytes && SmallSegment(value):
 			return failure.Invalid("%s %v on Kafka 4; for smaller segments, as in a test, set %s", show(name, value), err, InternalSegmentBytes)

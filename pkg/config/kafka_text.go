@@ -17,7 +17,7 @@ func KafkaComplaint(configs map[string]string) string {
 		return "Unknown topic config name: " + names[at]
 	}
 	for _, name := range names {
-		if value, reason := keys.orAny(VersionUnknown.topicKeys(), name).kafkaReason(trim(configs[name])); reason != "" {
+		if value, reason := Version44.topicKey(name).kafkaReason(trim(configs[name])); reason != "" {
 			return fmt.Sprintf("Invalid value %s for configuration %s: %s", value, name, reason)
 		}
 	}

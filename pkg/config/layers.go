@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -95,7 +96,7 @@ func (l Layers) Get(topicKey string) (Value, error) {
 }
 
 func (l Layers) topicValue(name string) (Value, error) {
-	k := l.Version.topicKeys().orAny(VersionUnknown.topicKeys(), name)
+	k := l.Version.topicKey(name)
 	if k == nil {
 		return Value{}, fmt.Errorf("%q is not a topic config", name)
 	}
@@ -119,15 +120,17 @@ func (l Layers) GetBroker(name string) (Value, error) {
 }
 
 func (l Layers) brokerKey(name string) *key {
-	return l.Version.brokerKeys().orAny(VersionUnknown.brokerKeys(), name)
+	return l.Version.brokerKey(name)
 }
 
-// orAny falls back on another release's key, whose default then does no harm.
-func (t table) orAny(all table, name string) *key {
-	if k := t.lookup(name); k != nil {
-		return k
-	}
-	return all.lookup(name)
+// topicKey falls back on another release's key, whose default then does no harm.
+func (v Version) topicKey(name string) *key {
+	return cmp.Or(v.topicKeys().lookup(name), VersionUnknown.topicKeys().lookup(name))
+}
+
+// brokerKey is topicKey for a broker's configs.
+func (v Version) brokerKey(name string) *key {
+	return cmp.Or(v.brokerKeys().lookup(name), VersionUnknown.brokerKeys().lookup(name))
 }
 
 func (l Layers) appendBrokerSynonyms(synonyms []Synonym, brokerKey string) []Synonym {
@@ -175,9 +178,9 @@ func resolve(name string, k *key, synonyms []Synonym) (Value, error) {
 // readSynonym checks a setting and converts it to the unit of the key called name.
 func readSynonym(name string, s Synonym) (string, error) {
 	// The older table has the wider ranges, and reading must suit either release.
-	k := Version39.brokerKeys().orAny(VersionUnknown.brokerKeys(), s.Key)
+	k := Version39.brokerKey(s.Key)
 	if s.Source == SourceTopic {
-		k = Version39.topicKeys().orAny(VersionUnknown.topicKeys(), s.Key)
+		k = Version39.topicKey(s.Key)
 	}
 	text, err := k.parse(s.Value)
 	if err != nil || s.Key == name || k.kind.bits() == 0 {

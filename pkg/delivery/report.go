@@ -64,7 +64,7 @@ type Report struct {
 	Caveats []string `json:"caveats"`
 	Errors  []string `json:"errors"`
 
-	problems          ui.Problems
+	problems          failure.List
 	partial           bool // only some partitions were asked for
 	replicasElsewhere bool
 	sequence          Range

@@ -31,7 +31,7 @@ func OpenTopic(cluster store.Cluster, f filter.Filter) (*Topic, error) {
 	if len(f.Topics) == 0 {
 		all = slices.DeleteFunc(all, func(tp store.TopicPartition) bool { return store.IsInternal(tp.Topic) })
 	}
-	selected, err := filter.Apply(f, all, func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
+	selected, err := filter.Apply(f, all)
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +66,7 @@ func allPartitions(cluster store.Cluster) []store.TopicPartition {
 			}
 		}
 	}
-	slices.SortFunc(all, store.TopicPartition.Compare)
-	return slices.Compact(all)
+	return store.Distinct(all)
 }
 
 func (t *Topic) openLogs(cluster store.Cluster, partitions []store.TopicPartition) {

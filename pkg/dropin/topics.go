@@ -164,7 +164,7 @@ func (t *topicsLine) list(ctx context.Context, cluster admin.Cluster) (ui.Result
 	}
 	list := &admin.TopicList{}
 	for _, name := range names {
-		list.Topics = append(list.Topics, admin.TopicSummary{Name: name})
+		list.Topics = append(list.Topics, admin.TopicSummary{TopicOutline: admin.TopicOutline{Name: name}})
 	}
 	return list, nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/policy"
 	"kdir/pkg/retention"
@@ -119,15 +120,10 @@ func (s *Snapshot) note(err error) {
 
 // Err sums up the problems, for a command to end with after it has shown the rest.
 func (s *Snapshot) Err() error {
-	const shown = 10
 	if len(s.Problems) == 0 {
 		return nil
 	}
-	problems := slices.Clone(s.Problems[:min(shown, len(s.Problems))])
-	if more := len(s.Problems) - shown; more > 0 {
-		problems = append(problems, fmt.Errorf("and %d more", more))
-	}
-	return fmt.Errorf("some facts are unknown:\n%w", errors.Join(problems...))
+	return fmt.Errorf("some facts are unknown:\n%w", failure.Join(s.Problems...))
 }
 
 func (s *Snapshot) addDir(node *store.Node, from *store.Dir, broker Fact[int32], f filter.Filter) {

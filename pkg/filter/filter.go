@@ -43,17 +43,17 @@ func (f Filter) SelectTopics(names []string) ([]string, error) {
 
 // Select returns the node's partitions that the filter selects, in order.
 func (f Filter) Select(node *store.Node) ([]*store.Partition, error) {
-	return Apply(f, node.Partitions(), func(p *store.Partition) (string, int32) { return p.Topic, p.Partition })
+	return Apply(f, node.Partitions())
 }
 
 // Apply returns the items that the filter selects, in their given order. Each
 // of its topics and partitions must match one.
-func Apply[T any](f Filter, items []T, identify func(T) (topic string, partition int32)) ([]T, error) {
+func Apply[T interface{ Identify() store.TopicPartition }](f Filter, items []T) ([]T, error) {
 	var selected []T
 	var names []string
 	numbers := map[int32]bool{}
 	for _, item := range items {
-		topic, partition := identify(item)
+		topic, partition := item.Identify().Topic, item.Identify().Partition
 		if len(names) == 0 || names[len(names)-1] != topic {
 			names = append(names, topic)
 		}

@@ -26,7 +26,7 @@ func TestGlob(t *testing.T) {
 func TestApply(t *testing.T) {
 	all := []store.TopicPartition{{Topic: "logs-a"}, {Topic: "orders"}, {Topic: "orders", Partition: 1}}
 	apply := func(f Filter) ([]store.TopicPartition, error) {
-		return Apply(f, all, func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
+		return Apply(f, all)
 	}
 	if got, err := apply(Filter{Topics: []string{"orders", "logs-*"}, Partitions: []int32{0}}); err != nil || !slices.Equal(got, all[:2]) {
 		t.Errorf("selected %v, %v", got, err)

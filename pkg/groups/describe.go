@@ -68,7 +68,7 @@ func Describe(facts *Facts, only filter.Filter) (*Description, error) {
 			positions = append(positions, newPosition(g, c, facts.Partitions[c.TopicPartition]))
 		}
 	}
-	positions, err := filter.Apply(only, positions, func(p Position) (string, int32) { return p.Topic, p.Partition })
+	positions, err := filter.Apply(only, positions)
 	if err != nil {
 		return nil, fmt.Errorf("among the groups' commits, %w", err)
 	}

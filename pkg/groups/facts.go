@@ -104,8 +104,7 @@ func (f *Facts) Committed() []store.TopicPartition {
 			all = append(all, c.TopicPartition)
 		}
 	}
-	slices.SortFunc(all, store.TopicPartition.Compare)
-	return slices.Compact(all)
+	return store.Distinct(all)
 }
 
 // Elsewhere says which groups are missing because they are kept on other nodes, or returns "".
@@ -123,14 +122,7 @@ func (f *Facts) Err() error {
 	for _, tp := range f.Committed() {
 		failures = append(failures, f.Partitions[tp].Err)
 	}
-	said := map[string]bool{} // one bad checkpoint fails every partition of its dir
-	return errors.Join(slices.DeleteFunc(failures, func(err error) bool {
-		if err == nil || store.IsElsewhere(err) || errors.Is(err, errDeleted) || said[err.Error()] {
-			return true
-		}
-		said[err.Error()] = true
-		return false
-	})...)
+	return failure.Join(slices.DeleteFunc(failures, func(err error) bool { return store.IsElsewhere(err) || errors.Is(err, errDeleted) })...)
 }
 
 // summarize lets the first unseen partition stand for the rest.

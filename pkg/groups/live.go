@@ -26,23 +26,18 @@ func Ask(ctx context.Context, client *live.Client, selection Selection) (*Live, 
 		return nil, nil, err
 	}
 	listed, unseen := client.GroupNames(ctx)
-	type answer struct {
-		group live.Group
-		err   error
-	}
-	answers := store.Each(listed, func(g live.Group) (a answer) {
-		// The others keep their names, for Select to suggest a near miss.
-		if a.group = g; selection.match(g.Name) {
-			a.group, a.err = client.DescribeGroup(ctx, g)
+	answers, errs := store.TryEach(listed, func(g live.Group) (live.Group, error) {
+		if !selection.match(g.Name) {
+			return g, nil // its name stays, for Select to suggest a near miss
 		}
-		return a
+		return client.DescribeGroup(ctx, g)
 	})
 	facts := &Facts{Unseen: unseen, Partitions: map[store.TopicPartition]Partition{}}
-	for _, a := range answers {
-		if a.err != nil {
-			facts.Unseen = append(facts.Unseen, a.err)
+	for i, group := range answers {
+		if errs[i] != nil {
+			facts.Unseen = append(facts.Unseen, errs[i])
 		} else {
-			facts.Groups = append(facts.Groups, groupOf(a.group))
+			facts.Groups = append(facts.Groups, groupOf(group))
 		}
 	}
 	if selection.literal() && !slices.ContainsFunc(selection, func(name string) bool { return facts.group(name).Name == "" }) {

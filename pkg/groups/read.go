@@ -46,20 +46,9 @@ func (s *Source) Size() (bytes int64) {
 
 // Read loads the groups as their coordinator would. The facts have no Partitions yet.
 func (s *Source) Read(ctx context.Context, progress *ui.Progress) (*Facts, error) {
-	type outcome struct {
-		groups []Group
-		err    error
-	}
-	facts := &Facts{Unseen: slices.Clone(s.unseen), Partitions: map[store.TopicPartition]Partition{}}
-	for _, o := range store.Each(s.logs, func(log *store.Log) outcome {
-		groups, err := readGroups(ctx, log, progress)
-		return outcome{groups, err}
-	}) {
-		facts.Groups = append(facts.Groups, o.groups...)
-		if o.err != nil {
-			facts.Unseen = append(facts.Unseen, o.err)
-		}
-	}
+	groups, errs := store.TryEach(s.logs, func(log *store.Log) ([]Group, error) { return readGroups(ctx, log, progress) })
+	unseen := slices.DeleteFunc(slices.Concat(s.unseen, errs), func(err error) bool { return err == nil })
+	facts := &Facts{Groups: slices.Concat(groups...), Unseen: unseen, Partitions: map[store.TopicPartition]Partition{}}
 	slices.SortFunc(facts.Groups, func(a, b Group) int { return cmp.Compare(a.Name, b.Name) })
 	return facts, ctx.Err()
 }

@@ -81,14 +81,13 @@ func ResetScope(facts *Facts, group string, filters []filter.Filter, all []store
 		if len(f.Topics) == 0 && len(candidates) == 0 {
 			return nil, failure.Invalid(`group %q has no commit to reset; check its name with "kdir groups list", or name its topics with --topic`, group)
 		}
-		selected, err := filter.Apply(f, candidates, func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
+		selected, err := filter.Apply(f, candidates)
 		if err != nil {
 			return nil, err
 		}
 		scope = append(scope, selected...)
 	}
-	slices.SortFunc(scope, store.TopicPartition.Compare)
-	return slices.Compact(scope), nil
+	return store.Distinct(scope), nil
 }
 
 // group returns the zero Group if there is none of that name.

@@ -102,7 +102,7 @@ func (c *Client) Select(ctx context.Context, f filter.Filter) ([]Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := filter.Apply(f, PartitionsOf(topics), func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition }); err != nil {
+	if _, err := filter.Apply(f, PartitionsOf(topics)); err != nil {
 		return nil, err
 	}
 	return Keep(topics, func(tp store.TopicPartition) bool { return f.Match(tp.Topic, tp.Partition) }), nil

@@ -53,7 +53,7 @@ func NewPlan(node *store.Node, selection filter.Filter, path string) (*Plan, err
 	if err != nil {
 		return nil, err
 	}
-	selected, err := filter.Apply(selection, candidates(node), func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
+	selected, err := filter.Apply(selection, candidates(node))
 	if err != nil {
 		return nil, err
 	}
@@ -110,8 +110,7 @@ func candidates(node *store.Node) []store.TopicPartition {
 			}
 		}
 	}
-	slices.SortFunc(all, store.TopicPartition.Compare)
-	return slices.Compact(all)
+	return store.Distinct(all)
 }
 
 // planPartition returns nil for a partition that is in place, and the space that the others need in the target.

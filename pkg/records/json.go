@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"kdir/store"
 	"kdir/store/record"
 )
 
@@ -112,4 +113,10 @@ func appendASCII(out, p []byte) (_, rest []byte) {
 		out = append(out, p[0])
 	}
 	return out, p
+}
+
+// JSONLiner returns a function that appends a record of the partition as the line that JSON prints under Text.
+func JSONLiner(tp store.TopicPartition) func(out []byte, r *record.Record) []byte {
+	format := jsonOutput{encoding: Text}.formatter(tp)
+	return func(out []byte, r *record.Record) []byte { return format(out, nil, r) }
 }

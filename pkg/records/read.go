@@ -6,6 +6,7 @@ import (
 	"iter"
 	"runtime"
 
+	"kdir/pkg/failure"
 	"kdir/pkg/internal/pipeline"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -60,7 +61,7 @@ type reader struct {
 	decoders []*record.Decoder // one for each worker
 	jobs     []job
 	printed  int64
-	problems ui.Problems
+	problems failure.List
 }
 
 // job is a run of batches, and then their matching records.

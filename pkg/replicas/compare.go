@@ -36,7 +36,7 @@ func Compare(ctx context.Context, nodes store.Cluster, f filter.Filter, progress
 	if err := checkOneCluster(nodes); err != nil {
 		return nil, err
 	}
-	selected, err := filter.Apply(f, nodes.Partitions(), func(tp store.TopicPartition) (string, int32) { return tp.Topic, tp.Partition })
+	selected, err := filter.Apply(f, nodes.Partitions())
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +152,7 @@ func (c *Comparison) count(status Status) (n int) {
 
 // Verdict is an error if something could not be compared, a failure.Found on divergence, or nil.
 func (c *Comparison) Verdict() error {
-	var problems ui.Problems
+	var problems failure.List
 	for _, p := range c.Partitions {
 		for _, r := range p.Replicas {
 			if r.Error != "" {

@@ -112,31 +112,26 @@ func Explain(ctx context.Context, resolver *policy.Resolver, now time.Time, sear
 	if err != nil {
 		return nil, err
 	}
-	type outcome struct {
-		holding *Holding
-		err     error
-	}
 	rulesOf := rulesByTopic(resolver, partitions)
-	outcomes := store.Each(partitions, func(p *store.Partition) outcome {
+	holdings, errs := store.TryEach(partitions, func(p *store.Partition) (*Holding, error) {
 		r, err := rulesOf(p.Topic)
 		if err != nil || ctx.Err() != nil {
-			return outcome{err: err}
+			return nil, err
 		}
-		holding, err := explainPartition(resolver, p, r, record.TimestampOf(now), searchAll)
-		return outcome{holding, err}
+		return explainPartition(resolver, p, r, record.TimestampOf(now), searchAll)
 	})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	explanation := &Explanation{Now: now.UTC(), scope: resolver.Flags()}
-	for i, o := range outcomes {
-		if o.err != nil {
-			explanation.Skipped.Add(partitions[i].TopicPartition, o.err)
+	for i, holding := range holdings {
+		if errs[i] != nil {
+			explanation.Skipped.Add(partitions[i].TopicPartition, errs[i])
 			continue
 		}
-		explanation.Partitions = append(explanation.Partitions, *o.holding)
-		explanation.DueBytes += o.holding.DueBytes
-		explanation.HeldBytes += o.holding.HeldBytes
+		explanation.Partitions = append(explanation.Partitions, *holding)
+		explanation.DueBytes += holding.DueBytes
+		explanation.HeldBytes += holding.HeldBytes
 	}
 	return explanation, nil
 }

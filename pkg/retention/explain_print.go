@@ -188,13 +188,13 @@ func (h Holding) describeCause() string {
 	case StampedAhead:
 		return fmt.Sprintf("A segment is as young as its newest timestamp, and this one's is %d (%s).", b.Newest, formatDate(b.Newest))
 	}
-	age := formatAge(max(int64(h.now-b.Newest), 0))
+	age := units.FormatRoughly(max(int64(h.now-b.Newest), 0))
 	if b.ByFileTime {
 		return fmt.Sprintf("It has no indexed timestamp, so its age is the file's: %s. Copying the file without its time makes it young again.", age)
 	}
 	text := fmt.Sprintf("Its newest record is %s old (%s).", age, formatDate(b.Newest))
 	if b.First >= 0 && int64(h.now-b.First) > h.Rule.number {
-		text += fmt.Sprintf(" Its first is %s old and past the limit, but segments go whole.", formatAge(int64(h.now-b.First)))
+		text += fmt.Sprintf(" Its first is %s old and past the limit, but segments go whole.", units.FormatRoughly(int64(h.now-b.First)))
 	}
 	return text
 }
@@ -210,7 +210,7 @@ func (h Holding) describeHeld() string {
 func (h Holding) describeForecast() string {
 	var ways []string
 	if h.GoesAt != nil {
-		way := fmt.Sprintf("%s, in %s", formatDate(*h.GoesAt), formatAge(int64(*h.GoesAt-h.now)))
+		way := fmt.Sprintf("%s, in %s", formatDate(*h.GoesAt), units.FormatRoughly(int64(*h.GoesAt-h.now)))
 		if h.Blocker.Active {
 			way += ", if nothing more is written to it"
 		}

@@ -126,7 +126,7 @@ func (f *freeing) extend(s *source) error {
 		if s.heldByMinAge || err != nil {
 			return "", err
 		}
-		return formatAge(max(age, 0)) + " old; policy would keep it", nil
+		return units.FormatRoughly(max(age, 0)) + " old; policy would keep it", nil
 	})
 }
 

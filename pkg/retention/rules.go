@@ -8,6 +8,7 @@ package retention
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"kdir/pkg/config"
 	"kdir/pkg/policy"
@@ -197,7 +198,7 @@ func (c *cut) expired(limit int64) verdict {
 		if err != nil || age <= limit {
 			return "", err
 		}
-		detail := fmt.Sprintf("%s old, limit %s", formatAge(age), units.FormatMillis(limit))
+		detail := fmt.Sprintf("%s old, limit %s", units.FormatRoughly(age), units.FormatMillis(limit))
 		switch {
 		case byFileTime:
 			detail += ", by file time"
@@ -216,13 +217,16 @@ func newestIn(s *store.Segment) (newest record.Timestamp, byFileTime bool, err e
 	return newest, false, err
 }
 
-// formatAge rounds down to what people care about: hours of days, or minutes of hours.
-func formatAge(millis int64) string {
-	const second, minute, hour, day = 1000, 60_000, 3_600_000, 86_400_000
-	for _, step := range [][2]int64{{100 * day, day}, {day, hour}, {hour, minute}, {minute, second}} {
-		if millis >= step[0] {
-			return units.FormatMillis(millis - millis%step[1])
-		}
+// CheckInterval is the time between the broker's passes, or Kafka's default if the node is nil or does not say.
+func CheckInterval(node *store.Node) time.Duration {
+	const key, longest = "log.retention.check.interval.ms", 365 * 24 * time.Hour
+	var layers config.Layers
+	if node != nil {
+		layers, _ = config.ForNode(node) // server.properties is there even without metadata
 	}
-	return units.FormatMillis(millis)
+	value, err := layers.GetBroker(key)
+	if err != nil {
+		value, _ = config.Layers{}.GetBroker(key) // a default always parses
+	}
+	return time.Duration(min(max(value.Int(), 1), longest.Milliseconds())) * time.Millisecond
 }

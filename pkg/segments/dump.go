@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"kdir/pkg/failure"
 	"kdir/pkg/records"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -56,7 +57,7 @@ type dumper struct {
 	out      *bufio.Writer
 	table    *ui.TableStream
 	showFile bool
-	problems ui.Problems
+	problems failure.List
 
 	// About the current file.
 	target   Target

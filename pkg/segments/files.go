@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"kdir/pkg/failure"
 	"kdir/pkg/records"
-	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -22,7 +22,7 @@ type Target struct {
 // a log dir. Beside an error it returns those that it did find.
 func Find(paths []string, opts store.Options) ([]Target, error) {
 	var targets []Target
-	var problems ui.Problems
+	var problems failure.List
 	for _, path := range paths {
 		found, err := find(path, opts)
 		targets = append(targets, found...)
@@ -60,7 +60,7 @@ func find(path string, opts store.Options) ([]Target, error) {
 // FilesOf returns the segments, indexes and snapshots of partitions.
 func FilesOf(partitions []*store.Partition) ([]Target, error) {
 	var targets []Target
-	var problems ui.Problems
+	var problems failure.List
 	for _, p := range partitions {
 		log, err := p.Log()
 		if err != nil {

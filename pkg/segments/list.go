@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"kdir/pkg/failure"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store"
@@ -35,20 +36,8 @@ type Segment struct {
 
 // List describes the partitions' segments. Beside an error it returns all that it could read.
 func List(partitions []*store.Partition) (*Listing, error) {
-	type listed struct {
-		segments []Segment
-		err      error
-	}
-	listing := &Listing{}
-	var problems ui.Problems
-	for _, one := range store.Each(partitions, func(p *store.Partition) listed {
-		segments, err := listPartition(p)
-		return listed{segments, err}
-	}) {
-		listing.Segments = append(listing.Segments, one.segments...)
-		problems.Add(one.err)
-	}
-	return listing, problems.Err()
+	segments, errs := store.TryEach(partitions, listPartition)
+	return &Listing{Segments: slices.Concat(segments...)}, failure.Join(errs...)
 }
 
 func listPartition(p *store.Partition) ([]Segment, error) {

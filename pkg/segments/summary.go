@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/failure"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -91,23 +91,14 @@ var kindNames = map[store.FileKind]string{
 // snapshots that were named, or of all if allEntries is set. Beside an error it
 // returns all that it could read.
 func Summarize(ctx context.Context, targets []Target, allEntries bool) (*Summary, error) {
-	type summed struct {
-		file File
-		err  error
-	}
-	summary := &Summary{}
-	var problems ui.Problems
-	for _, one := range store.Each(targets, func(t Target) summed {
+	files, errs := store.TryEach(targets, func(t Target) (File, error) {
 		file, err := summarize(ctx, t, allEntries || t.named)
-		return summed{file, err}
-	}) {
-		if one.err != nil {
-			one.file.Error = one.err.Error()
+		if err != nil {
+			file.Error = err.Error()
 		}
-		summary.Files = append(summary.Files, one.file)
-		problems.Add(one.err)
-	}
-	return summary, problems.Err()
+		return file, err
+	})
+	return &Summary{Files: files}, failure.Join(errs...)
 }
 
 func summarize(ctx context.Context, t Target, keepEntries bool) (file File, err error) {
@@ -159,7 +150,7 @@ func collect[In, Out any](entries iter.Seq2[In, error], convert func(In) Out) ([
 
 func sumBatches(ctx context.Context, t Target) (*Contents, error) {
 	c := &Contents{FirstOffset: -1, LastOffset: -1, MinTimestamp: record.NoTimestamp, MaxTimestamp: record.NoTimestamp}
-	var problems ui.Problems
+	var problems failure.List
 	err := walk(ctx, t, Everywhere(), true, &problems, func(v *visit) error {
 		if v.sound {
 			c.add(v.batch, v.records)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/failure"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -31,7 +31,7 @@ type visit struct {
 
 // walk visits a file's batches within a range, the damaged ones too. Damage
 // goes to problems; an error from each, or an interrupt, ends the walk.
-func walk(ctx context.Context, t Target, within Range, decode bool, problems *ui.Problems, each func(*visit) error) error {
+func walk(ctx context.Context, t Target, within Range, decode bool, problems *failure.List, each func(*visit) error) error {
 	v := visit{decoder: t.NewDecoder()}
 	for batch, err := range t.Batches(0, store.Unchecked) {
 		if err != nil {

@@ -141,15 +141,12 @@ func (s *survey) listLogs() {
 			partitions = append(partitions, d.MetadataLog())
 		}
 	}
-	type listed struct {
-		log *store.Log
-		err error
-	}
-	for i, result := range store.Each(partitions, func(p *store.Partition) listed { log, err := p.Log(); return listed{log, err} }) {
-		l := &listing{Partition: partitions[i], log: result.log}
+	logs, errs := store.TryEach(partitions, (*store.Partition).Log)
+	for i, log := range logs {
+		l := &listing{Partition: partitions[i], log: log}
 		s.logs = append(s.logs, l)
-		if result.err != nil {
-			s.addIn(l, s.unreadable(l.Path, result.err))
+		if errs[i] != nil {
+			s.addIn(l, s.unreadable(l.Path, errs[i]))
 		}
 	}
 }

@@ -61,21 +61,13 @@ type Transaction struct {
 
 // List returns the open transactions of the partitions, by partition and offset.
 func List(ctx context.Context, cluster store.Cluster, partitions []store.TopicPartition, now time.Time) (*Listing, error) {
-	type outcome struct {
-		open []Transaction
-		err  error
-	}
-	listing := &Listing{}
-	for _, o := range store.Each(partitions, func(tp store.TopicPartition) outcome {
+	open, errs := store.TryEach(partitions, func(tp store.TopicPartition) ([]Transaction, error) {
 		if ctx.Err() != nil {
-			return outcome{}
+			return nil, nil
 		}
-		open, err := openIn(cluster, tp)
-		return outcome{open, err}
-	}) {
-		listing.Transactions = append(listing.Transactions, o.open...)
-		listing.failures = errors.Join(listing.failures, o.err)
-	}
+		return openIn(cluster, tp)
+	})
+	listing := &Listing{Transactions: slices.Concat(open...), failures: errors.Join(errs...)}
 	if len(listing.Transactions) > 0 {
 		coordinators := readCoordinators(ctx, cluster)
 		listing.unseen, listing.failures = coordinators.unseen, errors.Join(listing.failures, coordinators.failures)

@@ -18,7 +18,7 @@ func Select(node *store.Node, only filter.Filter) ([]Target, error) {
 }
 
 func narrow(only filter.Filter, targets []Target) ([]Target, error) {
-	return filter.Apply(only, targets, func(t Target) (string, int32) { return t.Partition.Topic, t.Partition.Partition })
+	return filter.Apply(only, targets)
 }
 
 func nodeTargets(node *store.Node) []Target {
@@ -57,9 +57,7 @@ func Locate(paths []string, only filter.Filter, opts store.Options) ([]Target, e
 func withoutBystanders(paths []string) []string {
 	rest := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
 		name := filepath.Base(path)
-		return slices.Contains(store.Checkpoints(), store.Checkpoint(name)) ||
-			slices.Contains([]string{epochCheckpointName, "partition.metadata", "meta.properties", "quorum-state"}, name) ||
-			strings.HasPrefix(name, "kdir-cut-") && strings.HasSuffix(name, ".bin")
+		return store.IsTextFile(name) || strings.HasPrefix(name, "kdir-cut-") && strings.HasSuffix(name, ".bin")
 	})
 	if len(rest) == 0 {
 		return paths
@@ -169,3 +167,6 @@ func (t Target) size() int64 {
 	}
 	return 0 // the check reports it
 }
+
+// Identify lets a filter select targets.
+func (t Target) Identify() store.TopicPartition { return t.Partition.TopicPartition }

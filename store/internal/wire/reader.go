@@ -37,7 +37,7 @@ func (r *Reader) take(n int) []byte {
 	return taken
 }
 
-// fixed is Take for at most 16 bytes, which always returns that many.
+// fixed is take for at most 16 bytes, which always returns that many.
 func (r *Reader) fixed(n int) []byte {
 	if b := r.take(n); b != nil {
 		return b

@@ -1,0 +1,77 @@
+package live
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"kdir/pkg/units"
+)
+
+// explain shortens a failure of the network to its cause.
+func (c *Client) explain(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("no answer within %s (--timeout)", units.FormatDuration(c.timeout))
+	}
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			return errno
+		}
+		return dial.Err
+	}
+	return err
+}
+
+// remedy returns the next step after a failure to connect, unless the client's own words give one.
+func remedy(err error) string {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, unresolved := errors.AsType[*net.DNSError](err)
+	remote, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case untrusted:
+		return "; check ssl.truststore.location in --command-config, and that the certificate names this host"
+	case remote != nil && remote.Op == "remote error":
+		return "; check ssl.keystore.location in --command-config"
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return "; check sasl.jaas.config in --command-config"
+	case errors.Is(err, kerr.UnsupportedSaslMechanism):
+		return "; check sasl.mechanism in --command-config"
+	case unresolved, errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, context.DeadlineExceeded):
+		return "; check the address, and that the broker runs"
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, kerr.IllegalSaslState), strings.Contains(err.Error(), "tls"):
+		return " (security.protocol in --command-config must be the listener's)"
+	}
+	return ""
+}
+
+// Refusal is an error code in a broker's answer. It wraps the code's *kerr.Error.
+type Refusal struct {
+	Code    *kerr.Error
+	Message string // the broker's own words, or the code's usual ones
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("%s (%s)", strings.TrimSuffix(r.Message, "."), r.Code.Message)
+}
+
+func (r *Refusal) Unwrap() error { return r.Code }
+
+// refusal returns nil for the code 0.
+func refusal(code int16, message *string) error {
+	known := kerr.TypedErrorForCode(code)
+	if known == nil {
+		return nil
+	}
+	if text(message) == "" {
+		message = &known.Description
+	}
+	return &Refusal{known, *message}
+}

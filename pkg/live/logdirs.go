@@ -1,0 +1,75 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/store"
+)
+
+// LogDir is one log dir of one broker.
+type LogDir struct {
+	Broker                int32
+	Path                  string
+	TotalBytes, FreeBytes int64 // -1 before Kafka 3.3
+	Replicas              []Replica
+	Err                   error // why the dir is offline
+}
+
+// Replica is a partition's directory in a LogDir.
+type Replica struct {
+	store.TopicPartition
+	SizeBytes, OffsetLag int64
+	Future               bool // it is the copy of an unfinished move
+}
+
+// LogDirs asks brokers for their dirs, and the replicas of topics in them.
+// Beside an error, which names each broker that failed, it returns the others' dirs.
+func (c *Client) LogDirs(ctx context.Context, brokers []int32, topics []Topic) ([]LogDir, error) {
+	dirs, errs := make([][]LogDir, len(brokers)), make([]error, len(brokers))
+	var asking sync.WaitGroup
+	for i, id := range brokers {
+		asking.Go(func() {
+			if dirs[i], errs[i] = c.logDirsOf(ctx, id, topics); errs[i] != nil {
+				errs[i] = fmt.Errorf("the log dirs of broker %d: %w", id, errs[i])
+			}
+		})
+	}
+	asking.Wait()
+	return slices.Concat(dirs...), errors.Join(errs...)
+}
+
+func (c *Client) logDirsOf(ctx context.Context, broker int32, topics []Topic) ([]LogDir, error) {
+	if err := c.checkUp(broker); err != nil {
+		return nil, err
+	}
+	request := &kmsg.DescribeLogDirsRequest{Topics: make([]kmsg.DescribeLogDirsRequestTopic, len(topics))}
+	for i, t := range topics {
+		request.Topics[i].Topic = t.Name
+		for _, p := range t.Partitions {
+			request.Topics[i].Partitions = append(request.Topics[i].Partitions, p.Index)
+		}
+	}
+	response, err := ask[*kmsg.DescribeLogDirsResponse](ctx, c, c.broker(broker), request)
+	if err != nil {
+		return nil, err
+	}
+	var dirs []LogDir
+	for _, d := range response.Dirs {
+		dir := LogDir{Broker: broker, Path: d.Dir, TotalBytes: d.TotalBytes, FreeBytes: d.UsableBytes, Err: refusal(d.ErrorCode, nil)}
+		for _, t := range d.Topics {
+			for _, p := range t.Partitions {
+				dir.Replicas = append(dir.Replicas, Replica{store.TopicPartition{Topic: t.Topic, Partition: p.Partition}, p.Size, p.OffsetLag, p.IsFuture})
+			}
+		}
+		dirs = append(dirs, dir)
+	}
+	slices.SortFunc(dirs, func(a, b LogDir) int { return cmp.Compare(a.Path, b.Path) })
+	return dirs, refusal(response.ErrorCode, nil)
+}

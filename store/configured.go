@@ -1,0 +1,52 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// This file compares a node with its server.properties.
+
+// IsKRaft tells whether anything shows the node to be a KRaft one, even if its meta.properties is lost.
+func (n *Node) IsKRaft() bool {
+	if n.property("process.roles") != "" {
+		return true
+	}
+	for _, d := range n.Dirs {
+		if id, err := d.Identity(); err == nil && d.HasIdentity() {
+			return id.KRaft
+		}
+	}
+	return slices.ContainsFunc(n.Dirs, func(d *Dir) bool { return d.metadataLog != nil })
+}
+
+// ConfiguredID returns the node id in server.properties.
+func (n *Node) ConfiguredID() (id int32, set bool) {
+	number, err := strconv.ParseInt(cmp.Or(n.property("node.id"), n.property("broker.id")), 10, 32)
+	return int32(number), err == nil && number >= 0
+}
+
+// ConfiguredMetadataDir returns the dir in which server.properties puts the
+// metadata log, or nil if that is unknown or was not given.
+func (n *Node) ConfiguredMetadataDir() *Dir {
+	return n.configuredDir(cmp.Or(n.property("metadata.log.dir"), n.logDirNames()[0]))
+}
+
+// InLogDirs tells whether server.properties lists the dir among those for partitions.
+func (d *Dir) InLogDirs() bool {
+	return slices.ContainsFunc(d.node.logDirNames(), func(name string) bool { return d.node.configuredDir(name) == d })
+}
+
+// ForPartitions tells whether the broker loads partitions from the dir, as far as can be told.
+func (d *Dir) ForPartitions() bool {
+	if d.node.property("metadata.log.dir") != "" && d == d.node.ConfiguredMetadataDir() {
+		return d.InLogDirs()
+	}
+	return d.InLogDirs() || !d.MetadataOnly()
+}
+
+func (n *Node) logDirNames() []string {
+	return strings.Split(cmp.Or(n.property("log.dirs"), n.property("log.dir")), ",")
+}
