@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -12,8 +13,8 @@ import (
 	"kdir/store/record"
 )
 
-// compactMemory is the default --memory and the 100 MB allowed beside it.
-const compactMemory = 256<<20 + 100e6
+// The default --memory, and what is allowed beside it.
+const defaultMemory, memoryBeside = 256 << 20, 100_000_000
 
 func TestCompactRun(t *testing.T) {
 	aims := map[record.Codec]float64{record.None: 5, record.LZ4: 5, record.Zstd: 4}
@@ -23,7 +24,7 @@ func TestCompactRun(t *testing.T) {
 			Name:      "compact run, " + codec.String(),
 			Peer:      "the broker's cleaner, by its own report",
 			Aim:       fasterBy(aims[codec]),
-			MaxMemory: compactMemory,
+			MaxMemory: defaultMemory + memoryBeside,
 			PeerTime:  timeCleaner(t, data),
 			Kdir:      timeCompaction(t, data),
 		})
@@ -31,26 +32,29 @@ func TestCompactRun(t *testing.T) {
 }
 
 // TestCompactManyKeys compares the time per record with that of the usual workload.
+// Above the usual size the keys outgrow the default --memory, so a second row scales that too.
 func TestCompactManyKeys(t *testing.T) {
 	// Each key of the usual workload comes six times. Here 21 million draws from 12 million give about 10 million.
 	records, keys := scaled(21_000_000), scaled(12_000_000)
 	usual := timeCompaction(t, workload(t, record.LZ4))
-	report(t, row{
-		Name:      fmt.Sprintf("compact run, lz4, %d keys", keys*5/6),
-		Peer:      "as many records at the usual workload's rate",
-		Aim:       within(2),
-		MaxMemory: compactMemory,
-		PeerTime:  time.Duration(float64(usual.Time) * float64(records) / float64(scaled(workloadRecords))),
-		Kdir:      timeCompaction(t, events(t, record.LZ4, records, keys)),
-	})
+	for _, memory := range slices.Compact([]int{defaultMemory, max(defaultMemory, scaled(defaultMemory))}) {
+		report(t, row{
+			Name:      fmt.Sprintf("compact run, lz4, %d million keys in %d MiB", keys*5/6/1e6, memory>>20),
+			Peer:      "as many records at the usual workload's rate",
+			Aim:       within(2),
+			MaxMemory: uint64(memory + memoryBeside),
+			PeerTime:  time.Duration(float64(usual.Time) * float64(records) / float64(scaled(workloadRecords))),
+			Kdir:      timeCompaction(t, events(t, record.LZ4, records, keys), fmt.Sprintf("--memory=%dB", memory)),
+		})
+	}
 }
 
 // timeCompaction times the whole command, on a fresh copy each time.
-func timeCompaction(t *testing.T, data dataset) cost {
+func timeCompaction(t *testing.T, data dataset, flags ...string) cost {
 	t.Helper()
 	return bestOf(3, func() (c cost) {
 		t.Run("kdir", func(t *testing.T) {
-			c = measure(t, kafka.KdirCommand(t, "compact", "run", "--server-properties", data.Copy(t).Properties()))
+			c = measure(t, kafka.KdirCommand(t, append([]string{"compact", "run", "--server-properties", data.Copy(t).Properties()}, flags...)...))
 		})
 		return c
 	})

@@ -34,9 +34,10 @@ func timeTool(t *testing.T, name string, args ...string) time.Duration {
 }
 
 // bestOf returns the shortest time and the highest memory of several runs.
+// A run of over a minute is steady enough by itself.
 func bestOf(runs int, run func() cost) cost {
 	best := run()
-	for range runs - 1 {
+	for done := 1; done < runs && best.Time < time.Minute; done++ {
 		next := run()
 		best = cost{min(best.Time, next.Time), max(best.Memory, next.Memory)}
 	}
