@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -67,6 +68,9 @@ func timeCleaner(t *testing.T, data dataset) (took time.Duration) {
 		// With room for every key, one pass cleans the whole log, as kdir's run does.
 		const defaultBuffer, bytesPerKey = 128 << 20, 28
 		node.Start(kafka.RunCleaner, fmt.Sprint("log.cleaner.dedupe.buffer.size=", max(defaultBuffer, bytesPerKey*scaled(workloadKeys))))
+		for node.Running() && !strings.Contains(node.Log(), "of log processed") {
+			time.Sleep(time.Second) // a large SCALE outlasts WaitForLog's patience
+		}
 		seconds, err := strconv.ParseFloat(node.WaitForLog(`of log processed in ([\d.]+) seconds`)[1], 64)
 		must(t, err)
 		if used, _ := strconv.ParseFloat(node.WaitForLog(`Buffer utilization: ([\d.]+)%`)[1], 64); used >= 89.9 {
