@@ -163,11 +163,22 @@ func (m *keyMap) nextRound() bool {
 	}
 	for i := 0; more && i < shardCount; i++ {
 		s := &m.shards[i]
-		s.from, s.to, s.used = s.to+1, math.MaxUint64, 0
+		s.from, s.to, s.used = s.to+1, s.nextEnd(), 0
 		clear(s.slots)
 		clear(s.counts)
 	}
 	return more
+}
+
+// nextEnd returns the hash up to which the next round's keys should just fit,
+// if they lie as densely as this round's. That saves rounds, and every rebuild.
+func (s *shard) nextEnd() uint64 {
+	const margin = 0.99
+	width := float64(s.to-s.from) * margin * float64(s.limit) / float64(max(s.used, 1))
+	if width >= float64(math.MaxUint64-s.to) {
+		return math.MaxUint64
+	}
+	return s.to + max(uint64(width), 1)
 }
 
 func (s *shard) covers(hash xxh3.Uint128) bool {
