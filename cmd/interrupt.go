@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-
-	"kdir/pkg/ui"
 )
 
 func isInterruption(ctx context.Context, err error) bool {
@@ -22,9 +20,6 @@ func (a *app) interruption(ctx context.Context, err error) error {
 
 func besidesInterruption(ctx context.Context, err error) (others error) {
 	if !isInterruption(ctx, err) {
-		if _, inResult := errors.AsType[ui.Recap](err); inResult {
-			return nil
-		}
 		return err
 	}
 	var joined interface{ Unwrap() []error }

@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"kdir/pkg/policy"
 	"kdir/pkg/ui"
+	"kdir/store"
 )
 
 func TestAnInterruptedWriteSaysWhatItLeft(t *testing.T) {
@@ -27,9 +29,16 @@ func TestAnInterruptionHidesNoFailure(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	a, stopped := &app{ifInterrupted: "nothing was appended"}, fmt.Errorf("line 3: %w", ctx.Err())
+	var cutShort, damaged policy.Skips
+	damaged.Add(store.TopicPartition{Topic: "a"}, stopped)
+	damaged.Add(store.TopicPartition{Topic: "b"}, errors.New("it has no id"))
+	if cutShort = damaged[:1]; cutShort[0].Reason != "line 3: interrupted" {
+		t.Errorf("the reason is %q", cutShort[0].Reason)
+	}
 	for want, err := range map[string]error{
-		"interrupted; nothing was appended": errors.Join(stopped, ui.Recap{Summary: "skipped a-0", Reason: "not begun"}),
-		"interrupted\nthe undo failed":      errors.Join(errors.Join(stopped, errors.New("the undo failed"))),
+		"interrupted; nothing was appended":                                   errors.Join(stopped, cutShort.Err()),
+		"interrupted\nskipped 1 partition, the first being b-0: it has no id": errors.Join(stopped, damaged.Err()),
+		"interrupted\nthe undo failed":                                        errors.Join(errors.Join(stopped, errors.New("the undo failed"))),
 	} {
 		if got := a.interruption(ctx, err).Error(); got != want {
 			t.Errorf("got %q, want %q", got, want)

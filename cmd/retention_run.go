@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/change"
+	"kdir/pkg/failure"
 	"kdir/pkg/groups"
 	"kdir/pkg/live"
 	"kdir/pkg/policy"
@@ -53,7 +54,8 @@ cluster, whose id and topic ids must be the directory's. A stopped node of a
 larger cluster then needs no --yes. And the broker need not be stopped: kdir
 plans from its files and sends DeleteRecords, which trims EVERY replica, so this
 one must be in sync. The broker frees the space at its next retention check,
-after file.delete.delay.ms; until then --until-free counts it as free.`
+after file.delete.delay.ms; until then --until-free counts it as free. A stopped
+node is still locked and trimmed on disk, unless --live-only is given.`
 
 type retentionRunFlags struct {
 	policy     policyFlags
@@ -62,6 +64,7 @@ type retentionRunFlags struct {
 
 	target   retention.FreeTarget
 	watch    bool
+	liveOnly bool
 	interval time.Duration
 }
 
@@ -86,6 +89,9 @@ kdir retention run --server-properties /etc/kafka/server.properties --until-free
 	}, func(ctx context.Context, _ []string) error {
 		if err := flags.check(a.running.Flags()); err != nil {
 			return err
+		}
+		if flags.liveOnly && !a.isLive() {
+			return failure.Invalid("--live-only applies only with --bootstrap-server: add that, or leave it out")
 		}
 		if flags.watch {
 			return a.watchRetention(ctx, flags)
@@ -113,6 +119,12 @@ func (a *app) runRetention(ctx context.Context, flags retentionRunFlags) (nextUn
 		}
 		if node.Running() {
 			return 0, a.runLiveRetention(ctx, node, flags)
+		}
+		if flags.liveOnly {
+			if !a.quiet {
+				a.ui.Note("The broker is not running, so --live-only leaves it alone.")
+			}
+			return 0, nil
 		}
 	}
 	err = a.write(ctx, func(node *store.Node) (plan, error) {

@@ -16,6 +16,7 @@ func (f *retentionRunFlags) addUnattended(flags *pflag.FlagSet) {
 	flags.Var(spaceFlag(&f.target.Free), "until-free", "delete only until this much of each volume is free, as 20% or 50GB")
 	flags.Var(sizeFlag(&f.target.MaxDelete), "max-delete", "with --until-free, delete at most this much past policy")
 	flags.Var(durationFlag(&f.target.MinAge), "min-age", "with --until-free, go past policy only for records older than this")
+	flags.BoolVar(&f.liveOnly, "live-only", false, "with --bootstrap-server, do nothing while the broker is stopped, and so never take its lock")
 	flags.BoolVar(&f.watch, "watch", false, "repeat until interrupted")
 	flags.Var(intervalFlag(&f.interval), "interval", "time between passes with --watch, in place of the broker's")
 }

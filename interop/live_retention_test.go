@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kdir/interop/internal/kafka"
+	"kdir/pkg/admin"
 	"kdir/pkg/filter"
 	"kdir/pkg/live"
 	"kdir/pkg/trim"
@@ -133,9 +134,15 @@ func TestLiveDeletionSparesANewTopicOfTheSameName(t *testing.T) {
 	defer client.Close()
 	plan, err := trim.InCluster(t.Context(), client, filter.Filter{Topics: []string{"orders"}}, trim.Bound{Time: time.Now().Add(time.Hour)})
 	must(t, err)
+	cluster := admin.NewLive(client)
+	deletion, err := admin.PlanDelete(t.Context(), cluster, []string{"orders"})
+	must(t, err)
 	_, err = node.Admin().DeleteTopic(node.Context(), "orders")
 	must(t, err)
 	fill()
+	if err := deletion.Apply(t.Context(), cluster); err == nil {
+		t.Fatal("the new topic was deleted")
+	}
 	done, err := plan.Send(t.Context(), client)
 	if start := node.Offsets("orders")[0].Start; len(plan.Partitions) != 1 || err == nil || len(done.Partitions) != 0 || start != 0 {
 		t.Errorf("the plan %+v gave %+v and %v, and the log start %d", plan, done, err, start)

@@ -81,7 +81,8 @@ func DescribeTopics(ctx context.Context, c Cluster, names []string, detail Detai
 
 func describeTopic(topic Topic, configs EntityConfigs) TopicDescription {
 	d := TopicDescription{
-		TopicOutline: TopicOutline{Name: topic.Name, ID: topic.ID, Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions), SizeBytes: topic.sizeBytes()}, Partitions: topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
+		TopicOutline: TopicOutline{Name: topic.Name, ID: topic.ID, Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions), SizeBytes: topic.sizeBytes()},
+		Partitions:   topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
 	}
 	if factor := topic.replicationFactor(); factor > 0 {
 		d.ReplicationFactor = &factor

@@ -53,7 +53,7 @@ func (l *Live) send(ctx context.Context, step *Step, validateOnly bool) (err err
 	case step.Action == AddPartitions:
 		err = l.client.GrowTopic(ctx, step.Name, step.Partitions, step.Assignment, validateOnly)
 	case step.Action == DeleteTopic && !validateOnly:
-		err = l.client.DeleteTopic(ctx, step.Name)
+		err = l.client.DeleteTopic(ctx, step.Name, step.topicID)
 	case step.Action == AlterConfigs && step.Type == TopicEntity:
 		err = l.client.AlterTopicConfigs(ctx, step.Name, configs, validateOnly)
 	case step.Action == AlterConfigs:
@@ -73,6 +73,8 @@ func (s *Step) refused(err error) error {
 	switch {
 	case isOneOf(kerr.TopicAlreadyExists):
 		return fmt.Errorf("%s %w: %w", s.Entity, ErrTopicExists, err)
+	case isOneOf(kerr.UnknownTopicID):
+		return fmt.Errorf("%s was deleted after the plan was made: %w", s.Entity, err)
 	case !isOneOf(kerr.InvalidConfig, kerr.InvalidRequest, kerr.InvalidTopicException, kerr.InvalidPartitions, kerr.InvalidReplicationFactor, kerr.InvalidReplicaAssignment):
 		return fmt.Errorf("%s: %w", s.Entity, err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
+	"kdir/store/kraft"
 )
 
 // Action is what a step does.
@@ -42,6 +43,8 @@ type Step struct {
 	Notes    []string  `json:"notes"`
 	Risks    []string  `json:"-"` // sentences that need confirming
 	Done     bool      `json:"done"`
+
+	topicID *kraft.UUID // of a topic to delete, if it is known
 }
 
 // Expiring is an amount of data that retention would delete.

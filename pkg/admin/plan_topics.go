@@ -254,7 +254,8 @@ func PlanDelete(ctx context.Context, c Cluster, names []string) (*Plan, error) {
 	for _, name := range names {
 		step := &Step{Action: DeleteTopic, Entity: topicEntity(name)}
 		if len(topics) > 0 && topics[0].Name == name {
-			step.Partitions, step.SizeBytes, topics = int32(len(topics[0].Partitions)), topics[0].sizeBytes(), topics[1:]
+			step.Partitions, step.SizeBytes, step.topicID = int32(len(topics[0].Partitions)), topics[0].sizeBytes(), topics[0].ID
+			topics = topics[1:]
 		}
 		step.Risks = []string{fmt.Sprintf("Topic %s and all its records will be gone for good.", name)}
 		if store.IsInternal(name) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/store/kraft"
 )
 
 // NewTopic asks for a topic.
@@ -63,9 +65,14 @@ func (c *Client) GrowTopic(ctx context.Context, name string, count int32, assign
 	return cmp.Or(err, refusal(answer.ErrorCode, answer.ErrorMessage))
 }
 
-// DeleteTopic deletes a topic. The protocol has no way only to validate that.
-func (c *Client) DeleteTopic(ctx context.Context, name string) error {
-	request := &kmsg.DeleteTopicsRequest{TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}, TimeoutMillis: c.timeoutMillis()}
+// DeleteTopic deletes a topic, by its id if that is known, so that a new one
+// of the same name is spared. The protocol has no way only to validate that.
+func (c *Client) DeleteTopic(ctx context.Context, name string, id *kraft.UUID) error {
+	topic := kmsg.DeleteTopicsRequestTopic{Topic: &name}
+	if id != nil {
+		topic = kmsg.DeleteTopicsRequestTopic{TopicID: *id}
+	}
+	request := &kmsg.DeleteTopicsRequest{TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{topic}, TimeoutMillis: c.timeoutMillis()}
 	response, err := askController(ctx, c, request, func(r *kmsg.DeleteTopicsResponse) int16 {
 		answer, _ := only(r.Topics)
 		return answer.ErrorCode

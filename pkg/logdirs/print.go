@@ -53,8 +53,8 @@ func (d *Description) brokerColumn() (ui.Column, func(facts.Fact[int32]) string)
 
 func (d *Description) printDirs(page *ui.Page, all facts.Total) {
 	brokerColumn, broker := d.brokerColumn()
-	table := ui.NewTable(brokerColumn, ui.Left("DIR"), ui.Left("STATE").Drop(5), ui.Right("PARTITIONS").Drop(3), ui.Right("SIZE"), ui.Left("SHARE").Drop(4),
-		ui.Right("ON DISK").Drop(6), ui.Right("SEGMENTS").Drop(2), ui.Right("OLDEST").Drop(1), ui.Right("NEWEST").Drop(1), ui.Right("VOLUME"), ui.Right("FREE"))
+	table := ui.NewTable(brokerColumn, ui.Left("DIR"), ui.Left("STATE"), ui.Right("PARTITIONS").Drop(3), ui.Right("SIZE"), ui.Left("SHARE").Drop(4),
+		ui.Right("ON DISK").Drop(6), ui.Right("SEGMENTS").Drop(2), ui.Right("OLDEST").Drop(1), ui.Right("NEWEST").Drop(1), ui.Right("VOLUME").Drop(5), ui.Right("FREE"))
 	for _, dir := range d.Dirs {
 		free := dir.FreeBytes.Text(func(free int64) string {
 			return units.FormatSize(free) + " (" + freespace.Share(free, dir.TotalBytes.Value) + ")"

@@ -1,8 +1,10 @@
 package policy
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"kdir/pkg/ui"
@@ -13,6 +15,8 @@ import (
 type Skip struct {
 	store.TopicPartition
 	Reason string `json:"reason"`
+
+	interrupted bool
 }
 
 // Skips are the partitions that one run left alone.
@@ -20,19 +24,26 @@ type Skips []Skip
 
 // Add notes that err stopped the work on a partition.
 func (s *Skips) Add(tp store.TopicPartition, err error) {
-	reason := err.Error()
+	reason, interrupted := err.Error(), errors.Is(err, context.Canceled)
+	if interrupted {
+		reason = strings.Replace(reason, context.Canceled.Error(), "interrupted", 1)
+	}
 	if _, damaged := errors.AsType[*store.DamageError](err); damaged && !strings.Contains(reason, "kdir ") {
 		reason += "; kdir segments verify says how to mend it"
 	}
-	*s = append(*s, Skip{tp, reason})
+	*s = append(*s, Skip{tp, reason, interrupted})
 }
 
-// Err is the run's verdict.
+// Err is the run's verdict. It tells what a second run would skip again from what a signal cut short.
 func (s Skips) Err() error {
-	if len(s) == 0 {
+	lasting := slices.DeleteFunc(slices.Clone(s), func(skip Skip) bool { return skip.interrupted })
+	switch {
+	case len(s) == 0:
 		return nil
+	case len(lasting) == 0:
+		return context.Canceled
 	}
-	return ui.Recap{Summary: fmt.Sprintf("skipped %s, the first being %s", ui.Count(len(s), "partition"), s[0].TopicPartition), Reason: s[0].Reason}
+	return ui.Recap{Summary: fmt.Sprintf("skipped %s, the first being %s", ui.Count(len(lasting), "partition"), lasting[0].TopicPartition), Reason: lasting[0].Reason}
 }
 
 // Print gives each reason once, with the partitions that share it.

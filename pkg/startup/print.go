@@ -129,7 +129,7 @@ func (p *Plan) Print(page *ui.Page) {
 	for _, repair := range p.Repairs {
 		page.Verbatim("  " + repair.Path)
 		page.Line("    %s.", capitalized(repair.Problem))
-		page.Line("    %s: %s.", page.Tense("Repair made", "To do"), repair.Detail)
+		page.Line("    %s: %s.", page.Tense("Done", "To do"), repair.Detail)
 	}
 	printFindings(page, p.Remaining)
 	printNotes(page, p.Notes)

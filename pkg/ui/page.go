@@ -16,6 +16,7 @@ type Page struct {
 	w      *bufio.Writer
 	screen screen
 	last   block
+	noted  string // the columns last said to be left out
 }
 
 // block is the kind of thing printed last, which decides on a blank line.
@@ -87,9 +88,9 @@ func (p *Page) Table(table *Table) {
 	if p.last > heading {
 		p.writeLine("")
 	}
-	if dropped := table.write(p.w, p.screen); len(dropped) > 0 {
-		p.last = sentence
-		p.Styled(Faint, "Shown when wider or piped: %s", strings.Join(dropped, ", "))
+	if dropped := strings.Join(table.write(p.w, p.screen), ", "); dropped != "" && dropped != p.noted {
+		p.last, p.noted = sentence, dropped
+		p.Styled(Faint, "Shown when wider or piped: %s", dropped)
 	}
 	p.last = closed
 }

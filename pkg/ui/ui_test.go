@@ -214,3 +214,9 @@ func TestFail(t *testing.T) {
 		}
 	}
 }
+
+func TestASizeStaysOnOneLine(t *testing.T) {
+	if diff := cmp.Diff([]string{"the target is", "268 GB."}, wrap("the target is 268 GB.", 18)); diff != "" {
+		t.Error(diff)
+	}
+}

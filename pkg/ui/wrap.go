@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
@@ -46,7 +47,7 @@ func wrap(text string, width int) []string {
 func cutLine(text string, width int) (line, rest string) {
 	used, lastSpace, lastJoint := 0, 0, 0
 	for i, r := range text {
-		if r == ' ' {
+		if r == ' ' && !startsWithUnit(text[i+1:]) {
 			lastSpace = i
 		}
 		if used += runeWidth(r); used > width && i > 0 {
@@ -70,4 +71,10 @@ func longestWord(text string) (width int) {
 		width = max(width, textWidth(word))
 	}
 	return width
+}
+
+// startsWithUnit finds the second half of a size such as "268 GB", which stays with its number.
+func startsWithUnit(text string) bool {
+	word, _, _ := strings.Cut(text, " ")
+	return slices.Contains([]string{"B", "kB", "MB", "GB", "TB", "PB"}, strings.TrimRight(word, ".,;:)"))
 }
