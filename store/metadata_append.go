@@ -197,7 +197,7 @@ func encodeMetadata(offset record.Offset, epoch int32, now time.Time, batches []
 	for _, values := range batches {
 		builder.Reset(record.Template(offset, epoch))
 		for _, value := range values {
-			builder.Add(record.Record{Offset: offset, Timestamp: record.Timestamp(now.UnixMilli()), Value: value})
+			builder.Add(record.Record{Offset: offset, Timestamp: record.TimestampOf(now), Value: value})
 			offset++
 		}
 		batch, err := builder.Finish()

@@ -111,8 +111,9 @@ func (topic Topic) records(id, directory kraft.UUID) []kraft.Encodable {
 
 func (l *Log) appendMetadata(records ...kraft.Encodable) {
 	var batch Batch
+	now := record.TimestampOf(time.Now()) // a 3.9 controller refuses a batch with two times
 	for _, r := range records {
-		batch.Records = append(batch.Records, record.Record{Timestamp: record.TimestampOf(time.Now()), Value: r.Encode(kraft.Level39)})
+		batch.Records = append(batch.Records, record.Record{Timestamp: now, Value: r.Encode(kraft.Level39)})
 	}
 	l.Append(batch)
 }

@@ -22,6 +22,10 @@ var harmless = []string{
 	`RegistrationResponseHandler: controller returned error`,
 	// Under RunRetention the first pass can begin before the cleaner exists.
 	`cannot be resumed since it is not paused`,
+	// Two requests race to create an internal topic.
+	`Auto topic creation failed for __\w+ with error 'TOPIC_ALREADY_EXISTS'`,
+	// A killed node can begin to load under its old leadership, which it loses on registering.
+	`Stopped loading records from __\S+ because the partition is not online or is no longer the leader`,
 	// A busy machine, not the files.
 	`Exceptionally slow controller event`,
 	`controller event queue overloaded|heartbeat request but received error REQUEST_TIMED_OUT`,
