@@ -112,15 +112,11 @@ func (l Layers) topicValue(name string) (Value, error) {
 
 // GetBroker returns a setting of the broker itself, such as log.cleaner.enable.
 func (l Layers) GetBroker(name string) (Value, error) {
-	k := l.brokerKey(name)
+	k := l.Version.brokerKey(name)
 	if k == nil {
 		return Value{}, fmt.Errorf("%q is not a broker config", name)
 	}
 	return resolve(name, k, l.appendBrokerSynonyms(nil, name))
-}
-
-func (l Layers) brokerKey(name string) *key {
-	return l.Version.brokerKey(name)
 }
 
 // topicKey falls back on another release's key, whose default then does no harm.
@@ -148,7 +144,7 @@ func (l Layers) appendBrokerSynonyms(synonyms []Synonym, brokerKey string) []Syn
 		}
 	}
 	for _, member := range family {
-		if k := l.brokerKey(member.name); k != nil && k.hasDefault {
+		if k := l.Version.brokerKey(member.name); k != nil && k.hasDefault {
 			synonyms = append(synonyms, Synonym{member.name, k.fallback, SourceDefault})
 		}
 	}
@@ -156,7 +152,7 @@ func (l Layers) appendBrokerSynonyms(synonyms []Synonym, brokerKey string) []Syn
 }
 
 func (l Layers) mayBeDynamic(name string) bool {
-	k := l.brokerKey(name)
+	k := l.Version.brokerKey(name)
 	return k == nil || k.dynamic
 }
 

@@ -14,11 +14,7 @@ import (
 
 // Select returns the partitions of a node that a filter selects. The metadata log counts as one.
 func Select(node *store.Node, only filter.Filter) ([]Target, error) {
-	return narrow(only, nodeTargets(node))
-}
-
-func narrow(only filter.Filter, targets []Target) ([]Target, error) {
-	return filter.Apply(only, targets)
+	return filter.Apply(only, nodeTargets(node))
 }
 
 func nodeTargets(node *store.Node) []Target {
@@ -50,7 +46,7 @@ func Locate(paths []string, only filter.Filter, opts store.Options) ([]Target, e
 			}
 		}
 	}
-	return narrow(only, targets)
+	return filter.Apply(only, targets)
 }
 
 // withoutBystanders drops what a shell's * brings along and holds no segment, unless nothing else is named.
