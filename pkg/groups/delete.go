@@ -60,15 +60,20 @@ func NewDeletion(ctx context.Context, v *view.View, selection view.Selection, fi
 		if !one.Whole && len(one.Offsets) == 0 {
 			continue
 		}
-		if err := one.check(ctx, v, g); err != nil {
+		if err := one.check(v, g); err != nil {
 			return nil, err
 		}
 		d.Groups = append(d.Groups, one)
 	}
+	if !v.Live() && len(filters) == 0 {
+		if err := d.listKeys(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return d, nil
 }
 
-func (d *Deleting) check(ctx context.Context, v *view.View, g view.Group) error {
+func (d *Deleting) check(v *view.View, g view.Group) error {
 	isRead := func(o OldOffset) bool {
 		commit, _ := find(g.Commits, o.TopicPartition)
 		return commit.Consumer != nil
@@ -87,27 +92,39 @@ func (d *Deleting) check(ctx context.Context, v *view.View, g view.Group) error 
 	for _, o := range d.Offsets {
 		d.keys = append(d.keys, coordinator.CommitKey(g.Name, o.Topic, o.Partition))
 	}
-	if d.Whole {
-		return d.listKeys(ctx, v)
-	}
 	return nil
 }
 
-// listKeys puts the group's own record last: a coordinator refuses to load a group that goes before its parts.
-func (d *Deleting) listKeys(ctx context.Context, v *view.View) error {
-	log, err := v.Nodes.RequireLog(commits.PartitionOf(v.Node(), d.Group))
-	if err != nil {
-		return err
+// listKeys finds every key of the groups, and reads each of their partitions once.
+// A group's own record comes last: a coordinator refuses to load a group that goes before its parts.
+func (d *Deletion) listKeys(ctx context.Context) error {
+	var partitions []store.TopicPartition
+	keys := map[string]map[coordinator.Kind][][]byte{}
+	for _, one := range d.Groups {
+		partitions = append(partitions, commits.PartitionOf(d.view.Node(), one.Group))
+		keys[one.Group] = map[coordinator.Kind][][]byte{}
 	}
-	table, err := log.Table(ctx, func(int64) {})
-	byKind := map[coordinator.Kind][][]byte{}
-	for _, raw := range slices.Sorted(maps.Keys(table.Values)) {
-		if key, _ := coordinator.ParseKey([]byte(raw)); key.Group == d.Group && table.Values[raw] != nil {
-			byKind[key.Kind] = append(byKind[key.Kind], []byte(raw))
+	for _, tp := range store.Distinct(partitions) {
+		log, err := d.view.Nodes.RequireLog(tp)
+		if err != nil {
+			return err
+		}
+		table, err := log.Table(ctx, func(int64) {})
+		if err != nil {
+			return err
+		}
+		for _, raw := range slices.Sorted(maps.Keys(table.Values)) {
+			key, _ := coordinator.ParseKey([]byte(raw))
+			if byKind := keys[key.Group]; byKind != nil && table.Values[raw] != nil && commits.PartitionOf(d.view.Node(), key.Group) == tp {
+				byKind[key.Kind] = append(byKind[key.Kind], []byte(raw))
+			}
 		}
 	}
-	d.keys = slices.Concat(byKind[coordinator.KindCommit], byKind[coordinator.KindDetail], byKind[coordinator.KindGroup])
-	return err
+	for i, one := range d.Groups {
+		byKind := keys[one.Group]
+		d.Groups[i].keys = slices.Concat(byKind[coordinator.KindCommit], byKind[coordinator.KindDetail], byKind[coordinator.KindGroup])
+	}
+	return nil
 }
 
 // Risks returns what needs confirming.
