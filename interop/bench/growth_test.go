@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -12,17 +13,22 @@ import (
 	"kdir/interop/internal/kafka"
 	"kdir/store"
 	"kdir/store/coordinator"
+	"kdir/store/kraft"
 	"kdir/store/record"
 	"kdir/store/storetest"
 )
 
-// growthLines run in this order on one copy of a node. WORK is a directory beside its log dir.
+// growthLines run in this order on one copy of a node. WORK is the directory that holds its two log dirs.
 var growthLines = []string{
-	"doctor", "topics describe", "log-dirs describe", "log-dirs check", "metrics", "capacity plan", "segments list", "segments verify",
-	"records read -o json", "records analyze", "retention explain", "compact explain", "groups describe", "transactions list",
-	"metadata describe", "metadata history", "metadata backup --to WORK/node.kdir", "topics backup --to WORK/backup", "replicas digest",
+	"doctor", "topics describe", "topics export", "configs describe", "log-dirs describe", "log-dirs check", "metrics", "capacity plan",
+	"segments list", "segments verify", "records read -o json", "records analyze", "records audit --topic t --id key",
+	"retention explain", "compact explain", "groups describe", "transactions list", "replicas digest", "replicas audit",
+	"metadata describe", "metadata history", "metadata backup --to WORK/node.kdir", "topics backup --to WORK/backup",
+	"topics restore --from WORK/backup --topic t --as restored --yes", "configs alter --topic t --add-config retention.ms=-1",
 	"segments repair", "log-dirs repair --recover", "segments roll", "compact run --force", "retention run",
-	"log-dirs move --topic t --to WORK/disk2", "topics delete --topic t --yes",
+	"groups reset-offsets --group new --topic t --to-latest --yes", "groups delete --group * --yes",
+	"log-dirs move --topic t --to WORK/disk2", "log-dirs balance --yes", "records delete --topic t --before-time 2100-01-01 --yes",
+	"topics delete --topic t --yes", "metadata recover --yes",
 }
 
 // TestGrowth runs every command on two nodes, of which one has ten times as much of one thing.
@@ -30,7 +36,7 @@ var growthLines = []string{
 func TestGrowth(t *testing.T) {
 	now := record.TimestampOf(time.Now())
 	topic := func(fill func(*storetest.Log)) storetest.Topic {
-		return storetest.Topic{Name: "t", Configs: map[string]string{"cleanup.policy": "compact,delete", "segment.bytes": "1000"}, Fill: fill}
+		return storetest.Topic{Name: "t", Configs: map[string]string{"cleanup.policy": "compact,delete", "internal.segment.bytes": "1000"}, Fill: fill}
 	}
 	pair := func(n int) []record.Record {
 		return []record.Record{storetest.Record(now, "same", fmt.Sprintf("%350d", n)), storetest.Record(now, fmt.Sprint(n), fmt.Sprintf("%350d", n))}
@@ -82,7 +88,7 @@ func TestGrowth(t *testing.T) {
 			worst := 0
 			growth := func(i int) float64 { return large[i].CPU.Seconds() / small[i].CPU.Seconds() }
 			for i, line := range growthLines {
-				t.Logf("%-45s %8.3f s %8.3f s %5.1f", line, small[i].CPU.Seconds(), large[i].CPU.Seconds(), growth(i))
+				t.Logf("%-65s %8.3f s %8.3f s %5.1f", line, small[i].CPU.Seconds(), large[i].CPU.Seconds(), growth(i))
 				if growth(i) > growth(worst) {
 					worst = i
 				}
@@ -97,15 +103,16 @@ func TestGrowth(t *testing.T) {
 }
 
 func growthCosts(t *testing.T, topics []storetest.Topic) (costs []cost) {
-	node := dataset{storetest.Build(t, storetest.Node{Topics: topics})}
+	if topics[len(topics)-1].Name != store.OffsetsTopic {
+		topics = append(topics, storetest.Topic{Name: store.OffsetsTopic, Configs: map[string]string{"cleanup.policy": "compact"}})
+	}
+	node := dataset{storetest.Build(t, storetest.Node{Topics: topics, Properties: "log.dirs=data,disk2\n"})}
+	meta, err := os.ReadFile(filepath.Join(node.LogDir(), "meta.properties"))
+	must(t, err)
+	must(t, os.Mkdir(filepath.Join(node.Dir, "disk2"), 0o755))
+	must(t, os.WriteFile(filepath.Join(node.Dir, "disk2", "meta.properties"), fmt.Appendf(meta, "directory.id=%s\n", kraft.NewUUID()), 0o644))
 	for _, line := range growthLines {
 		args := append(strings.Fields(strings.ReplaceAll(line, "WORK", node.Dir)), "--server-properties", node.Properties())
-		if strings.Contains(line, "disk2") {
-			must(t, os.Mkdir(node.Dir+"/disk2", 0o755))
-			properties, err := os.ReadFile(node.Properties())
-			must(t, err)
-			must(t, os.WriteFile(node.Properties(), fmt.Appendf(properties, "\nlog.dirs=%s,%s/disk2\n", node.LogDir(), node.Dir), 0o644))
-		}
 		costs = append(costs, measure(t, kafka.KdirCommand(t, args...)))
 	}
 	return costs
