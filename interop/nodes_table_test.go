@@ -102,7 +102,7 @@ var nodeKinds = []nodeKind{
 			partly("cannot fix", "log-dirs repair", "log-dirs repair, recover"),
 	},
 	{name: "3.3", start: combined(kafka.V33), onBroker: oneDir},
-	{name: "4.0", fullOnly: true, start: combined(kafka.V40, twoDirs)},
+	{name: "4.0", fullOnly: true, start: startKafka40},
 }
 
 func TestNodeTableHasEveryWritingCommand(t *testing.T) {

@@ -41,6 +41,9 @@ func combined(v kafka.Version, props ...string) func(*testing.T) *kafka.Cluster 
 	}
 }
 
+// startKafka40 keeps the usual session: 4.0 makes a restarted node wait one out, even after a clean stop.
+func startKafka40(t *testing.T) *kafka.Cluster { return kafka.Start(t, kafka.V40, twoDirs).Alone() }
+
 func withZooKeeper(t *testing.T) *kafka.Cluster { return kafka.StartWithZooKeeper(t, twoDirs) }
 
 // container starts a node whose file would have it keep only an hour, in another dir.
