@@ -48,11 +48,13 @@ linters:
             - kdir/internal/commits
             - kdir/internal/pace
             - kdir/internal/partitioner
+            - kdir/internal/pipeline
             - kdir/internal/placement
             - kdir/internal/recordtext
             - kdir/internal/remedy
             - kdir/internal/removal
             - kdir/internal/serde
+            - kdir/internal/spill
             - kdir/internal/verify
             - kdir/internal/view
             - kdir/pkg/change
@@ -60,7 +62,6 @@ linters:
             - kdir/pkg/failure
             - kdir/pkg/filter
             - kdir/pkg/freespace
-            - kdir/pkg/internal/
             - kdir/pkg/live
             - kdir/pkg/settings
             - kdir/pkg/textfile

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"kdir/pkg/internal/pipeline"
+	"kdir/internal/pipeline"
 	"kdir/store"
 	"kdir/store/record"
 )

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"kdir/pkg/internal/pipeline"
+	"kdir/internal/pipeline"
 )
 
 const (

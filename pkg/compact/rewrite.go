@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"kdir/pkg/internal/pipeline"
+	"kdir/internal/pipeline"
 	"kdir/store"
 	"kdir/store/record"
 )

@@ -12,8 +12,8 @@ import (
 	"context"
 	"fmt"
 
+	"kdir/internal/spill"
 	"kdir/internal/view"
-	"kdir/pkg/internal/spill"
 	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/record"
