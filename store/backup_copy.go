@@ -101,7 +101,7 @@ func (c *logCopy) findCut() error {
 		return err
 	}
 	if c.earlier != nil && end < c.earlier.End {
-		return fmt.Errorf("the backup reaches offset %d, but this log only %d, so the backup stays as it is; if the log has lost records for good, use another directory", c.earlier.End, end)
+		return fmt.Errorf("the backup reaches offset %d, but this log only %d, so the backup stays as it is; if the log has permanently lost records, use another directory", c.earlier.End, end)
 	}
 	var state *producer.State
 	if tail := c.resume(c.Active()); tail == nil {

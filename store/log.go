@@ -25,7 +25,7 @@ type Log struct {
 	epochStart *record.Offset // see listedStart
 }
 
-// Log lists the partition's files afresh.
+// Log lists the partition's files again.
 func (p *Partition) Log() (*Log, error) { return Reread(p.list) }
 
 func (p *Partition) list() (*Log, error) {

@@ -80,7 +80,7 @@ func (n *Node) checkSoleMember(m *Metadata) error {
 }
 
 // AppendMetadata appends each group of records as one batch, which after a
-// crash is there whole or not at all. It then lists the node afresh, so
+// crash is there whole or not at all. It then lists the node again, so
 // Partitions and Dirs from before the call are stale.
 //
 // The batches take the log's last epoch. The sole voter elects itself at a

@@ -24,7 +24,7 @@ const (
 )
 
 // Move brings a partition to the dir at targetPath, with its checkpoint
-// entries, and lists the node afresh. It needs no space where the partition is.
+// entries, and lists the node again. It needs no space where the partition is.
 func (w *Writer) Move(ctx context.Context, tp TopicPartition, targetPath string, opts MoveOptions) error {
 	return w.MoveAll(ctx, []TopicPartition{tp}, targetPath, func(TopicPartition) MoveOptions { return opts })[0]
 }

@@ -52,7 +52,7 @@ func (w *Writer) ClearNames(partitions []NewPartition) error {
 }
 
 // CreatePartitions makes the directories of partitions that the metadata has,
-// and lists the node afresh. The broker makes any that a crash leaves out.
+// and lists the node again. The broker makes any that a crash leaves out.
 func (w *Writer) CreatePartitions(partitions []NewPartition) error {
 	if len(partitions) == 0 {
 		return nil
@@ -90,7 +90,7 @@ func (w *Writer) createPartition(p NewPartition) error {
 }
 
 // RemovePartitions deletes directories that the metadata no longer has, with
-// their checkpoint entries, and lists the node afresh.
+// their checkpoint entries, and lists the node again.
 //
 // All are first renamed to -delete, which a starting broker finishes. The
 // emptied directories go last, so that a second run finds what is left to do.

@@ -105,7 +105,7 @@ func (l *Log) CheckRevivable() error {
 }
 
 // Revive makes disowned directories the partitions of a topic again, with their checkpoint
-// entries, and lists the node afresh. It comes before the metadata has the topic: a broker
+// entries, and lists the node again. It comes before the metadata has the topic: a broker
 // that starts in between sets them aside as strays, and keeps them.
 func (w *Writer) Revive(topic string, dirs []*Partition, config LogConfig) error {
 	for _, p := range dirs {

@@ -185,7 +185,7 @@ func (t *topicsLine) describe(ctx context.Context, cluster admin.Cluster) (ui.Re
 	described, err := admin.DescribeTopics(ctx, cluster, names, admin.Placement)
 	for _, topic := range described.Topics {
 		if len(topic.Unknown) > 0 && (t.reportsPartitions() || t.has("topics-with-overrides")) {
-			// Printing nothing would pass for good health.
+			// Printing nothing would look like good health.
 			return out, errors.Join(err, fmt.Errorf("the %s of %s cannot be seen from here; ask the running cluster with --bootstrap-server", topic.Unknown[0], topic.Name))
 		}
 		t.print(out, topic)

@@ -16,6 +16,7 @@ import (
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
 	"kdir/store"
+	"kdir/store/kraft"
 )
 
 func (t *topicsLine) create(ctx context.Context, cluster admin.Cluster) (*admin.Plan, error) {
@@ -129,7 +130,7 @@ func nameComplaint(ctx context.Context, cluster admin.Cluster, name string, refu
 	case errors.Is(refusal, admin.ErrCollision):
 		names, _ := cluster.TopicNames(ctx) // the plan has just read them
 		for _, other := range names {
-			if strings.ReplaceAll(other, ".", "_") == strings.ReplaceAll(name, ".", "_") {
+			if kraft.MetricName(other) == kraft.MetricName(name) {
 				return fmt.Sprintf("Topic '%s' collides with existing topic: %s", name, other)
 			}
 		}

@@ -15,23 +15,23 @@ type Name string
 // The partitioners.
 const (
 	Java       Name = "java"       // murmur2; librdkafka's murmur2_random
-	Librdkafka Name = "librdkafka" // CRC-32; its default, consistent_random
-	Sarama     Name = "sarama"     // FNV-1a; librdkafka's fnv1a_random
+	librdkafka Name = "librdkafka" // CRC-32; its default, consistent_random
+	sarama     Name = "sarama"     // FNV-1a; librdkafka's fnv1a_random
 )
 
 // Names lists them all.
-func Names() []Name { return []Name{Java, Librdkafka, Sarama} }
+func Names() []Name { return []Name{Java, librdkafka, sarama} }
 
 // For returns the function that places a key among some partitions. It reports false for a key that goes anywhere.
 func (n Name) For(partitions int32) func(key []byte) (int32, bool) {
 	murmur2, keyed := kgo.StickyKeyPartitioner(nil).ForTopic(""), &kgo.Record{}
 	return func(key []byte) (int32, bool) {
 		switch {
-		case key == nil, n == Librdkafka && len(key) == 0:
+		case key == nil, n == librdkafka && len(key) == 0:
 			return 0, false
-		case n == Librdkafka:
+		case n == librdkafka:
 			return int32(crc32.ChecksumIEEE(key) % uint32(partitions)), true
-		case n == Sarama:
+		case n == sarama:
 			hash := fnv.New32a()
 			hash.Write(key)
 			signed := int32(hash.Sum32()) % partitions

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/dustin/go-humanize"
+	"kdir/pkg/units"
 )
 
 // placeOnBrokers empties the draining brokers, and gives each partition its replication factor.
@@ -52,8 +52,8 @@ func (s *state) placeOnBrokers() error {
 		case s.Partial && sources[i] != nil:
 			r.moveTo(sources[i])
 		default:
-			return fmt.Errorf("%s needs %s, and no broker that may hold it has that much to spare; a broker may not if it has a replica already, or if another rack has fewer",
-				r.partition.TopicPartition, humanize.Bytes(uint64(r.bytes)))
+			return fmt.Errorf("%s needs %s, and no broker that may hold it has that much free space; a broker may not if it has a replica already, or if another rack has fewer",
+				r.partition.TopicPartition, units.FormatSize(r.bytes))
 		}
 	}
 	return nil
@@ -142,7 +142,7 @@ func (s *state) drainDirs() error {
 			}
 			d := s.dirFor(r, b.open)
 			if d == nil {
-				return fmt.Errorf("%s needs %s, and no log dir that it may go to on broker %d has that much to spare", r.partition.TopicPartition, humanize.Bytes(uint64(r.bytes)), b.ID)
+				return fmt.Errorf("%s needs %s, and no log dir that it may go to on broker %d has that much free space", r.partition.TopicPartition, units.FormatSize(r.bytes), b.ID)
 			}
 			r.moveTo(d)
 		}

@@ -81,9 +81,9 @@ func stepFor(err error) string {
 		return stepFor(&err.CorruptError)
 	case *record.CorruptError:
 		if err.Damage == record.OverLimit && err.Decompressed {
-			return "if it is sound, raise --max-decompressed-bytes"
+			return "if the batch is not damaged, raise --max-decompressed-bytes"
 		} else if err.Damage == record.OverLimit {
-			return "if it is sound, raise --max-batch-bytes"
+			return "if the batch is not damaged, raise --max-batch-bytes"
 		}
 	}
 	return ""

@@ -54,7 +54,7 @@ func parseAvro(text string, references []named) (schema, error) {
 	return avroSchema{parsed, string(parsed.Canonical()) == `"bytes"` && !strings.Contains(text, "logicalType")}, nil
 }
 
-func (avroSchema) format() Format { return Avro }
+func (avroSchema) format() Format { return formatAvro }
 
 func (s avroSchema) decode(payload []byte, framed bool) ([]byte, error) {
 	if s.plain && framed {

@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/linker"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -91,7 +94,7 @@ func compileProtobuf(ctx context.Context, name string, resolver protocompile.Res
 	return &protobufSchema{files[0], files[0].Messages().Get(0), linker.ResolverFromFile(files[0])}, nil
 }
 
-func (*protobufSchema) format() Format { return Protobuf }
+func (*protobufSchema) format() Format { return formatProtobuf }
 
 func (s *protobufSchema) decode(payload []byte, framed bool) (_ []byte, err error) {
 	descriptor := s.bare
@@ -105,14 +108,24 @@ func (s *protobufSchema) decode(payload []byte, framed bool) (_ []byte, err erro
 		return nil, fmt.Errorf("it is not the Protobuf message %s: %w", descriptor.FullName(), err)
 	}
 	// Almost any bytes parse as some message, so what JSON would leave out is a sign of the wrong schema.
-	if unknown := message.GetUnknown(); len(unknown) > 0 {
-		return nil, fmt.Errorf("%s of it fit no field of the Protobuf message %s", ui.Count(len(unknown), "byte"), descriptor.FullName())
+	if unknown := unknownBytes(message); unknown > 0 {
+		return nil, fmt.Errorf("%s of it fit no field of the Protobuf message %s", ui.Count(unknown, "byte"), descriptor.FullName())
 	}
 	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: s.types}.Marshal(message)
 	if err != nil {
 		return nil, err
 	}
 	return compactJSON(text)
+}
+
+func unknownBytes(message protoreflect.Message) (count int) {
+	_ = protorange.Range(message, func(path protopath.Values) error { // it only passes this function's error on
+		if last := path.Index(-1); last.Step.Kind() == protopath.UnknownAccessStep {
+			count += len(last.Value.Bytes())
+		}
+		return nil
+	})
+	return count
 }
 
 // locate reads the path of the message from the front of a payload.

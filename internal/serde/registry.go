@@ -25,6 +25,7 @@ type Registry struct {
 	catalog
 	mutex    sync.Mutex
 	compiled map[int32]compiled
+	failures int // among them
 }
 
 type compiled struct {
@@ -48,24 +49,19 @@ func (r *Registry) schema(ctx context.Context, id int32) (schema, error) {
 	if asked && (known.err == nil || time.Since(known.at) < retryAfter) {
 		return known.schema, known.err
 	}
-	if !asked && r.failures() >= maxFailures {
+	if !asked && r.failures >= maxFailures {
 		return nil, fmt.Errorf("schema %d was not looked up, as %d other ids are unknown", id, maxFailures)
 	}
 	s, err := r.compile(ctx, id)
+	if known.err != nil {
+		r.failures--
+	}
 	if err != nil {
+		r.failures++
 		err = fmt.Errorf("schema %d: %w", id, err)
 	}
 	r.compiled[id] = compiled{s, err, time.Now()}
 	return s, err
-}
-
-func (r *Registry) failures() (count int) {
-	for _, c := range r.compiled {
-		if c.err != nil {
-			count++
-		}
-	}
-	return count
 }
 
 func (r *Registry) compile(ctx context.Context, id int32) (schema, error) {

@@ -29,22 +29,22 @@ type Format string
 
 // The formats.
 const (
-	Raw      Format = "string"
-	Auto     Format = "auto"
-	JSON     Format = "json"
-	Avro     Format = "avro"
-	Protobuf Format = "protobuf"
-	Short    Format = "short"
-	Int      Format = "int"
-	Long     Format = "long"
-	Float    Format = "float"
-	Double   Format = "double"
-	Hex      Format = "hex"
+	formatRaw      Format = "string"
+	Auto           Format = "auto"
+	formatJSON     Format = "json"
+	formatAvro     Format = "avro"
+	formatProtobuf Format = "protobuf"
+	formatShort    Format = "short"
+	formatInt      Format = "int"
+	formatLong     Format = "long"
+	formatFloat    Format = "float"
+	formatDouble   Format = "double"
+	formatHex      Format = "hex"
 )
 
 // Formats lists them all.
 func Formats() []Format {
-	return []Format{Raw, Auto, JSON, Avro, Protobuf, Short, Int, Long, Float, Double, Hex}
+	return []Format{formatRaw, Auto, formatJSON, formatAvro, formatProtobuf, formatShort, formatInt, formatLong, formatFloat, formatDouble, formatHex}
 }
 
 // schema decodes what follows the framing's id or, unless framed, a bare payload.
@@ -64,13 +64,13 @@ type Decoder struct {
 func New(ctx context.Context, format Format, schemaFile string, registry *Registry) (_ *Decoder, err error) {
 	d := &Decoder{format: format, registry: registry}
 	switch {
-	case schemaFile == "" && (format == "" || format == Raw):
+	case schemaFile == "" && (format == "" || format == formatRaw):
 		return nil, nil
 	case schemaFile == "":
 		return d, nil
 	}
 	path, message, _ := strings.Cut(schemaFile, "#")
-	if format == Protobuf || format != Avro && strings.EqualFold(filepath.Ext(path), ".proto") {
+	if format == formatProtobuf || format != formatAvro && strings.EqualFold(filepath.Ext(path), ".proto") {
 		d.file, err = readProtobuf(ctx, path, message)
 	} else {
 		d.file, err = readAvro(schemaFile)
@@ -95,15 +95,15 @@ func (d *Decoder) Decode(ctx context.Context, p []byte) (f recordtext.Field) {
 		f = d.byFile(p)
 	case numberSizes[d.format] > 0:
 		f.JSON, f.Err = decodeNumber(d.format, p)
-	case d.format == Hex:
+	case d.format == formatHex:
 		f.JSON = append(hex.AppendEncode([]byte{'"'}, p), '"')
-	case framed && d.format == JSON:
+	case framed && d.format == formatJSON:
 		f.SchemaID = &id
 		f.JSON, f.Err = compactJSON(payload)
 	case framed:
 		f.SchemaID = &id
 		f.JSON, f.Err = d.byID(ctx, id, payload)
-	case d.format == JSON:
+	case d.format == formatJSON:
 		f.JSON, f.Err = compactJSON(p)
 	case d.format != Auto:
 		f.Err = errors.New("it is not in the schema registry's framing, so it needs a schema file")
@@ -131,7 +131,7 @@ func unframe(p []byte) (id int32, payload []byte, framed bool) {
 func (d *Decoder) byFile(p []byte) (f recordtext.Field) {
 	if id, payload, framed := unframe(p); framed {
 		f.JSON, f.Err = d.file.decode(payload, true)
-		if f.Err == nil || d.file.format() == Protobuf {
+		if f.Err == nil || d.file.format() == formatProtobuf {
 			f.SchemaID = &id
 			return f
 		}
@@ -170,12 +170,12 @@ func compactJSON(p []byte) ([]byte, error) {
 // jsonSchema checks nothing: the payload says all that there is to show.
 type jsonSchema struct{}
 
-func (jsonSchema) format() Format { return JSON }
+func (jsonSchema) format() Format { return formatJSON }
 
 func (jsonSchema) decode(payload []byte, _ bool) ([]byte, error) { return compactJSON(payload) }
 
 // numberSizes are those of Kafka's own serializers, which are big-endian.
-var numberSizes = map[Format]int{Short: 2, Int: 4, Long: 8, Float: 4, Double: 8}
+var numberSizes = map[Format]int{formatShort: 2, formatInt: 4, formatLong: 8, formatFloat: 4, formatDouble: 8}
 
 func decodeNumber(format Format, p []byte) ([]byte, error) {
 	if len(p) != numberSizes[format] {
@@ -186,9 +186,9 @@ func decodeNumber(format Format, p []byte) ([]byte, error) {
 		n = n<<8 | int64(b)
 	}
 	switch format {
-	case Float:
+	case formatFloat:
 		return floatJSON(float64(math.Float32frombits(uint32(n))), 32), nil
-	case Double:
+	case formatDouble:
 		return floatJSON(math.Float64frombits(uint64(n)), 64), nil
 	}
 	return strconv.AppendInt(nil, n, 10), nil

@@ -2,6 +2,7 @@ package serde
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"kdir/store/storetest"
@@ -12,16 +13,16 @@ func TestNumbersAndText(t *testing.T) {
 		format      Format
 		bytes, want string
 	}{
-		{Short, "\xff\xfe", "-2"},
-		{Int, "\x00\x01\x00\x00", "65536"},
-		{Long, "\x00\x00\x00\x00\x00\x00\x00\x07", "7"},
-		{Long, "\x07", ""},
-		{Float, "\x3d\xcc\xcc\xcd", "0.1"},
-		{Double, "\xff\xf0\x00\x00\x00\x00\x00\x00", `"-Infinity"`},
-		{Hex, "\x00\xab", `"00ab"`},
-		{JSON, " [1, 2]\n", "[1,2]"},
-		{JSON, "{", ""},
-		{Avro, "bare", ""},
+		{formatShort, "\xff\xfe", "-2"},
+		{formatInt, "\x00\x01\x00\x00", "65536"},
+		{formatLong, "\x00\x00\x00\x00\x00\x00\x00\x07", "7"},
+		{formatLong, "\x07", ""},
+		{formatFloat, "\x3d\xcc\xcc\xcd", "0.1"},
+		{formatDouble, "\xff\xf0\x00\x00\x00\x00\x00\x00", `"-Infinity"`},
+		{formatHex, "\x00\xab", `"00ab"`},
+		{formatJSON, " [1, 2]\n", "[1,2]"},
+		{formatJSON, "{", ""},
+		{formatAvro, "bare", ""},
 	} {
 		f := storetest.OK(New(t.Context(), c.format, "", nil)).Decode(t.Context(), []byte(c.bytes))
 		if string(f.JSON) != c.want || (f.Err != nil) != (c.want == "") {
@@ -35,7 +36,7 @@ func FuzzDecode(f *testing.F) {
 	for _, file := range []string{"address.avsc", "order.proto#Order.Line"} {
 		decoders = append(decoders, storetest.OK(New(f.Context(), "", "../../testdata/serde/"+file, nil)))
 	}
-	decoders = append(decoders, &Decoder{format: JSON}, &Decoder{format: Double})
+	decoders = append(decoders, &Decoder{format: formatJSON}, &Decoder{format: formatDouble})
 	f.Add([]byte("\x00\x00\x00\x00\x01\x02a\x00"))
 	f.Add([]byte("\x00\x00\x00\x00\x01\x04\x00\x00\x0a\x01a"))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -45,4 +46,19 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnUnknownProtobufFieldIsReportedAtAnyDepth(t *testing.T) {
+	s, err := parseProtobuf(t.Context(), `syntax = "proto3"; message Outer { Inner inner = 1; } message Inner { int32 id = 1; }`, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text, err := s.decode([]byte{0x0a, 2, 0x08, 7}, false); string(text) != `{"inner":{"id":7}}` {
+		t.Errorf("got %s, %v", text, err)
+	}
+	for _, payload := range [][]byte{{0x10, 7}, {0x0a, 2, 0x10, 7}} {
+		if text, err := s.decode(payload, false); err == nil || !strings.Contains(err.Error(), "2 bytes of it fit no field") {
+			t.Errorf("%x: got %s, %v", payload, text, err)
+		}
+	}
 }

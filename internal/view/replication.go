@@ -77,7 +77,7 @@ func (r *Replication) Stale() error {
 		return errors.New("no controller is active, so leaders and ISRs are not kept up to date")
 	}
 	if i := slices.IndexFunc(r.Brokers, func(b Broker) bool { return b.Silence != nil }); i >= 0 {
-		return fmt.Errorf("broker %d does not answer, though the cluster still counts on it", r.Brokers[i].ID)
+		return fmt.Errorf("broker %d does not answer, though the cluster still lists it as alive", r.Brokers[i].ID)
 	}
 	return nil
 }

@@ -104,7 +104,7 @@ func readLedger(ctx context.Context, feed Fact[Feed]) (remotelog.Ledger, error) 
 	return ledger, nil
 }
 
-// uploads returns the whole copies in remote storage that are of this very log.
+// uploads returns the whole copies in remote storage that are of this same log.
 func (v *View) uploads(log *store.Log) ([]*remotelog.Segment, error) {
 	id, idErr := log.TopicID()
 	listed, epochsErr := log.LeaderEpochs()
@@ -225,17 +225,13 @@ func TiersOf(replicas []Replica) (tiers []PartitionTier) {
 
 // PrintTiers shows those that lag the most.
 func PrintTiers(page *ui.Page, tiers []PartitionTier) {
-	const maxRows = 20
 	slices.SortStableFunc(tiers, func(a, b PartitionTier) int { return cmp.Compare(b.LagBytes.Value, a.LagBytes.Value) })
 	table := ui.NewTable(ui.Left("TIERED"), ui.Right("LOCAL START"), ui.Right("UPLOADED TO").Drop(1), ui.Right("REMOTE"), ui.Right("NOT UPLOADED"))
 	var unknown error
-	for _, t := range tiers[:min(len(tiers), maxRows)] {
+	ui.FirstRows(page, tiers, table, func(t PartitionTier) []string {
 		unknown = cmp.Or(unknown, t.RemoteBytes.Why)
-		table.Row(t.String(), t.LocalStart.Text(ui.Int), t.UploadedEnd.Text(ui.Int), t.RemoteBytes.Text(units.FormatSize), t.LagBytes.Text(units.FormatSize))
-	}
-	if page.Table(table); len(tiers) > maxRows {
-		page.Line("And %s more, which -o json lists.", units.FormatCount(len(tiers)-maxRows))
-	}
+		return []string{t.String(), t.LocalStart.Text(ui.Int), t.UploadedEnd.Text(ui.Int), t.RemoteBytes.Text(units.FormatSize), t.LagBytes.Text(units.FormatSize)}
+	})
 	if unknown != nil {
 		page.Styled(ui.Caution, "What is uploaded is unknown: %s.", remedy.Text(unknown))
 	}

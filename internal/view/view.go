@@ -26,7 +26,7 @@ type Source struct {
 	// Nodes are the directories given. Only some reading commands take those of several nodes.
 	Nodes  store.Cluster
 	Client *live.Client
-	// Reopen lists the Nodes afresh, for a reader that follows a running broker.
+	// Reopen lists the Nodes again, for a reader that follows a running broker.
 	Reopen func() (store.Cluster, error)
 	// Unreached says why there is no Client, although a cluster was named.
 	Unreached error

@@ -186,9 +186,5 @@ func leaderName(id int32) string {
 }
 
 func joinIDs(ids []int32) string {
-	names := make([]string, len(ids))
-	for i, id := range ids {
-		names[i] = ui.Int(id)
-	}
-	return strings.Join(names, ",")
+	return strings.Join(ui.Ints(ids), ",")
 }

@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/filter"
 	"kdir/pkg/ui"
 	"kdir/store"
+	"kdir/store/kraft"
 )
 
 const (
@@ -81,12 +82,10 @@ func newPlanner(ctx context.Context, c Cluster) (*planner, error) {
 	names, err := c.TopicNames(ctx)
 	p := &planner{cluster: c, info: info, names: names, taken: map[string]string{}}
 	for _, name := range names {
-		p.taken[metricName(name)] = name
+		p.taken[kraft.MetricName(name)] = name
 	}
 	return p, err
 }
-
-func metricName(topic string) string { return strings.ReplaceAll(topic, ".", "_") }
 
 func (p *planner) exists(topic string) bool {
 	_, found := slices.BinarySearch(p.names, topic)
@@ -125,13 +124,13 @@ func (p *planner) create(topic NewTopic) error {
 	if err := CheckTopicName(topic.Name); err != nil {
 		return err
 	}
-	switch other, taken := p.taken[metricName(topic.Name)]; {
+	switch other, taken := p.taken[kraft.MetricName(topic.Name)]; {
 	case other == topic.Name:
 		return failure.Invalid("topic %s is named twice", topic.Name)
 	case taken:
 		return failure.Invalid("%s %w %s, since Kafka's metrics read '.' as '_': choose another name", topic.Name, ErrCollision, other)
 	}
-	p.taken[metricName(topic.Name)] = topic.Name
+	p.taken[kraft.MetricName(topic.Name)] = topic.Name
 	step := &Step{Action: CreateTopic, Entity: view.OfTopic(topic.Name), Partitions: topic.Partitions, ReplicationFactor: topic.ReplicationFactor, Assignment: topic.Assignment}
 	if len(topic.Assignment) > 0 {
 		step.Partitions, step.ReplicationFactor = int32(len(topic.Assignment)), int32(len(topic.Assignment[0]))
@@ -260,7 +259,7 @@ func PlanDelete(ctx context.Context, c Cluster, names []string) (*Plan, error) {
 			step.Partitions, step.SizeBytes, step.topicID = int32(len(topics[0].Partitions)), topics[0].sizeBytes(), topics[0].ID
 			topics = topics[1:]
 		}
-		step.Risks = []string{fmt.Sprintf("Topic %s and all its records will be gone for good.", name)}
+		step.Risks = []string{fmt.Sprintf("Topic %s and all its records will be permanently gone.", name)}
 		if store.IsInternal(name) {
 			step.warn(fmt.Sprintf("Kafka keeps the state of groups or transactions in %s.", name))
 		}

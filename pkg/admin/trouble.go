@@ -30,7 +30,7 @@ func (t Trouble) has(p Partition, minISR int) bool {
 		t.Unavailable && leaderless
 }
 
-// Narrow keeps only the partitions in trouble. It fails where that cannot be seen, as showing none would pass for good health.
+// Narrow keeps only the partitions in trouble. It fails where that cannot be seen, as showing none would look like good health.
 func (r *TopicDescriptions) Narrow(t Trouble) error {
 	if t == (Trouble{}) {
 		return nil

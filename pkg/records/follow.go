@@ -33,7 +33,7 @@ type follower struct {
 }
 
 // Follow is Read, and then prints what arrives until ctx ends. It prints only what
-// is replicated, so no change of leader takes a record back. list gives the partitions afresh.
+// is replicated, so no change of leader takes a record back. list gives the partitions again.
 func (r *Reader) Follow(ctx context.Context, feeds []view.Feed, list func() ([]view.Feed, error), warn func(format string, args ...any)) error {
 	f := &follower{Reader: r, warn: warn, positions: map[store.TopicPartition]position{}, untailed: map[store.TopicPartition]bool{}}
 	for _, feed := range feeds {

@@ -9,10 +9,10 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"kdir/internal/pipeline"
 	"kdir/internal/recordtext"
 	"kdir/internal/view"
 	"kdir/pkg/failure"
-	"kdir/pkg/internal/pipeline"
 	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/record"

@@ -58,9 +58,5 @@ func (c copies) refillAdvice() string {
 }
 
 func nodeList(noun string, ids []int32) string {
-	names := make([]string, len(ids))
-	for i, id := range ids {
-		names[i] = ui.Int(id)
-	}
-	return ui.Plural(len(ids), noun) + " " + strings.Join(names, ", ")
+	return ui.Plural(len(ids), noun) + " " + strings.Join(ui.Ints(ids), ", ")
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"kdir/pkg/internal/spill"
+	"kdir/internal/spill"
 	"kdir/store/record"
 )
 

@@ -14,7 +14,7 @@ import (
 // Target is a file to inspect.
 type Target struct {
 	*store.File
-	// named is true if the user gave this very file, and not its directory.
+	// named is true if the user gave this same file, and not its directory.
 	named bool
 }
 

@@ -118,7 +118,7 @@ const (
 	setMarkers
 	settleLogs
 	recoverLogs
-	appendMetadata // last, as it lists the node afresh
+	appendMetadata // last, as it lists the node again
 )
 
 // quick adapts a fix that is too short to be interrupted.

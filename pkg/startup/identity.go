@@ -91,7 +91,7 @@ func (s *survey) checkClusterID(id store.Identity) *Finding {
 	}
 	return &Finding{Kind: WrongClusterID, Effect: BlocksStart,
 		Detail: fmt.Sprintf("it is for cluster %s, and the node's other dirs for %s", id.ClusterID, s.self.ClusterID),
-		Advice: "Mount the right disk. If one of the dirs was formatted afresh, that one is wrong. Never empty or format a dir that holds partitions or metadata."}
+		Advice: "Mount the right disk. If one of the dirs was formatted again, that one is wrong. Never empty or format a dir that holds partitions or metadata."}
 }
 
 func (s *survey) checkDirectoryID(d *store.Dir, id store.Identity) *Finding {

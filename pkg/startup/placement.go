@@ -150,7 +150,7 @@ func (s *survey) stray(l *listing, effect Effect, detail string) *Finding {
 	case s.metadata != nil && s.metadata.WasRemoved(id):
 		offer("Its topic was deleted.")
 	case expected == nil && s.metadata != nil && !s.knowsUserTopic():
-		f.Effect = LosesRecords // as after a controller was formatted afresh
+		f.Effect = LosesRecords // as after a controller was formatted again
 	case expected == nil:
 	case slices.Equal(expected.Replicas, []int32{s.self.NodeID}):
 		f.Advice = fmt.Sprintf("Keep it: it may be the only copy of its records. To serve them again, move the new %s out of the log dir and keep that too, "+

@@ -87,7 +87,7 @@ func (p *Plan) Risks() []string {
 	if p.offsets() == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("This deletes the records at %s for good.", ui.Count(p.offsets(), "offset"))}
+	return []string{fmt.Sprintf("This permanently deletes the records at %s.", ui.Count(p.offsets(), "offset"))}
 }
 
 // Changes implements change.Report.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"kdir/pkg/units"
 )
 
 // Page is what a Result prints itself on. It escapes all text, fits it to the
@@ -95,6 +97,17 @@ func (p *Page) Table(table *Table) {
 	p.noteColumns("Unknown, so not shown", unknown)
 	p.noteColumns("Shown when wider or piped", dropped)
 	p.last = closed
+}
+
+// FirstRows prints a table of the first few items, so that what follows stays on the screen.
+func FirstRows[T any](page *Page, items []T, table *Table, cells func(T) []string) {
+	const most = 20
+	for _, item := range items[:min(len(items), most)] {
+		table.Row(cells(item)...)
+	}
+	if page.Table(table); len(items) > most {
+		page.Line("And %s more, which -o json lists.", units.FormatCount(len(items)-most))
+	}
 }
 
 func (p *Page) noteColumns(why string, titles []string) {

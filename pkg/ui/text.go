@@ -106,6 +106,15 @@ func Int[N ~int | ~int16 | ~int32 | ~int64](n N) string {
 	return strconv.FormatInt(int64(n), 10)
 }
 
+// Ints is Int for each number.
+func Ints[N ~int | ~int16 | ~int32 | ~int64](numbers []N) []string {
+	texts := make([]string, len(numbers))
+	for i, n := range numbers {
+		texts[i] = Int(n)
+	}
+	return texts
+}
+
 // List joins names with commas, and counts those after the first few: "a, b, and 3 more".
 func List(names []string, most int) string {
 	if len(names) <= most {

@@ -65,6 +65,9 @@ type Partition struct {
 	LastKnownELR   []int32
 }
 
+// Reassigning tells whether a reassignment is in progress.
+func (p *Partition) Reassigning() bool { return len(p.Adding)+len(p.Removing) > 0 }
+
 // ConfigRecord sets one config or, with a nil Value, deletes it.
 type ConfigRecord struct {
 	Resource ResourceType

@@ -123,7 +123,7 @@ func (s *State) keep(decoded Record, value []byte) error {
 }
 
 // keepUndecoded leaves out the registrations of controllers: each registers when
-// it starts, and one that is gone for good would hold back feature upgrades.
+// it starts, and one that is permanently gone would hold back feature upgrades.
 func (s *State) keepUndecoded(value []byte) error {
 	r := newReader(value)
 	recordType, version, _ := r.frame() // Decode has read it

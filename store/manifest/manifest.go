@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"kdir/store/kraft"
 	"kdir/store/record"
@@ -106,7 +107,7 @@ type File struct {
 
 // Topic returns the topic of that name, or nil.
 func (m *Manifest) Topic(name string) *Topic {
-	if at := slices.IndexFunc(m.Topics, func(t Topic) bool { return t.Name == name }); at >= 0 {
+	if at, found := slices.BinarySearchFunc(m.Topics, name, func(t Topic, name string) int { return strings.Compare(t.Name, name) }); found {
 		return &m.Topics[at]
 	}
 	return nil
@@ -179,14 +180,11 @@ func Parse(data []byte) (*Manifest, error) {
 	return m, nil
 }
 
-var (
-	topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-	fileName  = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
-)
+var fileName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
 
 // check keeps every path inside the backup, and every number in its range.
 func (t *Topic) check() error {
-	if !topicName.MatchString(t.Name) || t.PartitionCount < 0 || t.PartitionCount > maxPartitions {
+	if !kraft.IsTopicName(t.Name) || t.PartitionCount < 0 || t.PartitionCount > maxPartitions {
 		return errors.New("its name or partition count is invalid")
 	}
 	previous := int32(-1)
