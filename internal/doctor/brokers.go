@@ -14,8 +14,8 @@ const startAdvice = "Start it. If it does not stay up, ask on its host why:"
 
 func (e *exam) unreachable(why error) {
 	e.unknown(why)
-	f := Finding{Kind: BrokerDown, Severity: Critical, Subject: "cluster", Message: "No broker of --bootstrap-server answers."}
-	f.Advice = "Name several brokers, separated by commas, so that one can tell of the others."
+	f := Finding{Kind: kindBrokerDown, Severity: critical, Subject: "cluster", Message: "No broker of --bootstrap-server answers."}
+	f.Advice = "Name several brokers, separated by commas, so that kdir can reach one that is up."
 	e.addStopped(e.own.Value, f)
 }
 
@@ -42,7 +42,7 @@ func (e *exam) checkQuorum(r *view.Replication) {
 	quorum := r.Quorum.Value
 	if quorum.Leader == kraft.NoLeader {
 		e.add(Finding{
-			Kind: NoQuorum, Severity: Critical, Subject: "quorum",
+			Kind: kindNoQuorum, Severity: critical, Subject: "quorum",
 			Message: "No controller is active. The brokers still serve, but no leader can fail over and no topic can change.",
 			Advice:  "Do not restart a broker: it would not come back. Start a majority of the controllers. If their disks are lost, format none, and use kdir metadata recover. If one does not stay up, ask on its host why:",
 			Fix:     elsewhere.Command("log-dirs", "check"),
@@ -59,7 +59,7 @@ func (e *exam) checkQuorum(r *view.Replication) {
 	for _, voter := range quorum.Voters {
 		if voter.Down {
 			e.addStopped(voter.ID, Finding{
-				Kind: ControllerDown, Severity: Warning, Subject: "controller " + ui.Int(voter.ID),
+				Kind: kindControllerDown, Severity: warning, Subject: "controller " + ui.Int(voter.ID),
 				Message: fmt.Sprintf("Controller %d is down or behind. The quorum has %d voters left, and needs %d.", voter.ID, up, len(quorum.Voters)/2+1),
 				Advice:  startAdvice, Fix: e.onHost(voter.ID, "log-dirs", "check"),
 			})
@@ -83,16 +83,16 @@ func (e *exam) checkBrokers(r *view.Replication) {
 			continue
 		}
 		f := Finding{
-			Kind: BrokerDown, Severity: Critical, Subject: brokerName(b.ID), Message: fmt.Sprintf("Broker %d is down.", b.ID),
+			Kind: kindBrokerDown, Severity: critical, Subject: brokerName(b.ID), Message: fmt.Sprintf("Broker %d is down.", b.ID),
 			Advice: startAdvice, Fix: e.onHost(b.ID, "log-dirs", "check"),
 		}
 		missed := slices.ContainsFunc(r.Degraded, func(d view.Degraded) bool { return slices.Contains(d.State.Replicas, b.ID) })
 		switch {
 		case b.Silence != nil:
-			f.Message = fmt.Sprintf("Broker %d does not answer (%v), though the cluster still counts on it.", b.ID, b.Silence)
+			f.Message = fmt.Sprintf("Broker %d does not answer (%v), though the cluster still lists it as alive.", b.ID, b.Silence)
 		case !missed:
-			f.Severity, f.Message = Warning, fmt.Sprintf("Broker %d is down. It has no replicas.", b.ID)
-			f.Advice = "If it has left for good, unregister it with kafka-cluster.sh. Otherwise start it, or ask on its host why it does not stay up:"
+			f.Severity, f.Message = warning, fmt.Sprintf("Broker %d is down. It has no replicas.", b.ID)
+			f.Advice = "If it has left permanently, unregister it with kafka-cluster.sh. Otherwise start it, or ask on its host why it does not stay up:"
 		}
 		e.down[b.ID] = e.addStopped(b.ID, f)
 	}

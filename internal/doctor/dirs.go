@@ -30,7 +30,7 @@ func (e *exam) checkDirs(s *view.Snapshot, suggester ui.Suggester) {
 			days, _ = forecast.Value.Float64()
 		}
 		e.checkSpace(dir, days, Finding{
-			Kind: DiskFilling, Subject: subject, Fix: suggester.Command("log-dirs", "describe"),
+			Kind: kindDiskFilling, Subject: subject, Fix: suggester.Command("log-dirs", "describe"),
 			Advice: "A broker stops when its disk is full. Add space, move partitions or lower retention. To see what takes the space:",
 		})
 		if fullest == nil || freeShare(dir) < freeShare(fullest) {
@@ -57,13 +57,13 @@ func (e *exam) addOfflineDir(dir *view.Dir, subject string) {
 	message := fmt.Sprintf("The log dir %s of broker %d is offline.", dir.Path, id)
 	if e.own == dir.Broker && e.failingDir != nil {
 		if e.Node.Start.Running && e.offlineDirs[id] == nil {
-			e.failingDir.Severity, e.failingDir.Message = Critical, message+" "+e.failingDir.Message
+			e.failingDir.Severity, e.failingDir.Message = critical, message+" "+e.failingDir.Message
 		}
 		e.offlineDirs[id] = e.failingDir
 		return
 	}
 	e.offlineDirs[id] = e.add(Finding{
-		Kind: LogDirOffline, Severity: Critical, Subject: subject, Message: message,
+		Kind: kindLogDirOffline, Severity: critical, Subject: subject, Message: message,
 		Advice: "Its disk has failed, filled up or been unmounted, and the broker uses it again only after a restart. On its host, see which:",
 		Fix:    e.onHost(id, "log-dirs", "check"),
 	})
@@ -74,9 +74,9 @@ func (e *exam) checkSpace(dir *view.Dir, days float64, f Finding) {
 	status := e.Levels.Status(total, free)
 	switch {
 	case status == freespace.Stop || days < criticalDays:
-		f.Severity = Critical
+		f.Severity = critical
 	case status == freespace.Warn || days < warningDays:
-		f.Severity = Warning
+		f.Severity = warning
 	default:
 		return
 	}

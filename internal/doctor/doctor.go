@@ -58,6 +58,7 @@ type exam struct {
 	Patient
 	Options
 	report Report
+	listed index // of the report's findings
 
 	// own is the id of the Node, and ownCause the finding that keeps it stopped, if one does.
 	own      view.Fact[int32]
@@ -72,7 +73,10 @@ type exam struct {
 
 // Examine runs every check that the patient allows.
 func Examine(ctx context.Context, patient Patient, options Options) (*Report, error) {
-	e := &exam{Patient: patient, Options: options, down: map[int32]*Finding{}, offlineDirs: map[int32]*Finding{}, hanging: map[store.TopicPartition]*Finding{}}
+	e := &exam{
+		Patient: patient, Options: options, listed: index{},
+		down: map[int32]*Finding{}, offlineDirs: map[int32]*Finding{}, hanging: map[store.TopicPartition]*Finding{},
+	}
 	if e.Node != nil {
 		e.examineNode(ctx)
 	} else {
@@ -185,7 +189,7 @@ func (e *exam) snapshot(ctx context.Context, v *view.View, request view.Request)
 	return s
 }
 
-func (e *exam) add(f Finding) *Finding { return merge(&e.report.Findings, f) }
+func (e *exam) add(f Finding) *Finding { return e.listed.merge(&e.report.Findings, f) }
 
 func (e *exam) saw(format string, args ...any) {
 	e.report.Seen = append(e.report.Seen, fmt.Sprintf(format, args...))

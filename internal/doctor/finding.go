@@ -15,29 +15,29 @@ type Kind string
 
 // The kinds.
 const (
-	WillNotStart       Kind = "will_not_start"
-	NoQuorum           Kind = "no_quorum"
-	BrokerDown         Kind = "broker_down"
-	LogDirOffline      Kind = "log_dir_offline"
-	OfflinePartition   Kind = "offline_partition"
-	UnderMinISR        Kind = "under_min_isr"
-	ControllerDown     Kind = "controller_down"
-	UnderReplicated    Kind = "under_replicated"
-	DiskFilling        Kind = "disk_filling"
-	HangingTransaction Kind = "hanging_transaction"
-	GroupStalled       Kind = "group_stalled"
-	RetentionBlocked   Kind = "retention_blocked"
-	CleanerStalled     Kind = "cleaner_stalled"
-	UploadStalled      Kind = "upload_stalled"
-	ProducerIDFlood    Kind = "producer_id_flood"
-	NodeFault          Kind = "node_fault"
-	LeaderImbalance    Kind = "leader_imbalance"
+	kindWillNotStart       Kind = "will_not_start"
+	kindNoQuorum           Kind = "no_quorum"
+	kindBrokerDown         Kind = "broker_down"
+	kindLogDirOffline      Kind = "log_dir_offline"
+	kindOfflinePartition   Kind = "offline_partition"
+	kindUnderMinISR        Kind = "under_min_isr"
+	kindControllerDown     Kind = "controller_down"
+	kindUnderReplicated    Kind = "under_replicated"
+	kindDiskFilling        Kind = "disk_filling"
+	kindHangingTransaction Kind = "hanging_transaction"
+	kindGroupStalled       Kind = "group_stalled"
+	kindRetentionBlocked   Kind = "retention_blocked"
+	kindCleanerStalled     Kind = "cleaner_stalled"
+	kindUploadStalled      Kind = "upload_stalled"
+	kindProducerIDFlood    Kind = "producer_id_flood"
+	kindNodeFault          Kind = "node_fault"
+	kindLeaderImbalance    Kind = "leader_imbalance"
 )
 
 // kinds are in the order in which to deal with findings of one severity.
 var kinds = []Kind{
-	WillNotStart, NoQuorum, BrokerDown, LogDirOffline, OfflinePartition, UnderMinISR, ControllerDown, UnderReplicated,
-	DiskFilling, HangingTransaction, GroupStalled, RetentionBlocked, CleanerStalled, UploadStalled, ProducerIDFlood, NodeFault, LeaderImbalance,
+	kindWillNotStart, kindNoQuorum, kindBrokerDown, kindLogDirOffline, kindOfflinePartition, kindUnderMinISR, kindControllerDown, kindUnderReplicated,
+	kindDiskFilling, kindHangingTransaction, kindGroupStalled, kindRetentionBlocked, kindCleanerStalled, kindUploadStalled, kindProducerIDFlood, kindNodeFault, kindLeaderImbalance,
 }
 
 // KindNames lists every kind.
@@ -53,12 +53,12 @@ type Severity string
 
 // The severities.
 const (
-	Critical Severity = "critical" // clients fail, or are one step from it
-	Warning  Severity = "warning"
-	Info     Severity = "info" // it leaves the exit code alone
+	critical Severity = "critical" // clients fail, or are one step from it
+	warning  Severity = "warning"
+	info     Severity = "info" // it leaves the exit code alone
 )
 
-var severities = []Severity{Critical, Warning, Info}
+var severities = []Severity{critical, warning, info}
 
 // Finding is one cause, with what follows from it.
 type Finding struct {
@@ -71,19 +71,28 @@ type Finding struct {
 	Fix        string                 `json:"fix"`
 	Partitions []store.TopicPartition `json:"partitions"`
 	Effects    []*Finding             `json:"effects"`
+
+	listed index // of Effects
 }
 
-// merge adds a finding to a list, or its partitions to the one of the same kind and subject. It returns the one listed.
-func merge(list *[]*Finding, f Finding) *Finding {
-	// From the end, as a topic's partitions come in a row.
-	for _, listed := range slices.Backward(*list) {
-		if listed.Kind == f.Kind && listed.Subject == f.Subject {
-			listed.Partitions = append(listed.Partitions, f.Partitions...)
-			return listed
-		}
+// index finds a listed finding by its kind and subject.
+type index map[[2]string]*Finding
+
+// merge adds a finding to a list, or its partitions to the one of the same kind and
+// subject, which then tells of the more severe of the two. It returns the one listed.
+func (x index) merge(list *[]*Finding, f Finding) *Finding {
+	key := [2]string{string(f.Kind), f.Subject}
+	listed := x[key]
+	if listed == nil {
+		f.listed = index{}
+		x[key], *list = &f, append(*list, &f)
+		return &f
 	}
-	*list = append(*list, &f)
-	return &f
+	if rank(f.Severity) < rank(listed.Severity) {
+		listed.Severity, listed.Message, listed.Advice, listed.Fix = f.Severity, f.Message, f.Advice, f.Fix
+	}
+	listed.Partitions = append(listed.Partitions, f.Partitions...)
+	return listed
 }
 
 // causes notes an effect. A cause is as severe as its worst effect.
@@ -91,7 +100,7 @@ func (f *Finding) causes(effect Finding) *Finding {
 	if rank(effect.Severity) < rank(f.Severity) {
 		f.Severity = effect.Severity
 	}
-	return merge(&f.Effects, effect)
+	return f.listed.merge(&f.Effects, effect)
 }
 
 func rank(s Severity) int { return slices.Index(severities, s) }
@@ -105,7 +114,7 @@ func ranked(findings []*Finding, ignore Ignore) (kept []*Finding) {
 			continue
 		}
 		for _, effect := range f.Effects {
-			if effect.Severity == Critical {
+			if effect.Severity == critical {
 				effect.Advice, effect.Fix = f.Message+" "+f.Advice, f.Fix
 				kept = append(kept, effect)
 			}

@@ -38,7 +38,7 @@ func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, o
 	e.saw("The cluster has %s.", ui.Count(len(lags.Groups), "group"))
 	// No finding: a consumer that starts at the end of a quiet partition has nothing to commit.
 	for _, g := range lags.Groups {
-		if len(g.Unmeasured) > 0 && !e.Ignore.has(GroupStalled, g.Name) {
+		if len(g.Unmeasured) > 0 && !e.Ignore.has(kindGroupStalled, g.Name) {
 			e.saw("Group %q has no commit on %s that it reads, so its progress there is unknown.", g.Name, ui.Count(len(g.Unmeasured), "partition"))
 		}
 	}
@@ -51,7 +51,7 @@ func (e *exam) suspects(ctx context.Context, v *view.View, groups []view.GroupLa
 	var suspects []suspect
 	var partitions []store.TopicPartition
 	for _, g := range groups {
-		if e.Ignore.has(GroupStalled, g.Name) {
+		if e.Ignore.has(kindGroupStalled, g.Name) {
 			continue
 		}
 		// A group keeps its commits on a topic that it has given up. And the last offset may be a transaction's marker.
@@ -102,7 +102,7 @@ func (e *exam) standingStill(ctx context.Context, v *view.View, suspects []suspe
 
 func (e *exam) addStalled(s suspect, open []view.Transaction, now time.Time) {
 	worst := s.late[0]
-	f := Finding{Kind: GroupStalled, Severity: Warning, Subject: s.Name, Fix: e.Cluster.Command("groups", "describe", "--group", s.Name)}
+	f := Finding{Kind: kindGroupStalled, Severity: warning, Subject: s.Name, Fix: e.Cluster.Command("groups", "describe", "--group", s.Name)}
 	for _, l := range s.late {
 		f.Partitions = append(f.Partitions, l.TopicPartition)
 	}

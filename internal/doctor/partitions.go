@@ -7,18 +7,17 @@ import (
 
 	"kdir/internal/view"
 	"kdir/pkg/ui"
-	"kdir/store/kraft"
 )
 
 // checkPartitions tells each degraded partition by its worst state. The snapshot may be nil.
 func (e *exam) checkPartitions(r *view.Replication, s *view.Snapshot) {
 	for _, d := range r.Degraded {
-		f := Finding{Kind: UnderReplicated, Severity: Warning, Message: "A replica is out of sync.", Partitions: only(d.TopicPartition)}
+		f := Finding{Kind: kindUnderReplicated, Severity: warning, Message: "A replica is out of sync.", Partitions: only(d.TopicPartition)}
 		switch {
 		case d.Offline():
-			f.Kind, f.Severity, f.Message = OfflinePartition, Critical, "There is no leader, so reads and writes fail."
+			f.Kind, f.Severity, f.Message = kindOfflinePartition, critical, "There is no leader, so reads and writes fail."
 		case d.UnderMinISR():
-			f.Kind, f.Severity, f.Message = UnderMinISR, Critical, "Fewer replicas are in sync than min.insync.replicas, so writes with acks=all fail."
+			f.Kind, f.Severity, f.Message = kindUnderMinISR, critical, "Fewer replicas are in sync than min.insync.replicas, so writes with acks=all fail."
 		}
 		if cause := e.causeOf(d, s); cause != nil {
 			f.Subject = cause.Subject
@@ -72,7 +71,7 @@ func (e *exam) lagging(f Finding, d view.Degraded, r *view.Replication) Finding 
 	switch {
 	case !isRegistered(r, id):
 		f.Advice, f.Fix = fmt.Sprintf("Broker %d has been taken out of the cluster. Start it again, or reassign its replicas. To see them:", id), e.throughCluster("topics", "describe", "--under-replicated-partitions")
-	case len(d.Throttles) > 0 && !isReassigning(d.State):
+	case len(d.Throttles) > 0 && !d.State.Reassigning():
 		f.Subject = d.Topic
 		f.Advice = fmt.Sprintf("Broker %d is up, but a replication throttle on the topic slows its catching up. Unless a reassignment still needs the throttle, remove it:", id)
 		f.Fix = e.throughCluster("configs", "alter", "--topic", d.Topic, "--delete-config", strings.Join(d.Throttles, ","))
@@ -80,13 +79,11 @@ func (e *exam) lagging(f Finding, d view.Degraded, r *view.Replication) Finding 
 	return f
 }
 
-func isReassigning(p kraft.Partition) bool { return len(p.Adding)+len(p.Removing) > 0 }
-
 // checkLeaders allows the share at which Kafka 3 moves leaders back by itself.
 func (e *exam) checkLeaders(r *view.Replication) {
 	if r.Displaced*10 > r.Partitions {
 		e.add(Finding{
-			Kind: LeaderImbalance, Severity: Info, Subject: "cluster",
+			Kind: kindLeaderImbalance, Severity: info, Subject: "cluster",
 			Message: fmt.Sprintf("%s of %s not led by the preferred replica, so some brokers work harder.", ui.Int(r.Displaced), counted(r.Partitions, "partition")),
 			Advice:  "By default the controller moves the leaders back within five minutes. To see them:", Fix: e.throughCluster("topics", "describe"),
 		})

@@ -22,7 +22,7 @@ type Report struct {
 }
 
 func (r *Report) problems() int {
-	if i := slices.IndexFunc(r.Findings, func(f *Finding) bool { return f.Severity == Info }); i >= 0 {
+	if i := slices.IndexFunc(r.Findings, func(f *Finding) bool { return f.Severity == info }); i >= 0 {
 		return i
 	}
 	return len(r.Findings)
@@ -71,7 +71,7 @@ func (r *Report) Print(page *ui.Page) {
 	}
 }
 
-var styles = map[Severity]ui.Style{Critical: ui.Bad, Warning: ui.Caution}
+var styles = map[Severity]ui.Style{critical: ui.Bad, warning: ui.Caution}
 
 func (f *Finding) print(page *ui.Page) {
 	page.Styled(styles[f.Severity], "%s %s: %s", strings.ToUpper(string(f.Severity)), f.Kind, f.text())

@@ -21,7 +21,7 @@ func blocks(stamp int64, now time.Time, retentionMillis int64) bool {
 
 func stampedAhead(tp store.TopicPartition, stamp int64, fix string) Finding {
 	return Finding{
-		Kind: RetentionBlocked, Severity: Warning, Subject: tp.Topic, Partitions: only(tp), Fix: fix,
+		Kind: kindRetentionBlocked, Severity: warning, Subject: tp.Topic, Partitions: only(tp), Fix: fix,
 		Message: fmt.Sprintf("%s has a record stamped %s. Retention by time stops at its segment, and keeps all that follows.", tp, units.FormatTimestamp(stamp)),
 		Advice:  fixClock + " Deleting its records frees the log only once that segment has rolled. On a host with a replica, this names the producer and the offsets:",
 	}
@@ -95,7 +95,7 @@ func (e *exam) judgeRetention(earlier *view.View, p *store.Partition, now time.T
 	explain := func() string { return e.Node.Command(about(p.TopicPartition, "retention", "explain")...) }
 	if e.Node.Start.Running && leftStanding(due, earlier.Now) {
 		return &Finding{
-			Kind: RetentionBlocked, Severity: Warning, Subject: brokerName(e.own.Value), Partitions: only(p.TopicPartition), Fix: explain(),
+			Kind: kindRetentionBlocked, Severity: warning, Subject: brokerName(e.own.Value), Partitions: only(p.TopicPartition), Fix: explain(),
 			Message: fmt.Sprintf("Broker %d does not delete segments that have long been due.", e.own.Value),
 			Advice:  "Unless it has just started, or a limit was just lowered, look for errors in its log. Its cleaner does the deleting in a compact,delete topic.",
 		}, nil

@@ -44,16 +44,16 @@ func (e *exam) checkStart() {
 	for _, unseen := range start.Unseen {
 		e.unknown(errors.New(unseen))
 	}
-	severity := Critical
+	severity := critical
 	if start.Running {
-		severity = Warning
+		severity = warning
 	}
-	if blocked := e.addFaults(WillNotStart, severity, "will not start", start.Blocking); !start.Running {
+	if blocked := e.addFaults(kindWillNotStart, severity, "will not start", start.Blocking); !start.Running {
 		e.ownCause = blocked
 	}
-	e.failingDir = e.addFaults(LogDirOffline, severity, "will start without one of its log dirs", start.FailingDir)
-	e.addFaults(NodeFault, severity, "will lose records as it starts", start.LosingRecords)
-	e.addFaults(NodeFault, Info, "has a lesser fault", start.Lesser)
+	e.failingDir = e.addFaults(kindLogDirOffline, severity, "will start without one of its log dirs", start.FailingDir)
+	e.addFaults(kindNodeFault, severity, "will lose records as it starts", start.LosingRecords)
+	e.addFaults(kindNodeFault, info, "has a minor fault", start.Lesser)
 	for _, volume := range start.NoRoom {
 		e.addNoRoom(volume)
 	}
@@ -68,7 +68,7 @@ func (e *exam) checkStart() {
 // addNoRoom offers the first step that loses nothing and has a command.
 func (e *exam) addNoRoom(volume NoRoom) {
 	f := Finding{
-		Kind: DiskFilling, Severity: Critical, Subject: dirSubject(e.own.Value, volume.Path),
+		Kind: kindDiskFilling, Severity: critical, Subject: dirSubject(e.own.Value, volume.Path),
 		Message: fmt.Sprintf("%s has no room in %s: %s.", e.ownName(), volume.Path, volume.Detail),
 		Advice:  view.TrimSpreads + " So make room without a loss.",
 	}

@@ -33,7 +33,7 @@ func (e *exam) checkUploads(s *view.Snapshot) {
 			continue
 		}
 		f := Finding{
-			Kind: UploadStalled, Severity: Warning, Subject: r.Topic, Partitions: only(r.TopicPartition),
+			Kind: kindUploadStalled, Severity: warning, Subject: r.Topic, Partitions: only(r.TopicPartition),
 			Message: fmt.Sprintf("%s has %s that is not in remote storage, and has uploaded nothing for %s. Local retention cannot free it.",
 				r.TopicPartition, units.FormatSize(r.Tier.LagBytes.Value), units.FormatRoughly(idle)),
 			Advice: "Look for errors of the remote log manager in the leader's log. On a host with a replica, this says what the oldest segment waits for:",
