@@ -16,6 +16,7 @@ import (
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store"
+	"kdir/store/kraft"
 	"kdir/store/manifest"
 	"kdir/store/record"
 )
@@ -213,7 +214,9 @@ func (r *run) askConfigs(ctx context.Context, t *manifest.Topic) {
 	}
 	topics, _ := r.LiveTopics(ctx)
 	if at := slices.IndexFunc(topics, func(topic live.Topic) bool { return topic.Name == t.Name && len(topic.Partitions) > 0 }); at >= 0 {
-		t.PartitionCount, t.ReplicationFactor = int32(len(topics[at].Partitions)), int32(len(topics[at].Partitions[0].Replicas))
+		// A cluster lists the old and the new replicas of a partition that is being reassigned.
+		fewest := slices.MinFunc(topics[at].Partitions, func(a, b kraft.Partition) int { return cmp.Compare(len(a.Replicas), len(b.Replicas)) })
+		t.PartitionCount, t.ReplicationFactor = int32(len(topics[at].Partitions)), int32(len(fewest.Replicas))
 	}
 }
 
@@ -234,7 +237,11 @@ func (r *run) copyAll(ctx context.Context, tasks []task) []manifest.Topic {
 			continue
 		}
 		copied := outcomes[i].Partition
-		copied.Time = r.asOf
+		earlier := r.target.Manifest.Topic(t.topic.Name).Partition(copied.Number)
+		// A broker that stopped long ago does not make a later copy older.
+		if copied.Time = r.asOf; earlier != nil && r.MayBeStale() {
+			copied.Time = max(r.asOf, earlier.Time)
+		}
 		at, replaces := slices.BinarySearchFunc(t.topic.Partitions, copied.Number, func(p manifest.Partition, n int32) int { return cmp.Compare(p.Number, n) })
 		if replaces {
 			t.topic.Partitions[at] = copied
@@ -245,7 +252,7 @@ func (r *run) copyAll(ctx context.Context, tasks []task) []manifest.Topic {
 		if log, err := t.dir.Log(); err == nil && !t.source.disowned && r.Cluster().Serving() && !r.Cluster().InSync(log) {
 			r.report.note("Some of this broker's replicas of %s are not in sync, so the leaders have later records.", t.topic.Name)
 		}
-		r.report.add(t, outcomes[i], r.target.Manifest.Topic(t.topic.Name).Partition(copied.Number))
+		r.report.add(t, outcomes[i], earlier)
 	}
 	r.report.sumUp()
 	return slices.SortedFunc(maps.Values(topics), func(a, b manifest.Topic) int { return cmp.Compare(a.Name, b.Name) })

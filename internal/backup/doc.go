@@ -3,9 +3,5 @@
 // goes where, and carries what lies outside the logs: configs and group commits.
 package backup
 
-const (
-	// maxNamed is how many names a sentence lists.
-	maxNamed = 8
-	// remoteLogTopic is internal too, though Kafka treats it as an ordinary topic.
-	remoteLogTopic = "__remote_log_metadata"
-)
+// maxNamed is how many names a sentence lists.
+const maxNamed = 8

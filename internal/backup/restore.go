@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"kdir/internal/commits"
 	"kdir/internal/view"
@@ -133,7 +132,7 @@ func (p *planner) onDisk(ctx context.Context, t *checkedTopic) error {
 	})
 }
 
-// isOriginal tells whether the target is the very topic that was backed up, whose groups have gone on since.
+// isOriginal tells whether the target is the same topic that was backed up, whose groups have gone on since.
 func (p *planner) isOriginal(t *checkedTopic) bool {
 	return p.metadata != nil && p.metadata.Topics[t.as].ID == t.ID
 }
@@ -212,7 +211,7 @@ func (p *planner) planLog(t *checkedTopic, saved *store.SavedLog, shape *kraft.T
 	switch {
 	case shape == nil && dir == nil, shape != nil && !slices.Contains(shape.Partitions[tp.Partition].Replicas, p.nodeID):
 		return nil, nil
-	case shape != nil && len(shape.Partitions[tp.Partition].Adding)+len(shape.Partitions[tp.Partition].Removing) > 0:
+	case shape != nil && shape.Partitions[tp.Partition].Reassigning():
 		return nil, errors.New("it is being reassigned; wait until that has ended")
 	case dir == nil:
 		if err := node.CheckAllDirs(); err != nil {
@@ -238,7 +237,7 @@ func (p *planner) planLog(t *checkedTopic, saved *store.SavedLog, shape *kraft.T
 	case plan.Kind == store.Fill && isInternal(t.as):
 		return nil, errors.New("it is Kafka's own topic, so its segments can only be put back into the log that they came from")
 	case plan.Kind == store.Fill && !id.IsZero() && id == t.ID && shape != nil && len(shape.Partitions[tp.Partition].Replicas) > 1:
-		return nil, errors.New("this is an empty replica of the very topic that was backed up, and restored files would differ from the other replicas'; start the broker to let it copy from the leader, or restore under another name with --as")
+		return nil, errors.New("this is an empty replica of the same topic that was backed up, and restored files would differ from the other replicas'; start the broker to let it copy from the leader, or restore under another name with --as")
 	case plan.Kind == store.PutBack && shape != nil && len(shape.Partitions[tp.Partition].Replicas) > 1:
 		return nil, fmt.Errorf("%w, and has other replicas, from which it takes its log start", store.ErrHoldsRecords)
 	}
@@ -343,50 +342,4 @@ func (p *planner) checkSpace() error {
 		return fmt.Errorf("the restore needs %s, and the log dirs have %s free", units.FormatSize(total), units.FormatSize(totalFree))
 	}
 	return nil
-}
-
-// Apply follows the creation of the topics in Created. Afterwards the plan lists only what was done.
-// The records come before the commits, so no group is ever ahead of its log.
-func (r *Restore) Apply(ctx context.Context, w *store.Writer, now time.Time) error {
-	if r.view.Live() {
-		return r.commitThroughCluster(ctx)
-	}
-	var partitions []store.TopicPartition
-	var bytes int64
-	for _, p := range r.Partitions {
-		partitions, bytes = append(partitions, p.TopicPartition), bytes+p.Bytes
-	}
-	if err := commits.MakeMissing(w, partitions); err != nil {
-		r.Partitions, r.Commits, r.NextSteps = nil, nil, nil
-		return err
-	}
-	after, progress := view.New(view.Source{Nodes: store.Cluster{w.Node}}), r.view.Progress("Restoring", bytes)
-	errs := store.Each(r.Partitions, func(p RestoredPartition) error {
-		if p.Action == store.Present {
-			return nil
-		}
-		log, err := w.Partition(p.TopicPartition).Log()
-		if err := cmp.Or(ctx.Err(), err); err != nil {
-			return err
-		}
-		return w.Restore(ctx, p.plan, log, after.LogConfig(p.Topic), progress.Add)
-	})
-	progress.Done()
-	planned := r.Partitions
-	r.Partitions = nil
-	for i, p := range planned {
-		if errs[i] != nil {
-			r.Skipped.Add(p.TopicPartition, errs[i])
-		} else {
-			r.Partitions = append(r.Partitions, p)
-		}
-	}
-	err := errors.Join(w.Flush(), r.Skipped.Err())
-	if err == nil {
-		err = commitOnDisk(w, r.Commits, now)
-	}
-	if err != nil {
-		r.Commits, r.NextSteps = nil, []string{"Run this again before the broker starts, and before a client writes to the topic."}
-	}
-	return err
 }

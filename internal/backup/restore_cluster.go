@@ -3,16 +3,10 @@ package backup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"kdir/internal/view"
 	"kdir/pkg/live"
-	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -74,7 +68,7 @@ func (p *planner) createInCluster(ctx context.Context, t *checkedTopic) error {
 // inspect returns where the partitions of a topic end. Each must be empty, or reach the end of the backup.
 func (p *planner) inspect(ctx context.Context, t *checkedTopic, topic live.Topic) (map[int32]record.Offset, error) {
 	if !topic.ID.IsZero() && topic.ID == t.ID {
-		return nil, fmt.Errorf("%s is the very topic that was backed up; a restore never overwrites records, so give it a new name with --as", t.as)
+		return nil, fmt.Errorf("%s is the same topic that was backed up; a restore never overwrites records, so give it a new name with --as", t.as)
 	}
 	told, err := p.view.Client.TopicLayers(ctx, live.AnyBroker, []string{t.as})
 	if err != nil {
@@ -99,39 +93,4 @@ func (p *planner) inspect(ctx context.Context, t *checkedTopic, topic live.Topic
 		p.warnOfLimits(t, limitsOf(told[t.as]), "kdir configs alter")
 	}
 	return ends, nil
-}
-
-func (r *Restore) commitThroughCluster(ctx context.Context) error {
-	planned := r.Commits
-	r.Commits = nil
-	var errs []error
-	for _, group := range groupsOf(planned) {
-		offsets := map[store.TopicPartition]record.Offset{}
-		for _, c := range planned {
-			if c.Group == group {
-				offsets[c.TopicPartition] = c.Offset
-			}
-		}
-		moved, err := commitSoon(ctx, r.view, group, offsets)
-		errs = append(errs, err)
-		for _, tp := range moved {
-			r.Commits = append(r.Commits, Commit{Group: group, TopicPartition: tp, Offset: offsets[tp]})
-		}
-	}
-	if err := errors.Join(errs...); err != nil {
-		return fmt.Errorf("%s not restored; run this again: %w", ui.Count(len(planned)-len(r.Commits), "commit"), err)
-	}
-	return nil
-}
-
-// commitSoon waits for a group's coordinator to learn of a topic that was created just now.
-func commitSoon(ctx context.Context, v *view.View, group string, offsets map[store.TopicPartition]record.Offset) ([]store.TopicPartition, error) {
-	const attempts, pause = 60, 500 * time.Millisecond
-	for attempt := 1; ; attempt++ {
-		moved, err := v.Client.Commit(ctx, group, offsets)
-		unknown := errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
-		if !unknown || attempt == attempts || !live.Pause(ctx, pause) {
-			return moved, err
-		}
-	}
 }

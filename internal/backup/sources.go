@@ -20,7 +20,7 @@ type source struct {
 	dirs []*store.Partition
 	// disowned is set if the broker has deleted the directories or set them aside, or will when it starts.
 	disowned bool
-	// shape is nil if the metadata does not know the topic, and removed unless it shows the deletion.
+	// shape is nil if the metadata does not know the topic, and removed is nil if it does not show the deletion.
 	shape   *kraft.Topic
 	removed *store.RemovedTopic
 }
@@ -33,7 +33,10 @@ type inventory struct {
 	metadata *store.Metadata // nil if it cannot be read
 }
 
-func isInternal(topic string) bool { return store.IsInternal(topic) || topic == remoteLogTopic }
+// isInternal includes the topic of upload states, though Kafka treats it as an ordinary one.
+func isInternal(topic string) bool {
+	return store.IsInternal(topic) || topic == store.RemoteLogMetadataTopic
+}
 
 func takeInventory(node *store.Node) *inventory {
 	inv := &inventory{current: map[string]*source{}}
@@ -78,11 +81,13 @@ func (inv *inventory) readHistory(node *store.Node) (removed []store.RemovedTopi
 	if inv.metadata != nil {
 		removed, err = node.RemovedTopics()
 	}
+	byID := map[kraft.UUID]*store.RemovedTopic{}
+	for i, r := range removed {
+		byID[r.ID] = &removed[i]
+	}
 	for _, s := range inv.disowned {
-		for i, r := range removed {
-			if r.ID == s.id {
-				s.name, s.shape, s.removed = r.Name, r.Topic, &removed[i]
-			}
+		if r := byID[s.id]; r != nil {
+			s.name, s.shape, s.removed = r.Name, r.Topic, r
 		}
 		if inv.metadata != nil && inv.metadata.TopicByID(s.id) != nil { // a replica that has moved away
 			s.shape, s.removed = inv.metadata.TopicByID(s.id), nil
@@ -142,11 +147,13 @@ func selectSources(v *view.View, onlyDeleted bool) (selected []*source, notes []
 		}
 	}
 	names, err := v.Filter.SelectTopics(slices.Sorted(maps.Keys(chosen)))
+	taken := map[string]bool{}
 	for _, name := range names {
 		s := chosen[name]
-		if slices.ContainsFunc(selected, func(other *source) bool { return other.name == s.name }) {
+		if taken[s.name] {
 			return nil, nil, failure.Invalid("two of the topics are named %s; give each a directory of its own", s.name)
 		}
+		taken[s.name] = true
 		selected, notes = append(selected, s), append(notes, inv.namesakes(s)...)
 	}
 	if err == nil && len(selected) == 0 {

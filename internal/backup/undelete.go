@@ -119,9 +119,8 @@ func nothingToUndelete(inv *inventory, removed []store.RemovedTopic, name string
 }
 
 func (inv *inventory) checkRevivable(s *source, node *store.Node, suggest ui.Suggester) error {
-	metricName := func(topic string) string { return strings.ReplaceAll(topic, ".", "_") }
 	for name := range inv.metadata.Topics {
-		if metricName(name) == metricName(s.name) {
+		if kraft.MetricName(name) == kraft.MetricName(s.name) {
 			return detour(fmt.Errorf("the name %s is in use again, by %s", s.name, name), s.name, suggest, "--as", "NAME")
 		}
 	}
@@ -142,8 +141,8 @@ func (inv *inventory) checkRevivable(s *source, node *store.Node, suggest ui.Sug
 func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 	var errs []error
 	u.Partitions, errs = store.TryEach(slices.Sorted(maps.Keys(u.was.Partitions)), func(number int32) (RevivedPartition, error) {
-		at := slices.IndexFunc(dirs, func(p *store.Partition) bool { return p.Partition == number })
-		if at < 0 {
+		at, found := slices.BinarySearchFunc(dirs, number, func(p *store.Partition, n int32) int { return cmp.Compare(p.Partition, n) })
+		if !found {
 			return RevivedPartition{Partition: number}, nil
 		}
 		return readRevived(dirs[at])
@@ -192,8 +191,8 @@ func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic)
 		return err
 	}
 	for _, c := range commits {
-		at := slices.IndexFunc(u.Partitions, func(p RevivedPartition) bool { return p.Partition == c.Partition })
-		if at < 0 {
+		at, found := slices.BinarySearchFunc(u.Partitions, c.Partition, func(p RevivedPartition, n int32) int { return cmp.Compare(p.Partition, n) })
+		if !found {
 			continue
 		}
 		tp, offset := store.TopicPartition{Topic: u.Topic, Partition: c.Partition}, min(c.Offset, u.Partitions[at].End)
