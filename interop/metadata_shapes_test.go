@@ -21,7 +21,7 @@ import (
 	"kdir/store/storetest"
 )
 
-// The usual accident: the lost controller is formatted afresh, the broker's copy is
+// The usual accident: the lost controller is formatted again, the broker's copy is
 // emptied to make it start, and every partition goes stray before a clean stop.
 func TestRecoverAfterAFreshFormat(t *testing.T) {
 	t.Parallel()

@@ -185,13 +185,7 @@ func (e *Election) elect(ctx context.Context, client *live.Client, batch []Leade
 // Print implements ui.Result.
 func (e *Election) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OLD LEADER"), ui.Right("NEW LEADER"))
-	for _, l := range e.Leaders[:min(len(e.Leaders), maxRows)] {
-		table.Row(l.String(), ui.Int(l.From), ui.Int(l.To))
-	}
-	page.Table(table)
-	if len(e.Leaders) > maxRows {
-		page.Line("And %s more, which -o json lists.", ui.Int(len(e.Leaders)-maxRows))
-	}
+	ui.FirstRows(page, e.Leaders, table, func(l LeaderChange) []string { return []string{l.String(), ui.Int(l.From), ui.Int(l.To)} })
 	if len(e.Leaders) == 0 {
 		page.Line("No leader to change.")
 	} else {

@@ -1,21 +1,14 @@
 package balance
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
-	"kdir/internal/placement"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
-	"kdir/store"
 )
-
-// maxRows keeps the bars and the summary on the screen.
-const maxRows = 20
 
 // Print implements ui.Result.
 func (r *Report) Print(page *ui.Page) {
@@ -38,7 +31,7 @@ func (r *Report) Print(page *ui.Page) {
 	switch tolerance := units.FormatPercent(r.tolerance); {
 	case !r.whole || !r.levels:
 	case r.Again:
-		page.Styled(ui.Caution, "Some moves fit only in the space that these free. Run the command again afterwards.")
+		page.Styled(ui.Caution, "More moves will fit after these have freed space. Run the command again afterwards.")
 	case r.Even && r.dirsOnly:
 		page.Line("Each log dir %s within %s of its share.", page.Tense("is", "would be"), tolerance)
 	case r.Even:
@@ -83,13 +76,9 @@ func describePlace(broker *int32, dir string) string {
 
 func printMoves(page *ui.Page, moves []Move) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Left("FROM"), ui.Left("TO"), ui.Right("SIZE"))
-	for _, m := range moves[:min(len(moves), maxRows)] {
-		table.Row(m.String(), describePlace(m.FromBroker, m.FromDir), describePlace(m.ToBroker, m.ToDir), units.FormatSize(m.Bytes))
-	}
-	page.Table(table)
-	if len(moves) > maxRows {
-		page.Line("And %s more, which -o json lists.", units.FormatCount(len(moves)-maxRows))
-	}
+	ui.FirstRows(page, moves, table, func(m Move) []string {
+		return []string{m.String(), describePlace(m.FromBroker, m.FromDir), describePlace(m.ToBroker, m.ToDir), units.FormatSize(m.Bytes)}
+	})
 }
 
 // printUsage scales the bars to the fullest disk, so that equal bars mean equal shares.
@@ -128,30 +117,4 @@ func (r *Report) printUsage(page *ui.Page) {
 		}
 	}
 	page.Table(table)
-}
-
-// assignment is one partition in the JSON of kafka-reassign-partitions.
-type assignment struct {
-	store.TopicPartition
-	Replicas []int32  `json:"replicas"`
-	LogDirs  []string `json:"log_dirs"`
-}
-
-func assignmentOf(c *placement.Cluster, was, now *placement.Partition) assignment {
-	a := assignment{TopicPartition: now.TopicPartition, Replicas: now.Brokers()}
-	for _, r := range now.Replicas {
-		if old := was.On(r.Broker); old != nil && old.Dir == r.Dir || len(c.Broker(r.Broker).Dirs) < 2 {
-			r.Dir = "any"
-		}
-		a.LogDirs = append(a.LogDirs, r.Dir)
-	}
-	return a
-}
-
-// PrintKafka implements ui.KafkaResult.
-func (r *Report) PrintKafka(w io.Writer) {
-	_ = json.NewEncoder(w).Encode(struct { // Render reports a failed write
-		Version    int          `json:"version"`
-		Partitions []assignment `json:"partitions"`
-	}{1, append([]assignment{}, r.assignments...)})
 }

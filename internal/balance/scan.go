@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 
 	"kdir/internal/placement"
@@ -100,7 +101,7 @@ func scan(ctx context.Context, client *live.Client) (s *survey, err error) {
 	}
 	s.sight, err = look(ctx, client, s.topics, s.up())
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		err = fmt.Errorf("%w; the cluster counts on a dead broker until broker.session.timeout.ms has passed, so try again then", err)
+		err = fmt.Errorf("%w; the cluster lists a dead broker as alive until broker.session.timeout.ms has passed, so try again then", err)
 	}
 	return s, err
 }
@@ -179,7 +180,8 @@ func (s *sight) checkAlone(own []*step, concerns func(broker int32) bool) error 
 		}
 	}
 	if len(foreign) > 1 {
-		return errors.Join(foreign[0], fmt.Errorf("%d such moves are in flight in all", len(foreign)))
+		first := slices.MinFunc(foreign, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+		return errors.Join(first, fmt.Errorf("%d such moves are in flight in all", len(foreign)))
 	}
 	return errors.Join(foreign...)
 }

@@ -100,8 +100,8 @@ func isBackupFile(path string) bool {
 	return err == nil && string(start) == backupMagic
 }
 
-// Load reads a backup, and checks all of it.
-func Load(path string) (*Survivor, error) {
+// loadBackup reads a backup, and checks all of it.
+func loadBackup(path string) (*Survivor, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -175,7 +175,7 @@ func (s *Survivor) checkReplaces(path string) error {
 	case !info.Mode().IsRegular():
 		return failure.Invalid("%s is not a regular file; --to takes the name of the file to write", path)
 	}
-	old, err := Load(path)
+	old, err := loadBackup(path)
 	switch {
 	case err != nil:
 		return fmt.Errorf("it was not replaced, as %w", err)
@@ -187,7 +187,7 @@ func (s *Survivor) checkReplaces(path string) error {
 	return nil
 }
 
-// forgot tells whether the copy has never heard of any topic of another, as after the controllers were formatted afresh.
+// forgot tells whether the copy has never heard of any topic of another, as after the controllers were formatted again.
 func (c *Copy) forgot(other *Copy) bool {
 	knows := c.knownIDs()
 	for _, topic := range other.state.Topics {

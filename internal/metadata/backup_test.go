@@ -20,7 +20,7 @@ import (
 const versionOne = "testdata/version-1.kdir"
 
 func TestVersionOneOpens(t *testing.T) {
-	saved := storetest.OK(Load(versionOne))
+	saved := storetest.OK(loadBackup(versionOne))
 	options := storetest.Options(storetest.Fixture(t, "kraft-4.4"))
 	node := storetest.OK(Survey(t.Context(), storetest.OK(store.Open(options)), options, now))
 	if saved.ClusterID != node.ClusterID || saved.Copy.End != node.Copy.End || !slices.Equal(saved.Copy.Voters, node.Copy.Voters) {
@@ -52,7 +52,7 @@ func TestEveryCutAndEveryFlipIsRefused(t *testing.T) {
 
 // FuzzBackup goes past the checksum.
 func FuzzBackup(f *testing.F) {
-	saved := storetest.OK(Load(versionOne))
+	saved := storetest.OK(loadBackup(versionOne))
 	saved.Copy.Records = saved.Copy.state.Values()
 	f.Add(storetest.OK(json.Marshal(saved)))
 	f.Fuzz(func(t *testing.T, text []byte) {

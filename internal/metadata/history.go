@@ -101,9 +101,9 @@ func (h *History) Print(page *ui.Page) {
 		page.Line("No change matches.")
 	}
 	if h.Complete {
-		page.Line("This copy sees back to the cluster's start, and up to %s.", pointText(h.End))
+		page.Line("This copy covers the time from the cluster's start to %s.", pointText(h.End))
 	} else {
-		page.Line("This copy sees back to %s, and up to %s. Earlier changes are gone from it; another node may see further.", pointText(h.Start), pointText(h.End))
+		page.Line("This copy covers the time from %s to %s. Earlier changes are gone from it; another node may have more.", pointText(h.Start), pointText(h.End))
 	}
 	if h.LeftOut > 0 {
 		page.Styled(ui.Faint, "Not shown: %s of leaders and ISRs. Add --all, or --topic.", ui.Count(h.LeftOut, "change"))

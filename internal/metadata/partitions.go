@@ -38,8 +38,9 @@ func (p *Plan) correctPartitions(topic *kraft.Topic, count int32, byIndex map[in
 		}
 		p.place(at)
 	}
+	model := p.replicasForEmpty(topic)
 	for _, index := range missing {
-		replicas := p.replicasForEmpty(topic)
+		replicas := slices.Clone(model)
 		topic.Partitions[index] = &kraft.Partition{Index: index, Replicas: replicas, ISR: replicas[:1], Leader: replicas[0]}
 		at := placed{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: index}, state: topic.Partitions[index]}
 		p.correct(at, "add_partition", "no broker has a copy, so it starts empty")
@@ -63,7 +64,7 @@ func (p *Plan) replicasForEmpty(topic *kraft.Topic) []int32 {
 	if len(topic.Partitions) == 0 {
 		return []int32{p.brokers[0].NodeID}
 	}
-	return slices.Clone(topic.Partitions[slices.Min(slices.Collect(maps.Keys(topic.Partitions)))].Replicas)
+	return topic.Partitions[slices.Min(slices.Collect(maps.Keys(topic.Partitions)))].Replicas
 }
 
 // correctReplicas adds the brokers to which the partition must have moved since the metadata was written.

@@ -160,7 +160,7 @@ func TestAFreshHistoryDoesNotBeatTheOldOne(t *testing.T) {
 	p := storetest.OK(planFrom(t, Options{},
 		broker(1, copyOf(1, 9).but(asStray), copyOf(-1, 0).but(ofNext)).knowing(nextID, store.LogPoint{Offset: 5e9, Epoch: 7e6 + 1}, alone),
 		broker(2).knowing(ordersID, store.LogPoint{Offset: 10, Epoch: 1}, alone)))
-	if p.Copies[0].NodeID != 2 || !strings.Contains(p.Copies[1].Reason, "formatted afresh") || p.state.Topics["orders"].ID != ordersID {
+	if p.Copies[0].NodeID != 2 || !strings.Contains(p.Copies[1].Reason, "formatted again") || p.state.Topics["orders"].ID != ordersID {
 		t.Errorf("ranked %+v", p.Copies)
 	}
 	if p.Snapshot.Offset < 6e9 || p.Snapshot.Epoch < 8e6 {

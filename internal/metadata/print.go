@@ -8,8 +8,6 @@ import (
 	"kdir/store"
 )
 
-const rowsShown = 15
-
 // Print implements ui.Result.
 func (o *Outcome) Print(page *ui.Page) {
 	if o.finished {
@@ -75,7 +73,7 @@ func (p *Plan) printCorrections(page *ui.Page) {
 		return
 	}
 	page.Heading("Taken from the partitions")
-	printSome(page, p.Corrections, ui.NewTable(ui.Left("OF"), ui.Left("CHANGE"), ui.Left("WHY")), func(c Correction) []string {
+	ui.FirstRows(page, p.Corrections, ui.NewTable(ui.Left("OF"), ui.Left("CHANGE"), ui.Left("WHY")), func(c Correction) []string {
 		of := c.Topic
 		if c.Partition != nil {
 			of += "-" + ui.Int(*c.Partition)
@@ -97,7 +95,7 @@ func (p *Plan) printDirectories(page *ui.Page) {
 		markUnclean:  "let the broker recover it, or retention would read its time as 1970",
 	}
 	page.Heading("Partition directories that %s", page.Tense("were changed", "need a change"))
-	printSome(page, p.Directories, ui.NewTable(ui.Right("BROKER"), ui.Left("DIRECTORY"), ui.Left("CHANGE")), func(f Fix) []string {
+	ui.FirstRows(page, p.Directories, ui.NewTable(ui.Right("BROKER"), ui.Left("DIRECTORY"), ui.Left("CHANGE")), func(f Fix) []string {
 		if f.Elsewhere {
 			return []string{ui.Int(f.Broker), f.Path, "still to do on its host: " + words[f.Action]}
 		}
@@ -124,18 +122,8 @@ func (p *Plan) printLosses(page *ui.Page) {
 	}
 	if len(p.LeftOut) > 0 {
 		page.Line("These directories, which stay on disk and are not served:")
-		printSome(page, p.LeftOut, ui.NewTable(ui.Right("BROKER"), ui.Left("DIRECTORY"), ui.Left("TOPIC ID").Drop(1), ui.Right("SIZE"), ui.Left("WHY")), func(l LeftOut) []string {
+		ui.FirstRows(page, p.LeftOut, ui.NewTable(ui.Right("BROKER"), ui.Left("DIRECTORY"), ui.Left("TOPIC ID").Drop(1), ui.Right("SIZE"), ui.Left("WHY")), func(l LeftOut) []string {
 			return []string{ui.Int(l.Broker), l.Path, l.TopicID.String(), units.FormatSize(l.Bytes), l.Reason}
 		})
-	}
-}
-
-func printSome[T any](page *ui.Page, items []T, table *ui.Table, cells func(T) []string) {
-	for _, item := range items[:min(len(items), rowsShown)] {
-		table.Row(cells(item)...)
-	}
-	page.Table(table)
-	if more := len(items) - rowsShown; more > 0 {
-		page.Styled(ui.Faint, "And %s more; -o json lists all.", units.FormatCount(more))
 	}
 }

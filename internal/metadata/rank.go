@@ -22,7 +22,7 @@ type Candidate struct {
 }
 
 // rank puts the best copy first. That is the one that Raft would elect, unless
-// it comes from controllers that were formatted afresh: their epochs say nothing about the old history.
+// it comes from controllers that were formatted again: their epochs say nothing about the old history.
 func rank(survivors []*Survivor) (ranking []Candidate, best *Copy) {
 	fullest := knowsMostDirectories(survivors)
 	usable := func(s *Survivor) bool {
@@ -68,7 +68,7 @@ func (c *Copy) standing(best *Copy, usable bool) (reason string) {
 	case c.End.Offset == 0:
 		reason = "it was formatted, and has no record"
 	case !usable:
-		reason = "it knows none of the old topics, so its controllers were formatted afresh"
+		reason = "it knows none of the old topics, so its controllers were formatted again"
 	case c == best && c.isSeed():
 		reason = "best: an earlier recovery wrote it"
 	case c == best:

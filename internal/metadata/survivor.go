@@ -253,7 +253,7 @@ func Open(ctx context.Context, path string, base store.Options, now time.Time) (
 	case err != nil:
 		return nil, err
 	case !info.IsDir() && !strings.HasSuffix(path, ".properties"), isBackupFile(path):
-		return Load(path)
+		return loadBackup(path)
 	case filepath.Base(path) == "meta.properties":
 		return nil, failure.Invalid("%s is not a server.properties; pass its directory", path)
 	case strings.HasPrefix(filepath.Base(path), logName):

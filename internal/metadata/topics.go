@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,8 +21,6 @@ const (
 	// MaxPartitions keeps a directory such as backup-20261224 from making a topic of millions.
 	MaxPartitions = 200_000
 )
-
-var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // correctTopics brings the state in line with the directories. It reports every name that needs a decision.
 func (p *Plan) correctTopics(byName map[string][]held) error {
@@ -68,7 +65,7 @@ func (p *Plan) usableDirs(dirs []held, removed map[kraft.UUID]bool) []held {
 			p.leaveOut(h, "it has the id of the topic "+owner.Name)
 		case h.Role == store.Stray && len(h.Name) == longestName && owner == nil:
 			p.leaveOut(h, "the broker may have cut its topic's name short; give the directory its full name")
-		case !legalName.MatchString(h.Topic) || h.Partition >= MaxPartitions:
+		case !kraft.IsTopicName(h.Topic) || h.Partition >= MaxPartitions:
 			p.leaveOut(h, "no partition can have that name")
 		default:
 			return false
@@ -89,7 +86,7 @@ func (p *Plan) chooseID(name string, dirs []held) (kraft.UUID, error) {
 		if !h.TopicID.IsZero() && !slices.Contains(all, h.TopicID) {
 			all = append(all, h.TopicID)
 		}
-		// An empty namesake, as clients create once a controller was formatted afresh, is no rival to records.
+		// An empty namesake, as clients create once a controller was formatted again, is no rival to records.
 		if !h.TopicID.IsZero() && h.Role == store.Current && (h.Bytes > 0 || !knownHasRecords) && !slices.Contains(current, h.TopicID) {
 			current = append(current, h.TopicID)
 		}
@@ -209,13 +206,5 @@ func brokersText(ids []int32) string {
 	if len(ids) == 0 {
 		return "no broker"
 	}
-	return ui.Plural(len(ids), "broker") + " " + idsText(ids)
-}
-
-func idsText(ids []int32) string {
-	texts := make([]string, len(ids))
-	for i, id := range ids {
-		texts[i] = ui.Int(id)
-	}
-	return strings.Join(texts, ", ")
+	return ui.Plural(len(ids), "broker") + " " + strings.Join(ui.Ints(ids), ", ")
 }
