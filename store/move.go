@@ -17,9 +17,11 @@ type MoveOptions struct {
 }
 
 // A batch shares one rewrite of the checkpoints, one metadata append and one listing
-// of the node. It ends early at moveBatchBytes, so that a full disk gets relief soon.
+// of the node. Those cost as much as the node is large, so a large move gets larger batches, not more of them.
+// A batch ends early at moveBatchBytes, so that a full disk gets relief soon.
 const (
-	moveBatch      = 1000
+	minMoveBatch   = 1000
+	maxMoveBatches = 3
 	moveBatchBytes = 1 << 30
 )
 
@@ -32,11 +34,12 @@ func (w *Writer) Move(ctx context.Context, tp TopicPartition, targetPath string,
 // MoveAll is Move for distinct partitions, and returns an error or nil for each.
 func (w *Writer) MoveAll(ctx context.Context, partitions []TopicPartition, targetPath string, optionsOf func(TopicPartition) MoveOptions) []error {
 	errs := make([]error, len(partitions))
+	batchSize := max(minMoveBatch, len(partitions)/maxMoveBatches+1)
 	for next := 0; next < len(partitions); {
 		var batch []*Move
 		var members []int
 		target := w.DirAt(targetPath)
-		for bytes := int64(0); next < len(partitions) && len(batch) < moveBatch && bytes < moveBatchBytes; next++ {
+		for bytes := int64(0); next < len(partitions) && len(batch) < batchSize && bytes < moveBatchBytes; next++ {
 			var m *Move
 			if m, errs[next] = w.stageMove(ctx, partitions[next], target, optionsOf(partitions[next])); errs[next] == nil {
 				batch, members, bytes = append(batch, m), append(members, next), bytes+m.Bytes()
