@@ -53,6 +53,7 @@ linters:
             - kdir/internal/recordtext
             - kdir/internal/remedy
             - kdir/internal/removal
+            - kdir/internal/scratch
             - kdir/internal/serde
             - kdir/internal/spill
             - kdir/internal/verify

@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/s2"
+
+	"kdir/internal/scratch"
 )
 
 // A run is blocks of whole entries, each block as its length and its Snappy form. In a block, an entry
@@ -18,11 +20,7 @@ const blockBytes = 32 << 10 // the merge holds one for each run
 
 func (s *Sorter) writeRun(b *buffer) (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "kdir-sort-"); err != nil {
-			return err
-		}
-		// Without a name the file cannot outlive the process.
-		if err := os.Remove(s.file.Name()); err != nil {
+		if s.file, err = scratch.New(os.TempDir(), scratch.Required); err != nil {
 			return err
 		}
 	}
@@ -41,9 +39,8 @@ func (s *Sorter) writeRun(b *buffer) (err error) {
 		}
 		block, previous = block[:0], nil
 	}
-	end, err := s.file.Seek(0, io.SeekCurrent)
-	s.runEnds = append(s.runEnds, end)
-	return err
+	s.runEnds = append(s.runEnds, s.file.Size())
+	return nil
 }
 
 // run reads one run back.

@@ -5,9 +5,10 @@ package spill
 import (
 	"fmt"
 	"iter"
-	"os"
 
 	"golang.org/x/sync/errgroup"
+
+	"kdir/internal/scratch"
 )
 
 // DefaultBytes is the usual size of a Sorter's memory.
@@ -27,7 +28,7 @@ type Sorter struct {
 	// shared is what every key begins with, and so decides no comparison.
 	shared []byte
 
-	file    *os.File
+	file    *scratch.File
 	runEnds []int64
 }
 
@@ -67,7 +68,7 @@ func (s *Sorter) Sorted() iter.Seq2[Entry, error] {
 		}
 		err := s.spill()
 		if err == nil {
-			err = s.wait()
+			err = s.writing.Wait()
 		}
 		if err != nil {
 			yield(Entry{}, err)
@@ -82,14 +83,12 @@ func (s *Sorter) Sorted() iter.Seq2[Entry, error] {
 
 // Close frees the temporary file.
 func (s *Sorter) Close() {
-	_ = s.wait() // its content is no longer wanted
-	if s.file != nil {
-		_ = s.file.Close()
-	}
+	_ = s.writing.Wait() // its content is no longer wanted
+	s.file.Close()
 }
 
 func (s *Sorter) spill() error {
-	if err := s.wait(); err != nil {
+	if err := s.writing.Wait(); err != nil {
 		return err
 	}
 	full, shared := s.filling, len(s.shared)
@@ -99,12 +98,5 @@ func (s *Sorter) spill() error {
 		full.sort(shared)
 		return s.writeRun(full)
 	})
-	return nil
-}
-
-func (s *Sorter) wait() error {
-	if err := s.writing.Wait(); err != nil {
-		return fmt.Errorf("write a temporary file: %w; set TMPDIR to a directory with free space", err)
-	}
 	return nil
 }

@@ -229,6 +229,7 @@ func (c *cleaning) clean(ctx context.Context, editor *store.Editor, part *Partit
 	if err != nil {
 		if current > 0 {
 			part.Result = c.sumUp(groups[:current])
+			part.Result.Partial = true
 		}
 		return fmt.Errorf("stopped part-way, with the log whole; the next run completes it: %w", err)
 	}

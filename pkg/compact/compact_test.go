@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
+	"kdir/internal/scratch"
 	"kdir/pkg/filter"
 	"kdir/store"
 	"kdir/store/record"
@@ -260,8 +261,10 @@ func TestKeysSpillWhereThereIsRoom(t *testing.T) {
 	}}}}))
 	for _, dir := range []string{t.TempDir(), filepath.Join(t.TempDir(), "absent")} {
 		compacted := disk.Clone()
+		probe, unusable := scratch.New(dir, scratch.Optional)
+		probe.Close()
 		result := storetest.OK(run(t, compacted, Options{Now: epoch, Roll: true, Workers: 2, Memory: 2 << 20, ScratchDir: dir}, nil)).Partitions[0].Result
-		if _, count := committed(openLog(compacted, "t", 0)); count != keys || result.DirtyKeys != keys || (result.Rounds == 1) != hasRoom(dir) {
+		if _, count := committed(openLog(compacted, "t", 0)); count != keys || result.DirtyKeys != keys || (result.Rounds == 1) != (unusable == nil) || (result.noScratch == nil) != (unusable == nil) {
 			t.Errorf("%s: %d records are left, after %+v", dir, count, result)
 		}
 	}

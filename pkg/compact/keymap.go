@@ -63,12 +63,12 @@ type shard struct {
 }
 
 // newKeyMap spills to scratch, unless that is nil.
-func newKeyMap(memory int64, counting bool, scratch *scratch) *keyMap {
+func newKeyMap(memory int64, counting bool, scratch *blockFile) *keyMap {
 	m := &keyMap{seed: rand.Uint64()}
 	for i := range m.shards {
 		m.shards[i].init(memory/shardCount, counting)
 		if scratch != nil {
-			m.shards[i].overflow = &overflow{scratch: scratch}
+			m.shards[i].overflow = &overflow{blockFile: scratch}
 		}
 	}
 	return m

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"kdir/internal/pipeline"
+	"kdir/internal/scratch"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -23,7 +24,7 @@ type cleaning struct {
 	chunks   []*chunk // by id; those of dirty segments are in log order
 	chunksOf map[*store.Segment][]*chunk
 	keys     *keyMap
-	scratch  *scratch // nil if the keys may not spill
+	blocks   *blockFile // nil if the keys may not spill
 	hottest  hotKeys
 	result   Result
 	// progressed is taken back if marking must begin again.
@@ -33,19 +34,19 @@ type cleaning struct {
 // mark finds the records that survive.
 func (c *cleaning) mark(ctx context.Context) error {
 	if c.ScratchDir != "" && c.topKeys == 0 { // a spilled key has no count
-		c.scratch = &scratch{dir: c.ScratchDir}
+		c.blocks = &blockFile{dir: c.ScratchDir}
 		err := c.markInRounds(ctx)
-		if c.scratch.close(); !errors.Is(err, errNoScratch) {
+		if c.blocks.file.Close(); !errors.Is(err, scratch.ErrUnusable) {
 			return err
 		}
 		c.progress(-c.progressed)
-		c.scratch, c.chunks, c.result = nil, nil, Result{}
+		c.blocks, c.chunks, c.result = nil, nil, Result{noScratch: err}
 	}
 	return c.markInRounds(ctx)
 }
 
 func (c *cleaning) markInRounds(ctx context.Context) error {
-	c.keys, c.chunksOf = newKeyMap(c.Memory, c.topKeys > 0, c.scratch), map[*store.Segment][]*chunk{}
+	c.keys, c.chunksOf = newKeyMap(c.Memory, c.topKeys > 0, c.blocks), map[*store.Segment][]*chunk{}
 	defer c.keys.close()
 	var dirty []*store.Segment
 	if c.firstDirty < c.end {
@@ -98,10 +99,7 @@ func (c *cleaning) scan(ctx context.Context, segments []*store.Segment, dirty bo
 				c.progress(int64((*job).size))
 				c.progressed += int64((*job).size)
 			}
-			if c.scratch.failed() {
-				return errNoScratch
-			}
-			return nil
+			return c.blocks.failure()
 		},
 	})
 }

@@ -21,9 +21,3 @@ func allocate(slots int) (table []sighting, release func()) {
 	}
 	return make([]sighting, slots), func() {}
 }
-
-// hasRoom tells whether a scratch file may grow. It leaves a tenth of the volume, which may be the broker's.
-func hasRoom(dir string) bool {
-	var volume unix.Statfs_t
-	return unix.Statfs(dir, &volume) == nil && !isInMemory(&volume) && volume.Bavail > volume.Blocks/10
-}

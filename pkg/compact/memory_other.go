@@ -2,8 +2,4 @@
 
 package compact
 
-import "golang.org/x/sys/unix"
-
 func preferHugePages([]byte) {}
-
-func isInMemory(*unix.Statfs_t) bool { return false }

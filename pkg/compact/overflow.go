@@ -2,13 +2,12 @@ package compact
 
 import (
 	"context"
-	"errors"
 	"math"
-	"os"
 	"sync"
 	"unsafe"
 
 	"kdir/internal/pipeline"
+	"kdir/internal/scratch"
 )
 
 const (
@@ -16,19 +15,14 @@ const (
 	binCount = 16
 	// blockSlots is how much of a bin is written at once.
 	blockSlots = 1024
-	// spaceCheckBytes is how much is written between two looks at the free space.
-	spaceCheckBytes = 64 << 20
 )
 
-var errNoScratch = errors.New("no room for the keys in the scratch dir")
-
-// scratch is a nameless file of full blocks of sightings.
-type scratch struct {
+// blockFile holds full blocks of sightings. The first one makes the file.
+type blockFile struct {
 	dir string
 
 	mu   sync.Mutex
-	file *os.File
-	size int64
+	file *scratch.File
 	err  error // once it is set, sightings are lost
 }
 
@@ -36,42 +30,31 @@ func bytesOf(block []sighting) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&block[0])), len(block)*slotBytes)
 }
 
-func (s *scratch) write(block []sighting) (at int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err == nil && s.size%spaceCheckBytes < blockSlots*slotBytes && !hasRoom(s.dir) {
-		s.err = errNoScratch
+func (b *blockFile) write(block []sighting) (at int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.err == nil && b.file == nil {
+		b.file, b.err = scratch.New(b.dir, scratch.Optional)
 	}
-	if s.err == nil && s.file == nil {
-		if s.file, s.err = os.CreateTemp(s.dir, "kdir-keys-"); s.err == nil {
-			s.err = os.Remove(s.file.Name()) // so that it cannot outlive the process
-		}
+	if b.err == nil {
+		at = b.file.Size()
+		_, b.err = b.file.Write(bytesOf(block))
 	}
-	if s.err == nil {
-		_, s.err = s.file.Write(bytesOf(block))
-	}
-	at, s.size = s.size, s.size+blockSlots*slotBytes
 	return at
 }
 
-func (s *scratch) failed() bool {
-	if s == nil {
-		return false
+func (b *blockFile) failure() error {
+	if b == nil {
+		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.err != nil
-}
-
-func (s *scratch) close() {
-	if s.file != nil {
-		_ = s.file.Close() // its content is no longer wanted
-	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.err
 }
 
 // overflow is the sightings of a shard that has outgrown its table.
 type overflow struct {
-	*scratch
+	*blockFile
 	dirty, clean []bin
 }
 

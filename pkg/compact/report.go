@@ -1,6 +1,7 @@
 package compact
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,11 +16,13 @@ func (p *Plan) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("DIRTY").Drop(2), ui.Right("SIZE"), ui.Right("AFTER"),
 		ui.Right("RECORDS"), ui.Right("AFTER"), ui.Right("SEGMENTS").Drop(1))
 	var total Result
-	var unfinished []string
+	var unfinished, partial []string
 	cleaned, waiting := 0, 0
 	for _, part := range p.Partitions {
 		cells := []string{part.String(), units.FormatPercent(part.DirtyRatio), units.FormatSize(part.CleanBytes + part.DirtyBytes)}
 		switch r := part.Result; {
+		case r != nil && r.Partial:
+			partial = append(partial, fmt.Sprintf("%s (%s freed)", part, units.FormatSize(max(0, r.BytesBefore-r.BytesAfter))))
 		case r != nil:
 			table.Row(append(cells[:2], units.FormatSize(r.BytesBefore), units.FormatSize(r.BytesAfter), units.FormatCount(r.RecordsBefore),
 				units.FormatCount(r.RecordsAfter), fmt.Sprintf("%d to %d", r.segmentsBefore(), len(r.Segments)))...)
@@ -37,6 +40,9 @@ func (p *Plan) Print(page *ui.Page) {
 	page.Table(table)
 	p.Limits.Print(page)
 	p.printRetention(page)
+	if len(partial) > 0 {
+		page.Styled(ui.Caution, "Only partly compacted: %s. The log is whole, and the broker can start.", strings.Join(partial, ", "))
+	}
 	if len(unfinished) > 0 {
 		page.Styled(ui.Caution, "Not compacted yet: %s. The log is whole, and the broker can start.", strings.Join(unfinished, ", "))
 	}
@@ -92,6 +98,7 @@ func (r *Result) add(other *Result) {
 	r.Seconds += other.Seconds
 	r.MarkSeconds += other.MarkSeconds
 	r.Rounds = max(r.Rounds, other.Rounds)
+	r.noScratch = cmp.Or(r.noScratch, other.noScratch)
 	r.growth = r.growth.and(other.growth)
 }
 
@@ -111,6 +118,9 @@ func (r *Result) print(page *ui.Page, partitions int) {
 	}
 	if r.Rounds > 1 {
 		page.Line("The keys did not fit in --memory at once, so they were read in up to %d rounds.", r.Rounds)
+	}
+	if r.noScratch != nil {
+		page.Line("One round would do, but kdir %v.", r.noScratch)
 	}
 	if r.KeylessRecords > 0 {
 		page.Styled(ui.Caution, "%s without a key %s, as under the broker's cleaner.", ui.Count(r.KeylessRecords, "record"), page.Tense("removed", "would be removed"))

@@ -18,11 +18,14 @@ type Result struct {
 	Rounds   int       `json:"rounds"`
 	Segments []Segment `json:"segments"`
 	TopKeys  []HotKey  `json:"top_keys,omitzero"`
+	// Partial is set if the run stopped part-way. The figures are then those of the finished segments.
+	Partial bool `json:"partial,omitempty"`
 	// Seconds is the time that a real run took, and MarkSeconds its first phase.
 	Seconds     float64 `json:"seconds,omitempty"`
 	MarkSeconds float64 `json:"mark_seconds,omitempty"`
 
-	growth growth
+	growth    growth
+	noScratch error // why the keys could not spill
 }
 
 // Segment is a segment of the cleaned log.

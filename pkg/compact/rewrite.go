@@ -62,7 +62,12 @@ func (c *cleaning) rewrite(ctx context.Context, groups []*group, open func(*grou
 		}
 	}()
 	jobs := make([]step, min(backlogJobs, len(r.steps)))
-	return pipeline.Run(ctx, len(c.workers), jobs, pipeline.Stages[step]{Fill: r.fill, Work: r.work, Drain: r.drain})
+	return pipeline.Run(ctx, len(c.workers), jobs, pipeline.Stages[step]{Fill: r.fill, Work: r.work, Drain: func(s *step) error {
+		if err := ctx.Err(); err != nil { // the backlog may hold many segments, each with its syncs
+			return err
+		}
+		return r.drain(s)
+	}})
 }
 
 type pending struct {

@@ -10,22 +10,20 @@ import (
 	"os"
 	"slices"
 
+	"kdir/internal/scratch"
 	"kdir/store/record"
 )
 
 // spool holds checked batches in a file without a name, each after its partition and its size.
 type spool struct {
-	*os.File
+	*scratch.File
 	out *bufio.Writer
 }
 
 func newSpool() (*spool, error) {
-	file, err := os.CreateTemp("", "kdir-append-")
+	file, err := scratch.New(os.TempDir(), scratch.Required)
 	if err != nil {
 		return nil, spoolError(err)
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, spoolError(errors.Join(err, file.Close()))
 	}
 	return &spool{file, bufio.NewWriterSize(file, readBytes)}, nil
 }
@@ -34,7 +32,7 @@ func spoolError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot hold the records until all are checked: %w; set TMPDIR to a directory with room for them", err)
+	return fmt.Errorf("the records wait on disk until all are checked: %w", err)
 }
 
 func (s *spool) add(partition int32, batch *record.Batch) error {

@@ -143,7 +143,7 @@ func (d Destination) Risks(now time.Time) []string {
 // IfInterrupted says what a Ctrl-C during Append leaves.
 func (d Destination) IfInterrupted() string {
 	if d.disk == nil {
-		return "any records that the cluster acknowledged are listed, and others may have arrived"
+		return "nothing is sent before the input ends; if it had ended, the acknowledged records are listed, and others may have arrived"
 	}
 	return "nothing was appended"
 }

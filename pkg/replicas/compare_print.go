@@ -138,7 +138,7 @@ func (c *Comparison) printSalvage(page *ui.Page) {
 		}
 		return
 	}
-	if c.count(Diverged)+c.count(Unreadable) > 0 {
+	if slices.ContainsFunc(c.Partitions, func(p *Partition) bool { return slices.ContainsFunc(p.Replicas, (*Replica).mayBeDamaged) }) {
 		page.Line("If a copy is damaged or lacks a segment, stop its broker and run kdir segments repair there, with --bootstrap-server.")
 	}
 	for _, p := range c.Partitions {

@@ -1,10 +1,12 @@
 package replicas
 
 import (
+	"errors"
 	"slices"
 	"sort"
 
 	"kdir/internal/remedy"
+	"kdir/internal/scratch"
 	"kdir/store"
 	"kdir/store/kraft"
 	"kdir/store/record"
@@ -80,7 +82,7 @@ type Replica struct {
 	visible record.Offset
 	// checked is set once it has been read through, and hasGaps is known.
 	checked, hasGaps bool
-	leads            bool
+	leads, noScratch bool
 	localStart       record.Offset
 	epochs           []store.LeaderEpoch
 	topicID          kraft.UUID
@@ -132,7 +134,14 @@ func epochsOfBatches(log *store.Log) (epochs epochHistory, err error) {
 	return epochs, nil
 }
 
-func (r *Replica) fail(err error) { r.Status, r.Error = Unreadable, remedy.Text(err) }
+func (r *Replica) fail(err error) {
+	r.Status, r.Error, r.noScratch = Unreadable, remedy.Text(err), errors.Is(err, scratch.ErrUnusable)
+}
+
+// mayBeDamaged leaves out a copy that only lacked a temporary file.
+func (r *Replica) mayBeDamaged() bool {
+	return r.Status == Diverged || r.Status == Unreadable && !r.noScratch
+}
 
 // epochAt returns the epoch that an offset was or would be written in, or -1.
 func (r *Replica) epochAt(offset record.Offset) int32 {
