@@ -27,7 +27,7 @@ func (e *exam) addStopped(id int32, f Finding) *Finding {
 		f.Advice, f.Fix = "", ""
 		return e.ownCause.causes(f)
 	default:
-		f.Advice, f.Fix = fmt.Sprintf("Start node %d. To check it in full first:", id), e.Node.Command("log-dirs", "check")
+		f.Advice, f.Fix = fmt.Sprintf("Start node %d. To see first what its start will do:", id), e.Node.Command("log-dirs", "check")
 	}
 	return e.add(f)
 }

@@ -115,6 +115,7 @@ func (e *exam) examineNode(ctx context.Context) {
 	}
 	e.checkRetention(ctx, v)
 	e.checkCleaner(v)
+	e.skip("damage inside the segments, which kdir segments verify finds")
 }
 
 // examineAlone takes from a node's files what a cluster would tell better.

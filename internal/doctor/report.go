@@ -16,7 +16,7 @@ type Report struct {
 	Findings []*Finding `json:"findings"` // the first to deal with comes first
 	// Seen says what was looked at, in sentences.
 	Seen []string `json:"seen"`
-	// Unknown is what should have been visible and was not. NotChecked needs another directory or a cluster.
+	// Unknown is what should have been visible and was not. NotChecked needs another directory, a cluster or a scan.
 	Unknown    []string `json:"unknown"`
 	NotChecked []string `json:"not_checked"`
 }
