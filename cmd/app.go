@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/pace"
 	"kdir/internal/removal"
 	"kdir/pkg/filter"
 	"kdir/pkg/live"
@@ -46,6 +47,8 @@ type app struct {
 	spec    spec             // of the running command
 	// ifInterrupted is what a Ctrl-C at this point leaves, for a command that writes.
 	ifInterrupted string
+	// pacer holds the disks and the cluster together to --rate.
+	pacer pace.Pacer
 	// applying is held while a change is made and recorded.
 	applying sync.Mutex
 }

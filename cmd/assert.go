@@ -64,6 +64,7 @@ kdir assert --log-dir /var/lib/kafka --topic orders 'partitions == 3' 'retention
 kdir assert --log-dir /var/lib/kafka 'free > 1GB' --junit kdir.xml`,
 		args:    cobra.ArbitraryArgs,
 		filters: byPartition,
+		scans:   true,
 		finds:   "a rule is false",
 		policy:  policyFillsGaps,
 	}, func(ctx context.Context, rules []string) error {

@@ -13,6 +13,7 @@ import (
 	"kdir/internal/view"
 	"kdir/pkg/compact"
 	"kdir/pkg/failure"
+	"kdir/pkg/ui"
 	"kdir/pkg/units"
 )
 
@@ -41,7 +42,7 @@ func (f *compactFlags) addTo(flags *pflag.FlagSet) {
 func (f *compactFlags) check() error {
 	switch {
 	case f.memory < minCompactMemory:
-		return failure.Invalid("--memory is %d bytes: give at least 1MiB, with its unit", f.memory)
+		return failure.Invalid("--memory is %s: give at least 1MiB, with its unit", ui.Count(f.memory, "byte"))
 	case f.workers > maxWorkers:
 		return failure.Invalid("--workers is %d: give at most %d", f.workers, maxWorkers)
 	}

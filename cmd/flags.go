@@ -57,7 +57,7 @@ func (a *app) addDeclaredFlags(flags *pflag.FlagSet, s spec) {
 		a.addQuiet(flags)
 	}
 	if s.scans {
-		flags.Var(limitFlag(&a.cluster.Rate), "rate", "read at most this `SIZE` of records a second")
+		flags.Var(rateFlag(&a.pacer.Rate), "rate", "read at most this `SIZE` of records a second")
 		share(flags, "rate")
 	}
 	if s.live != 0 {

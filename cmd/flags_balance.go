@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,15 +70,13 @@ func addBrokerList(flags *pflag.FlagSet, target *[]int32, name, usage string) {
 	})
 }
 
-var bitsASecond = regexp.MustCompile(`[kKMGT]i?b$|bps$|bits?$`)
-
 func parseThrottle(text string) (balance.Throttle, error) {
 	size := strings.TrimSuffix(strings.TrimSpace(text), "/s")
 	if strings.EqualFold(size, "unlimited") || size == "-1" {
 		return balance.Throttle{Chosen: true}, nil
 	}
 	if bitsASecond.MatchString(size) {
-		return balance.Throttle{}, fmt.Errorf("%.80q looks like bits a second: divide it by 8 and write bytes, as 125MB/s", text)
+		return balance.Throttle{}, errBitsASecond(text)
 	}
 	// Under this, the copy of a single batch would hold up all others for minutes.
 	const slowest = 1000

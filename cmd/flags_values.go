@@ -3,6 +3,7 @@ package cmd
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,13 +47,32 @@ func sizeFlag(target *int64) pflag.Value {
 
 // limitFlag is a sizeFlag that cannot be zero.
 func limitFlag(target *int64) pflag.Value {
+	return parsedFlag[int64]{target, "SIZE", parseLimit, formatDefaultSize}
+}
+
+func parseLimit(text string) (int64, error) {
+	size, err := units.ParseSize(text)
+	if err == nil && size == 0 {
+		err = fmt.Errorf("%q allows nothing: give a size above 0", text)
+	}
+	return size, err
+}
+
+// rateFlag is a limit a second, with or without /s.
+func rateFlag(target *int64) pflag.Value {
 	return parsedFlag[int64]{target, "SIZE", func(text string) (int64, error) {
-		size, err := units.ParseSize(text)
-		if err == nil && size == 0 {
-			err = fmt.Errorf("%q allows nothing: give a size above 0", text)
+		size, perSecond := strings.CutSuffix(strings.TrimSpace(text), "/s")
+		if perSecond && bitsASecond.MatchString(size) {
+			return 0, errBitsASecond(text)
 		}
-		return size, err
+		return parseLimit(size)
 	}, formatDefaultSize}
+}
+
+var bitsASecond = regexp.MustCompile(`[kKMGT]i?b$|bps$|bits?$`)
+
+func errBitsASecond(text string) error {
+	return fmt.Errorf("%.80q looks like bits a second: divide it by 8 and write bytes, as 125MB/s", text)
 }
 
 func formatDefaultSize(bytes int64) string {

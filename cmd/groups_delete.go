@@ -25,6 +25,7 @@ other replicas.`,
 kdir groups delete --log-dir /var/lib/kafka --group billing --dry-run
 kdir groups delete --bootstrap-server localhost:9092 --group 'test-*' --topic orders --yes`,
 		filters: byPartition,
+		scans:   true,
 		writes:  true,
 		live:    liveInstead,
 	}, func(ctx context.Context, _ []string) error {

@@ -59,6 +59,7 @@ kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --topic order
 kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --topic orders:0,2 --to-datetime 2026-12-24T18:00
 kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --to-current --export >offsets.csv`,
 		filters: byPartition,
+		scans:   true,
 		writes:  true,
 	}, func(ctx context.Context, _ []string) error {
 		if err := f.check(a.running.Flags().Changed); err != nil {

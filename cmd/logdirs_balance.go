@@ -38,6 +38,7 @@ kdir log-dirs balance --bootstrap-server localhost:9092 --broker 1 --dry-run
 # Empty a disk of a stopped node
 kdir log-dirs balance --server-properties /etc/kafka/server.properties --drain /disk2/kafka`,
 		filters: byTopic,
+		scans:   true,
 		writes:  true,
 		live:    liveThrough,
 	}, func(ctx context.Context, _ []string) error {

@@ -35,6 +35,7 @@ kdir log-dirs check --log-dir /var/lib/kafka --quick --quiet
 # One broker of a running cluster
 kdir log-dirs check --log-dir /var/lib/kafka --bootstrap-server broker2:9092`,
 		live:       liveBeside,
+		scans:      true,
 		finds:      "a fault was found; in JSON, will_start says whether the broker starts",
 		checksDirs: true,
 	}, func(ctx context.Context, _ []string) error {

@@ -27,6 +27,7 @@ kdir log-dirs repair --server-properties /etc/kafka/server.properties --dry-run
 
 # After a power cut
 kdir log-dirs repair --server-properties /etc/kafka/server.properties --recover`,
+		scans:      true,
 		writes:     true,
 		removes:    removesDamage,
 		checksDirs: true,

@@ -47,6 +47,7 @@ func metricsCommand(a *app) *cobra.Command {
 	command := a.command(spec{
 		use:   "metrics",
 		short: "Print sizes, free space, lag and health for Prometheus",
+		scans: true,
 		live:  liveInstead,
 		long:  metricsHelp,
 		examples: `

@@ -36,6 +36,7 @@ func recordsDelete(a *app) *cobra.Command {
 kdir records delete --server-properties /etc/kafka/server.properties --topic orders --partition 0 --before-offset 100 --dry-run
 kdir records delete --server-properties /etc/kafka/server.properties --topic orders --before-time 2026-01-01 --yes`,
 		filters: byPartition,
+		scans:   true,
 		writes:  true,
 		removes: removesRecords,
 		policy:  policyWithFlags,

@@ -83,6 +83,7 @@ kdir retention run --server-properties /etc/kafka/server.properties --topic orde
 # See what it would take to have a fifth of the disk free
 kdir retention run --server-properties /etc/kafka/server.properties --until-free 20% --topic orders --dry-run`,
 		filters: byPartition,
+		scans:   true,
 		writes:  true,
 		removes: removesRecords,
 		policy:  policyWithFlags,

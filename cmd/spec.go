@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/pace"
 	"kdir/pkg/failure"
 )
 
@@ -74,8 +73,8 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 			if s.writes {
 				a.ifInterrupted = "nothing was changed"
 			}
-			if pacer := (&pace.Pacer{Rate: a.cluster.Rate}); pacer.Rate > 0 {
-				a.pace = func(bytes int64) { pacer.Wait(c.Context(), bytes) }
+			if a.pacer.Rate > 0 {
+				a.cluster.Pacer, a.pace = &a.pacer, func(bytes int64) { a.pacer.Wait(c.Context(), bytes) }
 			}
 			return run(c.Context(), args)
 		},

@@ -113,9 +113,12 @@ func (a *app) carryOut(ctx context.Context, p plan, writer *store.Writer) (err e
 
 // applyAudited writes the intent first, so that even kill -9 leaves a trace.
 func (a *app) applyAudited(p plan, writer *store.Writer) (done change.Report, err error) {
-	a.applying.Lock()
-	defer a.applying.Unlock()
+	// Taken only with the change, since opening the audit log may wait on a pipe.
+	release := func() {}
+	defer func() { release() }()
 	apply := func() (change.Report, error) {
+		a.applying.Lock()
+		release = a.applying.Unlock
 		a.ifInterrupted = cmp.Or(p.ifInterrupted, "it stopped at a safe point, and the same command finishes the job")
 		return p.apply(writer)
 	}

@@ -4,6 +4,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,8 +34,8 @@ type Options struct {
 	// CommandConfig is the path of a file of Kafka's client properties, or "".
 	CommandConfig string
 	Timeout       time.Duration
-	// Rate limits the bytes of records fetched each second. 0 is no limit.
-	Rate int64
+	// Pacer, if set, is charged for the records that are fetched.
+	Pacer *pace.Pacer
 }
 
 // Client is a connection to a cluster. It is safe for concurrent use.
@@ -45,7 +46,7 @@ type Client struct {
 	options  []kgo.Opt
 	timeout  time.Duration
 	throttle throttle
-	pacer    pace.Pacer
+	pacer    *pace.Pacer
 	home     *home
 	up       []Broker
 }
@@ -83,7 +84,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		select {
 		case next := <-attempts:
 			if next.err == nil {
-				next.client.pacer.Rate = options.Rate
+				next.client.pacer = cmp.Or(options.Pacer, new(pace.Pacer))
 				return next.client, nil
 			}
 			causes = append(causes, next.err.Error())
