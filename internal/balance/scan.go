@@ -88,7 +88,15 @@ type survey struct {
 	journal journal
 }
 
-func scan(ctx context.Context, client *live.Client) (s *survey, err error) {
+func scan(ctx context.Context, client *live.Client) (*survey, error) {
+	s, err := scanOnce(ctx, client)
+	if errors.Is(err, live.ErrBrokerLeft) { // its session ran out between two requests
+		return scanOnce(ctx, client)
+	}
+	return s, err
+}
+
+func scanOnce(ctx context.Context, client *live.Client) (s *survey, err error) {
 	s = &survey{}
 	if s.brokers, err = client.Brokers(ctx); err != nil {
 		return nil, err

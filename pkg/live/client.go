@@ -27,6 +27,9 @@ const DefaultTimeout = 10 * time.Second
 // ErrUnreachable means that no server answered, or let this client in.
 var ErrUnreachable = errors.New("cannot connect")
 
+// ErrBrokerLeft means that a broker was asked after the cluster had stopped listing it.
+var ErrBrokerLeft = errors.New("the cluster no longer lists that broker as alive")
+
 // Options say where a cluster is.
 type Options struct {
 	// Servers is a list of HOST:PORT, separated by commas.

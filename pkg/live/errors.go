@@ -36,6 +36,9 @@ func (c *Client) explain(ctx context.Context, err error) error {
 		}
 		return dial.Err
 	}
+	if err != nil && err.Error() == "unknown broker" { // the client library tells it only in words
+		return ErrBrokerLeft
+	}
 	return err
 }
 
