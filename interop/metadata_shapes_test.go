@@ -136,7 +136,7 @@ func TestRecoverWithLostBrokers(t *testing.T) {
 // ZooKeeper is lost. One partition has no topic id, as before Kafka 2.8, and one replica is behind.
 func TestRecoverBrokersFromZooKeeper(t *testing.T) {
 	t.Parallel()
-	c := kafka.StartWithZooKeeper(t)
+	c := kafka.StartWithZooKeeper(t, "offsets.topic.replication.factor=2") // the commits are read with one broker stopped
 	c.AddZooKeeperBroker()
 	c.CreateReplicatedTopic("orders", 2, 2)
 	c.CreateReplicatedTopic("ancient", 1, 2)
