@@ -33,6 +33,7 @@ var growthLines = []string{
 
 // TestGrowth runs every command on two nodes, of which one has ten times as much of one thing.
 // The row is the command whose processor time grows the most.
+// On ext4 without a journal, set TMPDIR to a tmpfs: there each new file searches the recently deleted ones.
 func TestGrowth(t *testing.T) {
 	now := record.TimestampOf(time.Now())
 	topic := func(fill func(*storetest.Log)) storetest.Topic {
@@ -44,10 +45,10 @@ func TestGrowth(t *testing.T) {
 	one := topic(func(l *storetest.Log) { l.Add(pair(0)...) })
 	for _, dimension := range []struct {
 		name   string
-		usual  int
+		size   int
 		topics func(n int) []storetest.Topic
 	}{
-		{"segments", 2500, func(n int) []storetest.Topic {
+		{"segments", scaled(2500), func(n int) []storetest.Topic {
 			return []storetest.Topic{topic(func(l *storetest.Log) {
 				for i := range n {
 					l.Add(pair(i)...)
@@ -55,26 +56,27 @@ func TestGrowth(t *testing.T) {
 				}
 			})}
 		}},
-		{"partitions", 2400, func(n int) []storetest.Topic {
+		// Kafka creates at most 10,000 partitions at once, and so does a restore.
+		{"partitions", min(scaled(2400), 10_000), func(n int) []storetest.Topic {
 			wide := one
 			wide.Partitions = n
 			return []storetest.Topic{wide}
 		}},
-		{"groups", 20_000, func(n int) []storetest.Topic {
+		{"groups", scaled(20_000), func(n int) []storetest.Topic {
 			return []storetest.Topic{one, {Name: store.OffsetsTopic, Configs: map[string]string{"cleanup.policy": "compact"}, Fill: func(l *storetest.Log) {
 				for i := range n {
 					l.Add(record.Record{Timestamp: now, Key: coordinator.CommitKey(fmt.Sprint("group-", i), "t", 0), Value: coordinator.Commit{Version: 3, Time: now}.Encode()})
 				}
 			}}}
 		}},
-		{"producer ids", 100_000, func(n int) []storetest.Topic {
+		{"producer ids", scaled(100_000), func(n int) []storetest.Topic {
 			return []storetest.Topic{topic(func(l *storetest.Log) {
 				for i := range n {
 					l.Append(storetest.Batch{Records: pair(i)[1:], Producer: int64(i + 1)})
 				}
 			})}
 		}},
-		{"topics in the metadata", 2000, func(n int) []storetest.Topic {
+		{"topics in the metadata", scaled(2000), func(n int) []storetest.Topic {
 			topics := []storetest.Topic{one}
 			for i := range n {
 				topics = append(topics, storetest.Topic{Name: fmt.Sprint("topic-", i), Configs: map[string]string{"retention.ms": "-1"}})
@@ -83,7 +85,7 @@ func TestGrowth(t *testing.T) {
 		}},
 	} {
 		t.Run(dimension.name, func(t *testing.T) {
-			n := scaled(dimension.usual)
+			n := dimension.size
 			small, large := growthCosts(t, dimension.topics(n/10)), growthCosts(t, dimension.topics(n))
 			worst := 0
 			growth := func(i int) float64 { return large[i].CPU.Seconds() / small[i].CPU.Seconds() }
