@@ -4,7 +4,6 @@ package producer
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"kdir/store/internal/index"
@@ -31,7 +30,9 @@ func (e Entry) InTransaction() bool { return e.TransactionStart >= 0 }
 
 // State is the state of all producers at one offset of a log.
 type State struct {
-	entries map[int64]Entry
+	// entries are in the order of arrival, which is nearly that of their ids, and so quick to sort.
+	entries []Entry
+	places  map[int64]int // in entries, by id
 	open    map[int64]record.Offset // the few with an open transaction
 	// next is the offset after the last batch.
 	next, logStart record.Offset
@@ -39,7 +40,7 @@ type State struct {
 
 // NewState returns the state that a snapshot's entries describe.
 func NewState(entries []Entry) *State {
-	s := &State{entries: map[int64]Entry{}, open: map[int64]record.Offset{}}
+	s := &State{entries: make([]Entry, 0, len(entries)), places: make(map[int64]int, len(entries)), open: map[int64]record.Offset{}}
 	for _, e := range entries {
 		s.put(e)
 	}
@@ -47,7 +48,11 @@ func NewState(entries []Entry) *State {
 }
 
 func (s *State) put(e Entry) {
-	s.entries[e.ID] = e
+	if at, known := s.places[e.ID]; known {
+		s.entries[at] = e
+	} else {
+		s.places[e.ID], s.entries = len(s.entries), append(s.entries, e)
+	}
 	if e.InTransaction() {
 		s.open[e.ID] = e.TransactionStart
 	} else {
@@ -57,7 +62,9 @@ func (s *State) put(e Entry) {
 
 // Entries returns the producers by id.
 func (s *State) Entries() []Entry {
-	return slices.SortedFunc(maps.Values(s.entries), func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
+	sorted := append([]Entry(nil), s.entries...)
+	slices.SortFunc(sorted, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
+	return sorted
 }
 
 // LastStable returns the start of the oldest open transaction, or end if there is none.
@@ -76,7 +83,7 @@ func (s *State) Resume(next, logStart record.Offset) { s.next, s.logStart = next
 func (s *State) Reach(offset record.Offset) {
 	if offset > s.next && s.next < s.logStart {
 		for id := range s.open {
-			e := s.entries[id]
+			e := s.entries[s.places[id]]
 			e.TransactionStart = -1
 			s.put(e)
 		}
@@ -117,9 +124,10 @@ func (s *State) Apply(batch *record.Batch) (*index.Abort, error) {
 
 // entryFor returns the entry of the batch's producer, moved on to the batch's epoch and time.
 func (s *State) entryFor(batch *record.Batch) Entry {
-	e, known := s.entries[batch.ProducerID]
-	if !known {
-		e = Entry{ID: batch.ProducerID, CoordinatorEpoch: -1, TransactionStart: -1}
+	e := Entry{ID: batch.ProducerID, CoordinatorEpoch: -1, TransactionStart: -1}
+	at, known := s.places[batch.ProducerID]
+	if known {
+		e = s.entries[at]
 	}
 	if !known || e.Epoch != batch.ProducerEpoch {
 		e.Epoch, e.LastSequence, e.LastOffset, e.OffsetDelta = batch.ProducerEpoch, -1, -1, 0
