@@ -32,7 +32,7 @@ func (e Entry) InTransaction() bool { return e.TransactionStart >= 0 }
 type State struct {
 	// entries are in the order of arrival, which is nearly that of their ids, and so quick to sort.
 	entries []Entry
-	places  map[int64]int // in entries, by id
+	places  map[int64]int           // in entries, by id
 	open    map[int64]record.Offset // the few with an open transaction
 	// next is the offset after the last batch.
 	next, logStart record.Offset
