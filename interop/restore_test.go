@@ -118,7 +118,11 @@ func restoreIntoThreeReplicas(t *testing.T, v kafka.Version) {
 
 // clusterRestartNoise is what brokers log when all of them start at once, on any files.
 var clusterRestartNoise = []string{
-	`ReplicaFetcher.*(Error in response|Received|Error sending)`, `Error (sending fetch|connecting)`, `AssignmentsManager|AlterPartition`,
+	// A follower asks a leader that has yet to learn of the topic, or to listen.
+	`ReplicaFetcher.*Received UNKNOWN_TOPIC_(ID|OR_PARTITION) from the leader`,
+	`(Error in response for fetch|Error sending fetch|Error connecting)(?s:.*)(IOException|SocketTimeoutException)`,
+	// A broker's request overtakes its own registration, or a change of leader.
+	`(AssignmentsManager|AlterPartition)(?s:.*)(STALE_BROKER_EPOCH|NOT_CONTROLLER|FENCED_LEADER_EPOCH|INELIGIBLE_REPLICA|INVALID_UPDATE_VERSION|NOT_LEADER_OR_FOLLOWER|UNKNOWN_TOPIC_ID)`,
 }
 
 func awaitAllBrokers(t *testing.T, c *kafka.Cluster) {
