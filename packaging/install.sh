@@ -17,7 +17,7 @@ put 644 "$share/zsh/site-functions" completions/_kdir
 put 644 "$share/fish/vendor_completions.d" completions/kdir.fish
 install -d "$share/bash-completion/completions"
 install -m 644 completions/kdir.bash "$share/bash-completion/completions/kdir"
-put 644 "$share/doc/kdir" README.md LICENSE
+put 644 "$share/doc/kdir" README.md CHANGELOG.md LICENSE
 put 644 "$share/doc/kdir/docs" docs/*.md
 put 644 "$share/doc/kdir/docs/runbooks" docs/runbooks/*.md
 put 644 "$share/doc/kdir/packaging/examples" packaging/examples/*
