@@ -26,7 +26,7 @@ func (c *Client) Batches(ctx context.Context, topic Topic, p kraft.Partition, fr
 
 func (c *Client) batchesOn(ctx context.Context, broker int32, topic Topic, partition int32, from, to record.Offset) iter.Seq2[*record.Batch, error] {
 	return func(yield func(*record.Batch, error) bool) {
-		for from < to {
+		for from := from; from < to; {
 			answer, err := c.fetch(ctx, broker, topic, partition, from, fetchBytes, readUncommitted)
 			if err != nil {
 				yield(nil, fmt.Errorf("the records of %s-%d: %w", topic.Name, partition, err))
@@ -50,8 +50,8 @@ func batchesIn(data []byte, from record.Offset) iter.Seq2[*record.Batch, error] 
 	return func(yield func(*record.Batch, error) bool) {
 		for asked := from; len(data) > 0; {
 			batch, err := record.ParseBatch(data)
-			if cut, _ := errors.AsType[*record.CorruptError](err); cut != nil && cut.Damage == record.Truncated && from > asked {
-				return // an answer may end in part of a batch
+			if err != nil && from > asked && isCutShort(data, err) {
+				return // the next fetch gets this batch whole
 			}
 			if err == nil && batch.LastOffset < from {
 				err = fmt.Errorf("asked for offset %d, the broker sent a batch that ends at %d", from, batch.LastOffset)
@@ -62,6 +62,13 @@ func batchesIn(data []byte, from record.Offset) iter.Seq2[*record.Batch, error] 
 			data, from = data[batch.Size:], batch.LastOffset+1
 		}
 	}
+}
+
+// isCutShort reports whether data is only the start of a batch. A broker ends its answer at
+// any byte, and less than a header proves nothing: an offset begins with zeros.
+func isCutShort(data []byte, parseErr error) bool {
+	corrupt, _ := errors.AsType[*record.CorruptError](parseErr)
+	return len(data) < record.HeaderSize || corrupt != nil && corrupt.Damage == record.Truncated
 }
 
 // fetch reads the log of the very broker that it asks, leader or not.

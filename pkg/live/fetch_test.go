@@ -1,0 +1,99 @@
+package live
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/store/record"
+	"kdir/store/storetest"
+)
+
+// fetchPaths starts a broker whose one partition answers each fetch with what serve returns,
+// and gives every way in which the client reads that partition's batches.
+func fetchPaths(t *testing.T, end record.Offset, serve func(from int64) []byte) map[string]iter.Seq2[*record.Batch, error] {
+	cluster := storetest.OK(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t")))
+	t.Cleanup(cluster.Close)
+	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		asked := request.(*kmsg.FetchRequest).Topics[0]
+		answer := kmsg.NewFetchResponseTopicPartition()
+		answer.HighWatermark, answer.LastStableOffset, answer.RecordBatches = int64(end), int64(end), serve(asked.Partitions[0].FetchOffset)
+		response := request.ResponseKind().(*kmsg.FetchResponse)
+		response.Topics = []kmsg.FetchResponseTopic{{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}}}
+		return response, nil, true
+	})
+	ctx := t.Context()
+	client := storetest.OK(Connect(ctx, Options{Servers: cluster.ListenAddrs()[0], Timeout: DefaultTimeout}))
+	t.Cleanup(client.Close)
+	topic := storetest.OK(client.AllTopics(ctx))[0]
+	p := topic.Partitions[0]
+	consume := func(stable record.Offset) iter.Seq2[*record.Batch, error] {
+		return func(yield func(*record.Batch, error) bool) {
+			for consumed, err := range client.Consume(ctx, topic, p, 0, end, stable) {
+				if !yield(consumed.Batch, err) {
+					return
+				}
+			}
+		}
+	}
+	return map[string]iter.Seq2[*record.Batch, error]{
+		"leader":           client.Batches(ctx, topic, p, 0, end),
+		"replica":          storetest.OK(client.OpenReplica(ctx, p.Leader, topic, 0)).Batches(ctx, 0, end),
+		"read_committed":   consume(end),
+		"read_uncommitted": consume(0),
+	}
+}
+
+func oneRecordBatches(count record.Offset) (batches [][]byte) {
+	builder := record.NewBuilder()
+	for offset := range count {
+		builder.Reset(record.Template(offset, 0))
+		builder.Add(record.Record{Offset: offset, Value: []byte("value")})
+		batches = append(batches, slices.Clone(storetest.OK(builder.Finish()).Raw))
+	}
+	return batches
+}
+
+func TestAFetchMayEndAtAnyByteOfABatch(t *testing.T) {
+	batches := oneRecordBatches(3)
+	var cut atomic.Int64
+	paths := fetchPaths(t, 3, func(from int64) []byte {
+		rest := slices.Concat(batches[from:]...)
+		return rest[:min(len(rest), len(batches[0])+int(cut.Load()))]
+	})
+	for at := range len(batches[1]) + 1 {
+		cut.Store(int64(at))
+		for name, path := range paths {
+			var got [][]byte
+			for batch, err := range path {
+				if err != nil {
+					t.Fatalf("%s, cut after %d bytes: %v", name, at, err)
+				}
+				got = append(got, batch.Raw)
+			}
+			if !slices.EqualFunc(got, batches, slices.Equal) {
+				t.Fatalf("%s, cut after %d bytes: got %d batches that differ from the 3 in the log", name, at, len(got))
+			}
+		}
+	}
+}
+
+func TestAFetchStillReportsZerosInTheLog(t *testing.T) {
+	for _, zeros := range []int{5, record.HeaderSize} {
+		log := [][]byte{oneRecordBatches(1)[0], make([]byte, zeros)}
+		for name, path := range fetchPaths(t, 2, func(from int64) []byte { return slices.Concat(log[from:]...) }) {
+			var last error
+			for _, last = range path {
+			}
+			if last == nil || !strings.Contains(last.Error(), "zero-filled") {
+				t.Errorf("%s, %d zeros: got %v", name, zeros, last)
+			}
+		}
+	}
+}
