@@ -19,7 +19,7 @@ func (a *app) addGuardFlags(flags *pflag.FlagSet, what removes) {
 		flags.StringVar(&a.guards.BackupDir, "backup-dir", "", "first copy what is removed into `DIR`")
 		share(flags, "backup-dir", isPath)
 	}
-	if what == removesRecords || what == explainsRemoval {
+	if what != 0 {
 		flags.BoolVar(&a.guards.KeepUnread, "keep-unread", false, "keep the records that a consumer group has not read")
 		share(flags, "keep-unread")
 	}

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/roll"
-	"kdir/store"
 )
 
 const segmentsRollHelp = `Close the active segment of each partition and open an empty one at the log
@@ -32,16 +32,6 @@ kdir segments roll --log-dir /var/lib/kafka --topic orders --partition 0`,
 		writes:  true,
 		policy:  policyFromFile,
 	}, func(ctx context.Context, _ []string) error {
-		return a.write(ctx, func(v *view.View) (plan, error) {
-			planned, err := roll.NewPlan(v)
-			if err != nil {
-				return plan{}, err
-			}
-			return plan{
-				preview: planned,
-				verdict: planned.Skipped.Err(),
-				apply:   func(w *store.Writer) (change.Report, error) { return planned.Apply(ctx, w) },
-			}, nil
-		})
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) { return roll.NewPlan(v) })
 	})
 }

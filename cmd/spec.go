@@ -43,7 +43,7 @@ var errNeedsCluster = failure.Invalid("only a running cluster can do this: pass 
 type removes int
 
 const (
-	removesDamage   removes = iota + 1 // bytes that no consumer can read: --backup-dir
+	removesDamage   removes = iota + 1 // records may be lost on the way to another goal: --backup-dir and --keep-unread
 	removesRecords                     // --backup-dir, --keep-unread and --delete-delay
 	explainsRemoval                    // it only shows such a plan: --keep-unread
 )

@@ -3,15 +3,15 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/user"
-	"slices"
 	"strconv"
 	"time"
 
-	"kdir/internal/dropin"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
@@ -23,25 +23,13 @@ import (
 // maxClockLead is how far ahead --now may be before writing needs confirming.
 const maxClockLead = 5 * time.Minute
 
-// plan is what a writing command has decided to do.
-type plan struct {
-	// preview is shown by --dry-run and before asking.
-	preview change.Report
-	// verdict is what --dry-run ends with: nil, the partitions skipped, or a failure.Found.
-	verdict error
-	// risks are sentences, each a loss or a danger that needs --yes.
-	risks []string
-	// apply makes the changes. Beside an error it returns the work that was
-	// done all the same, or nil if there is nothing to show.
-	apply func(*store.Writer) (change.Report, error)
-	// ifInterrupted says what a Ctrl-C during apply leaves, if not the usual.
-	ifInterrupted string
-}
+// planner makes a command's plan from its one View and its one Guard.
+type planner func(*view.View, *removal.Guard) (change.Plan, error)
 
-// write is the one path of every command that writes: lock, plan, confirm, record
-// the intent, apply, record, report. The lock is held throughout, so a plan cannot
-// go stale. Where the brokers make the change, apply gets no writer.
-func (a *app) write(ctx context.Context, makePlan func(*view.View) (plan, error)) error {
+// runPlan is the one path of every command that writes: lock, plan, hold the loss
+// against the guards, confirm, record the intent, apply, record, report. The lock is
+// held throughout, so a plan cannot go stale.
+func (a *app) runPlan(ctx context.Context, makePlan planner) error {
 	return a.withView(ctx, !a.dryRun, func(v *view.View, writer *store.Writer) error {
 		if a.guards.BackupDir != "" && !v.Live() {
 			if _, err := v.Node().BackupSpace(a.guards.BackupDir); err != nil {
@@ -51,7 +39,8 @@ func (a *app) write(ctx context.Context, makePlan func(*view.View) (plan, error)
 		if writer != nil {
 			writer.BackupDir = a.guards.BackupDir
 		}
-		p, err := makePlan(v)
+		guard := a.guard(ctx, v)
+		plan, err := makePlan(v, guard)
 		if err != nil {
 			return err
 		}
@@ -59,84 +48,87 @@ func (a *app) write(ctx context.Context, makePlan func(*view.View) (plan, error)
 		if gaps := v.Gaps(); gaps != nil && !a.spec.checksDirs {
 			a.ui.Warn("%s", gaps)
 		}
-		return a.carryOut(ctx, p, writer)
+		return a.carryOutPlan(ctx, plan, guard, writer)
 	})
 }
 
-// edit is a plan that carries itself out, and then lists only what it did.
-type edit = dropin.Edit
-
-// writeEdit is write for an edit. Its records are dated by the real clock, by which the broker lets them expire.
-func (a *app) writeEdit(ctx context.Context, makeEdit func(*view.View) (edit, error)) error {
-	return a.write(ctx, func(v *view.View) (plan, error) {
-		e, err := makeEdit(v)
-		if err != nil {
-			return plan{}, err
-		}
-		return plan{preview: e, risks: e.Risks(), apply: func(w *store.Writer) (change.Report, error) {
-			err := e.Apply(ctx, w, a.clock())
-			if err != nil && len(e.Changes()) == 0 {
-				return nil, err
-			}
-			return e, err
-		}}, nil
-	})
-}
-
-// carryOut is write after the planning, for a command that gets its writer another way.
-func (a *app) carryOut(ctx context.Context, p plan, writer *store.Writer) (err error) {
-	if err := a.ui.CheckFormat(p.preview); err != nil {
+// carryOutPlan is runPlan after the planning, for a command that has no node to
+// open yet. The guard is nil for such a command, since there is no record to lose.
+func (a *app) carryOutPlan(ctx context.Context, plan change.Plan, guard *removal.Guard, writer *store.Writer) error {
+	if err := a.ui.CheckFormat(reportIn(plan)); err != nil {
 		return err
 	}
 	if a.auditLog == standardStream {
 		return failure.Invalid("--audit-log takes a file, as the report goes to standard output; -o json prints that for scripts")
 	}
-	risks := slices.Concat(p.risks, a.clockRisks())
+	loss := change.Join(plan.Loss(), change.Risky(a.clockRisks()...))
+	if guard != nil {
+		if err := guard.Admit(loss); err != nil {
+			return err
+		}
+	}
 	if a.dryRun {
-		return a.rehearse(p, risks)
+		return a.rehearse(ctx, plan, loss)
 	}
-	if err := a.confirm(ctx, p.preview, risks); err != nil {
+	if err := a.confirm(ctx, plan, loss); err != nil {
 		return err
 	}
-	if len(risks) > 0 && a.ui.Format == ui.FormatKafka {
-		a.ui.Note("Target: %s", a.ui.Target) // Kafka's text has no room for it
-	}
-	done, err := a.applyAudited(p, writer)
-	if done == nil {
+	done, err := a.applyAudited(plan, writer, func() (change.Report, error) {
+		if guard != nil {
+			if err := guard.BackUpDeferred(writer, loss); err != nil {
+				return nil, err
+			}
+		}
+		return plan.Apply(ctx, a.env(writer))
+	})
+	if done == nil || a.quiet && err == nil && len(done.Changes()) == 0 {
 		return err
 	}
-	if a.quiet && err == nil && len(done.Changes()) == 0 {
-		return nil
+	return errors.Join(err, a.renderChanges(done, loss, false))
+}
+
+func (a *app) env(writer *store.Writer) change.Env {
+	env := change.Env{Writer: writer, Now: a.clock(), Progress: a.ui.Progress}
+	if !a.quiet {
+		env.Note = a.ui.Note
 	}
-	return errors.Join(err, a.ui.RenderChanges(done, false))
+	return env
+}
+
+func (a *app) renderChanges(report change.Report, loss change.Loss, planned bool) error {
+	header := ui.ChangeHeader{DryRun: planned}
+	if len(loss.Records) > 0 && a.ui.Format == ui.FormatJSON {
+		header.Loss, _ = json.Marshal(loss.Records) // plain values
+	}
+	return a.ui.RenderChanges(report, header)
 }
 
 // applyAudited writes the intent first, so that even kill -9 leaves a trace.
-func (a *app) applyAudited(p plan, writer *store.Writer) (done change.Report, err error) {
-	// Taken only with the change, since opening the audit log may wait on a pipe.
-	release := func() {}
-	defer func() { release() }()
-	apply := func() (change.Report, error) {
-		a.applying.Lock()
-		release = a.applying.Unlock
-		a.ifInterrupted = cmp.Or(p.ifInterrupted, "it stopped at a safe point, and the same command finishes the job")
-		return p.apply(writer)
+func (a *app) applyAudited(plan change.Plan, writer *store.Writer, apply func() (change.Report, error)) (done change.Report, err error) {
+	var log *change.Log
+	var planned []change.Change
+	if a.auditLog != "" {
+		if log, err = change.OpenLog(a.auditLog); err != nil {
+			return nil, err
+		}
+		defer func() { err = errors.Join(err, log.Close()) }()
+		planned = plan.Changes()
 	}
-	if a.auditLog == "" {
-		return apply()
-	}
-	log, err := change.OpenLog(a.auditLog)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, log.Close()) }()
-	planned := p.preview.Changes()
 	if len(planned) > 0 {
 		if err := log.Begin(a.auditedRun(writer), planned); err != nil {
 			return nil, err
 		}
 	}
-	done, err = apply()
+	// Taken only now, since opening the audit log may wait on a pipe.
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	a.ifInterrupted = "it stopped at a safe point, and the same command finishes the job"
+	if interruptible, ok := plan.(change.Interruptible); ok {
+		a.ifInterrupted = cmp.Or(interruptible.IfInterrupted(), a.ifInterrupted)
+	}
+	if done, err = apply(); log == nil {
+		return done, err
+	}
 	var changes []change.Change
 	if done != nil {
 		changes = done.Changes()
@@ -147,37 +139,59 @@ func (a *app) applyAudited(p plan, writer *store.Writer) (done change.Report, er
 	return done, err
 }
 
-func (a *app) rehearse(p plan, risks []string) error {
-	if a.quiet && p.verdict == nil && len(p.preview.Changes()) == 0 {
+// rehearse is the dry run.
+func (a *app) rehearse(ctx context.Context, plan change.Plan, loss change.Loss) error {
+	preview, verdict := reportIn(plan), plan.Verdict()
+	if rehearser, ok := plan.(change.Rehearser); ok {
+		if preview, verdict = rehearser.Rehearse(ctx, a.env(nil)); preview == nil || ctx.Err() != nil {
+			return cmp.Or(ctx.Err(), verdict)
+		}
+	}
+	if a.quiet && verdict == nil && len(preview.Changes()) == 0 {
 		return nil
 	}
-	if err := a.ui.RenderChanges(p.preview, true); err != nil {
+	if err := a.renderChanges(preview, loss, true); err != nil {
 		return err
 	}
-	if !a.ui.Yes {
-		for _, risk := range risks {
-			a.ui.Note("Needs --yes: %s", risk)
+	if a.ui.Yes {
+		a.warnOfDeferred(loss)
+	} else {
+		for _, sentence := range loss.Sentences() {
+			a.ui.Note("Needs --yes: %s", sentence)
 		}
 	}
 	if a.ui.Format == ui.FormatTable {
 		a.ui.Note("Dry run: nothing was changed.")
 	}
-	return p.verdict
+	return verdict
 }
 
-// confirm shows the plan to a user who has yet to accept its risks.
-func (a *app) confirm(ctx context.Context, preview change.Report, risks []string) (err error) {
+// confirm shows the plan to a user who has yet to accept its loss, and asks.
+func (a *app) confirm(ctx context.Context, plan change.Plan, loss change.Loss) (err error) {
 	switch {
-	case len(risks) == 0 || a.ui.Yes:
+	case loss.IsZero():
+		return nil
+	case a.ui.Yes:
+		a.warnOfDeferred(loss)
 	case a.ui.WillAsk():
-		err = a.ui.Preview(preview)
+		err = a.ui.Preview(reportIn(plan))
 	case a.ui.Format != ui.FormatKafka: // Kafka's text has no way to say "would"
-		err = a.ui.RenderChanges(preview, true)
+		err = a.renderChanges(reportIn(plan), loss, true)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = a.ui.Confirm(ctx, loss.Sentences()...)
 	}
-	return a.ui.Confirm(ctx, risks...)
+	if err == nil && a.ui.Format == ui.FormatKafka {
+		a.ui.Note("Target: %s", a.ui.Target) // Kafka's text has no room for it
+	}
+	return err
+}
+
+// warnOfDeferred shows the loss that a report does not, because the broker carries it out later.
+func (a *app) warnOfDeferred(loss change.Loss) {
+	for _, sentence := range loss.Deferred().Sentences() {
+		a.ui.Warn("%s", sentence)
+	}
 }
 
 func (a *app) clockRisks() []string {

@@ -30,3 +30,11 @@ func (o *Offsets) String() string {
 	}
 	return fmt.Sprintf("%d-%d", o.First, o.Last)
 }
+
+// Count returns how many offsets a range has, and 0 for nil.
+func (o *Offsets) Count() int64 {
+	if o == nil {
+		return 0
+	}
+	return int64(o.Last-o.First) + 1
+}

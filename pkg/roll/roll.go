@@ -67,14 +67,20 @@ func planRoll(partition *store.Partition) (*Roll, error) {
 	return &Roll{TopicPartition: log.TopicPartition, Path: log.Path, ClosedBase: log.Active().Base, ClosedBytes: log.Active().Size, NewBase: end, log: log}, err
 }
 
-// Apply carries out a plan that was made under the writer's locks, and returns what was done.
-func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
+// Loss implements change.Plan. A roll changes no record.
+func (p *Plan) Loss() change.Loss { return change.Loss{} }
+
+// Verdict implements change.Plan.
+func (p *Plan) Verdict() error { return p.Skipped.Err() }
+
+// Apply implements change.Plan.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
 	done := &Plan{AlreadyEmpty: p.AlreadyEmpty, Skipped: slices.Clone(p.Skipped)}
 	errs := store.Each(p.Partitions, func(roll Roll) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		return roll.apply(writer)
+		return roll.apply(env.Writer)
 	})
 	for i, roll := range p.Partitions {
 		if errs[i] == nil {
@@ -83,7 +89,7 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 			done.Skipped.Add(roll.TopicPartition, errs[i])
 		}
 	}
-	return done, errors.Join(writer.Flush(), done.Skipped.Err(), ctx.Err())
+	return done, errors.Join(env.Writer.Flush(), done.Skipped.Err(), ctx.Err())
 }
 
 func (r Roll) apply(writer *store.Writer) error {

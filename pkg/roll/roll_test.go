@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"kdir/pkg/change"
 	"kdir/pkg/policy"
 	"kdir/store"
 	"kdir/store/record"
@@ -45,7 +46,7 @@ func TestRollSurvivesACrashAtEveryWrite(t *testing.T) {
 					plan, err = NewPlan(resolver)
 				}
 				if err == nil {
-					_, err = plan.Apply(t.Context(), w)
+					_, err = plan.Apply(t.Context(), change.Env{Writer: w})
 				}
 				return errors.Join(err, w.Close())
 			},

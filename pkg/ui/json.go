@@ -9,7 +9,7 @@ import (
 )
 
 // encodeJSON returns the result as one line, or indented for a terminal.
-func encodeJSON(result Result, dryRun *bool, target string, forTerminal bool) ([]byte, error) {
+func encodeJSON(result Result, header *ChangeHeader, forTerminal bool) ([]byte, error) {
 	value := reflect.ValueOf(&result).Elem()
 	fillNils(value)
 	var buffer bytes.Buffer
@@ -19,12 +19,9 @@ func encodeJSON(result Result, dryRun *bool, target string, forTerminal bool) ([
 		return nil, fmt.Errorf("encode the result as JSON: %w", err)
 	}
 	text := buffer.Bytes()
-	if fields, isObject := bytes.CutPrefix(text, []byte("{")); isObject && dryRun != nil {
-		text = fmt.Appendf(nil, `{"dry_run":%t`, *dryRun)
-		if target != "" {
-			quoted, _ := json.Marshal(target) // it is text
-			text = fmt.Appendf(text, `,"target":%s`, quoted)
-		}
+	if fields, isObject := bytes.CutPrefix(text, []byte("{")); isObject && header != nil {
+		text, _ = json.Marshal(header) // plain values
+		text = bytes.TrimSuffix(text, []byte("}"))
 		if fields[0] != '}' {
 			text = append(text, ',')
 		}

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"io"
 	"net"
@@ -29,9 +30,17 @@ func (u *UI) Render(result Result) error {
 }
 
 // RenderChanges is Render for a command that writes. Page.Planned tells the
-// result which tense to use, the Target comes first, and JSON gains the fields dry_run and target.
-func (u *UI) RenderChanges(result Result, planned bool) error {
-	return u.render(result, &planned)
+// result which tense to use, the Target comes first, and JSON gains the fields of the header.
+func (u *UI) RenderChanges(result Result, header ChangeHeader) error {
+	header.Target = u.Target
+	return u.render(result, &header)
+}
+
+// ChangeHeader is the fields that the JSON of every command that writes begins with.
+type ChangeHeader struct {
+	DryRun bool            `json:"dry_run"`
+	Target string          `json:"target,omitempty"`
+	Loss   json.RawMessage `json:"loss,omitempty"`
 }
 
 // Preview prints a plan on standard error, ahead of a prompt.
@@ -64,14 +73,14 @@ func (u *UI) CheckFormat(result Result) error {
 	return nil
 }
 
-func (u *UI) render(result Result, planned *bool) error {
+func (u *UI) render(result Result, header *ChangeHeader) error {
 	if err := u.CheckFormat(result); err != nil {
 		return err
 	}
 	w := bufio.NewWriterSize(u.Out, 64<<10)
 	switch u.Format {
 	case FormatJSON:
-		text, err := encodeJSON(result, planned, u.Target, u.out.isTerminal())
+		text, err := encodeJSON(result, header, u.out.isTerminal())
 		if err != nil {
 			return err
 		}
@@ -81,8 +90,8 @@ func (u *UI) render(result Result, planned *bool) error {
 			kafka.PrintKafka(w)
 		}
 	default:
-		page := &Page{Suggester: u.Suggester, Planned: planned != nil && *planned, w: w, screen: u.out}
-		if planned == nil {
+		page := &Page{Suggester: u.Suggester, Planned: header != nil && header.DryRun, w: w, screen: u.out}
+		if header == nil {
 			result.Print(page)
 		} else {
 			u.printChanges(result, page)

@@ -78,7 +78,7 @@ func (lists) Print(*Page) {}
 func TestJSONHasNoNullLists(t *testing.T) {
 	var out bytes.Buffer
 	u := &UI{Streams: Streams{Out: &out}, Format: FormatJSON}
-	if err := u.RenderChanges(lists{Items: []lists{{Map: map[string][]int{"<": nil}}}}, true); err != nil {
+	if err := u.RenderChanges(lists{Items: []lists{{Map: map[string][]int{"<": nil}}}}, ChangeHeader{DryRun: true}); err != nil {
 		t.Fatal(err)
 	}
 	want := `{"dry_run":true,"items":[{"items":[],"map":{"<":[]},"value":null}],"map":{},"value":null}` + "\n"
