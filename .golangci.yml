@@ -38,8 +38,8 @@ linters:
           deny:
             - { pkg: kdir/cmd, desc: "imports point down: main, cmd, pkg, store" }
         jobs-import-only-the-shared-layer:
-          # compat.go keeps released names, and the drop-in tools are a front end, like cmd.
-          files: ["**/pkg/**", "**/internal/**", "!$test", "!**/compat.go", "!**/internal/dropin/**", "!**/internal/generate/**", "!**/interop/**"]
+          # The drop-in tools are a front end, like cmd.
+          files: ["**/pkg/**", "**/internal/**", "!$test", "!**/internal/dropin/**", "!**/internal/generate/**", "!**/interop/**"]
           list-mode: lax
           deny:
             - { pkg: kdir/pkg, desc: no job imports another job }

@@ -4,9 +4,6 @@ NFPM             := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 GOVULNCHECK      := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 ALL_TAGS         := interop,full,bench
 
-# The commit whose exported Go names must keep working.
-RELEASED := 7469dd9
-
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 SHARE  ?= $(PREFIX)/share
@@ -22,7 +19,7 @@ ONLY     ?= .
 SCALE    ?= 1
 FUZZTIME ?= 10s
 
-.PHONY: build install install-links dist vulncheck test vet lint apidiff generate demo fuzz interop interop-full acks-experiment bench clean
+.PHONY: build install install-links dist vulncheck test vet lint generate demo fuzz interop interop-full acks-experiment bench clean
 
 build: ## Build bin/kdir, a static binary
 	$(GO_BUILD) -o bin/kdir .
@@ -64,16 +61,6 @@ lint: $(GOLANGCI)
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 	mv bin/golangci-lint $@
-
-# Go's ./... leaves out a directory that starts with an underscore.
-apidiff: ## Check that the released Go names still work, and that the released cmd/ compiles against them
-	rm -rf bin/_released && mkdir -p bin/_released/module
-	git archive $(RELEASED) | tar -x -C bin/_released/module
-	go -C internal/apicheck test .
-	go -C internal/apicheck run . "$(CURDIR)/bin/_released/module" "$(CURDIR)"
-	mv bin/_released/module/cmd bin/_released/cmd
-	go build ./bin/_released/cmd
-	rm -rf bin/_released
 
 generate: ## Rewrite man/ and completions/
 	go run ./internal/generate

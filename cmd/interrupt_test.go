@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"kdir/pkg/policy"
+	"kdir/pkg/change"
 	"kdir/pkg/ui"
 	"kdir/store"
 )
@@ -29,7 +29,7 @@ func TestAnInterruptionHidesNoFailure(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	a, stopped := &app{ifInterrupted: "nothing was appended"}, fmt.Errorf("line 3: %w", ctx.Err())
-	var cutShort, damaged policy.Skips
+	var cutShort, damaged change.Skips
 	damaged.Add(store.TopicPartition{Topic: "a"}, stopped)
 	damaged.Add(store.TopicPartition{Topic: "b"}, errors.New("it has no id"))
 	cutShort = damaged[:1]

@@ -10,8 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/pkg/filter"
-	"kdir/pkg/policy"
 	"kdir/pkg/retention"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -112,8 +113,8 @@ func TestLocalRetentionSurvivesEveryCrash(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			resolver := storetest.OK(policy.New(w.Node, policy.Options{Filter: filter.Filter{Topics: []string{"t"}}}))
-			_, err = storetest.OK(retention.NewPlan(t.Context(), resolver, retention.Options{Now: time.UnixMilli(2e12)})).Apply(t.Context(), w)
+			v := view.New(view.Source{Nodes: store.Cluster{w.Node}, Filter: filter.Filter{Topics: []string{"t"}}, Now: time.UnixMilli(2e12)})
+			_, err = storetest.OK(retention.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), nil)).Apply(t.Context(), w)
 			return errors.Join(err, w.Close())
 		},
 		Survived: func(t *testing.T, disk *storetest.Disk) {

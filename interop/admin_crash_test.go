@@ -27,7 +27,7 @@ func TestBrokersStartOnInterruptedTopicChanges(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			cluster := admin.NewDisk(w.Node)
+			cluster := adminOnDisk(t, w.Node)
 			cluster.Writer = w
 			return errors.Join(cluster.Apply(t.Context(), []*admin.Step{
 				{Action: admin.DeleteTopic, Entity: admin.Entity{Type: admin.TopicEntity, Name: "old"}},

@@ -9,9 +9,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
 	"kdir/pkg/admin"
 	"kdir/pkg/config"
@@ -134,7 +137,7 @@ func newJudges(t *testing.T, node *kafka.Node) *judges {
 	node.CreateTopic("x_y_z", 1)
 	opened, err := store.Open(store.Options{ServerProperties: node.Properties})
 	must(t, err)
-	return &judges{t: t, node: node, client: node.Admin(), disk: admin.NewDisk(opened)}
+	return &judges{t: t, node: node, client: node.Admin(), disk: adminOnDisk(t, opened)}
 }
 
 func judgedConfigs(text string) (plain map[string]string, pointers map[string]*string) {
@@ -185,4 +188,10 @@ func (j *judges) compare(request string, ours, theirs error, message string) {
 	default:
 		j.refused++
 	}
+}
+
+// adminOnDisk returns the back end for a node, without guards.
+func adminOnDisk(t testing.TB, node *store.Node) *admin.Disk {
+	v := view.New(view.Source{Nodes: store.Cluster{node}, Now: time.Now()})
+	return admin.For(v, removal.New(t.Context(), v, removal.Options{}), time.Now).(*admin.Disk)
 }

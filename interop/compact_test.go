@@ -18,9 +18,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
 	"kdir/pkg/compact"
-	"kdir/pkg/policy"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -250,11 +251,8 @@ func compactOn(t *testing.T, options store.Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, writer.Close()) }()
-	resolver, err := policy.New(writer.Node, policy.Options{})
-	if err != nil {
-		return err
-	}
-	plan, err := compact.NewPlan(t.Context(), resolver, compact.Options{Now: time.Now()})
+	v := view.New(view.Source{Nodes: store.Cluster{writer.Node}})
+	plan, err := compact.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), compact.Options{Now: time.Now()})
 	if err == nil {
 		_, err = plan.Apply(t.Context(), writer, func(int64) {})
 	}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
 	"kdir/pkg/admin"
 	"kdir/pkg/filter"
@@ -132,9 +134,11 @@ func TestLiveDeletionSparesANewTopicOfTheSameName(t *testing.T) {
 	client, err := live.Connect(t.Context(), live.Options{Servers: node.Addr, Timeout: time.Minute})
 	must(t, err)
 	defer client.Close()
-	plan, err := trim.InCluster(t.Context(), client, filter.Filter{Topics: []string{"orders"}}, trim.Bound{Time: time.Now().Add(time.Hour)})
+	v := view.New(view.Source{Client: client, Filter: filter.Filter{Topics: []string{"orders"}}})
+	guard := removal.New(t.Context(), v, removal.Options{Client: client})
+	plan, err := trim.Decide(t.Context(), v, guard, trim.Bound{Time: time.Now().Add(time.Hour)})
 	must(t, err)
-	cluster := admin.NewLive(client)
+	cluster := admin.For(v, guard, time.Now)
 	deletion, err := admin.PlanDelete(t.Context(), cluster, []string{"orders"})
 	must(t, err)
 	_, err = node.Admin().DeleteTopic(node.Context(), "orders")
@@ -143,7 +147,7 @@ func TestLiveDeletionSparesANewTopicOfTheSameName(t *testing.T) {
 	if err := deletion.Apply(t.Context(), cluster); err == nil {
 		t.Fatal("the new topic was deleted")
 	}
-	done, err := plan.Send(t.Context(), client)
+	done, err := plan.Apply(t.Context(), nil)
 	if start := node.Offsets("orders")[0].Start; len(plan.Partitions) != 1 || err == nil || len(done.Partitions) != 0 || start != 0 {
 		t.Errorf("the plan %+v gave %+v and %v, and the log start %d", plan, done, err, start)
 	}

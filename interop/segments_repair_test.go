@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"kdir/internal/verify"
+	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/policy"
 	"kdir/pkg/repair"
 	"kdir/store"
 	"kdir/store/record"
@@ -277,11 +277,9 @@ func repairOn(t *testing.T, disk *storetest.Disk) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, writer.Close()) }()
-	resolver, err := policy.New(writer.Node, policy.Options{})
-	must(t, err)
 	results, err := verify.Check(t.Context(), verify.Targets(writer.Partitions()...), verify.Options{})
 	must(t, err)
-	_, err = repair.NewPlan(resolver, results, repair.Options{}).Apply(t.Context(), writer)
+	_, err = repair.NewPlan(view.New(view.Source{Nodes: store.Cluster{writer.Node}}), results, repair.Options{}).Apply(t.Context(), writer)
 	return err
 }
 

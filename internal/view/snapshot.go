@@ -9,7 +9,6 @@ import (
 
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
-	"kdir/pkg/filter"
 	"kdir/store"
 )
 
@@ -24,11 +23,6 @@ type Request struct {
 	// The parts of Health. Lag is that of the selected Groups.
 	Replication, Lag, Transactions bool
 	Groups                         Selection
-
-	// These stand in for the View in the released functions of package facts.
-	Filter   filter.Filter
-	Now      time.Time
-	Resolver *View
 }
 
 // Snapshot is the selected replicas and the dirs that hold them, at one time, as a plain value.

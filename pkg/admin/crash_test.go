@@ -32,7 +32,7 @@ func run(ctx context.Context, disk *storetest.Disk, plan planFunc) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, w.Close()) }()
-	cluster := NewDisk(w.Node)
+	cluster := onDisk(w.Node)
 	cluster.Writer = w
 	steps, err := plan(ctx, cluster)
 	if err != nil {

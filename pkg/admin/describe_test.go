@@ -1,14 +1,17 @@
 package admin
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -21,7 +24,7 @@ func openDisk(t *testing.T, dir string) (*Disk, []string) {
 	t.Helper()
 	node, err := store.Open(storetest.Options(dir))
 	storetest.Must(t, err)
-	disk := NewDisk(node)
+	disk := onDisk(node)
 	names, err := disk.TopicNames(t.Context())
 	storetest.Must(t, err)
 	return disk, names
@@ -117,4 +120,10 @@ func TestKafkaTextEqualsTheTools(t *testing.T) {
 	disk, names := openDisk(t, filepath.Join(dir, "node2"))
 	topics, err := DescribeTopics(t.Context(), disk, names, Placement)
 	compareWithKafka(t, dir, "kafka-topics-describe.txt", topics, err)
+}
+
+// onDisk returns the back end for a node, without guards.
+func onDisk(node *store.Node) *Disk {
+	v := view.New(view.Source{Nodes: store.Cluster{node}, Now: time.Now()})
+	return newDisk(v, removal.New(context.Background(), v, removal.Options{}))
 }

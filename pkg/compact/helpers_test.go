@@ -8,7 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"kdir/pkg/policy"
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -22,11 +23,11 @@ const day = 24 * time.Hour
 func noProgress(int64) {}
 
 func planOn(t testing.TB, node *store.Node, options Options, overrides map[string]string) (*Plan, error) {
-	resolver, err := policy.New(node, policy.Options{Filter: options.Filter, Overrides: overrides, AssumeDefaults: true})
+	v, err := view.New(view.Source{Nodes: store.Cluster{node}, Filter: options.Filter}).WithPolicy(view.Options{Filter: options.Filter, Overrides: overrides, AssumeDefaults: true})
 	if err != nil {
 		return nil, err
 	}
-	return NewPlan(t.Context(), resolver, options)
+	return Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), options)
 }
 
 // run is compact run.

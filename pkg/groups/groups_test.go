@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/pkg/filter"
 	"kdir/pkg/groups"
 	"kdir/store"
@@ -19,15 +21,14 @@ import (
 
 var orders = store.TopicPartition{Topic: "orders"}
 
-func gather(t testing.TB, opts store.Options) (*groups.Source, *groups.Facts) {
+func gather(t testing.TB, opts store.Options) (*view.View, *groups.Facts) {
 	t.Helper()
 	cluster, err := store.OpenCluster(opts)
 	storetest.Must(t, err)
-	source := groups.Find(cluster, nil)
-	facts, err := source.Read(t.Context(), nil)
+	v := view.New(view.Source{Nodes: cluster})
+	facts, err := groups.Read(t.Context(), v, nil)
 	storetest.Must(t, err)
-	source.Locate(facts, facts.Committed())
-	return source, facts
+	return v, facts
 }
 
 func describe(t testing.TB, facts *groups.Facts) *groups.Description {
@@ -99,7 +100,7 @@ func TestCommitsOutsideTheLogSayWhatAResetDoes(t *testing.T) {
 }
 
 func TestHistoryKeepsOldRewindsAndIgnoresAborts(t *testing.T) {
-	source, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) {
+	v, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) {
 		log.Add(commit("g", 50), commit("g", 50), commit("g", 42))
 		log.Append(storetest.Batch{Records: []record.Record{commit("g", 0)}, Producer: 1, Transactional: true})
 		log.EndTransaction(1, 0, false)
@@ -108,7 +109,7 @@ func TestHistoryKeepsOldRewindsAndIgnoresAborts(t *testing.T) {
 		}
 	})))
 	d := describe(t, facts)
-	storetest.Must(t, source.AddHistory(t.Context(), d, 2, nil))
+	storetest.Must(t, d.AddHistory(t.Context(), v, nil, 2))
 	h := d.Offsets[0].History
 	var moves []string
 	for _, m := range h.Moves {
@@ -131,10 +132,10 @@ func TestDamageHidesOnlyItsOwnPartitionsGroups(t *testing.T) {
 	if err := facts.Err(); err == nil || !strings.Contains(err.Error(), path) {
 		t.Errorf("the error does not name the file: %v", err)
 	}
-	if len(facts.Groups) == 0 || facts.Select(groups.Selection{"billing"}) == nil {
+	if len(facts.Groups) == 0 || facts.Select(view.Selection{"billing"}) == nil {
 		t.Errorf("want some groups, but not billing; got %v", facts.Groups)
 	}
-	if groups.NewReaders(facts).Blind == nil {
+	if removal.NewReaders(view.CommitsOf(facts.Groups, facts.Unseen)).Blind == nil {
 		t.Error("the readers claim to be complete")
 	}
 }
@@ -143,8 +144,8 @@ func TestReadersCountOnlyWhatIsNewlyLost(t *testing.T) {
 	_, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) {
 		log.Add(commit("behind", 10), commit("caught-up", 60), commit("gone", 45), commit("inside", 55), commit("gone", -1))
 	})))
-	want := []groups.Unread{{Group: "behind", Offset: 10, Count: 20}, {Group: "inside", Offset: 55, Count: 5}}
-	if diff := cmp.Diff(want, groups.NewReaders(facts).Losing(orders, 40, 60)); diff != "" {
+	want := []removal.Unread{{Group: "behind", Offset: 10, Count: 20}, {Group: "inside", Offset: 55, Count: 5}}
+	if diff := cmp.Diff(want, removal.NewReaders(view.CommitsOf(facts.Groups, facts.Unseen)).Losing(orders, 40, 60)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"kdir/internal/view"
+	"kdir/pkg/filter"
 	"kdir/pkg/groups"
 	"kdir/store"
 	"kdir/store/record"
@@ -14,7 +16,7 @@ import (
 )
 
 func TestTargetsStayInsideTheLog(t *testing.T) {
-	source, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) { log.Add(commit("g", 50)) })))
+	v, facts := gather(t, storetest.Options(build(t, func(log *storetest.Log) { log.Add(commit("g", 50)) })))
 	for want, target := range map[string]groups.Target{
 		"40 false":  groups.ToEarliest(),
 		"100 false": groups.ToLatest(),
@@ -22,7 +24,7 @@ func TestTargetsStayInsideTheLog(t *testing.T) {
 		"45 false":  groups.ShiftBy(-5),
 		"100 true":  groups.ShiftBy(math.MaxInt64),
 		"40 true":   groups.ShiftBy(math.MinInt64),
-		"61 false":  source.ToTime(time.UnixMilli(60_001)),
+		"61 false":  groups.ToTime(t.Context(), v, []store.TopicPartition{orders}, time.UnixMilli(60_001)),
 	} {
 		reset, err := groups.PlanReset(facts, "g", []store.TopicPartition{orders}, target)
 		storetest.Must(t, err)
@@ -38,21 +40,12 @@ func resetToEarliest(t *testing.T, opts store.Options, group string) (err error)
 		return err
 	}
 	defer func() { err = errors.Join(err, writer.Close()) }()
-	committer, err := groups.NewCommitter(writer.Node, group)
+	v := view.New(view.Source{Nodes: store.Cluster{writer.Node}})
+	reset, err := groups.NewReset(t.Context(), v, group, []filter.Filter{{}}, func([]store.TopicPartition) groups.Target { return groups.ToEarliest() })
 	if err != nil {
 		return err
 	}
-	source := groups.Find(store.Cluster{writer.Node}, groups.Selection{group})
-	facts, err := source.Read(t.Context(), nil)
-	if err != nil {
-		return err
-	}
-	source.Locate(facts, facts.Committed())
-	reset, err := groups.PlanReset(facts, group, facts.Committed(), groups.ToEarliest())
-	if err != nil {
-		return err
-	}
-	return committer.Commit(writer, reset, time.Now())
+	return reset.Apply(t.Context(), writer, time.Now())
 }
 
 func TestResetOutranksAnOpenTransaction(t *testing.T) {

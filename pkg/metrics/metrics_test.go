@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/retention"
 	"kdir/store"
@@ -43,7 +44,7 @@ func TestPrometheusReadsTheFile(t *testing.T) {
 			}
 		}
 	}
-	plan := storetest.OK(retention.NewPlan(t.Context(), v, retention.Options{Now: now}))
+	plan := storetest.OK(retention.Decide(t.Context(), v.At(now), removal.New(t.Context(), v, removal.Options{Now: now}), nil))
 	for name, want := range map[string]float64{
 		"kdir_log_size_bytes/sized": 82858, "kdir_log_segments/orders": 18, "kdir_log_end_offset/sized": 1300,
 		"kdir_log_dirty_ratio/profiles": 2, "kdir_log_overdue_bytes": float64(plan.DeletedBytes),

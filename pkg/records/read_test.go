@@ -11,6 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"kdir/internal/recordtext"
+	"kdir/internal/view"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -28,7 +30,7 @@ func userPartitions(t *testing.T, dir string) []*store.Partition {
 func readJSON(t *testing.T, partitions []*store.Partition, q Query) []byte {
 	t.Helper()
 	var out bytes.Buffer
-	if _, err := Read(t.Context(), partitions, q, JSON(&out, Base64)); err != nil {
+	if err := NewReader(q, JSON(&out, recordtext.Base64), partitions[0].Limits()).Read(t.Context(), view.FeedsOf(partitions)); err != nil {
 		t.Fatal(err)
 	}
 	return out.Bytes()
@@ -98,7 +100,7 @@ func FuzzTextEncodingLosesNothing(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
 		value = append([]byte{}, value...)
-		line := append(AppendJSON([]byte("{"), &record.Record{Value: value}, Text), '}')
+		line := append(recordtext.AppendJSON([]byte("{"), &record.Record{Value: value}, recordtext.Text), '}')
 		var got struct {
 			Value  *string `json:"value"`
 			Binary []byte  `json:"value_base64"`

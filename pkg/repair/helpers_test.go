@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"kdir/internal/verify"
+	"kdir/internal/view"
 	"kdir/pkg/filter"
-	"kdir/pkg/policy"
 	"kdir/pkg/repair"
 	"kdir/store"
 	"kdir/store/record"
@@ -83,7 +83,7 @@ func (s site) tryRepair(opts repair.Options) (done *repair.Plan, err error) {
 	}
 	defer func() { err = errors.Join(err, writer.Close()) }()
 	writer.BackupDir = opts.BackupDir
-	resolver, err := policy.New(writer.Node, policy.Options{})
+	v, err := view.New(view.Source{Nodes: store.Cluster{writer.Node}}).WithPolicy(view.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func (s site) tryRepair(opts repair.Options) (done *repair.Plan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return repair.NewPlan(resolver, results, opts).Apply(s.Context(), writer)
+	return repair.NewPlan(v, results, opts).Apply(s.Context(), writer)
 }
 
 // repair also requires that nothing is left to find.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"kdir/internal/view"
 	"kdir/pkg/filter"
-	"kdir/pkg/policy"
 	"kdir/pkg/retention"
 	"kdir/pkg/units"
 	"kdir/store"
@@ -47,8 +47,7 @@ func runUntilFree(disk *storetest.Disk, target retention.FreeTarget) (*retention
 	if err != nil {
 		return nil, err
 	}
-	resolver := storetest.OK(policy.New(writer.Node, policy.Options{Filter: target.PastPolicy}))
-	plan := storetest.OK(retention.NewPlan(context.Background(), resolver, retention.Options{Now: days(10)[0], UntilFree: &target}))
+	plan := decide(viewOf(writer.Node, days(10)[0], view.Options{Filter: target.PastPolicy}), &target)
 	done, err := plan.Apply(context.Background(), writer)
 	return done, errors.Join(err, writer.Close())
 }
@@ -117,7 +116,7 @@ func TestUntilFreeGoesByWhatItMeasures(t *testing.T) {
 	target := retention.FreeTarget{Free: units.Space{Bytes: 1<<20 + segmentBytes(disk)}}
 	writer := storetest.OK(store.Lock(disk.Options()))
 	defer writer.Close()
-	plan := storetest.OK(retention.NewPlan(t.Context(), storetest.OK(policy.New(writer.Node, policy.Options{})), retention.Options{Now: days(10)[0], UntilFree: &target}))
+	plan := decide(viewOf(writer.Node, days(10)[0], view.Options{}), &target)
 	if err := plan.Err(); err != nil {
 		t.Fatal(err)
 	}
@@ -136,9 +135,9 @@ func TestUntilFreeKeepsConfigToItsTopic(t *testing.T) {
 	// Without server.properties every topic's policy is unknown, so --config could fill in all of them.
 	node := storetest.OK(store.Open(store.Options{LogDirs: []string{storetest.OK(store.Open(storetest.Options(dir))).Dirs[0].Path}}))
 	selected := filter.Filter{Topics: []string{"named"}, Partitions: []int32{1}}
-	resolver := storetest.OK(policy.New(node, policy.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}}))
+	v := viewOf(node, days(10)[0], view.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}})
 	target := retention.FreeTarget{Free: units.Space{Percent: 100}, PastPolicy: selected}
-	plan := storetest.OK(retention.NewPlan(t.Context(), resolver, retention.Options{Now: days(10)[0], UntilFree: &target}))
+	plan := decide(v, &target)
 	if len(plan.Partitions) != 1 || plan.Partitions[0].String() != "named-1" {
 		t.Errorf("it would trim %v", plan.Partitions)
 	}
@@ -176,7 +175,7 @@ func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 	for _, batches := range []int{1, 2} {
 		writer := storetest.OK(store.Lock(storetest.Options(oneTopic(t, "retention.ms=1000", segmentsAt(days(1, 10), batches)))))
 		writer.BackupDir = backup
-		plan := storetest.OK(retention.NewPlan(t.Context(), storetest.OK(policy.New(writer.Node, policy.Options{})), retention.Options{Now: days(10)[0]}))
+		plan := decide(viewOf(writer.Node, days(10)[0], view.Options{}), nil)
 		storetest.OK(plan.Apply(t.Context(), writer))
 		if err := writer.Close(); err != nil {
 			t.Fatal(err)

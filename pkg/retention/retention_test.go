@@ -13,8 +13,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/pkg/filter"
-	"kdir/pkg/policy"
 	"kdir/pkg/retention"
 	"kdir/store"
 	"kdir/store/record"
@@ -25,13 +26,29 @@ const day = 24 * time.Hour
 
 var dayOne = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 
-func runRetention(node store.Options, options retention.Options, topics ...string) (*retention.Plan, error) {
+func viewOf(node *store.Node, now time.Time, options view.Options) *view.View {
+	return storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Filter: options.Filter, Now: now}).WithPolicy(options))
+}
+
+func noGuards(v *view.View) *removal.Guard {
+	return removal.New(context.Background(), v, removal.Options{Now: v.Now})
+}
+
+func decide(v *view.View, target *retention.FreeTarget) *retention.Plan {
+	return storetest.OK(retention.Decide(context.Background(), v, noGuards(v), target))
+}
+
+func explain(v *view.View, searchAll bool) *retention.Explanation {
+	return storetest.OK(retention.Why(context.Background(), v, noGuards(v), searchAll)).Explanation
+}
+
+func runRetention(node store.Options, now time.Time, topics ...string) (*retention.Plan, error) {
 	writer, err := store.Lock(node)
 	if err != nil {
 		return nil, err
 	}
-	resolver := storetest.OK(policy.New(writer.Node, policy.Options{Filter: filter.Filter{Topics: topics}}))
-	done, err := storetest.OK(retention.NewPlan(context.Background(), resolver, options)).Apply(context.Background(), writer)
+	v := viewOf(writer.Node, now, view.Options{Filter: filter.Filter{Topics: topics}})
+	done, err := decide(v, nil).Apply(context.Background(), writer)
 	return done, errors.Join(err, writer.Close())
 }
 
@@ -110,11 +127,11 @@ func TestRules(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			node := storetest.Options(oneTopic(t, test.configs, test.fill))
-			storetest.OK(runRetention(node, retention.Options{Now: test.now}))
+			storetest.OK(runRetention(node, test.now))
 			if got := basesByPartition(node)["t-0"]; !slices.Equal(got, test.want) {
 				t.Errorf("segments %v, want %v", got, test.want)
 			}
-			if again := storetest.OK(runRetention(node, retention.Options{Now: test.now})); len(again.Partitions) > 0 {
+			if again := storetest.OK(runRetention(node, test.now)); len(again.Partitions) > 0 {
 				t.Errorf("a second run changed %+v", again.Partitions)
 			}
 		})
@@ -147,7 +164,7 @@ func stateOf(log *store.Log) state {
 
 func TestLeavesWhatTheBrokerLeft(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
-	storetest.OK(runRetention(storetest.Options(dir), retention.Options{Now: storetest.ExpectedNow(t, dir)}))
+	storetest.OK(runRetention(storetest.Options(dir), storetest.ExpectedNow(t, dir)))
 	ours := storetest.OK(store.Open(storetest.Options(dir)))
 	for _, p := range storetest.OK(store.Open(storetest.Options(storetest.Fixture(t, "kraft-4.4/after-retention")))).Partitions() {
 		want, got := stateOf(storetest.OK(p.Log())), stateOf(storetest.OK(ours.Partition(p.TopicPartition).Log()))
@@ -163,13 +180,13 @@ func TestLeavesWhatTheBrokerLeft(t *testing.T) {
 func TestFreesADiskWithNoByteFree(t *testing.T) {
 	for _, fixture := range []string{"kraft-4.4", "kraft-4.4-jbod-killed"} {
 		dir := storetest.Fixture(t, fixture)
-		options := retention.Options{Now: storetest.ExpectedNow(t, dir)}
+		now := storetest.ExpectedNow(t, dir)
 		// In "expired" even the active segment goes.
 		for _, topics := range [][]string{nil, {"expired"}} {
 			roomy, full := storetest.LoadDisk(t, dir), storetest.LoadDisk(t, dir)
 			full.SetFree(0)
-			storetest.OK(runRetention(roomy.Options(), options, topics...))
-			done, err := runRetention(full.Options(), options, topics...)
+			storetest.OK(runRetention(roomy.Options(), now, topics...))
+			done, err := runRetention(full.Options(), now, topics...)
 			if err != nil || storetest.OK(full.Space(dir)).Free == 0 || done.SegmentCount == 0 {
 				t.Errorf("%s %v: %d bytes free, %v", fixture, topics, storetest.OK(full.Space(dir)).Free, err)
 			}
@@ -193,7 +210,7 @@ func TestSurvivesACrashAtEveryWrite(t *testing.T) {
 				}
 				storetest.Sweep{
 					Run: func(disk *storetest.Disk) error {
-						_, err := runRetention(disk.Options(), retention.Options{Now: days(now)[0]})
+						_, err := runRetention(disk.Options(), days(now)[0])
 						return err
 					},
 					Survived: func(t *testing.T, disk *storetest.Disk) { wantUnbrokenFrom(t, logOn(disk), wantStart) },
@@ -236,7 +253,7 @@ func TestAStaleTimeIndexDeletesNothing(t *testing.T) {
 	if err := os.Truncate(filepath.Join(dir, "data/t-0/00000000000000000000.timeindex"), 12); err != nil {
 		t.Fatal(err)
 	}
-	done, err := runRetention(storetest.Options(dir), retention.Options{Now: days(9)[0]})
+	done, err := runRetention(storetest.Options(dir), days(9)[0])
 	if err == nil || !strings.Contains(err.Error(), ".timeindex is damaged") || done.SegmentCount > 0 {
 		t.Errorf("deleted %d segments; %v", done.SegmentCount, err)
 	}
@@ -257,8 +274,8 @@ func TestExplainNamesTheUnitAndTheProducer(t *testing.T) {
 			log.Roll()
 			segmentsAt(days(1, 5))(log)
 		})
-		resolver := storetest.OK(policy.New(storetest.OK(store.Open(storetest.Options(dir))), policy.Options{}))
-		h := storetest.OK(retention.Explain(t.Context(), resolver, now, false)).Partitions[0]
+		v := viewOf(storetest.OK(store.Open(storetest.Options(dir))), now, view.Options{})
+		h := explain(v, false).Partitions[0]
 		if len(h.OddStamps) != 1 {
 			t.Fatalf("%s: %+v", want, h.OddStamps)
 		}
@@ -273,15 +290,15 @@ func TestExplainNamesTheUnitAndTheProducer(t *testing.T) {
 
 func TestExplainsDateIsWhenARunDeletes(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
-	resolver := storetest.OK(policy.New(storetest.OK(store.Open(storetest.Options(dir))), policy.Options{}))
+	v := viewOf(storetest.OK(store.Open(storetest.Options(dir))), storetest.ExpectedNow(t, dir), view.Options{})
 	dated := 0
-	for _, h := range storetest.OK(retention.Explain(t.Context(), resolver, storetest.ExpectedNow(t, dir), false)).Partitions {
+	for _, h := range explain(v, false).Partitions {
 		if h.GoesAt == nil {
 			continue
 		}
 		dated++
 		for at, want := range map[record.Timestamp]bool{*h.GoesAt - 1: false, *h.GoesAt: true} {
-			plan := storetest.OK(retention.NewPlan(t.Context(), resolver, retention.Options{Now: at.Time()}))
+			plan := decide(v.At(at.Time()), nil)
 			goes := slices.ContainsFunc(plan.Partitions, func(trim retention.Trim) bool {
 				return trim.TopicPartition == h.TopicPartition && trim.NewStart > h.Blocker.BaseOffset
 			})

@@ -57,8 +57,8 @@ func TestEveryEncodingMeansTheSame(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		flags, err := file.Flags("")
-		if diff := cmp.Diff(Flags{"output": {"json"}, "log-dir": {"/a", "/b"}}, flags); diff != "" || err != nil {
+		chosen, err := file.Context("")
+		if diff := cmp.Diff([]Flags{{"output": {"json"}}, {"log-dir": {"/a", "/b"}}}, []Flags{file.Defaults(), chosen}); diff != "" || err != nil {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 		want := Topic{

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"kdir/pkg/policy"
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -31,10 +32,10 @@ func deleteBefore(disk *storetest.Disk, bound Bound) (done *Plan, err error) {
 	if err != nil {
 		return done, err
 	}
-	resolver, err := policy.New(w.Node, policy.Options{})
+	v, err := view.New(view.Source{Nodes: store.Cluster{w.Node}}).WithPolicy(view.Options{})
 	var plan *Plan
 	if err == nil {
-		plan, err = OnDisk(resolver, bound)
+		plan, err = Decide(context.Background(), v, removal.New(context.Background(), v, removal.Options{}), bound)
 	}
 	if err == nil {
 		done, err = plan.Apply(context.Background(), w)
