@@ -279,7 +279,7 @@ func repairOn(t *testing.T, disk *storetest.Disk) (err error) {
 	defer func() { err = errors.Join(err, writer.Close()) }()
 	results, err := verify.Check(t.Context(), verify.Targets(writer.Partitions()...), verify.Options{})
 	must(t, err)
-	_, err = repair.NewPlan(view.New(view.Source{Nodes: store.Cluster{writer.Node}}), results, repair.Options{}).Apply(t.Context(), writer)
+	_, err = repair.Decide(t.Context(), view.New(view.Source{Nodes: store.Cluster{writer.Node}}), results, repair.Options{}).Apply(t.Context(), writer)
 	return err
 }
 

@@ -50,14 +50,14 @@ type Options struct {
 	Now         time.Time
 	// Client sends the removals if the brokers make them.
 	Client *live.Client
-	// Readers, if set, stands in for the View's commits.
-	Readers func() *Readers
 }
 
 // Guard is the removal path of one command. It is safe for concurrent use.
 type Guard struct {
 	Options
-	view View
+	// Readers returns the groups' commits, which it reads once.
+	Readers func() *Readers
+	view    View
 }
 
 // maxCommitsToName is the most of __consumer_offsets that a run reads only to
@@ -66,14 +66,11 @@ const maxCommitsToName = 2_000_000_000
 
 // New returns a guard. It reads the groups' commits only once it needs them.
 func New(ctx context.Context, v View, options Options) *Guard {
-	if options.Readers == nil {
-		maxBytes := int64(maxCommitsToName)
-		if options.KeepUnread {
-			maxBytes = math.MaxInt64
-		}
-		options.Readers = sync.OnceValue(func() *Readers { return NewReaders(v.Commits(ctx, maxBytes)) })
+	maxBytes := int64(maxCommitsToName)
+	if options.KeepUnread {
+		maxBytes = math.MaxInt64
 	}
-	return &Guard{options, v}
+	return &Guard{Options: options, Readers: sync.OnceValue(func() *Readers { return NewReaders(v.Commits(ctx, maxBytes)) }), view: v}
 }
 
 // ErrLiveBackup refuses a backup of what the brokers remove.

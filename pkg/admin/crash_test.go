@@ -126,7 +126,7 @@ func TestEveryChangeSurvivesACrashAtEveryWrite(t *testing.T) {
 			return PlanDelete(ctx, c, names)
 		}, []string{"kept:1[]"}},
 		"apply": {func(ctx context.Context, c Cluster) (*Plan, error) {
-			return PlanApply(ctx, c, file)
+			return ApplyOptions{}.Plan(ctx, c, file)
 		}, []string{"kept:2[] old:2[]", "kept:2[] new:1[retention.ms:5] old:2[]"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -46,12 +46,6 @@ func wishesOf(file *settings.File, existing []string) ([]NewTopic, error) {
 	return wishes, nil
 }
 
-// PlanApply plans making topics match a file. It deletes no topic, and leaves
-// the configs that the file does not name.
-func PlanApply(ctx context.Context, c Cluster, file *settings.File) (*Plan, error) {
-	return ApplyOptions{}.Plan(ctx, c, file)
-}
-
 // ApplyOptions say how closely topics must match a file.
 type ApplyOptions struct {
 	// Strict deletes the configs that the file does not name, and makes such topics a conflict.
@@ -60,7 +54,7 @@ type ApplyOptions struct {
 	FitReplicas bool
 }
 
-// Plan is PlanApply under the options.
+// Plan plans making topics match a file. It deletes no topic and, unless Strict, leaves the configs that the file does not name.
 func (o ApplyOptions) Plan(ctx context.Context, c Cluster, file *settings.File) (*Plan, error) {
 	p, err := newPlanner(ctx, c)
 	if err != nil {

@@ -58,11 +58,6 @@ func (f *Facts) noSuchGroup(pattern string, names []string) error {
 	return failure.Invalid(`no group matches %q; "kdir groups list" shows those that exist`, pattern)
 }
 
-// Committed returns the partitions that any of the groups has committed on, in order.
-func (f *Facts) Committed() []store.TopicPartition {
-	return f.partitionsOf(func(g view.Group) []view.Commit { return g.Commits })
-}
-
 func (f *Facts) partitionsOf(commits func(view.Group) []view.Commit) (all []store.TopicPartition) {
 	for _, g := range f.Groups {
 		for _, c := range commits(g) {

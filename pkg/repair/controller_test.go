@@ -23,7 +23,7 @@ func TestARepairOfTheMetadataLogYieldsToAController(t *testing.T) {
 	writer := storetest.OK(store.Lock(storetest.Options(root)))
 	defer writer.Close()
 	results := storetest.OK(verify.Check(t.Context(), verify.Targets(writer.Dirs[0].MetadataLog()), verify.Options{}))
-	plan := repair.NewPlan(view.New(view.Source{Nodes: store.Cluster{writer.Node}}), results, repair.Options{})
+	plan := repair.Decide(t.Context(), view.New(view.Source{Nodes: store.Cluster{writer.Node}}), results, repair.Options{})
 
 	appended := append(bytes.Clone(sound), "a controller's records"...)
 	storetest.Must(t, os.WriteFile(segment, appended, 0o600))

@@ -91,7 +91,7 @@ func (s site) tryRepair(opts repair.Options) (done *repair.Plan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return repair.NewPlan(v, results, opts).Apply(s.Context(), writer)
+	return repair.Decide(s.Context(), v, results, opts).Apply(s.Context(), writer)
 }
 
 // repair also requires that nothing is left to find.

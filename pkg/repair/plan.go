@@ -48,13 +48,8 @@ type Plan struct {
 	Skipped    change.Skips `json:"skipped"`
 }
 
-// NewPlan decides what to do about the results of a check of whole partitions. It writes nothing.
-func NewPlan(resolver *view.View, results []*verify.Result, opts Options) *Plan {
-	return Decide(context.Background(), resolver, results, opts)
-}
-
-// Decide is NewPlan for a view that may have a running cluster. Its brokers are then donors
-// too, and are asked before a truncation. ctx must last until the plan has been applied.
+// Decide plans what to do about the results of a check of whole partitions. It writes nothing. The brokers of a running
+// cluster are donors too, and are asked before a truncation. ctx must last until the plan has been applied.
 func Decide(ctx context.Context, resolver *view.View, results []*verify.Result, opts Options) *Plan {
 	plan := &Plan{Checked: len(results), Partitions: []*Partition{}, Skipped: change.Skips{}}
 	for _, result := range results {

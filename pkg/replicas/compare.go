@@ -32,12 +32,6 @@ type Partition struct {
 	Remote int64 `json:"remote_offsets"`
 }
 
-// Compare compares the partitions that the filter selects. Each of the nodes is
-// one directory as it was given, so a backup can be compared with its source.
-func Compare(ctx context.Context, nodes store.Cluster, f filter.Filter, progress *ui.Progress) (*Comparison, error) {
-	return Copies{Nodes: nodes}.Compare(ctx, f, progress)
-}
-
 // Compare compares the partitions that the filter selects.
 func (c Copies) Compare(ctx context.Context, f filter.Filter, progress *ui.Progress) (*Comparison, error) {
 	if err := c.checkOneCluster(); err != nil {

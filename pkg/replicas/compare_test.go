@@ -65,7 +65,7 @@ func compare(t *testing.T, dirs ...string) *Comparison {
 	t.Helper()
 	nodes, err := store.OpenEach(dirs, store.Options{})
 	storetest.Must(t, err)
-	comparison, err := Compare(t.Context(), nodes, filter.Filter{}, nil)
+	comparison, err := Copies{Nodes: nodes}.Compare(t.Context(), filter.Filter{}, nil)
 	storetest.Must(t, err)
 	return comparison
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
+	"kdir/internal/view"
 	"kdir/pkg/change"
-	"kdir/pkg/policy"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -40,10 +40,10 @@ func TestRollSurvivesACrashAtEveryWrite(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				resolver, err := policy.New(w.Node, policy.Options{})
+				v, err := view.New(view.Source{Nodes: store.Cluster{w.Node}}).WithPolicy(view.Options{})
 				var plan *Plan
 				if err == nil {
-					plan, err = NewPlan(resolver)
+					plan, err = NewPlan(v)
 				}
 				if err == nil {
 					_, err = plan.Apply(t.Context(), change.Env{Writer: w})

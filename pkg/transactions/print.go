@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdir/internal/remedy"
+	"kdir/internal/view"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 )
@@ -29,7 +30,7 @@ func (l *Listing) Print(page *ui.Page) {
 		if t.Live {
 			size = "?"
 		}
-		if t.Status == Hanging {
+		if t.Status == view.TransactionHanging {
 			style = ui.Bad
 		}
 		table.StyledRow(style, t.String(), string(t.Status), units.FormatMillis(t.AgeMillis), ui.Int(t.ProducerID), ui.Int(t.ProducerEpoch),
@@ -38,23 +39,23 @@ func (l *Listing) Print(page *ui.Page) {
 	page.Table(table)
 	page.Line("read_committed consumers and compaction both stop at a transaction's first offset.")
 
-	l.explain(page, Hanging, "Hanging: no coordinator knows of it, so it will never end. Abort it:")
+	l.explain(page, view.TransactionHanging, "Hanging: no coordinator knows of it, so it will never end. Abort it:")
 	if l.unseen != nil {
-		l.explain(page, Unknown, "Unknown: "+remedy.Text(l.unseen)+". This aborts it only if it hangs:")
+		l.explain(page, view.TransactionUnknown, "Unknown: "+remedy.Text(l.unseen)+". This aborts it only if it hangs:")
 	}
-	l.explain(page, Overdue, "Overdue: a running coordinator ends it by itself, once all its partitions take writes.")
-	l.explain(page, Open, "Open: its producer may still commit, and the coordinator aborts it after its timeout.")
+	l.explain(page, view.TransactionOverdue, "Overdue: a running coordinator ends it by itself, once all its partitions take writes.")
+	l.explain(page, view.TransactionOpen, "Open: its producer may still commit, and the coordinator aborts it after its timeout.")
 }
 
 // explain prints the advice for one status, with the commands that abort those which may hang.
-func (l *Listing) explain(page *ui.Page, status Status, advice string) {
-	if !slices.ContainsFunc(l.Transactions, func(t Transaction) bool { return t.Status == status }) {
+func (l *Listing) explain(page *ui.Page, status view.TransactionStatus, advice string) {
+	if !slices.ContainsFunc(l.Transactions, func(t view.Transaction) bool { return t.Status == status }) {
 		return
 	}
 	page.Break()
 	page.Line("%s", advice)
 	for _, t := range l.Transactions {
-		if t.Status != status || status == Open || status == Overdue {
+		if t.Status != status || status == view.TransactionOpen || status == view.TransactionOverdue {
 			continue
 		}
 		suggester := page.Suggester
