@@ -126,13 +126,14 @@ func verbGroups() []group {
 		},
 		{
 			name:  "replicas",
-			short: "Compare, audit and balance replicas, and elect leaders",
+			short: "Compare, check and balance replicas, and elect leaders",
 			verbs: []constructor{
 				replicasCompare,
 				replicasDigest,
 				replicasAudit,
 				replicasBalance,
 				replicasElect,
+				replicasCheck,
 			},
 		},
 		{

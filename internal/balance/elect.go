@@ -21,6 +21,7 @@ type Election struct {
 	Leaders []LeaderChange `json:"leaders"`
 	Skipped change.Skips   `json:"skipped"`
 
+	client *live.Client
 	orders map[store.TopicPartition][]int32 // the new order of replicas, where it changes
 	away   bool
 }
@@ -48,7 +49,7 @@ func PlanElection(ctx context.Context, client *live.Client, selection filter.Fil
 			led[p.Leader]++
 		}
 	}
-	e := &Election{orders: map[store.TopicPartition][]int32{}, away: len(awayFrom) > 0}
+	e := &Election{client: client, orders: map[store.TopicPartition][]int32{}, away: len(awayFrom) > 0}
 	for _, t := range live.Keep(topics, func(tp store.TopicPartition) bool { return selection.Match(tp.Topic, tp.Partition) }) {
 		for _, p := range t.Partitions {
 			tp := store.TopicPartition{Topic: t.Name, Partition: p.Index}
@@ -100,7 +101,7 @@ func orderFor(p kraft.Partition, awayFrom []int32, led map[int32]int) ([]int32, 
 	case len(awayFrom) > 0 && !slices.Contains(awayFrom, p.Leader) && !slices.Contains(awayFrom, preferred):
 		return nil, nil
 	case p.Leader == kraft.NoLeader:
-		return nil, errors.New("it has no leader, and no replica in sync is up")
+		return nil, errors.New("it has no leader, and no replica in sync is up; start one or, if their disks are lost, see --unclean")
 	case len(awayFrom) == 0 && !slices.Contains(p.ISR, preferred):
 		return nil, fmt.Errorf("its preferred leader, broker %d, is not in sync", preferred)
 	case len(awayFrom) == 0:
@@ -122,11 +123,17 @@ func orderFor(p kraft.Partition, awayFrom []int32, led map[int32]int) ([]int32, 
 	return slices.Concat([]int32{next}, without(staying, []int32{next}), without(p.Replicas, staying)), nil
 }
 
+// Loss implements change.Plan. Only replicas that are in sync are elected.
+func (e *Election) Loss() change.Loss { return change.Loss{} }
+
+// Verdict implements change.Plan.
+func (e *Election) Verdict() error { return e.Skipped.Err() }
+
 // Apply elects the leaders, and waits until the cluster shows them.
-func (e *Election) Apply(ctx context.Context, client *live.Client) (*Election, error) {
+func (e *Election) Apply(ctx context.Context, _ change.Env) (change.Report, error) {
 	done := &Election{Skipped: slices.Clone(e.Skipped), away: e.away}
 	for batch := range slices.Chunk(e.Leaders, stepsPerWave) {
-		failed, err := e.elect(ctx, client, batch)
+		failed, err := e.elect(ctx, e.client, batch)
 		if err != nil {
 			return done, err
 		}

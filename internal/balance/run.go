@@ -109,6 +109,9 @@ func (r *runner) settle(ctx context.Context, broker int32) error {
 	replaced := false
 	err := persist(ctx, r.client, func() error {
 		texts, err := r.client.Notes(ctx, broker, notePrefix)
+		if errors.Is(err, live.ErrBrokerLeft) && broker != live.AnyBroker {
+			return nil // it reads the journal afresh when it returns
+		}
 		_, atWork := r.journal[r.own.text()]
 		replaced = err == nil && atWork && broker == live.AnyBroker && !slices.Contains(texts, r.own.text())
 		if err == nil && !replaced && !slices.Equal(texts, slices.Sorted(maps.Keys(r.journal))) {

@@ -101,6 +101,14 @@ func scanOnce(ctx context.Context, client *live.Client) (s *survey, err error) {
 	if s.brokers, err = client.Brokers(ctx); err != nil {
 		return nil, err
 	}
+	// The brokers' states date from the first connection, and one may have left since.
+	serving, err := client.Serving(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, b := range s.brokers {
+		s.brokers[i].Down = b.Down || !slices.Contains(serving, b.ID)
+	}
 	if s.journal, err = readJournal(ctx, client); err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func (v *View) LosslessSteps(ctx context.Context, c *CatchUp, b Backlog) (steps 
 
 // MovingSteps are the LosslessSteps that remove nothing.
 func (v *View) MovingSteps(ctx context.Context, c *CatchUp, b Backlog) []Step {
-	return []Step{v.moveStep(c, b), v.reassignStep(ctx, c, b)}
+	return append([]Step{v.moveStep(c, b)}, v.reassignSteps(ctx, c, b)...)
 }
 
 func (c *CatchUp) movedBytes(b Backlog) (bytes int64) {
@@ -83,21 +83,36 @@ func (v *View) moveStep(c *CatchUp, b Backlog) Step {
 	return Step{Text: "Grow the volume, or add a disk to log.dirs and move a partition there with kdir log-dirs move."}
 }
 
-func (v *View) reassignStep(ctx context.Context, c *CatchUp, b Backlog) Step {
+// reassignSteps take a replica off the node: to another broker or, if every broker has one, for a while to none.
+// The step for the larger replica comes first.
+func (v *View) reassignSteps(ctx context.Context, c *CatchUp, b Backlog) (steps []Step) {
 	if v.Client == nil {
-		return Step{Text: "Reassign a replica to a broker with room, with kdir replicas balance."}
+		return []Step{{Text: "Reassign a replica to a broker with room, or drop it here and add it again later, with kdir replicas balance."}}
 	}
-	brokers, _ := v.brokers(ctx) // without them, the step names no topic
+	brokers, _ := v.brokers(ctx) // without them, no replica is offered to another broker
+	var moves, drops bool
 	for _, r := range b.Replicas {
 		lacks := func(broker live.Broker) bool { return !broker.Down && !slices.Contains(r.Replicas, broker.ID) }
-		if slices.ContainsFunc(brokers, lacks) && r.HeldBytes+r.FetchBytes > 0 {
-			return Step{
+		drain := []string{"replicas", "balance", "--drain", ui.Int(c.NodeID), "--topic", r.Topic}
+		switch movable := slices.ContainsFunc(brokers, lacks); {
+		case r.HeldBytes+r.FetchBytes == 0:
+		case movable && !moves:
+			moves, steps = true, append(steps, Step{
 				fmt.Sprintf("Reassign this broker's replicas of %s to brokers with room, and then run this command again:", r.Topic),
-				v.Suggest.Cluster.Command("replicas", "balance", "--drain", ui.Int(c.NodeID), "--topic", r.Topic, "--dry-run"),
-			}
+				v.Suggest.Cluster.Command(append(drain, "--dry-run")...),
+			})
+		case !movable && !drops:
+			drops, steps = true, append(steps, Step{
+				fmt.Sprintf("Drop this broker's replicas of %s, which the other brokers keep, and then run this command again to free them. "+
+					"Once the broker runs and has room, add them again with --replication-factor %d:", r.Topic, len(r.Replicas)),
+				v.Suggest.Cluster.Command(append(drain, "--replication-factor", ui.Int(len(r.Replicas)-1), "--dry-run")...),
+			})
 		}
 	}
-	return Step{Text: "Add a broker, and reassign replicas to it with kdir replicas balance."}
+	if !moves {
+		steps = append(steps, Step{Text: "Add a broker, and reassign replicas to it with kdir replicas balance."})
+	}
+	return steps
 }
 
 // PrintSteps lists the steps under a line that says what they are.

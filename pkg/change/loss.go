@@ -31,6 +31,8 @@ type Lost struct {
 	Later bool `json:"by_broker"`
 	// AtMost is set if some records within Offsets may stay, as in a compaction.
 	AtMost bool `json:"at_most"`
+	// Onward is set if all records after Offsets go too, and it is unknown how many there are.
+	Onward bool `json:"onward,omitempty"`
 }
 
 // Risky returns the loss of a plan that loses no record.
@@ -113,6 +115,10 @@ func (t *topicLoss) String() string {
 	switch {
 	case t.unknown:
 		verb, what = "may permanently lose", "any of its records"
+	case t.first.Onward && t.ranges == 1:
+		what = "whatever it held from offset " + ui.Int(t.first.Offsets.First) + " on"
+	case t.first.Onward:
+		what = "the newest records of " + ui.Count(t.ranges, "partition")
 	case t.atMost:
 		verb, what = "may permanently lose", "any of "+what
 	}

@@ -36,7 +36,7 @@ func (c *Client) explain(ctx context.Context, err error) error {
 		}
 		return dial.Err
 	}
-	if err != nil && err.Error() == "unknown broker" { // the client library tells it only in words
+	if hasLeft(err) {
 		return ErrBrokerLeft
 	}
 	return err

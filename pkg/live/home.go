@@ -23,10 +23,14 @@ func (h *home) Request(ctx context.Context, request kmsg.Request) (response kmsg
 	for i := range count {
 		at := (first + i) % count
 		response, err = h.brokers[at].Request(ctx, request)
-		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" || ctx.Err() != nil {
+		failed, ok := errors.AsType[*net.OpError](err)
+		if unsent := ok && failed.Op == "dial" || hasLeft(err); !unsent || ctx.Err() != nil {
 			h.current.Store(at)
 			break
 		}
 	}
 	return response, err
 }
+
+// hasLeft reports whether the client library has dropped a broker that the cluster no longer lists. It says so only in words.
+func hasLeft(err error) bool { return err != nil && err.Error() == "unknown broker" }

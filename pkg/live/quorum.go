@@ -29,6 +29,8 @@ type Voter struct {
 	ID int32
 	// Down is set if it has not caught up with the leader for a while.
 	Down bool
+	// CaughtUp is when it last had the leader's whole log, in Unix milliseconds by the leader's clock.
+	CaughtUp int64
 }
 
 // voterPatience is five times Kafka's default controller.quorum.fetch.timeout.ms.
@@ -88,7 +90,7 @@ func describeQuorum(ctx context.Context, broker kmsg.Requestor) (Quorum, error) 
 	}
 	quorum := Quorum{Leader: log.LeaderID}
 	for _, voter := range log.CurrentVoters {
-		quorum.Voters = append(quorum.Voters, Voter{ID: voter.ReplicaID, Down: now-voter.LastCaughtUpTimestamp > voterPatience.Milliseconds()})
+		quorum.Voters = append(quorum.Voters, Voter{ID: voter.ReplicaID, Down: now-voter.LastCaughtUpTimestamp > voterPatience.Milliseconds(), CaughtUp: voter.LastCaughtUpTimestamp})
 	}
 	slices.SortFunc(quorum.Voters, func(a, b Voter) int { return cmp.Compare(a.ID, b.ID) })
 	return quorum, nil

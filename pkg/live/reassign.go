@@ -110,11 +110,20 @@ func (c *Client) MoveToDir(ctx context.Context, broker int32, tp store.TopicPart
 
 // ElectPreferred makes the first replica of each partition its leader, if that is in sync.
 func (c *Client) ElectPreferred(ctx context.Context, partitions []store.TopicPartition) (Refusals, error) {
+	return c.elect(ctx, 0, partitions)
+}
+
+// ElectUnclean gives each partition that has no leader to the first of its replicas that is up, whatever that lacks.
+func (c *Client) ElectUnclean(ctx context.Context, partitions []store.TopicPartition) (Refusals, error) {
+	return c.elect(ctx, 1, partitions)
+}
+
+func (c *Client) elect(ctx context.Context, electionType int8, partitions []store.TopicPartition) (Refusals, error) {
 	refused := Refusals{}
 	if len(partitions) == 0 {
 		return refused, nil // a request that names none is about all
 	}
-	request := &kmsg.ElectLeadersRequest{TimeoutMillis: c.timeoutMillis()}
+	request := &kmsg.ElectLeadersRequest{ElectionType: electionType, TimeoutMillis: c.timeoutMillis()}
 	for topic, numbers := range numbersByTopic(partitions) {
 		request.Topics = append(request.Topics, kmsg.ElectLeadersRequestTopic{Topic: topic, Partitions: numbers})
 	}
