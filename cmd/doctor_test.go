@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -57,6 +58,23 @@ func withOpenTransaction(t *testing.T) *fakeCluster {
 	c := newFakeCluster(t, kfake.SeedTopics(1, "payments"))
 	c.send(stamped("payments", time.Now().Add(-time.Hour), 3), kgo.TransactionalID("pay"), kgo.TransactionTimeout(10*time.Minute))
 	return c
+}
+
+// pastMaxTimeout makes every write so far older than the brokers' transaction.max.timeout.ms.
+func (c *fakeCluster) pastMaxTimeout() {
+	const key = "transaction.max.timeout.ms"
+	c.answer(kmsg.DescribeConfigs, func(request kmsg.Request) kmsg.Response {
+		asked := request.(*kmsg.DescribeConfigsRequest).Resources
+		if len(asked) != 1 || !slices.Contains(asked[0].ConfigNames, key) {
+			return nil
+		}
+		response := request.ResponseKind().(*kmsg.DescribeConfigsResponse)
+		response.Resources = []kmsg.DescribeConfigsResponseResource{{
+			ResourceName: asked[0].ResourceName, Configs: []kmsg.DescribeConfigsResponseResourceConfig{{Name: key, Value: new("1")}},
+		}}
+		return response
+	})
+	time.Sleep(3 * time.Millisecond)
 }
 
 const abortPayments = "transactions abort --topic payments --partition 0 --start-offset 0"
@@ -120,21 +138,31 @@ func TestATransactionThatItsCoordinatorKnowsIsLeftAlone(t *testing.T) {
 	c.kdir(exitDone, "metrics", `kdir_transaction_open_age_seconds{partition="0",topic="payments"}`, "kdir_transactions_hanging 0")
 }
 
-func TestATransactionIsLeftAloneWhileACoordinatorIsUnseen(t *testing.T) {
-	hidden := kmsg.DescribeTransactionsResponseTransactionState{ErrorCode: kerr.TransactionalIDAuthorizationFailed.Code}
+func TestNoTransactionHangsBeforeTheMaxTimeout(t *testing.T) {
 	c := withOpenTransaction(t)
+	c.always(kmsg.ListTransactions, func(kmsg.Response) {}) // as an authorizer hides its id
+	c.kdir(exitFailed, abortPayments+" --yes", "may still end", "transaction.max.timeout.ms is 15m")
+	c.kdir(exitDone, "doctor"+anySpace)
+	c.kdir(exitDone, "transactions list", "payments-0 open")
+}
+
+func TestATransactionIsLeftAloneWhileACoordinatorIsUnseen(t *testing.T) {
+	hidden := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: "~kdir", ErrorCode: kerr.TransactionalIDAuthorizationFailed.Code}
+	c := withOpenTransaction(t)
+	c.pastMaxTimeout()
 	c.always(kmsg.ListTransactions, func(kmsg.Response) {})
 	c.always(kmsg.DescribeTransactions, func(r kmsg.Response) {
 		r.(*kmsg.DescribeTransactionsResponse).TransactionStates = []kmsg.DescribeTransactionsResponseTransactionState{hidden}
 	})
 	c.kdir(exitFailed, abortPayments+" --yes", "cannot tell whether the transaction hangs")
-	c.kdir(exitFailed, "doctor"+anySpace, "Unknown: this user may not describe every transactional id")
+	c.kdir(exitFailed, "doctor"+anySpace, "lacks the right DESCRIBE on TRANSACTIONAL_ID *")
 	c.kdir(exitFailed, "assert 'hanging_transactions == 0'", "unknown")
 }
 
 func TestDoctorBlamesAHangingTransactionForTheGroupBehindIt(t *testing.T) {
 	c := withOpenTransaction(t)
 	c.kdir(exitDone, "groups reset-offsets --group ledger --topic payments --to-earliest --yes")
+	c.pastMaxTimeout()
 	c.always(kmsg.ListTransactions, func(kmsg.Response) {})
 	var report struct {
 		Findings []struct {

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -20,9 +21,7 @@ func (a *app) lookAtGroups(ctx context.Context, selection view.Selection, use fu
 		if err != nil {
 			return err
 		}
-		if missing := facts.Elsewhere(); missing != "" {
-			a.ui.Warn("%s", missing)
-		}
+		a.warnOfGaps(slices.Concat(facts.Gaps, facts.CommitGaps))
 		return use(v, facts)
 	})
 }

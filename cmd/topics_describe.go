@@ -42,6 +42,13 @@ kdir topics describe --server-properties /etc/kafka/server.properties -o json`,
 			if unseen := described.Narrow(trouble); unseen != nil {
 				return nil, errors.Join(err, unseen)
 			}
+			if trouble != (admin.Trouble{}) {
+				if gap := cluster.View().ReplicaGaps(ctx, a.filter).Err(); gap != nil && len(described.Topics) == 0 {
+					return nil, errors.Join(err, gap) // to print that none is in trouble would be a wrong answer
+				} else if gap != nil {
+					err = errors.Join(err, gap)
+				}
+			}
 			return described, err
 		})
 	})

@@ -22,15 +22,15 @@ offsets from its first record to the log end: read_committed consumers wait
 there, and compaction stops there.
 
 The status comes from comparing it with what its coordinator knows:
-  open     its producer may still end it
+  open     its producer may still end it, or its marker is on its way
   overdue  past its timeout, or already decided; a running broker ends it
   hanging  the coordinator does not know of it, so nothing will end it
-  unknown  the coordinator is down, or its log is on another node
+  unknown  the coordinator is down, hidden by an ACL, or on another node
 
-A running cluster tells at once whether one hangs. On the disk of a running
-broker, or of a node of a larger cluster, one log may be behind another, so
-there it counts as hanging only after 15 idle minutes. Repeat --log-dir with the
-dirs of several nodes to join them.`,
+A transaction counts as hanging only once its last write is older than
+transaction.max.timeout.ms, 15 minutes by default. Only the files of a stopped
+single node tell at once. Repeat --log-dir with the dirs of several nodes to
+join them.`,
 		examples: `
 kdir transactions list --bootstrap-server localhost:9092
 kdir transactions list --log-dir /var/lib/kafka --topic payments -o json`,
@@ -43,6 +43,7 @@ kdir transactions list --log-dir /var/lib/kafka --topic payments -o json`,
 			if err != nil {
 				return err
 			}
+			a.warnOfGaps(producers.Gaps)
 			listing := transactions.Of(producers)
 			return a.report(listing, listing.Err())
 		})

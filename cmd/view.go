@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"kdir/internal/remedy"
 	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/config"
@@ -24,7 +25,7 @@ func (a *app) look(ctx context.Context, use func(*view.View) error) error {
 		if a.spec.checksDirs || errors.Is(err, view.ErrNotMounted) {
 			return err
 		}
-		return errors.Join(err, v.Gaps())
+		return errors.Join(err, v.DirGaps().Join())
 	})
 }
 
@@ -269,6 +270,13 @@ func (a *app) storeOptions() (store.Options, error) {
 func (a *app) warnOf(v *view.View) {
 	for _, warning := range v.Warnings() {
 		a.ui.Warn("%s", warning)
+	}
+}
+
+// warnOfGaps says what a plain listing leaves out without failing.
+func (a *app) warnOfGaps(gaps view.Gaps) {
+	if err := gaps.Expected().Err(); err != nil {
+		a.ui.Warn("this list may be short: %s", remedy.Text(err))
 	}
 }
 

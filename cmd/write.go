@@ -45,7 +45,7 @@ func (a *app) runPlan(ctx context.Context, makePlan planner) error {
 			return err
 		}
 		a.warnOf(v)
-		if gaps := v.Gaps(); gaps != nil && !a.spec.checksDirs {
+		if gaps := v.DirGaps().Join(); gaps != nil && !a.spec.checksDirs {
 			a.ui.Warn("%s", gaps)
 		}
 		return a.carryOutPlan(ctx, plan, guard, writer)

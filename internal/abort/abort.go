@@ -36,14 +36,18 @@ func Decide(ctx context.Context, v *view.View, tp store.TopicPartition, start re
 	}
 	at := slices.IndexFunc(producers.Open, func(t view.Transaction) bool { return t.TopicPartition == tp && t.FirstOffset == start })
 	if at < 0 {
-		return nil, cmp.Or(producers.Failures, notOpen(tp, start, producers.Open))
+		return nil, cmp.Or(producers.Gaps.Err(), notOpen(tp, start, producers.Open))
 	}
 	switch t := producers.Open[at]; t.Status {
 	case view.TransactionHanging:
 		return &Plan{Transaction: t, view: v}, nil
 	case view.TransactionUnknown:
-		return nil, fmt.Errorf("cannot tell whether the transaction hangs, so it is left alone: %w", producers.Unseen)
+		return nil, fmt.Errorf("cannot tell whether the transaction hangs, so it is left alone: %w", t.Why)
 	default:
+		if t.TimeoutMillis == nil {
+			return nil, fmt.Errorf("the transaction may still end, so it is left alone: its last write is stamped %s, and transaction.max.timeout.ms is %s. Try again once that has passed",
+				units.FormatTimestamp(int64(t.Producer.Timestamp)), units.FormatDuration(t.MaxTimeout))
+		}
 		return nil, fmt.Errorf("the transaction does not hang: its coordinator knows it as %q, in the state %s, and ends it within its timeout of %s. To end it now, restart its producer",
 			*t.TransactionalID, *t.State, units.FormatMillis(*t.TimeoutMillis))
 	}

@@ -150,7 +150,7 @@ func (r *run) describe(ctx context.Context, s *source, earlier *manifest.Topic) 
 }
 
 // commitsOf returns a topic's commits, and why there may be more.
-func (r *run) commitsOf(ctx context.Context, s *source) (commits []manifest.Commit, unseen []error) {
+func (r *run) commitsOf(ctx context.Context, s *source) (commits []manifest.Commit, unseen view.Gaps) {
 	switch {
 	case s.removed != nil:
 		commits, unseen = commitsBefore(ctx, r.View, s.removed)
@@ -168,10 +168,10 @@ func (r *run) commitsOf(ctx context.Context, s *source) (commits []manifest.Comm
 	return commits, unseen
 }
 
-func (r *run) noteUnseenCommits(s *source, unseen []error) {
+func (r *run) noteUnseenCommits(s *source, unseen view.Gaps) {
 	switch {
 	case !store.IsElsewhere(unseen[0]):
-		r.report.note("Some groups' commits may be missing: %s.", remedy.Text(view.Summarize(unseen)))
+		r.report.note("Some groups' commits may be missing: %s.", remedy.Text(unseen.Err()))
 	case s.disowned:
 		r.report.note("Some groups' commits are on other brokers. Run this there too, into the same directory.")
 	default:

@@ -116,7 +116,7 @@ func readPositions(ctx context.Context, v *view.View) (positions, error) {
 	}
 	groups, unseen := v.Groups(ctx, nil)
 	if unseen = slices.DeleteFunc(unseen, store.IsElsewhere); len(unseen) > 0 {
-		return positions{}, fmt.Errorf("the groups' commits cannot be read: %w", view.Summarize(unseen))
+		return positions{}, fmt.Errorf("the groups' commits cannot be read: %w", unseen.Err())
 	}
 	commits, _ := view.CommitsOf(groups, nil) // a share group has none to keep
 	active := map[string]bool{}

@@ -184,7 +184,7 @@ func readRevived(dir *store.Partition) (p RevivedPartition, err error) {
 func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic) error {
 	commits, unseen := commitsBefore(ctx, u.view, removed)
 	if unseen = slices.DeleteFunc(unseen, store.IsElsewhere); len(unseen) > 0 {
-		return fmt.Errorf("the groups' commits cannot be read: %w", view.Summarize(unseen))
+		return fmt.Errorf("the groups' commits cannot be read: %w", view.Gaps(unseen).Err())
 	}
 	current, err := readPositions(ctx, u.view)
 	if err != nil {

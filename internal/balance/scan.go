@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"kdir/internal/placement"
+	"kdir/pkg/filter"
 	"kdir/pkg/live"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -114,6 +115,9 @@ func scanOnce(ctx context.Context, client *live.Client) (s *survey, err error) {
 	}
 	if s.topics, err = client.AllTopics(ctx); err != nil {
 		return nil, err
+	}
+	if err := client.MissingTopics(ctx, s.topics, filter.Filter{}); err != nil {
+		return nil, fmt.Errorf("a plan needs every replica on the brokers, and %w", err)
 	}
 	s.sight, err = look(ctx, client, s.topics, s.up())
 	if errors.Is(err, syscall.ECONNREFUSED) {

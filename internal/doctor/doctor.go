@@ -138,7 +138,7 @@ func (e *exam) examineAlone(ctx context.Context) {
 		e.unknown(err)
 		return
 	}
-	e.unknown(producers.Failures)
+	e.unknown(producers.Gaps...)
 	if slices.ContainsFunc(producers.Open, func(t view.Transaction) bool { return t.Status == view.TransactionUnknown }) {
 		e.skip("whether some open transactions hang, as their coordinators are on other nodes")
 	}
@@ -186,7 +186,7 @@ func (e *exam) snapshot(ctx context.Context, v *view.View, request view.Request)
 		e.unknown(err)
 		return nil
 	}
-	e.unknown(slices.Concat(s.Problems, s.Health.Problems())...)
+	e.unknown(slices.Concat(s.Gaps, s.Health.Problems())...)
 	return s
 }
 

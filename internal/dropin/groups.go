@@ -106,8 +106,12 @@ func (g *groupsLine) read(ctx context.Context, v *view.View) (facts *groups.Fact
 			absent = append(absent, name)
 		}
 	}
-	if len(absent) > 0 || !g.has("group") {
-		err = errors.Join(facts.Unseen...)
+	switch {
+	case len(absent) > 0:
+		_, gaps := v.Groups(ctx, absent)
+		err = gaps.Join()
+	case !g.has("group"):
+		err = facts.Gaps.Failures().Join()
 	}
 	return facts, absent, err
 }

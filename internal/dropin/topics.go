@@ -12,6 +12,7 @@ import (
 	"kdir/internal/remedy"
 	"kdir/pkg/admin"
 	"kdir/pkg/failure"
+	"kdir/pkg/filter"
 	"kdir/pkg/live"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -144,10 +145,21 @@ func (t *topicsLine) selected(ctx context.Context, cluster admin.Cluster, requir
 		return names, err
 	}
 	names, err = matchingTopics(names, pattern)
+	if err == nil && len(names) == 0 && t.action != "list" && admin.CheckTopicName(pattern) == nil {
+		err = cluster.View().TopicGaps(ctx, filter.Filter{Topics: []string{pattern}}).Err()
+	}
 	if err == nil && len(names) == 0 && pattern != "" && required {
 		err = worded(fmt.Errorf("no topic matches %q; --list shows them all, and --if-exists accepts none", pattern), "Topic '%s' does not exist as expected", pattern)
 	}
 	return names, err
+}
+
+// scope is the topics that the line is about. A regular expression may match any topic, and a plain name stands for itself.
+func (t *topicsLine) scope(found []string) filter.Filter {
+	if pattern, _ := t.one("topic"); t.byID || slices.Contains(found, pattern) {
+		return filter.Filter{Topics: found}
+	}
+	return filter.Filter{}
 }
 
 func (t *topicsLine) candidates(ctx context.Context, cluster admin.Cluster) ([]string, error) {
@@ -179,10 +191,15 @@ func (t *topicsLine) describe(ctx context.Context, cluster admin.Cluster) (ui.Re
 		fmt.Fprintln(out, "Only topic id will be used when both --topic and --topic-id are specified and topicId is not Uuid.ZERO_UUID")
 	}
 	names, err := t.toDescribe(ctx, cluster)
+	var gap error
+	if err == nil && t.reportsPartitions() { // printing none would look like good health
+		gap = cluster.View().ReplicaGaps(ctx, t.scope(names)).Err()
+	}
 	if err != nil || len(names) == 0 {
-		return out, err
+		return out, cmp.Or(err, gap)
 	}
 	described, err := admin.DescribeTopics(ctx, cluster, names, admin.Placement)
+	err = errors.Join(err, gap)
 	for _, topic := range described.Topics {
 		if len(topic.Unknown) > 0 && (t.reportsPartitions() || t.has("topics-with-overrides")) {
 			// Printing nothing would look like good health.

@@ -132,7 +132,7 @@ func (v *View) measureCatchUp(ctx context.Context, c *CatchUp) error {
 			size := sizes[replicaOn{tp, p.Leader}].SizeBytes
 			err := cmp.Or(starts[tp].Err, ends[tp].Err)
 			if err == nil && !size.Known {
-				err = cmp.Or(errors.Join(dirs.Problems...), errors.New("its leader did not tell its size"))
+				err = cmp.Or(dirs.Gaps.Join(), errors.New("its leader did not tell its size"))
 			}
 			if err == nil {
 				c.LeaderStarts[tp] = starts[tp].Offset

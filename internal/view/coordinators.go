@@ -3,9 +3,9 @@ package view
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"kdir/store"
 	"kdir/store/coordinator"
@@ -15,12 +15,24 @@ import (
 // coordinators is what __transaction_state says.
 type coordinators struct {
 	byProducer map[int64]owned
-	// settled is true if the logs cannot be behind one another: they are all of
-	// one stopped node that is a cluster by itself, or the partitions are asked again afterwards.
-	settled bool
-	// unseen is the first reason why a partition of it was not read.
-	unseen   error
-	failures error
+	// gaps says why they may know of more.
+	gaps Gaps
+	// maxTimeout is how long a transaction may go unended before it counts as hanging.
+	maxTimeout func() Fact[time.Duration]
+}
+
+const (
+	maxTimeoutKey     = "transaction.max.timeout.ms"
+	defaultMaxTimeout = 15 * time.Minute
+)
+
+// longestTimeout returns the highest of the brokers' values of maxTimeoutKey.
+func longestTimeout(values []string) time.Duration {
+	var longest time.Duration
+	for _, value := range values {
+		longest = max(longest, time.Duration(Config{Value: value}.Int(defaultMaxTimeout.Milliseconds()))*time.Millisecond)
+	}
+	return cmp.Or(longest, defaultMaxTimeout)
 }
 
 type owned struct {
@@ -29,14 +41,18 @@ type owned struct {
 }
 
 func readCoordinators(ctx context.Context, cluster store.Cluster) *coordinators {
-	c := &coordinators{byProducer: map[int64]owned{}, settled: cluster[0].Standalone() && !cluster[0].Running()}
+	var values []string
+	for _, node := range cluster {
+		values = append(values, node.Static.Values[maxTimeoutKey])
+	}
+	timeout := longestTimeout(values)
+	if cluster[0].Standalone() && !cluster[0].Running() {
+		timeout = 0 // its logs are the whole cluster at one instant, so no marker is on its way
+	}
+	c := &coordinators{byProducer: map[int64]owned{}, maxTimeout: func() Fact[time.Duration] { return Known(timeout) }}
 	count, _ := cluster.CoordinatorPartitions(store.TransactionsTopic)
 	for p := range count {
-		err := c.read(ctx, cluster, store.TopicPartition{Topic: store.TransactionsTopic, Partition: p})
-		c.unseen = cmp.Or(c.unseen, err)
-		if !store.IsElsewhere(err) {
-			c.failures = errors.Join(c.failures, err)
-		}
+		c.gaps.Add(c.read(ctx, cluster, store.TopicPartition{Topic: store.TransactionsTopic, Partition: p}))
 	}
 	return c
 }
@@ -71,17 +87,31 @@ func (c *coordinators) judge(t *Transaction, now record.Timestamp) {
 	if tracked {
 		t.Started, t.TimeoutMillis = owner.Started, new(owner.Timeout.Milliseconds())
 	}
-	t.AgeMillis = max(int64(now-t.Started), 0)
+	t.AgeMillis, t.Why = max(int64(now-t.Started), 0), nil
 	switch {
 	case tracked && (owner.State != coordinator.Ongoing || t.AgeMillis > *t.TimeoutMillis):
 		t.Status = TransactionOverdue
 	case tracked:
 		t.Status = TransactionOpen
-	case !known && c.unseen != nil:
-		t.Status = TransactionUnknown
-	case c.settled || int64(now-t.Producer.Timestamp) > maxTimeout.Milliseconds():
-		t.Status = TransactionHanging
-	default: // its marker may be on its way
+	default:
+		c.judgeUntracked(t, known, now)
+	}
+}
+
+// judgeUntracked calls a transaction hanging only on two proofs: every coordinator that could
+// track it was seen, and its last write is older than any transaction may become. Neither is
+// enough alone, since an authorizer may hide an id without a sign, and a producer sets its own timestamps.
+func (c *coordinators) judgeUntracked(t *Transaction, ownerSeen bool, now record.Timestamp) {
+	timeout := c.maxTimeout()
+	t.MaxTimeout = timeout.Value
+	switch {
+	case !timeout.Known:
+		t.Status, t.Why = TransactionUnknown, timeout.Why
+	case timeout.Value > 0 && int64(now-t.Producer.Timestamp) <= timeout.Value.Milliseconds():
 		t.Status = TransactionOpen
+	case !ownerSeen && !c.gaps.Whole():
+		t.Status, t.Why = TransactionUnknown, c.gaps.Err()
+	default:
+		t.Status = TransactionHanging
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // CommitLogs lists the partitions of __consumer_offsets that the selected groups can be in.
-func (v *View) CommitLogs(selection Selection) (logs []*store.Log, unseen []error) {
+func (v *View) CommitLogs(selection Selection) (logs []*store.Log, gaps Gaps) {
 	count, exact := v.Nodes.CoordinatorPartitions(store.OffsetsTopic)
 	for p := range count {
 		holdsOne := func(group string) bool { return coordinator.PartitionFor(group, count) == p }
@@ -21,12 +21,12 @@ func (v *View) CommitLogs(selection Selection) (logs []*store.Log, unseen []erro
 			continue
 		}
 		if log, err := v.Nodes.RequireLog(store.TopicPartition{Topic: store.OffsetsTopic, Partition: p}); err != nil {
-			unseen = append(unseen, err)
+			gaps.Add(err)
 		} else {
 			logs = append(logs, log)
 		}
 	}
-	return logs, unseen
+	return logs, gaps
 }
 
 // LogBytes returns the size of the logs' batches.
@@ -38,7 +38,7 @@ func LogBytes(logs []*store.Log) (bytes int64) {
 }
 
 // readGroups loads the groups as their coordinator would.
-func (v *View) readGroups(ctx context.Context, logs []*store.Log, unseen []error) ([]Group, []error) {
+func (v *View) readGroups(ctx context.Context, logs []*store.Log, gaps Gaps) ([]Group, Gaps) {
 	progress := v.Progress("Reading commits", LogBytes(logs))
 	defer progress.Done()
 	byLog, errs := store.TryEach(logs, func(log *store.Log) ([]Group, error) { return groupsIn(ctx, log, progress) })
@@ -62,7 +62,8 @@ func (v *View) readGroups(ctx context.Context, logs []*store.Log, unseen []error
 		}
 		g.dropCommitted()
 	}
-	return groups, slices.DeleteFunc(slices.Concat(unseen, errs), func(err error) bool { return err == nil })
+	gaps.Add(errs...)
+	return groups, gaps
 }
 
 func groupsIn(ctx context.Context, log *store.Log, progress *ui.Progress) ([]Group, error) {

@@ -28,7 +28,7 @@ func (d disk) snapshot(ctx context.Context, request Request) (*Snapshot, error) 
 	}
 	identity, err := node.Identity()
 	s.ClusterID = identity.ClusterID
-	s.note(err)
+	s.Gaps.Add(err)
 	broker := Fact[int32]{Value: identity.NodeID, Known: err == nil}
 	for _, dir := range node.Dirs {
 		s.addDir(node, dir, broker, d.Filter)
@@ -50,7 +50,7 @@ func (d disk) snapshot(ctx context.Context, request Request) (*Snapshot, error) 
 			continue // the broker has deleted it
 		}
 		s.Partitions = append(s.Partitions, r.Replica)
-		s.note(r.err)
+		s.Gaps.Add(r.err)
 		if r.debris.Files > 0 {
 			dir := &s.Dirs[slices.Index(node.Dirs, selected[i].Dir)]
 			dir.Leftovers = append(dir.Leftovers, r.debris)
@@ -96,14 +96,14 @@ func (s *Snapshot) addDir(node *store.Node, from *store.Dir, broker Fact[int32],
 	if from.Blank() { // the free space would be that of the volume below the mount point
 		dir.State, dir.Offline, err = StateOffline, true, errNotMounted(from)
 	}
-	s.note(err)
+	s.Gaps.Add(err)
 	dir.Volume, dir.TotalBytes, dir.FreeBytes, dir.Foreign = space.Volume, FactOf(space.Total, err), FactOf(space.Free, err), from.ForeignFiles()
 	if metadata := from.MetadataLog(); metadata != nil {
 		if log, err := metadata.Log(); err == nil {
 			dir.MetadataBytes = Known(log.DiskBytes())
 		} else {
 			dir.MetadataBytes = Fact[int64]{}
-			s.note(err)
+			s.Gaps.Add(err)
 		}
 	}
 	for _, p := range from.Leftovers {
@@ -113,7 +113,7 @@ func (s *Snapshot) addDir(node *store.Node, from *store.Dir, broker Fact[int32],
 		if leftover, err := readLeftover(node, p); err == nil {
 			dir.Leftovers = append(dir.Leftovers, leftover)
 		} else if !errors.Is(err, fs.ErrNotExist) {
-			s.note(err)
+			s.Gaps.Add(err)
 		}
 	}
 	s.Dirs = append(s.Dirs, dir)
@@ -146,21 +146,23 @@ func readLeftover(node *store.Node, p *store.Partition) (Leftover, error) {
 // addTopics describes the selected topics, those without a replica here included.
 func (d disk) addTopics(s *Snapshot, request Request) error {
 	metadata, err := d.node.Metadata()
-	s.TopicConfigsHidden = err != nil || d.controllerOnly()
+	if s.ConfigGaps.Add(err); d.controllerOnly() {
+		s.ConfigGaps.Add(errController)
+	}
 	if err == nil {
 		s.Brokers = Known(int64(max(len(metadata.Brokers), 1)))
 	}
-	s.note(d.damage())
+	s.Gaps.Add(d.damage())
 	names, _ := d.topicNames(context.Background()) // a disk never fails to give them
 	names = slices.Compact(slices.Sorted(slices.Values(append(names, d.topicsWithDirectories()...))))
 	if names, err = d.Filter.SelectTopics(names); err != nil {
 		return err
 	}
-	keys, unseenDirs := slices.Concat(request.TopicKeys, []string{config.CleanupPolicy}), cmp.Or(d.Gaps(), d.node.CheckAllDirs())
+	keys, unseenDirs := slices.Concat(request.TopicKeys, []string{config.CleanupPolicy}), cmp.Or(d.DirGaps().Join(), d.node.CheckAllDirs())
 	s.Topics = store.Each(names, func(name string) TopicFacts {
 		layout := d.topic(name)
 		topic := factsOf(layout)
-		topic.Missing = d.missingReplicas(layout, unseenDirs)
+		topic.Gaps.Add(d.missingReplicas(layout, unseenDirs))
 		for _, key := range keys {
 			setting, err := d.Get(name, key)
 			if err != nil {
@@ -175,7 +177,7 @@ func (d disk) addTopics(s *Snapshot, request Request) error {
 	s.BrokerConfigs = map[string]Config{}
 	for _, key := range request.BrokerKeys {
 		setting, err := d.Broker(key)
-		s.note(err)
+		s.Gaps.Add(err)
 		if err == nil && !setting.Null && (!setting.Assumed || !d.controllerOnly()) {
 			s.BrokerConfigs[key] = Config{Value: setting.Value.Value, Assumed: setting.Assumed}
 		}

@@ -1,12 +1,12 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"kdir/pkg/filter"
 	"kdir/pkg/live"
@@ -61,28 +61,20 @@ func (s Selection) Match(group string) bool {
 }
 
 func (s Selection) literal() bool {
-	return len(s) > 0 && !slices.ContainsFunc(s, func(pattern string) bool { return strings.Contains(pattern, "*") })
+	return len(s) > 0 && !slices.ContainsFunc(s, filter.IsPattern)
 }
 
 // ErrDeleted marks a partition that the cluster no longer has.
 var ErrDeleted = errors.New("the partition no longer exists")
 
-// Summarize lets the first unseen partition stand for the rest.
-func Summarize(errs []error) error {
-	if len(errs) == 1 {
-		return errs[0]
-	}
-	return fmt.Errorf("%w (and %d more partitions of it)", errs[0], len(errs)-1)
-}
-
-// Groups returns the selected groups, and maybe others, by name. Each of unseen
-// says why some may be missing. A running cluster's word beats the disk's.
-func (v *View) Groups(ctx context.Context, selection Selection) (groups []Group, unseen []error) {
+// Groups returns the selected groups, and maybe others, by name, and why the selection may have more.
+// A running cluster's word beats the disk's. It leaves out the commits on the topics of TopicGaps.
+func (v *View) Groups(ctx context.Context, selection Selection) ([]Group, Gaps) {
 	if v.Client != nil {
 		return v.askGroups(ctx, selection)
 	}
-	logs, unseen := v.CommitLogs(selection)
-	return v.readGroups(ctx, logs, unseen)
+	logs, gaps := v.CommitLogs(selection)
+	return v.readGroups(ctx, logs, gaps)
 }
 
 // Commits returns each group's offset on each partition, and why there may be
@@ -91,11 +83,11 @@ func (v *View) Commits(ctx context.Context, maxBytes int64) (commits map[store.T
 	if v.Client != nil {
 		return CommitsOf(v.askGroups(ctx, nil))
 	}
-	logs, unseen := v.CommitLogs(nil)
+	logs, gaps := v.CommitLogs(nil)
 	if size := LogBytes(logs); size > maxBytes {
 		return nil, fmt.Errorf("%s holds %s, which only --keep-unread reads", store.OffsetsTopic, units.FormatSize(size))
 	}
-	commits, incomplete = CommitsOf(v.readGroups(ctx, logs, unseen))
+	commits, incomplete = CommitsOf(v.readGroups(ctx, logs, gaps))
 	if incomplete == nil && v.MayBeStale() {
 		incomplete = errStaleCommits
 	}
@@ -105,7 +97,7 @@ func (v *View) Commits(ctx context.Context, maxBytes int64) (commits map[store.T
 var errStaleCommits = errors.New("groups may have begun or gone back on other brokers since this one stopped; add --bootstrap-server")
 
 // CommitsOf is Commits for groups that have been read.
-func CommitsOf(groups []Group, unseen []error) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
+func CommitsOf(groups []Group, gaps Gaps) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
 	commits = map[store.TopicPartition]map[string]record.Offset{}
 	for _, g := range groups {
 		if g.Protocol == coordinator.Share {
@@ -120,14 +112,16 @@ func CommitsOf(groups []Group, unseen []error) (commits map[store.TopicPartition
 			}
 		}
 	}
-	if len(unseen) > 0 {
-		incomplete = Summarize(unseen)
-	}
-	return commits, incomplete
+	return commits, cmp.Or(gaps.Err(), incomplete)
 }
 
-func (v *View) askGroups(ctx context.Context, selection Selection) (groups []Group, unseen []error) {
-	listed, unseen := v.Client.GroupNames(ctx)
+func (v *View) askGroups(ctx context.Context, selection Selection) (groups []Group, gaps Gaps) {
+	var listed []live.Group
+	if selection.literal() {
+		listed, gaps = v.Client.FindGroups(ctx, selection)
+	} else {
+		listed, gaps = v.Client.AllGroups(ctx)
+	}
 	answers, errs := store.TryEach(listed, func(g live.Group) (live.Group, error) {
 		if !selection.Match(g.Name) {
 			return g, nil // its name stays, to suggest for a near miss
@@ -135,19 +129,12 @@ func (v *View) askGroups(ctx context.Context, selection Selection) (groups []Gro
 		return v.Client.DescribeGroup(ctx, g)
 	})
 	for i, group := range answers {
-		if errs[i] != nil {
-			unseen = append(unseen, errs[i])
-		} else {
+		if errs[i] == nil {
 			groups = append(groups, groupOf(group))
 		}
 	}
-	missing := func(name string) bool {
-		return !slices.ContainsFunc(groups, func(g Group) bool { return g.Name == name })
-	}
-	if selection.literal() && !slices.ContainsFunc(selection, missing) {
-		return groups, nil
-	}
-	return groups, unseen
+	gaps.Add(errs...)
+	return groups, gaps
 }
 
 func groupOf(from live.Group) Group {

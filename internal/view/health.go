@@ -23,8 +23,8 @@ type Health struct {
 // Lags is how far some groups are behind on the selected partitions.
 type Lags struct {
 	Groups []GroupLag // by name
-	// Unseen says why groups or partitions may be missing.
-	Unseen error
+	// Gaps says why groups or partitions may be missing.
+	Gaps Gaps
 }
 
 // GroupLag is a group, and its commits whose partitions could be measured.
@@ -46,10 +46,13 @@ func (l Lag) Behind() int64 { return int64(max(l.Held.End-l.Offset, 0)) }
 
 // Lags measures the selected groups. A name without a wildcard must be a group's.
 func (v *View) Lags(ctx context.Context, selection Selection) *Lags {
-	groups, unseen := v.Groups(ctx, selection)
+	groups, gaps := v.Groups(ctx, selection)
+	if v.MayBeStale() {
+		gaps.Add(errStaleCommits)
+	}
 	for _, pattern := range selection {
-		if !slices.ContainsFunc(groups, func(g Group) bool { return Selection{pattern}.Match(g.Name) }) {
-			unseen = append(unseen, fmt.Errorf("no group matches %q", pattern))
+		if gaps.Whole() && !slices.ContainsFunc(groups, func(g Group) bool { return Selection{pattern}.Match(g.Name) }) {
+			gaps.Add(fmt.Errorf("no group matches %q", pattern))
 		}
 	}
 	var partitions []store.TopicPartition
@@ -73,7 +76,7 @@ func (v *View) Lags(ctx context.Context, selection Selection) *Lags {
 			switch held := ranges[c.TopicPartition]; {
 			case errors.Is(held.Why, ErrDeleted):
 			case !held.Known:
-				unseen = append(unseen, held.Why)
+				gaps.Add(held.Why)
 			case c.Offset >= 0:
 				g.Lags = append(g.Lags, Lag{c, held.Value})
 			case held.Value.End > held.Value.Start:
@@ -81,9 +84,7 @@ func (v *View) Lags(ctx context.Context, selection Selection) *Lags {
 			}
 		}
 	}
-	if len(unseen) > 0 {
-		lags.Unseen = unseen[0]
-	}
+	lags.Gaps = append(gaps, v.TopicGaps(ctx, v.Filter)...)
 	return lags
 }
 
@@ -118,7 +119,7 @@ func (v *View) addHealth(ctx context.Context, s *Snapshot, request Request) {
 	for _, err := range h.Problems() {
 		// To describe producers takes the right to read records, which a user for metrics need not have.
 		if !errors.Is(err, kerr.TopicAuthorizationFailed) {
-			s.note(err)
+			s.Gaps.Add(err)
 		}
 	}
 }
@@ -128,15 +129,16 @@ func (h Health) Problems() []error {
 	problems := []error{h.Replication.Why, h.Producers.Why}
 	if h.Replication.Known {
 		problems = append(problems, h.Replication.Value.Quorum.Why, h.Replication.Value.Stale())
+		problems = slices.Concat(problems, h.Replication.Value.Gaps, h.Replication.Value.BrokerGaps)
 		for _, d := range h.Replication.Value.Degraded {
 			problems = append(problems, d.MinISR.Why)
 		}
 	}
 	if h.Lags.Known {
-		problems = append(problems, h.Lags.Value.Unseen)
+		problems = append(problems, h.Lags.Value.Gaps...)
 	}
 	if h.Producers.Known {
-		problems = append(problems, h.Producers.Value.Failures)
+		problems = append(problems, h.Producers.Value.Gaps...)
 	}
 	return slices.DeleteFunc(problems, func(err error) bool {
 		return err == nil || errors.Is(err, ErrNeedsCluster) || errors.Is(err, errors.ErrUnsupported)

@@ -21,7 +21,7 @@ type cluster struct{ *View }
 
 func (c cluster) info(ctx context.Context) (info Info, err error) {
 	brokers, err := c.brokers(ctx)
-	info.Brokers = idsOf(brokers)
+	info.Brokers = live.IDsOf(brokers)
 	for _, b := range brokers {
 		if b.Down {
 			info.Down, info.Warnings = append(info.Down, b.ID), append(info.Warnings, fmt.Sprintf("broker %d is down", b.ID))
@@ -76,7 +76,7 @@ func (c cluster) measure(ctx context.Context, topics []Topic, detail Detail) err
 	asking.Wait()
 	var tiers map[store.TopicPartition]*Tier
 	if detail >= Offsets {
-		tiers = c.tiers(ctx, asked, sizesOf(replicas))
+		tiers = c.tiers(ctx, asked, sizesOf(replicas), false)
 	}
 	for _, t := range topics {
 		for i := range t.Partitions {
@@ -89,7 +89,7 @@ func (c cluster) measure(ctx context.Context, topics []Topic, detail Detail) err
 		}
 	}
 	// The right to see topics does not include their sizes, and an offline dir holds no leader.
-	problems := slices.DeleteFunc(dirs.Problems, func(err error) bool {
+	problems := slices.DeleteFunc(dirs.Gaps, func(err error) bool {
 		return errors.Is(err, kerr.ClusterAuthorizationFailed) || errors.Is(err, kerr.KafkaStorageError)
 	})
 	return errors.Join(append(problems, ends.Err())...)

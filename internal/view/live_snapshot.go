@@ -21,7 +21,7 @@ import (
 // tell segments, disk use, leftovers or the backlog.
 func (c cluster) snapshot(ctx context.Context, request Request) (*Snapshot, error) {
 	client := c.Client
-	topics, err := client.Select(ctx, c.Filter)
+	topics, err := c.selected(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -30,8 +30,8 @@ func (c cluster) snapshot(ctx context.Context, request Request) (*Snapshot, erro
 		return nil, err
 	}
 	s := &Snapshot{Time: c.Now, ClusterID: client.ClusterID}
-	replicas := s.askDirs(ctx, client, idsOf(brokers), topics)
-	logs, tiers := s.askLogs(ctx, client, topics, request), c.tiers(ctx, topics, sizesOf(replicas))
+	replicas := s.askDirs(ctx, client, live.IDsOf(brokers), topics)
+	logs, tiers := s.askLogs(ctx, client, topics, request), c.tiers(ctx, topics, sizesOf(replicas), request.Topics)
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
 			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
@@ -65,13 +65,6 @@ func (c cluster) snapshot(ctx context.Context, request Request) (*Snapshot, erro
 
 var errOutOfSync = errors.New("the replica is not in sync, and only its leader tells offsets")
 
-func idsOf(brokers []live.Broker) (ids []int32) {
-	for _, b := range brokers {
-		ids = append(ids, b.ID)
-	}
-	return ids
-}
-
 // dirSizes needs no leader. A dir that is offline is a fact here, not a problem.
 func (c cluster) dirSizes(ctx context.Context, wantsBroker func(int32) bool, wantsTopic func(string) bool) (*Snapshot, error) {
 	brokers, err := c.brokers(ctx)
@@ -85,10 +78,10 @@ func (c cluster) dirSizes(ctx context.Context, wantsBroker func(int32) bool, wan
 	brokers = slices.DeleteFunc(slices.Clone(brokers), func(b live.Broker) bool { return b.Down || !wantsBroker(b.ID) })
 	topics = live.Keep(topics, func(tp store.TopicPartition) bool { return wantsTopic(tp.Topic) })
 	s := &Snapshot{}
-	s.Partitions = slices.SortedFunc(maps.Values(s.askDirs(ctx, c.Client, idsOf(brokers), topics)), func(a, b Replica) int {
+	s.Partitions = slices.SortedFunc(maps.Values(s.askDirs(ctx, c.Client, live.IDsOf(brokers), topics)), func(a, b Replica) int {
 		return cmp.Or(a.Compare(b.TopicPartition), cmp.Compare(a.Broker.Value, b.Broker.Value))
 	})
-	s.Problems = slices.DeleteFunc(s.Problems, func(err error) bool { return errors.Is(err, kerr.KafkaStorageError) })
+	s.Gaps = slices.DeleteFunc(s.Gaps, func(err error) bool { return errors.Is(err, kerr.KafkaStorageError) })
 	return s, nil
 }
 
@@ -106,16 +99,18 @@ func sizesOf(replicas map[replicaOn]Replica) func(store.TopicPartition, int32) F
 // askDirs returns the dir and the size of each replica that a broker reports.
 func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []int32, topics []live.Topic) map[replicaOn]Replica {
 	dirs, err := client.LogDirs(ctx, brokers, topics)
-	s.note(err)
-	s.UnseenBrokers = slices.DeleteFunc(slices.Clone(brokers), func(id int32) bool {
-		return slices.ContainsFunc(dirs, func(dir live.LogDir) bool { return dir.Broker == id })
-	})
+	s.Gaps.Add(err)
+	for _, id := range brokers {
+		if !slices.ContainsFunc(dirs, func(dir live.LogDir) bool { return dir.Broker == id }) {
+			s.DirGaps.Add(BrokerError{id})
+		}
+	}
 	replicas := map[replicaOn]Replica{}
 	for i, from := range dirs {
 		dir := Dir{Path: from.Path, Broker: Known(from.Broker), State: store.Running, Volume: uint64(i), Offline: from.Err != nil}
 		if dir.Offline {
 			dir.State = StateOffline
-			s.note(fmt.Errorf("%s on broker %d: %w", from.Path, from.Broker, from.Err))
+			s.Gaps.Add(fmt.Errorf("%s on broker %d: %w", from.Path, from.Broker, from.Err))
 		} else if from.TotalBytes >= 0 {
 			dir.TotalBytes, dir.FreeBytes = Known(from.TotalBytes), Known(from.FreeBytes)
 		}
@@ -134,10 +129,10 @@ func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []i
 // askLogs returns what each partition's leader tells of its log.
 func (s *Snapshot) askLogs(ctx context.Context, client *live.Client, topics []live.Topic, request Request) map[store.TopicPartition]Replica {
 	starts, ends := client.Range(ctx, topics)
-	s.note(ends.Err())
+	s.Gaps.Add(ends.Err())
 	filled := live.Keep(topics, func(tp store.TopicPartition) bool { return ends[tp].Err == nil && ends[tp].Offset > starts[tp].Offset })
 	oldest, newest := client.Offsets(ctx, filled, 0), client.Offsets(ctx, filled, live.NewestRecord)
-	s.note(oldest.Err()) // a broker too old to find the newest record is no fault
+	s.Gaps.Add(oldest.Err()) // a broker too old to find the newest record is no fault
 	timestamp := func(listed live.Offsets, tp store.TopicPartition) Fact[int64] {
 		if found, asked := listed[tp]; asked && found.Err == nil && found.Timestamp >= 0 {
 			return Known(int64(found.Timestamp))
@@ -154,7 +149,7 @@ func (s *Snapshot) askLogs(ctx context.Context, client *live.Client, topics []li
 			}
 			if request.Records && log.EndOffset.Known {
 				count, err := countRecords(client.Batches(ctx, topic, p, starts[tp].Offset, ends[tp].Offset), record.NewDecoder(record.Limits{}), starts[tp].Offset)
-				s.note(err)
+				s.Gaps.Add(err)
 				log.Records = FactOf(count, err)
 			}
 			logs[tp] = log
@@ -165,21 +160,21 @@ func (s *Snapshot) askLogs(ctx context.Context, client *live.Client, topics []li
 
 func (c cluster) addTopics(ctx context.Context, s *Snapshot, names []string, request Request) {
 	whole, err := c.topics(ctx, names) // with the partitions that the filter leaves out
-	s.note(err)
+	s.Gaps.Add(err)
 	layouts := map[string]Topic{}
 	for _, t := range whole {
 		layouts[t.Name] = t
 	}
 	keys := slices.Concat(request.TopicKeys, []string{config.CleanupPolicy})
 	layers, err := c.Client.TopicSettings(ctx, names, keys)
-	s.note(err)
-	s.TopicConfigsHidden = err != nil
+	s.Gaps.Add(err)
+	s.ConfigGaps.Add(err)
 	for _, name := range names {
 		topic := factsOf(Topic{Name: name, Partitions: layouts[name].Partitions})
 		own, seen := layers[name]
 		for _, key := range keys {
 			value, err := own.Get(key)
-			s.note(err)
+			s.Gaps.Add(err)
 			if err == nil && !value.Null {
 				topic.Configs[key] = Config{Value: value.Value, Assumed: !seen}
 			}
@@ -198,7 +193,7 @@ func (s *Snapshot) askBrokerConfigs(ctx context.Context, client *live.Client, br
 	layers, unseen := client.BrokerLayers(ctx, brokers[first].ID)
 	for _, key := range keys {
 		value, err := layers.GetBroker(key)
-		s.note(cmp.Or(unseen, err))
+		s.Gaps.Add(cmp.Or(unseen, err))
 		if err == nil && !value.Null {
 			s.BrokerConfigs[key] = Config{Value: value.Value, Assumed: unseen != nil}
 		}

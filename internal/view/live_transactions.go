@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"kdir/pkg/failure"
@@ -16,8 +17,8 @@ import (
 // handOver outlasts the moment in which a coordinator has left one broker and not yet come to the next.
 const handOver = time.Second
 
-// producers need not wait for a transaction to grow old. A coordinator knows of
-// one from before its first record until after its marker. So one that is open
+// producers asks the partitions before and after the coordinators. A coordinator knows of
+// a transaction from before its first record until after its marker. So one that is open
 // both before and after its coordinator has denied it will never end.
 func (c cluster) producers(ctx context.Context) (*Producers, error) {
 	topics, err := c.selected(ctx)
@@ -48,7 +49,11 @@ func (c cluster) producers(ctx context.Context) (*Producers, error) {
 		t := &all.Open[i]
 		t.Live, t.HeldBack = true, int64(max(watermarks[t.TopicPartition].Offset-t.FirstOffset, 0))
 	}
-	all.Failures = cmp.Or(failures.Err(), watermarks.Err(), all.Unseen)
+	all.Gaps.Add(cmp.Or(failures.Err(), watermarks.Err()))
+	for _, t := range all.Open {
+		all.Gaps.Add(t.Why)
+	}
+	all.Gaps.Add(c.TopicGaps(ctx, c.Filter)...)
 	return all, ctx.Err()
 }
 
@@ -61,23 +66,24 @@ func (c cluster) askCoordinators(ctx context.Context, topics []live.Topic, all *
 	for _, t := range all.Open {
 		ids = append(ids, t.ProducerID)
 	}
-	known, unseen := c.Client.Transactions(ctx, slices.Compact(slices.Sorted(slices.Values(ids))))
-	told := &coordinators{byProducer: map[int64]owned{}, settled: true, unseen: unseen}
+	known, gaps := c.Client.Transactions(ctx, slices.Compact(slices.Sorted(slices.Values(ids))))
+	told := &coordinators{byProducer: map[int64]owned{}, gaps: gaps}
+	told.maxTimeout = sync.OnceValue(func() Fact[time.Duration] {
+		values, err := c.Client.BrokerValues(ctx, maxTimeoutKey)
+		return FactOf(longestTimeout(values), err)
+	})
 	for id, transaction := range known {
 		told.byProducer[transaction.ProducerID] = owned{id, transaction}
 	}
 	after, judged := c.Client.Producers(ctx, holding(topics, all.Open)), all.Open
-	all.Open, all.Unseen = nil, nil
+	all.Open = nil
 	for _, t := range judged {
 		told.judge(&t, record.TimestampOf(c.Now))
 		switch now := after[t.TopicPartition]; {
 		case now.Err != nil:
-			t.Status = TransactionUnknown
+			t.Status, t.Why = TransactionUnknown, now.Err
 		case !slices.ContainsFunc(now.Open, func(p store.Producer) bool { return p.ID == t.ProducerID && p.TransactionStart == t.FirstOffset }):
 			continue
-		}
-		if t.Status == TransactionUnknown {
-			all.Unseen = cmp.Or(all.Unseen, after[t.TopicPartition].Err, unseen)
 		}
 		all.Open = append(all.Open, t)
 	}

@@ -17,6 +17,7 @@ import (
 type answerer interface {
 	info(context.Context) (Info, error)
 	topicNames(context.Context) ([]string, error)
+	missingTopics(context.Context, filter.Filter) error
 	topics(ctx context.Context, names []string) ([]Topic, error)
 	measure(context.Context, []Topic, Detail) error
 	configs(ctx context.Context, entities []Entity, synonyms bool) ([]EntityConfigs, error)
@@ -71,11 +72,15 @@ func (v *View) TopicsWithConfigs(ctx context.Context, names []string, detail Det
 	return topics, configs, errors.Join(err, configsErr)
 }
 
-// Snapshot returns the selected replicas and their dirs. One that cannot be read is among its Problems, and no error.
+// Snapshot returns the selected replicas and their dirs. One that cannot be read is among its Gaps, and no error.
 func (v *View) Snapshot(ctx context.Context, request Request) (*Snapshot, error) {
 	s, err := v.ask().snapshot(ctx, request)
 	if err != nil {
 		return nil, err
+	}
+	if request.Topics {
+		s.TopicGaps = v.TopicGaps(ctx, v.Filter)
+		s.Gaps.Add(s.TopicGaps...)
 	}
 	v.addHealth(ctx, s, request)
 	return s, ctx.Err()
@@ -106,12 +111,12 @@ var ErrNotMounted = errors.New("holds no Kafka data, so its disk may not be moun
 
 func errNotMounted(dir *store.Dir) error { return fmt.Errorf("%s %w", dir.Path, ErrNotMounted) }
 
-// Gaps says which of the directories given are out of sight, so that any answer about the node is partial.
-func (v *View) Gaps() (gaps error) {
+// DirGaps says which of the directories given are out of sight, so that any answer about the node is partial.
+func (v *View) DirGaps() (gaps Gaps) {
 	for _, node := range v.Nodes {
 		for _, dir := range node.Dirs {
 			if dir.Blank() {
-				gaps = errors.Join(gaps, errNotMounted(dir))
+				gaps.Add(errNotMounted(dir))
 			}
 		}
 	}

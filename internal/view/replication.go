@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ type Replication struct {
 	Degraded   []Degraded // in order
 	// Displaced counts the partitions whose preferred leader is in sync, and does not lead.
 	Displaced int
+	// Gaps says why partitions may be missing, and BrokerGaps why brokers that are down may be.
+	Gaps, BrokerGaps Gaps
 }
 
 // Broker is a registered broker.
@@ -87,6 +90,16 @@ func (v *View) Replication(ctx context.Context) (*Replication, error) {
 	return v.ask().replication(ctx)
 }
 
+// ReplicaGaps says why a list of the selected partitions that lack a leader or a replica may be short.
+func (v *View) ReplicaGaps(ctx context.Context, f filter.Filter) Gaps {
+	if v.node != nil && v.HasPeers() && !v.node.Running() {
+		return Gaps{errStaleReplicas}
+	}
+	return v.TopicGaps(ctx, f)
+}
+
+var errStaleReplicas = errors.New("the node is stopped, so its files show leaders and ISRs only as it last heard of them; ask the running cluster with --bootstrap-server")
+
 func (r *Replication) add(topic string, p kraft.Partition) {
 	r.Partitions++
 	if p.Leader == kraft.NoLeader || len(p.ISR) < len(p.Replicas) {
@@ -145,6 +158,12 @@ func (c cluster) replication(ctx context.Context) (*Replication, error) {
 	}
 	r := &Replication{Brokers: make([]Broker, len(brokers))}
 	var asking sync.WaitGroup
+	asking.Go(func() {
+		r.Gaps = c.TopicGaps(ctx, c.Filter)
+		if !c.Client.ListsEveryBroker(ctx) { // then only a replica tells of one that is down
+			r.BrokerGaps = c.TopicGaps(ctx, filter.Filter{})
+		}
+	})
 	asking.Go(func() { r.Quorum = FactOf(c.Client.Quorum(ctx)) })
 	for i, b := range brokers {
 		r.Brokers[i] = Broker{ID: b.ID, Fenced: b.Down}
@@ -194,7 +213,7 @@ func IsUnderMinISR(d Degraded) Fact[bool]     { return FactOf(d.UnderMinISR(), d
 
 // Count returns how many partitions of a topic, or for "" of all, are in a state.
 func (r *Replication) Count(topic string, state func(Degraded) Fact[bool]) Fact[int64] {
-	total := FactOf[int64](0, r.Stale())
+	total := FactOf[int64](0, cmp.Or(r.Stale(), r.Gaps.For(topic).Err()))
 	from, _ := slices.BinarySearchFunc(r.Degraded, topic, func(d Degraded, topic string) int { return strings.Compare(d.Topic, topic) })
 	for _, d := range r.Degraded[from:] {
 		if topic != "" && d.Topic != topic {

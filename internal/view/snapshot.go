@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"kdir/pkg/config"
-	"kdir/pkg/failure"
 	"kdir/store"
 )
 
@@ -34,23 +33,24 @@ type Snapshot struct {
 	Partitions []Replica
 	// ServerProperties holds the static settings in sight, or nil for a cluster.
 	ServerProperties *store.ServerProperties
-	// Problems say what could not be read. The facts concerned are unknown.
-	Problems []error
-
-	// UnseenBrokers did not tell their dirs, which are therefore missing from Dirs.
-	UnseenBrokers []int32
+	// Gaps is all that could not be read. The facts concerned are unknown.
+	Gaps Gaps
+	// DirGaps says which brokers are missing from Dirs. Each is a BrokerError.
+	DirGaps Gaps
 
 	Health Health
 
 	// The rest is filled only for a Request that asks for Topics.
 
 	// Topics are the selected ones, by name. Every partition's topic is among them.
-	Topics        []TopicFacts
+	Topics []TopicFacts
+	// TopicGaps says why there may be more, so that Partitions is short too.
+	TopicGaps     Gaps
 	Brokers       Fact[int64]      // in the cluster
 	Racks         map[int32]string // of every broker of a running cluster
 	BrokerConfigs map[string]Config
-	// TopicConfigsHidden means that more than a server.properties may lie behind an assumed value.
-	TopicConfigsHidden bool
+	// ConfigGaps says why more than a server.properties may lie behind a topic's assumed value.
+	ConfigGaps Gaps
 }
 
 // Topic returns the topic of that name, or nil.
@@ -68,8 +68,8 @@ type TopicFacts struct {
 	ReplicationFactor Fact[int64] // the lowest of its partitions
 	// Configs has cleanup.policy and the keys that were asked for, if they have a value.
 	Configs map[string]Config
-	// Missing says why replicas of the topic that should be among the Partitions may not be.
-	Missing error
+	// Gaps says why replicas of the topic that should be among the Partitions may not be.
+	Gaps Gaps
 }
 
 // Has reports whether the topic's cleanup.policy includes delete or compact.
@@ -181,19 +181,10 @@ func (p *Replica) IsEmpty() bool {
 	return p.StartOffset.Known && p.StartOffset == p.EndOffset
 }
 
-// note records a problem once, though a bad checkpoint fails every partition in it.
-func (s *Snapshot) note(err error) {
-	const lookBack = 16
-	recent := s.Problems[max(0, len(s.Problems)-lookBack):]
-	if err != nil && !slices.ContainsFunc(recent, func(noted error) bool { return noted.Error() == err.Error() }) {
-		s.Problems = append(s.Problems, err)
-	}
-}
-
-// Err sums up the problems, for a command to end with after it has shown the rest.
+// Err sums up the gaps, for a command to end with after it has shown the rest.
 func (s *Snapshot) Err() error {
-	if len(s.Problems) == 0 {
+	if s.Gaps.Whole() {
 		return nil
 	}
-	return fmt.Errorf("some facts are unknown:\n%w", failure.Join(s.Problems...))
+	return fmt.Errorf("some facts are unknown:\n%w", s.Gaps.Join())
 }

@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -178,17 +179,33 @@ func (v *View) TierOf(log *store.Log) *Tier {
 	return t
 }
 
+// mayBeTiered is false only if no broker has tiered storage. Its upload state may be hidden, or kept by a plugin.
+func (c cluster) mayBeTiered(ctx context.Context) bool {
+	if all, _ := c.listedTopics(ctx); len(live.Unmatched([]string{store.RemoteLogMetadataTopic}, all)) == 0 {
+		return true
+	}
+	enabled, err := c.Client.BrokerValues(ctx, "remote.log.storage.system.enable")
+	return err != nil || slices.Contains(enabled, "true")
+}
+
 // tiers returns each tiered partition as its leader has it, given the leader's size.
-func (c cluster) tiers(ctx context.Context, topics []live.Topic, size func(store.TopicPartition, int32) Fact[int64]) map[store.TopicPartition]*Tier {
-	all, _ := c.liveTopics(ctx) // without them, the caller has no topics either
-	if !slices.ContainsFunc(all, func(t live.Topic) bool { return t.Name == store.RemoteLogMetadataTopic }) {
+// With orUnknown, a topic whose configs are hidden counts as tiered, and nothing is known of it.
+func (c cluster) tiers(ctx context.Context, topics []live.Topic, size func(store.TopicPartition, int32) Fact[int64], orUnknown bool) map[store.TopicPartition]*Tier {
+	if !c.mayBeTiered(ctx) {
 		return nil
 	}
-	settings, _ := c.Client.TopicSettings(ctx, live.NamesOf(topics), []string{config.RemoteStorageEnable}) // the caller reports hidden configs
+	tiers := map[store.TopicPartition]*Tier{}
+	settings, err := c.Client.TopicSettings(ctx, live.NamesOf(topics), []string{config.RemoteStorageEnable})
+	for _, tp := range live.PartitionsOf(topics) {
+		if _, seen := settings[tp.Topic]; !seen && orUnknown {
+			hidden := cmp.Or(err, errors.New("the topic's configs are unknown"))
+			tiers[tp] = newTier(Unknown[int64](hidden), nil, hidden)
+		}
+	}
 	topics = live.Keep(topics, func(tp store.TopicPartition) bool {
 		return settings[tp.Topic].Topic[config.RemoteStorageEnable] == "true"
 	})
-	starts, tiers := c.Client.Offsets(ctx, topics, live.LocalStart), map[store.TopicPartition]*Tier{}
+	starts := c.Client.Offsets(ctx, topics, live.LocalStart)
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
 			tp, key := store.TopicPartition{Topic: topic.Name, Partition: p.Index}, remotelog.Partition{TopicID: topic.ID, Index: p.Index}

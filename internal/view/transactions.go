@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -20,14 +19,11 @@ type TransactionStatus string
 
 // The statuses.
 const (
-	TransactionOpen    TransactionStatus = "open"    // its producer may still end it
+	TransactionOpen    TransactionStatus = "open"    // its producer may still end it, or its marker be on its way
 	TransactionOverdue TransactionStatus = "overdue" // a running coordinator will end it at once
 	TransactionHanging TransactionStatus = "hanging" // no coordinator knows of it, so it stays until it is aborted by hand
 	TransactionUnknown TransactionStatus = "unknown" // its coordinator could not be seen
 )
-
-// maxTimeout is Kafka's default transaction.max.timeout.ms.
-const maxTimeout = 15 * time.Minute
 
 // Transaction is one transaction on one partition.
 type Transaction struct {
@@ -48,6 +44,10 @@ type Transaction struct {
 	HeldBytes    int64  `json:"held_back_bytes"`
 	AbortCommand string `json:"abort_command"`
 
+	// Why says what keeps its Status unknown.
+	Why error `json:"-"`
+	// MaxTimeout is the brokers' transaction.max.timeout.ms, if its coordinator does not track it.
+	MaxTimeout time.Duration `json:"-"`
 	// Producer is the partition's own state of it.
 	Producer store.Producer `json:"-"`
 	// Live is set if a running cluster told of it, which does not tell HeldBytes.
@@ -83,8 +83,8 @@ type Producers struct {
 	Open []Transaction // by partition and offset
 	// IDs counts the producer ids of each partition that has any.
 	IDs map[store.TopicPartition]int
-	// Unseen says why a status is unknown, and Failures what should have been readable and was not.
-	Unseen, Failures error
+	// Gaps says why there may be more, or what kept a coordinator that should be readable from being read.
+	Gaps Gaps
 }
 
 // Producers returns the open transactions of the selected partitions, each compared with its coordinator's.
@@ -106,7 +106,8 @@ func ProducersIn(ctx context.Context, nodes store.Cluster, partitions []store.To
 		}
 		return store.Reread(func() (logProducers, error) { return readProducers(nodes, tp) })
 	})
-	all := &Producers{IDs: map[store.TopicPartition]int{}, Failures: errors.Join(errs...)}
+	all := &Producers{IDs: map[store.TopicPartition]int{}}
+	all.Gaps.Add(errs...)
 	for i, in := range each {
 		all.Open = append(all.Open, in.open...)
 		if in.ids > 0 {
@@ -115,7 +116,7 @@ func ProducersIn(ctx context.Context, nodes store.Cluster, partitions []store.To
 	}
 	if len(all.Open) > 0 {
 		coordinators := readCoordinators(ctx, nodes)
-		all.Unseen, all.Failures = coordinators.unseen, errors.Join(all.Failures, coordinators.failures)
+		all.Gaps.Add(coordinators.gaps.Failures()...)
 		for i := range all.Open {
 			coordinators.judge(&all.Open[i], record.TimestampOf(now))
 		}
@@ -179,14 +180,14 @@ func (t *Transaction) measure(log *store.Log) error {
 
 // Hanging counts the hanging transactions of a topic, or for "" of all. If it is unknown, its value is those that were seen.
 func (p *Producers) Hanging(topic string) Fact[int64] {
-	hanging := Fact[int64]{Known: p.Failures == nil, Why: p.Failures}
+	hanging := FactOf[int64](0, p.Gaps.For(topic).Err())
 	for _, t := range p.Open {
 		switch {
 		case topic != "" && t.Topic != topic:
 		case t.Status == TransactionHanging:
 			hanging.Value++
 		case t.Status == TransactionUnknown:
-			hanging.Known, hanging.Why = false, p.Unseen
+			hanging.Known, hanging.Why = false, t.Why
 		}
 	}
 	return hanging

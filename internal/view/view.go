@@ -3,7 +3,7 @@
 //
 // cmd builds one View for each command, and a job asks it without caring where
 // the answer comes from. What cannot be seen is a [Fact] that is unknown, and
-// says why. The View never guesses a setting before records are removed.
+// says why, and a list that may be short comes with its [Gaps]. The View never guesses a setting before records are removed.
 package view
 
 import (
@@ -48,6 +48,8 @@ type View struct {
 	node *store.Node // the first of Nodes, or nil
 	// liveTopics and brokers are the running cluster's, as first seen. A change goes by those topics' ids.
 	liveTopics     func(context.Context) ([]live.Topic, error)
+	listedTopics   func(context.Context) ([]live.Topic, error) // liveTopics, even if the Filter names a hidden one
+	hiddenTopics   func(context.Context) (live.HiddenTopics, error)
 	brokers        func(context.Context) ([]live.Broker, error)
 	controllerOnly func() bool
 	ledgerFeeds    func() ([]func() (remotelog.Ledger, error), error)
@@ -66,7 +68,11 @@ func New(source Source) *View {
 	v.controllerOnly = sync.OnceValue(func() bool { return v.node != nil && isControllerOnly(v.node) })
 	v.ledgerFeeds = sync.OnceValues(v.openLedgers)
 	v.nodeLayers = sync.OnceValues(v.readLayers)
-	v.liveTopics, v.brokers = askOnce(source.Client.AllTopics), askOnce(source.Client.Brokers)
+	v.listedTopics, v.liveTopics, v.brokers = askOnce(source.Client.AllTopics), askOnce(v.visibleTopics), askOnce(source.Client.Brokers)
+	v.hiddenTopics = askOnce(func(ctx context.Context) (live.HiddenTopics, error) {
+		listed, err := v.listedTopics(ctx)
+		return v.Client.HiddenTopics(ctx, listed), err
+	})
 	if len(source.Nodes) > 0 {
 		v.node = source.Nodes[0]
 	}

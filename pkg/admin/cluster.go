@@ -37,6 +37,8 @@ var ClusterDefault = view.ClusterDefault
 // Topics and Configs answer in the order asked. Beside an error they return
 // whatever they did learn.
 type Cluster interface {
+	// View is what the answers come from, and tells whether they are whole.
+	View() *view.View
 	Info(ctx context.Context) (Info, error)
 	// TopicNames returns every topic, internal ones too, sorted.
 	TopicNames(ctx context.Context) ([]string, error)
@@ -66,6 +68,9 @@ type backEnd struct {
 	view  *view.View
 	guard *removal.Guard
 }
+
+// View implements Cluster.
+func (b backEnd) View() *view.View { return b.view }
 
 // Info implements Cluster.
 func (b backEnd) Info(ctx context.Context) (view.Info, error) { return b.view.Info(ctx) }

@@ -123,9 +123,12 @@ func (s *Suite) Judge(snapshot *view.Snapshot, selection filter.Filter, estimate
 				report.add(rule, subjects[i].name, rule.fact.readOn(&subjects[i]), subjects[i].dir)
 			}
 			if rule.fact.scope == ofDir {
-				for _, id := range snapshot.UnseenBrokers {
-					report.add(rule, "broker "+ui.Int(id), reading{why: errors.New("it did not report its log dirs")}, nil)
+				for _, gap := range snapshot.DirGaps {
+					broker, _ := errors.AsType[view.BrokerError](gap)
+					report.add(rule, "broker "+ui.Int(broker.ID), reading{why: gap}, nil)
 				}
+			} else if why := snapshot.TopicGaps.Err(); why != nil && g.mayCoverOthers(rule.fact.scope, snapshot) {
+				report.add(rule, "other topics", reading{why: why}, nil)
 			} else if len(subjects) == 0 && len(selection.Topics) == 0 {
 				name := append(slices.Clone(g.topics.Topics), "*")[0]
 				report.record(Outcome{name, rule.String(), rule.fact.name, rule.expected(), "no such topic", Failed})
@@ -157,6 +160,14 @@ func (g group) subjects(of scope, node subject) []subject {
 		}
 	}
 	return subjects
+}
+
+// mayCoverOthers reports whether a rule on each topic may be about one that the snapshot lacks.
+func (g group) mayCoverOthers(of scope, snapshot *view.Snapshot) bool {
+	if len(g.topics.Topics) == 0 {
+		return of == ofTopic
+	}
+	return of != ofNode && slices.ContainsFunc(g.topics.Topics, func(pattern string) bool { return snapshot.Topic(pattern) == nil })
 }
 
 // asksForInternal keeps "*" to the topics that people make.

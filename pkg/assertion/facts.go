@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math/big"
+	"slices"
 	"strconv"
 
 	"kdir/internal/view"
@@ -59,7 +60,15 @@ func (f fact) readOn(s *subject) reading {
 	if why := s.missing(); why != nil && f.scope != ofDir && !inMetadata {
 		return reading{why: why}
 	}
+	if why := s.snapshot.TopicGaps.Err(); why != nil && s.topic == nil && f.spansTopics() {
+		return reading{why: why}
+	}
 	return f.read(s)
+}
+
+// spansTopics reports whether a topic that is out of sight could change the fact.
+func (f fact) spansTopics() bool {
+	return f.unit != configValue && !slices.Contains([]string{"free", "brokers_up", "brokers_down", "controllers_down"}, f.name)
 }
 
 // subject is the topic, dir or node that a rule is checked on.
@@ -148,8 +157,8 @@ func askBacklog(r *request) { r.Backlog = true }
 func topicConfig(key string) fact {
 	return fact{key, configValue, ofTopic, func(r *request) { r.TopicKeys = append(r.TopicKeys, key) }, func(s *subject) reading {
 		c, set := s.topic.Configs[key]
-		if c.Assumed && s.snapshot.TopicConfigsHidden {
-			return reading{why: cmp.Or(s.topic.Missing, errors.New("it may be set where kdir has not looked"))}
+		if c.Assumed && !s.snapshot.ConfigGaps.Whole() {
+			return reading{why: cmp.Or(s.topic.Gaps.Err(), errors.New("it may be set where kdir has not looked"))}
 		}
 		return configReading(key, c, set)
 	}}
@@ -248,10 +257,10 @@ func (s *subject) estimated(name string, u unit) reading {
 // missing says why the subject's replicas may not all be in sight.
 func (s *subject) missing() error {
 	if s.topic != nil {
-		return s.topic.Missing
+		return s.topic.Gaps.Err()
 	}
 	for i := range s.snapshot.Topics {
-		if why := s.snapshot.Topics[i].Missing; why != nil {
+		if why := s.snapshot.Topics[i].Gaps.Err(); why != nil {
 			return why
 		}
 	}

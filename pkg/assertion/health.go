@@ -63,6 +63,9 @@ func brokers(r *view.Replication, down bool) view.Fact[int64] {
 			n++
 		}
 	}
+	if down {
+		return view.FactOf(n, r.BrokerGaps.Err())
+	}
 	return view.Known(n)
 }
 
@@ -96,7 +99,7 @@ func (s *subject) lag(lags *view.Lags) view.Fact[int64] {
 		}
 		highest = max(highest, total)
 	}
-	return view.FactOf(highest, lags.Unseen)
+	return view.FactOf(highest, lags.Gaps.For(s.topicName()).Err())
 }
 
 func (s *subject) transactionAge(producers *view.Producers) view.Fact[int64] {
@@ -106,5 +109,5 @@ func (s *subject) transactionAge(producers *view.Producers) view.Fact[int64] {
 			oldest = max(oldest, t.AgeMillis)
 		}
 	}
-	return view.FactOf(oldest, producers.Failures)
+	return view.FactOf(oldest, producers.Gaps.For(s.topicName()).Err())
 }

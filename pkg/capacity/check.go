@@ -62,12 +62,12 @@ func CheckSpaceIn(ctx context.Context, v *view.View, levels freespace.Levels) (_
 	if err != nil {
 		return nil, err
 	}
-	check, unseen := &SpaceCheck{levels: levels}, snapshot.Problems
+	check, unseen := &SpaceCheck{levels: levels}, snapshot.Gaps
 	for _, id := range info.Down {
 		unseen = append(unseen, fmt.Errorf("broker %d is down, so its free space is unknown", id))
 	}
-	if len(snapshot.UnseenBrokers) > 0 && len(snapshot.Problems) == 0 {
-		unseen = append(unseen, fmt.Errorf("broker %d reports no log dir", snapshot.UnseenBrokers[0]))
+	if snapshot.Gaps.Whole() {
+		unseen = append(unseen, snapshot.DirGaps...)
 	}
 	for _, dir := range snapshot.Dirs {
 		switch name := dirName(dir.Path, &dir.Broker.Value); {

@@ -107,7 +107,7 @@ func NewSurvey(snapshot *view.Snapshot, whatIf WhatIf) (*Survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Survey{whatIf: whatIf, hidden: snapshot.TopicConfigsHidden, lastWrite: lastWrite(snapshot)}
+	s := &Survey{whatIf: whatIf, hidden: !snapshot.ConfigGaps.Whole(), lastWrite: lastWrite(snapshot)}
 	assumed := map[string]bool{}
 	for _, topic := range snapshot.Topics {
 		topic.Configs = whatIf.over(topic.Configs)

@@ -46,7 +46,7 @@ type OldOffset struct {
 // NewDeletion plans deleting the selected groups or, if filters are given, their commits on those partitions.
 func NewDeletion(ctx context.Context, v *view.View, selection view.Selection, filters []filter.Filter) (*Deletion, error) {
 	facts := factsOf(v.Groups(ctx, selection))
-	if err := cmp.Or(facts.Select(selection), errors.Join(facts.Unseen...)); err != nil {
+	if err := cmp.Or(facts.Select(selection), facts.Gaps.Join()); err != nil {
 		return nil, err
 	}
 	d := &Deletion{view: v}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"kdir/internal/remedy"
 	"kdir/internal/view"
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
@@ -21,9 +20,8 @@ type Facts struct {
 	Groups []view.Group // by name
 	// Partitions has an entry for each partition that has been located.
 	Partitions map[store.TopicPartition]Partition
-	// Unseen holds an error for each partition of __consumer_offsets that was
-	// wanted and could not be read. Its groups are missing from Groups.
-	Unseen []error
+	// Gaps says why groups may be missing, and CommitGaps why those listed may have commits on more topics.
+	Gaps, CommitGaps view.Gaps
 }
 
 // Partition is the offsets that a partition holds: from Start up to, but without, End.
@@ -49,8 +47,8 @@ func (f *Facts) Select(s view.Selection) error {
 }
 
 func (f *Facts) noSuchGroup(pattern string, names []string) error {
-	if len(f.Unseen) > 0 {
-		return fmt.Errorf("group %q is not among those that can be seen: %w", pattern, view.Summarize(f.Unseen))
+	if !f.Gaps.Whole() {
+		return fmt.Errorf("group %q is not among those that can be seen: %w", pattern, f.Gaps.Err())
 	}
 	if near := filter.Nearest(pattern, names); near != "" {
 		return failure.Invalid("no group matches %q; did you mean %q?", pattern, near)
@@ -67,18 +65,9 @@ func (f *Facts) partitionsOf(commits func(view.Group) []view.Commit) (all []stor
 	return store.Distinct(all)
 }
 
-// Elsewhere says which groups are missing because they are kept on other nodes, or returns "".
-func (f *Facts) Elsewhere() string {
-	absent := slices.DeleteFunc(slices.Clone(f.Unseen), func(err error) bool { return !store.IsElsewhere(err) })
-	if len(absent) == 0 {
-		return ""
-	}
-	return "some groups may be missing: " + remedy.Text(view.Summarize(absent))
-}
-
 // Err returns what should have been readable and was not.
 func (f *Facts) Err() error {
-	failures := slices.Clone(f.Unseen)
+	failures := f.Gaps.Failures()
 	for _, tp := range f.partitionsOf(view.Group.Positions) {
 		failures = append(failures, f.Partitions[tp].Err)
 	}
@@ -99,12 +88,13 @@ func Read(ctx context.Context, v *view.View, selection view.Selection) (*Facts, 
 	if err := cmp.Or(ctx.Err(), facts.Select(selection)); err != nil {
 		return nil, err
 	}
+	facts.CommitGaps = v.TopicGaps(ctx, v.Filter)
 	facts.locate(ctx, v, facts.partitionsOf(view.Group.Positions))
 	return facts, ctx.Err()
 }
 
-func factsOf(groups []view.Group, unseen []error) *Facts {
-	return &Facts{Groups: groups, Unseen: unseen, Partitions: map[store.TopicPartition]Partition{}}
+func factsOf(groups []view.Group, gaps view.Gaps) *Facts {
+	return &Facts{Groups: groups, Gaps: gaps, Partitions: map[store.TopicPartition]Partition{}}
 }
 
 func (f *Facts) locate(ctx context.Context, v *view.View, partitions []store.TopicPartition) {

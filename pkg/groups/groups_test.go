@@ -75,8 +75,8 @@ func TestCommitsAndLagEqualTheAdminClients(t *testing.T) {
 		for _, p := range describe(t, facts).Offsets {
 			got[fmt.Sprint(p.Group, "/", p.Topic, "/", p.Partition)] = fmt.Sprint(p.Offset, *p.Lag)
 		}
-		if diff := cmp.Diff(want, got); diff != "" || len(want) != len(state.Commits) || len(facts.Unseen) > 0 {
-			t.Errorf("%s: unseen %v\n%s", name, facts.Unseen, diff)
+		if diff := cmp.Diff(want, got); diff != "" || len(want) != len(state.Commits) || len(facts.Gaps) > 0 {
+			t.Errorf("%s: unseen %v\n%s", name, facts.Gaps, diff)
 		}
 	}
 }
@@ -135,7 +135,7 @@ func TestDamageHidesOnlyItsOwnPartitionsGroups(t *testing.T) {
 	if len(facts.Groups) == 0 || facts.Select(view.Selection{"billing"}) == nil {
 		t.Errorf("want some groups, but not billing; got %v", facts.Groups)
 	}
-	if removal.NewReaders(view.CommitsOf(facts.Groups, facts.Unseen)).Blind == nil {
+	if removal.NewReaders(view.CommitsOf(facts.Groups, facts.Gaps)).Blind == nil {
 		t.Error("the readers claim to be complete")
 	}
 }
@@ -145,7 +145,7 @@ func TestReadersCountOnlyWhatIsNewlyLost(t *testing.T) {
 		log.Add(commit("behind", 10), commit("caught-up", 60), commit("gone", 45), commit("inside", 55), commit("gone", -1))
 	})))
 	want := []removal.Unread{{Group: "behind", Offset: 10, Count: 20}, {Group: "inside", Offset: 55, Count: 5}}
-	if diff := cmp.Diff(want, removal.NewReaders(view.CommitsOf(facts.Groups, facts.Unseen)).Losing(orders, 40, 60)); diff != "" {
+	if diff := cmp.Diff(want, removal.NewReaders(view.CommitsOf(facts.Groups, facts.Gaps)).Losing(orders, 40, 60)); diff != "" {
 		t.Error(diff)
 	}
 }

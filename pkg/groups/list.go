@@ -16,7 +16,7 @@ import (
 // Listing is the result of `groups list`.
 type Listing struct {
 	Groups []Summary `json:"groups"`
-	// Complete is false if some groups could not be seen.
+	// Complete is false if some groups, or their commits on some topics, may be missing.
 	Complete bool `json:"complete"`
 }
 
@@ -38,7 +38,7 @@ type Summary struct {
 
 // List sums up each group.
 func List(facts *Facts) *Listing {
-	listing := &Listing{Complete: len(facts.Unseen) == 0}
+	listing := &Listing{Complete: facts.Gaps.Whole() && facts.CommitGaps.Whole()}
 	for _, g := range facts.Groups {
 		listing.Groups = append(listing.Groups, summary(g, facts))
 	}
@@ -47,7 +47,7 @@ func List(facts *Facts) *Listing {
 
 func summary(g view.Group, facts *Facts) Summary {
 	s := Summary{Name: g.Name, Protocol: g.Protocol, Members: g.Members, Partitions: len(g.Commits) + len(g.Uncommitted)}
-	lag, known := int64(0), len(g.Commits) > 0
+	lag, known := int64(0), len(g.Commits) > 0 && facts.CommitGaps.Whole()
 	for _, c := range g.Positions() {
 		s.Topics = append(s.Topics, c.Topic)
 		if c.Time >= 0 && (s.LastCommit == nil || c.Time > *s.LastCommit) {

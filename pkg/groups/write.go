@@ -3,7 +3,6 @@ package groups
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -39,7 +38,7 @@ func lookAndPlan(ctx context.Context, v *view.View, group string, filters []filt
 		return nil, err
 	}
 	facts := factsOf(v.Groups(ctx, view.Selection{group}))
-	if err := errors.Join(facts.Unseen...); err != nil {
+	if err := facts.Gaps.Join(); err != nil {
 		return nil, err
 	}
 	scope, err := ResetScope(facts, group, filters, all)

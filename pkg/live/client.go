@@ -114,8 +114,11 @@ func connectTo(ctx context.Context, server string, security []kgo.Opt, timeout t
 	c.home = &home{brokers: c.kafka.SeedBrokers()[:1:1]}
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
-	metadata, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, c.home)
-	if err != nil {
+	metadata, err := c.awaitBrokers(ctx)
+	if errors.Is(err, ErrStarting) {
+		c.Close()
+		return nil, fmt.Errorf("%s: %w", server, err)
+	} else if err != nil {
 		c.Close()
 		return nil, fmt.Errorf("%s: %w%s", server, c.explain(ctx, err), remedy(causeOf(ctx, err)))
 	}
@@ -127,6 +130,18 @@ func connectTo(ctx context.Context, server string, security []kgo.Opt, timeout t
 		}
 	}
 	return c, nil
+}
+
+// awaitBrokers discards an answer without brokers, as Kafka's own client does.
+func (c *Client) awaitBrokers(ctx context.Context) (*kmsg.MetadataResponse, error) {
+	metadata, err := metadataOf(nil).RequestWith(ctx, c.home)
+	for err == nil && len(metadata.Brokers) == 0 {
+		Pause(ctx, startPause)
+		if metadata, err = metadataOf(nil).RequestWith(ctx, c.home); ctx.Err() != nil {
+			return nil, ErrStarting
+		}
+	}
+	return metadata, err
 }
 
 // parseServers also takes a listener as server.properties spells it.

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/pkg/config"
+	"kdir/store"
 )
 
 // AnyBroker leaves it to the client which broker answers.
@@ -69,6 +71,26 @@ func (c *Client) BrokerConfigs(ctx context.Context, broker int32) ([]config.Valu
 func (c *Client) BrokerLayers(ctx context.Context, broker int32) (config.Layers, error) {
 	values, err := c.BrokerConfigs(ctx, broker)
 	return layersOf(values), err
+}
+
+// BrokerValues returns one config as each broker that is up has it. It leaves out those that lack the key.
+func (c *Client) BrokerValues(ctx context.Context, key string) ([]string, error) {
+	each, errs := store.TryEach(c.up, func(b Broker) ([]config.Value, error) {
+		described, err := c.describeConfigs(ctx, c.broker(b.ID), kmsg.ConfigResourceTypeBroker, []string{brokerResource(b.ID)}, []string{key}, false)
+		return described[brokerResource(b.ID)], err
+	})
+	if err := cmp.Or(errs...); errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		return nil, &MissingRightError{Operation: kmsg.ACLOperationDescribeConfigs, Resource: kmsg.ACLResourceTypeCluster, Effect: key + " is unknown"}
+	} else if err != nil {
+		return nil, fmt.Errorf("the brokers' %s: %w", key, err)
+	}
+	var values []string
+	for _, v := range slices.Concat(each...) {
+		if v.Name == key && !v.Null {
+			values = append(values, v.Value)
+		}
+	}
+	return values, nil
 }
 
 func brokerResource(id int32) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,7 +14,6 @@ import (
 
 	"kdir/store"
 	"kdir/store/coordinator"
-	"kdir/store/kraft"
 	"kdir/store/record"
 )
 
@@ -45,9 +45,45 @@ type Member struct {
 	Target []store.TopicPartition `json:"-"`
 }
 
-// GroupNames lists the groups by name, without members or commits. Each of
-// unseen says why some groups may be missing.
-func (c *Client) GroupNames(ctx context.Context) (groups []Group, unseen []error) {
+// AllGroups lists the groups by name, without members or commits. It proves the list whole, or says why it may be short.
+func (c *Client) AllGroups(ctx context.Context) (groups []Group, gaps []error) {
+	unloaded := c.whileLoaded(ctx, groupCoordinators, func() { groups, gaps = c.listGroups(ctx) })
+	// With the right to describe the cluster, which this request needs too, the list has even the groups that are denied.
+	if _, err := c.aclPatterns(ctx, kmsg.ACLResourceTypeCluster, groupCoordinators.effect); err != nil {
+		gaps = append(gaps, err)
+	}
+	return groups, append(gaps, unloaded...)
+}
+
+// FindGroups is AllGroups for a caller that wants only some. It proves of each name that is not listed that there is no such group.
+func (c *Client) FindGroups(ctx context.Context, names []string) (groups []Group, gaps []error) {
+	groups, gaps = c.listGroups(ctx)
+	absent := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return slices.ContainsFunc(groups, func(g Group) bool { return g.Name == name })
+	})
+	if len(absent) == 0 {
+		return groups, nil
+	}
+	if _, err := c.Topics(ctx, []string{store.OffsetsTopic}); errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return groups, gaps // to look for a coordinator would create the topic
+	}
+	codes, err := groupCoordinators.describe(ctx, c, c.kafka, absent)
+	for _, name := range absent {
+		if failed := cmp.Or(refusal(codes[name], nil), err); failed != nil {
+			gaps = append(gaps, c.groupError(ctx, name, failed))
+		}
+	}
+	return groups, gaps
+}
+
+func (c *Client) groupError(ctx context.Context, group string, err error) error {
+	if errors.Is(err, kerr.GroupAuthorizationFailed) || errors.As(err, new(*kadm.AuthError)) {
+		return cannotDescribe("a group is hidden", kmsg.ACLResourceTypeGroup, group)
+	}
+	return fmt.Errorf("group %q: %w", group, c.explain(ctx, err))
+}
+
+func (c *Client) listGroups(ctx context.Context) (groups []Group, unseen []error) {
 	bounded, cancel := c.bound(ctx)
 	defer cancel()
 	listed, err := kadm.NewClient(c.kafka).ListGroups(bounded)
@@ -60,15 +96,6 @@ func (c *Client) GroupNames(ctx context.Context) (groups []Group, unseen []error
 	}
 	for _, g := range listed.Sorted() {
 		groups = append(groups, Group{Name: g.Group, State: g.State, Protocol: cmp.Or(coordinator.Protocol(strings.ToLower(g.GroupType)), coordinator.Classic)})
-	}
-	// No broker speaks for the groups of a partition without a leader.
-	offsets, _ := c.Topics(ctx, []string{store.OffsetsTopic}) // it may not exist yet, or be hidden from this user
-	for _, topic := range offsets {
-		for _, p := range topic.Partitions {
-			if p.Leader == kraft.NoLeader {
-				unseen = append(unseen, fmt.Errorf("the groups of %s-%d: %w", topic.Name, p.Index, ErrNoLeader))
-			}
-		}
 	}
 	return groups, unseen
 }
@@ -83,7 +110,7 @@ func (c *Client) DescribeGroup(ctx context.Context, g Group) (Group, error) {
 		g.Commits, err = c.commits(ctx, g.Name)
 	}
 	if err != nil {
-		return g, fmt.Errorf("group %q: %w", g.Name, c.explain(ctx, err))
+		return g, c.groupError(ctx, g.Name, err)
 	}
 	return g, nil
 }

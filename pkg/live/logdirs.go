@@ -33,6 +33,18 @@ type Replica struct {
 // LogDirs asks brokers for their dirs, and the replicas of topics in them.
 // Beside an error, which names each broker that failed, it returns the others' dirs.
 func (c *Client) LogDirs(ctx context.Context, brokers []int32, topics []Topic) ([]LogDir, error) {
+	wanted := make([]kmsg.DescribeLogDirsRequestTopic, len(topics))
+	for i, t := range topics {
+		wanted[i].Topic = t.Name
+		for _, p := range t.Partitions {
+			wanted[i].Partitions = append(wanted[i].Partitions, p.Index)
+		}
+	}
+	return c.logDirs(ctx, brokers, wanted)
+}
+
+// logDirs takes nil for every log, whether or not the user may see its topic.
+func (c *Client) logDirs(ctx context.Context, brokers []int32, topics []kmsg.DescribeLogDirsRequestTopic) ([]LogDir, error) {
 	dirs, errs := make([][]LogDir, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup
 	for i, id := range brokers {
@@ -46,18 +58,11 @@ func (c *Client) LogDirs(ctx context.Context, brokers []int32, topics []Topic) (
 	return slices.Concat(dirs...), errors.Join(errs...)
 }
 
-func (c *Client) logDirsOf(ctx context.Context, broker int32, topics []Topic) ([]LogDir, error) {
+func (c *Client) logDirsOf(ctx context.Context, broker int32, topics []kmsg.DescribeLogDirsRequestTopic) ([]LogDir, error) {
 	if err := c.checkUp(broker); err != nil {
 		return nil, err
 	}
-	request := &kmsg.DescribeLogDirsRequest{Topics: make([]kmsg.DescribeLogDirsRequestTopic, len(topics))}
-	for i, t := range topics {
-		request.Topics[i].Topic = t.Name
-		for _, p := range t.Partitions {
-			request.Topics[i].Partitions = append(request.Topics[i].Partitions, p.Index)
-		}
-	}
-	response, err := ask[*kmsg.DescribeLogDirsResponse](ctx, c, c.broker(broker), request)
+	response, err := ask[*kmsg.DescribeLogDirsResponse](ctx, c, c.broker(broker), &kmsg.DescribeLogDirsRequest{Topics: topics})
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"kdir/pkg/filter"
 	"kdir/store"
 	"kdir/store/kraft"
 )
@@ -29,20 +28,10 @@ type Topic struct {
 	Partitions []kraft.Partition
 }
 
-// Brokers returns the brokers by id. Before Kafka 4, one that is down is known only if it has a replica.
+// Brokers returns the brokers by id. Before Kafka 4, one that is down is known only if it has a replica of a topic in sight.
 func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
-	brokers := slices.Clone(c.up)
-	add := func(b Broker) {
-		if !slices.ContainsFunc(brokers, func(known Broker) bool { return known.ID == b.ID }) {
-			brokers = append(brokers, b)
-		}
-	}
-	request := &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: true}
-	if described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home, request); err == nil && described.ErrorCode == 0 && described.Version >= 2 {
-		for _, b := range described.Brokers {
-			add(Broker{ID: b.NodeID, Rack: text(b.Rack), Down: b.IsFenced})
-		}
-	} else {
+	brokers, whole := c.registeredBrokers(ctx)
+	if !whole {
 		topics, err := c.AllTopics(ctx)
 		if err != nil {
 			return nil, err
@@ -50,7 +39,7 @@ func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
 		for _, topic := range topics {
 			for _, p := range topic.Partitions {
 				for _, id := range p.Replicas {
-					add(Broker{ID: id, Down: true})
+					brokers = withBroker(brokers, Broker{ID: id, Down: true})
 				}
 			}
 		}
@@ -59,9 +48,47 @@ func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
 	return brokers, nil
 }
 
+// ListsEveryBroker reports whether the cluster names the brokers that are down, as it does from Kafka 4 on.
+func (c *Client) ListsEveryBroker(ctx context.Context) bool {
+	_, whole := c.registeredBrokers(ctx)
+	return whole
+}
+
+func (c *Client) registeredBrokers(ctx context.Context) (brokers []Broker, whole bool) {
+	brokers = slices.Clone(c.up)
+	described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: true})
+	if err != nil || described.ErrorCode != 0 || described.Version < 2 {
+		return brokers, false
+	}
+	for _, b := range described.Brokers {
+		brokers = withBroker(brokers, Broker{ID: b.NodeID, Rack: text(b.Rack), Down: b.IsFenced})
+	}
+	return brokers, true
+}
+
+func withBroker(brokers []Broker, b Broker) []Broker {
+	if slices.ContainsFunc(brokers, func(known Broker) bool { return known.ID == b.ID }) {
+		return brokers
+	}
+	return append(brokers, b)
+}
+
+// IDsOf lists the ids of brokers.
+func IDsOf(brokers []Broker) (ids []int32) {
+	for _, b := range brokers {
+		ids = append(ids, b.ID)
+	}
+	return ids
+}
+
 // AllTopics returns the topics that the user may see, by name, with their leaders, replicas and ISR.
+// HiddenTopics tells whether those are all.
 func (c *Client) AllTopics(ctx context.Context) ([]Topic, error) {
-	return c.topics(ctx, c.home, &kmsg.MetadataRequest{})
+	topics, err := c.topics(ctx, c.home, &kmsg.MetadataRequest{})
+	if err == nil && len(topics) == 0 {
+		return c.awaitTopics(ctx)
+	}
+	return topics, err
 }
 
 // TopicsFromAny is AllTopics for a reader that must outlive the broker that it first met.
@@ -71,11 +98,15 @@ func (c *Client) TopicsFromAny(ctx context.Context) ([]Topic, error) {
 
 // Topics is AllTopics for the named ones. Beside an error it returns those that it found.
 func (c *Client) Topics(ctx context.Context, names []string) ([]Topic, error) {
+	return c.topics(ctx, c.home, metadataOf(names))
+}
+
+func metadataOf(names []string) *kmsg.MetadataRequest {
 	request := &kmsg.MetadataRequest{Topics: make([]kmsg.MetadataRequestTopic, len(names))}
 	for i := range names {
 		request.Topics[i].Topic = &names[i]
 	}
-	return c.topics(ctx, c.home, request)
+	return request
 }
 
 func (c *Client) topics(ctx context.Context, from kmsg.Requestor, request *kmsg.MetadataRequest) ([]Topic, error) {
@@ -99,18 +130,6 @@ func (c *Client) topics(ctx context.Context, from kmsg.Requestor, request *kmsg.
 	}
 	slices.SortFunc(topics, func(a, b Topic) int { return cmp.Compare(a.Name, b.Name) })
 	return topics, errors.Join(errs...)
-}
-
-// Select returns the topics that a filter selects, each with only its selected partitions.
-func (c *Client) Select(ctx context.Context, f filter.Filter) ([]Topic, error) {
-	topics, err := c.AllTopics(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := filter.Apply(f, PartitionsOf(topics)); err != nil {
-		return nil, err
-	}
-	return Keep(topics, func(tp store.TopicPartition) bool { return f.Match(tp.Topic, tp.Partition) }), nil
 }
 
 // Keep returns the topics that have a wanted partition, each with only those.

@@ -3,19 +3,17 @@ package live
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/store"
 	"kdir/store/coordinator"
-	"kdir/store/kraft"
 	"kdir/store/record"
 )
 
@@ -75,9 +73,18 @@ func producersOf(active []kmsg.DescribeProducersResponseTopicPartitionActiveProd
 	return producers
 }
 
-// Transactions returns what the coordinators know of some producers, by
-// transactional id. Unless unseen is nil, they may know of more.
-func (c *Client) Transactions(ctx context.Context, producerIDs []int64) (known map[string]coordinator.Transaction, unseen error) {
+// Transactions returns what the coordinators know of some producers, by transactional id.
+// It proves that they know no more, or says why they may.
+func (c *Client) Transactions(ctx context.Context, producerIDs []int64) (known map[string]coordinator.Transaction, gaps []error) {
+	var err error
+	unloaded := c.whileLoaded(ctx, transactionCoordinators, func() { known, err = c.listTransactions(ctx, producerIDs) })
+	if err = cmp.Or(err, c.checkTransactionsVisible(ctx)); err != nil {
+		gaps = append(gaps, err)
+	}
+	return known, append(gaps, unloaded...)
+}
+
+func (c *Client) listTransactions(ctx context.Context, producerIDs []int64) (known map[string]coordinator.Transaction, _ error) {
 	bounded, cancel := c.bound(ctx)
 	defer cancel()
 	admin := kadm.NewClient(c.kafka)
@@ -105,7 +112,7 @@ func (c *Client) Transactions(ctx context.Context, producerIDs []int64) (known m
 	if err != nil {
 		return known, fmt.Errorf("the transaction coordinators: %w", c.explain(bounded, err))
 	}
-	return known, c.checkCoordinators(ctx)
+	return known, nil
 }
 
 func stateNamed(name string) (coordinator.TransactionState, error) {
@@ -117,26 +124,20 @@ func stateNamed(name string) (coordinator.TransactionState, error) {
 	return 0, fmt.Errorf("a transaction is in the state %q, which kdir does not know", name)
 }
 
-// checkCoordinators says why a list of transactions may lack some, of which the brokers give no sign.
-func (c *Client) checkCoordinators(ctx context.Context) error {
-	// Only a right to every id covers one that nobody uses.
-	probe, err := ask[*kmsg.DescribeTransactionsResponse](ctx, c, c.home, &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{"~kdir-checks-its-rights"}})
+// checkTransactionsVisible fails unless the user may describe every transactional id. No right to the cluster
+// covers those, and under allow.everyone.if.no.acl.found an unused id is open while one with an ACL is hidden.
+func (c *Client) checkTransactionsVisible(ctx context.Context) error {
+	kind := transactionCoordinators
+	patterns, err := c.aclPatterns(ctx, kind.resource, kind.effect)
+	if patterns == nil {
+		return err
+	}
+	ids := slices.Collect(maps.Keys(patterns))
+	codes, err := kind.describe(ctx, c, c.home, ids) // any broker checks the right first
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", kind.effect, err)
 	}
-	if answer, _ := only(probe.TransactionStates); answer.ErrorCode == kerr.TransactionalIDAuthorizationFailed.Code {
-		return errors.New("this user may not describe every transactional id, so the coordinators hide some")
-	}
-	topics, err := c.Topics(ctx, []string{store.TransactionsTopic})
-	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return err
-	}
-	for _, topic := range topics {
-		if i := slices.IndexFunc(topic.Partitions, func(p kraft.Partition) bool { return p.Leader == kraft.NoLeader }); i >= 0 {
-			return fmt.Errorf("the transactions of %s-%d: %w", topic.Name, topic.Partitions[i].Index, ErrNoLeader)
-		}
-	}
-	return nil
+	return deniedPatterns(kind.effect, kind.resource, patterns, slices.DeleteFunc(ids, func(id string) bool { return !isDenied(codes[id]) }))
 }
 
 // AbortTransaction has a partition's leader write an abort marker, as a coordinator would.

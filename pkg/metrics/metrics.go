@@ -76,7 +76,7 @@ func dirGauges() []gauge[view.Dir] {
 func snapshotGauges() []gauge[view.Snapshot] {
 	type s = *view.Snapshot
 	return []gauge[view.Snapshot]{
-		{"kdir_read_problems", "Things that could not be read; their samples are missing.", func(s s) sample { return view.Known(float64(len(s.Problems))) }},
+		{"kdir_read_problems", "Things that could not be read; their samples are missing.", func(s s) sample { return view.Known(float64(len(s.Gaps))) }},
 		{"kdir_read_timestamp_seconds", "When these metrics were read.", func(s s) sample { return view.Known(float64(s.Time.Unix())) }},
 	}
 }

@@ -37,7 +37,7 @@ func (c Copies) Compare(ctx context.Context, f filter.Filter, progress *ui.Progr
 	if err := c.checkOneCluster(); err != nil {
 		return nil, err
 	}
-	all, err := c.partitions(ctx)
+	all, err := c.partitions(ctx, f)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
+	"kdir/pkg/filter"
 	"kdir/pkg/live"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -58,7 +59,7 @@ func (c *Copies) checkOneCluster() error {
 }
 
 // partitions lists those of the directories and digests or, without any, the cluster's.
-func (c *Copies) partitions(ctx context.Context) ([]store.TopicPartition, error) {
+func (c *Copies) partitions(ctx context.Context, f filter.Filter) ([]store.TopicPartition, error) {
 	all := c.Nodes.Partitions()
 	for _, d := range c.Digests {
 		for _, p := range d.Partitions {
@@ -74,8 +75,8 @@ func (c *Copies) partitions(ctx context.Context) ([]store.TopicPartition, error)
 		c.topics[t.Name] = t
 	}
 	c.layers, _ = c.Client.TopicLayers(ctx, live.AnyBroker, live.NamesOf(topics)) // a topic without them may be compacted
-	if len(c.Nodes)+len(c.Digests) == 0 {
-		all = live.PartitionsOf(topics)
+	if len(c.Nodes)+len(c.Digests) == 0 && err == nil {
+		all, err = live.PartitionsOf(topics), c.Client.MissingTopics(ctx, topics, f)
 	}
 	return store.Distinct(all), err
 }

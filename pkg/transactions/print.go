@@ -13,7 +13,7 @@ import (
 func (l *Listing) Print(page *ui.Page) {
 	switch {
 	case len(l.Transactions) > 0:
-	case l.failures != nil:
+	case !l.gaps.Whole():
 		page.Line("No open transactions in the partitions that could be read.")
 		return
 	default:
@@ -40,8 +40,8 @@ func (l *Listing) Print(page *ui.Page) {
 	page.Line("read_committed consumers and compaction both stop at a transaction's first offset.")
 
 	l.explain(page, view.TransactionHanging, "Hanging: no coordinator knows of it, so it will never end. Abort it:")
-	if l.unseen != nil {
-		l.explain(page, view.TransactionUnknown, "Unknown: "+remedy.Text(l.unseen)+". This aborts it only if it hangs:")
+	if at := slices.IndexFunc(l.Transactions, func(t view.Transaction) bool { return t.Why != nil }); at >= 0 {
+		l.explain(page, view.TransactionUnknown, "Unknown: "+remedy.Text(l.Transactions[at].Why)+". This aborts it only if it hangs:")
 	}
 	l.explain(page, view.TransactionOverdue, "Overdue: a running coordinator ends it by itself, once all its partitions take writes.")
 	l.explain(page, view.TransactionOpen, "Open: its producer may still commit, and the coordinator aborts it after its timeout.")

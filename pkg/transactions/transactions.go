@@ -10,14 +10,13 @@ import (
 type Listing struct {
 	Transactions []view.Transaction `json:"transactions"`
 
-	unseen   error // why a status is unknown
-	failures error
+	gaps view.Gaps
 }
 
 // Of lists what a View found.
 func Of(producers *view.Producers) *Listing {
-	return &Listing{Transactions: producers.Open, unseen: producers.Unseen, failures: producers.Failures}
+	return &Listing{Transactions: producers.Open, gaps: producers.Gaps}
 }
 
-// Err returns the logs that could not be read.
-func (l *Listing) Err() error { return l.failures }
+// Err returns what should have been readable and was not.
+func (l *Listing) Err() error { return l.gaps.Failures().Join() }
