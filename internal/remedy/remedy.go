@@ -11,6 +11,7 @@ import (
 
 	"kdir/store"
 	"kdir/store/record"
+	"kdir/store/repository"
 )
 
 const useTheCluster = "go through the running cluster with --bootstrap-server"
@@ -69,9 +70,17 @@ func Steps(err error) (steps []string) {
 }
 
 func stepFor(err error) string {
+	switch err { //nolint:errorlint // Steps unwraps
+	case repository.ErrNeedsIdentity:
+		return "pass the secret key's file with --identity"
+	case repository.ErrNeedsRecipient:
+		return "pass --recipient, or use another place"
+	}
 	switch err := err.(type) { //nolint:errorlint // Steps unwraps
 	case *store.CauseError:
 		return byCause[err.Cause]
+	case *repository.DamageError:
+		return "kdir backups verify names the snapshots that are whole"
 	case *store.ElsewhereError:
 		return "add its log dir with --log-dir"
 	case *store.DamageError:

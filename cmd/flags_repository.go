@@ -1,0 +1,22 @@
+package cmd
+
+import (
+	"github.com/spf13/pflag"
+
+	"kdir/internal/backup"
+)
+
+// addRepositoryFlags adds what a command needs to read a repository's records. The command adds the flag for its Path.
+func (a *app) addRepositoryFlags(flags *pflag.FlagSet, l *backup.Location) {
+	flags.StringArrayVar(&l.Identities, "identity", nil, "the `FILE` with the age key that decrypts the records; repeatable")
+	share(flags, "identity", isPath)
+	a.addBucketFlags(flags, l)
+}
+
+func (a *app) addBucketFlags(flags *pflag.FlagSet, l *backup.Location) {
+	flags.StringVar(&l.Endpoint, "s3-endpoint", "", "the `URL` of the bucket's server, if AWS_ENDPOINT_URL does not name it")
+	flags.BoolVar(&l.InstanceRole, "s3-instance-role", false, "take the bucket's keys from the role of this machine or pod")
+	share(flags, "s3-endpoint")
+	share(flags, "s3-instance-role")
+	l.Getenv = a.getenv
+}

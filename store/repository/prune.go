@@ -1,0 +1,261 @@
+package repository
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"kdir/store/manifest"
+)
+
+// A prune takes no lock, and is safe beside runs because of the order of its listings:
+//
+//  1. The snapshots, for the newest. A run that begins after step 3 goes on from that one or a later one.
+//  2. The files. Each belongs to a run that has announced itself.
+//  3. The runs. One that has not ended keeps its files, and every snapshot that may be its parent.
+//  4. The snapshots again. They include those of all runs that had ended.
+//
+// Whatever a run adds later refers only to its own files, and to those of a snapshot that is kept.
+
+// Pruning is what a prune deletes.
+type Pruning struct {
+	// Snapshots are all that there are, oldest first.
+	Snapshots []Fate
+	// Files counts the data and index files that no kept snapshot needs, and Bytes their size.
+	Files int
+	Bytes int64
+	// Blocked is the damage that hides which files a kept snapshot needs. No data is deleted then.
+	Blocked error
+
+	repository               *Repository
+	runs, snapshots, garbage []string
+	// retired is the manifest of version 1, to be kept under another name, and last is deleted at the end.
+	retired *File
+	last    []string
+}
+
+// Fate is a snapshot, and whether it goes.
+type Fate struct {
+	Listed
+	Pruned bool
+	// InUse is set if it stays only because a run may be going on from it.
+	InUse bool
+}
+
+// PlanPrune decides what to delete, and writes nothing. choose sets Pruned in the snapshots that should go.
+// The newest one that can be read always stays. now is the real time, by which a silent run counts as dead.
+func (r *Repository) PlanPrune(ctx context.Context, now time.Time, choose func([]Fate) error) (*Pruning, error) {
+	floor, err := r.newestNumber(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := r.storedFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	unfinished, err := r.storage.List(ctx, snapshotsDir)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pruning{repository: r}
+	working, err := p.findRuns(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	files, err := r.snapshotFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	kept, err := p.decide(ctx, files, floor, working, choose)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range unfinished {
+		if writer, _, ok := parseName(f.Name); ok && strings.HasSuffix(f.Name, temporarySuffix) && working[writer.tag] == 0 {
+			p.snapshots = append(p.snapshots, f.Name)
+		}
+	}
+	needed, err := r.filesOf(ctx, kept)
+	if err == nil {
+		err = p.findGarbage(ctx, stored, needed, working, kept)
+	}
+	if IsDamage(err) {
+		p.Blocked, err = err, nil
+	}
+	return p, err
+}
+
+func (r *Repository) newestNumber(ctx context.Context) (int64, error) {
+	files, err := r.snapshotFiles(ctx)
+	for _, f := range slices.Backward(files) {
+		if _, err := r.load(ctx, f, false); !IsDamage(err) {
+			return f.number, err
+		}
+	}
+	return 0, err
+}
+
+// findRuns returns the numbers of the runs at work, by their tags, and notes the others' files.
+func (p *Pruning) findRuns(ctx context.Context, now time.Time) (working map[string]int64, _ error) {
+	events, err := p.repository.storage.List(ctx, runsDir)
+	working, ended := map[string]int64{}, map[string]bool{}
+	for _, f := range events {
+		switch run, event, ok := parseName(f.Name); {
+		case !ok:
+		case event == endedEvent:
+			ended[run.tag] = true
+		case now.Sub(f.Modified) < runExpiry:
+			working[run.tag] = run.number
+		}
+	}
+	for tag := range ended {
+		delete(working, tag)
+	}
+	var ends []string
+	for _, f := range events {
+		if run, event, ok := parseName(f.Name); ok && event == endedEvent {
+			ends = append(ends, f.Name)
+		} else if ok && working[run.tag] == 0 {
+			p.runs = append(p.runs, f.Name)
+		}
+	}
+	p.last = ends // or an interrupted prune would leave a run that seems to be at work
+	return working, err
+}
+
+func (p *Pruning) decide(ctx context.Context, files []snapshotFile, newest int64, working map[string]int64, choose func([]Fate) error) (kept []snapshotFile, _ error) {
+	listed, err := p.repository.summaries(ctx, files)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range listed {
+		p.Snapshots = append(p.Snapshots, Fate{Listed: l})
+	}
+	if err := choose(p.Snapshots); err != nil {
+		return nil, err
+	}
+	byID := map[string]snapshotFile{}
+	for _, f := range files {
+		byID[f.id.String()] = f
+	}
+	// A run's number is one above the newest snapshot's. If that is damaged, the run took the one before.
+	floor := int64(math.MaxInt64)
+	for _, number := range working {
+		parent := int64(0)
+		for _, fate := range p.Snapshots {
+			if n := byID[fate.ID].number; fate.Err == nil && n < number {
+				parent = n
+			}
+		}
+		floor = min(floor, parent)
+	}
+	for i := range p.Snapshots {
+		fate := &p.Snapshots[i]
+		f := byID[fate.ID]
+		if fate.Pruned && fate.Err == nil && f.number >= min(newest, floor) {
+			fate.Pruned, fate.InUse = false, f.number < newest
+		}
+		switch {
+		case !fate.Pruned:
+			kept = append(kept, f)
+		case f.id == version1ID && fate.Err == nil:
+			p.retired = &f.File
+			fallthrough
+		default:
+			p.snapshots = append(p.snapshots, f.Name)
+		}
+	}
+	return kept, nil
+}
+
+// filesOf returns the names of the files that snapshots need.
+func (r *Repository) filesOf(ctx context.Context, snapshots []snapshotFile) (map[string]bool, error) {
+	needed, walked := map[string]bool{}, map[place]bool{}
+	visit := func(e Extent) bool {
+		at := place{e.File, e.Position}
+		if needed[e.File] = true; e.Level == 0 || walked[at] {
+			return false
+		}
+		walked[at] = true
+		return true
+	}
+	for _, f := range snapshots {
+		s, err := r.load(ctx, f, true)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range s.Topics {
+			for _, p := range t.Partitions {
+				if err := r.walk(ctx, &p, visit); err != nil {
+					return nil, fmt.Errorf("snapshot %s: %w", s.ID, err)
+				}
+			}
+		}
+	}
+	return needed, nil
+}
+
+// findGarbage takes, of the files in Kafka's layout, only those that the manifest of version 1 lists.
+func (p *Pruning) findGarbage(ctx context.Context, stored []storedFile, needed map[string]bool, working map[string]int64, kept []snapshotFile) error {
+	old, isGone := map[string]bool{}, !slices.ContainsFunc(kept, func(f snapshotFile) bool { return f.id == version1ID })
+	if isGone {
+		files, err := p.repository.version1Files(ctx)
+		if err != nil && !IsDamage(err) { // without the list, its files stay
+			return err
+		}
+		for _, f := range files {
+			old[f.File] = true
+		}
+	}
+	dirs, oldInUse := map[string]bool{}, false
+	for _, f := range stored {
+		switch {
+		case f.run == version1ID && !old[f.Name], working[f.run.tag] != 0:
+		case needed[strings.TrimSuffix(f.Name, copySuffix)]:
+			oldInUse = oldInUse || old[f.Name]
+		default:
+			p.garbage, p.Files, p.Bytes = append(p.garbage, f.Name), p.Files+1, p.Bytes+f.Size
+		}
+	}
+	if len(old) == 0 {
+		return nil
+	}
+	p.garbage = append(p.garbage, version1Extras...)
+	if oldInUse {
+		return nil
+	}
+	for file := range old {
+		if dir := path.Dir(file); !dirs[dir] {
+			dirs[dir], p.garbage = true, append(p.garbage, dir)
+		}
+	}
+	p.last = append(p.last, retiredName)
+	return nil
+}
+
+// DeleteSnapshots is the first step of a prune.
+func (p *Pruning) DeleteSnapshots(ctx context.Context) error {
+	storage := p.repository.storage
+	if p.retired != nil {
+		content := make([]byte, p.retired.Size)
+		if err := p.repository.read(ctx, manifest.Name, 0, content); err != nil {
+			return err
+		}
+		if err := storage.Put(ctx, retiredName, content); err != nil {
+			return err
+		}
+	}
+	return storage.Remove(ctx, p.snapshots...)
+}
+
+// DeleteFiles is the second step, once the snapshots are gone for good.
+func (p *Pruning) DeleteFiles(ctx context.Context) error {
+	if err := p.repository.storage.Remove(ctx, slices.Concat(p.runs, p.garbage)...); err != nil {
+		return err
+	}
+	return p.repository.storage.Remove(ctx, p.last...)
+}
