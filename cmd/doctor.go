@@ -19,13 +19,16 @@ finding. The kinds, by what they need:
   A cluster  no_quorum, controller_down, broker_down, log_dir_offline,
              offline_partition, under_min_isr, under_replicated,
              leader_imbalance, group_stalled
-  A node     will_not_start, node_fault
-  Either     disk_filling, hanging_transaction, producer_id_flood,
-             retention_blocked, cleaner_stalled, upload_stalled
+  A node     will_not_start, node_fault, unclean_election
+  Both       start_loses_records
+  Either     no_coordinator, not_compacted, disk_filling, hanging_transaction,
+             group_ahead_of_log, group_lost_records, producer_id_flood,
+             retention_blocked, cleaner_stalled, upload_stalled,
+             upgrade_unfinished
 
-The report ends with what was not checked. A group that has old records to read
-is watched for up to 10 seconds. A finding of the severity info leaves the exit
-code alone.`
+The report ends with the brokers' releases, and with what was and was not
+checked. A group that has old records to read is watched for up to 10 seconds.
+A finding of the severity info leaves the exit code alone.`
 
 func doctorCommand(a *app) *cobra.Command {
 	options := doctor.Options{StalledAfter: 10 * time.Minute, Ask: capacity.Ask, Estimator: capacity.Estimator}

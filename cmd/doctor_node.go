@@ -14,12 +14,15 @@ func (a *app) checkNode(ctx context.Context, v *view.View, cluster *view.Fact[*v
 	both := v.Source
 	if cluster != nil && cluster.Known {
 		both.Client = cluster.Value.Client
+	} else if cluster != nil {
+		both.Unreached = cluster.Why
 	}
-	report, err := startup.Check(ctx, v.Node(), a.startupOptions(startup.Options{Quick: true, View: view.New(both)}))
+	withCluster := view.New(both)
+	report, err := startup.Check(ctx, v.Node(), a.startupOptions(startup.Options{Quick: true, View: withCluster}))
 	if err != nil {
 		return nil, err
 	}
-	node := &doctor.Node{Start: a.startOf(report), Suggester: a.ui.Suggester, View: view.FactOf(v.WithPolicy(view.Options{Settings: a.settings}))}
+	node := &doctor.Node{Start: a.startOf(report), WithCluster: withCluster, Suggester: a.ui.Suggester, View: view.FactOf(v.WithPolicy(view.Options{Settings: a.settings}))}
 	if !node.View.Known {
 		return node, nil
 	}

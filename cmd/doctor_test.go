@@ -99,7 +99,7 @@ func TestDoctorAsksAsOftenForManyTopicsAsForFew(t *testing.T) {
 		counting.Lock()
 		clear(counts)
 		counting.Unlock()
-		c.kdir(exitDone, "doctor"+anySpace, "No problem found.", "3 of 3 brokers are up")
+		c.kdir(exitDone, "doctor"+anySpace, "No problem found in what was checked.", "3 of 3 brokers are up")
 		counting.Lock()
 		defer counting.Unlock()
 		return maps.Clone(counts)
@@ -195,7 +195,7 @@ func TestDoctorTellsAStalledGroupFromOneThatIsMerelyBehind(t *testing.T) {
 	c.kdir(exitDone, "assert --group test-1 'lag == 5'")
 	c.kdir(exitFailed, "assert --group tset 'lag < 5'", `no group matches "tset"`)
 	c.kdir(exitDone, "records delete --topic old --partition 0 --before-offset 2 --yes")
-	c.kdir(exitFound, doctor, "2 offsets that it had not read are already deleted", "groups reset-offsets --group test-1 --to-earliest")
+	c.kdir(exitFound, doctor, `group_lost_records: Group "test-1" has lost the records at 2 offsets`, "groups reset-offsets --group test-1 --to-earliest")
 }
 
 func TestDoctorFindsWhatBlocksRetentionAndFloodsTheBroker(t *testing.T) {

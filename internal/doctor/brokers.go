@@ -26,6 +26,10 @@ func (e *exam) addStopped(id int32, f Finding) *Finding {
 	case e.ownCause != nil:
 		f.Advice, f.Fix = "", ""
 		return e.ownCause.causes(f)
+	case e.startUnchecked && len(e.Node.WithCluster.Node().Partitions()) == 0:
+		f.Advice, f.Fix = fmt.Sprintf("Node %d holds no partition. If it had any, it could lead them empty, so start the other nodes first. Then see what its start will do:", id), e.onHostWithCluster(id, "log-dirs", "check")
+	case e.startUnchecked:
+		f.Advice, f.Fix = fmt.Sprintf("Start node %d if its disks are as it left them. If any was replaced or restored, start the other nodes first. To see what its start will do:", id), e.Node.Command("log-dirs", "check")
 	default:
 		f.Advice, f.Fix = fmt.Sprintf("Start node %d. To see first what its start will do:", id), e.Node.Command("log-dirs", "check")
 	}
@@ -39,6 +43,7 @@ func (e *exam) checkQuorum(r *view.Replication) {
 	if !r.Quorum.Known {
 		return
 	}
+	e.checked("the quorum")
 	quorum := r.Quorum.Value
 	if quorum.Leader == kraft.NoLeader {
 		e.add(Finding{
@@ -76,6 +81,7 @@ func counted(n int, noun string) string {
 }
 
 func (e *exam) checkBrokers(r *view.Replication) {
+	e.checked("the brokers", "leaders and replicas")
 	up := 0
 	for _, b := range r.Brokers {
 		if !b.Down() {
@@ -90,6 +96,8 @@ func (e *exam) checkBrokers(r *view.Replication) {
 		switch {
 		case b.Silence != nil:
 			f.Message = fmt.Sprintf("Broker %d does not answer (%v), though the cluster still lists it as alive.", b.ID, b.Silence)
+		case awaited(r, b.ID):
+			f = e.lastInSync(f, b.ID)
 		case !missed:
 			f.Severity, f.Message = warning, fmt.Sprintf("Broker %d is down. It has no replicas.", b.ID)
 			f.Advice = "If it has left permanently, unregister it with kafka-cluster.sh. Otherwise start it, or ask on its host why it does not stay up:"

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -92,15 +91,8 @@ func (e *exam) longDue(v *view.View, c Cleaning) bool {
 }
 
 // checkCleaners finds what a cluster shows of them: a setting, or a __consumer_offsets that has grown huge.
-func (e *exam) checkCleaners(ctx context.Context, v *view.View, r *view.Replication, s *view.Snapshot) {
-	var brokers []view.Entity
-	for _, b := range r.Brokers {
-		if !b.Down() {
-			brokers = append(brokers, view.OfBroker(b.ID))
-		}
-	}
-	configs, err := v.Configs(ctx, brokers)
-	e.unknown(err)
+func (e *exam) checkCleaners(configs []view.EntityConfigs, s *view.Snapshot) {
+	e.checked("the cleaners' settings")
 	off := map[int32]config.Value{}
 	for _, broker := range configs {
 		if i := slices.IndexFunc(broker.Values, switchesOff); i >= 0 {

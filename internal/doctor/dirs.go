@@ -14,6 +14,7 @@ import (
 const warningDays, criticalDays = 7, 1
 
 func (e *exam) checkDirs(s *view.Snapshot, suggester ui.Suggester) {
+	e.checked("log dirs and free space")
 	estimate := e.Estimator(s)
 	var fullest *view.Dir
 	for i := range s.Dirs {
@@ -64,8 +65,9 @@ func (e *exam) addOfflineDir(dir *view.Dir, subject string) {
 	}
 	e.offlineDirs[id] = e.add(Finding{
 		Kind: kindLogDirOffline, Severity: critical, Subject: subject, Message: message,
-		Advice: "Its disk has failed, filled up or been unmounted, and the broker uses it again only after a restart. On its host, see which:",
-		Fix:    e.onHost(id, "log-dirs", "check"),
+		Advice: "Its disk has failed, filled up or been unmounted, and the broker uses it again only after a restart. " +
+			"If you replace the disk, first give the partitions that have no leader to their best survivors with kdir replicas elect --unclean. On its host, see what is wrong:",
+		Fix: e.onHost(id, "log-dirs", "check"),
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"kdir/internal/remedy"
 	"kdir/internal/view"
+	"kdir/pkg/config"
 	"kdir/pkg/freespace"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -29,9 +30,11 @@ type Patient struct {
 // Node is a node's files, and what other jobs have found in them.
 type Node struct {
 	// View is unknown if the node's identity cannot be read. Start then says more.
-	View      view.Fact[*view.View]
-	Start     Start
-	Cleanings []Cleaning
+	View view.Fact[*view.View]
+	// WithCluster sees the node's files, even if they are empty, and the cluster if that answers.
+	WithCluster *view.View
+	Start       Start
+	Cleanings   []Cleaning
 	ui.Suggester
 }
 
@@ -63,6 +66,8 @@ type exam struct {
 	// own is the id of the Node, and ownCause the finding that keeps it stopped, if one does.
 	own      view.Fact[int32]
 	ownCause *Finding
+	// startUnchecked is set if it is unknown whether its start would truncate other replicas.
+	startUnchecked bool
 	// failingDir is what its files say of a log dir that it cannot use.
 	failingDir *Finding
 	// down and offlineDirs are the findings that explain a broker's missing replicas.
@@ -77,18 +82,22 @@ func Examine(ctx context.Context, patient Patient, options Options) (*Report, er
 		Patient: patient, Options: options, listed: index{},
 		down: map[int32]*Finding{}, offlineDirs: map[int32]*Finding{}, hanging: map[store.TopicPartition]*Finding{},
 	}
+	var onDisk *view.Snapshot
 	if e.Node != nil {
-		e.examineNode(ctx)
+		onDisk = e.examineNode(ctx)
 	} else {
-		e.skip("what only a node's files show, such as a dead cleaner; on each host, add --server-properties FILE")
+		e.skip("what only a node's files show, such as a dead cleaner or a past unclean election; on each host, add --server-properties FILE")
 	}
 	switch {
 	case e.Cluster == nil:
-		e.examineAlone(ctx)
+		e.examineAlone(ctx, onDisk)
 	case e.Cluster.View.Known:
 		e.examineCluster(ctx, e.Cluster.View.Value)
 	default:
 		e.unreachable(e.Cluster.View.Why)
+	}
+	if len(e.Ignore) > 0 {
+		e.skip("what --ignore leaves out: " + strings.Join(e.Ignore, ", "))
 	}
 	r := &e.report
 	r.Findings = ranked(r.Findings, e.Ignore)
@@ -96,18 +105,18 @@ func Examine(ctx context.Context, patient Patient, options Options) (*Report, er
 	return r, ctx.Err()
 }
 
-func (e *exam) examineNode(ctx context.Context) {
+// examineNode returns the node's snapshot, or nil if there is none.
+func (e *exam) examineNode(ctx context.Context) *view.Snapshot {
 	v := e.Node.View.Value
-	if e.Node.View.Known {
-		identity, err := v.Node().Identity()
-		e.own = view.FactOf(identity.NodeID, err)
-	}
+	e.own = e.Node.WithCluster.NodeID()
 	e.checkStart()
+	e.checkRiskyStart(ctx)
 	if !e.Node.View.Known {
 		e.unknown(e.Node.View.Why)
-		return
+		return nil
 	}
-	if s := e.snapshot(ctx, v, view.Request{}); s != nil {
+	s := e.snapshot(ctx, v, view.Request{})
+	if s != nil {
 		e.checkDirs(s, e.Node.Suggester)
 		if e.Cluster == nil && e.Node.Start.Running {
 			e.checkUploads(s)
@@ -115,23 +124,46 @@ func (e *exam) examineNode(ctx context.Context) {
 	}
 	e.checkRetention(ctx, v)
 	e.checkCleaner(v)
+	e.checked("retention", "compaction")
+	if !v.Node().Standalone() {
+		e.checkUncleanElections(ctx, v)
+	}
 	e.skip("damage inside the segments, which kdir segments verify finds")
+	return s
 }
 
-// examineAlone takes from a node's files what a cluster would tell better.
-func (e *exam) examineAlone(ctx context.Context) {
+// examineAlone takes from a node's files what a cluster would tell better. The snapshot may be nil.
+func (e *exam) examineAlone(ctx context.Context, s *view.Snapshot) {
 	if !e.Node.View.Known {
 		return
 	}
 	v := e.Node.View.Value
-	if r, err := v.Replication(ctx); err == nil {
+	r, err := v.Replication(ctx)
+	switch {
+	case err == nil:
 		e.checkBrokers(r)
 		e.checkPartitions(r, nil)
-		e.skip("the quorum, the groups and the other nodes' disks; add --bootstrap-server HOST:PORT")
-	} else if v.Node().Standalone() {
-		e.skip("the groups, as the node is stopped")
-	} else {
+		e.skip("the quorum, the groups' progress and the other nodes' disks; add --bootstrap-server HOST:PORT")
+	case v.Node().Standalone():
+		e.skip("the groups' progress, as the node is stopped")
+	default:
 		e.skip("the rest of the cluster; add --bootstrap-server HOST:PORT")
+	}
+	if s != nil && !s.TopicConfigsHidden {
+		e.checkCleanupPolicies(s)
+	}
+	if upToDate := err == nil || v.Node().Standalone(); s != nil && upToDate {
+		e.checkMinISR(s, e.checkReleases(ctx, v, nil))
+		e.checkCoordinatorTopics(ctx, v, s, func(key string) int64 {
+			if setting, err := v.Broker(key); err == nil && !setting.Assumed {
+				return setting.Int()
+			}
+			e.skip("whether the internal topics can be created, which a broker's server.properties decides")
+			return 0
+		})
+	}
+	if v.Node().Standalone() {
+		e.checkCommitsOnDisk(ctx, v)
 	}
 	producers, err := v.Producers(ctx)
 	if err != nil {
@@ -171,15 +203,32 @@ func (e *exam) examineCluster(ctx context.Context, v *view.View) {
 		open = s.Health.Producers.Value.Open
 		e.checkProducers(s.Health.Producers.Value, true)
 	}
+	e.checkLiveCommits(ctx, v, s.Health.Lags.Value)
 	e.checkGroups(ctx, v, s.Health.Lags.Value, open)
 	e.checkStamps(s)
 	e.checkUploads(s)
-	e.checkCleaners(ctx, v, r, s)
+	configs := e.brokerConfigs(ctx, v, r)
+	e.checkCleaners(configs, s)
+	e.checkCleanupPolicies(s)
+	e.checkCoordinatorTopics(ctx, v, s, lowestOf(configs))
+	e.checkMinISR(s, e.checkReleases(ctx, v, configs))
+}
+
+func (e *exam) brokerConfigs(ctx context.Context, v *view.View, r *view.Replication) []view.EntityConfigs {
+	var brokers []view.Entity
+	for _, b := range r.Brokers {
+		if !b.Down() {
+			brokers = append(brokers, view.OfBroker(b.ID))
+		}
+	}
+	configs, err := v.Configs(ctx, brokers)
+	e.unknown(err)
+	return configs
 }
 
 // snapshot returns nil if there is none.
 func (e *exam) snapshot(ctx context.Context, v *view.View, request view.Request) *view.Snapshot {
-	request.Topics, request.TopicKeys = true, slices.Clip(uploadKeys)
+	request.Topics, request.TopicKeys = true, append(slices.Clip(uploadKeys), config.MinInsyncReplicas)
 	e.Ask(&request)
 	s, err := v.Snapshot(ctx, request)
 	if err != nil {
@@ -194,6 +243,15 @@ func (e *exam) add(f Finding) *Finding { return e.listed.merge(&e.report.Finding
 
 func (e *exam) saw(format string, args ...any) {
 	e.report.Seen = append(e.report.Seen, fmt.Sprintf(format, args...))
+}
+
+// checked notes what the verdict covers.
+func (e *exam) checked(subjects ...string) {
+	for _, subject := range subjects {
+		if !slices.Contains(e.report.Checked, subject) {
+			e.report.Checked = append(e.report.Checked, subject)
+		}
+	}
 }
 
 func (e *exam) skip(what string) {
@@ -225,14 +283,29 @@ func (e *exam) onHost(id int32, words ...string) string {
 	return elsewhere.Command(words...)
 }
 
+// onHostWithCluster is onHost for a command that must ask the cluster too.
+func (e *exam) onHostWithCluster(id int32, words ...string) string {
+	return e.onHost(id, slices.Concat(words, e.cluster().NodeFlags)...)
+}
+
 var elsewhere = ui.Suggester{NodeFlags: []string{"--server-properties", "FILE"}}
 
 // throughCluster writes a command that needs the running cluster.
-func (e *exam) throughCluster(words ...string) string {
+func (e *exam) throughCluster(words ...string) string { return e.cluster().Command(words...) }
+
+func (e *exam) cluster() ui.Suggester {
 	if e.Cluster != nil {
-		return e.Cluster.Command(words...)
+		return e.Cluster.Suggester
 	}
-	return ui.Suggester{NodeFlags: []string{"--bootstrap-server", "HOST:PORT"}}.Command(words...)
+	return ui.Suggester{NodeFlags: []string{"--bootstrap-server", "HOST:PORT"}}
+}
+
+// change writes a command that changes a topic or a group. Only a stopped single node takes that on disk.
+func (e *exam) change(words ...string) string {
+	if e.Cluster == nil && !e.Node.Start.Running && e.Node.WithCluster.Node().Standalone() {
+		return e.Node.Command(words...)
+	}
+	return e.throughCluster(words...)
 }
 
 func brokerName(id int32) string { return "broker " + ui.Int(id) }

@@ -32,12 +32,21 @@ const (
 	kindProducerIDFlood    Kind = "producer_id_flood"
 	kindNodeFault          Kind = "node_fault"
 	kindLeaderImbalance    Kind = "leader_imbalance"
+	kindStartLosesRecords  Kind = "start_loses_records"
+	kindNoCoordinator      Kind = "no_coordinator"
+	kindNotCompacted       Kind = "not_compacted"
+	kindUncleanElection    Kind = "unclean_election"
+	kindGroupAheadOfLog    Kind = "group_ahead_of_log"
+	kindGroupLostRecords   Kind = "group_lost_records"
+	kindUpgradeUnfinished  Kind = "upgrade_unfinished"
 )
 
 // kinds are in the order in which to deal with findings of one severity.
 var kinds = []Kind{
-	kindWillNotStart, kindNoQuorum, kindBrokerDown, kindLogDirOffline, kindOfflinePartition, kindUnderMinISR, kindControllerDown, kindUnderReplicated,
-	kindDiskFilling, kindHangingTransaction, kindGroupStalled, kindRetentionBlocked, kindCleanerStalled, kindUploadStalled, kindProducerIDFlood, kindNodeFault, kindLeaderImbalance,
+	kindStartLosesRecords, kindWillNotStart, kindNoQuorum, kindBrokerDown, kindLogDirOffline, kindOfflinePartition, kindUnderMinISR,
+	kindNoCoordinator, kindNotCompacted, kindControllerDown, kindUnderReplicated, kindDiskFilling, kindHangingTransaction,
+	kindUncleanElection, kindGroupAheadOfLog, kindGroupLostRecords, kindGroupStalled, kindRetentionBlocked, kindCleanerStalled,
+	kindUploadStalled, kindProducerIDFlood, kindUpgradeUnfinished, kindNodeFault, kindLeaderImbalance,
 }
 
 // KindNames lists every kind.

@@ -30,6 +30,7 @@ type suspect struct {
 // checkGroups finds the groups that have old records to read, and do not commit while it watches.
 // A cluster does not tell when a group last committed.
 func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, open []view.Transaction) {
+	e.checked("the groups' progress")
 	suspects := e.suspects(ctx, v, lags.Groups)
 	patience := min(commitPatience, e.StalledAfter)
 	for began := time.Now(); len(suspects) > 0 && time.Since(began) < patience && live.Pause(ctx, patience/5); {
@@ -47,6 +48,12 @@ func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, o
 	}
 }
 
+// inUse leaves out the commits that a running group keeps on topics that it has given up.
+func inUse(g view.GroupLag) []view.Lag {
+	assigned := slices.ContainsFunc(g.Positions(), func(c view.Commit) bool { return c.Consumer != nil })
+	return slices.DeleteFunc(slices.Clone(g.Lags), func(l view.Lag) bool { return assigned && l.Consumer == nil })
+}
+
 func (e *exam) suspects(ctx context.Context, v *view.View, groups []view.GroupLag) []suspect {
 	var suspects []suspect
 	var partitions []store.TopicPartition
@@ -54,9 +61,7 @@ func (e *exam) suspects(ctx context.Context, v *view.View, groups []view.GroupLa
 		if e.Ignore.has(kindGroupStalled, g.Name) {
 			continue
 		}
-		// A group keeps its commits on a topic that it has given up. And the last offset may be a transaction's marker.
-		assigned := slices.ContainsFunc(g.Positions(), func(c view.Commit) bool { return c.Consumer != nil })
-		behind := slices.DeleteFunc(slices.Clone(g.Lags), func(l view.Lag) bool { return assigned && l.Consumer == nil || l.Behind() <= 1 })
+		behind := slices.DeleteFunc(inUse(g), func(l view.Lag) bool { return l.Behind() <= 1 }) // the last offset may be a transaction's marker
 		suspects = append(suspects, suspect{Group: g.Group, late: behind})
 		for _, l := range behind {
 			partitions = append(partitions, l.TopicPartition)
@@ -120,9 +125,6 @@ func (e *exam) addStalled(s suspect, open []view.Transaction, now time.Time) {
 	case held >= 0:
 		f.Advice = fmt.Sprintf("It waits for an open transaction of producer %d, which must commit or time out.", open[held].ProducerID)
 		f.Fix = e.Cluster.Command(about(worst.TopicPartition, "transactions", "list")...)
-	case worst.Offset < worst.Held.Start:
-		f.Advice = fmt.Sprintf("%s that it had not read are already deleted. Start its consumers, or move it to the oldest record that is left:", ui.Count(int64(worst.Held.Start-worst.Offset), "offset"))
-		f.Fix = e.Cluster.Command(about(worst.TopicPartition, "groups", "reset-offsets", "--group", s.Name, "--to-earliest")...)
 	case s.Members == 0:
 		f.Advice = "It has no members: start its consumers. If it is no longer used, delete it."
 	case worst.Consumer == nil:

@@ -34,7 +34,7 @@ func (e *exam) checkPartitions(r *view.Replication, s *view.Snapshot) {
 // leader, only a replica that has all the records counts.
 func (e *exam) causeOf(d view.Degraded, s *view.Snapshot) *Finding {
 	missing := d.Missing()
-	if eligible := slices.Concat(d.State.ISR, d.State.ELR, d.State.LastKnownELR); d.Offline() && len(eligible) > 0 {
+	if eligible := view.Eligible(d.State); d.Offline() && len(eligible) > 0 {
 		missing = eligible
 	}
 	for _, id := range missing {
@@ -54,10 +54,10 @@ func isRegistered(r *view.Replication, id int32) bool {
 }
 
 func (e *exam) leaderless(f Finding, d view.Degraded, r *view.Replication) Finding {
-	f.Subject, f.Fix = d.Topic, e.throughCluster("topics", "describe", "--unavailable-partitions")
-	f.Advice = "No replica that has all the records serves. Bring one back if you can: an unclean election (kafka-leader-election.sh) loses what the others lack. To see the replicas:"
+	f.Subject, f.Fix = d.Topic, e.throughCluster("replicas", "elect", "--unclean", "--topic", d.Topic, "--dry-run")
+	f.Advice = "No replica that has all the records serves. Bring one back with its disks if you can. Otherwise elect the best survivor. To see what that loses:"
 	if !slices.ContainsFunc(d.State.Replicas, func(id int32) bool { return isRegistered(r, id) }) {
-		f.Subject = brokerName(d.State.Replicas[0])
+		f.Subject, f.Fix = brokerName(d.State.Replicas[0]), e.throughCluster("topics", "describe", "--unavailable-partitions")
 		f.Advice = fmt.Sprintf("The replicas are on %s, which has been taken out of the cluster. Start it again with its old log dirs. To see the replicas:", f.Subject)
 	}
 	return f

@@ -21,6 +21,7 @@ const (
 
 // checkProducers expects an overdue transaction to end only if coordinators are running.
 func (e *exam) checkProducers(producers *view.Producers, running bool) {
+	e.checked("transactions and producer ids")
 	for _, t := range producers.Open {
 		f := Finding{Kind: kindHangingTransaction, Subject: t.String(), Partitions: only(t.TopicPartition)}
 		holds := fmt.Sprintf("It has held back read_committed consumers and compaction from offset %d for %s.", t.FirstOffset, units.FormatRoughly(t.AgeMillis))

@@ -16,9 +16,20 @@ type Report struct {
 	Findings []*Finding `json:"findings"` // the first to deal with comes first
 	// Seen says what was looked at, in sentences.
 	Seen []string `json:"seen"`
+	// Checked lists what the verdict covers.
+	Checked  []string  `json:"checked"`
+	Releases []Release `json:"releases"`
+	// MetadataVersion is a name such as 3.9-IV0. It is nil under ZooKeeper, and if it is unknown.
+	MetadataVersion *string `json:"metadata_version"`
 	// Unknown is what should have been visible and was not. NotChecked needs another directory, a cluster or a scan.
 	Unknown    []string `json:"unknown"`
 	NotChecked []string `json:"not_checked"`
+}
+
+// Release is a minor release of Kafka, and the brokers that run it.
+type Release struct {
+	Name    string  `json:"name"`
+	Brokers []int32 `json:"brokers"`
 }
 
 func (r *Report) problems() int {
@@ -43,7 +54,7 @@ func (r *Report) Verdict() error {
 // Print implements ui.Result.
 func (r *Report) Print(page *ui.Page) {
 	if r.Healthy {
-		page.Styled(ui.Good, "No problem found.")
+		page.Styled(ui.Good, "No problem found in what was checked.")
 	}
 	for _, f := range r.Findings {
 		page.Break()
@@ -54,6 +65,9 @@ func (r *Report) Print(page *ui.Page) {
 	}
 	for _, seen := range r.Seen {
 		page.Line("%s", seen)
+	}
+	if len(r.Checked) > 0 {
+		page.Styled(ui.Faint, "Checked: %s.", strings.Join(r.Checked, "; "))
 	}
 	// Beside a problem, most of what is unknown follows from it.
 	shown := r.Unknown[:min(len(r.Unknown), 5)]

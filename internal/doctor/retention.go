@@ -41,6 +41,7 @@ func (e *exam) rollFirst(f Finding, active *store.Segment) Finding {
 
 // checkStamps goes by the largest timestamp that each leader has.
 func (e *exam) checkStamps(s *view.Snapshot) {
+	e.checked("timestamps that block retention")
 	for r := range view.OnePerPartition(s.Partitions) {
 		topic := s.Topic(r.Topic)
 		if r.Newest.Known && topic.Has("delete") && blocks(r.Newest.Value, s.Time, topic.Configs[config.RetentionMs].Int(-1)) {

@@ -40,6 +40,7 @@ func (e *exam) ownName() string {
 }
 
 func (e *exam) checkStart() {
+	e.checked("the node's next start")
 	start := e.Node.Start
 	for _, unseen := range start.Unseen {
 		e.unknown(errors.New(unseen))

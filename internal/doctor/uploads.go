@@ -22,6 +22,7 @@ func (e *exam) checkUploads(s *view.Snapshot) {
 			e.skip("whether some tiered topics are uploaded, as their upload state is out of sight")
 			continue
 		}
+		e.checked("uploads to remote storage")
 		configs := s.Topic(r.Topic).Configs
 		isHeldBack := configs[uploadKeys[0]].Value == "true" || configs[uploadKeys[1]].Int(0) != 0 && configs[uploadKeys[2]].Int(0) != 0
 		since := r.Tier.LastUpload.Value
