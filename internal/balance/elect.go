@@ -33,6 +33,9 @@ func PlanElection(ctx context.Context, client *live.Client, selection filter.Fil
 	if err != nil {
 		return nil, err
 	}
+	if err := client.MissingTopics(ctx, topics, selection); err != nil {
+		return nil, err
+	}
 	if _, err := filter.Apply(selection, live.PartitionsOf(topics)); err != nil {
 		return nil, err
 	}

@@ -60,7 +60,10 @@ func PlanUncleanElection(ctx context.Context, v *view.View) (*UncleanElection, e
 	if err != nil {
 		return nil, err
 	}
-	_, quorumErr := v.Client.Quorum(ctx)
+	release, err := v.Client.Release(ctx, live.AnyBroker)
+	if err != nil {
+		return nil, err
+	}
 	for _, s := range survivals {
 		l := UncleanLeader{LeaderChange: LeaderChange{TopicPartition: s.TopicPartition, From: kraft.NoLeader}, Replicas: s.State.Replicas, Survivors: s.Survivors, Down: s.Down}
 		if len(s.Survivors) > 0 {
@@ -74,7 +77,7 @@ func PlanUncleanElection(ctx context.Context, v *view.View) (*UncleanElection, e
 			e.Skipped.Add(s.TopicPartition, errors.New("none of its replicas is up; start one of its brokers"))
 		case l.reorders() && moving:
 			e.Skipped.Add(s.TopicPartition, l.cannotReorder(errors.New("it is being reassigned")))
-		case l.reorders() && errors.Is(quorumErr, errors.ErrUnsupported):
+		case l.reorders() && release.MetadataVersion == 0:
 			e.Skipped.Add(s.TopicPartition, l.cannotReorder(errors.New("under ZooKeeper that would last until every replica is back")))
 		default:
 			e.Leaders = append(e.Leaders, l)

@@ -23,7 +23,7 @@ func (e *exam) checkCommitsOnDisk(ctx context.Context, v *view.View) {
 		return
 	}
 	lags := v.Lags(ctx, nil)
-	e.unknown(lags.Unseen)
+	e.unknown(lags.Gaps...)
 	e.checkCommits(lags, nil)
 }
 

@@ -149,7 +149,7 @@ func (e *exam) examineAlone(ctx context.Context, s *view.Snapshot) {
 	default:
 		e.skip("the rest of the cluster; add --bootstrap-server HOST:PORT")
 	}
-	if s != nil && !s.TopicConfigsHidden {
+	if s != nil && s.ConfigGaps.Whole() {
 		e.checkCleanupPolicies(s)
 	}
 	if upToDate := err == nil || v.Node().Standalone(); s != nil && upToDate {
@@ -203,6 +203,7 @@ func (e *exam) examineCluster(ctx context.Context, v *view.View) {
 		open = s.Health.Producers.Value.Open
 		e.checkProducers(s.Health.Producers.Value, true)
 	}
+	e.checkCoordinators(slices.Concat(s.Gaps, s.Health.Problems()))
 	e.checkLiveCommits(ctx, v, s.Health.Lags.Value)
 	e.checkGroups(ctx, v, s.Health.Lags.Value, open)
 	e.checkStamps(s)

@@ -3,9 +3,12 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"kdir/internal/view"
 	"kdir/pkg/live"
@@ -45,6 +48,21 @@ func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, o
 	}
 	for _, s := range suspects {
 		e.addStalled(s, open, v.Now)
+	}
+}
+
+// checkCoordinators finds those that have given up on their partition. One that is still loading it is merely unknown.
+func (e *exam) checkCoordinators(gaps view.Gaps) {
+	for _, gap := range gaps {
+		failed, isCoordinator := errors.AsType[*live.CoordinatorError](gap)
+		if isCoordinator && (errors.Is(gap, kerr.NotCoordinator) || errors.Is(gap, kerr.CoordinatorNotAvailable)) {
+			e.add(Finding{
+				Kind: kindNoCoordinator, Severity: critical, Subject: failed.Topic, Partitions: only(failed.TopicPartition),
+				Message: fmt.Sprintf("The leader of %s has not loaded it, so the clients that it coordinates cannot work.", failed.TopicPartition),
+				Advice:  "Unless the leader has just changed, its log says why. On its host, look for damage:",
+				Fix:     elsewhere.Command(about(failed.TopicPartition, "segments", "verify")...),
+			})
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"kdir/pkg/failure"
+	"kdir/pkg/filter"
 	"kdir/pkg/live"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -54,6 +55,7 @@ func (v *View) RiskyStarts(ctx context.Context) ([]RiskyStart, error) {
 		return nil, err
 	}
 	check := startCheck{View: v, id: id.Value}
+	check.unknown.Add(v.Client.MissingTopics(ctx, all, filter.Filter{}))
 	topics := check.wouldLead(ctx, all)
 	survivals, err := Survivals(ctx, v.Client, topics)
 	check.unknown.Add(err)

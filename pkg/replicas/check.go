@@ -76,10 +76,12 @@ func CheckStop(ctx context.Context, v *view.View, without []int32) (*StopCheck, 
 	} else if !c.zooKeeper {
 		c.unknown(r.Quorum.Why)
 	}
-	topics, err := v.Client.Select(ctx, v.Filter)
+	c.unknown(r.Gaps.Join())
+	topics, err := v.LiveTopics(ctx)
 	if err != nil {
 		return nil, err
 	}
+	topics = live.Keep(topics, func(tp store.TopicPartition) bool { return v.Filter.MatchTopic(tp.Topic) })
 	settings, err := v.Client.TopicSettings(ctx, live.NamesOf(topics), []string{config.MinInsyncReplicas})
 	c.unknown(err)
 	for _, t := range topics {

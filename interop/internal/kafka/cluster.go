@@ -24,10 +24,16 @@ type Cluster struct {
 // StartCluster formats a cluster and starts it.
 func StartCluster(t testing.TB, v Version, size int, props ...string) *Cluster {
 	t.Helper()
-	// With Kafka's 2 seconds, a busy machine makes the controllers depose a healthy leader.
-	c := formatCluster(t, v, size, append([]string{"controller.quorum.fetch.timeout.ms=20000"}, props...)...)
+	c := FormatCluster(t, v, size, props...)
 	c.Start()
 	return c
+}
+
+// FormatCluster is StartCluster for a caller that changes the nodes' settings before it starts them.
+func FormatCluster(t testing.TB, v Version, size int, props ...string) *Cluster {
+	t.Helper()
+	// With Kafka's 2 seconds, a busy machine makes the controllers depose a healthy leader.
+	return formatCluster(t, v, size, append([]string{"controller.quorum.fetch.timeout.ms=20000"}, props...)...)
 }
 
 // formatCluster makes size nodes with a static quorum, and does not start them.
@@ -82,6 +88,17 @@ func (c *Cluster) Start(overrides ...string) {
 		}
 	}
 	for _, n := range together {
+		must(c.t, n.awaitStart())
+	}
+}
+
+// StartNodes starts some of the nodes together.
+func (c *Cluster) StartNodes(nodes ...*Node) {
+	c.t.Helper()
+	for _, n := range nodes {
+		n.launch(nil)
+	}
+	for _, n := range nodes {
 		must(c.t, n.awaitStart())
 	}
 }
