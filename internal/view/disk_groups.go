@@ -44,6 +44,7 @@ func (v *View) readGroups(ctx context.Context, logs []*store.Log, gaps Gaps) ([]
 	byLog, errs := store.TryEach(logs, func(log *store.Log) ([]Group, error) { return groupsIn(ctx, log, progress) })
 	groups := slices.Concat(byLog...)
 	slices.SortFunc(groups, func(a, b Group) int { return cmp.Compare(a.Name, b.Name) })
+	gaps.Add(v.readShareProgress(ctx, groups)...)
 	ids, names := map[string]kraft.UUID{}, map[kraft.UUID]string{}
 	if metadata, err := v.Nodes.Metadata(); err == nil {
 		for name, topic := range metadata.Topics {

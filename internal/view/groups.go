@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +24,8 @@ type Group struct {
 	// Members is how many the coordinator last recorded.
 	Members int
 	Commits []Commit // by topic and partition
+	// Progress takes their place in a share group: each is the first offset that it has not finished with.
+	Progress []Commit
 	// Pending are the commits of transactions that have not ended.
 	Pending []Commit
 	// Uncommitted are the partitions that a member was given, and that have no commit. Their offset is -1.
@@ -50,6 +51,8 @@ type Commit struct {
 	coordinator.Commit
 	// Consumer has the partition now. Only a running cluster knows.
 	Consumer *live.Member
+	// Finished counts the offsets from Offset on that a share group has finished with.
+	Finished int64
 }
 
 // Selection picks groups by name, with * as a wildcard. An empty one picks all.
@@ -77,17 +80,17 @@ func (v *View) Groups(ctx context.Context, selection Selection) ([]Group, Gaps) 
 	return v.readGroups(ctx, logs, gaps)
 }
 
-// Commits returns each group's offset on each partition, and why there may be
+// Commits returns each group's position on each partition, share groups too, and why there may be
 // more. It gives up on a __consumer_offsets of more than maxBytes.
 func (v *View) Commits(ctx context.Context, maxBytes int64) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
 	if v.Client != nil {
-		return CommitsOf(v.askGroups(ctx, nil))
+		return readersOf(v.askGroups(ctx, nil))
 	}
 	logs, gaps := v.CommitLogs(nil)
 	if size := LogBytes(logs); size > maxBytes {
 		return nil, fmt.Errorf("%s holds %s, which only --keep-unread reads", store.OffsetsTopic, units.FormatSize(size))
 	}
-	commits, incomplete = CommitsOf(v.readGroups(ctx, logs, gaps))
+	commits, incomplete = readersOf(v.readGroups(ctx, logs, gaps))
 	if incomplete == nil && v.MayBeStale() {
 		incomplete = errStaleCommits
 	}
@@ -96,13 +99,10 @@ func (v *View) Commits(ctx context.Context, maxBytes int64) (commits map[store.T
 
 var errStaleCommits = errors.New("groups may have begun or gone back on other brokers since this one stopped; add --bootstrap-server")
 
-// CommitsOf is Commits for groups that have been read.
+// CommitsOf returns the commits of groups that have been read. A share group has none.
 func CommitsOf(groups []Group, gaps Gaps) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
 	commits = map[store.TopicPartition]map[string]record.Offset{}
 	for _, g := range groups {
-		if g.Protocol == coordinator.Share {
-			incomplete = fmt.Errorf("%q is a share group, whose progress kdir cannot read", g.Name)
-		}
 		for _, c := range g.Commits {
 			if commits[c.TopicPartition] == nil {
 				commits[c.TopicPartition] = map[string]record.Offset{}
@@ -112,7 +112,7 @@ func CommitsOf(groups []Group, gaps Gaps) (commits map[store.TopicPartition]map[
 			}
 		}
 	}
-	return commits, cmp.Or(gaps.Err(), incomplete)
+	return commits, gaps.Err()
 }
 
 func (v *View) askGroups(ctx context.Context, selection Selection) (groups []Group, gaps Gaps) {
@@ -148,6 +148,9 @@ func groupOf(from live.Group) Group {
 	for _, tp := range slices.SortedFunc(maps.Keys(from.Commits), store.TopicPartition.Compare) {
 		g.Commits = append(g.Commits, Commit{TopicPartition: tp, Commit: from.Commits[tp], Consumer: owners[tp]})
 	}
+	for tp, progress := range from.Progress {
+		g.addProgress(tp, progress.Start, progress.Finished)
+	}
 	for tp, owner := range owners {
 		g.assign(tp, kraft.UUID{}, owner)
 	}
@@ -162,9 +165,11 @@ func (g *Group) assign(tp store.TopicPartition, id kraft.UUID, to *live.Member) 
 
 // dropCommitted leaves of the assigned partitions those without a commit, in order.
 func (g *Group) dropCommitted() {
+	slices.SortFunc(g.Progress, byPartition)
 	g.Uncommitted = slices.DeleteFunc(g.Uncommitted, func(c Commit) bool {
 		_, committed := slices.BinarySearchFunc(g.Commits, c, byPartition)
-		return committed || c.Topic == ""
+		_, begun := slices.BinarySearchFunc(g.Progress, c, byPartition)
+		return committed || begun || c.Topic == ""
 	})
 	slices.SortFunc(g.Uncommitted, byPartition)
 	g.Uncommitted = slices.CompactFunc(g.Uncommitted, func(a, b Commit) bool { return byPartition(a, b) == 0 })
@@ -172,7 +177,7 @@ func (g *Group) dropCommitted() {
 
 func byPartition(a, b Commit) int { return a.Compare(b.TopicPartition) }
 
-// Positions returns the commits and the assigned partitions without one, in order.
+// Positions returns the commits or the progress, and the assigned partitions without one, in order.
 func (g Group) Positions() []Commit {
-	return slices.SortedFunc(slices.Values(slices.Concat(g.Commits, g.Uncommitted)), byPartition)
+	return slices.SortedFunc(slices.Values(slices.Concat(g.Commits, g.Progress, g.Uncommitted)), byPartition)
 }

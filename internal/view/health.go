@@ -41,8 +41,8 @@ type Lag struct {
 	Held Range
 }
 
-// Behind counts the offsets from the commit to the end.
-func (l Lag) Behind() int64 { return int64(max(l.Held.End-l.Offset, 0)) }
+// Behind counts the offsets from the commit to the end, without those that a share group has finished with.
+func (l Lag) Behind() int64 { return max(int64(l.Held.End-l.Offset)-l.Finished, 0) }
 
 // Lags measures the selected groups. A name without a wildcard must be a group's.
 func (v *View) Lags(ctx context.Context, selection Selection) *Lags {
@@ -63,7 +63,7 @@ func (v *View) Lags(ctx context.Context, selection Selection) *Lags {
 		}
 		unwanted := func(c Commit) bool { return !v.Filter.Match(c.Topic, c.Partition) }
 		g.Commits = slices.DeleteFunc(g.Commits, func(c Commit) bool { return c.Offset < 0 || unwanted(c) })
-		g.Uncommitted = slices.DeleteFunc(g.Uncommitted, unwanted)
+		g.Progress, g.Uncommitted = slices.DeleteFunc(g.Progress, unwanted), slices.DeleteFunc(g.Uncommitted, unwanted)
 		lags.Groups = append(lags.Groups, GroupLag{Group: g})
 		for _, c := range g.Positions() {
 			partitions = append(partitions, c.TopicPartition)

@@ -37,8 +37,8 @@ type Position struct {
 	Group string `json:"group"`
 	store.TopicPartition
 	Offset record.Offset `json:"offset"` // -1 without a commit
-	// Lag is the log end less the offset, as in Kafka. It is nil, like the log's
-	// offsets, unless the log was read.
+	// Lag is the log end less the offset, and less what a share group has finished with
+	// in between, as in Kafka. It is nil, like the log's offsets, unless the log was read.
 	Lag      *int64            `json:"lag"`
 	LogStart *record.Offset    `json:"log_start_offset"`
 	LogEnd   *record.Offset    `json:"log_end_offset"`
@@ -102,18 +102,18 @@ func newPosition(g view.Group, c view.Commit, log Partition) Position {
 	case log.Err != nil:
 		p.Status = Unreadable
 	default:
-		p.place(log)
+		p.place(log, c.Finished)
 	}
 	return p
 }
 
-func (p *Position) place(log Partition) {
+func (p *Position) place(log Partition, finished int64) {
 	p.LogStart, p.LogEnd = &log.Start, &log.End
 	if p.Offset < 0 {
 		p.Status = NoCommit // clients take a negative commit for none, too
 		return
 	}
-	p.Lag = new(int64(log.End - p.Offset))
+	p.Lag = new(int64(log.End-p.Offset) - finished)
 	switch {
 	case p.Offset < log.Start:
 		p.Status, p.Reset = BelowLogStart, &AutoReset{EarliestSkips: int64(log.Start - p.Offset), LatestSkips: *p.Lag}

@@ -46,8 +46,8 @@ func List(facts *Facts) *Listing {
 }
 
 func summary(g view.Group, facts *Facts) Summary {
-	s := Summary{Name: g.Name, Protocol: g.Protocol, Members: g.Members, Partitions: len(g.Commits) + len(g.Uncommitted)}
-	lag, known := int64(0), len(g.Commits) > 0 && facts.CommitGaps.Whole()
+	s := Summary{Name: g.Name, Protocol: g.Protocol, Members: g.Members, Partitions: len(g.Positions())}
+	lag, known := int64(0), len(g.Commits)+len(g.Progress) > 0 && facts.CommitGaps.Whole()
 	for _, c := range g.Positions() {
 		s.Topics = append(s.Topics, c.Topic)
 		if c.Time >= 0 && (s.LastCommit == nil || c.Time > *s.LastCommit) {

@@ -8,7 +8,6 @@ import (
 	"kdir/pkg/live"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
-	"kdir/store"
 	"kdir/store/coordinator"
 )
 
@@ -18,10 +17,7 @@ func (d *Description) Print(page *ui.Page) {
 	positions := d.positionsByGroup()
 	for _, g := range d.Groups {
 		page.Heading("%s (%s, %s)", g.Name, g.Protocol, ui.Count(g.Members, "member"))
-		switch {
-		case g.Protocol == coordinator.Share:
-			page.Line("A share group keeps its progress in %s, which kdir does not read.", store.ShareStateTopic)
-		case len(positions[g.Name]) == 0:
+		if len(positions[g.Name]) == 0 {
 			page.Line("No commits.")
 		}
 		printPositions(page, positions[g.Name])
@@ -111,7 +107,7 @@ func (p Position) consequence() string {
 func (d *Description) PrintKafka(w io.Writer) {
 	positions := d.positionsByGroup()
 	for _, g := range d.Groups {
-		if len(positions[g.Name]) == 0 {
+		if len(positions[g.Name]) == 0 || g.Protocol == coordinator.Share {
 			continue
 		}
 		const narrowest = 15

@@ -30,6 +30,8 @@ type Group struct {
 	Epoch, TargetEpoch *int32
 	// Commits lack their times, which the protocol does not give.
 	Commits map[store.TopicPartition]coordinator.Commit
+	// Progress takes their place in a share group.
+	Progress map[store.TopicPartition]ShareProgress
 }
 
 // Member is a connected client of a group.
@@ -37,7 +39,7 @@ type Member struct {
 	ID       string `json:"id"`
 	Host     string `json:"host"`
 	ClientID string `json:"client_id"`
-	// Assigned is known for classic and consumer groups.
+	// Assigned is unknown for a streams group.
 	Assigned   []store.TopicPartition `json:"-"`
 	InstanceID string                 `json:"instance_id,omitempty"`
 	// These two are for a member of a consumer group.
@@ -106,7 +108,9 @@ func (c *Client) DescribeGroup(ctx context.Context, g Group) (Group, error) {
 	defer cancel()
 	var err error
 	g.Members, err = c.members(ctx, &g)
-	if err == nil && g.Protocol != coordinator.Share {
+	if err == nil && g.Protocol == coordinator.Share {
+		g.Progress, err = c.shareProgress(ctx, g.Name)
+	} else if err == nil {
 		g.Commits, err = c.commits(ctx, g.Name)
 	}
 	if err != nil {
@@ -134,7 +138,9 @@ func (c *Client) members(ctx context.Context, g *Group) (members []Member, err e
 	case coordinator.Share:
 		described, err := admin.DescribeShareGroups(ctx, g.Name)
 		for _, m := range described[g.Name].Members {
-			members = append(members, Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID})
+			member := Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID}
+			m.Assignment.Each(member.assign)
+			members = append(members, member)
 		}
 		return members, cmp.Or(err, described[g.Name].Err)
 	case coordinator.Streams:

@@ -1,6 +1,6 @@
 // Package coordinator reads the records that Kafka's group and transaction
-// coordinators keep in __consumer_offsets and __transaction_state, and writes
-// commits. It works on bytes and opens no file.
+// coordinators keep in their internal topics, and writes commits.
+// It works on bytes and opens no file.
 //
 // A key starts with an int16 that says what kind of record it is, and a value
 // with an int16 version. A null value deletes its key. In __consumer_offsets
@@ -13,4 +13,7 @@
 //	17-23     parts of a streams group
 //
 // In __transaction_state the only kind is 0, with a transactional id.
+//
+// In __share_group_state, 0 is a snapshot and 1 an update, each with a group id,
+// a topic id and a partition.
 package coordinator
