@@ -126,7 +126,7 @@ func synonymsOf(v config.Version, topicKey string, brokerKeys []*definedKey) (na
 var plainValidator = regexp.MustCompile(`^(null|\[[-\d.,]+\]( or -1)?|\[\w+(, \w+)+\])$`)
 
 // laterChecks are the keys that a broker judges again after its ConfigDef.
-var laterChecks = regexp.MustCompile(`^log\.(retention|roll|roll\.jitter)\.(ms|minutes|hours)$`)
+var laterChecks = regexp.MustCompile(`^log\.(retention|roll|roll\.jitter)\.(ms|minutes|hours)$|listeners$|protocol\.map$|\.overrides$|\.codec$`)
 
 func compareBrokerKeys(t *testing.T, v config.Version, defs configDefs) {
 	var defined, listed []string
@@ -146,7 +146,7 @@ func compareBrokerKeys(t *testing.T, v config.Version, defs configDefs) {
 			t.Errorf("%s has the flags %q; set as a dynamic config, kdir takes it from %s", key.name, key.flags, got.Source)
 		}
 		for value, takes := range key.takes {
-			invalid := config.Layers{Version: v, Static: map[string]string{key.name: value}}.CheckStatic()
+			invalid := config.Layers{Version: v, Static: map[string]string{key.name: value}}.CheckStatic(false)
 			judged := plainValidator.MatchString(key.validator) && key.kind != "CLASS" && (key.kind != "LIST" || value != "")
 			if takes && len(invalid) > 0 && !laterChecks.MatchString(key.name) || !takes && len(invalid) == 0 && judged {
 				t.Errorf("%s=%q: Kafka takes it: %t; kdir: %v", key.name, value, takes, invalid)

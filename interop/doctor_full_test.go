@@ -43,7 +43,7 @@ func (w *ward) deadBroker() {
 	third.Stop()
 	found := w.await("broker_down broker 3 offline_partition under_replicated")
 	w.t.Log(w.doctor().Stdout)
-	liveWant(w.t, w.paste(found.Fix, third).OK().Stdout, "Nothing on this node keeps the broker from starting")
+	liveWant(w.t, w.paste(found.Fix, third).OK().Stdout, "Nothing that was checked keeps the broker from starting")
 	liveWant(w.t, w.live("metrics").Stdout, `kdir_broker_up{broker="3"} 0`, `kdir_topic_offline_partitions{topic="lone"} 1`)
 	for _, filter := range []string{"--unavailable-partitions", "--under-replicated-partitions", "--under-min-isr-partitions"} {
 		w.compareFilter(filter)
@@ -88,7 +88,7 @@ func (w *ward) compareFilter(filter string) {
 func (w *ward) lostQuorum() {
 	w.Controller.Kill()
 	found := w.await("no_quorum quorum", "--timeout", "5s")
-	liveWant(w.t, w.paste(found.Fix, w.Controller).OK().Stdout, "Nothing on this node keeps the controller from starting")
+	liveWant(w.t, w.paste(found.Fix, w.Controller).OK().Stdout, "Nothing that was checked keeps the controller from starting")
 	liveWant(w.t, kafka.Kdir(w.t, "metrics", "--bootstrap-server", w.Addr).Exits(1).Stdout, "kdir_quorum_has_leader 0")
 	w.Controller.Start()
 }

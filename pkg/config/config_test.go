@@ -195,13 +195,14 @@ func TestCheckStatic(t *testing.T) {
 		{Version44, "log.retention.ms=7d num.partitions=x plugin.key=y", "log.retention.ms num.partitions"},
 		{Version44, "log.retention.hours=0", "log.retention.hours"},
 		{Version44, "log.retention.hours=0 log.retention.ms=1", ""},
-		{Version44, "log.retention.ms=${env:KEEP}", ""},
+		{Version44, "log.retention.ms=${env:KEEP} config.providers=env", ""},
+		{Version44, "log.retention.ms=${env:KEEP} config.providers=file", "log.retention.ms"},
 		{Version44, "log.segment.bytes=1024", "log.segment.bytes"},
 		{Version39, "log.segment.bytes=1024", ""},
 		{VersionUnknown, "log.segment.bytes=1024 log.cleanup.policy=delet", "log.cleanup.policy"},
 	} {
 		var keys []string
-		for _, invalid := range (Layers{Version: c.version, Static: level(c.static)}).CheckStatic() {
+		for _, invalid := range (Layers{Version: c.version, Static: level(c.static)}).CheckStatic(false) {
 			keys = append(keys, invalid.Key)
 		}
 		if got := strings.Join(keys, " "); got != c.wants {

@@ -20,6 +20,7 @@ const (
 	kindLong     kind = "long"
 	kindDouble   kind = "double"
 	kindList     kind = "list"
+	kindClass    kind = "class"
 	kindPassword kind = "password"
 )
 

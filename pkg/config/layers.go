@@ -44,7 +44,8 @@ type Layers struct {
 	Topic, Broker, Cluster, Static map[string]string
 	Version                        Version
 
-	started store.ServerProperties // where each of Static is set
+	started         store.ServerProperties // where each of Static is set
+	metadataVersion int16                  // 0 if unknown
 }
 
 // Value is the setting in force for one key.

@@ -24,6 +24,7 @@ func ForNode(node *store.Node) (Layers, error) {
 		return layers, err
 	}
 	layers.Broker, layers.Cluster = metadata.BrokerConfigs[identity.NodeID], metadata.ClusterConfigs
+	layers.metadataVersion = metadata.MetadataVersion()
 	layers.Version = layers.versionOf(metadata.Image, identity.NodeID)
 	if layers.Version == between("3.9", "") && node.ServerProperties != nil && node.Holds(node.Static.Path) {
 		layers.Version = VersionUnknown // kdir made it: its own server.properties lies inside
@@ -44,7 +45,7 @@ func ForTopic(node *store.Node, topic string) (Layers, error) {
 
 // versionOf goes by the software that last ran, which may be newer than the cluster's metadata.version.
 func (l Layers) versionOf(image *kraft.Image, node int32) Version {
-	var known int16
+	known := image.ControllerFeatures[node][kraft.FeatureMetadataVersion].Max
 	if broker := image.Brokers[node]; broker != nil {
 		known = broker.Features[kraft.FeatureMetadataVersion].Max
 	}

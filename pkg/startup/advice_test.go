@@ -236,10 +236,20 @@ func TestEpochsAboveThePartitions(t *testing.T) {
 		Completed: func(t *testing.T, disk *storetest.Disk) { requireFound(t, disk) },
 	}.Over(t, disk)
 
-	put(t, dir, "server.properties", "process.roles=broker\nnode.id=1\nlog.dirs=data\ncontroller.quorum.voters=7@127.0.0.1:1\n")
+	put(t, dir, "server.properties", asBroker)
 	disk = storetest.LoadDisk(t, dir)
 	requireFound(t, disk, "epoch_ahead warning data/t-0", "epoch_ahead warning data/t-1")
 	if writes := disk.Trace(func() { storetest.Must(t, repair(t, disk, RepairOptions{})) }); len(writes) > 0 {
 		t.Errorf("repair wrote to one copy of the metadata: %v", writes)
+	}
+}
+
+func TestNotEvenAnEmptyPartitionMayGoAfterTheMetadataIsLost(t *testing.T) {
+	t.Parallel()
+	dir, fresh := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: 1}}}), storetest.Build(t, storetest.Node{})
+	storetest.Must(t, os.RemoveAll(filepath.Join(dir, "data", metadataLogName)))
+	storetest.Must(t, os.Rename(filepath.Join(fresh, "data", metadataLogName), filepath.Join(dir, "data", metadataLogName)))
+	if f := only(t, check(t, dir), Stray); f.Command != "" || !strings.Contains(f.Advice, saveMetadata) {
+		t.Errorf("got %+v", f)
 	}
 }

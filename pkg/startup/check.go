@@ -38,11 +38,14 @@ type Report struct {
 	Findings []*Finding `json:"findings"`
 	// CatchUpBytes is what the broker must fetch from the leaders of its partitions.
 	CatchUpBytes view.Fact[int64] `json:"catch_up_bytes"`
-	// Notes say what was not checked.
+	// Checked and Unchecked say how far the verdict goes.
+	Checked   []string `json:"checked"`
+	Unchecked []string `json:"unchecked"`
+	// Notes explain a partial check, and what a start will do.
 	Notes []string `json:"notes"`
 
-	// controller and clustered choose the words of the outlook.
-	controller, clustered bool
+	// controller chooses the words of the outlook.
+	controller bool
 }
 
 // Dir is the state of one directory.
@@ -188,6 +191,11 @@ func (s *survey) addIn(l *listing, findings ...*Finding) {
 
 func (s *survey) note(text string) { s.report.Notes = append(s.report.Notes, text) }
 
+func (s *survey) checked(what string) { s.report.Checked = append(s.report.Checked, what) }
+
+// unchecked names something that a start depends on, and that is outside the verdict.
+func (s *survey) unchecked(what string) { s.report.Unchecked = append(s.report.Unchecked, what) }
+
 // unknown notes what keeps the check from a verdict.
 func (s *survey) unknown(text string) {
 	s.report.Partial = true
@@ -219,10 +227,20 @@ func (s *survey) unreadable(path string, err error) *Finding {
 }
 
 func (s *survey) conclude() {
-	if s.running {
-		s.note("The node is running, so its logs and unfinished work were not checked.")
+	if s.metadata != nil {
+		s.checked("the replay of the metadata")
 	}
-	s.report.controller, s.report.clustered = s.controllerOnly(), s.self.KRaft && !s.standalone()
+	s.checked("the log dirs' ids, owners, checkpoints and free space")
+	if s.running {
+		s.unchecked("the logs and unfinished work, as the node is running")
+	} else {
+		s.checked("the files of each log")
+	}
+	s.unchecked("free ports, memory, classes, keystores and logins")
+	if !s.standalone() {
+		s.unchecked("whether the other nodes accept this one")
+	}
+	s.report.controller = s.controllerOnly()
 	s.report.CatchUpBytes = s.catchUpBytes()
 	s.report.WillStart = s.weigh(s.report.Findings)
 	slices.SortStableFunc(s.report.Findings, func(a, b *Finding) int {

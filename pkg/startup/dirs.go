@@ -34,13 +34,13 @@ func (s *survey) unlistable(d *store.Dir) *Finding {
 // unformatted is for a dir with nothing of Kafka's. It is never repaired: more
 // often than a new disk, it is one that is not mounted.
 func (s *survey) unformatted(d *store.Dir, detail string) *Finding {
-	const emptied = "Its partitions come back empty, so start the broker only while each has a leader on another broker, or you accept the loss."
+	const emptied = "Its partitions come back empty, so start the broker only while each has a leader on another broker: check again with --bootstrap-server first."
 	f := &Finding{Kind: MissingIdentity, Effect: BlocksStart, Path: d.Path, Detail: detail, Advice: "Check that its disk is mounted. "}
 	switch {
 	case s.underZooKeeper():
 		f.Effect = Warning
 		f.Advice += "A ZooKeeper broker takes the dir for a new one. " + emptied
-	case s.metadata == nil || d == s.metadataDir():
+	case !s.brokerOnly() && (s.metadata == nil || d == s.metadataDir()):
 		f.Advice += "Unless the whole cluster is new, do not format it yet: a controller that starts empty can make the brokers drop their metadata and disown every partition. " +
 			saveMetadata + " Replace the disk only while the other controllers have a leader." + orRecover
 	default:

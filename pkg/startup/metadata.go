@@ -61,6 +61,10 @@ func (s *survey) checkMetadata() {
 	switch {
 	case s.metadata != nil && s.metadata.MetadataVersion() > kraft.LevelLatest:
 		s.unknown("The metadata is from a newer Kafka than this kdir knows.")
+	case s.metadata != nil && s.metadata.Refusal() != nil && s.metadata.StopsOnlyControllers() && s.brokerOnly():
+		s.addAt(holder, &Finding{Kind: DamagedMetadata, Effect: Warning, Path: s.metadata.Log.Path,
+			Detail: describe(s.metadata.Refusal()) + "; a broker logs that and passes over the record, but a controller stops on it",
+			Advice: "Check each controller with kdir log-dirs check before you restart it."})
 	case s.metadata != nil && s.metadata.Refusal() != nil && at >= 0:
 		s.addIn(s.logs[at], s.damagedMetadata(s.logs[at], s.metadata.Refusal()))
 	case home == nil && len(s.node.Partitions()) > 0:

@@ -145,13 +145,13 @@ func (s *survey) stray(l *listing, effect Effect, detail string) *Finding {
 		expected = s.metadata.Partition(l.TopicPartition)
 	}
 	switch {
-	case l.log.Size() == 0:
-		offer("It holds no record.")
 	case s.metadata != nil && s.metadata.WasRemoved(id):
 		offer("Its topic was deleted.")
 	case expected == nil && s.metadata != nil && !s.knowsUserTopic():
 		f.Effect = LosesRecords // as after a controller was formatted again
-	case expected == nil:
+	case expected == nil: // even an empty one may be all that is left of a topic's id and offsets
+	case l.log.Size() == 0:
+		offer("It holds no record.")
 	case slices.Equal(expected.Replicas, []int32{s.self.NodeID}):
 		f.Advice = fmt.Sprintf("Keep it: it may be the only copy of its records. To serve them again, move the new %s out of the log dir and keep that too, "+
 			"give this directory its name, and run kdir log-dirs repair before the start.", l.TopicPartition)

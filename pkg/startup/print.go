@@ -60,7 +60,7 @@ func (r *Report) Print(page *ui.Page) {
 	if torn > 0 {
 		page.Line("The recovery will cut %s of half-written batches, which is normal after a kill.", units.FormatSize(torn))
 	}
-	printNotes(page, r.Notes)
+	r.printScope(page, r.Notes)
 }
 
 func printFindings(page *ui.Page, findings []*Finding) {
@@ -105,8 +105,10 @@ func sentence(text string) string {
 	return text + "."
 }
 
-func printNotes(page *ui.Page, notes []string) {
+func (r *Report) printScope(page *ui.Page, notes []string) {
 	page.Break()
+	page.Styled(ui.Faint, "Checked: %s.", strings.Join(r.Checked, "; "))
+	page.Styled(ui.Faint, "Not checked: %s.", strings.Join(r.Unchecked, "; "))
 	for _, note := range notes {
 		page.Styled(ui.Faint, "%s", note)
 	}
@@ -124,7 +126,7 @@ func (r *Report) printOutlook(page *ui.Page, prefix string, findings []*Finding)
 	if r.Running {
 		again = " again"
 	}
-	style, text := ui.Good, "The broker will start"+again+"."
+	style, text := ui.Good, "Nothing that was checked keeps the "+role+" from starting"+again+"."
 	switch {
 	case slices.ContainsFunc(findings, func(f *Finding) bool { return f.Kind == NoRoomToCatchUp }):
 		style, text = ui.Bad, "Do not start the broker yet: it has no room to catch up."
@@ -141,8 +143,6 @@ func (r *Report) printOutlook(page *ui.Page, prefix string, findings []*Finding)
 		style, text = ui.Caution, "A log dir was offline in the broker's last run, and may fail again."
 	case r.Partial:
 		style, text = ui.Caution, "It is unknown whether the "+role+" starts: part of the node was not checked."
-	case r.clustered, r.controller:
-		text = "Nothing on this node keeps the " + role + " from starting" + again + ". The other nodes were not checked."
 	}
 	page.Styled(style, "%s%s", prefix, text)
 }
@@ -166,7 +166,7 @@ func (p *Plan) Print(page *ui.Page) {
 		page.Line("    %s", sentence(repair.Problem))
 		page.Line("    %s: %s.", page.Tense("Done", "To do"), repair.Detail)
 	}
-	printNotes(page, p.Notes)
+	p.survey.report.printScope(page, p.Notes)
 }
 
 // Changes implements change.Report.

@@ -4,21 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"kdir/pkg/config"
+	"kdir/store"
 )
-
-var listenerForm = regexp.MustCompile(`^.*://\[?[\w%.:-]*\]?:-?\d+$`)
-
-// itemForms are for the lists whose items Kafka parses outside its table of configs.
-var itemForms = map[string]*regexp.Regexp{
-	"controller.quorum.voters": regexp.MustCompile(`^\d+@.+:\d+$`),
-	"listeners":                listenerForm,
-	"advertised.listeners":     listenerForm,
-}
 
 // property returns a static setting, or "".
 func (s *survey) property(key string) string { return strings.TrimSpace(s.node.Static.Values[key]) }
@@ -37,42 +28,57 @@ func (s *survey) controllerOnly() bool {
 		slices.Contains(s.metadata.VoterIDs, s.self.NodeID)
 }
 
+// brokerOnly reports whether the settings show a KRaft node that is no controller.
+func (s *survey) brokerOnly() bool { return s.property("process.roles") == "broker" }
+
 func (s *survey) checkSettings() {
 	static := s.node.Static
-	if s.node.ServerProperties == nil {
-		s.note("The settings were not checked: pass --server-properties.")
-	}
-	invalid := func(key, detail string) {
-		s.addAt(nil, &Finding{Kind: InvalidSetting, Effect: BlocksStart, Path: static.Place(key), Detail: detail, Advice: "Correct the value."})
-	}
-	ignored := func(detail string) {
-		s.addAt(nil, &Finding{Kind: IgnoredSetting, Effect: Warning, Path: static.Place(), Detail: detail, Advice: "Correct or remove the line. Until then the broker goes by another value."})
-	}
 	layers, _ := config.ForNode(s.node) // checkMetadata reports unreadable metadata
-	for _, setting := range layers.CheckStatic() {
-		invalid(setting.Key, setting.Reason)
+	if s.node.ServerProperties == nil {
+		s.unchecked("the settings (pass --server-properties)")
+	} else {
+		s.checked("the settings, by the rules of Kafka " + layers.StaticReleases())
+	}
+	if provided := layers.ProvidedKeys(); len(provided) > 0 {
+		s.unchecked("what config providers fill in (" + strings.Join(provided, ", ") + ")")
+	}
+	for _, setting := range layers.CheckStatic(s.node.ServerProperties != nil) {
+		if setting.OnlyOn != "" {
+			s.unknown(fmt.Sprintf("The node's files do not show its release. Kafka %s would refuse %s: %s.", setting.OnlyOn, setting.Place, setting.Reason))
+			continue
+		}
+		s.addAt(nil, &Finding{Kind: InvalidSetting, Effect: BlocksStart, Path: setting.Place, Detail: setting.Reason, Advice: "Correct the setting."})
+	}
+	ignored := func(place, detail string) {
+		s.addAt(nil, &Finding{Kind: IgnoredSetting, Effect: Warning, Path: place, Detail: detail, Advice: "Correct or remove the line. Until then the broker goes by another value."})
 	}
 	for _, miss := range config.Misspelt(static.Values) {
-		ignored(miss.String())
+		ignored(static.Place(), miss.String())
 	}
 	for _, key := range slices.Sorted(maps.Keys(static.Values)) {
-		switch value := s.property(key); {
-		case strings.HasPrefix(key, "-"), key == "export":
-			ignored(fmt.Sprintf("Kafka ignores the line that begins with %.40q, which belongs in a shell", key))
-		case strings.Contains(value, "${"):
-			if config.IsNumber(key) && s.property("config.providers") == "" {
-				invalid(key, key+" holds a ${...}, and there are no config.providers to fill it")
-			}
-		case itemForms[key] != nil:
-			for item := range strings.SplitSeq(value, ",") {
-				item = strings.TrimSpace(item)
-				if item != "" && !itemForms[key].MatchString(item) {
-					invalid(key, fmt.Sprintf("Kafka cannot parse %.80q in %s", item, key))
-				}
-			}
+		if strings.HasPrefix(key, "-") || key == "export" {
+			ignored(static.Place(), fmt.Sprintf("Kafka ignores the line that begins with %.40q, which belongs in a shell", key))
 		}
 	}
+	if dir := s.shadowedLogDir(); dir != "" {
+		ignored(static.Place("log.dir"), fmt.Sprintf("log.dirs overrides log.dir, so the broker keeps its partitions in %s and none in %s", s.property("log.dirs"), dir))
+	}
 	s.checkTopicConfigs(cmp.Or(layers.Version, config.Version39)) // 3.9 has the wider ranges
+}
+
+// shadowedLogDir returns a directory that log.dir names in vain, or "".
+func (s *survey) shadowedLogDir() string {
+	if s.property("log.dirs") == "" {
+		return ""
+	}
+	inUse := strings.Split(s.property("log.dirs"), ",")
+	for dir := range strings.SplitSeq(s.property("log.dir"), ",") {
+		dir = strings.TrimSpace(dir)
+		if dir != "" && !slices.ContainsFunc(inUse, func(other string) bool { return store.SamePath(strings.TrimSpace(other), dir) }) {
+			return dir
+		}
+	}
+	return ""
 }
 
 // checkTopicConfigs finds values that a controller replays unseen, and on which the broker cannot open a log.

@@ -157,7 +157,7 @@ func TestRebuiltCheckpointsTakeTheSafeValue(t *testing.T) {
 		put(t, dir, "data/t-0/00000000000000000002.log", string(data))
 	}
 	joinCluster := func(t *testing.T, dir string) {
-		put(t, dir, "server.properties", "process.roles=broker\nnode.id=1\nlog.dirs=data\ncontroller.quorum.voters=7@127.0.0.1:1\n")
+		put(t, dir, "server.properties", asBroker)
 	}
 	for _, c := range []struct {
 		name    string

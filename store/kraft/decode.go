@@ -59,11 +59,11 @@ func (r *reader) record(recordType, version int) Record {
 	case typeFeatureLevel:
 		decoded = &FeatureLevelRecord{Name: r.Text(), Level: r.Int16()}
 	case typeUnregisterBroker:
-		decoded = unregisterBroker{id: r.brokerID()}
+		decoded = unregisterBroker{r.registration()}
 	case typeFenceBroker:
-		decoded = brokerChange{id: r.brokerID(), fence: 1}
+		decoded = brokerChange{registration: r.registration(), fence: 1}
 	case typeUnfenceBroker:
-		decoded = brokerChange{id: r.brokerID(), fence: -1}
+		decoded = brokerChange{registration: r.registration(), fence: -1}
 	case typeClearELR:
 		decoded = clearELR{topic: r.Text()}
 	case typeMigrationState:
@@ -81,12 +81,7 @@ func (r *reader) record(recordType, version int) Record {
 	return decoded
 }
 
-// brokerID reads a broker's id and skips the epoch that follows it.
-func (r *reader) brokerID() int32 {
-	id := r.Int32()
-	r.Int64()
-	return id
-}
+func (r *reader) registration() registration { return registration{r.Int32(), r.Int64()} }
 
 func (r *reader) partition(version int) *PartitionRecord {
 	p := &PartitionRecord{}
@@ -141,22 +136,13 @@ func (r *reader) partitionChange() *PartitionChangeRecord {
 }
 
 func (r *reader) registerBroker(version int) registerBroker {
-	b := Broker{ID: r.Int32(), Features: map[string]VersionRange{}}
+	b := Broker{ID: r.Int32()}
 	if version >= 2 {
 		b.OnZooKeeper = r.Bool()
 	}
 	r.UUID() // incarnation
 	b.Epoch = r.Int64()
-	for n := r.Length(1); n > 0 && r.Err == nil; n-- {
-		b.Endpoints = append(b.Endpoints, r.endpoint())
-		r.Int16() // security protocol
-		r.SkipTags()
-	}
-	for n := r.Length(1); n > 0 && r.Err == nil; n-- {
-		name := r.Text()
-		b.Features[name] = VersionRange{Min: r.Int16(), Max: r.Int16()}
-		r.SkipTags()
-	}
+	b.Endpoints, b.Features = r.listeners(), r.features()
 	b.Rack, b.Fenced = r.Text(), r.Bool()
 	if version >= 1 {
 		r.Bool() // in controlled shutdown
@@ -172,12 +158,31 @@ func (r *reader) registerBroker(version int) registerBroker {
 	return registerBroker{broker: b}
 }
 
+func (r *reader) listeners() (endpoints []Endpoint) {
+	for n := r.Length(1); n > 0 && r.Err == nil; n-- {
+		endpoints = append(endpoints, r.endpoint())
+		r.Int16() // security protocol
+		r.SkipTags()
+	}
+	return endpoints
+}
+
+func (r *reader) features() map[string]VersionRange {
+	features := map[string]VersionRange{}
+	for n := r.Length(1); n > 0 && r.Err == nil; n-- {
+		name := r.Text()
+		features[name] = VersionRange{Min: r.Int16(), Max: r.Int16()}
+		r.SkipTags()
+	}
+	return features
+}
+
 func (r *reader) endpoint() Endpoint {
 	return Endpoint{Listener: r.Text(), Host: r.Text(), Port: uint16(r.Int16())}
 }
 
 func (r *reader) brokerChange() brokerChange {
-	c := brokerChange{id: r.brokerID()}
+	c := brokerChange{registration: r.registration()}
 	r.Tags(func(tag int) {
 		switch tag {
 		case 0:

@@ -13,7 +13,7 @@ func partitionVersion(metadataVersion int16) int {
 	switch {
 	case metadataVersion >= levelELR:
 		return 2
-	case metadataVersion >= levelDirectories:
+	case metadataVersion >= LevelDirectories:
 		return 1
 	}
 	return 0

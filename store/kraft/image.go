@@ -26,6 +26,12 @@ type Image struct {
 	Credentials    map[Credential]int32 // the iterations of each
 	OtherConfigs   map[Resource]map[string]string
 
+	// ControllerFeatures holds what each controller supported when it last registered, as they do since 3.7.
+	ControllerFeatures map[int32]map[string]VersionRange
+
+	acls map[UUID]bool
+	// mismatch is the first record that does not fit the records before it.
+	mismatch      error
 	topicsByID    map[UUID]*Topic
 	removed       map[UUID]bool
 	removedKeys   map[string][]string // by topic name
@@ -48,7 +54,7 @@ type Broker struct {
 	Rack         string
 	Fenced       bool
 	OnZooKeeper  bool   // it registered in order to migrate
-	LogDirs      []UUID // the dirs that were online; none below levelDirectories
+	LogDirs      []UUID // the dirs that were online; none below LevelDirectories
 	CordonedDirs []UUID // dirs that are to take no new partitions
 	Features     map[string]VersionRange
 	Endpoints    []Endpoint
@@ -78,18 +84,20 @@ func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Ito
 // NewImage returns the image of an empty log.
 func NewImage() *Image {
 	return &Image{
-		Topics:         map[string]*Topic{},
-		TopicConfigs:   map[string]map[string]string{},
-		BrokerConfigs:  map[int32]map[string]string{},
-		ClusterConfigs: map[string]string{},
-		Brokers:        map[int32]*Broker{},
-		Features:       map[string]int16{},
-		Quotas:         map[QuotaEntity]map[string]float64{},
-		Credentials:    map[Credential]int32{},
-		OtherConfigs:   map[Resource]map[string]string{},
-		topicsByID:     map[UUID]*Topic{},
-		removed:        map[UUID]bool{},
-		removedKeys:    map[string][]string{},
+		Topics:             map[string]*Topic{},
+		TopicConfigs:       map[string]map[string]string{},
+		BrokerConfigs:      map[int32]map[string]string{},
+		ClusterConfigs:     map[string]string{},
+		Brokers:            map[int32]*Broker{},
+		Features:           map[string]int16{},
+		Quotas:             map[QuotaEntity]map[string]float64{},
+		Credentials:        map[Credential]int32{},
+		OtherConfigs:       map[Resource]map[string]string{},
+		ControllerFeatures: map[int32]map[string]VersionRange{},
+		acls:               map[UUID]bool{},
+		topicsByID:         map[UUID]*Topic{},
+		removed:            map[UUID]bool{},
+		removedKeys:        map[string][]string{},
 	}
 }
 
@@ -113,7 +121,14 @@ func (m *Image) MetadataVersion() int16 { return m.Features[FeatureMetadataVersi
 func (m *Image) InTransaction() bool { return m.inTransaction }
 
 // Refusal describes the first record that the image could pass, but on which Kafka's replay stops. It may be nil.
-func (m *Image) Refusal() error { return m.refusal }
+func (m *Image) Refusal() error { return cmp.Or(m.refusal, m.mismatch) }
+
+// StopsOnlyControllers reports whether a node that is only a broker logs the Refusal and passes over the record.
+func (m *Image) StopsOnlyControllers() bool { return m.refusal == nil }
+
+func (m *Image) noteMismatch(format string, args ...any) {
+	m.mismatch = cmp.Or(m.mismatch, fmt.Errorf(format, args...))
+}
 
 // Directory returns the id of the log dir that holds a broker's replica, or
 // zero if that is not recorded.
@@ -135,13 +150,39 @@ func (m *Image) ApplyRecord(r Record) error {
 
 func (m *Image) applyData(value []byte) error {
 	decoded, err := Decode(value)
-	if decoded == nil {
-		if recordType, version, _ := newReader(value).frame(); err == nil && m.refusal == nil && dataSchemas[recordType] == nil {
-			m.refusal = fmt.Errorf("it holds a record of the unknown type %d, version %d", recordType, version)
-		}
+	switch {
+	case err != nil:
 		return err
+	case decoded == nil:
+		m.applyUndecoded(value)
+		return nil
 	}
 	return m.ApplyRecord(decoded)
+}
+
+// applyUndecoded takes the little that the image needs from the records that Decode leaves out.
+func (m *Image) applyUndecoded(value []byte) {
+	r := newReader(value)
+	recordType, version, _ := r.frame() // Decode has read it
+	switch recordType {
+	case typeACL:
+		m.acls[r.UUID()] = true
+	case typeRemoveACL:
+		id := UUID(r.UUID())
+		if !m.acls[id] {
+			m.noteMismatch("it removes the unknown ACL %s", id)
+		}
+		delete(m.acls, id)
+	case typeRegisterController:
+		id := r.Int32()
+		r.UUID() // incarnation
+		r.Bool() // ready to migrate
+		r.listeners()
+		m.ControllerFeatures[id] = r.features()
+	}
+	if dataSchemas[recordType] == nil && m.refusal == nil {
+		m.refusal = fmt.Errorf("it holds a record of the unknown type %d, version %d", recordType, version)
+	}
 }
 
 func (m *Image) applyControl(key, value []byte) error {
@@ -295,14 +336,31 @@ func (r registerBroker) applyTo(m *Image) error {
 }
 
 func (u unregisterBroker) applyTo(m *Image) error {
+	m.checkRegistration(u.registration)
 	delete(m.Brokers, u.id)
 	return nil
+}
+
+// checkRegistration reports whether a record names a broker's current registration.
+func (m *Image) checkRegistration(r registration) bool {
+	switch broker := m.Brokers[r.id]; {
+	case broker == nil:
+		m.noteMismatch("a record names the unregistered broker %d", r.id)
+	case broker.Epoch != r.epoch:
+		m.noteMismatch("a record names broker %d with the epoch %d, but it is registered with the epoch %d", r.id, r.epoch, broker.Epoch)
+	default:
+		return true
+	}
+	return false
 }
 
 func (c brokerChange) applyTo(m *Image) error {
 	broker := m.Brokers[c.id]
 	if broker == nil {
 		return fmt.Errorf("a change names the unregistered broker %d", c.id)
+	}
+	if !m.checkRegistration(c.registration) {
+		return nil
 	}
 	if c.fence != 0 {
 		broker.Fenced = c.fence > 0
@@ -316,6 +374,9 @@ func (c brokerChange) applyTo(m *Image) error {
 
 func (c clearELR) applyTo(m *Image) error {
 	if c.topic != "" {
+		if m.Topics[c.topic] == nil {
+			m.noteMismatch("it clears the eligible leader replicas of the unknown topic %s", c.topic)
+		}
 		m.Topics[c.topic].clearELR()
 		return nil
 	}

@@ -6,7 +6,7 @@ const (
 	featureKRaftVersion    = "kraft.version"
 	FeatureELR             = "eligible.leader.replicas.version"
 
-	levelDirectories int16 = 17 // partitions name their log dirs
+	LevelDirectories int16 = 17 // partitions name their log dirs
 	Level39          int16 = 21 // the highest that Kafka 3.9 runs on
 	levelELR         int16 = 23 // partitions list eligible leader replicas
 	LevelLatest      int16 = 33 // the highest of Kafka 4.4
@@ -60,7 +60,7 @@ type Partition struct {
 	RecoveryState  int8  // 1 while a leader recovers from an unclean election
 	LeaderEpoch    int32
 	PartitionEpoch int32
-	Directories    []UUID // one per replica; none below levelDirectories
+	Directories    []UUID // one per replica; none below LevelDirectories
 	ELR            []int32
 	LastKnownELR   []int32
 }
@@ -106,11 +106,17 @@ type FeatureLevelRecord struct {
 
 type registerBroker struct{ broker Broker }
 
-type unregisterBroker struct{ id int32 }
+// registration names one run of a broker.
+type registration struct {
+	id    int32
+	epoch int64
+}
+
+type unregisterBroker struct{ registration }
 
 // brokerChange also stands for the older fence and unfence records.
 type brokerChange struct {
-	id      int32
+	registration
 	fence   int8 // 1 fences, -1 unfences
 	logDirs []UUID
 	// cordoned is nil when unchanged.
@@ -140,30 +146,31 @@ const (
 
 // Record types, as Kafka numbers them.
 const (
-	typeRegisterBroker   = 0
-	typeUnregisterBroker = 1
-	typeTopic            = 2
-	typePartition        = 3
-	typeConfig           = 4
-	typePartitionChange  = 5
-	typeFenceBroker      = 7
-	typeUnfenceBroker    = 8
-	typeRemoveTopic      = 9
-	typeToken            = 10
-	typeSCRAM            = 11
-	typeFeatureLevel     = 12
-	typeQuota            = 14
-	typeProducerIDs      = 15
-	typeBrokerChange     = 17
-	typeACL              = 18
-	typeRemoveACL        = 19
-	typeMigrationState   = 21
-	typeRemoveSCRAM      = 22
-	typeBeginTransaction = 23
-	typeEndTransaction   = 24
-	typeAbortTransaction = 25
-	typeRemoveToken      = 26
-	typeClearELR         = 28
+	typeRegisterBroker     = 0
+	typeUnregisterBroker   = 1
+	typeTopic              = 2
+	typePartition          = 3
+	typeConfig             = 4
+	typePartitionChange    = 5
+	typeFenceBroker        = 7
+	typeUnfenceBroker      = 8
+	typeRemoveTopic        = 9
+	typeToken              = 10
+	typeSCRAM              = 11
+	typeFeatureLevel       = 12
+	typeQuota              = 14
+	typeProducerIDs        = 15
+	typeBrokerChange       = 17
+	typeACL                = 18
+	typeRemoveACL          = 19
+	typeMigrationState     = 21
+	typeRemoveSCRAM        = 22
+	typeBeginTransaction   = 23
+	typeEndTransaction     = 24
+	typeAbortTransaction   = 25
+	typeRemoveToken        = 26
+	typeRegisterController = 27
+	typeClearELR           = 28
 )
 
 const (

@@ -73,7 +73,7 @@ var dataSchemas = map[int]*wire.Schema{
 	typeEndTransaction:   wire.Layout("END_TRANSACTION_RECORD", 0),
 	typeAbortTransaction: wire.Layout("ABORT_TRANSACTION_RECORD", 0, wire.One("reason", wire.String).Tagged(0)),
 	typeRemoveToken:      wire.Layout("REMOVE_DELEGATION_TOKEN_RECORD", 0, wire.One("tokenId", wire.Secret)),
-	27: wire.Layout("REGISTER_CONTROLLER_RECORD", 0,
+	typeRegisterController: wire.Layout("REGISTER_CONTROLLER_RECORD", 0,
 		wire.One("controllerId", wire.Int32), wire.One("incarnationId", wire.UUID), wire.One("zkMigrationReady", wire.Bool),
 		endpointsField, featuresField),
 	typeClearELR: wire.Layout("CLEAR_ELR_RECORD", 0, wire.One("topicName", wire.String)),

@@ -130,7 +130,7 @@ func (s *State) keepUndecoded(value []byte) error {
 	key, removes := keptKey{recordType: recordType}, false
 	switch recordType {
 	case typeProducerIDs:
-		r.brokerID()
+		r.registration()
 		s.NextProducerID = max(s.NextProducerID, r.Int64())
 		return r.Err
 	case typeACL, typeRemoveACL:
