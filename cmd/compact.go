@@ -10,6 +10,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/pflag"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/compact"
 	"kdir/pkg/failure"
@@ -66,7 +67,7 @@ func (f *compactFlags) fit(limit int64) error {
 	return nil
 }
 
-func (f *compactFlags) plan(ctx context.Context, a *app, v *view.View) (*compact.Plan, error) {
+func (f *compactFlags) plan(ctx context.Context, a *app, v *view.View, guard *removal.Guard) (*compact.Plan, error) {
 	options := compact.Options{
 		Now: v.Now, Clock: a.clock(), Filter: a.filter, Force: f.force, Roll: f.roll, Memory: f.memory, Workers: int(f.workers),
 		ScratchDir: os.TempDir(),
@@ -74,5 +75,5 @@ func (f *compactFlags) plan(ctx context.Context, a *app, v *view.View) (*compact
 	if options.Workers == 0 {
 		options.Workers = min(runtime.GOMAXPROCS(0), 8)
 	}
-	return compact.Decide(ctx, v, a.guard(ctx, v), options)
+	return compact.Decide(ctx, v, guard, options)
 }

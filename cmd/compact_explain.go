@@ -56,7 +56,8 @@ kdir compact explain --server-properties /etc/kafka/server.properties --topic __
 }
 
 func (a *app) explainCompaction(ctx context.Context, v *view.View, flags *compactFlags, scan bool, top int) error {
-	planned, err := flags.plan(ctx, a, v.Assuming())
+	v = v.Assuming()
+	planned, err := flags.plan(ctx, a, v, a.guard(ctx, v))
 	a.warnOf(v)
 	if err != nil {
 		return err

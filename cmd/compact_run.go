@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
-	"kdir/store"
 )
 
 const compactRunHelp = `Keep the latest record of each key, at its offset, as the broker's cleaner would.
@@ -54,27 +54,9 @@ kdir compact run --server-properties /etc/kafka/server.properties --topic __cons
 		if err := flags.check(); err != nil {
 			return err
 		}
-		return a.write(ctx, func(v *view.View) (plan, error) { return a.planCompaction(ctx, v, &flags) })
+		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) { return flags.plan(ctx, a, v, guard) })
 	})
 	flags.addTo(command.Flags())
 	command.Flags().BoolVar(&flags.force, "force", false, "ignore the dirty ratio; the lag and tombstone rules still hold")
 	return command
-}
-
-func (a *app) planCompaction(ctx context.Context, v *view.View, flags *compactFlags) (plan, error) {
-	planned, err := flags.plan(ctx, a, v)
-	if err != nil {
-		return plan{}, err
-	}
-	p := plan{preview: planned, risks: planned.Risks(), apply: func(w *store.Writer) (change.Report, error) {
-		progress := a.ui.Progress("Compacting", planned.Work())
-		defer progress.Done()
-		return planned.Apply(ctx, w, progress.Add)
-	}}
-	if a.dryRun {
-		progress := a.ui.Progress("Scanning", planned.Work())
-		defer progress.Done()
-		p.preview, p.verdict = planned.Rehearse(ctx, progress.Add)
-	}
-	return p, ctx.Err()
 }

@@ -25,8 +25,8 @@ func configsAlter(a *app) *cobra.Command {
 		live:  liveInstead,
 		long: `Set or delete dynamic configs by appending to the KRaft metadata log, after the
 checks that the node's controller and broker would make. On disk this works only
-for a node that is a whole cluster by itself. A change of retention says how
-much the next run would delete.
+for a node that is a whole cluster by itself. A change that lets the broker
+remove records that it keeps today says which, and needs --yes.
 
 Values may have units (7d, 10GB). Lists are written [a,b], or a,b. A wildcard
 never selects Kafka's own topics. A broker key that kdir cannot check, such as a
@@ -39,7 +39,8 @@ levels need a running broker.`,
 kdir configs alter --log-dir /var/lib/kafka --entity-type topics --entity-name orders --delete-config retention.bytes
 kdir configs alter --log-dir /var/lib/kafka --entity-type brokers --entity-default --add-config log.retention.ms=36h
 kdir configs alter --log-dir /var/lib/kafka --user ann --add-config 'SCRAM-SHA-256=[password=secret],producer_byte_rate=10MB'`,
-		writes: true,
+		writes:  true,
+		removes: removesDamage,
 	}, func(ctx context.Context, _ []string) error {
 		subject, err := entity.subject()
 		if subject == nil {
@@ -57,13 +58,13 @@ kdir configs alter --log-dir /var/lib/kafka --user ann --add-config 'SCRAM-SHA-2
 		case len(entity.names) == 0 && !entity.clusterDefault:
 			return failure.Invalid("nothing was named: pass --topic NAME, --broker ID or --entity-default")
 		}
-		return a.administer(ctx, administration{plan: func(cluster admin.Cluster) (*admin.Plan, error) {
+		return a.administer(ctx, func(cluster admin.Cluster) (*admin.Plan, error) {
 			entities, err := admin.SelectEntitiesForChange(ctx, cluster, entity.kind, entity.names, entity.clusterDefault)
 			if err != nil {
 				return nil, err
 			}
 			return admin.PlanConfigs(ctx, cluster, entities, set, deleted)
-		}})
+		})
 	})
 	entity = addEntityFlags(c.Flags())
 	c.Flags().StringArrayVar(&add, "add-config", nil, "set `KEY=VALUE`[,KEY=VALUE...]; repeatable")

@@ -112,10 +112,14 @@ func (a *app) runJob(read func(dropin.Line) (dropin.Job, error)) func(context.Co
 			return job.Finish(a.ui.Out, a.writeEdit(ctx, func(v *view.View) (edit, error) { return job.Edit(ctx, v, a.guard(ctx, v)) }))
 		}
 		var plan *admin.Plan
-		err = a.administer(ctx, administration{fromNothing: job.Creates, plan: func(cluster admin.Cluster) (_ *admin.Plan, err error) {
+		administer := a.administer
+		if job.Creates {
+			administer = a.administerOrCreate
+		}
+		err = administer(ctx, func(cluster admin.Cluster) (_ *admin.Plan, err error) {
 			plan, err = job.Plan(ctx, cluster)
 			return plan, err
-		}})
+		})
 		if err == nil {
 			a.tellUnasked(plan)
 		}

@@ -22,6 +22,8 @@ type remover struct {
 	partition      string   // the directory that loses a segment
 	exempt         []string // the guards that do not apply
 	damaged        func(t *testing.T, data string)
+	// byBroker is set if the command only changes a config, and retention then removes the records.
+	byBroker bool
 }
 
 var removers = []remover{
@@ -33,7 +35,10 @@ var removers = []remover{
 	{command: "kafka-delete-records", flags: "--offset-json-file testdata/sized-400.json", partition: "sized-0"},
 	{command: "topics delete", flags: "--topic sized", partition: "sized-0"},
 	{command: "kafka-topics", flags: "--delete --topic sized", partition: "sized-0"},
-	{command: "segments repair", flags: "--topic sized", partition: "sized-0", exempt: forReadableRecords, damaged: func(t *testing.T, data string) {
+	{command: "configs alter", flags: "--topic codecs --add-config retention.ms=7", partition: "codecs-0", exempt: forKdirsRemovals, byBroker: true},
+	{command: "kafka-configs", flags: "--alter --topic codecs --add-config retention.ms=7", partition: "codecs-0", exempt: forKdirsRemovals, byBroker: true},
+	{command: "topics apply", flags: "-f testdata/codecs-7ms.toml", partition: "codecs-0", exempt: forKdirsRemovals, byBroker: true},
+	{command: "segments repair", flags: "--topic sized", partition: "sized-0", exempt: forKdirsRemovals, damaged: func(t *testing.T, data string) {
 		path := filepath.Join(data, "sized-0", "00000000000000000000.log")
 		log := storetest.OK(os.ReadFile(path))
 		log[100] ^= 1
@@ -47,12 +52,15 @@ var removers = []remover{
 // forReadableRecords are the guards that do not apply to damage and strays, which no consumer can read.
 var forReadableRecords = []string{"policy", "keep-unread", "delete-delay"}
 
+// forKdirsRemovals are the guards that apply only where kdir takes whole segments out.
+var forKdirsRemovals = []string{"policy", "delete-delay"}
+
 const strayName = "sized-0.0123456789abcdef0123456789abcdef-stray"
 
 // removesNothing are the other commands that write.
 var removesNothing = []string{
 	"replicas balance", "replicas elect", "log-dirs balance",
-	"topics create", "topics alter", "topics apply", "configs alter", "kafka-configs", "log-dirs move",
+	"topics create", "topics alter", "log-dirs move",
 	"segments roll", "records append", "groups reset-offsets", "transactions abort",
 	"metadata recover", "groups delete", "kafka-consumer-groups",
 	"topics restore", "topics undelete",
@@ -170,6 +178,9 @@ func (n *guardedNode) path(names ...string) string {
 func (n *guardedNode) remove(guard string) string {
 	storetest.Must(n.t, os.WriteFile(n.path("kdir.toml"), []byte(guard), 0o644))
 	output := n.kdir(n.command + " " + n.flags + " --yes --settings " + n.path("kdir.toml"))
+	if n.byBroker {
+		n.kdir("retention run --topic codecs")
+	}
 	if changed := len(n.lost()) > 0; changed && !strings.Contains(output, "Target: node 1 in "+n.path("data")) {
 		n.t.Errorf("the target is not named:\n%s", output)
 	}

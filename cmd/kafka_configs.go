@@ -14,6 +14,7 @@ in place of a verb. Values may have units, such as retention.bytes=10GB.`,
 		examples: `
 kdir kafka-configs --log-dir /var/lib/kafka --alter --entity-type topics --entity-name orders --add-config retention.bytes=10737418240
 kdir configs --log-dir /var/lib/kafka --describe --entity-type brokers --entity-default`,
-		writes: true,
+		writes:  true,
+		removes: removesDamage,
 	}, a.runJob(dropin.ConfigsJob))
 }

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/trim"
-	"kdir/store"
 )
 
 const recordsDeleteHelp = `Delete the oldest records of a topic's partitions, as kafka-delete-records does:
@@ -44,17 +44,8 @@ kdir records delete --server-properties /etc/kafka/server.properties --topic ord
 		if len(a.filter.Topics) == 0 {
 			return failure.Invalid("name the topic to delete from with --topic")
 		}
-		return a.write(ctx, func(v *view.View) (plan, error) {
-			planned, err := trim.Decide(ctx, v, a.guard(ctx, v), bound)
-			if err != nil {
-				return plan{}, err
-			}
-			p := plan{preview: planned, verdict: planned.Skipped.Err(), risks: planned.Risks()}
-			if len(p.risks) > 0 {
-				p.risks = append(p.risks, v.Risks(v.Now)...)
-			}
-			p.apply = func(w *store.Writer) (change.Report, error) { return planned.Apply(ctx, w) }
-			return p, nil
+		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
+			return trim.Decide(ctx, v, guard, bound)
 		})
 	})
 	command.Flags().Var(wholeNumberFlag(&bound.Offset, trim.HighWatermark), "before-offset", "delete the records below offset `N`; -1 for all that are committed")

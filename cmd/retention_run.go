@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/retention"
-	"kdir/store"
 )
 
 const retentionRunHelp = `Delete the segments that the broker's retention would delete now. It works
@@ -24,7 +24,11 @@ active one is, an empty one takes its place.
 A partition is skipped, and the exit code is 1, if its policy could come from a
 server.properties that kdir has not seen, from ZooKeeper, or from unreadable
 metadata. The message says what to pass. If only one of the two limits is
-unknown, the other is applied and the report says so.
+unknown, the other is applied and the report says so. It is also skipped if the
+broker evidently ran with another limit than its file or Kafka's default: it
+kept segments that were long overdue, or a KAFKA_* variable says otherwise.
+
+Deleting what the topic's stored policy keeps, as --config can, needs --yes.
 
 Of a tiered topic only uploaded segments go, by local.retention.ms and .bytes.
 The log start stays, and remote storage is never touched. On a node of a larger
@@ -59,9 +63,6 @@ one must be in sync. The broker frees the space at its next retention check,
 after file.delete.delay.ms; until then --until-free counts it as free. A stopped
 node is still locked and trimmed on disk, unless --live-only is given.`
 
-const staleUploads = "What is uploaded is known only as of this node's stop. If remote storage has lost those segments since, " +
-	"all replicas lose their records once this one leads. With --bootstrap-server, kdir asks the cluster."
-
 type retentionRunFlags struct {
 	target   retention.FreeTarget
 	watch    bool
@@ -79,7 +80,7 @@ func retentionRun(a *app) *cobra.Command {
 kdir retention run --server-properties /etc/kafka/server.properties --dry-run
 kdir retention run --server-properties /etc/kafka/server.properties
 # Keep one day of one topic, for this run only
-kdir retention run --server-properties /etc/kafka/server.properties --topic orders --config retention.ms=1d
+kdir retention run --server-properties /etc/kafka/server.properties --topic orders --config retention.ms=1d --yes
 # See what it would take to have a fifth of the disk free
 kdir retention run --server-properties /etc/kafka/server.properties --until-free 20% --topic orders --dry-run`,
 		filters: byPartition,
@@ -109,21 +110,12 @@ func (a *app) runRetention(ctx context.Context, flags retentionRunFlags) (nextUn
 		target = &flags.target
 		target.PastPolicy, target.BackupDir = a.filter, a.guards.BackupDir
 	}
-	err = a.write(ctx, func(v *view.View) (plan, error) {
-		planned, err := retention.Decide(ctx, v, a.guard(ctx, v), target)
-		if err != nil {
-			return plan{}, err
+	err = a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
+		plan, err := retention.Decide(ctx, v, guard, target)
+		if err == nil {
+			nextUnlink = plan.NextUnlink
 		}
-		nextUnlink = planned.NextUnlink
-		p := plan{preview: planned, verdict: planned.Err(), apply: func(w *store.Writer) (change.Report, error) { return planned.Apply(ctx, w) }}
-		p.risks = planned.Risks()
-		if planned.LosesRecords() {
-			p.risks = append(p.risks, v.Risks(v.Now)...)
-		}
-		if planned.UploadedCount > 0 && v.MayBeStale() {
-			p.risks = append(p.risks, staleUploads)
-		}
-		return p, nil
+		return plan, err
 	})
 	return nextUnlink, err
 }

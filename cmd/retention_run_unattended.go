@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"kdir/internal/view"
 	"kdir/pkg/failure"
-	"kdir/pkg/retention"
 	"kdir/store"
 )
 
@@ -49,8 +49,11 @@ func (a *app) watchRetention(ctx context.Context, flags retentionRunFlags) error
 		wasInUse = inUse
 		wait := flags.interval
 		if wait == 0 {
-			node, _ := a.open() // the pass has said why it fails
-			wait = retention.CheckInterval(node)
+			var source view.Source
+			if node, err := a.open(); err == nil { // otherwise the pass has said why
+				source.Nodes = store.Cluster{node}
+			}
+			wait = view.New(source).CheckInterval()
 		}
 		if nextUnlink > 0 && err == nil && !a.dryRun {
 			wait = min(wait, nextUnlink+unlinkSlack)

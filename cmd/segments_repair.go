@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/removal"
 	"kdir/internal/verify"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/repair"
-	"kdir/store"
 )
 
 type segmentsRepairFlags struct {
@@ -73,7 +73,9 @@ kdir segments repair --log-dir /var/lib/kafka --from-replica /mnt/broker2/data`,
 			flags.Donors = append(flags.Donors, donor)
 		}
 		flags.BackupDir = a.guards.BackupDir
-		return a.write(ctx, func(v *view.View) (plan, error) { return a.planSegmentsRepair(ctx, v, flags) })
+		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
+			return a.planSegmentsRepair(ctx, v, guard, flags)
+		})
 	})
 	c.Flags().StringArrayVar(&flags.replicas, "from-replica", nil, "refill from this log `DIR` or partition directory of another replica; repeatable")
 	c.Flags().BoolVar(&flags.AllowHole, "allow-hole", false, "cut out only the damage, even on a replicated partition: for the last copy")
@@ -83,18 +85,14 @@ kdir segments repair --log-dir /var/lib/kafka --from-replica /mnt/broker2/data`,
 	return c
 }
 
-func (a *app) planSegmentsRepair(ctx context.Context, v *view.View, flags segmentsRepairFlags) (plan, error) {
+func (a *app) planSegmentsRepair(ctx context.Context, v *view.View, guard *removal.Guard, flags segmentsRepairFlags) (change.Plan, error) {
 	targets, err := verify.Select(v.Node(), a.filter)
 	if err != nil {
-		return plan{}, err
+		return nil, err
 	}
 	results, err := a.verify(ctx, targets, verify.Options{Deep: flags.deep})
 	if err != nil {
-		return plan{}, err
+		return nil, err
 	}
-	p := repair.Decide(ctx, v, results, flags.Options)
-	return plan{
-		preview: p, verdict: p.Skipped.Err(), risks: p.Risks(),
-		apply: func(w *store.Writer) (change.Report, error) { return p.Apply(ctx, w) },
-	}, nil
+	return repair.Decide(ctx, v, guard, results, flags.Options), nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/retention"
 	"kdir/store"
@@ -114,7 +115,7 @@ func TestLocalRetentionSurvivesEveryCrash(t *testing.T) {
 				return err
 			}
 			v := view.New(view.Source{Nodes: store.Cluster{w.Node}, Filter: filter.Filter{Topics: []string{"t"}}, Now: time.UnixMilli(2e12)})
-			_, err = storetest.OK(retention.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), nil)).Apply(t.Context(), w)
+			_, err = storetest.OK(retention.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), nil)).Apply(t.Context(), change.Env{Writer: w})
 			return errors.Join(err, w.Close())
 		},
 		Survived: func(t *testing.T, disk *storetest.Disk) {

@@ -28,8 +28,9 @@ they match it, and show the difference:
 
 Of several files, the later one wins where they differ.
 
+A config that lets the broker remove records that it keeps today needs --yes.
 It never deletes a topic. With --strict, one that the file does not name is
-drift, and such a config is deleted, which needs --yes. If the
+drift, and such a config is deleted, which needs --yes too. If the
 file holds an invalid value, nothing changes. A topic with more partitions or
 other replicas than the file says is reported, and the rest is applied. Like
 kdir topics create, it makes a --log-dir that is missing or empty.`,
@@ -37,8 +38,9 @@ kdir topics create, it makes a --log-dir that is missing or empty.`,
 
 # In CI: exit 3 on drift
 kdir topics apply --log-dir /var/lib/kafka -f topics.toml --dry-run`,
-		writes: true,
-		finds:  "with --dry-run, the topics differ from the file",
+		writes:  true,
+		removes: removesDamage,
+		finds:   "with --dry-run, the topics differ from the file",
 	}, func(ctx context.Context, _ []string) error {
 		if len(paths) == 0 {
 			return failure.Invalid("no file was named: pass -f FILE")
@@ -50,9 +52,9 @@ kdir topics apply --log-dir /var/lib/kafka -f topics.toml --dry-run`,
 		if len(file.Topics) == 0 {
 			return failure.Invalid("%s names no topic: add a [topics.NAME] table", file.Path)
 		}
-		return a.administer(ctx, administration{fromNothing: true, checksDrift: true, plan: func(cluster admin.Cluster) (*admin.Plan, error) {
+		return a.administerOrCreate(ctx, func(cluster admin.Cluster) (*admin.Plan, error) {
 			return options.Plan(ctx, cluster, file)
-		}})
+		})
 	})
 	c.Flags().StringArrayVarP(&paths, "file", "f", nil, "a TOML `FILE` of topics, or - for standard input; repeatable")
 	c.Flags().BoolVar(&options.Strict, "strict", false, "count the topics and configs that the file does not name as drift")

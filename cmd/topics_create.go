@@ -44,9 +44,9 @@ kdir topics create --log-dir ./kafka-data --topic users --config cleanup.policy=
 		for i, name := range names {
 			topics[i], topics[i].Name = shape, name
 		}
-		return a.administer(ctx, administration{fromNothing: true, plan: func(cluster admin.Cluster) (*admin.Plan, error) {
+		return a.administerOrCreate(ctx, func(cluster admin.Cluster) (*admin.Plan, error) {
 			return admin.PlanCreate(ctx, cluster, topics, ifNotExists)
-		}})
+		})
 	})
 	c.Flags().StringArrayVar(&names, "topic", nil, "the new topic's `NAME`; repeatable")
 	c.Flags().Var(wholeNumberFlag(&shape.Partitions, 1), "partitions", "`N` partitions, instead of the broker's num.partitions")

@@ -126,7 +126,7 @@ func (a *app) planRestore(ctx context.Context, v *view.View, cluster admin.Clust
 		// Commits expire by the broker's clock, so --now does not date them.
 		return restore, restore.Apply(ctx, w, a.clock())
 	}
-	return restore, plan{preview: restore, risks: slices.Concat(restore.Risks(), creation.Risks()), apply: apply}, nil
+	return restore, plan{preview: restore, risks: slices.Concat(restore.Risks(), creation.Loss().Sentences()), apply: apply}, nil
 }
 
 // restoreIntoNothing plans before it makes anything, so that a refused backup leaves no directory.

@@ -79,7 +79,7 @@ func (a *app) withView(ctx context.Context, lock bool, use func(*view.View, *sto
 			a.ui.Note("The broker is not running, so --live-only leaves it alone.")
 		}
 		return nil
-	case through && a.guards.BackupDir != "" && !isDropIn(a.running): // most of a drop-in's actions remove nothing
+	case through && a.guards.BackupDir != "" && a.spec.removes == removesRecords && !isDropIn(a.running): // the others remove records only at times
 		return removal.ErrLiveBackup
 	}
 	var writer *store.Writer
@@ -176,7 +176,7 @@ func (a *app) withPolicy(ctx context.Context, v *view.View) (_ *view.View, err e
 	if a.spec.policy == 0 {
 		return v, nil
 	}
-	options := view.Options{Filter: a.filter, Settings: a.settings, AssumeDefaults: a.policy.assumeDefaults}
+	options := view.Options{Filter: a.filter, Settings: a.settings, AssumeDefaults: a.policy.assumeDefaults, Getenv: a.getenv}
 	if a.spec.policy == policyFillsGaps {
 		options.Filter = filter.Filter{} // so no topic counts as named
 	}

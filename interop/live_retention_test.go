@@ -14,6 +14,7 @@ import (
 	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
 	"kdir/pkg/admin"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/live"
 	"kdir/pkg/trim"
@@ -144,11 +145,11 @@ func TestLiveDeletionSparesANewTopicOfTheSameName(t *testing.T) {
 	_, err = node.Admin().DeleteTopic(node.Context(), "orders")
 	must(t, err)
 	fill()
-	if err := deletion.Apply(t.Context(), cluster); err == nil {
+	if _, err := deletion.Apply(t.Context(), change.Env{}); err == nil {
 		t.Fatal("the new topic was deleted")
 	}
-	done, err := plan.Apply(t.Context(), nil)
-	if start := node.Offsets("orders")[0].Start; len(plan.Partitions) != 1 || err == nil || len(done.Partitions) != 0 || start != 0 {
+	done, err := plan.Apply(t.Context(), change.Env{})
+	if start := node.Offsets("orders")[0].Start; len(plan.Partitions) != 1 || err == nil || len(done.Changes()) != 0 || start != 0 {
 		t.Errorf("the plan %+v gave %+v and %v, and the log start %d", plan, done, err, start)
 	}
 }

@@ -14,9 +14,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"kdir/internal/removal"
 	"kdir/internal/verify"
 	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
+	"kdir/pkg/change"
 	"kdir/pkg/repair"
 	"kdir/store"
 	"kdir/store/record"
@@ -279,7 +281,8 @@ func repairOn(t *testing.T, disk *storetest.Disk) (err error) {
 	defer func() { err = errors.Join(err, writer.Close()) }()
 	results, err := verify.Check(t.Context(), verify.Targets(writer.Partitions()...), verify.Options{})
 	must(t, err)
-	_, err = repair.Decide(t.Context(), view.New(view.Source{Nodes: store.Cluster{writer.Node}}), results, repair.Options{}).Apply(t.Context(), writer)
+	v := view.New(view.Source{Nodes: store.Cluster{writer.Node}})
+	_, err = repair.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), results, repair.Options{}).Apply(t.Context(), change.Env{Writer: writer})
 	return err
 }
 

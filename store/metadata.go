@@ -22,6 +22,8 @@ type Metadata struct {
 	// epoch and Time are those of the last batch.
 	epoch int32
 	Time  record.Timestamp
+	// controllerTime is that of the last batch which only a running controller writes.
+	controllerTime record.Timestamp
 	// VoterIDs are the controllers of the quorum, as far as the disk and server.properties tell.
 	VoterIDs []int32
 
@@ -153,6 +155,9 @@ func (m *Metadata) apply(in *File, batch *record.Batch, decoder *record.Decoder)
 		return damaged(in.Path(), batch.Position, record.BadRecords, "%v", err)
 	}
 	m.epoch, m.Time = batch.LeaderEpoch, batch.MaxTimestamp
+	if batch.Control || len(records) > 0 && kraft.IsNoOp(records[0].Value) {
+		m.controllerTime = batch.MaxTimestamp
+	}
 	return nil
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/textfile"
 	"kdir/pkg/trim"
@@ -91,9 +92,12 @@ type recordDeletion struct {
 
 func (d *recordDeletion) Apply(ctx context.Context, w *store.Writer, _ time.Time) (err error) {
 	d.ranges = d.view.Ranges(ctx, d.partitions)
-	d.Plan, err = d.Plan.Apply(ctx, w)
+	done, err := d.Plan.Apply(ctx, change.Env{Writer: w})
+	d.Plan = done.(*trim.Plan)
 	return err
 }
+
+func (d *recordDeletion) Risks() []string { return d.Loss().Sentences() }
 
 func (d *recordDeletion) PrintKafka(w io.Writer) {
 	outcomes := map[store.TopicPartition]string{}

@@ -138,7 +138,6 @@ func (g *Guard) Begin(w *store.Writer, cut Cut) (*store.Editor, Cut) {
 	if did.Err != nil {
 		return nil, did
 	}
-	editor.KeepReplaced = g.DelayUnlink
 	mark := editor.MarkOldest
 	if cut.uploaded {
 		mark = editor.MarkUploaded

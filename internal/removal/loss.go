@@ -7,7 +7,6 @@ import (
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/store"
-	"kdir/store/record"
 )
 
 // Admit holds a plan's loss against the guards, before anything is written.
@@ -20,11 +19,13 @@ func (g *Guard) Admit(loss change.Loss) error {
 	}
 	var problems failure.List
 	for _, lost := range loss.Records {
-		from, to := record.Offset(0), record.Offset(math.MaxInt64)
-		if lost.Offsets != nil {
-			from, to = lost.Offsets.First, lost.Offsets.Last+1
+		var err error
+		if lost.Offsets != nil && !lost.Onward {
+			err = g.CheckRange(lost.TopicPartition, lost.Offsets.First, lost.Offsets.Last+1)
+		} else if first := g.KeepsFrom(lost.TopicPartition, 0); first < math.MaxInt64 {
+			err = fmt.Errorf("--keep-unread keeps the records from offset %d on, and it is unknown whether they would go; to go ahead anyway, pass --keep-unread=false", first)
 		}
-		if err := g.CheckRange(lost.TopicPartition, from, to); err != nil {
+		if err != nil {
 			problems.Add(fmt.Errorf("%s: %w", lost.TopicPartition, err))
 		}
 	}

@@ -99,7 +99,7 @@ func (v *View) Risks(now time.Time) []string {
 func (v *View) Warnings() []string {
 	var warnings []string
 	v.unused.Range(func(key, _ any) bool {
-		warnings = append(warnings, fmt.Sprintf("--config %s does not apply to topics whose own value is known; to override one, name it with --topic", key))
+		warnings = append(warnings, fmt.Sprintf("--config %s does not apply to topics whose own value keeps more records; to override one, name it with --topic", key))
 		return true
 	})
 	slices.Sort(warnings)

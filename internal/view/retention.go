@@ -126,6 +126,9 @@ type Due struct {
 	// HeldForUpload is set if a rule wanted a segment of a tiered log that is active, or not wholly in remote storage.
 	HeldForUpload bool
 
+	// allowed is the log start that the stored policy allows, and cause says why more is due.
+	allowed     record.Offset
+	cause       string
 	cluster     *Consulted
 	uploadedEnd func() (record.Offset, error)
 }
@@ -148,10 +151,15 @@ func (v *View) Due(log *store.Log) (*Due, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(log.Unrecovered()) == 0 {
-		return d, nil
+	if len(log.Unrecovered()) > 0 { // CheckLog has read them through, and may have found newer timestamps
+		if d, err = v.Judge(log); err != nil {
+			return nil, err
+		}
 	}
-	return v.Judge(log) // CheckLog has read them through, and may have found newer timestamps
+	if err := v.checkPolicy(d); err != nil {
+		return nil, err
+	}
+	return d, nil
 }
 
 // DueIn is Due for a partition whose files have yet to be listed.
@@ -192,6 +200,7 @@ func (v *View) Judge(log *store.Log) (d *Due, err error) {
 	if millis, limited := InForce(d.Rules.Millis); limited && err == nil {
 		err = d.Pass(Expired, d.expired(millis))
 	}
+	d.allowed = d.NewStart()
 	return d, err
 }
 
@@ -213,11 +222,8 @@ func (d *Due) KeepFrom(offset record.Offset) (kept []Segment) {
 // AddLimits notes the limits by which segments are deleted.
 func (r Rules) AddLimits(limits *Limits, topic string, segments []Segment) {
 	for _, s := range segments {
-		switch s.Reason {
-		case OverSize:
-			limits.Add(topic, *r.Bytes)
-		case Expired:
-			limits.Add(topic, *r.Millis)
+		if limit := r.limitOf(s.Reason); limit != nil {
+			limits.Add(topic, *limit)
 		}
 	}
 }

@@ -21,14 +21,19 @@ import (
 // Options are what the user supplied beside the directory.
 type Options struct {
 	Filter filter.Filter
-	// Overrides (--config) and then the policies in Settings (kdir.toml) fill
-	// unknown values. They replace known ones only for a topic that Filter names literally.
+	// Overrides (--config) and then the policies in Settings (kdir.toml) fill unknown values. They
+	// replace known ones for a topic that Filter names literally, and Overrides also where they keep more records.
 	Overrides map[string]string
 	Settings  *settings.File
 	// AssumeDefaults says that what kdir cannot see changes nothing.
 	AssumeDefaults bool
 	// Cluster, if set, replaces the node's copy of the configs, which may be stale.
 	Cluster *Consulted
+	// Getenv, if set, reads the variables by which a container image configures its broker.
+	Getenv func(string) string
+
+	// fillOnly keeps Overrides and Settings from replacing any known value.
+	fillOnly bool
 }
 
 // Setting is a config's value and where it comes from.
@@ -38,6 +43,13 @@ type Setting struct {
 	Origin string
 	// Assumed is set if a level that kdir has not seen could say otherwise.
 	Assumed bool
+	// Stated is set if the user gave the value, and Replaces if it differs from a value that is known.
+	Stated, Replaces bool
+}
+
+// fromStartUp reports whether the broker takes the value from its file, its command line or a default.
+func (s Setting) fromStartUp() bool {
+	return s.Source == config.SourceStatic || s.Source == config.SourceDefault
 }
 
 // UnknownError says that a setting could come from a place that kdir has not seen.
@@ -98,9 +110,21 @@ func (v *View) metadataErr() error {
 // changed returns a copy whose settings may differ.
 func (v *View) changed() *View {
 	changed := *v
-	changed.rules = &sync.Map{}
+	changed.forgetRules()
 	return &changed
 }
+
+func (v *View) forgetRules() {
+	v.rules, v.evidence = &sync.Map{}, sync.OnceValue(v.gatherEvidence)
+	v.stored = sync.OnceValue(func() *View {
+		stored := v.changed()
+		stored.options.fillOnly = true
+		return stored
+	})
+}
+
+// Stored returns a view of the topics' stored policies, in which the user's values only fill what is unknown.
+func (v *View) Stored() *View { return v.stored().At(v.Now) }
 
 func checkConfigs(place string, configs map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(configs)) {
@@ -163,8 +187,11 @@ func (v *View) Supposing(layers config.Layers) *View {
 // with an *UnknownError rather than guess.
 func (v *View) Get(topic, key string) (Setting, error) {
 	setting, unknown, err := v.resolve(topic, key)
-	if unknown != nil && !v.mayAssume(key) {
+	switch {
+	case unknown != nil && !v.mayAssume(key):
 		return Setting{}, unknown
+	case err == nil && setting.fromStartUp() && v.options.Getenv != nil && !v.options.Cluster.Serving():
+		err = v.layersOfTopic(topic).CheckVariables(key, v.options.Getenv)
 	}
 	return setting, err
 }
@@ -200,31 +227,49 @@ func (v *View) mayAssume(key string) bool {
 	return v.options.AssumeDefaults && v.metadataErr() == nil
 }
 
-func (v *View) resolve(topic, key string) (Setting, *UnknownError, error) {
-	if key == config.CleanupPolicy && (topic == store.OffsetsTopic || topic == store.TransactionsTopic) {
-		value, err := supplied(key, "compact")
-		return Setting{Value: value, Origin: "Kafka's rule for internal topics"}, nil, err
-	}
+func (v *View) layersOfTopic(topic string) config.Layers {
 	layers := v.layers()
 	if v.metadataErr() == nil && layers.Topic == nil {
 		metadata, _ := v.node.Metadata() // it is readable
 		layers.Topic = metadata.TopicConfigs[topic]
 	}
 	if v.options.Cluster != nil {
-		layers = v.options.Cluster.layersOf(topic, layers)
+		return v.options.Cluster.layersOf(topic, layers)
 	}
-	value, err := layers.Get(key)
+	return layers
+}
+
+func (v *View) resolve(topic, key string) (Setting, *UnknownError, error) {
+	value, err := v.layersOfTopic(topic).Get(key)
 	unknown := v.doubt(key, value, err)
-	if typed, place, given := v.given(topic, key); given {
-		if unknown != nil || err != nil || v.options.Filter.NamesLiterally(topic) {
-			value, err = supplied(key, typed)
-			return Setting{Value: value, Origin: place}, nil, err
+	stored := Setting{Value: value, Origin: value.Origin(), Assumed: unknown != nil, Stated: value.Overridden()}
+	if key == config.CleanupPolicy && keepsState(topic) {
+		if _, told := v.options.Cluster.TopicConfigs(topic); told || v.metadataErr() == nil {
+			return stored, unknown, err
 		}
-		if place == "--config" {
+		value, err = supplied(key, "compact")
+		return Setting{Value: value, Origin: "the policy that Kafka creates the topic with"}, nil, err
+	}
+	text, place, given := v.given(topic, key)
+	if !given {
+		return stored, unknown, err
+	}
+	typed, typedErr := supplied(key, text)
+	switch {
+	case unknown != nil || err != nil:
+		return Setting{Value: typed, Origin: place, Stated: true}, nil, typedErr
+	case v.options.fillOnly:
+	case v.options.Filter.NamesLiterally(topic):
+		return Setting{Value: typed, Origin: place, Stated: true, Replaces: typed.Value != value.Value || stored.fromStartUp()}, nil, typedErr
+	case place == "--config":
+		if more, isTyped := keepingMore(value, typed); isTyped {
+			return Setting{Value: more, Origin: place, Stated: true, Replaces: true}, nil, typedErr
+		}
+		if typed.Value != value.Value {
 			v.unused.Store(key, true)
 		}
 	}
-	return Setting{Value: value, Origin: value.Origin(), Assumed: unknown != nil}, unknown, err
+	return stored, nil, nil
 }
 
 func (v *View) given(topic, key string) (typed, place string, found bool) {
@@ -257,6 +302,10 @@ func (v *View) doubt(key string, value config.Value, err error) *UnknownError {
 		return &UnknownError{key, remedy.Text(v.metadataErr()), "or " + supply}
 	case v.isUnseenBrokers(value):
 		return &UnknownError{key, errController.Error(), "use a broker's directory, or pass --assume-defaults if the brokers do not set it"}
+	case err == nil && v.node.ServerProperties != nil && v.node.Static.Anonymous() && config.BrokerKey(key) != "" &&
+		(value.YieldsToFile() || value.Source == config.SourceStatic && !value.Overridden()):
+		return &UnknownError{key, v.node.Static.Path + " has no node.id or broker.id, so it is not the file that a broker starts on",
+			"pass the broker's own file as --server-properties, or --assume-defaults if the broker has no other settings"}
 	case err == nil && value.YieldsToFile() && v.node.ServerProperties == nil && config.BrokerKey(key) != "":
 		return &UnknownError{key, "it may be set in a server.properties that kdir has not seen",
 			"pass --server-properties FILE, or --assume-defaults if that file does not set it, or --config " + key + "=VALUE"}

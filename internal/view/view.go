@@ -60,11 +60,15 @@ type View struct {
 	// unused lists the keys of Overrides that lost to a known value.
 	unused *sync.Map
 	rules  *sync.Map // of func() (Rules, error), by topic
+	// evidence and stored depend on the rules.
+	evidence func() evidence
+	stored   func() *View
 }
 
 // New returns a view. It reads nothing yet.
 func New(source Source) *View {
-	v := &View{Source: source, options: Options{Settings: &settings.File{}}, unused: &sync.Map{}, rules: &sync.Map{}}
+	v := &View{Source: source, options: Options{Settings: &settings.File{}}, unused: &sync.Map{}}
+	v.forgetRules()
 	v.controllerOnly = sync.OnceValue(func() bool { return v.node != nil && isControllerOnly(v.node) })
 	v.ledgerFeeds = sync.OnceValues(v.openLedgers)
 	v.nodeLayers = sync.OnceValues(v.readLayers)

@@ -14,6 +14,7 @@ import (
 
 	"kdir/internal/remedy"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/settings"
 	"kdir/store"
@@ -33,12 +34,12 @@ func run(ctx context.Context, disk *storetest.Disk, plan planFunc) (err error) {
 	}
 	defer func() { err = errors.Join(err, w.Close()) }()
 	cluster := onDisk(w.Node)
-	cluster.Writer = w
 	steps, err := plan(ctx, cluster)
 	if err != nil {
 		return err
 	}
-	return steps.Apply(ctx, cluster)
+	_, err = steps.Apply(ctx, change.Env{Writer: w})
+	return err
 }
 
 // summary is the metadata in one line: each topic's partitions and configs.

@@ -14,9 +14,7 @@ import (
 )
 
 func changesRetention(c ConfigChange) bool {
-	return slices.ContainsFunc([]string{config.RetentionMs, config.RetentionBytes, config.CleanupPolicy}, func(key string) bool {
-		return c.Name == key || c.Name == config.BrokerKey(key)
-	})
+	return slices.ContainsFunc([]string{config.RetentionMs, config.RetentionBytes, config.CleanupPolicy}, c.decides)
 }
 
 // forecast tells a step that changes retention what the next run would delete.
@@ -52,7 +50,11 @@ func (d *Disk) retentionAfter(ctx context.Context, step *Step) (expiring Expirin
 		partitions = slices.DeleteFunc(slices.Clone(d.directories()[step.Name]), func(p *store.Partition) bool { return p.Role != store.Current })
 	}
 	due, errs := store.TryEach(partitions, func(p *store.Partition) ([]view.Segment, error) {
-		due, err := v.DueIn(p)
+		log, err := p.Log()
+		if err != nil {
+			return nil, err
+		}
+		due, err := v.Judge(log)
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}

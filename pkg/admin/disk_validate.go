@@ -18,7 +18,7 @@ func (d *Disk) Validate(ctx context.Context, steps []*Step) error {
 	if err := d.checkNode(steps); err != nil {
 		return err
 	}
-	errs := []error{checkDeletions(ctx, d.view, d.guard, steps)}
+	var errs []error
 	for _, step := range steps {
 		if err := d.validate(step); err != nil {
 			errs = append(errs, err)
@@ -26,7 +26,10 @@ func (d *Disk) Validate(ctx context.Context, steps []*Step) error {
 			d.forecast(ctx, step)
 		}
 	}
-	return errors.Join(errs...)
+	if len(errs) > 0 {
+		return errors.Join(errs...)
+	}
+	return d.condemn(ctx, steps, d.levels)
 }
 
 func (d *Disk) checkNode(steps []*Step) error {
@@ -100,13 +103,21 @@ func (d *Disk) fillDefaults(step *Step) error {
 // layersAfter returns the levels of the step's entity once the step is taken.
 func (d *Disk) layersAfter(step *Step) config.Layers {
 	layers := d.layers
+	if step.Type == TopicEntity {
+		layers.Topic = d.image.TopicConfigs[step.Name]
+	}
+	return step.over(layers)
+}
+
+// over returns the layers with the step taken at its own level.
+func (s *Step) over(layers config.Layers) config.Layers {
 	switch {
-	case step.Type == TopicEntity:
-		layers.Topic = step.appliedTo(d.image.TopicConfigs[step.Name])
-	case step.Entity == ClusterDefault:
-		layers.Cluster = step.appliedTo(layers.Cluster)
+	case s.Type == TopicEntity:
+		layers.Topic = s.appliedTo(layers.Topic)
+	case s.Entity == ClusterDefault:
+		layers.Cluster = s.appliedTo(layers.Cluster)
 	default:
-		layers.Broker = step.appliedTo(layers.Broker)
+		layers.Broker = s.appliedTo(layers.Broker)
 	}
 	return layers
 }

@@ -26,10 +26,10 @@ const maxSettle = 3 * time.Second
 
 // Validate implements Cluster through the broker's validate-only mode.
 func (l *Live) Validate(ctx context.Context, steps []*Step) error {
-	if err := checkDeletions(ctx, l.view, l.guard, steps); err != nil {
+	if err := errors.Join(store.Each(steps, func(step *Step) error { return l.send(ctx, step, true) })...); err != nil {
 		return err
 	}
-	return errors.Join(store.Each(steps, func(step *Step) error { return l.send(ctx, step, true) })...)
+	return l.condemn(ctx, steps, l.levels)
 }
 
 // Apply implements Cluster. A step that fails does not stop the others.

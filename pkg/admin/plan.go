@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -48,6 +49,7 @@ type Step struct {
 	Done     bool     `json:"done"`
 
 	topicID *kraft.UUID // of a topic to delete, if it is known
+	lost    []change.Lost
 }
 
 // Expiring is an amount of data that retention would delete.
@@ -93,51 +95,53 @@ type Plan struct {
 	Conflicts []string `json:"conflicts"`
 	Notes     []string `json:"notes"`
 
+	cluster   Cluster
 	unaltered []Entity // that already have the configs asked for
+	// fromFile makes any step count as drift.
+	fromFile bool
 }
 
 // validated returns the plan once the cluster has nothing against it.
-func (p *Plan) validated(ctx context.Context, c Cluster) (*Plan, error) {
-	if err := c.Validate(ctx, p.Steps); err != nil {
+func (p *Plan) validated(ctx context.Context) (*Plan, error) {
+	if err := p.cluster.Validate(ctx, p.Steps); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-// Risks returns the sentences that need confirming before Apply.
-func (p *Plan) Risks() []string {
-	var risks []string
+// Loss implements change.Plan.
+func (p *Plan) Loss() (loss change.Loss) {
 	for _, step := range p.Steps {
-		risks = append(risks, step.Risks...)
+		loss.Records, loss.Risks = append(loss.Records, step.lost...), append(loss.Risks, step.Risks...)
 	}
-	return risks
+	return loss
 }
 
-// Drift returns a failure.Found if the cluster is not yet as the plan wants it.
-func (p *Plan) Drift() error {
-	if count := len(p.Steps) + len(p.Conflicts); count > 0 {
+// Verdict implements change.Plan. It is a failure.Found if the cluster differs from a file.
+func (p *Plan) Verdict() error {
+	if count := len(p.Steps) + len(p.Conflicts); p.fromFile && count > 0 {
 		return failure.Found("found %s from the file", ui.Count(count, "difference"))
 	}
 	return nil
 }
 
-// ApplyWith is Apply with the writer that holds a node's locks. A running cluster needs none.
-func (p *Plan) ApplyWith(ctx context.Context, c Cluster, writer *store.Writer) error {
-	if disk, onDisk := c.(*Disk); onDisk {
-		disk.Writer = writer
-	}
-	return p.Apply(ctx, c)
+// ApplyWith is Apply for a job that includes the plan.
+func (p *Plan) ApplyWith(ctx context.Context, _ Cluster, writer *store.Writer) error {
+	_, err := p.Apply(ctx, change.Env{Writer: writer})
+	return err
 }
 
-// Apply takes the steps. Afterwards the plan lists only those that took effect.
-func (p *Plan) Apply(ctx context.Context, c Cluster) error {
-	var err error
+// Apply implements change.Plan. Afterwards the plan lists only the steps that took effect.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (_ change.Report, err error) {
+	if disk, onDisk := p.cluster.(*Disk); onDisk {
+		disk.Writer = env.Writer
+	}
 	if len(p.Steps) > 0 {
-		err = c.Apply(ctx, p.Steps)
+		err = p.cluster.Apply(ctx, p.Steps)
 	}
 	p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool { return !s.Done })
 	if len(p.Conflicts) > 0 {
 		err = errors.Join(err, fmt.Errorf("%s from the file cannot be removed; change the file", ui.Count(len(p.Conflicts), "difference")))
 	}
-	return err
+	return p, err
 }

@@ -60,6 +60,7 @@ func (o ApplyOptions) Plan(ctx context.Context, c Cluster, file *settings.File) 
 	if err != nil {
 		return nil, err
 	}
+	p.fromFile = true
 	wanted, err := wishesOf(file, p.names)
 	if err != nil {
 		return nil, err
@@ -108,7 +109,7 @@ func (p *planner) match(wish NewTopic, topic Topic, own map[string]string, stric
 		p.Steps = append(p.Steps, step)
 	}
 	if len(unlisted) > 0 {
-		step.warn(fmt.Sprintf("Topic %s loses %s, and inherits the broker's values, which may keep fewer records.", wish.Name, strings.Join(unlisted, ", ")))
+		step.warn(fmt.Sprintf("Topic %s loses %s, and inherits the broker's values.", wish.Name, strings.Join(unlisted, ", ")))
 	}
 	if have := topic.replicationFactor(); wish.ReplicationFactor > 0 && wish.ReplicationFactor != have {
 		p.Conflicts = append(p.Conflicts, fmt.Sprintf("Topic %s has replication factor %d, not %d, and only a reassignment changes that: see kdir replicas balance.", topic.Name, have, wish.ReplicationFactor))

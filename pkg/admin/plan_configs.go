@@ -95,7 +95,7 @@ func (p *planner) diffConfigs(step *Step, own, set map[string]string, remove []s
 		}
 		step.Configs = append(step.Configs, c)
 		if step.Type == TopicEntity && store.IsInternal(step.Name) && name == config.CleanupPolicy && old == "compact" {
-			step.warn(fmt.Sprintf("Kafka keeps the state of groups or transactions in %s. Unless it is only compacted, the broker's retention deletes that state, though kdir's does not.", step.Name))
+			step.warn(fmt.Sprintf("Kafka keeps the state of groups or transactions in %s. Unless it is only compacted, the broker's retention deletes that state.", step.Name))
 		}
 	}
 }

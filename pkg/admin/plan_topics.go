@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/kraft"
+	"kdir/store/record"
 )
 
 const (
@@ -63,9 +64,8 @@ type NewTopic struct {
 // planner builds a plan from what the cluster has.
 type planner struct {
 	Plan
-	cluster Cluster
-	info    Info
-	names   []string
+	info  Info
+	names []string
 	// taken maps each name, with its dots as underscores, to the topic that has it.
 	taken map[string]string
 }
@@ -80,7 +80,7 @@ func newPlanner(ctx context.Context, c Cluster) (*planner, error) {
 		return nil, err
 	}
 	names, err := c.TopicNames(ctx)
-	p := &planner{cluster: c, info: info, names: names, taken: map[string]string{}}
+	p := &planner{Plan: Plan{cluster: c}, info: info, names: names, taken: map[string]string{}}
 	for _, name := range names {
 		p.taken[kraft.MetricName(name)] = name
 	}
@@ -96,7 +96,7 @@ func (p *planner) done(ctx context.Context, errs []error) (*Plan, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	return p.validated(ctx, p.cluster)
+	return p.validated(ctx)
 }
 
 // PlanCreate plans new topics. If one is refused, so are all.
@@ -251,15 +251,20 @@ func PlanDelete(ctx context.Context, c Cluster, names []string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Sizes are only for the report, and damage is no reason to keep a topic.
-	topics, _ := c.Topics(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }), Sizes)
+	// Damage is no reason to keep a topic. A partition that cannot be measured counts as losing any record.
+	topics, _ := c.View().Topics(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }), Offsets)
 	for _, name := range names {
 		step := &Step{Action: DeleteTopic, Entity: view.OfTopic(name)}
 		if len(topics) > 0 && topics[0].Name == name {
-			step.Partitions, step.SizeBytes, step.topicID = int32(len(topics[0].Partitions)), topics[0].sizeBytes(), topics[0].ID
+			shown := topicsOf(topics[:1])[0]
+			step.Partitions, step.SizeBytes, step.topicID, step.lost = int32(len(shown.Partitions)), shown.sizeBytes(), shown.ID, lostWith(topics[0])
 			topics = topics[1:]
+		} else if p.exists(name) {
+			return nil, fmt.Errorf("topic %s could not be examined, so nothing was deleted; try again", name)
 		}
-		step.Risks = []string{fmt.Sprintf("Topic %s and all its records will be permanently gone.", name)}
+		if len(step.lost) == 0 {
+			step.Risks = []string{fmt.Sprintf("Topic %s will be permanently gone.", name)}
+		}
 		if store.IsInternal(name) {
 			step.warn(fmt.Sprintf("Kafka keeps the state of groups or transactions in %s.", name))
 		}
@@ -268,33 +273,17 @@ func PlanDelete(ctx context.Context, c Cluster, names []string) (*Plan, error) {
 	return p.done(ctx, nil)
 }
 
-// checkDeletions puts the topics that the steps delete before the guard.
-func checkDeletions(ctx context.Context, v *view.View, guard *removal.Guard, steps []*Step) error {
-	deleted := map[string]bool{}
-	for _, step := range steps {
-		if step.Action == DeleteTopic {
-			deleted[step.Name] = true
+// lostWith returns the records that go with a topic.
+func lostWith(topic view.Topic) (lost []change.Lost) {
+	for _, p := range topic.Partitions {
+		r := p.Replica
+		one := change.Lost{TopicPartition: p.TopicPartition, Bytes: r.SizeBytes.Value, Cause: "the topic is deleted"}
+		if r.StartOffset.Known && r.EndOffset.Known {
+			if one.Offsets = change.Span(record.Offset(r.StartOffset.Value), record.Offset(r.EndOffset.Value)); one.Offsets == nil {
+				continue
+			}
 		}
+		lost = append(lost, one)
 	}
-	if len(deleted) == 0 {
-		return nil
-	}
-	if err := guard.Check(); err != nil || !guard.KeepUnread {
-		return err
-	}
-	all, err := v.AllPartitions(ctx)
-	partitions := slices.DeleteFunc(all, func(tp store.TopicPartition) bool { return !deleted[tp.Topic] })
-	var problems failure.List
-	problems.Add(err)
-	ranges := v.Ranges(ctx, partitions)
-	for _, tp := range partitions {
-		held := ranges[tp].Value
-		if !ranges[tp].Known {
-			held.End = view.PastTheEnd // so any commit may have records after it
-		}
-		if err := guard.CheckRange(tp, held.Start, held.End); err != nil {
-			problems.Add(fmt.Errorf("%s: %w", tp, errors.Join(err, ranges[tp].Why)))
-		}
-	}
-	return problems.Err()
+	return lost
 }

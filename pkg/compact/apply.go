@@ -83,8 +83,14 @@ func (p *Plan) Work() (bytes int64) {
 
 func (part *Partition) work() int64 { return 2 * (part.CleanBytes + part.DirtyBytes) }
 
-// Rehearse does all of Apply but the writing, and returns the same report.
-func (p *Plan) Rehearse(ctx context.Context, progress func(bytes int64)) (*Plan, error) {
+// Rehearse implements change.Rehearser.
+func (p *Plan) Rehearse(ctx context.Context, env change.Env) (change.Report, error) {
+	progress := env.Start("Scanning", p.Work())
+	defer progress.Done()
+	return p.rehearse(ctx, progress.Add)
+}
+
+func (p *Plan) rehearse(ctx context.Context, progress func(bytes int64)) (*Plan, error) {
 	e := newEngine(p.options, p.guard, progress)
 	return p.each(ctx, func(part *Partition) error {
 		partition, stale := part.log.Partition, false
@@ -134,8 +140,14 @@ func (e *engine) rehearse(ctx context.Context, part *Partition) ([]*group, error
 	return groups, err
 }
 
-// Apply carries out a plan that was made under the writer's locks, and returns what was done.
-func (p *Plan) Apply(ctx context.Context, writer *store.Writer, progress func(bytes int64)) (*Plan, error) {
+// Apply implements change.Plan.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	progress := env.Start("Compacting", p.Work())
+	defer progress.Done()
+	return p.apply(ctx, env.Writer, progress.Add)
+}
+
+func (p *Plan) apply(ctx context.Context, writer *store.Writer, progress func(bytes int64)) (*Plan, error) {
 	e := newEngine(p.options, p.guard, progress)
 	for _, part := range p.Partitions {
 		if part.Due {
@@ -224,7 +236,7 @@ func (c *cleaning) clean(ctx context.Context, editor *store.Editor, part *Partit
 	current := 0 // groups before this one are in place
 	err = c.rewrite(ctx, groups, func(g *group) (output, error) {
 		current = slices.Index(groups[current:], g) + current
-		return editor.Replace(g.segments)
+		return c.guard.Replace(editor, g.segments)
 	}, c.progress)
 	if err != nil {
 		if current > 0 {

@@ -104,7 +104,7 @@ func TestARehearsalReportsWhatTheRunDoes(t *testing.T) {
 	var progress int64
 	writes := disk.Trace(func() {
 		plan := storetest.OK(planOn(t, storetest.OK(store.Open(disk.Options())), options, nil))
-		rehearsed = storetest.OK(plan.Rehearse(t.Context(), func(bytes int64) { progress += bytes }))
+		rehearsed = storetest.OK(plan.rehearse(t.Context(), func(bytes int64) { progress += bytes }))
 	})
 	if len(writes) > 0 || progress != rehearsed.Work() {
 		t.Errorf("it wrote %v, and counted %d of %d bytes", writes, progress, rehearsed.Work())

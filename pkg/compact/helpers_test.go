@@ -41,7 +41,7 @@ func run(t testing.TB, disk *storetest.Disk, options Options, overrides map[stri
 	if err != nil {
 		return nil, err
 	}
-	return plan.Apply(t.Context(), writer, noProgress)
+	return plan.apply(t.Context(), writer, noProgress)
 }
 
 func openLog(disk *storetest.Disk, topic string, partition int32) *store.Log {

@@ -81,6 +81,7 @@ type Partition struct {
 	log      *store.Log
 	settings settings
 	cut      removal.Cut
+	lost     []change.Lost // by Retention
 	// keptFrom is the first offset that the guard keeps, and unread the groups that it is kept for.
 	keptFrom record.Offset
 	unread   []removal.Unread
@@ -195,7 +196,7 @@ func (p *Plan) planRetention(part *Partition) error {
 		part.unread = p.guard.Losing(part.TopicPartition, due.Start, end)
 	}
 	due.KeepFrom(part.keptFrom)
-	part.Retention = due.Segments
+	part.Retention, part.lost = due.Segments, due.Lost()
 	part.cut, err = p.guard.Plan(part.log, due.Start, due.NewStart(), len(due.Segments))
 	return err
 }
@@ -267,23 +268,38 @@ func (p *Plan) settingsOf(topic string) (s settings, err error) {
 	return s, nil
 }
 
-// Risks returns what the user must confirm before Apply.
-func (p *Plan) Risks() []string {
+// Loss implements change.Plan.
+func (p *Plan) Loss() (loss change.Loss) {
 	if !slices.ContainsFunc(p.Partitions, (*Partition).writes) {
-		return nil
+		return loss
 	}
-	risks, node := p.view.Risks(p.Now), p.view.Node()
 	for _, part := range p.Partitions {
-		if !part.Due || store.IsInternal(part.Topic) {
+		if !part.writes() {
 			continue
 		}
-		layers, layersErr := config.ForTopic(node, part.Topic)
-		own, err := layers.Get(config.CleanupPolicy)
-		known := layersErr == nil && err == nil && (own.Source != config.SourceDefault || node.ServerProperties != nil)
-		risk := fmt.Sprintf("The cleanup.policy of %s is %q, so the broker would keep its older and keyless records.", part.Topic, own.Value)
-		if known && !own.Has("compact") && !slices.Contains(risks, risk) {
-			risks = append(risks, risk)
+		loss.Records = append(loss.Records, part.lost...)
+		offsets := change.Span(part.cut.NewStart, part.CleanableEnd)
+		if cause := p.cleansPastPolicy(part.Topic); part.Due && offsets != nil && cause != "" {
+			loss.Records = append(loss.Records, change.Lost{TopicPartition: part.TopicPartition, Offsets: offsets, Cause: cause, AtMost: true})
 		}
 	}
-	return risks
+	loss.Risks = p.view.Risks(p.Now)
+	return loss
 }
+
+// cleansPastPolicy says which of the user's settings removes records that the topic's stored policy keeps, or returns "".
+func (p *Plan) cleansPastPolicy(topic string) string {
+	stored := p.view.Stored()
+	if cleanup := p.view.Guess(topic, config.CleanupPolicy); cleanup.Replaces && !stored.Guess(topic, config.CleanupPolicy).Has("compact") {
+		return cleanup.Replacing() + ", which keeps older values and records without a key"
+	}
+	for _, key := range []string{"min.compaction.lag.ms", "delete.retention.ms"} {
+		if given := p.view.Guess(topic, key); given.Replaces && given.Int() < stored.Guess(topic, key).Int() {
+			return given.Replacing()
+		}
+	}
+	return ""
+}
+
+// Verdict implements change.Plan.
+func (p *Plan) Verdict() error { return p.Skipped.Err() }

@@ -44,7 +44,7 @@ func TestAPartlyCompactedLogIsNotCalledCompacted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	left := plan.Work() * 6 / 10 // marking is the first half
-	done, err := plan.Apply(ctx, writer, func(bytes int64) {
+	done, err := plan.apply(ctx, writer, func(bytes int64) {
 		if left -= bytes; left < 0 {
 			cancel()
 		}

@@ -104,7 +104,7 @@ func TestRunningOutOfDiskLeavesTheLogWhole(t *testing.T) {
 	writer := storetest.OK(store.Lock(disk.Options()))
 	plan := storetest.OK(planOn(t, writer.Node, Options{Now: epoch}, nil))
 	var done int64
-	_, err := plan.Apply(t.Context(), writer, func(bytes int64) {
+	_, err := plan.apply(t.Context(), writer, func(bytes int64) {
 		done += bytes
 		if done > plan.Work()/2 { // something else fills the disk after the check
 			disk.SetFree(0)

@@ -70,7 +70,7 @@ type Synonym struct {
 // Origin names a value's source for people, such as "log.retention.hours in server.properties".
 func (v Value) Origin() string {
 	switch {
-	case v.overridden():
+	case v.Overridden():
 		return "--override " + v.Key
 	case v.Key == v.Name || v.Source == SourceDefault:
 		return v.Source.Place()
@@ -81,10 +81,11 @@ func (v Value) Origin() string {
 // YieldsToFile tells whether a line in server.properties would beat the value.
 // That holds for some overrides too: log.retention.ms in the file beats one of log.retention.hours.
 func (v Value) YieldsToFile() bool {
-	return v.Source == SourceDefault || v.overridden() && familyOf(v.Key)[0].name != v.Key
+	return v.Source == SourceDefault || v.Overridden() && familyOf(v.Key)[0].name != v.Key
 }
 
-func (v Value) overridden() bool { return len(v.Synonyms) > 0 && v.Synonyms[0].Override }
+// Overridden reports whether the value is given by --override.
+func (v Value) Overridden() bool { return len(v.Synonyms) > 0 && v.Synonyms[0].Override }
 
 // Int returns the value of a key whose type is a whole number.
 func (v Value) Int() int64 {

@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"kdir/internal/removal"
 	"kdir/internal/verify"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/repair"
 	"kdir/store"
 	"kdir/store/storetest"
@@ -23,11 +25,12 @@ func TestARepairOfTheMetadataLogYieldsToAController(t *testing.T) {
 	writer := storetest.OK(store.Lock(storetest.Options(root)))
 	defer writer.Close()
 	results := storetest.OK(verify.Check(t.Context(), verify.Targets(writer.Dirs[0].MetadataLog()), verify.Options{}))
-	plan := repair.Decide(t.Context(), view.New(view.Source{Nodes: store.Cluster{writer.Node}}), results, repair.Options{})
+	v := view.New(view.Source{Nodes: store.Cluster{writer.Node}})
+	plan := repair.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), results, repair.Options{})
 
 	appended := append(bytes.Clone(sound), "a controller's records"...)
 	storetest.Must(t, os.WriteFile(segment, appended, 0o600))
-	if _, err := plan.Apply(t.Context(), writer); !errors.Is(err, store.ErrInUse) {
+	if _, err := plan.Apply(t.Context(), change.Env{Writer: writer}); !errors.Is(err, store.ErrInUse) {
 		t.Errorf("got %v", err)
 	}
 	if !bytes.Equal(storetest.OK(os.ReadFile(segment)), appended) {

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"kdir/internal/removal"
 	"kdir/internal/verify"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/repair"
 	"kdir/store"
@@ -82,7 +84,6 @@ func (s site) tryRepair(opts repair.Options) (done *repair.Plan, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, writer.Close()) }()
-	writer.BackupDir = opts.BackupDir
 	v, err := view.New(view.Source{Nodes: store.Cluster{writer.Node}}).WithPolicy(view.Options{})
 	if err != nil {
 		return nil, err
@@ -91,7 +92,9 @@ func (s site) tryRepair(opts repair.Options) (done *repair.Plan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return repair.Decide(s.Context(), v, results, opts).Apply(s.Context(), writer)
+	guard := removal.New(s.Context(), v, removal.Options{BackupDir: opts.BackupDir})
+	report, err := repair.Decide(s.Context(), v, guard, results, opts).Apply(s.Context(), change.Env{Writer: writer})
+	return report.(*repair.Plan), err
 }
 
 // repair also requires that nothing is left to find.

@@ -130,8 +130,8 @@ func TestAMarkerComesBackFromDamageToAnyByte(t *testing.T) {
 				b := markers[i]
 				s.put(b.path, b.Position+record.Position(at), []byte{b.Raw[at] ^ byte(1+i*37%255)})
 			}
-			if done := s.repair(repair.Options{}); len(done.Risks()) > 0 {
-				s.Fatal(done.Risks())
+			if done := s.repair(repair.Options{}); len(done.Loss().Risks) > 0 {
+				s.Fatal(done.Loss().Risks)
 			}
 			s.requireBatches(batches)
 			s.requireOutcomes(want)
@@ -263,8 +263,8 @@ func TestAnUnknownOutcomeIsTheUsersChoice(t *testing.T) {
 	}
 	for want, answers := range map[string][]string{"commit": {"commit"}, "abort": {"commit", "ledger-0:16=abort"}} {
 		s := intact.clone()
-		if done := s.repair(answering(t, answers...)); s.outcomes()[16] != want || len(done.Risks()) == 0 {
-			t.Errorf("the answers %q give %s, with the risks %q", answers, s.outcomes()[16], done.Risks())
+		if done := s.repair(answering(t, answers...)); s.outcomes()[16] != want || len(done.Loss().Risks) == 0 {
+			t.Errorf("the answers %q give %s, with the risks %q", answers, s.outcomes()[16], done.Loss().Risks)
 		}
 	}
 	for _, answers := range [][]string{{""}, {"yes"}, {"16=abort"}, {"ledger-0=abort"}, {"commit", "abort"}, {"t-0:1=open", "t-0:1=abort"}} {

@@ -40,8 +40,8 @@ func TestAPartitionWithoutLogFiles(t *testing.T) {
 		t.Errorf("truncated: %+v", emptied.Partitions[0])
 	}
 
-	if refilled := s.repair(intact.donor()); len(refilled.Risks()) > 0 {
-		t.Errorf("a refill has risks: %v", refilled.Risks())
+	if refilled := s.repair(intact.donor()); len(refilled.Loss().Risks) > 0 {
+		t.Errorf("a refill has risks: %v", refilled.Loss().Risks)
 	}
 	s.requireBatches(intact.batches())
 }

@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 
+	"kdir/internal/removal"
 	"kdir/internal/verify"
 	"kdir/internal/view"
 	"kdir/pkg/change"
@@ -46,12 +47,14 @@ type Plan struct {
 	Checked    int          `json:"checked_partitions"`
 	Partitions []*Partition `json:"partitions"`
 	Skipped    change.Skips `json:"skipped"`
+
+	guard *removal.Guard
 }
 
 // Decide plans what to do about the results of a check of whole partitions. It writes nothing. The brokers of a running
 // cluster are donors too, and are asked before a truncation. ctx must last until the plan has been applied.
-func Decide(ctx context.Context, resolver *view.View, results []*verify.Result, opts Options) *Plan {
-	plan := &Plan{Checked: len(results), Partitions: []*Partition{}, Skipped: change.Skips{}}
+func Decide(ctx context.Context, resolver *view.View, guard *removal.Guard, results []*verify.Result, opts Options) *Plan {
+	plan := &Plan{guard: guard, Checked: len(results), Partitions: []*Partition{}, Skipped: change.Skips{}}
 	for _, result := range results {
 		switch p, err := planPartition(ctx, resolver, result, opts); {
 		case err != nil:
@@ -175,16 +178,25 @@ func (p *planner) planRebuild(f verify.Finding) error {
 	return nil
 }
 
-// Risks lists the losses, each of which needs confirming.
-func (p *Plan) Risks() []string {
-	var risks []string
+// Loss implements change.Plan. Offsets that other replicas hold too are only a risk.
+func (p *Plan) Loss() (loss change.Loss) {
 	for _, partition := range p.Partitions {
+		risk := partition.loss()
+		if partition.losesForGood() {
+			risk = partition.risk
+			for _, offsets := range partition.Lost {
+				loss.Records = append(loss.Records, change.Lost{TopicPartition: partition.TopicPartition, Offsets: &offsets, Cause: "the repair cuts them out of this copy"})
+			}
+		}
 		if partition.risk != "" {
-			risks = append(risks, fmt.Sprintf("%s: %s", partition.TopicPartition, partition.loss()))
+			loss.Risks = append(loss.Risks, fmt.Sprintf("%s: %s", partition.TopicPartition, risk))
 		}
 	}
-	return risks
+	return loss
 }
+
+// Verdict implements change.Plan.
+func (p *Plan) Verdict() error { return p.Skipped.Err() }
 
 func (p *Partition) loss() string {
 	if len(p.Lost) == 0 {
@@ -204,8 +216,9 @@ func (p *Partition) lostCount() (count int64) {
 	return count
 }
 
-// Apply carries the plan out, and returns the part that was done.
-func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
+// Apply implements change.Plan.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	repair := p.guard.Repairer(env.Writer)
 	done := &Plan{Checked: p.Checked, Partitions: []*Partition{}, Skipped: slices.Clone(p.Skipped)}
 	var inUse error // Skipped keeps only the text
 	// Those that remove the clean-stop marker go last: without it, the broker would cut the others at their damage.
@@ -215,7 +228,7 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			return writer.Repair(p.log, p.config, p.work)
+			return repair(p.log, p.config, p.work)
 		})
 		for i, err := range errs {
 			if errors.Is(err, store.ErrInUse) {

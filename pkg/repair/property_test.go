@@ -198,8 +198,8 @@ func TestALogTornAnywhereKeepsItsWholeBatches(t *testing.T) {
 				if result := s.verify(); (result.Torn != nil) != killed || (len(result.Findings) == 0) != killed {
 					s.Fatalf("torn tail %+v, findings %+v", result.Torn, result.Findings)
 				}
-				if done := s.repair(repair.Options{}); (len(done.Risks()) == 0) != killed {
-					s.Fatalf("risks: %q", done.Risks())
+				if done := s.repair(repair.Options{}); (len(done.Loss().Risks) == 0) != killed {
+					s.Fatalf("risks: %q", done.Loss().Risks)
 				}
 				s.requireBatches(batches[:i])
 			}

@@ -27,8 +27,8 @@ func TestAHoleSavesItsBytesAndKeepsTheFilesAge(t *testing.T) {
 	done := s.repair(repair.Options{})
 	s.requireBatches(without(batches, i))
 	p := done.Partitions[0]
-	if lostOffsets(done) != "164-187" || len(done.Risks()) != 1 || p.MarkedUnclean || len(p.Warnings) > 0 {
-		t.Errorf("lost %s, risks %q, %+v", lostOffsets(done), done.Risks(), p)
+	if lostOffsets(done) != "164-187" || len(done.Loss().Risks) != 1 || p.MarkedUnclean || len(p.Warnings) > 0 {
+		t.Errorf("lost %s, risks %q, %+v", lostOffsets(done), done.Loss().Risks, p)
 	}
 	if string(s.disk.ReadFile(p.Actions[0].SavedTo)) != string(damaged[batches[i].Position:batches[i].End()]) {
 		t.Errorf("%s does not hold the cut bytes", p.Actions[0].SavedTo)
@@ -48,8 +48,8 @@ func TestADonorRestoresEveryByte(t *testing.T) {
 		for _, i := range []int{0, 2, 3, len(batches) - 1} {
 			s.spoil(batches[i])
 		}
-		if done := s.repair(intact.donor()); len(done.Risks()) > 0 || lostOffsets(done) != "" {
-			t.Errorf("%s: risks %q, lost %s", name, done.Risks(), lostOffsets(done))
+		if done := s.repair(intact.donor()); len(done.Loss().Risks) > 0 || lostOffsets(done) != "" {
+			t.Errorf("%s: risks %q, lost %s", name, done.Loss().Risks, lostOffsets(done))
 		}
 		s.requireBatches(batches)
 	}
@@ -159,8 +159,8 @@ func overflowing(l *storetest.Log) {
 func TestAnOverflowingSegmentIsSplit(t *testing.T) {
 	s := built(t, false, overflowing)
 	batches := s.batches()
-	if done := s.repair(repair.Options{}); len(done.Risks()) > 0 || len(s.log().Segments) != 4 {
-		t.Errorf("risks %q, %d segments", done.Risks(), len(s.log().Segments))
+	if done := s.repair(repair.Options{}); len(done.Loss().Risks) > 0 || len(s.log().Segments) != 4 {
+		t.Errorf("risks %q, %d segments", done.Loss().Risks, len(s.log().Segments))
 	}
 	s.requireBatches(batches)
 }
@@ -199,8 +199,8 @@ func TestWritesBehindATornBatchAreKept(t *testing.T) {
 		s := intact.trial("%d bytes", kept)
 		s.cut(last.path, last.Position+record.Position(kept))
 		s.put(last.path, last.Position+record.Position(kept), written.Raw)
-		if done := s.repair(repair.Options{}); len(done.Risks()) != 1 {
-			s.Fatalf("risks: %q", done.Risks())
+		if done := s.repair(repair.Options{}); len(done.Loss().Risks) != 1 {
+			s.Fatalf("risks: %q", done.Loss().Risks)
 		}
 		s.requireBatches(append(batches[:2:2], written))
 	}
@@ -276,8 +276,8 @@ func TestAMetadataLogIsRefilledOrLeftAlone(t *testing.T) {
 func TestDamageBelowTheLogStartIsNoLoss(t *testing.T) {
 	s := built(t, false, func(l *storetest.Log) { plain(l, 4); l.Start = 4 })
 	s.spoil(s.batches()[1])
-	if done := s.repair(repair.Options{}); len(done.Risks()) > 0 || lostOffsets(done) != "" {
-		t.Errorf("risks %q, lost %s", done.Risks(), lostOffsets(done))
+	if done := s.repair(repair.Options{}); len(done.Loss().Risks) > 0 || lostOffsets(done) != "" {
+		t.Errorf("risks %q, lost %s", done.Loss().Risks, lostOffsets(done))
 	}
 }
 
@@ -285,8 +285,8 @@ func TestOffsetsBelowTheLogStartAreNotReusedUnasked(t *testing.T) {
 	s := built(t, false, func(l *storetest.Log) { plain(l, 4); l.Start = l.End })
 	s.spoil(s.salvageable()[3])
 	done := s.repair(repair.Options{})
-	if warnings := strings.Join(done.Partitions[0].Warnings, " "); len(done.Risks()) != 1 || !strings.Contains(warnings, "offsets from 6 on again") {
-		t.Errorf("risks %q, warnings %q", done.Risks(), warnings)
+	if warnings := strings.Join(done.Partitions[0].Warnings, " "); len(done.Loss().Risks) != 1 || !strings.Contains(warnings, "offsets from 6 on again") {
+		t.Errorf("risks %q, warnings %q", done.Loss().Risks, warnings)
 	}
 }
 

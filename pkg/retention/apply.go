@@ -5,16 +5,36 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"kdir/internal/removal"
-	"kdir/pkg/config"
+	"kdir/pkg/change"
 	"kdir/store"
 )
 
-// Apply carries out a plan that was made under the writer's locks, or has the
-// running cluster do so. It returns what was done.
-func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
+const staleUploads = "What is uploaded is known only as of this node's stop. If remote storage has lost those segments since, " +
+	"all replicas lose their records once this one leads. With --bootstrap-server, kdir asks the cluster."
+
+// Loss implements change.Plan.
+func (p *Plan) Loss() change.Loss {
+	loss := change.Risky(p.movedRisks()...)
+	for _, trim := range p.Partitions {
+		loss.Records = append(loss.Records, trim.lost...)
+	}
+	if len(loss.Records) > 0 && p.Peers != nil && p.Through == nil {
+		loss.Risks = append(loss.Risks, "The other replicas lose those records too, once this broker leads.")
+	}
+	if p.LosesRecords() {
+		loss.Risks = append(loss.Risks, p.view.Risks(p.Now)...)
+	}
+	if p.UploadedCount > 0 && p.view.MayBeStale() {
+		loss.Risks = append(loss.Risks, staleUploads)
+	}
+	return loss
+}
+
+// Apply implements change.Plan.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	writer := env.Writer
 	done := &Plan{
 		Now: p.Now, Checked: p.Checked, Skipped: slices.Clone(p.Skipped), Spared: p.Spared, Notes: p.Notes,
 		NextUnlink: p.NextUnlink, Volumes: slices.Clone(p.Volumes), Peers: p.Peers.fresh(),
@@ -52,7 +72,7 @@ func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
 			err = errors.Join(err, done.Volumes[i].measure())
 		}
 	}
-	return done, errors.Join(err, done.Err(), ctx.Err())
+	return done, errors.Join(err, done.Verdict(), ctx.Err())
 }
 
 func (d Directory) remove(writer *store.Writer) error {
@@ -72,18 +92,4 @@ func (p *Plan) notReleased(trim Trim) {
 			volume.Met = !volume.short()
 		}
 	}
-}
-
-// CheckInterval is the time between the broker's passes, or Kafka's default if the node is nil or does not say.
-func CheckInterval(node *store.Node) time.Duration {
-	const key, longest = "log.retention.check.interval.ms", 365 * 24 * time.Hour
-	var layers config.Layers
-	if node != nil {
-		layers, _ = config.ForNode(node) // server.properties is there even without metadata
-	}
-	value, err := layers.GetBroker(key)
-	if err != nil {
-		value, _ = config.Layers{}.GetBroker(key) // a default always parses
-	}
-	return time.Duration(min(max(value.Int(), 1), longest.Milliseconds())) * time.Millisecond
 }

@@ -3,8 +3,6 @@ package retention
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"kdir/internal/view"
 	"kdir/pkg/freespace"
@@ -12,8 +10,8 @@ import (
 	"kdir/pkg/units"
 )
 
-// Err is the plan's verdict: the partitions skipped, and the volumes that stay short.
-func (p *Plan) Err() error {
+// Verdict implements change.Plan: the partitions skipped, and the volumes that stay short.
+func (p *Plan) Verdict() error {
 	var errs []error
 	for _, v := range p.Volumes {
 		if v.fellShort {
@@ -28,33 +26,6 @@ func (p *Plan) Err() error {
 		errs = append(errs, p.Peers.err())
 	}
 	return errors.Join(append(errs, p.Skipped.Err())...)
-}
-
-// Risks returns what the user must confirm about the plan itself.
-func (p *Plan) Risks() []string {
-	var topics []string
-	count := 0
-	for _, trim := range p.Partitions {
-		for _, s := range trim.Segments {
-			if s.Reason == view.PastPolicy {
-				topics, count = append(topics, trim.Topic), count+1
-			}
-		}
-	}
-	if count == 0 {
-		return p.movedRisks()
-	}
-	slices.Sort(topics)
-	topics = slices.Compact(topics)
-	names := strings.Join(topics, ", ")
-	if len(topics) > 8 {
-		names = ui.Count(len(topics), "topic")
-	}
-	risk := fmt.Sprintf("This deletes %s (%s) that policy would keep, from %s.", ui.Count(count, "segment"), units.FormatSize(p.PastPolicyBytes), names)
-	if p.Peers != nil && p.Through == nil {
-		risk += " The other replicas lose those records too, once this broker leads."
-	}
-	return append(p.movedRisks(), risk)
 }
 
 func (v *Volume) printOn(page *ui.Page, later bool) {

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/retention"
 	"kdir/pkg/units"
@@ -48,8 +49,8 @@ func runUntilFree(disk *storetest.Disk, target retention.FreeTarget) (*retention
 		return nil, err
 	}
 	plan := decide(viewOf(writer.Node, days(10)[0], view.Options{Filter: target.PastPolicy}), &target)
-	done, err := plan.Apply(context.Background(), writer)
-	return done, errors.Join(err, writer.Close())
+	done, err := plan.Apply(context.Background(), change.Env{Writer: writer})
+	return done.(*retention.Plan), errors.Join(err, writer.Close())
 }
 
 func TestUntilFree(t *testing.T) {
@@ -117,11 +118,12 @@ func TestUntilFreeGoesByWhatItMeasures(t *testing.T) {
 	writer := storetest.OK(store.Lock(disk.Options()))
 	defer writer.Close()
 	plan := decide(viewOf(writer.Node, days(10)[0], view.Options{}), &target)
-	if err := plan.Err(); err != nil {
+	if err := plan.Verdict(); err != nil {
 		t.Fatal(err)
 	}
 	disk.SetFree(1 << 19) // as another program might
-	done, err := plan.Apply(t.Context(), writer)
+	report, err := plan.Apply(t.Context(), change.Env{Writer: writer})
+	done := report.(*retention.Plan)
 	if done.Volumes[0].Met || err == nil || !strings.Contains(err.Error(), "short of the target") {
 		t.Errorf("it ended with %v, and the volume %+v", err, done.Volumes[0])
 	}
@@ -176,7 +178,7 @@ func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 		writer := storetest.OK(store.Lock(storetest.Options(oneTopic(t, "retention.ms=1000", segmentsAt(days(1, 10), batches)))))
 		writer.BackupDir = backup
 		plan := decide(viewOf(writer.Node, days(10)[0], view.Options{}), nil)
-		storetest.OK(plan.Apply(t.Context(), writer))
+		storetest.OK(plan.Apply(t.Context(), change.Env{Writer: writer}))
 		if err := writer.Close(); err != nil {
 			t.Fatal(err)
 		}

@@ -53,6 +53,7 @@ type Plan struct {
 	// NextUnlink is how long until the first file that stays marked is due, or 0 if none does.
 	NextUnlink time.Duration `json:"-"`
 
+	view  *view.View
 	guard *removal.Guard
 }
 
@@ -72,6 +73,7 @@ type Trim struct {
 
 	cut           removal.Cut
 	rules         view.Rules
+	lost          []change.Lost
 	releasedBytes int64 // under Through
 }
 
@@ -90,7 +92,7 @@ func Decide(ctx context.Context, v *view.View, guard *removal.Guard, target *Fre
 	if err = cmp.Or(err, guard.Check()); err != nil {
 		return nil, err
 	}
-	plan := &Plan{Now: v.Now.UTC(), guard: guard, Peers: askPeers(ctx, v, target != nil)}
+	plan := &Plan{Now: v.Now.UTC(), view: v, guard: guard, Peers: askPeers(ctx, v, target != nil)}
 	if v.Live() {
 		plan.Through = &Through{}
 	}
@@ -167,7 +169,7 @@ func newTrim(guard *removal.Guard, due *view.Due) (Trim, error) {
 	} else {
 		cut, err = guard.Plan(log, due.Start, due.NewStart(), len(due.Segments))
 	}
-	trim := Trim{TopicPartition: log.TopicPartition, Path: log.Path, Segments: due.Segments, rules: due.Rules}.as(guard, cut)
+	trim := Trim{TopicPartition: log.TopicPartition, Path: log.Path, Segments: due.Segments, rules: due.Rules, lost: due.Lost()}.as(guard, cut)
 	trim.releasedBytes = store.DiskBytes(log.FilesOfOldest(cut.Segments)) - store.DiskBytes(log.FilesOfOldest(trim.belowStart()))
 	return trim, err
 }

@@ -15,6 +15,7 @@ import (
 
 	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/retention"
 	"kdir/store"
@@ -48,8 +49,8 @@ func runRetention(node store.Options, now time.Time, topics ...string) (*retenti
 		return nil, err
 	}
 	v := viewOf(writer.Node, now, view.Options{Filter: filter.Filter{Topics: topics}})
-	done, err := decide(v, nil).Apply(context.Background(), writer)
-	return done, errors.Join(err, writer.Close())
+	done, err := decide(v, nil).Apply(context.Background(), change.Env{Writer: writer})
+	return done.(*retention.Plan), errors.Join(err, writer.Close())
 }
 
 // basesByPartition lists every partition's segments.

@@ -11,6 +11,7 @@ import (
 
 	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/config"
 	"kdir/pkg/filter"
 	"kdir/pkg/live"
@@ -47,7 +48,7 @@ func decide(ctx context.Context, v *view.View, guard *removal.Guard, only filter
 	if err := guard.Check(); err != nil {
 		return nil, err
 	}
-	plan := &Plan{guard: guard}
+	plan := &Plan{guard: guard, risks: v.Risks(v.Now)}
 	if v.Live() {
 		return plan, plan.decideLive(ctx, v, only, boundOf, before)
 	}
@@ -185,11 +186,10 @@ func (p *Plan) list(cut removal.Cut) {
 	p.Partitions, p.cuts = append(p.Partitions, listed), append(p.cuts, cut)
 }
 
-// Apply carries out a plan that was made under the writer's locks, or has the
-// running cluster do so. It returns what was done.
-func (p *Plan) Apply(ctx context.Context, writer *store.Writer) (*Plan, error) {
+// Apply implements change.Plan.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
 	done := &Plan{Skipped: slices.Clone(p.Skipped), guard: p.guard}
-	cuts, err := p.guard.Apply(ctx, writer, p.cuts)
+	cuts, err := p.guard.Apply(ctx, env.Writer, p.cuts)
 	for _, cut := range cuts {
 		if cut.Changes() {
 			done.list(cut)

@@ -48,7 +48,7 @@ func checkTopic(topic string, cleanup func() (config.Value, error)) error {
 	}
 	policies, err := cleanup()
 	if err == nil && policies.Has("compact") && !policies.Has("delete") {
-		err = errors.New("the topic is only compacted, so Kafka deletes no records from it on request; add delete to its cleanup.policy, or append tombstones")
+		err = errors.New("the topic is only compacted, so Kafka deletes no records from it on request; append tombstones, or set cleanup.policy=[compact,delete] together with retention.ms=-1 and retention.bytes=-1, so that nothing else goes")
 	}
 	return err
 }
@@ -61,6 +61,7 @@ type Plan struct {
 
 	guard *removal.Guard
 	cuts  []removal.Cut
+	risks []string // of any removal from this node
 }
 
 // Cut is the change to one partition.
@@ -82,13 +83,21 @@ func (p *Plan) offsets() (count int64) {
 	return count
 }
 
-// Risks returns the loss that the user must confirm, since no policy asks for it.
-func (p *Plan) Risks() []string {
-	if p.offsets() == 0 {
-		return nil
+// Loss implements change.Plan. No policy asks for any of it.
+func (p *Plan) Loss() (loss change.Loss) {
+	for _, cut := range p.Partitions {
+		if offsets := change.Span(cut.OldStart, cut.NewStart); offsets != nil {
+			loss.Records = append(loss.Records, change.Lost{TopicPartition: cut.TopicPartition, Offsets: offsets, Cause: "the log start is raised"})
+		}
 	}
-	return []string{fmt.Sprintf("This permanently deletes the records at %s.", ui.Count(p.offsets(), "offset"))}
+	if len(loss.Records) > 0 {
+		loss.Risks = p.risks
+	}
+	return loss
 }
+
+// Verdict implements change.Plan.
+func (p *Plan) Verdict() error { return p.Skipped.Err() }
 
 // Changes implements change.Report.
 func (p *Plan) Changes() []change.Change {

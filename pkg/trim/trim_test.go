@@ -8,6 +8,7 @@ import (
 
 	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -38,7 +39,9 @@ func deleteBefore(disk *storetest.Disk, bound Bound) (done *Plan, err error) {
 		plan, err = Decide(context.Background(), v, removal.New(context.Background(), v, removal.Options{}), bound)
 	}
 	if err == nil {
-		done, err = plan.Apply(context.Background(), w)
+		var report change.Report
+		report, err = plan.Apply(context.Background(), change.Env{Writer: w})
+		done = report.(*Plan)
 	}
 	return done, errors.Join(err, w.Close())
 }
