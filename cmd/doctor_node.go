@@ -11,6 +11,7 @@ import (
 
 // checkNode runs the jobs whose results the doctor goes by.
 func (a *app) checkNode(ctx context.Context, v *view.View, cluster *view.Fact[*view.View]) (*doctor.Node, error) {
+	v.Node().KeepReads()
 	both := v.Source
 	if cluster != nil && cluster.Known {
 		both.Client = cluster.Value.Client

@@ -25,8 +25,10 @@ type Log struct {
 	epochStart *record.Offset // see listedStart
 }
 
-// Log lists the partition's files again.
-func (p *Partition) Log() (*Log, error) { return Reread(p.list) }
+// Log lists the partition's files again, unless the node keeps its reads.
+func (p *Partition) Log() (*Log, error) {
+	return readOnce(p, keptLogs, func() (*Log, error) { return Reread(p.list) })
+}
 
 func (p *Partition) list() (*Log, error) {
 	entries, err := p.listFiles()

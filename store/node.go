@@ -18,6 +18,7 @@ type Node struct {
 	disk
 	partitions []*Partition
 	metadata   func() (*Metadata, error)
+	kept       *keptReads // nil before KeepReads
 }
 
 // Open lists a node's directories for reading.

@@ -83,6 +83,10 @@ func (p *Partition) TopicID() (kraft.UUID, error) {
 
 // LeaderEpochs reads leader-epoch-checkpoint, oldest first. Logs in the formats before v2 have none.
 func (p *Partition) LeaderEpochs() ([]LeaderEpoch, error) {
+	return readOnce(p, keptEpochs, p.readLeaderEpochs)
+}
+
+func (p *Partition) readLeaderEpochs() ([]LeaderEpoch, error) {
 	path := p.join(leaderEpochsName)
 	data, err := p.readFile(path, maxTextBytes)
 	if err != nil && !isMissing(err) {
