@@ -82,6 +82,7 @@ var writings = []writing{
 	}},
 	{"replicas balance", "", func(*site) attempt { return attempt{} }},
 	{"replicas elect", "", func(*site) attempt { return attempt{} }},
+	{"replicas elect", "unclean", func(*site) attempt { return attempt{args: "--unclean"} }},
 	{"topics create", "", func(s *site) attempt {
 		// Releases differ on the key for so small a segment, and one that they do not know fails every later alter.
 		return shaping(s, "created", 2, "--topic created --partitions 2 --config "+s.broker.Version.SegmentBytes(8000)+" --config max.message.bytes="+setMaxBytes)
