@@ -37,11 +37,14 @@ type app struct {
 	nowFlag          time.Time
 	dryRun           bool
 	quiet            bool
+	noBackup         bool
 	auditLog         string
 	liveOnly         bool
 	typed            map[string]bool // the shared flags that are on the command line
 
 	getenv  func(string) string
+	environ []string         // every variable, as NAME=VALUE
+	args    []string         // the command line, as it is parsed
 	clock   func() time.Time // the real one; decisions use now
 	running *cobra.Command   // nil until the command line is accepted
 	spec    spec             // of the running command

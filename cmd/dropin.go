@@ -39,8 +39,8 @@ func (a *app) dropIn(tool dropin.Tool, s spec, run func(context.Context, dropin.
 	s.live = liveInstead
 	line := dropin.Line{}
 	c := a.command(s, func(ctx context.Context, stray []string) error {
-		if len(stray) > 0 {
-			a.ui.Warn("%s belongs to no flag, and is skipped as Kafka's tool does", ui.ShellLine(stray...))
+		if len(stray) > 0 { // they are not quoted, since a blank may have split them from a password
+			a.ui.Warn("skipping %s outside any flag, as Kafka's tool does; quote a value that holds a blank", ui.Count(len(stray), "word"))
 		}
 		// KDIR_OUTPUT and KDIR_QUIET must not change what an old script reads.
 		a.ui.Format, a.ui.Yes, a.quiet = ui.FormatKafka, true, false
@@ -81,6 +81,9 @@ func (f lineFlag) Type() string {
 }
 
 func (f lineFlag) Set(text string) error {
+	if text == leftOut {
+		text = ""
+	}
 	if !f.option.TakesValue() {
 		if on, err := strconv.ParseBool(text); !on {
 			return err
@@ -98,6 +101,9 @@ func (a *app) runJob(read func(dropin.Line) (dropin.Job, error)) func(context.Co
 		job, err := read(line)
 		if err != nil {
 			return err
+		}
+		for _, reading := range job.Readings {
+			a.ui.Note("%s", reading)
 		}
 		if job.Look != nil {
 			return job.Finish(a.ui.Out, a.lookAt(ctx, func(cluster admin.Cluster) (ui.Result, error) { return job.Look(ctx, cluster) }))

@@ -49,13 +49,16 @@ func isGroup(name string) bool {
 	return slices.ContainsFunc(verbGroups(), func(g group) bool { return g.name == name })
 }
 
-// inKdirsForm gives a flag whose value is left out an empty one, and a --timeout in bare milliseconds its unit.
+// leftOut is the value of a flag that was given none. Unlike an empty one, no command line can hold it.
+const leftOut = "\x00"
+
+// inKdirsForm marks a flag whose value is left out, and a --timeout in bare milliseconds its unit.
 func inKdirsForm(tool dropin.Tool, args []string) []string {
 	for i, word := range args {
 		next := strings.Join(args[i+1:min(i+2, len(args))], "")
 		isOptional := slices.ContainsFunc(tool.Options, func(o dropin.Option) bool { return o.Optional && word == "--"+o.Name })
-		if isOptional && (next == "" || strings.HasPrefix(next, "-")) {
-			args[i] += "="
+		if isOptional && (i+1 == len(args) || strings.HasPrefix(next, "-")) {
+			args[i] += "=" + leftOut
 		}
 		if word == "--timeout" && next != "" && strings.Trim(next, "0123456789") == "" {
 			args[i+1] += "ms"

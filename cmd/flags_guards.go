@@ -18,6 +18,7 @@ func (a *app) addGuardFlags(flags *pflag.FlagSet, what removes) {
 	if what == removesDamage || what == removesRecords {
 		flags.StringVar(&a.guards.BackupDir, "backup-dir", "", "first copy what is removed into `DIR`")
 		share(flags, "backup-dir", isPath)
+		flags.BoolVar(&a.noBackup, "no-backup", false, "make no copy, although a variable or kdir.toml names a backup-dir")
 	}
 	if what != 0 {
 		flags.BoolVar(&a.guards.KeepUnread, "keep-unread", false, "keep the records that a consumer group has not read")

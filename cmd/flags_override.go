@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"kdir/pkg/config"
+	"kdir/store/secret"
 )
 
 // overridesFlag is the broker's --override: a value runs to the end of its word, and a key's last one wins.
@@ -38,7 +39,7 @@ func (f overridesFlag) Set(text string) error {
 // GetSlice is what suggested commands repeat. They need no secret.
 func (f overridesFlag) GetSlice() (pairs []string) {
 	for _, key := range slices.Sorted(maps.Keys(f)) {
-		if !config.IsSecret(key) {
+		if !config.IsSecret(key) && secret.HideInValue(f[key]) == f[key] {
 			pairs = append(pairs, key+"="+f[key])
 		}
 	}

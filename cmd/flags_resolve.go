@@ -2,10 +2,9 @@ package cmd
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -69,19 +68,20 @@ func (a *app) resolveFlags(c *cobra.Command, s spec) error {
 	flags := c.Flags()
 	a.ui.NodeFlags = typedNodeFlags(flags, s.live)
 	typed, variables, typedContext := typedSource(flags), a.variableSource(flags), flags.Changed("context")
-	if err := variables.fill(flagsWith(flags, choosesSettings)); err != nil {
+	if err := cmp.Or(checkVariables(c.Root(), a.environ), variables.check(), variables.fill(flagsWith(flags, choosesSettings))); err != nil {
 		return err
 	}
-	if err := a.loadSettings(c); err != nil {
+	files, err := a.loadSettings(c)
+	if err != nil {
 		return err
 	}
 	chosen, err := a.settings.Context(a.contextName)
 	if err != nil {
 		return err
 	}
-	context, defaults := a.fileSource(flags, chosen), a.fileSource(flags, a.settings.Defaults())
+	context, defaults := fileSource(flags, a.settings.Path, chosen), fileSource(flags, a.settings.Path, a.settings.Defaults())
 	ordinary := slices.DeleteFunc(flagsWith(flags, isShared), func(f *pflag.Flag) bool { return has(f, aboutDirs) || has(f, aboutCluster) })
-	if err := cmp.Or(variables.fill(ordinary), context.fill(ordinary), defaults.fill(ordinary)); err != nil {
+	if err := cmp.Or(variables.fill(ordinary), fillGuards(flags, files), context.fill(ordinary), defaults.fill(ordinary)); err != nil {
 		return err
 	}
 	sources := []flagSource{typed, variables, context, defaults}
@@ -91,13 +91,13 @@ func (a *app) resolveFlags(c *cobra.Command, s spec) error {
 	if err := a.resolveTarget(flags, s, sources); err != nil {
 		return err
 	}
-	for _, flag := range flagsWith(flags, namesNode) {
-		// An unset shell variable must not quietly select another node.
-		if flag.Changed && slices.Contains(valuesOf(flag), "") {
-			return fmt.Errorf("--%s is empty: give it a value", flag.Name)
+	if a.noBackup {
+		if a.typed["backup-dir"] {
+			return errors.New("--backup-dir and --no-backup contradict each other: drop one")
 		}
+		a.guards.BackupDir = ""
 	}
-	return nil
+	return a.addOverridesOf(files[min(1, len(files)):])
 }
 
 func typedSource(flags *pflag.FlagSet) flagSource {
@@ -128,17 +128,13 @@ func (a *app) variableSource(flags *pflag.FlagSet) flagSource {
 	return s
 }
 
-func (a *app) fileSource(flags *pflag.FlagSet, from settings.Flags) flagSource {
-	s := flagSource{settings.Flags{}, func(flag string) string { return a.settings.Path + ": " + flag }}
-	for _, flag := range flagsWith(flags, isShared) {
-		for _, value := range from[flag.Name] {
-			if has(flag, isPath) && value != "" && !filepath.IsAbs(value) {
-				value = filepath.Join(filepath.Dir(a.settings.Path), value)
-			}
-			s.values[flag.Name] = append(s.values[flag.Name], value)
+func (s flagSource) check() error {
+	for _, flag := range slices.Sorted(maps.Keys(s.values)) {
+		if err := checkValues(s.label(flag), flag, s.values[flag]); err != nil {
+			return err
 		}
 	}
-	return s
+	return nil
 }
 
 // fill gives the flags this source's values, where nothing stronger has.
@@ -177,73 +173,6 @@ func fill(flag *pflag.Flag, values []string, source string) error {
 		flag.Changed = true
 	}
 	return nil
-}
-
-func (a *app) loadSettings(c *cobra.Command) (err error) {
-	path := a.settingsPath
-	if path == "" {
-		path = a.findSettings()
-	}
-	if path != "" {
-		a.settings, err = settings.Load(path, settingsKeys(c.Root()))
-	}
-	return err
-}
-
-// readTOML loads other files of kdir.toml's shape, such as those given to `topics apply`, as one.
-func (a *app) readTOML(paths []string) (*settings.File, error) {
-	keys, all := settingsKeys(a.running.Root()), &settings.File{}
-	var names []string
-	for _, path := range paths {
-		var file *settings.File
-		var err error
-		if path == standardStream {
-			file, err = settings.Read(a.ui.In, "standard input", keys)
-		} else {
-			file, err = settings.Load(path, keys)
-		}
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, file.Path)
-		all.Topics, all.Assert = append(all.Topics, file.Topics...), append(all.Assert, file.Assert...)
-	}
-	all.Path = strings.Join(names, ", ")
-	return all, nil
-}
-
-func (a *app) findSettings() string {
-	dirs := []string{"."}
-	if config := a.getenv("XDG_CONFIG_HOME"); config != "" {
-		dirs = append(dirs, filepath.Join(config, "kdir"))
-	} else if home := a.getenv("HOME"); home != "" {
-		dirs = append(dirs, filepath.Join(home, ".config", "kdir"))
-	}
-	for _, dir := range append(dirs, "/etc/kdir") {
-		path := filepath.Join(dir, "kdir.toml")
-		if _, err := os.Stat(path); err == nil {
-			return path
-		}
-	}
-	return ""
-}
-
-// settingsKeys names the flags that kdir.toml may set: the shared ones of any command.
-func settingsKeys(root *cobra.Command) []string {
-	names := map[string]bool{}
-	var visit func(*cobra.Command)
-	visit = func(c *cobra.Command) {
-		for _, flag := range append(flagsWith(c.Flags(), isShared), flagsWith(c.PersistentFlags(), isShared)...) {
-			if !has(flag, choosesSettings) {
-				names[flag.Name] = true
-			}
-		}
-		for _, child := range c.Commands() {
-			visit(child)
-		}
-	}
-	visit(root)
-	return slices.Sorted(maps.Keys(names))
 }
 
 // typedNodeFlags leaves out a cluster beside a directory, since most suggested commands take only one of the two.

@@ -11,7 +11,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,6 +19,7 @@ import (
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
 	"kdir/store"
+	"kdir/store/secret"
 )
 
 // Exit codes.
@@ -47,6 +48,7 @@ func mainWithClock(clock func() time.Time) int {
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	app := newApp(ui.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, os.Getenv, clock)
+	app.environ = os.Environ()
 	// The first signal stops at the next safe point; a second ends the process at once.
 	defer context.AfterFunc(ctx, func() {
 		stop()
@@ -58,7 +60,8 @@ func mainWithClock(clock func() time.Time) int {
 // execute runs one command line. It is the only place where errors become exit codes.
 func (a *app) execute(ctx context.Context, args []string) int {
 	root := newRoot(a)
-	root.SetArgs(routeDropIn(root, args))
+	a.args = routeDropIn(root, args)
+	root.SetArgs(a.args)
 	command, err := root.ExecuteContextC(ctx)
 	if err = without(err, isClosedOutput); err == nil {
 		return exitDone
@@ -69,22 +72,30 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	if isInterruption(ctx, err) {
 		err = a.interruption(ctx, err)
 	}
-	a.ui.Fail(withoutSecrets(err, args))
+	a.ui.Fail(withoutSplitSecrets(err, args))
 	if isDropIn(command) {
 		return exitFailed // Kafka's tools have no other
 	}
 	return exitCode(err)
 }
 
-// withoutSecrets hides the passwords on a command line, which an error about its form may quote.
-func withoutSecrets(err error, args []string) error {
-	secrets := regexp.MustCompile(`(?:password=|://[^:/@]*:)([^],@]{3,})`)
-	for _, match := range secrets.FindAllStringSubmatch(strings.Join(args, ","), -1) {
-		if strings.Contains(err.Error(), match[0]) {
-			err = errors.New(strings.ReplaceAll(err.Error(), match[0], strings.TrimSuffix(match[0], match[1])+"(hidden)"))
+// withoutSplitSecrets hides the words between a secret and the next flag. A blank may have
+// split them from a password, and then nothing in their form tells the UI to hide them.
+func withoutSplitSecrets(err error, args []string) error {
+	message, afterSecret := err.Error(), false
+	for _, word := range args {
+		if strings.HasPrefix(word, "--") {
+			afterSecret = false
+		} else if afterSecret {
+			message = strings.NewReplacer(strconv.Quote(word), secret.Hidden, " in "+word, " in "+secret.Hidden).Replace(message)
 		}
+		key, _, isPair := strings.Cut(word, "=")
+		afterSecret = afterSecret || strings.Contains(word, "SCRAM-") || secret.HideInValue(word) != word || secret.IsKey(key) && (isPair || strings.Contains(key, "."))
 	}
-	return err
+	if message == err.Error() {
+		return err
+	}
+	return errors.New(message)
 }
 
 func exitCode(err error) int {

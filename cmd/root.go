@@ -18,8 +18,11 @@ JVM. Reading is safe at any time. Writing needs the broker stopped, and
 Name the node with --log-dir or --server-properties. Shared flags may also come
 from variables (KDIR_LOG_DIR for --log-dir, with commas between values) and from
 kdir.toml; a flag beats a variable, and a variable beats the file. --now and
---yes are only ever flags. Without --settings, kdir.toml is looked for in the
-working directory, then in ~/.config/kdir, then in /etc/kdir.
+--yes are only ever flags. An empty value and a misspelt variable are errors.
+
+The settings file is the one that --settings names, or else the first kdir.toml
+in the working directory, ~/.config/kdir and /etc/kdir. The guards of all these
+files add up. Each must belong to you or to root, and not be world-writable.
 
 Many commands work through a running cluster instead, with --bootstrap-server.
 The target, with its credentials, comes whole from the first place that names
@@ -54,6 +57,7 @@ func newRoot(a *app) *cobra.Command {
 		Version:           buildVersion().String(),
 		Args:              knownVerb,
 		RunE:              func(c *cobra.Command, _ []string) error { return c.Help() },
+		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return checkCommandLine(c, a.args) },
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		DisableAutoGenTag: true,

@@ -29,6 +29,12 @@ import (
 // TestMain lets scripts run kdir as a process whose clock stands at $CLOCK.
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"kdir": func() {
+		// A script cannot unset a variable, so it empties it.
+		for _, pair := range os.Environ() {
+			if name, value, _ := strings.Cut(pair, "="); value == "" && os.Getenv("KEEP_EMPTY") == "" {
+				_ = os.Unsetenv(name) // the name is valid
+			}
+		}
 		os.Exit(mainWithClock(func() time.Time {
 			now, err := time.Parse(time.RFC3339, os.Getenv("CLOCK"))
 			if err != nil {

@@ -125,7 +125,7 @@ func TestDropInLines(t *testing.T) {
 	})
 	d.play("dropin-lines.txt", strings.NewReplacer(
 		"$CONFIG_FILE", writeTempFile(t, "# from a file\r\nsegment.ms = 77777\r\nmessage.timestamp.type:LogAppendTime\r\n"),
-		"$OFFSETS_ID", base64.RawURLEncoding.EncodeToString(id[:]), "''", "",
+		"$OFFSETS_ID", base64.RawURLEncoding.EncodeToString(id[:]),
 	), dropInOutput.anonymous)
 	d.judge(dropInOutput.anonymous, "kafka-topics --describe")
 }

@@ -15,21 +15,23 @@ import (
 	"kdir/store/internal/vfs"
 	"kdir/store/kraft"
 	"kdir/store/properties"
+	"kdir/store/secret"
 )
 
 // FormattedNodeID is the node id of a directory that Format makes.
 const FormattedNodeID = 1
 
-const formattedServerProperties = `# A single Kafka node. Kafka 3.9 and 4.x start on this file as it is:
+const formattedServerProperties = `# A single Kafka node, for Kafka 3.9 and 4.x. Start it from this directory:
 #   kafka-server-start.sh server.properties
-# If the directory moves, change log.dirs.
+# From elsewhere, override log.dirs with this directory's path. The file holds
+# no path, so that a copy of the directory never leads back to the original.
 process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:9093
 controller.listener.names=CONTROLLER
 listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9093
 advertised.listeners=PLAINTEXT://127.0.0.1:9092
-log.dirs=%s
+log.dirs=` + ownDir + `
 offsets.topic.replication.factor=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
@@ -69,10 +71,10 @@ func mayBake(overrides map[string]string) bool {
 }
 
 // serverPropertiesOf puts the overrides in place of the usual lines, or after them.
-func serverPropertiesOf(dir string, overrides map[string]string) string {
+func serverPropertiesOf(overrides map[string]string) string {
 	wanted := withListeners(overrides)
 	var out strings.Builder
-	for line := range strings.Lines(fmt.Sprintf(formattedServerProperties, properties.Escape(dir))) {
+	for line := range strings.Lines(formattedServerProperties) {
 		key, _, _ := strings.Cut(line, "=")
 		if value, replaced := wanted[key]; replaced {
 			line = key + "=" + properties.Escape(value) + "\n"
@@ -84,6 +86,15 @@ func serverPropertiesOf(dir string, overrides map[string]string) string {
 		fmt.Fprintf(&out, "%s=%s\n", properties.Escape(key), properties.Escape(wanted[key]))
 	}
 	return out.String()
+}
+
+func mayHoldSecret(settings map[string]string) bool {
+	for key, value := range settings {
+		if secret.MayBeBrokerKey(key) || secret.HideInValue(value) != value {
+			return true
+		}
+	}
+	return false
 }
 
 // withListeners adds the settings that follow from other listeners.
@@ -174,12 +185,16 @@ func (w *Writer) format(dir *Dir, overrides map[string]string, now time.Time) er
 	if err := w.appendBatches(empty, now, [][][]byte{{level.Encode(kraft.Level39)}}); err != nil {
 		return err
 	}
-	server := serverPropertiesOf(realPath(dir.Path), overrides)
+	server := serverPropertiesOf(overrides)
 	meta := "#\n#" + now.UTC().Format("Mon Jan 02 15:04:05 MST 2006") + "\n" +
 		Identity{NodeID: FormattedNodeID, DirectoryID: kraft.NewUUID(), ClusterID: kraft.NewUUID().String()}.properties()
 	// Without the marker, the node would count as killed once it has a partition.
 	for _, file := range [][2]string{{serverPropertiesName, server}, {cleanStopName, cleanStopWithoutEpoch}, {metaPropertiesName, meta}} {
-		if err := w.putDurably(dir.join(file[0]), dir.fileModel(), []byte(file[1])); err != nil {
+		model := dir.fileModel()
+		if file[0] == serverPropertiesName && mayHoldSecret(overrides) {
+			model.Mode &^= 0o077
+		}
+		if err := w.putDurably(dir.join(file[0]), model, []byte(file[1])); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"kdir/store/internal/vfs"
 	"kdir/store/properties"
 	"kdir/store/record"
+	"kdir/store/secret"
 )
 
 // Options say where a node's files are.
@@ -52,6 +53,10 @@ func locate(opts Options) (dirs []string, server *ServerProperties, err error) {
 		}
 	}
 	maps.Copy(server.Values, opts.Overrides)
+	// No job needs a password, so none gets one that it could print as part of another value.
+	for key, value := range server.Values {
+		server.Values[key] = secret.HideInValue(value)
+	}
 	dirs = opts.LogDirs
 	switch {
 	case slices.Contains(dirs, ""), len(dirs) == 0 && server.Path == "" && cmp.Or(server.Values["log.dirs"], server.Values["log.dir"]) == "":
@@ -103,7 +108,30 @@ func (d disk) dirsOf(server *ServerProperties) ([]string, error) {
 			dirs = append(dirs, dir)
 		}
 	}
+	_, overridden := server.Overrides[keys[0]]
+	if own := d.logDirHolding(server.Path); own != "" && !overridden && !slices.ContainsFunc(dirs, func(dir string) bool { return SamePath(dir, own) }) {
+		return nil, DirsUnclear.errorf("%s names %s, and not the log dir that it lies in, as after a copy or a move; write %s=%s in it to make it that dir's own",
+			server.Path, strings.Join(dirs, ", "), keys[0], ownDir)
+	}
 	return dirs, nil
+}
+
+// ownDir is how a server.properties names the log dir that it lies in, wherever that is copied to.
+const ownDir = "."
+
+// logDirHolding returns the log dir that a file lies in, or "".
+func (d disk) logDirHolding(path string) string {
+	if path == "" {
+		return ""
+	}
+	for _, dir := range []string{filepath.Dir(path), filepath.Dir(realPath(path))} {
+		for _, name := range []string{metaPropertiesName, metadataPartition.String()} {
+			if _, err := d.fs.Stat(filepath.Join(dir, name)); err == nil {
+				return dir
+			}
+		}
+	}
+	return ""
 }
 
 // resolve finds a relative directory. The broker resolves it against its own
@@ -111,6 +139,9 @@ func (d disk) dirsOf(server *ServerProperties) ([]string, error) {
 func (d disk) resolve(dir, serverProperties string) (string, error) {
 	if filepath.IsAbs(dir) {
 		return dir, nil
+	}
+	if own := d.logDirHolding(serverProperties); own != "" && dir == ownDir {
+		return own, nil
 	}
 	beside := filepath.Join(filepath.Dir(serverProperties), dir)
 	_, hereErr := d.fs.Stat(dir)

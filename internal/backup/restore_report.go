@@ -97,7 +97,8 @@ func offsetRange(start, end record.Offset) string {
 // Print implements ui.Result.
 func (r *Restore) Print(page *ui.Page) {
 	if r.NewNode != "" {
-		page.Line("%s a single node. Kafka starts on %s.", page.Tense("Made", "Would make"), r.NewNode)
+		page.Line("%s a single node. A broker starts on it with:", page.Tense("Made", "Would make"))
+		page.Verbatim("  " + ui.StartCommand(r.NewNode))
 	}
 	for _, t := range r.Created {
 		page.Line("%s %s with %s.", page.Tense("Created", "Would create"), t.Name, ui.Count(t.Partitions, "partition"))

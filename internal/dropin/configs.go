@@ -67,8 +67,9 @@ type configsLine struct {
 	named bool // rather than every entity of the type
 	all   bool
 
-	set    map[string]string
-	remove []string
+	set      map[string]string
+	remove   []string
+	readings []string
 }
 
 // ConfigsJob reads a command line of kafka-configs.
@@ -94,7 +95,9 @@ func ConfigsJob(line Line) (Job, error) {
 		return job, nil
 	}
 	job.Plan = c.alter
-	return job, c.readChanges(line)
+	err = c.readChanges(line)
+	job.Readings = c.readings
+	return job, err
 }
 
 // subjectOf pairs the names with the types in the order typed.
@@ -140,6 +143,7 @@ func (c *configsLine) clientsJob(line Line, subject clients.Subject, action stri
 	}
 	c.named = true // the plan checks that
 	err := c.readChanges(line)
+	job.Readings = c.readings
 	keys := slices.AppendSeq(slices.Clone(c.remove), maps.Keys(c.set))
 	if len(keys) > 1 && slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, "SCRAM-") }) {
 		err = cmp.Or(err, failure.Invalid("Kafka's tool changes a SCRAM credential only by itself; run it once for each key, or use kdir configs alter"))
@@ -194,6 +198,7 @@ func (c *configsLine) readChanges(line Line) error {
 			c.remove = append(c.remove, name)
 		}
 	}
+	c.readings, err = readingsOf(c.set), cmp.Or(err, refuseMonths(c.set))
 	if err != nil || c.Type != admin.TopicEntity && c.Type != admin.BrokerEntity {
 		return err
 	}
@@ -239,7 +244,9 @@ func readConfigFile(path string) (map[string]string, error) {
 	for name := range set {
 		// A broker would store such a key as a plugin's, and say nothing.
 		if strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789._-$") != "" {
-			return nil, failure.Invalid("%s: %.80q cannot be a config's key; write one KEY=VALUE on each line", path, name)
+			// It is not quoted, since it may be a line of a private key.
+			before, _, _ := strings.Cut(content, name)
+			return nil, failure.Invalid("%s, line %d: that cannot be a config's key; write one KEY=VALUE on each line", path, strings.Count(before, "\n")+1)
 		}
 	}
 	return set, nil

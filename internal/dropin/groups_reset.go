@@ -52,10 +52,10 @@ func (g *groupsLine) resetJob(job *Job) (err error) {
 	} else if !g.has("topic") && !g.has("from-file") {
 		return failure.Invalid("--reset-offsets needs --topic NAME or --all-topics")
 	}
-	return r.readScenario()
+	return r.readScenario(job)
 }
 
-func (r *resetting) readScenario() error {
+func (r *resetting) readScenario(job *Job) error {
 	scenarios := []string{"to-earliest", "to-latest", "to-current", "to-offset", "shift-by", "to-datetime", "by-duration", "from-file"}
 	given := slices.DeleteFunc(slices.Clone(scenarios), func(name string) bool { return !r.has(name) })
 	if len(given) != 1 {
@@ -82,7 +82,7 @@ func (r *resetting) readScenario() error {
 	case "to-datetime":
 		var at time.Time
 		at, err = units.ParseTime(value)
-		r.at = func(time.Time) time.Time { return at }
+		r.at, job.Readings = func(time.Time) time.Time { return at }, readingsOfTime(given[0], value, at)
 	case "by-duration":
 		var ago time.Duration
 		ago, err = parseISODuration(value)

@@ -118,6 +118,8 @@ type Job struct {
 	Plan func(context.Context, admin.Cluster) (*admin.Plan, error)
 	Read func(context.Context, *view.View) (ui.Result, error)
 	Edit func(context.Context, *view.View, *removal.Guard) (Edit, error)
+	// Readings say what kdir makes of each value that Kafka's tool would refuse.
+	Readings []string
 	// Creates lets the job make a node where there is none.
 	Creates bool
 	// Finish is given the outcome. It prints what the tool would end with, and

@@ -17,6 +17,7 @@ import (
 	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/kraft"
+	"kdir/store/secret"
 )
 
 // Topics is the grammar of kafka-topics.
@@ -86,6 +87,9 @@ func TopicsJob(line Line) (Job, error) {
 		job.Look = t.describe
 	case "create":
 		job.Plan = t.create
+		if typed, err := splitTopicConfigs(line["config"]); err == nil && refuseMonths(typed) == nil { // the plan refuses in Kafka's words
+			job.Readings = readingsOf(typed)
+		}
 	case "alter":
 		job.Plan = t.alter
 	case "delete":
@@ -130,7 +134,7 @@ func (t *topicsLine) finish(out io.Writer, err error) error {
 	} else if refusal, ok := errors.AsType[*live.Refusal](err); ok {
 		words = refusal.Message
 	}
-	fmt.Fprintln(out, "Error while executing topic command :", ui.Escape(words))
+	fmt.Fprintln(out, "Error while executing topic command :", ui.Escape(secret.HideInMessage(words)))
 	return err
 }
 

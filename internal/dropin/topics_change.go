@@ -56,8 +56,8 @@ func (t *topicsLine) newTopic() (topic admin.NewTopic, err error) {
 	return admin.NewTopic{Name: name, Partitions: *cmp.Or(partitions, unset), ReplicationFactor: *cmp.Or(factor, unset), Assignment: assignment, Configs: configs}, nil
 }
 
-// parseTopicConfigs takes one pair from each flag, whatever commas it holds. The last of a key wins.
-func parseTopicConfigs(pairs []string) (map[string]string, error) {
+// splitTopicConfigs takes one pair from each flag, whatever commas it holds. The last of a key wins.
+func splitTopicConfigs(pairs []string) (map[string]string, error) {
 	configs := map[string]string{}
 	for _, pair := range pairs {
 		sides := splitJava(strings.TrimSpace(pair), "=")
@@ -67,7 +67,18 @@ func parseTopicConfigs(pairs []string) (map[string]string, error) {
 		}
 		configs[strings.TrimSpace(sides[0])] = strings.TrimSpace(sides[1])
 	}
-	if err := normalize(configs); err != nil {
+	return configs, nil
+}
+
+func parseTopicConfigs(pairs []string) (map[string]string, error) {
+	configs, err := splitTopicConfigs(pairs)
+	if err != nil {
+		return nil, err
+	}
+	if err = refuseMonths(configs); err == nil {
+		err = normalize(configs)
+	}
+	if err != nil {
 		return nil, worded(err, "%s", cmp.Or(config.KafkaComplaint(configs), remedy.Text(err)))
 	}
 	return configs, nil

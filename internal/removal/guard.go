@@ -74,7 +74,7 @@ func New(ctx context.Context, v View, options Options) *Guard {
 }
 
 // ErrLiveBackup refuses a backup of what the brokers remove.
-var ErrLiveBackup = failure.Invalid("--backup-dir cannot copy what a running cluster deletes; drop it, or stop the broker and name only its directory")
+var ErrLiveBackup = failure.Invalid("--backup-dir cannot copy what a running cluster deletes; pass --no-backup instead, or stop the broker and name only its directory")
 
 // Check fails if a guard cannot be held. A job calls it before it plans.
 func (g *Guard) Check() error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -107,18 +108,29 @@ func (r *Registry) follow(ctx context.Context, s sr.Schema, seen map[sr.SchemaRe
 	return all, nil
 }
 
-// Server returns the registry at a URL, which may hold a user and a password. No message shows them.
-func Server(address string, timeout time.Duration) (*Registry, error) {
-	parsed, err := url.Parse(strings.TrimSpace(address))
-	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-		return nil, failure.Invalid("--schema-registry is not a URL such as https://USER:PASSWORD@HOST:8081; write a / or # in a password as %%2F or %%23")
+// Server returns the registry at a URL, or at several with commas, as in schema.registry.url.
+// They may hold a user and a password, which no message shows.
+func Server(addresses string, timeout time.Duration) (*Registry, error) {
+	var urls []string
+	var login *url.Userinfo
+	// A comma in a password starts no URL.
+	for address := range strings.SplitSeq(regexp.MustCompile(`\s*,\s*(\w+://)`).ReplaceAllString(strings.TrimSpace(addresses), "\n$1"), "\n") {
+		parsed, err := url.Parse(address)
+		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
+			return nil, failure.Invalid("--schema-registry is not a URL such as https://USER:PASSWORD@HOST:8081; write a / or # in a password as %%2F or %%23")
+		}
+		if len(urls) > 0 && parsed.User.String() != login.String() {
+			return nil, failure.Invalid("the URLs in --schema-registry differ in their logins; give each the same one")
+		}
+		login, parsed.User = parsed.User, nil
+		urls = append(urls, strings.TrimSuffix(parsed.String(), "/"))
 	}
-	options := []sr.ClientOpt{sr.HTTPClient(&http.Client{Timeout: timeout}), sr.UserAgent("kdir")}
-	if user := parsed.User; user != nil {
-		password, _ := user.Password()
-		options, parsed.User = append(options, sr.BasicAuth(user.Username(), password)), nil
+	options := []sr.ClientOpt{sr.URLs(urls...), sr.HTTPClient(&http.Client{Timeout: timeout}), sr.UserAgent("kdir")}
+	if login != nil {
+		password, _ := login.Password()
+		options = append(options, sr.BasicAuth(login.Username(), password))
 	}
-	client, err := sr.NewClient(append(options, sr.URLs(strings.TrimSuffix(parsed.String(), "/")))...)
+	client, err := sr.NewClient(options...)
 	return &Registry{catalog: server{client}, compiled: map[int32]compiled{}}, err
 }
 

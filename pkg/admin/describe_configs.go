@@ -12,16 +12,17 @@ import (
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/ui"
+	"kdir/store/secret"
 )
 
-const hidden = "(hidden)"
+const hidden = secret.Hidden
 
 // visible returns a config's value unless it may be a secret.
 func visible(name, value string) string {
 	if config.IsSecret(name) {
 		return hidden
 	}
-	return value
+	return secret.HideInValue(value)
 }
 
 // readable adds to a plain number what it means, as in "604800000 (7d)".
@@ -126,12 +127,12 @@ func DescribeConfigs(ctx context.Context, c Cluster, entities []Entity, all bool
 func describeConfig(v config.Value) ConfigDescription {
 	d := ConfigDescription{Name: v.Name, Source: v.Source, Sensitive: config.IsSecret(v.Name)}
 	if !d.Sensitive && !v.Null {
-		d.Value = &v.Value
+		d.Value = new(secret.HideInValue(v.Value))
 	}
 	for _, s := range v.Synonyms {
 		synonym := SynonymDescription{Name: s.Key, Source: s.Source, Override: s.Override}
 		if !d.Sensitive {
-			synonym.Value = &s.Value
+			synonym.Value = new(secret.HideInValue(s.Value))
 		}
 		d.Synonyms = append(d.Synonyms, synonym)
 	}

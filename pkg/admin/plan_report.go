@@ -33,7 +33,7 @@ func (p *Plan) Changes() []change.Change {
 func (p *Plan) Print(page *ui.Page) {
 	if p.NewNode != "" {
 		page.Line("%s a single-node Kafka directory. A broker starts on it with:", page.Tense("Made", "Would make"))
-		page.Verbatim("  " + ui.ShellLine("kafka-server-start.sh", p.NewNode))
+		page.Verbatim("  " + ui.StartCommand(p.NewNode))
 	}
 	for _, step := range p.Steps {
 		step.print(page)

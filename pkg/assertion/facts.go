@@ -11,6 +11,7 @@ import (
 	"kdir/pkg/config"
 	"kdir/pkg/freespace"
 	"kdir/pkg/units"
+	"kdir/store/secret"
 )
 
 // unit says how a fact's values are typed and printed.
@@ -172,7 +173,7 @@ func brokerConfig(key string) fact {
 }
 
 func configReading(key string, c view.Config, known bool) reading {
-	r := reading{value: configAsValue(key, c.Value), known: known, shown: c.Value, assumed: c.Assumed}
+	r := reading{value: configAsValue(key, c.Value), known: known, shown: secret.HideInValue(c.Value), assumed: c.Assumed}
 	if human := config.Humanize(key, c.Value); human != "" {
 		r.shown += " (" + human + ")"
 	}

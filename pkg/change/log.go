@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"kdir/internal/remedy"
+	"kdir/store/secret"
 )
 
 // logVersion is on every line. Lines of version 1 have neither it nor a run id, and no begin or end line stands around them.
@@ -92,7 +93,7 @@ func (l *Log) End(run Run, changes []Change, failed error) error {
 	l.addChanges(run, changes)
 	end := line{Run: run, Change: Change{Action: "end_run"}}
 	if failed != nil {
-		end.Error = remedy.Text(failed)
+		end.Error = secret.HideInMessage(remedy.Text(failed))
 	}
 	l.add(end)
 	return l.afterChanges()

@@ -17,6 +17,7 @@ import (
 	"kdir/pkg/filter"
 	"kdir/pkg/textfile"
 	"kdir/store/properties"
+	"kdir/store/secret"
 )
 
 // clientProperties is a --command-config file. Its values may be secrets, and stay out of every message.
@@ -55,6 +56,11 @@ func (p clientProperties) get(key string) string { return strings.TrimSpace(p[ke
 func (p clientProperties) options() (options []kgo.Opt, err error) {
 	if err := cmp.Or(p.checkKeys(), p.resolve()); err != nil {
 		return nil, err
+	}
+	for key, value := range p {
+		if !secret.IsKey(key) && key != tokenURLKey { // a line that was joined to it must reach no message, and no broker's log
+			p[key] = secret.HideInValue(value)
+		}
 	}
 	if id := p.get("client.id"); id != "" {
 		options = append(options, kgo.ClientID(id))

@@ -46,7 +46,7 @@ func Console(u *ui.UI, properties []string) (Output, error) {
 		case switches[name] != nil && (word == "true" || word == "false"):
 			*switches[name] = word == "true"
 		default:
-			return nil, failure.Invalid("--property %q: give true or false to one of %s, or a text to one of %s", property,
+			return nil, failure.Invalid("--property %q: give true or false to one of %s, or a text to one of %s", name,
 				strings.Join(slices.Sorted(maps.Keys(switches)), ", "), strings.Join(slices.Sorted(maps.Keys(texts)), ", "))
 		}
 	}

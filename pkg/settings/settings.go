@@ -28,6 +28,7 @@ import (
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/textfile"
+	"kdir/store/secret"
 )
 
 const (
@@ -79,7 +80,11 @@ func Read(r io.Reader, path string, flagNames []string) (*File, error) {
 	}
 	file, err := parse(text, flagNames)
 	if syntax, isSyntax := errors.AsType[toml.ParseError](err); isSyntax {
-		return nil, failure.Invalid("%s:%d: %s%s", path, syntax.Position.Line, syntax.Message, syntaxHint(text, syntax.Position.Line))
+		line := lineOf(text, syntax.Position.Line)
+		if secret.IsKey(line) || secret.HasLogin(line) { // the library quotes what it found
+			syntax.Message = "this line is not valid TOML"
+		}
+		return nil, failure.Invalid("%s:%d: %s%s", path, syntax.Position.Line, syntax.Message, syntaxHint(line))
 	}
 	if err != nil {
 		return nil, failure.Invalid("%s: %w", path, err)
@@ -88,12 +93,17 @@ func Read(r io.Reader, path string, flagNames []string) (*File, error) {
 	return file, nil
 }
 
-func syntaxHint(text string, lineNumber int) string {
+func lineOf(text string, number int) string {
 	lines := strings.Split(text, "\n")
-	if lineNumber < 1 || lineNumber > len(lines) {
+	if number < 1 || number > len(lines) {
 		return ""
 	}
-	switch line := lines[lineNumber-1]; {
+	return lines[number-1]
+}
+
+func syntaxHint(line string) string {
+	switch {
+	case line == "":
 	case strings.ContainsAny(line, "“”‘’"):
 		return "; replace the curly quotes with straight ones"
 	case strings.Contains(line, "\u00a0"):

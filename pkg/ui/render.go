@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"syscall"
 
 	"kdir/pkg/failure"
@@ -32,15 +33,16 @@ func (u *UI) Render(result Result) error {
 // RenderChanges is Render for a command that writes. Page.Planned tells the
 // result which tense to use, the Target comes first, and JSON gains the fields of the header.
 func (u *UI) RenderChanges(result Result, header ChangeHeader) error {
-	header.Target = u.Target
+	header.Target, header.SettingsFiles = u.Target, u.SettingsFiles
 	return u.render(result, &header)
 }
 
 // ChangeHeader is the fields that the JSON of every command that writes begins with.
 type ChangeHeader struct {
-	DryRun bool            `json:"dry_run"`
-	Target string          `json:"target,omitempty"`
-	Loss   json.RawMessage `json:"loss,omitempty"`
+	DryRun        bool            `json:"dry_run"`
+	Target        string          `json:"target,omitempty"`
+	SettingsFiles []string        `json:"settings_files,omitempty"`
+	Loss          json.RawMessage `json:"loss,omitempty"`
 }
 
 // Preview prints a plan on standard error, ahead of a prompt.
@@ -53,6 +55,9 @@ func (u *UI) Preview(plan Result) error {
 func (u *UI) printChanges(result Result, page *Page) {
 	if u.Target != "" {
 		page.Verbatim("Target: " + u.Target)
+	}
+	if len(u.SettingsFiles) > 0 {
+		page.Verbatim("Settings: " + strings.Join(u.SettingsFiles, ", "))
 	}
 	result.Print(page)
 }

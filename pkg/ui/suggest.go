@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -15,6 +16,11 @@ type Suggester struct {
 // Command returns "kdir", the words and the node flags, quoted for a shell.
 func (s Suggester) Command(words ...string) string {
 	return ShellLine(slices.Concat([]string{"kdir"}, words, s.NodeFlags)...)
+}
+
+// StartCommand starts a broker, from any working directory, on a server.properties that kdir made inside a log dir.
+func StartCommand(serverProperties string) string {
+	return ShellLine("kafka-server-start.sh", serverProperties, "--override", "log.dirs="+filepath.Dir(serverProperties))
 }
 
 // ShellLine joins words into a line that a shell splits into the same words.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"kdir/internal/remedy"
+	"kdir/store/secret"
 )
 
 // Streams are a process's standard streams.
@@ -43,6 +44,8 @@ type UI struct {
 	Yes    bool // confirmation was given in advance
 	// Target names the directories or the cluster that a change is about.
 	Target string
+	// SettingsFiles are the files whose settings are in force.
+	SettingsFiles []string
 
 	out, err    screen
 	interactive bool
@@ -112,13 +115,13 @@ func (u *UI) Fail(err error) {
 	u.tell(Bad, "kdir: ", message)
 }
 
-// tell leaves long lines to the terminal, so that a command or a path in them still pastes.
+// tell prints every message, and so hides the secrets in each. It leaves long lines to the terminal, so that a command or a path in them still pastes.
 func (u *UI) tell(style Style, label, message string) {
 	u.errLock.Lock()
 	defer u.errLock.Unlock()
 	u.eraseBar()
 	var lines []string
-	for line := range strings.SplitSeq(strings.TrimRight(message, "\n"), "\n") {
+	for line := range strings.SplitSeq(strings.TrimRight(secret.HideInMessage(message), "\n"), "\n") {
 		lines = append(lines, Escape(line))
 	}
 	// There is nowhere left to report a failure to write to standard error.

@@ -149,13 +149,6 @@ func (s *State) reportConfig(r *ConfigRecord) {
 	s.Watch(c)
 }
 
-func (c *ConfigRecord) shown() *string {
-	if c.Value != nil && c.mayBeSecret() {
-		return new(wire.Hidden)
-	}
-	return c.Value
-}
-
 func (s *State) reportBroker(id int32, after *string) {
 	var before *string
 	if broker := s.Brokers[id]; broker != nil {

@@ -3,11 +3,9 @@ package kraft
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 
 	"kdir/store/internal/wire"
-	"kdir/store/properties"
+	"kdir/store/secret"
 )
 
 // Description is a record as people and scripts read it. It holds no secret.
@@ -29,8 +27,8 @@ func Describe(control bool, key, value []byte) (Description, error) {
 		return describeControl(key, value)
 	}
 	if decoded, _ := Decode(value); decoded != nil {
-		if c, ok := decoded.(*ConfigRecord); ok && c.Value != nil && c.mayBeSecret() {
-			c.Value = new(wire.Hidden)
+		if c, ok := decoded.(*ConfigRecord); ok && c.Value != nil && *c.shown() != *c.Value {
+			c.Value = c.shown()
 			value = c.Encode(0)
 		}
 	}
@@ -62,14 +60,13 @@ func describe(s *wire.Schema, recordType, version int, r *reader) (Description, 
 	return Description{Type: s.Name, Version: version, Data: data}, nil
 }
 
-// publicBrokerPrefixes start the broker keys that Kafka defines and lets change.
-var publicBrokerPrefixes = []string{
-	"advertised.", "background.", "compression.", "cordoned.", "follower.", "group.", "leader.", "listeners", "log.",
-	"max.", "message.", "min.", "num.", "producer.", "remote.", "replica.", "share.", "ssl.", "transaction.", "unclean.",
-}
-
-// mayBeSecret errs towards hiding, since a plugin's key can have any name.
-func (c *ConfigRecord) mayBeSecret() bool {
-	public := slices.ContainsFunc(publicBrokerPrefixes, func(prefix string) bool { return strings.HasPrefix(c.Key, prefix) })
-	return properties.LooksSecret(c.Key) || c.Resource == ResourceBroker && !public
+// shown returns the value without its secrets.
+func (c *ConfigRecord) shown() *string {
+	switch {
+	case c.Value == nil:
+		return nil
+	case secret.IsKey(c.Key), c.Resource == ResourceBroker && secret.MayBeBrokerKey(c.Key):
+		return new(secret.Hidden)
+	}
+	return new(secret.HideInValue(*c.Value))
 }
