@@ -1,19 +1,23 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/remedy"
 	"kdir/internal/view"
 	"kdir/pkg/assertion"
 	"kdir/pkg/capacity"
 	"kdir/pkg/failure"
+	"kdir/pkg/settings"
 	"kdir/pkg/ui"
+	"kdir/pkg/units"
 )
 
 const assertHelp = `Check rules, and print expected and actual for each. A rule is a fact, one of
@@ -37,7 +41,8 @@ checked on each topic that --topic selects, or else on the node as a whole.
 
 A limit of -1 counts as unlimited, so it fails 'retention.ms <= 7d'. Sizes and
 counts are of the replicas on this node. Without --topic, a topic's config is
-checked on every topic; neither that nor * includes Kafka's internal ones.
+checked on every topic; neither that nor * includes Kafka's internal ones. Through
+a cluster, a broker's config is checked on every broker.
 
 With no rule on the command line, the rules come from --file or kdir.toml:
 
@@ -45,15 +50,24 @@ With no rule on the command line, the rules come from --file or kdir.toml:
   [topics."logs-*"]
   assert = ["size < 10GB", "records >= 1000"]
 
+A topic's partitions, replication-factor and configs in a --file are rules too.
 There, a rule about a topic that does not exist is false. A fact that does not
-exist exits 2. One whose value cannot be known exits 1: a ZooKeeper-era config,
-a damaged log, an ingest with too little history, or the age of a record that is
-stamped over a year ahead.`
+exist exits 2. One whose value cannot be known exits 1: one that a missing right
+or a broker that is down could hide, a ZooKeeper-era config, a damaged log, an
+ingest with too little history, or the age of a record stamped a year ahead.
+
+--wait also waits for a broker that is down or starting, and for a topic that
+does not exist yet. When the time is up, the last check gives the exit code.`
+
+type assertFlags struct {
+	files  []string
+	junit  string
+	groups view.Selection
+	wait   time.Duration
+}
 
 func assert(a *app) *cobra.Command {
-	var files []string
-	var junit string
-	var groups view.Selection
+	var f assertFlags
 	command := a.command(spec{
 		use:   "assert [RULE...]",
 		short: "Check rules about topics, sizes and configs, for CI",
@@ -61,58 +75,60 @@ func assert(a *app) *cobra.Command {
 		long:  assertHelp,
 		examples: `
 kdir assert --log-dir /var/lib/kafka --topic orders 'partitions == 3' 'retention.ms <= 7d' 'size < 10GB' 'records >= 1000'
-kdir assert --log-dir /var/lib/kafka 'free > 1GB' --junit kdir.xml`,
+kdir assert --log-dir /var/lib/kafka 'free > 1GB' --junit kdir.xml
+
+# After a restart
+kdir assert --bootstrap-server localhost:9092 --wait 10m 'brokers_down == 0' 'under_replicated_partitions == 0'`,
 		args:    cobra.ArbitraryArgs,
 		filters: byPartition,
 		scans:   true,
 		finds:   "a rule is false",
 		policy:  policyFillsGaps,
 	}, func(ctx context.Context, rules []string) error {
-		if junit == standardStream && a.ui.Format != ui.FormatTable {
+		if f.junit == standardStream && a.ui.Format != ui.FormatTable {
 			return failure.Invalid("--junit - and -o both want standard output: give --junit a file, or leave out -o")
 		}
-		suite, err := a.suiteOf(rules, files)
-		if err != nil {
-			return err
+		report, verdict := a.judgeRules(ctx, rules, f)
+		verdict = errors.Join(verdict, a.writeJUnit(f.junit, cmp.Or(report, &assertion.Report{}), verdict))
+		if report == nil || f.junit == standardStream {
+			return verdict
 		}
-		request := suite.Needs(capacity.Ask)
-		request.Groups = groups
-		return a.lookAtSnapshot(ctx, request, func(snapshot *view.Snapshot) error {
-			report := suite.Judge(snapshot, a.filter, capacity.Estimator(snapshot))
-			verdict := report.Verdict()
-			if report.Unknown > 0 {
-				verdict = errors.Join(verdict, snapshot.Err())
-			}
-			if junit != "" {
-				verdict = errors.Join(verdict, a.writeJUnit(report, junit))
-			}
-			if junit == standardStream {
-				return verdict
-			}
-			return a.report(report, verdict)
-		})
+		return a.report(report, verdict)
 	})
 	command.ValidArgsFunction = cobra.NoFileCompletions
-	command.Flags().StringArrayVarP(&files, "file", "f", nil, "also check the rules in this TOML `FILE`, or - for standard input; repeatable")
-	command.Flags().StringVar(&junit, "junit", "", "write JUnit XML to this `FILE`; - prints it in place of the table")
-	addGroupFlag(command.Flags(), &groups)
+	command.Flags().StringArrayVarP(&f.files, "file", "f", nil, "also check the rules in this TOML `FILE`, or - for standard input; repeatable")
+	command.Flags().Var(intervalFlag(&f.wait), "wait", "check again every second until all rules hold, for at most this long")
+	a.addJUnitFlag(command, &f.junit)
+	addGroupFlag(command.Flags(), &f.groups)
 	addAssumeDefaults(command.Flags(), &a.policy.assumeDefaults)
 	return command
 }
 
-func (a *app) writeJUnit(report *assertion.Report, path string) error {
-	text, err := report.JUnit()
-	switch {
-	case err != nil:
-	case path == standardStream:
-		_, err = a.ui.Out.Write(text)
-	default:
-		err = os.WriteFile(path, text, 0o644)
-	}
+// judgeRules returns no report if nothing could be checked.
+func (a *app) judgeRules(ctx context.Context, rules []string, f assertFlags) (*assertion.Report, error) {
+	suite, err := a.suiteOf(rules, f.files)
 	if err != nil {
-		return fmt.Errorf("--junit: %w", err)
+		return nil, err
 	}
-	return nil
+	request := suite.Needs(capacity.Ask)
+	request.Groups = f.groups
+	judge := func(ctx context.Context) (report *assertion.Report, err error) {
+		err = a.lookAtSnapshot(ctx, request, func(snapshot *view.Snapshot) error {
+			if report = suite.Judge(snapshot, a.filter, capacity.Estimator(snapshot)); report.Unknown > 0 {
+				return errors.Join(report.Verdict(), snapshot.Err())
+			}
+			return report.Verdict()
+		})
+		return report, err
+	}
+	if f.wait == 0 {
+		return judge(ctx)
+	}
+	return assertion.Await(ctx, f.wait, judge, func(why error) {
+		if reason, _, _ := strings.Cut(remedy.Text(why), "\n"); !a.quiet {
+			a.ui.Note("Waiting for up to %s: %s", units.FormatDuration(f.wait), reason)
+		}
+	})
 }
 
 func (a *app) suiteOf(rules, paths []string) (*assertion.Suite, error) {
@@ -130,11 +146,27 @@ func (a *app) suiteOf(rules, paths []string) (*assertion.Suite, error) {
 	} else if len(rules) > 0 {
 		return suite, nil
 	}
-	if err := suite.AddFile(file, a.filter); err != nil {
+	declared := file
+	if len(paths) == 0 {
+		declared = a.withoutPolicies(file)
+	}
+	if err := cmp.Or(suite.AddDeclared(declared, a.filter), suite.AddFile(file, a.filter)); err != nil {
 		return nil, err
 	}
 	if suite.IsEmpty() {
 		return nil, failure.Invalid(`there is no rule to check: give one such as 'size < 10GB', or a --file with assert = ["size < 10GB"]`)
 	}
 	return suite, nil
+}
+
+// withoutPolicies drops the configs of kdir.toml. They fill in what kdir cannot see, and a topic may well set others.
+func (a *app) withoutPolicies(file *settings.File) *settings.File {
+	bare := &settings.File{Path: file.Path, Topics: slices.Clone(file.Topics)}
+	if slices.ContainsFunc(bare.Topics, func(t settings.Topic) bool { return len(t.Configs) > 0 }) && !a.quiet {
+		a.ui.Note("The configs in %s are policies, and are not checked. To check them, pass that file with --file.", file.Path)
+	}
+	for i := range bare.Topics {
+		bare.Topics[i].Configs = nil
+	}
+	return bare
 }

@@ -36,6 +36,8 @@ cluster, from the real configs and the ingest of the last week's segments.
 Ingest needs an hour of history, unless retention keeps less than that.
 It also forecasts each volume, as filled by the selected topics. The other flags
 then ask "what if" of every selected topic, and --disk resizes each volume.
+A limit does not count where a timestamp in the future, or an upload that is
+behind, blocks it.
 
 --growth, --horizon, --add-brokers and --remove-broker ask about the future. With
 --bootstrap-server, the planner of kdir replicas balance places the grown logs,

@@ -23,6 +23,7 @@ down. For each partition:
   kdir_log_oldest_record_age_seconds
   kdir_log_overdue_bytes              what retention would delete now
   kdir_log_dirty_ratio                of a compacted log's closed segments
+  kdir_log_min_dirty_ratio            its min.cleanable.dirty.ratio
 
 For each dir: kdir_dir_free_bytes, _total_bytes, _leftover_bytes, _in_use and
 _offline.
@@ -35,9 +36,9 @@ With --bootstrap-server, also:
   kdir_group_lag, kdir_group_members, kdir_group_uncommitted_partitions
   kdir_transaction_open_age_seconds, kdir_transactions_hanging
 
-The dirty ratio counts every closed segment. Unlike compact explain, it takes no
-account of retention, the compaction lag, open transactions or the high
-watermark, so it also rises while one of the last three holds the cleaner back.
+The dirty ratio leaves out the segments that wait out min.compaction.lag.ms.
+Unlike that of compact explain, it also rises while an open transaction, the
+high watermark or a timestamp far ahead holds the cleaner back.
 
 An unknown fact has no sample. Without --server-properties, overdue bytes go by
 Kafka's defaults wherever a topic sets nothing.`

@@ -14,11 +14,6 @@ import (
 	"kdir/store/record"
 )
 
-// blocks tells whether a timestamp is far enough ahead to matter: by more than clocks differ, and a tenth of the limit.
-func blocks(stamp int64, now time.Time, retentionMillis int64) bool {
-	return retentionMillis >= 0 && stamp-now.UnixMilli() > max(time.Hour.Milliseconds(), retentionMillis/10)
-}
-
 func stampedAhead(tp store.TopicPartition, stamp int64, fix string) Finding {
 	return Finding{
 		Kind: kindRetentionBlocked, Severity: warning, Subject: tp.Topic, Partitions: only(tp), Fix: fix,
@@ -44,7 +39,7 @@ func (e *exam) checkStamps(s *view.Snapshot) {
 	e.checked("timestamps that block retention")
 	for r := range view.OnePerPartition(s.Partitions) {
 		topic := s.Topic(r.Topic)
-		if r.Newest.Known && topic.Has("delete") && blocks(r.Newest.Value, s.Time, topic.Configs[config.RetentionMs].Int(-1)) {
+		if r.Newest.Known && topic.Has("delete") && view.StampBlocksRetention(r.Newest.Value, s.Time, topic.Configs[config.RetentionMs].Int(-1)) {
 			e.add(stampedAhead(r.TopicPartition, r.Newest.Value, e.onHost(r.Broker.Value, about(r.TopicPartition, "retention", "explain")...)))
 		}
 	}
@@ -104,7 +99,7 @@ func (e *exam) judgeRetention(earlier *view.View, p *store.Partition, now time.T
 	millis, timed := view.InForce(due.Rules.Millis)
 	if kept := due.Kept(); timed && len(kept) > 0 && kept[0].Size > 0 {
 		newest, _, err := view.NewestIn(kept[0])
-		if err != nil || !blocks(int64(newest), now, millis) {
+		if err != nil || !view.StampBlocksRetention(int64(newest), now, millis) {
 			return nil, err
 		}
 		f := stampedAhead(p.TopicPartition, int64(newest), explain())

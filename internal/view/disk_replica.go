@@ -99,6 +99,23 @@ func newestTimestamp(log *store.Log) (record.Timestamp, error) {
 	return record.NoTimestamp, nil
 }
 
+func largestTimestamp(log *store.Log) (record.Timestamp, error) {
+	largest := record.NoTimestamp
+	for _, segment := range log.Segments {
+		stamp, err := segment.LargestTimestamp()
+		if err != nil {
+			return 0, err
+		}
+		largest = max(largest, stamp)
+	}
+	return largest, nil
+}
+
+// StampBlocksRetention reports whether a timestamp is far enough ahead to matter: by more than clocks differ, and a tenth of the limit.
+func StampBlocksRetention(stamp int64, now time.Time, retentionMillis int64) bool {
+	return retentionMillis >= 0 && stamp-now.UnixMilli() > max(time.Hour.Milliseconds(), retentionMillis/10)
+}
+
 // recentWrites returns the bytes of the newest segments that cover the ingest
 // window, and when the first of them was begun.
 func recentWrites(log *store.Log, oldest Fact[int64], newest record.Timestamp) (Writes, error) {
@@ -127,10 +144,10 @@ func recentWrites(log *store.Log, oldest Fact[int64], newest record.Timestamp) (
 	return writes, nil
 }
 
-// dirtyRatio is the share of the closed segments that the cleaner has yet to go through.
-// The ratio of pkg/compact leaves out what may not be cleaned yet, and must read
-// producer snapshots and replay the log from them to know that.
-func dirtyRatio(log *store.Log) (float64, error) {
+// dirtyRatio is the share of the closed segments that the cleaner has yet to go through, up to the first that
+// waits out the compaction lag. Unlike the cleaner's ratio, it counts what an open transaction or a timestamp
+// far ahead holds back, since those do stall the cleaner.
+func dirtyRatio(log *store.Log, now record.Timestamp, minLagMillis int64) (float64, error) {
 	firstDirty, _, err := log.Checkpoint(store.CleanerOffsets)
 	if err != nil {
 		return 0, err
@@ -143,12 +160,25 @@ func dirtyRatio(log *store.Log) (float64, error) {
 		if s.Next() == nil {
 			break
 		}
-		closed += s.Size
 		if s.Next().Base > firstDirty {
+			if waits, err := withinLag(s, now, minLagMillis); err != nil {
+				return 0, err
+			} else if waits {
+				break
+			}
 			dirty += s.Size
 		}
+		closed += s.Size
 	}
 	return float64(dirty) / float64(max(closed, 1)), nil
+}
+
+func withinLag(s *store.Segment, now record.Timestamp, lagMillis int64) (bool, error) {
+	if lagMillis <= 0 {
+		return false, nil
+	}
+	newest, _, err := NewestIn(s)
+	return int64(now-newest) < lagMillis && !StampBlocksRetention(int64(newest), now.Time(), lagMillis), err
 }
 
 func batchesOf(log *store.Log, start record.Offset) iter.Seq2[*record.Batch, error] {

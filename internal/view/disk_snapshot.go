@@ -75,6 +75,9 @@ func (r *reading) readAll(v *View, p *store.Partition, request Request, withDirt
 		writes, err := recentWrites(log, r.Oldest, min(record.Timestamp(r.Newest.Value), record.TimestampOf(v.Now)))
 		r.Writes, r.err = Fact[Writes]{writes, writes.Since > 0, err}, err
 	}
+	if request.Writes && r.Newest.Known {
+		r.Largest = r.timestamp(largestTimestamp(log))
+	}
 	local, _ := log.LocalStartOffset() // remote records cannot be counted
 	if request.Records && r.IsEmpty() {
 		r.Records = Known[int64](0)
@@ -85,7 +88,8 @@ func (r *reading) readAll(v *View, p *store.Partition, request Request, withDirt
 		r.OverdueBytes = v.Overdue(log)
 	}
 	if withDirtyRatio && r.err == nil {
-		r.DirtyRatio = FactOf(dirtyRatio(log))
+		r.DirtyRatio = FactOf(dirtyRatio(log, record.TimestampOf(v.Now), v.Guess(p.Topic, "min.compaction.lag.ms").Int()))
+		r.MinDirtyRatio = Known(v.Guess(p.Topic, "min.cleanable.dirty.ratio").Float())
 		r.err = r.DirtyRatio.Why
 	}
 }

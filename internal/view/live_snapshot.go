@@ -58,7 +58,7 @@ func (c cluster) snapshot(ctx context.Context, request Request) (*Snapshot, erro
 			s.Racks[b.ID] = b.Rack
 		}
 		c.addTopics(ctx, s, live.NamesOf(topics), request)
-		s.askBrokerConfigs(ctx, client, brokers, request.BrokerKeys)
+		s.askBrokerConfigs(ctx, client, brokers, request)
 	}
 	return s, ctx.Err()
 }
@@ -183,19 +183,24 @@ func (c cluster) addTopics(ctx context.Context, s *Snapshot, names []string, req
 	}
 }
 
-// askBrokerConfigs lets the first broker that is up stand for all.
-func (s *Snapshot) askBrokerConfigs(ctx context.Context, client *live.Client, brokers []live.Broker, keys []string) {
-	s.BrokerConfigs = map[string]Config{}
-	first := slices.IndexFunc(brokers, func(b live.Broker) bool { return !b.Down })
-	if len(keys) == 0 || first < 0 {
-		return
-	}
-	layers, unseen := client.BrokerLayers(ctx, brokers[first].ID)
-	for _, key := range keys {
-		value, err := layers.GetBroker(key)
-		s.Gaps.Add(cmp.Or(unseen, err))
-		if err == nil && !value.Null {
-			s.BrokerConfigs[key] = Config{Value: value.Value, Assumed: unseen != nil}
+func (s *Snapshot) askBrokerConfigs(ctx context.Context, client *live.Client, brokers []live.Broker, request Request) {
+	s.ConfigsOfBrokers = map[int32]map[string]Config{}
+	for _, broker := range brokers {
+		configs := map[string]Config{}
+		s.ConfigsOfBrokers[broker.ID] = configs
+		if broker.Down || len(request.BrokerKeys) == 0 || s.BrokerConfigs != nil && !request.EachBroker {
+			continue
+		}
+		layers, unseen := client.BrokerLayers(ctx, broker.ID)
+		for _, key := range request.BrokerKeys {
+			value, err := layers.GetBroker(key)
+			s.Gaps.Add(cmp.Or(unseen, err))
+			if err == nil && !value.Null {
+				configs[key] = Config{Value: value.Value, Assumed: unseen != nil}
+			}
+		}
+		if s.BrokerConfigs == nil {
+			s.BrokerConfigs = configs
 		}
 	}
 }

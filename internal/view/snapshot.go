@@ -16,6 +16,8 @@ type Request struct {
 	// Topics adds the topics, with the configs named here.
 	Topics                bool
 	TopicKeys, BrokerKeys []string
+	// EachBroker asks every broker for the BrokerKeys, where otherwise the first stands for all.
+	EachBroker bool
 	// The facts that cost more. Backlog is OverdueBytes and DirtyRatio, and needs
 	// Topics. Records alone reads a whole log.
 	Writes, Backlog, Records bool
@@ -49,6 +51,8 @@ type Snapshot struct {
 	Brokers       Fact[int64]      // in the cluster
 	Racks         map[int32]string // of every broker of a running cluster
 	BrokerConfigs map[string]Config
+	// ConfigsOfBrokers has BrokerConfigs for each broker of a running cluster, by id. Those of one that is down are empty.
+	ConfigsOfBrokers map[int32]map[string]Config
 	// ConfigGaps says why more than a server.properties may lie behind a topic's assumed value.
 	ConfigGaps Gaps
 }
@@ -166,9 +170,12 @@ type Replica struct {
 	// The rest is filled only for a Request that asks for it.
 
 	Writes       Fact[Writes]  `json:"-"`
+	Largest      Fact[int64]   `json:"-"` // timestamp in any segment; it comes with Writes
 	Records      Fact[int64]   `json:"-"` // as a read_uncommitted consumer counts them
 	OverdueBytes Fact[int64]   `json:"-"` // that retention would delete now
 	DirtyRatio   Fact[float64] `json:"-"` // of a compacted topic
+	// MinDirtyRatio is the one above which the cleaner takes the log. It comes with DirtyRatio.
+	MinDirtyRatio Fact[float64] `json:"-"`
 }
 
 // Writes is a measure of ingest: the bytes that a log has gained since a time, in Unix milliseconds.

@@ -73,7 +73,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Broker {{ $labels.broker }} leaves expired segments in {{ $labels.topic }}-{{ $labels.partition }}."}
       - alert: KafkaCleanerStalled
-        expr: kdir_log_dirty_ratio > 0.9
+        expr: kdir_log_dirty_ratio > 0.9 and kdir_log_dirty_ratio > kdir_log_min_dirty_ratio
         for: 6h
         labels: {severity: warning}
         annotations: {summary: "Broker {{ $labels.broker }} does not compact {{ $labels.topic }}-{{ $labels.partition }}."}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math/big"
 	"slices"
 
@@ -23,6 +24,10 @@ type Suite struct {
 type group struct {
 	topics filter.Filter // empty for the node as a whole
 	rules  []parsedRule
+	// exempts, if set, takes topics out of the group.
+	exempts func(topic string) bool
+	// mayBeEmpty keeps the rules from failing if no topic matches.
+	mayBeEmpty bool
 }
 
 // Add parses rules about the topics that match a pattern or, given none, about the node.
@@ -89,7 +94,7 @@ const (
 
 // Outcome is one rule on one subject.
 type Outcome struct {
-	// Subject is a topic, a dir, "node", or "selection" for the part of it that a filter leaves.
+	// Subject is a topic, a dir, a broker, "node", or "selection" for the part of it that a filter leaves.
 	Subject  string `json:"subject"`
 	Rule     string `json:"rule"`
 	Fact     string `json:"fact"`
@@ -118,9 +123,11 @@ func (s *Suite) Judge(snapshot *view.Snapshot, selection filter.Filter, estimate
 	report := &Report{}
 	for _, g := range s.groups {
 		for _, rule := range g.rules {
-			subjects := g.subjects(rule.fact.scope, node)
+			subjects := g.subjects(rule.fact, node)
 			for i := range subjects {
-				report.add(rule, subjects[i].name, rule.fact.readOn(&subjects[i]), subjects[i].dir)
+				if g.exempts == nil || !g.exempts(subjects[i].name) {
+					report.add(rule, subjects[i].name, rule.fact.readOn(&subjects[i]), subjects[i].dir)
+				}
 			}
 			if rule.fact.scope == ofDir {
 				for _, gap := range snapshot.DirGaps {
@@ -129,7 +136,7 @@ func (s *Suite) Judge(snapshot *view.Snapshot, selection filter.Filter, estimate
 				}
 			} else if why := snapshot.TopicGaps.Err(); why != nil && g.mayCoverOthers(rule.fact.scope, snapshot) {
 				report.add(rule, "other topics", reading{why: why}, nil)
-			} else if len(subjects) == 0 && len(selection.Topics) == 0 {
+			} else if len(subjects) == 0 && len(selection.Topics) == 0 && !g.mayBeEmpty {
 				name := append(slices.Clone(g.topics.Topics), "*")[0]
 				report.record(Outcome{name, rule.String(), rule.fact.name, rule.expected(), "no such topic", Failed})
 			}
@@ -138,8 +145,11 @@ func (s *Suite) Judge(snapshot *view.Snapshot, selection filter.Filter, estimate
 	return report
 }
 
-func (g group) subjects(of scope, node subject) []subject {
-	named := len(g.topics.Topics) > 0
+func (g group) subjects(f fact, node subject) []subject {
+	of, named := f.scope, len(g.topics.Topics) > 0
+	if of == ofNode && f.unit == configValue {
+		return brokersWith(f.name, node)
+	}
 	if of == ofNode || of == ofEither && !named {
 		return []subject{node}
 	}
@@ -168,6 +178,21 @@ func (g group) mayCoverOthers(of scope, snapshot *view.Snapshot) bool {
 		return of == ofTopic
 	}
 	return of != ofNode && slices.ContainsFunc(g.topics.Topics, func(pattern string) bool { return snapshot.Topic(pattern) == nil })
+}
+
+// brokersWith returns the node or the cluster as one subject, unless its brokers do not all show one value for a key.
+func brokersWith(key string, node subject) (brokers []subject) {
+	node.brokerConfigs = node.snapshot.BrokerConfigs
+	each, alike := node.snapshot.ConfigsOfBrokers, true
+	for _, id := range slices.Sorted(maps.Keys(each)) {
+		broker := node
+		broker.name, broker.brokerConfigs = "broker "+ui.Int(id), each[id]
+		brokers, alike = append(brokers, broker), alike && each[id][key] == node.brokerConfigs[key]
+	}
+	if alike {
+		return []subject{node}
+	}
+	return brokers
 }
 
 // asksForInternal keeps "*" to the topics that people make.

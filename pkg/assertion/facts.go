@@ -74,12 +74,13 @@ func (f fact) spansTopics() bool {
 
 // subject is the topic, dir or node that a rule is checked on.
 type subject struct {
-	name     string
-	snapshot *view.Snapshot
-	replicas []view.Replica
-	topic    *view.TopicFacts
-	dir      *view.Dir
-	estimate Estimator
+	name          string
+	snapshot      *view.Snapshot
+	replicas      []view.Replica
+	topic         *view.TopicFacts
+	dir           *view.Dir
+	brokerConfigs map[string]view.Config
+	estimate      Estimator
 }
 
 // reading is a fact's value on one subject. The zero value is unknown.
@@ -166,8 +167,11 @@ func topicConfig(key string) fact {
 }
 
 func brokerConfig(key string) fact {
-	return fact{key, configValue, ofNode, func(r *request) { r.BrokerKeys = append(r.BrokerKeys, key) }, func(s *subject) reading {
-		c, set := s.snapshot.BrokerConfigs[key]
+	return fact{key, configValue, ofNode, func(r *request) { r.BrokerKeys, r.EachBroker = append(r.BrokerKeys, key), true }, func(s *subject) reading {
+		c, set := s.brokerConfigs[key]
+		if c.Assumed && s.snapshot.ServerProperties == nil {
+			return reading{why: errors.New("the broker did not show its configs")}
+		}
 		return configReading(key, c, set)
 	}}
 }

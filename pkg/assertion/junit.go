@@ -31,8 +31,9 @@ type (
 	}
 )
 
-// JUnit returns the report as JUnit XML: a test case for each rule and subject.
-func (r *Report) JUnit() ([]byte, error) {
+// JUnit returns the report as JUnit XML: a test case for each rule and subject. A problem
+// is why the run failed, or "". It is a case of its own if no other case shows a failure.
+func (r *Report) JUnit(problem string) ([]byte, error) {
 	suite := junitSuite{Name: "kdir assert", Tests: len(r.Outcomes), Failures: r.Failed, Errors: r.Unknown}
 	for _, o := range r.Outcomes {
 		test := junitCase{Class: ui.Escape(o.Subject), Name: ui.Escape(o.Rule)}
@@ -45,6 +46,11 @@ func (r *Report) JUnit() ([]byte, error) {
 		case Passed:
 		}
 		suite.Cases = append(suite.Cases, test)
+	}
+	if problem != "" && r.Failed+r.Unknown == 0 {
+		text := ui.Escape(problem)
+		suite.Cases = append(suite.Cases, junitCase{Class: "kdir", Name: "assert", Error: &junitMessage{text, text}})
+		suite.Tests, suite.Errors = suite.Tests+1, 1
 	}
 	text, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
 	return fmt.Appendf(nil, "%s%s\n", xml.Header, text), err

@@ -32,7 +32,7 @@ func Estimator(snapshot *view.Snapshot) func(name string, topic *view.TopicFacts
 		if topic != nil {
 			plan := s.Topic(topic.Name)
 			// With an ingest, every bound but the one by size would exist.
-			need, unmeasured = plan.Need, plan.RetentionMs >= 0 && !plan.DailyIngest.Known && name != "size_bound"
+			need, unmeasured = plan.Need, plan.policy.RetentionMs >= 0 && !plan.DailyIngest.Known && name != "size_bound"
 		}
 		amount := map[string]Amount{"size_bound": need.SizeBound, "time_bound": need.TimeBound, "required": need.Required, "peak": need.Peak}[name]
 		if amount.Known || unmeasured {

@@ -7,7 +7,7 @@ import (
 	"kdir/internal/view"
 )
 
-// Forecast says when a volume fills, if ingest stays as it is and retention does its work.
+// Forecast says when a volume fills, if ingest stays as it is and retention trims what nothing blocks.
 // It counts only the surveyed topics, and does not count on any log shrinking.
 type Forecast struct {
 	Dirs       []string         `json:"dirs"`
@@ -21,6 +21,8 @@ type Forecast struct {
 
 	volume uint64
 	logs   []growth
+	// unmeasured is a topic that grows without a bound at an unknown rate, because its retention is blocked.
+	unmeasured string
 }
 
 // growth is a log that gains daily bytes until it has used up its room, which may be infinite.
@@ -49,8 +51,11 @@ func (s *Survey) forecast(snapshot *view.Snapshot) []Forecast {
 		t := &s.Topics[i]
 		for j := range t.replicas {
 			p := &t.replicas[j]
-			if at, found := volumeOf[place{p.Broker, p.Dir}]; found && t.DailyIngest.Known {
+			switch at, found := volumeOf[place{p.Broker, p.Dir}]; {
+			case found && t.DailyIngest.Known:
 				volumes[at].logs = append(volumes[at].logs, t.growthOf(j, s.Node != nil))
+			case found && t.Unbounded == Blocked:
+				volumes[at].unmeasured = t.Name
 			}
 		}
 	}
@@ -81,12 +86,10 @@ func (t *TopicPlan) growthOf(replica int, oneNode bool) growth {
 	if oneNode {
 		stands = float64(t.nodeReplicas) / float64(len(t.replicas))
 	}
-	if t.rates != nil && t.rates[replica].Known && stands == 1 {
-		daily = float64(t.rates[replica].Value)
-	} else if t.rates != nil && t.replicas[replica].IsEmpty() && stands == 1 {
-		daily = 0
+	if stands == 1 {
+		daily = t.dailyOf(replica)
 	}
-	return growth{daily * stands, max(0, t.policy.ceiling(daily)*stands-float64(t.replicas[replica].SizeBytes.Value))}
+	return growth{daily * stands, max(0, t.applied[replica].ceiling(daily)*stands-float64(t.replicas[replica].SizeBytes.Value))}
 }
 
 // ceiling is the most that a replica holds at a steady ingest. It may be infinite.
@@ -127,6 +130,9 @@ func (f *Forecast) solve() {
 	}
 	f.DailyGrowth = view.Known(int64(min(daily, noRealDisk)))
 	if f.gainAfter(horizonDays) < float64(f.FreeBytes) {
+		if f.unmeasured != "" {
+			f.DailyGrowth = Amount{} // so that nobody reads "never"
+		}
 		return
 	}
 	f.DaysUntilFull = view.Known(firstDay(0, horizonDays, 32, func(days float64) bool { return f.gainAfter(days) >= float64(f.FreeBytes) }))

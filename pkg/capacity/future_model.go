@@ -82,10 +82,13 @@ func (m *model) addTopic(t *TopicPlan) {
 	for i, r := range t.replicas {
 		if i == 0 || r.TopicPartition != t.replicas[i-1].TopicPartition {
 			m.cluster.Partitions = append(m.cluster.Partitions, placement.Partition{TopicPartition: r.TopicPartition})
-			m.logs = append(m.logs, modelLog{policy: t.policy})
+			m.logs = append(m.logs, modelLog{policy: t.applied[i]})
 		}
 		p, log := &m.cluster.Partitions[len(m.logs)-1], &m.logs[len(m.logs)-1]
 		p.Replicas = append(p.Replicas, placement.Replica{Broker: m.broker(r.Broker.Value).ID, Dir: r.Dir, Bytes: r.SizeBytes.Value})
+		if t.applied[i].ceiling(1) > log.ceiling(1) { // one replica's retention may be blocked
+			log.policy = t.applied[i]
+		}
 		log.bytes = max(log.bytes, float64(r.SizeBytes.Value))
 		if t.Unbounded != CompactOnly { // the number of keys decides there, not the ingest
 			log.daily = max(log.daily, t.growthOf(i, false).daily)

@@ -40,6 +40,7 @@ const (
 	KeptForEver Openness = "infinite_retention"
 	CompactOnly Openness = "compact_only"
 	Unmeasured  Openness = "unmeasured" // it has only a time limit, and its ingest is unknown
+	Blocked     Openness = "retention_blocked"
 )
 
 // Survey is the plan for real topics. Its own Need is the whole cluster's.
@@ -87,6 +88,8 @@ type TopicPlan struct {
 	Need
 	Node      Need     `json:"node"`
 	Unbounded Openness `json:"unbounded,omitempty"`
+	// Blocked says what keeps retention from trimming a replica. Need then leaves out the limits that it defeats.
+	Blocked Blocker `json:"retention_blocked_by,omitempty"`
 	// IgnoredLimit is set where retention.bytes does nothing, as the policy lacks delete.
 	IgnoredLimit bool `json:"retention_bytes_ignored,omitempty"`
 
@@ -97,6 +100,7 @@ type TopicPlan struct {
 	wholePolicy  *policy
 	replicas     []view.Replica
 	rates        []Amount // of each of replicas, in bytes a day
+	applied      []policy // to each of replicas
 	nodeReplicas int64
 	nodeDaily    Amount
 }
@@ -114,6 +118,7 @@ func NewSurvey(snapshot *view.Snapshot, whatIf WhatIf) (*Survey, error) {
 		plan := TopicPlan{Name: topic.Name, replicas: snapshot.Of(topic.Name)}
 		plan.readPolicy(&topic, snapshot.BrokerConfigs, assumed)
 		plan.measure(&topic, whatIf, s.lastWrite)
+		plan.findBlockers(snapshot.Time)
 		if whatIf.Brokers > 0 && whatIf.Brokers < plan.ReplicationFactor {
 			return nil, tooFewBrokers(&plan, whatIf.Brokers)
 		}
@@ -241,6 +246,8 @@ func (t *TopicPlan) work(overhead int64) error {
 	t.Remote = remoteOf(t.wholePolicy, cluster, t.ReplicationFactor, t.replicas)
 	switch {
 	case t.Required.Known || t.Unbounded != "":
+	case t.Blocked != "":
+		t.Unbounded = Blocked
 	case t.policy.RetentionMs >= 0:
 		t.Unbounded = Unmeasured
 	default:

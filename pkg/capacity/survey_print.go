@@ -58,7 +58,7 @@ func (s *Survey) printTopics(page *ui.Page) {
 	})
 	for _, t := range largestFirst {
 		style, open, here := ui.Plain, "?", ""
-		if t.Unbounded == KeptForEver || t.Unbounded == CompactOnly {
+		if t.Unbounded != "" && t.Unbounded != Unmeasured {
 			style, open = ui.Caution, "unbounded"
 		}
 		if s.apart() {
@@ -81,6 +81,8 @@ func (t *TopicPlan) limits() string {
 	switch {
 	case t.Unbounded == CompactOnly:
 		return "compact"
+	case t.Unbounded == Blocked:
+		return "blocked"
 	case limits == nil:
 		return "none"
 	}
@@ -130,6 +132,8 @@ func (s *Survey) printCautions(page *ui.Page) {
 			page.Styled(ui.Caution, format, ui.List(names, maxNamed))
 		}
 	}
+	caution("Retention by time is blocked by a record that is stamped in the future, which kdir retention explain finds: %s.", func(t *TopicPlan) bool { return t.Blocked == FutureTimestamp })
+	caution("Retention is blocked, as uploads to remote storage are behind: %s.", func(t *TopicPlan) bool { return t.Blocked == UploadBehind })
 	caution("Unbounded, with infinite retention: %s.", func(t *TopicPlan) bool { return t.Unbounded == KeptForEver })
 	caution("Unbounded, with compaction only, so the number of keys decides: %s.", func(t *TopicPlan) bool { return t.Unbounded == CompactOnly })
 	caution("retention.bytes does nothing without delete in cleanup.policy: %s.", func(t *TopicPlan) bool { return t.IgnoredLimit })
@@ -153,6 +157,9 @@ func (f *Forecast) printOn(page *ui.Page, nameBroker bool) {
 	switch {
 	case f.FreeBytes == 0:
 		page.Styled(ui.Bad, "It is full.")
+		return
+	case !f.DailyGrowth.Known && f.unmeasured != "":
+		page.Styled(ui.Caution, "There is no forecast: the retention of %s is blocked, and its ingest could not be measured. Pass --daily-ingest.", f.unmeasured)
 		return
 	case !f.DailyGrowth.Known:
 		page.Line("No ingest could be measured, so there is no forecast.")

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -59,6 +60,45 @@ func TestSurvey(t *testing.T) {
 		}
 		if survey.Required != c.cluster || survey.Node.Required != c.node || survey.Volumes[0].DaysUntilFull != c.days {
 			t.Errorf("%s: cluster %v, node %v, days %v", name, survey.Required, survey.Node.Required, survey.Volumes[0].DaysUntilFull)
+		}
+	}
+}
+
+func TestBlockedRetentionBoundsNothing(t *testing.T) {
+	stampAhead := func(days int) func(*view.Snapshot) {
+		return func(s *view.Snapshot) { s.Partitions[0].Largest = view.Known(s.Time.AddDate(0, 0, days).UnixMilli()) }
+	}
+	for name, c := range map[string]struct {
+		block          func(*view.Snapshot)
+		by             Blocker
+		bounded, never bool
+		days           view.Fact[float64]
+	}{
+		// The other replica levels off after it has gained some 6 GB.
+		"a stamp far ahead":   {stampAhead(10_000), FutureTimestamp, false, false, view.Known(13.0)},
+		"a stamp that passes": {stampAhead(2), FutureTimestamp, false, true, view.Fact[float64]{}},
+		"a size limit still holds": {func(s *view.Snapshot) {
+			stampAhead(10_000)(s)
+			s.Topics[0].Configs[config.RetentionBytes] = view.Config{Value: "3000000000"}
+		}, FutureTimestamp, true, true, view.Fact[float64]{}},
+		"uploads are behind": {func(s *view.Snapshot) { s.Partitions[0].Tier = &view.Tier{LagBytes: view.Known(30 * gb)} }, UploadBehind, false, false, view.Known(13.0)},
+		"uploads keep up":    {func(s *view.Snapshot) { s.Partitions[0].Tier = &view.Tier{LagBytes: view.Known(gb)} }, "", true, true, view.Fact[float64]{}},
+		"no ingest beside a topic that has one": {func(s *view.Snapshot) {
+			stampAhead(10_000)(s)
+			s.Partitions[0].Writes, s.Partitions[1].Topic = view.Fact[view.Writes]{}, "other"
+			s.Topics = append(s.Topics, view.TopicFacts{Name: "other", Configs: s.Topics[0].Configs})
+		}, FutureTimestamp, false, false, view.Fact[float64]{}},
+	} {
+		snapshot := steadyNode("604800000", 20*gb)
+		c.block(snapshot)
+		survey, err := NewSurvey(snapshot, WhatIf{})
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		topic, volume := survey.Topics[0], survey.Volumes[0]
+		volume.DaysUntilFull.Value = math.Floor(volume.DaysUntilFull.Value)
+		if never := volume.DailyGrowth.Known && !volume.DaysUntilFull.Known; topic.Blocked != c.by || topic.Required.Known != c.bounded || never != c.never || volume.DaysUntilFull != c.days {
+			t.Errorf("%s: blocked by %q, required %v, never full %t, days %v", name, topic.Blocked, topic.Required, never, volume.DaysUntilFull)
 		}
 	}
 }

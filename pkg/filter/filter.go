@@ -2,6 +2,7 @@
 package filter
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -103,6 +104,9 @@ func Glob(pattern, name string) bool {
 		pattern = rest
 	}
 }
+
+// IsNoMatch reports whether err says that a selected topic or partition does not exist.
+func IsNoMatch(err error) bool { return errors.As(err, new(inputError)) }
 
 type inputError struct{ error }
 

@@ -50,7 +50,8 @@ func partitionGauges(nowMillis int64) []gauge[view.Replica] {
 		{"kdir_log_remote_bytes", "Bytes of a tiered log in remote storage, which its replicas share.", func(p p) sample { return number(tierOf(p).RemoteBytes) }},
 		{"kdir_log_upload_lag_bytes", "Bytes of a tiered log that are not uploaded, its active segment among them.", func(p p) sample { return number(tierOf(p).LagBytes) }},
 		{"kdir_log_overdue_bytes", "Bytes that retention would delete now.", func(p p) sample { return number(p.OverdueBytes) }},
-		{"kdir_log_dirty_ratio", "Share of a compacted log's closed segments that is not compacted yet. Unlike the cleaner's ratio it ignores retention, the compaction lag, open transactions and the high watermark.", func(p p) sample { return p.DirtyRatio }},
+		{"kdir_log_dirty_ratio", "Share of a compacted log's closed segments that is not compacted yet, without those that wait out min.compaction.lag.ms.", func(p p) sample { return p.DirtyRatio }},
+		{"kdir_log_min_dirty_ratio", "The log's min.cleanable.dirty.ratio, above which the cleaner takes it.", func(p p) sample { return p.MinDirtyRatio }},
 	}
 }
 

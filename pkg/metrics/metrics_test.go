@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -52,6 +53,26 @@ func TestPrometheusReadsTheFile(t *testing.T) {
 	} {
 		if sums[name] != want || want == 0 {
 			t.Errorf("%s is %v, want %v", name, sums[name], want)
+		}
+	}
+}
+
+func TestALogThatWaitsOutItsCompactionLagIsNotDirty(t *testing.T) {
+	const written, day = 1_700_000_000_000, 24 * time.Hour
+	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{
+		Name: "t", Configs: map[string]string{"cleanup.policy": "compact", "min.compaction.lag.ms": "604800000", "min.cleanable.dirty.ratio": "0.95"},
+		Fill: func(log *storetest.Log) {
+			log.Add(storetest.Record(written, "k", "1"))
+			log.Roll()
+			log.Add(storetest.Record(written, "k", "2"))
+		},
+	}}})
+	node := storetest.OK(store.Open(store.Options{ServerProperties: filepath.Join(dir, "server.properties")}))
+	for age, want := range map[time.Duration]float64{6 * day: 0, 8 * day: 1, -365 * day: 1} {
+		v := storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Now: time.UnixMilli(written).Add(age)}).WithPolicy(view.Options{}))
+		got := storetest.OK(v.Snapshot(t.Context(), view.Request{Topics: true, Backlog: true})).Partitions[0]
+		if got.DirtyRatio != view.Known(want) || got.MinDirtyRatio != view.Known(0.95) {
+			t.Errorf("at the age %s the ratio is %v of %v, want %v", age, got.DirtyRatio, got.MinDirtyRatio, want)
 		}
 	}
 }
