@@ -19,13 +19,15 @@ Look at a node as a starting broker or controller does, but list every fault
 in one run, each with its effect and the next step: in the settings, the
 metadata, the names, ids and owners of files, the checkpoints and the indexes.
 
-Of the records it reads only what a start recovers, and a few batches of each
-segment; kdir segments verify reads them all. It does not check ports, memory,
-classes, keystores, ACLs, other nodes, or whether the settings suit each other.
+The settings are checked by the rules of the node's release, each by itself and
+against the others. Of the records it reads only what a start recovers, and a
+few batches of each segment; kdir segments verify reads them all. It does not
+check ports, memory, classes or keystores, and its report says what it left out.
 If it sees only part of a node, it says so and exits 1.
 
-With --bootstrap-server it also counts the bytes that the broker must fetch from
-the leaders to catch up. A volume without room for them is a fault.`,
+With --bootstrap-server it also says whether the start would make an empty or
+shorter replica the leader, and whether each volume has room for what the broker
+must fetch to catch up.`,
 		examples: `
 kdir log-dirs check --server-properties /etc/kafka/server.properties
 
@@ -40,7 +42,7 @@ kdir log-dirs check --log-dir /var/lib/kafka --bootstrap-server broker2:9092`,
 		checksDirs: true,
 	}, func(ctx context.Context, _ []string) error {
 		return a.look(ctx, func(v *view.View) error {
-			options.View = v
+			options.View, options.Leaders = v, true
 			report, err := startup.Check(ctx, v.Node(), a.startupOptions(options))
 			if err != nil {
 				return err

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/startup"
-	"kdir/store"
 	"kdir/store/kraft"
 )
 
@@ -21,7 +21,10 @@ func logDirsRepair(a *app) *cobra.Command {
 		long: `
 Fix each fault of kdir log-dirs check that the data can decide, and list the
 rest with advice. It exits 1 if more than warnings are left. Deleting a stray or
-a duplicate needs --yes, as does a lost log start: deleted records come back.`,
+a duplicate needs --yes, as does a lost log start: deleted records come back.
+
+--backup-dir saves each directory that is deleted, and each half-written batch
+that is cut. --keep-unread refuses to delete what a group has yet to read.`,
 		examples: `
 kdir log-dirs repair --server-properties /etc/kafka/server.properties --dry-run
 
@@ -36,13 +39,8 @@ kdir log-dirs repair --server-properties /etc/kafka/server.properties --recover`
 			return failure.Invalid("--cluster-id: %w", err)
 		}
 		options.Options = a.startupOptions(options.Options)
-		return a.write(ctx, func(v *view.View) (plan, error) {
-			p, err := startup.NewPlan(ctx, v.Node(), options)
-			if err != nil {
-				return plan{}, err
-			}
-			apply := func(w *store.Writer) (change.Report, error) { return p.Apply(ctx, w) }
-			return plan{preview: p, verdict: p.Verdict(), risks: p.Risks(), apply: apply}, nil
+		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
+			return startup.NewPlan(ctx, v.Node(), guard, options)
 		})
 	})
 	flags := c.Flags()

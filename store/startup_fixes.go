@@ -142,6 +142,19 @@ func (p *Partition) checkRecovered() error {
 	return nil
 }
 
+// BackUpTornTail copies to BackupDir, if that is set, the half-written batch that Edit cuts.
+func (w *Writer) BackUpTornTail(l *Log) error {
+	if w.BackupDir == "" {
+		return nil
+	}
+	recovery, err := l.Recovery()
+	if err != nil || recovery.TornBytes == 0 {
+		return err
+	}
+	saver, active := &repairer{Editor: &Editor{writer: w, log: l}}, l.Active()
+	return saver.save(active, record.Position(active.Size), record.Position(active.Log.Size()))
+}
+
 // Discard deletes one partition directory of any role, and no namesake's
 // checkpoint entries. A starting broker finishes an interrupted deletion.
 func (w *Writer) Discard(p *Partition) error {

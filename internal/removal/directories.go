@@ -43,5 +43,28 @@ func (g *Guard) DeletePartitions(w *store.Writer, partitions []*store.Partition,
 // Discard removes a directory that is no part of any log: one that is deleted, stray or a duplicate.
 func Discard(w *store.Writer, p *store.Partition) error { return w.Discard(p) }
 
-// Sweep removes the files that a starting broker would delete. They are no part of the log, so no guard applies.
-func Sweep(editor *store.Editor) error { return editor.Unlink(editor.Log().Debris) }
+// DiscardCopy removes a stray or a duplicate once it is backed up. beforeRemoval runs in between.
+func (g *Guard) DiscardCopy(w *store.Writer, p *store.Partition, beforeRemoval func() error) error {
+	g.arm(w)
+	if err := w.BackUp(p); err != nil {
+		return err
+	}
+	if err := beforeRemoval(); err != nil {
+		return err
+	}
+	return w.Discard(p)
+}
+
+// Settle removes from a log what a starting broker would: a torn tail, which it backs up
+// first, and the files that are no part of the log. The caller closes the editor.
+func (g *Guard) Settle(w *store.Writer, log *store.Log, config store.LogConfig) (*store.Editor, error) {
+	g.arm(w)
+	if err := w.BackUpTornTail(log); err != nil {
+		return nil, err
+	}
+	editor, err := w.Edit(log, config)
+	if err != nil {
+		return nil, err
+	}
+	return editor, editor.Unlink(editor.Log().Debris)
+}

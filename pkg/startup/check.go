@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -24,6 +25,8 @@ type Options struct {
 	Suggester ui.Suggester
 	// View, if set, tells what the node must fetch from its cluster.
 	View *view.View
+	// Leaders also asks the View which partitions the start would give to this node.
+	Leaders bool
 	// Progress starts a bar. It may be nil.
 	Progress func(label string, totalBytes int64) *ui.Progress
 }
@@ -78,6 +81,8 @@ type survey struct {
 	knowsSelf bool
 	// catchUp is nil without a View.
 	catchUp *view.CatchUp
+	// guard is nil in a check, which runs no fix.
+	guard *removal.Guard
 	// configs is for fixes, which run once meta.properties is sound.
 	configs          func() (*view.View, error)
 	metadataWritable func() error
@@ -144,6 +149,7 @@ func takeSurvey(ctx context.Context, node *store.Node, options Options) (*survey
 	}
 	s.checkMarkers()
 	s.checkCatchUp(ctx)
+	s.checkLeaders(ctx)
 	s.conclude()
 	return s, nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"kdir/pkg/change"
 	"kdir/pkg/config"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -120,7 +121,7 @@ func (s *survey) rebuildLogStarts(d *store.Dir) *fix {
 		}
 	}
 	m := &fix{stage: restoreLogStarts, action: "rebuild_checkpoint", does: "rebuild it, so that each log starts at its first segment, local or remote",
-		risk: fmt.Sprintf("In %s, the offsets at which logs start are no longer known, so records that were deleted from a first segment come back.", d.Path),
+		loss: change.Risky(fmt.Sprintf("In %s, the offsets at which logs start are no longer known, so records that were deleted from a first segment come back.", d.Path)),
 		run:  quick(func(w *store.Writer) error { return w.ReplaceCheckpoint(d, store.LogStarts, kept) })}
 	if len(kept) > 0 {
 		m.does = fmt.Sprintf("rebuild it from its %s; any other log starts at its first segment, local or remote", ui.Count(len(kept), "legible line"))
@@ -154,6 +155,6 @@ func (s *survey) checkLogStart(l *listing) *Finding {
 	return &Finding{Kind: LogStartLeftBehind, Effect: LosesRecords, Path: l.Path,
 		Detail: fmt.Sprintf("its log start %d stayed in %s, as after a plain mv, so deleted records would come back", elsewhere, from.Path),
 		fix: &fix{stage: restorePartitionFiles, action: "set_log_start", does: fmt.Sprintf("checkpoint the log start %d here", elsewhere),
-			risk: fmt.Sprintf("%s will start at offset %d, as %s says.", l.TopicPartition, elsewhere, from.CheckpointPath(store.LogStarts)),
+			loss: lossOfStart(l.log),
 			run:  quick(func(w *store.Writer) error { return w.BringCheckpoints(l.Partition, from) })}}
 }

@@ -13,6 +13,7 @@ import (
 	"io/fs"
 
 	"kdir/internal/remedy"
+	"kdir/pkg/change"
 	"kdir/store"
 )
 
@@ -67,6 +68,7 @@ const (
 	InvalidSetting       Kind = "invalid_setting"
 	IgnoredSetting       Kind = "ignored_setting"
 	OfflineDir           Kind = "offline_dir"
+	ShortLeader          Kind = "short_leader"
 	MalformedQuorumState Kind = "malformed_quorum_state"
 )
 
@@ -100,7 +102,7 @@ type fix struct {
 	stage  stage
 	action string // for the audit log
 	does   string // in the imperative
-	risk   string // a sentence that needs --yes, or ""
+	loss   change.Loss
 	run    func(context.Context, *store.Writer) error
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"kdir/internal/removal"
 	"kdir/pkg/ui"
 	"kdir/store"
 )
@@ -185,14 +184,11 @@ func (s *survey) settle(w *store.Writer, l *listing) error {
 	if err != nil {
 		return err
 	}
-	editor, err := w.Edit(l.log, configs.LogConfig(l.Topic))
+	editor, err := s.guard.Settle(w, l.log, configs.LogConfig(l.Topic))
 	if err != nil {
 		return err
 	}
 	defer func() { l.log = editor.Log() }()
-	if err := removal.Sweep(editor); err != nil {
-		return err
-	}
 	if !l.holdsTopic() {
 		return editor.Recover() // the checkpoint entries under its name are a namesake's
 	}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"kdir/pkg/change"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store"
@@ -187,8 +188,7 @@ func (s *survey) checkTwins(twins []*listing) {
 		f := &Finding{Kind: DuplicatePartition, Effect: BlocksStart, Path: l.Path, deletable: true, rival: keeper.Partition}
 		if same, _ := l.log.SameAs(keeper.log); same { // what cannot be read counts as different
 			f.Detail = "the partition is also in " + keeper.Path + ", with the same segments"
-			f.fix = discard(l, "remove this copy", keeper.Partition)
-			f.fix.risk = fmt.Sprintf("%s will be removed, and its equal %s kept.", l.Path, keeper.Path)
+			f.fix = s.discard(l, "remove this copy", keeper.Partition, change.Risky(fmt.Sprintf("%s will be removed, and its equal %s kept.", l.Path, keeper.Path)))
 		} else {
 			f.Detail = fmt.Sprintf("the partition is here (%s) and in %s (%s)", extent(l), keeper.Path, extent(keeper))
 			f.Advice = "The other seems to be the one in use. Move one out of the log dirs and keep it, as each may hold records that the other lacks."

@@ -128,6 +128,8 @@ func (r *Report) printOutlook(page *ui.Page, prefix string, findings []*Finding)
 	}
 	style, text := ui.Good, "Nothing that was checked keeps the "+role+" from starting"+again+"."
 	switch {
+	case slices.ContainsFunc(findings, func(f *Finding) bool { return f.Kind == ShortLeader }):
+		style, text = ui.Bad, "Do not start the broker yet: it would lead partitions without all of their records."
 	case slices.ContainsFunc(findings, func(f *Finding) bool { return f.Kind == NoRoomToCatchUp }):
 		style, text = ui.Bad, "Do not start the broker yet: it has no room to catch up."
 		if r.Running {

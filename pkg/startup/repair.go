@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"kdir/internal/removal"
+	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -51,7 +52,7 @@ type Repair struct {
 }
 
 // NewPlan checks the node and decides what to fix. It writes nothing.
-func NewPlan(ctx context.Context, node *store.Node, options RepairOptions) (*Plan, error) {
+func NewPlan(ctx context.Context, node *store.Node, guard *removal.Guard, options RepairOptions) (*Plan, error) {
 	s, err := takeSurvey(ctx, node, options.Options)
 	if err != nil {
 		return nil, err
@@ -59,6 +60,7 @@ func NewPlan(ctx context.Context, node *store.Node, options RepairOptions) (*Pla
 	if given := options.ClusterID; given != "" && given != s.self.ClusterID {
 		return nil, failure.Invalid("--cluster-id is %s, but this node's meta.properties says %s; it is only for a node that has lost them all", given, s.self.ClusterID)
 	}
+	s.guard = guard
 	p := &Plan{survey: s, Notes: s.report.Notes, Remaining: slices.Clone(s.report.Findings)}
 	if err := p.addDeletions(options.DeleteStrays); err != nil {
 		return nil, err
@@ -115,11 +117,7 @@ func (p *Plan) addDeletions(names []string) error {
 		if heir == l.Partition {
 			heir, cause.Detail = f.in, "the partition is also in "+f.Path
 		}
-		m := discard(l, "delete it", heir)
-		m.risk = fmt.Sprintf("%s will be deleted: %s.", l.Path, extent(l))
-		if f.Command == "" && f.fix == nil {
-			m.risk += " It may be the only copy of these records; --backup-dir saves them."
-		}
+		m := p.survey.discard(l, "delete it", heir, lossOfDirectory(l, f))
 		p.add(&cause, m, func(other *Finding) bool { return other == f || other.in == l.Partition }).Bytes = l.log.DiskBytes()
 	}
 	return nil
@@ -151,36 +149,31 @@ func (s *survey) findDeletable(name string) (found *listing, cause *Finding, err
 }
 
 // discard deletes a directory. An heir, the copy that stays, keeps the higher log start of the two.
-func discard(l *listing, does string, heir *store.Partition) *fix {
-	return &fix{stage: removeCopies, action: "delete_directory", does: does, run: quick(func(w *store.Writer) error {
-		if err := w.BackUp(l.Partition); err != nil {
-			return err
+func (s *survey) discard(l *listing, does string, heir *store.Partition, loss change.Loss) *fix {
+	handOver := func(*store.Writer) error { return nil }
+	if at := slices.IndexFunc(s.logs, func(other *listing) bool { return other.Partition == heir }); at >= 0 {
+		if _, from := s.logs[at].log.StartElsewhere(); from == l.Dir {
+			loss = change.Join(loss, lossOfStart(s.logs[at].log))
 		}
-		if heir != nil {
-			log, err := heir.Log()
+		handOver = func(w *store.Writer) error {
+			log, err := heir.Log() // an earlier fix may have rebuilt the checkpoints
 			if err != nil {
 				return err
 			}
 			if _, from := log.StartElsewhere(); from == l.Dir {
-				if err := w.BringCheckpoints(heir, from); err != nil {
-					return err
-				}
+				return w.BringCheckpoints(heir, from)
 			}
-		}
-		l.log = nil
-		return removal.Discard(w, l.Partition)
-	})}
-}
-
-// Risks returns what needs confirming.
-func (p *Plan) Risks() []string {
-	var risks []string
-	for _, repair := range p.Repairs {
-		if repair.fix.risk != "" {
-			risks = append(risks, repair.fix.risk)
+			return nil
 		}
 	}
-	return risks
+	return &fix{stage: removeCopies, action: "delete_directory", does: does, loss: loss, run: quick(func(w *store.Writer) error {
+		return s.guard.DiscardCopy(w, l.Partition, func() (err error) {
+			if err = handOver(w); err == nil {
+				l.log = nil
+			}
+			return err
+		})
+	})}
 }
 
 // Verdict fails if more than warnings remain.
@@ -192,8 +185,9 @@ func (p *Plan) Verdict() error {
 	return fmt.Errorf("%s left that this repair cannot fix", ui.Count(serious, "fault"))
 }
 
-// Apply makes the repairs, and returns those that were made. One that fails does not stop the others.
-func (p *Plan) Apply(ctx context.Context, w *store.Writer) (*Plan, error) {
+// Apply makes the repairs, and reports those that were made. One that fails does not stop the others.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	w := env.Writer
 	done := &Plan{survey: p.survey, Notes: p.Notes, Remaining: slices.Clone(p.Remaining)}
 	var errs []error
 	for _, repair := range p.Repairs {

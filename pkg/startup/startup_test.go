@@ -12,6 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"kdir/internal/removal"
+	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -52,9 +55,9 @@ func repair(t *testing.T, disk *storetest.Disk, with RepairOptions) error {
 	if err != nil {
 		return err
 	}
-	plan, err := NewPlan(t.Context(), w.Node, with)
+	plan, err := NewPlan(t.Context(), w.Node, removal.New(t.Context(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), removal.Options{}), with)
 	if err == nil {
-		_, err = plan.Apply(t.Context(), w)
+		_, err = plan.Apply(t.Context(), change.Env{Writer: w})
 	}
 	return errors.Join(err, w.Close())
 }
@@ -392,4 +395,23 @@ func TestWorkInProgressIsNoFaultBesideABroker(t *testing.T) {
 	requireFound(t, disk)
 	storetest.Must(t, broker.Close())
 	requireFound(t, disk, "malformed_topic_id blocks_start data/t-0/partition.metadata", "unfinished_swap warning data/t-1")
+}
+
+func TestARecoveryBacksUpTheTornTailThatItCuts(t *testing.T) {
+	t.Parallel()
+	dir, saved := smallNode(t, true), t.TempDir()
+	segments := storetest.OK(filepath.Glob(filepath.Join(dir, "data/t-0/*.log")))
+	active := strings.TrimPrefix(segments[len(segments)-1], dir)
+	whole := read(t, dir, active)
+	torn := whole[:len(whole)-3]
+	put(t, dir, active, torn)
+	w := storetest.OK(store.Lock(store.Options{ServerProperties: filepath.Join(dir, "server.properties")}))
+	guard := removal.New(t.Context(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), removal.Options{BackupDir: saved})
+	plan := storetest.OK(NewPlan(t.Context(), w.Node, guard, RepairOptions{Recover: true}))
+	storetest.OK(plan.Apply(t.Context(), change.Env{Writer: w}))
+	storetest.Must(t, w.Close())
+	copies := storetest.OK(filepath.Glob(filepath.Join(saved, "*/*")))
+	if !plan.Loss().IsZero() || read(t, dir, active) != "" || len(copies) != 1 || read(t, "", copies[0]) != torn {
+		t.Errorf("the loss is %v, and the backup %v", plan.Loss(), copies)
+	}
 }
