@@ -88,23 +88,6 @@ func (d disk) replaceFile(path, suffix string, like vfs.Info, content io.Reader)
 	return d.fs.Rename(path+suffix, path)
 }
 
-// copyFile copies a file whole, with its owner, mode and modification time.
-func (d disk) copyFile(from *File, to string) error {
-	source, err := d.fs.Open(from.Path())
-	if err != nil {
-		return err
-	}
-	defer func() { _ = source.Close() }()
-	temporary := to + temporarySuffix
-	if err := d.writeFile(temporary, from.model(), io.NewSectionReader(source, 0, from.Size())); err != nil {
-		return err
-	}
-	if err := d.fs.SetModTime(temporary, from.ModTime()); err != nil {
-		return err
-	}
-	return d.fs.Rename(temporary, to)
-}
-
 // cutFile shortens a file and syncs it. It keeps the modification time, which
 // is the age of records that have no timestamps.
 func (d disk) cutFile(f *File, size int64) error {

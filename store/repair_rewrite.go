@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"io"
 	"iter"
 	"path/filepath"
 
@@ -168,19 +167,15 @@ func (m *repairer) saveCuts() error {
 	return nil
 }
 
-func (m *repairer) save(s *Segment, from, end record.Position) error {
+func (m *repairer) save(s *Segment, from, end record.Position) (err error) {
+	var target savedDir
 	if m.writer.BackupDir != "" {
-		if _, err := m.makeBackupDir(); err != nil {
+		if target, err = m.makeBackupDir(); err != nil {
 			return err
 		}
 	}
-	source, err := s.Log.open()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = source.Close() }()
 	path := s.SavedPath(m.writer.BackupDir, from)
-	if err := m.log.replaceFile(path, temporarySuffix, writable(s.Log.model()), io.NewSectionReader(source, int64(from), int64(end-from))); err != nil {
+	if err := s.Log.saveVerified(int64(from), int64(end-from), path, target.restrict(writable(s.Log.model()))); err != nil {
 		return CutBytesNotSaved.errorf("save the bytes to be cut: %w", err)
 	}
 	return m.log.fs.SyncDir(filepath.Dir(path))

@@ -16,6 +16,7 @@ type Writer struct {
 	BackupDir string
 
 	locks []io.Closer
+	saved savedTopics
 }
 
 // Lock takes the broker's lock on every dir and then lists them. It fails with
