@@ -3,12 +3,14 @@ package cmd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
-	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"kdir/internal/backup"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/admin"
 	"kdir/pkg/change"
@@ -17,42 +19,58 @@ import (
 	"kdir/store"
 )
 
-const topicsRestoreHelp = `Restore topics with their offsets, timestamps, transaction outcomes and group
-commits. It first reads the whole backup, and refuses one that is cut short or
-changed. It never overwrites records.
+const topicsRestoreHelp = `Restore topics with their offsets, timestamps, transaction outcomes, configs and
+group commits: from the newest snapshot, from an earlier one, or as they were at
+a point in time. Every byte is checked before any topic changes. A restore never
+overwrites records, so delete a spoiled topic first, or use --as.
 
-On a single node, or a --log-dir that is missing or empty, one run does it all.
-In a cluster:
-  1. Run it with --bootstrap-server. That creates the topic and the commits.
-  2. Stop every broker that has a replica, and run it on each one's files.
-  3. Start them, and run it with --bootstrap-server again to check.
+Into a running cluster, run it on any one broker's host, with that broker's
+--server-properties and with --bootstrap-server. No broker stops. It reads the
+records back through the cluster, and ends once the replicas are in sync. If it
+is interrupted, the same command finishes the job.
 
---from also takes what --backup-dir saved. On a partition with one replica,
-segments that were removed go back into the log that they came from.`
+A stopped single node needs no --bootstrap-server, and a --log-dir that is
+missing or empty becomes one. With --bootstrap-server alone, it checks a topic
+that exists against the backup. One that does not is created empty, for a
+restore on each stopped replica.
+
+--from also takes what --backup-dir saved. On a stopped node, removed segments
+of a partition with one replica go back into the log that they came from.
+
+ACLs are not restored; the report lists those of the snapshot.`
 
 type restoreFlags struct {
-	from, as string
-	configs  []string
+	backup.Selection
 	backup.RestoreOptions
+	toTime  moment
+	configs []string
 }
 
 func topicsRestore(a *app) *cobra.Command {
 	var f restoreFlags
 	c := a.command(spec{
-		use:   "restore --from DIR",
+		use:   "restore --from BACKUP",
 		short: "Restore topics from a backup, with the same offsets",
 		long:  topicsRestoreHelp,
 		examples: `
-kdir topics restore --log-dir /var/lib/kafka --from /mnt/spare/topics --topic orders --as orders-restored
+# Into a running cluster, as the topic was an hour ago
+kdir topics restore --server-properties /etc/kafka/server.properties --bootstrap-server localhost:9092 --from /mnt/spare/topics --topic orders --to-time 1h --as orders-before
 
-# Only check a backup
-kdir topics restore --log-dir ./none --from /mnt/spare/topics --dry-run`,
+# On a stopped node
+kdir topics restore --log-dir /var/lib/kafka --from /mnt/spare/topics --topic orders --as orders-restored`,
 		filters: byTopic,
 		writes:  true,
-		live:    liveInstead,
+		live:    liveEither,
 		scans:   true,
 	}, func(ctx context.Context, _ []string) error {
-		if err := f.parse(a.running.Flags().Changed("as")); err != nil {
+		if err := f.parse(a); err != nil {
+			return err
+		}
+		if err := a.chooseRestoreTarget(&f); err != nil {
+			return err
+		}
+		from, err := backup.OpenSource(ctx, f.Selection)
+		if err != nil {
 			return err
 		}
 		if a.onDisk() {
@@ -63,99 +81,73 @@ kdir topics restore --log-dir ./none --from /mnt/spare/topics --dry-run`,
 			if needed, err := store.NeedsFormat(options); err != nil {
 				return err
 			} else if needed {
-				return a.restoreIntoNothing(ctx, &f, options)
+				return a.restoreIntoNothing(ctx, options, from, f.RestoreOptions)
 			}
 		}
-		return a.write(ctx, func(v *view.View) (plan, error) {
-			checked, err := a.checkBackup(ctx, &f)
-			if err != nil {
-				return plan{}, err
-			}
-			_, planned, err := a.planRestore(ctx, v, admin.For(v, a.guard(ctx, v), a.clock), checked, f.RestoreOptions)
-			return planned, err
+		err = a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
+			return backup.PlanRestore(ctx, v, guard, from, f.RestoreOptions)
 		})
+		if cause, is := errors.AsType[*store.CauseError](err); is && cause.Cause == store.DirLocked && a.onDisk() {
+			return fmt.Errorf("%w: the broker is running; add --bootstrap-server HOST:PORT to restore without stopping it", store.ErrInUse)
+		}
+		return err
 	})
-	c.Flags().StringVar(&f.from, "from", "", "the `DIR` that topics backup or --backup-dir wrote")
-	c.Flags().StringVar(&f.as, "as", "", "restore one topic under another `NAME`")
+	c.Flags().StringVar(&f.Path, "from", "", "the `BACKUP`: a directory that topics backup or --backup-dir wrote, or s3://BUCKET/PREFIX")
+	c.Flags().StringVar(&f.Snapshot, "snapshot", "", "the snapshot's `ID`, from kdir backups list, instead of the newest")
+	c.Flags().Var(momentFlag(&f.toTime), "to-time", "the topics as a consumer saw them just before this `TIME`, or this long ago")
+	c.Flags().StringVar(&f.As, "as", "", "restore one topic under another `NAME`")
 	c.Flags().StringArrayVar(&f.configs, "config", nil, "a `KEY=VALUE` for a topic that it creates, over the backup's; repeatable")
 	c.Flags().Var(wholeNumberFlag(&f.ReplicationFactor, 1), "replication-factor", "`N` replicas for a topic that it creates, instead of the backup's")
+	a.addRepositoryFlags(c.Flags(), &f.Location)
 	return c
 }
 
-func (f *restoreFlags) parse(renames bool) (err error) {
-	if f.from == "" {
-		return failure.Invalid("name the backup with --from DIR")
+func (f *restoreFlags) parse(a *app) (err error) {
+	flags := a.running.Flags()
+	if f.Path == "" {
+		return failure.Invalid("name the backup with --from DIR or --from s3://BUCKET/PREFIX")
 	}
-	if renames {
-		if err := admin.CheckTopicName(f.as); err != nil {
+	if flags.Changed("as") {
+		if err := admin.CheckTopicName(f.As); err != nil {
 			return err
 		}
 	}
+	if flags.Changed("to-time") {
+		f.ToTime = f.toTime.resolve(a.now())
+		if f.ToTimeText = f.ToTime.UTC().Format(time.RFC3339Nano); f.toTime.ago != nil {
+			f.ToTimeText = f.toTime.ago.String()
+		}
+	}
+	f.Disk, f.Filter = a.reading(), a.filter
 	f.Configs, err = config.ParsePairs(f.configs)
 	return err
 }
 
-func (a *app) checkBackup(ctx context.Context, f *restoreFlags) (*backup.Checked, error) {
-	from, err := store.OpenBackup(f.from, a.reading())
-	if err != nil {
-		return nil, err
+// chooseRestoreTarget settles between a running broker's files with its cluster, a stopped node, and a cluster alone.
+func (a *app) chooseRestoreTarget(f *restoreFlags) error {
+	a.spec.live = liveInstead
+	if !a.live() || !a.namesDirs() {
+		return nil
 	}
-	return backup.Check(ctx, from, a.filter, f.as, a.ui.Progress)
+	node, err := a.open()
+	switch typed := a.typed["log-dir"] || a.typed["server-properties"] || a.typed["override"]; {
+	case err == nil && node.Running():
+		f.Broker = node
+	case !typed: // a variable or a context names them for every command
+	case err == nil:
+		return failure.Invalid("no broker runs on these directories; start it, or drop --bootstrap-server to restore into the stopped node")
+	default:
+		return err
+	}
+	return nil
 }
 
-// planRestore has admin create the topics that the restore asks for.
-func (a *app) planRestore(ctx context.Context, v *view.View, cluster admin.Cluster, from *backup.Checked, options backup.RestoreOptions) (*backup.Restore, plan, error) {
-	restore, err := backup.PlanRestore(ctx, v, from, options)
-	if err != nil {
-		return nil, plan{}, err
-	}
-	var topics []admin.NewTopic
-	for _, t := range restore.Created {
-		topics = append(topics, admin.NewTopic{Name: t.Name, Partitions: t.Partitions, ReplicationFactor: t.ReplicationFactor, Configs: t.Configs})
-	}
-	creation := &admin.Plan{}
-	if len(topics) > 0 {
-		if creation, err = admin.PlanCreate(ctx, cluster, topics, false); err != nil {
-			return nil, plan{}, err
-		}
-	}
-	apply := func(w *store.Writer) (change.Report, error) {
-		if err := creation.ApplyWith(ctx, cluster, w); err != nil {
-			return creation, err
-		}
-		// Commits expire by the broker's clock, so --now does not date them.
-		return restore, restore.Apply(ctx, w, a.clock())
-	}
-	return restore, plan{preview: restore, risks: slices.Concat(restore.Risks(), creation.Loss().Sentences()), apply: apply}, nil
-}
-
-// restoreIntoNothing plans before it makes anything, so that a refused backup leaves no directory.
-func (a *app) restoreIntoNothing(ctx context.Context, f *restoreFlags, options store.Options) error {
-	checked, err := a.checkBackup(ctx, f)
+func (a *app) restoreIntoNothing(ctx context.Context, node store.Options, from *backup.Source, options backup.RestoreOptions) error {
+	plan, err := backup.PlanRestoreIntoNothing(ctx, node, a.now(), from, options)
 	if err != nil {
 		return err
 	}
-	preview, planned, err := a.planRestore(ctx, view.New(view.Source{Now: a.now()}), admin.NewBlankDisk(), checked, f.RestoreOptions)
-	if err != nil {
-		return err
-	}
-	preview.NewNode = filepath.Join(options.LogDirs[0], "server.properties")
-	dir, _ := filepath.Abs(options.LogDirs[0]) // it fails only without a working directory
+	dir, _ := filepath.Abs(node.LogDirs[0]) // it fails only without a working directory
 	a.ui.Target = "a new node in " + dir
-	planned.apply = func(*store.Writer) (_ change.Report, err error) {
-		w, err := store.Format(options, a.clock())
-		if err != nil {
-			return nil, err
-		}
-		defer func() { err = errors.Join(err, w.Close()) }()
-		// Planned again under the lock, since another process may have come first.
-		v := view.New(view.Source{Nodes: store.Cluster{w.Node}, Now: a.now(), Progress: a.ui.Progress})
-		restore, locked, err := a.planRestore(ctx, v, admin.For(v, a.guard(ctx, v), a.clock), checked, f.RestoreOptions)
-		if err != nil {
-			return nil, err
-		}
-		restore.NewNode = preview.NewNode
-		return locked.apply(w)
-	}
-	return a.carryOut(ctx, planned, nil)
+	return a.carryOutPlan(ctx, plan, nil, nil)
 }

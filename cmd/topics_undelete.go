@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/internal/backup"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
@@ -20,9 +21,11 @@ each start.
 On a node that is a whole cluster, this brings the topic back from its -delete
 directories, with its id, configs, offsets, log start and group commits. If
 several deleted topics had the name, it takes the last; --topic also takes an id.
+Kafka's own topics, such as __consumer_offsets, come back too.
 
 In a larger cluster, or if the name is in use again, it changes nothing and
-prints how to save the records with topics backup and topics restore.`
+prints how to save the records with topics backup, and bring them back with
+topics restore. No broker has to stop for that.`
 
 func topicsUndelete(a *app) *cobra.Command {
 	var names []string
@@ -47,17 +50,8 @@ func topicsUndelete(a *app) *cobra.Command {
 			return fmt.Errorf("%w: stop the broker now, as it removes a deleted topic after about a minute; or save the records beside it with %s",
 				store.ErrInUse, a.ui.Command("topics", "backup", "--deleted", "--topic", names[0], "--to", "DIR"))
 		}
-		return a.write(ctx, func(v *view.View) (plan, error) {
-			undelete, err := backup.PlanUndelete(ctx, v, names[0], a.ui.Suggester)
-			if err != nil {
-				return plan{}, err
-			}
-			return plan{preview: undelete, risks: undelete.Risks(), apply: func(w *store.Writer) (change.Report, error) {
-				if err := undelete.Apply(w, a.clock()); err != nil {
-					return nil, fmt.Errorf("%w; run this again before the broker starts", err)
-				}
-				return undelete, nil
-			}}, nil
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
+			return backup.PlanUndelete(ctx, v, names[0], a.ui.Suggester)
 		})
 	})
 	c.Flags().StringArrayVar(&names, "topic", nil, "the deleted topic's `NAME`, or its id")

@@ -154,24 +154,24 @@ func (w *Writer) syncDirs() error {
 }
 
 // emptyDirectory leaves what a link points at alone: only the link will go.
-func (w *Writer) emptyDirectory(p *Partition) error {
+func (d disk) emptyDirectory(p *Partition) error {
 	if p.info.Link {
 		return nil
 	}
-	entries, err := w.fs.List(p.Path)
+	entries, err := d.fs.List(p.Path)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		path := p.join(entry.Name)
 		if entry.Mode.IsDir() {
-			if err := w.emptyDirectory(&Partition{Path: path, info: entry}); err != nil {
+			if err := d.emptyDirectory(&Partition{Path: path, info: entry}); err != nil {
 				return err
 			}
 		}
-		if err := w.fs.Remove(path); err != nil {
+		if err := d.fs.Remove(path); err != nil {
 			return err
 		}
 	}
-	return w.fs.SyncDir(p.Path)
+	return d.fs.SyncDir(p.Path)
 }

@@ -1,71 +1,52 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"hash/crc32"
+	"path/filepath"
 	"slices"
 
-	"kdir/store/internal/producer"
+	"kdir/store/kraft"
 	"kdir/store/record"
 )
 
-// restoredEpoch is the leader epoch of every batch in a filled log. It cannot be
-// above the partition's own, on which followers would never join and Java consumers hang.
-const restoredEpoch = 0
-
-// restoredProducer moves an id to where no controller will hand it out. A new producer
-// with an old id would have its first batches acknowledged, and dropped as duplicates.
-func restoredProducer(id int64) int64 {
-	const unused, generation = 1 << 62, 1 << 48
-	if id < unused {
-		return id + unused
-	}
-	return unused | (id-unused+generation)%unused // it was restored before, and must stay apart from those that were not
-}
-
-// restoring is the work on one log.
-type restoring struct {
-	*Restoration
-	*Editor
-	progress  func(int64)
-	producers *producer.State
-	snapshots map[record.Offset][]byte
-	written   []string // the .cleaned files, by base offset
-}
-
-// Restore carries out a plan on a log that was listed under the writer's locks.
-// The result depends on the backup alone, so the replicas of a partition get the same bytes.
-//
-// Segments go in as the cleaner's do, by way of .cleaned and .swap. After a crash
-// the broker has all of a run or none of it. Writer.Flush writes the last checkpoints.
-func (w *Writer) Restore(ctx context.Context, r *Restoration, l *Log, config LogConfig, progress func(bytes int64)) error {
-	editor, err := w.Edit(l, config)
-	if err != nil {
-		return err
-	}
-	job := &restoring{Restoration: r, Editor: editor, progress: progress, snapshots: map[record.Offset][]byte{}}
-	switch r.Kind {
-	case Fill:
-		err = job.fill(ctx)
-	case PutBack:
-		err = job.putBack(ctx)
-	default:
+// Install makes a staged log the partition of a topic that the metadata has. The partition has
+// no directory yet, or an empty log in the staged one's dir. After a crash the broker has all of
+// the records or none. Writer.Flush writes the last checkpoints.
+func (w *Writer) Install(s *Staged, id kraft.UUID, config LogConfig) error {
+	// Not s.Dir, since the node may have been listed again.
+	d := w.Dirs[slices.IndexFunc(w.Dirs, func(d *Dir) bool { return d.Path == s.Dir.Path })]
+	var err error
+	if p := w.Partition(s.TopicPartition); p != nil {
+		err = w.swapInto(p, s, config)
+	} else {
+		err = s.Place(id)
 	}
 	if err != nil {
 		return err
 	}
-	return job.settle()
+	return errors.Join(d.dropCheckpoints(s.TopicPartition),
+		d.setCheckpoint(RecoveryPoints, s.TopicPartition, s.End), d.setCheckpoint(HighWatermarks, s.TopicPartition, s.End))
 }
 
-func (r *restoring) fill(ctx context.Context) error {
-	r.producers = producer.NewState(nil)
-	r.producers.Resume(r.runs[0][0].Base, r.Start)
-	if err := r.write(ctx, r.runs[0]); err != nil {
+// swapInto brings the files in as the cleaner does, by way of .cleaned and .swap.
+func (w *Writer) swapInto(p *Partition, s *Staged, config LogConfig) error {
+	l, err := p.Log()
+	if err != nil {
 		return err
 	}
-	l := r.log
+	e, err := w.Edit(l, config)
+	if err != nil {
+		return err
+	}
+	l = e.log
+	var cleaned []string
+	for _, path := range s.files {
+		cleaned = append(cleaned, l.join(filepath.Base(path))+string(Cleaned))
+		if err := l.fs.Rename(path, cleaned[len(cleaned)-1]); err != nil {
+			return err
+		}
+	}
 	// The loader would make the empty segment again, and drop the epoch.
 	for _, f := range l.Files {
 		if f.Base != noBase && f.Stage == InUse {
@@ -74,71 +55,85 @@ func (r *restoring) fill(ctx context.Context) error {
 			}
 		}
 	}
-	err := l.editEpochs(func([]LeaderEpoch) []LeaderEpoch {
-		if len(r.saved.epochs) == 0 {
-			return nil
-		}
-		return []LeaderEpoch{{Epoch: restoredEpoch, Start: max(r.Start, r.saved.epochs[0].Start)}}
-	})
+	if err := l.editEpochs(func([]LeaderEpoch) []LeaderEpoch { return s.epochs }); err != nil {
+		return err
+	}
+	swaps, err := l.markComplete(cleaned)
 	if err != nil {
 		return err
 	}
-	// Nothing is left to replace, so no listing need read the new files for their offsets.
-	swaps, err := r.log.markComplete(r.written)
-	if err == nil {
-		err = r.stripSwaps(swaps)
-	}
-	if err != nil {
-		return err
-	}
-	for at, snapshot := range r.snapshots {
-		if err := r.log.putFile(at, ProducerSnapshot, snapshot); err != nil {
-			return err
-		}
-	}
-	if err := r.commit(); err != nil {
-		return err
-	}
-	end, err := r.log.EndOffset()
-	if err != nil {
-		return err
-	}
-	return errors.Join(l.Dir.dropCheckpoints(l.TopicPartition),
-		l.Dir.setCheckpoint(RecoveryPoints, l.TopicPartition, end), l.Dir.setCheckpoint(HighWatermarks, l.TopicPartition, end))
+	return e.stripSwaps(swaps)
 }
 
-func (r *restoring) putBack(ctx context.Context) (err error) {
-	// First, since nothing would tell a second run that the start is still to be lowered.
-	l := r.log
-	if err := errors.Join(r.stageStart(min(r.saved.segments[0].Base, l.Segments[0].Base)), l.Dir.dropCheckpoint(CleanerOffsets, l.TopicPartition), l.Dir.saveCheckpoints()); err != nil {
+// Restore carries out a PutBack or a Finish on a log that was listed under the writer's locks.
+// After a crash the broker has all of a run or none of it. Writer.Flush writes the last checkpoints.
+func (w *Writer) Restore(ctx context.Context, r *Restoration, l *Log, config AppendConfig, progress func(bytes int64)) error {
+	e, err := w.Edit(l, config.LogConfig)
+	if err != nil {
 		return err
+	}
+	if r.Kind == PutBack {
+		// First, since nothing would tell a second run that the start is still to be lowered.
+		firstBase := l.Segments[0].Base
+		if len(r.runs) > 0 {
+			firstBase = min(firstBase, r.runs[0].from)
+		}
+		if err := errors.Join(r.stageStart(l, firstBase), l.Dir.dropCheckpoint(CleanerOffsets, l.TopicPartition), l.Dir.saveCheckpoints()); err != nil {
+			return err
+		}
 	}
 	// Newest first, so that the log has no hole, and no value comes back before its tombstone.
 	for _, run := range slices.Backward(r.runs) {
-		if r.producers, err = r.log.producersBefore(run[0].Base); err != nil {
-			return err
-		}
-		if err := r.write(ctx, run); err != nil {
-			return err
-		}
-		if err := r.swapIn(); err != nil {
+		if err := e.putBack(ctx, r.saved, run, newLogWriter(r.saved, run.from, config, progress)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return r.settle(e.log)
 }
 
-func (r *restoring) stageStart(firstBase record.Offset) error {
-	if r.Start <= firstBase {
-		return r.log.Dir.dropCheckpoint(LogStarts, r.log.TopicPartition)
+func (e *Editor) putBack(ctx context.Context, saved *SavedLog, run offsetRange, w *logWriter) (err error) {
+	w.dir, w.model, w.stage = e.log.Partition, e.log.fileModel(), Cleaned
+	if w.producers, err = e.log.producersBefore(run.from); err != nil {
+		return err
 	}
-	return r.log.Dir.setCheckpoint(LogStarts, r.log.TopicPartition, r.Start)
+	if err := w.copy(ctx, saved, run); err != nil {
+		w.discard()
+		return err
+	}
+	if _, err := e.log.markComplete(w.written); err != nil {
+		return err
+	}
+	if err := e.commit(); err != nil {
+		return err
+	}
+	return e.finishSwaps()
+}
+
+func (w *logWriter) copy(ctx context.Context, saved *SavedLog, run offsetRange) error {
+	if err := w.open(run.from); err != nil {
+		return err
+	}
+	for batch, err := range saved.Batches(ctx, run.from, run.to) {
+		if err == nil {
+			err = w.add(ctx, batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.seal()
+}
+
+func (r *Restoration) stageStart(l *Log, firstBase record.Offset) error {
+	if r.Start <= firstBase {
+		return l.Dir.dropCheckpoint(LogStarts, l.TopicPartition)
+	}
+	return l.Dir.setCheckpoint(LogStarts, l.TopicPartition, r.Start)
 }
 
 // settle does what must follow the records. Without a high watermark, a replica
 // shows nothing until enough others have joined it.
-func (r *restoring) settle() error {
-	l := r.log
+func (r *Restoration) settle(l *Log) error {
 	if l.Active() == nil {
 		return nil
 	}
@@ -146,116 +141,23 @@ func (r *restoring) settle() error {
 	if err == nil && watermark < r.saved.End {
 		err = l.Dir.setCheckpoint(HighWatermarks, l.TopicPartition, r.saved.End)
 	}
-	return errors.Join(err, r.stageStart(l.Segments[0].Base), l.editEpochs(r.epochsAfter))
+	return errors.Join(err, r.stageStart(l, l.Segments[0].Base), l.editEpochs(r.epochsAfter))
 }
 
-// write makes the .cleaned files of a run, or leaves none.
-func (r *restoring) write(ctx context.Context, run []savedSegment) error {
-	r.written = nil
-	for i, s := range run {
-		if err := r.writeSegment(ctx, s, i == len(run)-1); err != nil {
-			for _, path := range r.written {
-				_ = r.log.fs.Remove(path) // the loader deletes any that stay
-			}
-			return refusalIn(s, err)
+// Unformat undoes Format for a node that has no partition yet, and releases the locks. It leaves
+// the directory empty, or removes it. meta.properties goes first, so a crash leaves what Format finishes.
+func (w *Writer) Unformat(removeDir bool) error {
+	d := w.Dirs[0]
+	for _, name := range []string{metaPropertiesName, cleanStopName, serverPropertiesName} {
+		if err := w.removeDurably(d.join(name)); err != nil {
+			return err
 		}
 	}
-	return nil
-}
-
-// refusalIn tells damage in the backup from a failure to write.
-func refusalIn(s savedSegment, err error) error {
-	if damage, is := errors.AsType[*DamageError](err); is && damage.Path == s.file.Path() {
-		return refusal(err)
-	}
-	return err
-}
-
-func (r *restoring) writeSegment(ctx context.Context, s savedSegment, isLast bool) (err error) {
-	l, t := r.log, newTranscript(s.Base, r.config, r.producers, r.progress)
-	path := l.join(fileName(s.Base, LogFile, Cleaned))
-	if t.file, err = l.fs.Create(path, l.fileModel()); err != nil {
+	if err := w.emptyDirectory(d.metadataLog); err != nil {
 		return err
 	}
-	r.written = append(r.written, path)
-	if isLast && s.Base > r.Start {
-		r.snapshots[s.Base] = r.producers.Snapshot()
-	}
-	err = r.transcribe(ctx, s, t)
-	if err == nil && isLast && r.Kind == Fill {
-		err = r.endTransactions(ctx, t)
-	}
-	if err := t.finish(err); err != nil {
+	if err := errors.Join(w.fs.Remove(d.metadataLog.Path), w.unlock()); err != nil || !removeDir {
 		return err
 	}
-	if isLast && t.end > r.Start {
-		r.snapshots[t.end] = r.producers.Snapshot()
-	}
-	if s.Log.Size > 0 {
-		if err := l.fs.SetModTime(path, s.Modified.Time()); err != nil {
-			return err
-		}
-	}
-	for _, f := range t.indexFiles() {
-		path := l.join(fileName(s.Base, f.kind, Cleaned))
-		if err := l.writeFile(path, l.fileModel(), bytes.NewReader(f.content)); err != nil {
-			return err
-		}
-		r.written = append(r.written, path)
-	}
-	return nil
-}
-
-// transcribe sums the file once more, since a new CRC would hide a change since the check.
-func (r *restoring) transcribe(ctx context.Context, s savedSegment, t *transcript) error {
-	var sum uint32
-	for batch, err := range s.batches(Unchecked) {
-		if err != nil {
-			return err
-		}
-		sum = crc32.Update(sum, crc32.IEEETable, batch.Raw)
-		if r.Kind == Fill && batch.Magic >= 2 {
-			batch.Place(batch.BaseOffset, restoredEpoch)
-			if batch.ProducerID != record.NoProducer {
-				batch.SetProducer(restoredProducer(batch.ProducerID))
-			}
-		}
-		if err := t.add(ctx, s.file.Path(), batch); err != nil {
-			return err
-		}
-	}
-	if sum != s.Log.CRC {
-		return wrongSum(s.file)
-	}
-	return nil
-}
-
-// endTransactions adds the markers that lie beyond the backup's end, since no coordinator
-// knows these transactions. One whose end was not seen is aborted.
-func (r *restoring) endTransactions(ctx context.Context, t *transcript) error {
-	builder := record.NewBuilder()
-	for _, p := range r.saved.open {
-		head := record.Template(t.end, restoredEpoch)
-		head.ProducerID, head.ProducerEpoch, head.Transactional, head.Control = restoredProducer(p.ID), p.Epoch, true, true
-		builder.Reset(head)
-		builder.Add(record.MarkerRecord(t.end, p.Timestamp, record.Marker{Commit: slices.Contains(r.saved.Committed, p.ID), CoordinatorEpoch: max(p.CoordinatorEpoch, 0)}))
-		marker, err := builder.Finish()
-		if err != nil {
-			return err
-		}
-		if err := t.add(ctx, r.log.Path, &marker); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *restoring) swapIn() error {
-	if _, err := r.log.markComplete(r.written); err != nil {
-		return err
-	}
-	if err := r.commit(); err != nil {
-		return err
-	}
-	return r.finishSwaps()
+	return w.fs.Remove(d.Path)
 }

@@ -1,9 +1,9 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
 	"kdir/store/internal/producer"
@@ -33,162 +33,158 @@ type Restoration struct {
 	Bytes int64
 	// Gap is how many offsets stay missing between the segments that are put back and the log.
 	Gap int64
+	// Later is how many offsets the log has beyond the saved ones.
+	Later int64
 
 	saved *SavedLog
-	// runs are the segments to write. Each run replaces a range of offsets in one step.
-	runs [][]savedSegment
+	// runs are what is put back, oldest first. Each replaces whole segments in one step.
+	runs   []offsetRange
+	epochs []LeaderEpoch // of the saved batches
 }
 
-// ErrHoldsRecords means that a log has records which a restore would overwrite.
-var ErrHoldsRecords = errors.New("it holds other records")
+// offsetRange is the offsets from one up to, but without, another.
+type offsetRange struct{ from, to record.Offset }
 
-// PlanInto decides how the saved log gets into l, which is nil if it is yet to be made.
-// Only into its own topic may a part of a log be put back. It writes nothing.
-func (s *SavedLog) PlanInto(l *Log, ownTopic bool) (*Restoration, error) {
-	r := &Restoration{Kind: Fill, Start: s.Start, saved: s}
-	end := record.Offset(0)
+// PlanInto decides how the saved log gets into l, which is nil if it is yet to be made. Only into its
+// own topic may a part of a log be put back. It reads both logs if l has records, and writes nothing.
+func (s *SavedLog) PlanInto(ctx context.Context, l *Log, ownTopic bool) (_ *Restoration, err error) {
+	r, end := &Restoration{Kind: Fill, Start: s.Start, saved: s}, record.Offset(0)
 	if l != nil {
-		err := l.CheckEditable()
-		if err == nil {
+		if err = l.CheckEditable(); err == nil {
 			end, err = l.EndOffset()
 		}
-		if err != nil {
-			return nil, err
-		}
 	}
-	if end == 0 && (s.End > 0 || l == nil) {
-		r.runs, r.Bytes = [][]savedSegment{s.segments}, s.Size()
+	switch {
+	case err != nil:
+		return nil, err
+	case end == 0 && (s.End > 0 || l == nil):
+		r.Bytes = s.Bytes
 		return r, nil
-	}
-	missing := s.missingFrom(l)
-	if end < s.End || len(missing) > 0 && !ownTopic {
+	case end < s.End:
 		return nil, ErrHoldsRecords
 	}
 	start, _ := l.LocalStartOffset() // EndOffset has read it
-	r.Start = start
-	switch first := s.segments[0].Base; {
+	r.Kind, r.Start, r.Later = Present, start, int64(end-s.End)
+	switch {
+	case s.End == s.Start:
+		return r, nil
 	case len(l.Segments) == 0:
-	case ownTopic && s.Start < start && (first < l.Segments[0].Base || len(s.Files) > 0): // loose segments do not tell where the log started
-		r.Start = s.Start
-	case !ownTopic && first == l.Segments[0].Base:
-		r.Start = max(start, s.Start)
+		return nil, ErrHoldsRecords
+	case ownTopic:
+		err = r.planPutBack(ctx, l)
+	default:
+		err = s.CheckCopy(ctx, s.Start, l.checkedBatches(s.Start), false)
+		if first := l.Segments[0].Base; first < s.Start && first == start {
+			r.Start = s.Start // an older release restored it, and was interrupted before it set the log start
+		}
 	}
-	if len(missing) > 0 || r.Start < start {
+	if damage, is := errors.AsType[*DamageError](err); is && damage.Damage != record.OverLimit {
+		return nil, fmt.Errorf("%w, some of them damaged: %w", ErrHoldsRecords, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(r.runs) > 0 || r.Start < start {
 		r.Kind = PutBack
-		return r, r.planRuns(l, missing)
+		return r, nil
 	}
 	watermark, watermarkErr := l.HighWatermark()
 	epochs, err := l.LeaderEpochs()
-	r.Kind = Present
 	if r.Start > start || watermark < s.End || l.Unfinished() || !slices.Equal(epochs, r.epochsAfter(epochs)) {
 		r.Kind = Finish
 	}
 	return r, errors.Join(watermarkErr, err)
 }
 
-// missingFrom returns the segments whose batches the log does not hold as they are.
-func (s *SavedLog) missingFrom(l *Log) (missing []savedSegment) {
-	for i, saved := range s.segments {
-		if saved.Log.Size == 0 {
-			continue
-		}
-		if len(l.Segments) > 0 {
-			// A longer one has grown, or else compaction has joined it with the next.
-			held := l.Segments[l.segmentAt(saved.Base)]
-			if held.beginsWith(saved.Segment) && (held.Size == saved.Log.Size || !s.continuesIn(held, i)) {
-				continue
-			}
-		}
-		missing = append(missing, saved)
-	}
-	return missing
+// comparedSegment is how one of a log's segments, or what lies before the first, differs from the backup.
+type comparedSegment struct {
+	offsetRange
+	savedBytes int64
+	// lacks is set if the backup has records that it does not, and exceeds for the reverse.
+	lacks, exceeds bool
 }
 
-// continuesIn tells whether the saved segment after the one at i lies within held too.
-func (s *SavedLog) continuesIn(held *Segment, i int) bool {
-	return i+1 < len(s.segments) && s.segments[i+1].Log.Size > 0 && (held.next == nil || s.segments[i+1].Base < held.next.Base)
-}
-
-// planRuns splits the segments where one of the log's own lies between them, and checks each run.
-func (r *Restoration) planRuns(l *Log, missing []savedSegment) error {
-	for i, s := range missing {
-		staysBetween := func(held *Segment) bool { return held.Base >= missing[i-1].end && held.Base < s.Base }
-		if i == 0 || slices.ContainsFunc(l.Segments, staysBetween) {
-			r.runs = append(r.runs, nil)
-		}
-		r.runs[len(r.runs)-1], r.Bytes = append(r.runs[len(r.runs)-1], s), r.Bytes+s.Log.Size
-	}
-	for _, run := range r.runs {
-		to := run[len(run)-1].end
-		if l.Active() == nil || to > l.Active().Base {
-			return ErrHoldsRecords
-		}
-		r.Gap = max(r.Gap, int64(l.Segments[0].Base-to))
-		if err := checkCovers(l, run); err != nil {
-			return err
-		}
-		if err := checkContinues(l, run); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func batchesOfRun(run []savedSegment) iter.Seq2[*record.Batch, error] {
-	return func(yield func(*record.Batch, error) bool) {
-		for _, s := range run {
-			for batch, err := range s.batches(HeadersOnly) {
-				if !yield(batch, err) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// checkCovers fails unless each batch that the run replaces is what compaction has left of one of the run's.
-func checkCovers(l *Log, run []savedSegment) error {
-	from, to := run[0].Base, run[len(run)-1].end
-	next, stop := iter.Pull2(batchesOfRun(run))
-	defer stop()
-	for held, err := range l.Batches(from, HeadersOnly) {
-		if held.Segment.Base >= to {
-			break
-		}
-		if err != nil {
-			return err
-		}
-		saved, err, more := next()
-		for more && err == nil && saved.LastOffset < held.LastOffset {
-			saved, err, more = next()
-		}
-		if err != nil {
-			return err
-		}
-		if !more || held.Segment.Base < from || !isRestOf(held.Batch, saved) {
-			return ErrHoldsRecords
-		}
-	}
-	return nil
-}
-
-func isRestOf(held, saved *record.Batch) bool {
-	if saved.Magic < 2 {
-		return true // compaction gives such a batch another header, and other offsets
-	}
-	return held.BaseOffset == saved.BaseOffset && held.LastOffset == saved.LastOffset &&
-		held.LeaderEpoch == saved.LeaderEpoch && held.ProducerID == saved.ProducerID &&
-		(held.CRC == saved.CRC || held.Count < saved.Count || held.Count == saved.Count && held.HasDeleteHorizon && held.MaxTimestamp == saved.MaxTimestamp)
-}
-
-// checkContinues fails unless the log goes on where the run ends: in its leader epochs, and with the end of each transaction.
-func checkContinues(l *Log, run []savedSegment) error {
-	state, err := l.producersBefore(run[0].Base)
+// planPutBack replaces the closed segments that lack records, unless one of them has records that the backup does not.
+func (r *Restoration) planPutBack(ctx context.Context, l *Log) error {
+	segments, err := r.compare(ctx, l)
 	if err != nil {
 		return err
 	}
-	epoch, to := int32(-1), run[len(run)-1].end
-	for batch, err := range batchesOfRun(run) {
+	if r.saved.Start < r.Start && (segments[0].lacks || !r.saved.StartUnknown) {
+		r.Start = r.saved.Start
+	}
+	for i, s := range segments {
+		switch {
+		case !s.lacks:
+			continue
+		case s.exceeds || i == len(segments)-1:
+			return ErrHoldsRecords
+		case i > 0 && segments[i-1].lacks:
+			r.runs[len(r.runs)-1].to = s.to
+		default:
+			r.runs = append(r.runs, s.offsetRange)
+		}
+		r.Bytes += s.savedBytes
+	}
+	for _, run := range r.runs {
+		if err := r.checkContinues(ctx, l, run); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compare returns an entry for the offsets before the log, and then one for each segment.
+func (r *Restoration) compare(ctx context.Context, l *Log) ([]comparedSegment, error) {
+	first, segments := l.Segments[0].Base, make([]comparedSegment, len(l.Segments)+1)
+	segments[0].from = r.saved.Start
+	for i, s := range l.Segments {
+		segments[i].to, segments[i+1].from = s.Base, s.Base
+	}
+	at := func(batch *record.Batch) *comparedSegment {
+		if batch.LastOffset < first {
+			return &segments[0]
+		}
+		return &segments[l.segmentAt(batch.LastOffset)+1]
+	}
+	if r.Start < r.saved.Start {
+		segments[l.segmentAt(r.saved.Start-1)+1].exceeds = true
+	}
+	return segments, r.saved.pair(ctx, r.saved.Start, l.checkedBatches(r.saved.Start), func(saved, held *record.Batch) error {
+		if saved == nil {
+			at(held).exceeds = true
+			return nil
+		}
+		s := at(saved)
+		s.savedBytes, r.epochs = s.savedBytes+saved.Size, withEpoch(r.epochs, saved.LeaderEpoch, saved.BaseOffset)
+		if saved.LastOffset < first {
+			s.from, r.Gap = min(s.from, saved.BaseOffset), int64(first-saved.LastOffset-1)
+		}
+		switch {
+		case held == nil:
+			s.lacks = true
+		case saved.Magic >= 2 && (held.LeaderEpoch != saved.LeaderEpoch || held.ProducerID != saved.ProducerID):
+			return ErrHoldsRecords
+		case sameRecords(held, saved):
+		case isRestOf(held, saved):
+			s.lacks = true
+		case isRestOf(saved, held):
+			s.exceeds = s.exceeds || saved.BaseOffset >= r.Start
+		default:
+			return ErrHoldsRecords
+		}
+		return nil
+	})
+}
+
+// checkContinues fails unless the log goes on where the run ends: in its leader epochs, and with the end of each transaction.
+func (r *Restoration) checkContinues(ctx context.Context, l *Log, run offsetRange) error {
+	state, err := l.producersBefore(run.from)
+	if err != nil {
+		return err
+	}
+	epoch, to := int32(-1), run.to
+	for batch, err := range r.saved.Batches(ctx, run.from, run.to) {
 		if err == nil {
 			_, err = state.Apply(batch)
 		}
@@ -249,10 +245,58 @@ func (r *Restoration) epochsAfter(held []LeaderEpoch) []LeaderEpoch {
 	if len(held) == 0 || held[0].Start <= r.Start {
 		return held
 	}
-	earlier := slices.DeleteFunc(slices.Clone(r.saved.epochs), func(e LeaderEpoch) bool { return e.Epoch > held[0].Epoch })
+	earlier := slices.DeleteFunc(slices.Clone(r.epochs), func(e LeaderEpoch) bool { return e.Epoch > held[0].Epoch })
 	epochs := epochsWithin(earlier, r.Start, held[0].Start)
 	for _, e := range held {
 		epochs = withEpoch(epochs, e.Epoch, e.Start)
 	}
 	return epochs
+}
+
+// endings finds, from an offset on, the markers of the transactions that are open in a
+// state. It returns whether each producer committed, and leaves out those without a marker.
+func (l *Log) endings(state *producer.State, from record.Offset) (committed map[int64]bool, err error) {
+	open, committed := map[int64]bool{}, map[int64]bool{}
+	for _, p := range inTransaction(state) {
+		open[p.ID] = true
+	}
+	if len(open) == 0 {
+		return committed, nil
+	}
+	for batch, err := range l.Batches(from, HeadersOnly) {
+		if err != nil {
+			return nil, err
+		}
+		marker, isMarker, err := batch.Marker()
+		if err != nil {
+			return nil, InFile(batch.Segment.Log.Path(), err)
+		}
+		if isMarker && open[batch.ProducerID] {
+			committed[batch.ProducerID] = marker.Commit
+			delete(open, batch.ProducerID)
+		}
+		if len(open) == 0 {
+			break
+		}
+	}
+	return committed, nil
+}
+
+func inTransaction(state *producer.State) (open []Producer) {
+	for _, p := range state.Entries() {
+		if p.InTransaction() {
+			open = append(open, p)
+		}
+	}
+	return open
+}
+
+// epochsWithin returns the leader epochs of the offsets from start up to end.
+func epochsWithin(epochs []LeaderEpoch, start, end record.Offset) (within []LeaderEpoch) {
+	for _, e := range epochs {
+		if e.Start < end {
+			within = withEpoch(within, e.Epoch, max(e.Start, start))
+		}
+	}
+	return within
 }

@@ -13,10 +13,7 @@ import (
 	"kdir/store/record"
 )
 
-const (
-	transcriptBuffer = 256 << 10
-	writebackBytes   = 8 << 20
-)
+const transcriptBuffer = 256 << 10
 
 var transcriptBuffers = sync.Pool{New: func() any { return new([transcriptBuffer]byte) }}
 
@@ -67,14 +64,6 @@ func (t *transcript) add(ctx context.Context, path string, batch *record.Batch) 
 		if err := errors.Join(ctx.Err(), t.flush()); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// checkPlace checks the offsets of a batch, which no CRC covers.
-func checkPlace(path string, batch *record.Batch, base, next record.Offset) error {
-	if batch.BaseOffset < next || batch.LastOffset < batch.BaseOffset || !index.Fits(base, batch.LastOffset) {
-		return damaged(path, batch.Position, record.BadHeader, "offset %d is out of place after %d", batch.BaseOffset, next-1)
 	}
 	return nil
 }
@@ -156,52 +145,4 @@ func (s *Segment) beginsWith(copied manifest.Segment) bool {
 	}
 	mark, err := s.Log.markAt(copied.Last.Position)
 	return err == nil && mark == copied.Last
-}
-
-// endings finds, from an offset on, the markers of the transactions that are open in a
-// state. It returns whether each producer committed, and leaves out those without a marker.
-func (l *Log) endings(state *producer.State, from record.Offset) (committed map[int64]bool, err error) {
-	open, committed := map[int64]bool{}, map[int64]bool{}
-	for _, p := range inTransaction(state) {
-		open[p.ID] = true
-	}
-	if len(open) == 0 {
-		return committed, nil
-	}
-	for batch, err := range l.Batches(from, HeadersOnly) {
-		if err != nil {
-			return nil, err
-		}
-		marker, isMarker, err := batch.Marker()
-		if err != nil {
-			return nil, InFile(batch.Segment.Log.Path(), err)
-		}
-		if isMarker && open[batch.ProducerID] {
-			committed[batch.ProducerID] = marker.Commit
-			delete(open, batch.ProducerID)
-		}
-		if len(open) == 0 {
-			break
-		}
-	}
-	return committed, nil
-}
-
-func inTransaction(state *producer.State) (open []Producer) {
-	for _, p := range state.Entries() {
-		if p.InTransaction() {
-			open = append(open, p)
-		}
-	}
-	return open
-}
-
-// epochsWithin returns the leader epochs of the offsets from start up to end.
-func epochsWithin(epochs []LeaderEpoch, start, end record.Offset) (within []LeaderEpoch) {
-	for _, e := range epochs {
-		if e.Start < end {
-			within = withEpoch(within, e.Epoch, max(e.Start, start))
-		}
-	}
-	return within
 }

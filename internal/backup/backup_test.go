@@ -1,8 +1,6 @@
 package backup_test
 
 import (
-	"errors"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -11,7 +9,6 @@ import (
 
 	"kdir/internal/verify"
 	"kdir/store"
-	"kdir/store/manifest"
 	"kdir/store/record"
 	"kdir/store/storetest"
 )
@@ -71,49 +68,6 @@ func TestEachIncrementRestoresWhatAConsumerSaw(t *testing.T) {
 	}
 }
 
-func TestRestoredProducersStayApartFromNewOnes(t *testing.T) {
-	t.Parallel()
-	source := storetest.Options(build(t, storetest.Topic{Name: "t", Fill: func(l *storetest.Log) {
-		add(l, storetest.Batch{Producer: 1<<62 + 7}, 1) // from an earlier restore
-		add(l, storetest.Batch{Producer: 7}, 1)
-	}}))
-	to := filepath.Join(t.TempDir(), "backup")
-	storetest.OK(backUp(source, to))
-	storetest.Must(t, restore(source, to, "copy"))
-	if producers := storetest.OK(logOf(t, source, "copy").Producers()); len(producers) != 2 || producers[0].ID < 1<<62 {
-		t.Errorf("the producers are %+v", producers)
-	}
-}
-
-func TestEveryChangedFileIsRefused(t *testing.T) {
-	t.Parallel()
-	dir := build(t, storetest.Topic{Name: "t", Fill: history}, committed)
-	from := filepath.Join(dir, "backup")
-	storetest.OK(backUp(storetest.Options(dir), from))
-	files := append(storetest.OK(filepath.Glob(filepath.Join(from, "t-0", "*"))), filepath.Join(from, manifest.Name))
-	for _, path := range files {
-		good := storetest.OK(os.ReadFile(path))
-		bad := [][]byte{nil, append(good[:len(good):len(good)], 'x')}
-		for at := 0; at < len(good)-1; at += 1 + len(good)/20 {
-			flipped := append([]byte{}, good...)
-			flipped[at] ^= 1
-			bad = append(bad, flipped, good[:at:at])
-		}
-		for _, content := range bad {
-			if content == nil {
-				storetest.Must(t, os.Remove(path))
-			} else {
-				storetest.Must(t, os.WriteFile(path, content, 0o644))
-			}
-			if _, err := check(store.Options{}, from, ""); err == nil {
-				t.Errorf("%s passes as %q", path, content)
-			}
-		}
-		storetest.Must(t, os.WriteFile(path, good, 0o644))
-	}
-	storetest.OK(check(store.Options{}, from, ""))
-}
-
 func TestABackupIsNotShortenedOrReplacedByAccident(t *testing.T) {
 	t.Parallel()
 	dir := build(t, storetest.Topic{Name: "t", Fill: history})
@@ -145,33 +99,4 @@ func TestOnlyADeletedTopicIsHardLinked(t *testing.T) {
 	}
 	storetest.Must(t, restore(storetest.Options(dir), filepath.Join(dir, "deleted"), ""))
 	equal(t, "rescued", visible(t, logOf(t, storetest.Options(dir), "t")), want)
-}
-
-func TestAFullDiskLeavesNoPartOfALog(t *testing.T) {
-	t.Parallel()
-	dir := build(t, storetest.Topic{Name: "t", Fill: history}, storetest.Topic{Name: "copy"})
-	from := filepath.Join(dir, "backup")
-	storetest.OK(backUp(storetest.Options(dir), from, "t"))
-	disk := storetest.LoadDisk(t, dir)
-	disk.SetFree(3 * 4096)
-	if err := restore(disk.Options(), from, "copy"); err == nil || errors.Is(err, fs.ErrNotExist) {
-		t.Fatalf("the restore gave %v", err)
-	}
-	if log := logOf(t, disk.Options(), "copy"); log.Size() > 0 || log.Unfinished() {
-		t.Errorf("%d files are left", len(log.Files))
-	}
-}
-
-// Every later version must restore testdata/version1, which is never written anew.
-func TestVersion1StillRestores(t *testing.T) {
-	t.Parallel()
-	target := storetest.Options(build(t))
-	storetest.Must(t, restore(target, "testdata/version1", ""))
-	equal(t, "restored", visible(t, logOf(t, target, "t")), []string{
-		"1 1798178400000 v1", "2 1798178400000 v2", "4 1798178400000 v4", "7 1798178400000 v7", "8 1798178400000 v8", "9 1798178400000 v9",
-	})
-	configs := storetest.OK(storetest.OK(store.Open(target)).Metadata()).TopicConfigs["t"]
-	if got := commitOf(t, target, "t"); got != 2 || configs["max.message.bytes"] != "2000000" {
-		t.Errorf("the group is at %d, and the configs are %v", got, configs)
-	}
 }

@@ -12,9 +12,8 @@ import (
 	"kdir/internal/backup"
 	"kdir/internal/removal"
 	"kdir/internal/view"
-	"kdir/pkg/admin"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
-	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/coordinator"
 	"kdir/store/record"
@@ -68,14 +67,6 @@ func backUp(options store.Options, to string, topics ...string) (*backup.Report,
 	return backup.Run(context.Background(), viewOf(node, topics...), backup.Options{To: to})
 }
 
-func check(options store.Options, from, as string) (*backup.Checked, error) {
-	b, err := store.OpenBackup(from, options)
-	if err != nil {
-		return nil, err
-	}
-	return backup.Check(context.Background(), b, filter.Filter{}, as, func(string, int64) *ui.Progress { return nil })
-}
-
 func locked(options store.Options, run func(*store.Writer, *view.View) error) error {
 	w, err := store.Lock(options)
 	if err != nil {
@@ -85,36 +76,25 @@ func locked(options store.Options, run func(*store.Writer, *view.View) error) er
 	return errors.Join(err, w.Close())
 }
 
-func administer(w *store.Writer, v *view.View, guards removal.Options, plan func(admin.Cluster) (*admin.Plan, error)) error {
-	cluster := admin.For(v, removal.New(context.Background(), v, guards), func() time.Time { return now })
-	steps, err := plan(cluster)
-	if err != nil {
-		return err
-	}
-	return steps.ApplyWith(context.Background(), cluster, w)
-}
-
 // restore does what the command does.
 func restore(options store.Options, from, as string) error {
+	_, err := restoreSelection(options, backup.Selection{Location: backup.Location{Path: from, Disk: options}, As: as})
+	return err
+}
+
+func restoreSelection(options store.Options, selection backup.Selection) (plan *backup.Restore, _ error) {
 	ctx := context.Background()
-	return locked(options, func(w *store.Writer, v *view.View) error {
-		checked, err := check(options, from, as)
-		if err != nil {
-			return err
+	source, err := backup.OpenSource(ctx, selection)
+	if err != nil {
+		return nil, err
+	}
+	err = locked(options, func(w *store.Writer, v *view.View) (err error) {
+		if plan, err = backup.PlanRestore(ctx, v, removal.New(ctx, v, removal.Options{}), source, backup.RestoreOptions{}); err == nil {
+			_, err = plan.Apply(ctx, change.Env{Writer: w, Now: now})
 		}
-		plan, err := backup.PlanRestore(ctx, v, checked, backup.RestoreOptions{})
-		if err != nil {
-			return err
-		}
-		var topics []admin.NewTopic
-		for _, t := range plan.Created {
-			topics = append(topics, admin.NewTopic{Name: t.Name, Partitions: t.Partitions, ReplicationFactor: 1, Configs: t.Configs})
-		}
-		if err := administer(w, v, removal.Options{}, func(c admin.Cluster) (*admin.Plan, error) { return admin.PlanCreate(ctx, c, topics, false) }); err != nil {
-			return err
-		}
-		return plan.Apply(ctx, w, now)
+		return err
 	})
+	return plan, err
 }
 
 func logOf(t testing.TB, options store.Options, topic string) *store.Log {

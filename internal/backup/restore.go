@@ -5,18 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
-	"kdir/internal/commits"
+	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/admin"
+	"kdir/pkg/change"
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store"
-	"kdir/store/kraft"
 	"kdir/store/record"
 )
 
@@ -24,174 +24,226 @@ import (
 type RestoreOptions struct {
 	Configs           map[string]string // normalized
 	ReplicationFactor int32             // 0 for the backup's
+	// Broker is the node of a running broker on this machine, through which the View's cluster gets the records.
+	Broker *store.Node
 }
 
-// NewTopic is a topic that must be created before Apply.
-type NewTopic struct {
-	Name              string            `json:"name"`
-	Partitions        int32             `json:"partitions"`
-	ReplicationFactor int32             `json:"replication_factor"` // 0 for the cluster's default
-	Configs           map[string]string `json:"configs"`
-}
-
-// planner makes a Restore.
-type planner struct {
+// restorePlanner makes a Restore.
+type restorePlanner struct {
 	*Restore
-	*Checked
 	RestoreOptions
 	// metadata is nil for a cluster, for a node that is yet to be made, and under ZooKeeper.
 	metadata  *store.Metadata
 	nodeID    int32
 	positions func() (positions, error)
+	// room is nil unless records are written to a node that exists.
+	room *room
 }
 
-// PlanRestore decides how a backup gets into a node, or what a running cluster can do for
-// it. A view of neither stands for a node that is yet to be made. It writes nothing.
-func PlanRestore(ctx context.Context, v *view.View, from *Checked, opts RestoreOptions) (*Restore, error) {
-	p := &planner{Restore: &Restore{From: from.backup.Path, view: v}, Checked: from, RestoreOptions: opts}
+// PlanRestore decides how the records get into a stopped node, or into a running cluster by way of one
+// broker's files. With a cluster alone, it plans only the topics and the commits. It writes nothing.
+func PlanRestore(ctx context.Context, v *view.View, guard *removal.Guard, from *Source, opts RestoreOptions) (_ *Restore, err error) {
+	r := &Restore{From: from.Path, Snapshot: from.snapshot, source: from, view: v, guard: guard}
+	r.Notes, r.risks = slices.Clone(from.Notes), slices.Clone(from.risks)
+	if !from.ToTime.IsZero() {
+		r.ToTime = new(record.TimestampOf(from.ToTime))
+	}
+	p := &restorePlanner{Restore: r, RestoreOptions: opts}
 	p.positions = sync.OnceValues(func() (positions, error) { return readPositions(ctx, v) })
 	plan := p.onDisk
-	if v.Live() {
-		plan = p.throughCluster
-	} else if err := p.readNode(); err != nil {
-		return nil, err
-	}
-	var errs []error
-	for _, t := range from.topics {
-		errs = append(errs, plan(ctx, t))
-	}
-	if err := failure.Join(errs...); err != nil {
-		return nil, err
-	}
-	if from.backup.Older > 0 {
-		p.note("Left out: %s named NAME.~N~, which an earlier run saved. To restore those, move them to another directory and drop the suffix.", ui.Count(from.backup.Older, "segment"))
-	}
-	if v.Live() {
-		return p.Restore, nil
-	}
-	return p.Restore, cmp.Or(p.prepareCommits(), p.checkSpace())
-}
-
-func (p *planner) readNode() error {
-	node := p.view.Node()
-	if node == nil {
-		return nil
-	}
-	metadata, err := node.Metadata()
-	if errors.Is(err, store.ErrZooKeeper) {
-		return nil
-	}
-	identity, identityErr := node.Identity()
-	p.metadata, p.nodeID = metadata, identity.NodeID
-	return cmp.Or(err, identityErr)
-}
-
-// isWhole tells whether the target is a cluster by itself, so that topics and commits can be written to its files.
-func (p *planner) isWhole() bool { return p.view.Node() == nil || p.view.Node().Standalone() }
-
-// command returns a line that restores the topic elsewhere.
-func (p *planner) command(t *checkedTopic, target ...string) string {
-	words := []string{"kdir", "topics", "restore", "--from", p.From, "--topic", t.Name}
-	if t.as != t.Name {
-		words = append(words, "--as", t.as)
-	}
-	return ui.ShellLine(append(words, target...)...)
-}
-
-func (p *planner) onDisk(ctx context.Context, t *checkedTopic) error {
-	node := p.view.Node()
-	exists := p.metadata != nil && p.metadata.Topics[t.as] != nil ||
-		p.metadata == nil && node != nil && slices.ContainsFunc(node.Partitions(), func(dir *store.Partition) bool { return dir.Topic == t.as })
-	first := len(p.Partitions)
-	var err error
 	switch {
-	case exists:
-		err = p.intoTopic(t)
-	case isInternal(t.as):
-		err = fmt.Errorf("%s is Kafka's own topic, so its segments can only be put back into the log that they came from", t.as)
-	case p.isWhole():
-		err = p.intoNewTopic(t)
+	case opts.Broker != nil:
+		plan, err = p.besideBroker, p.readBroker(ctx)
+	case v.Live():
+		plan = p.throughCluster
 	default:
-		err = fmt.Errorf("this node is only a part of a cluster, and does not have the topic %s; with the brokers running, create it first: %s",
-			t.as, p.command(t, "--bootstrap-server", "HOST:PORT"))
+		err = p.readNode()
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	p.warnOfContent(t, p.Partitions[first:])
-	if exists && p.isOriginal(t) || len(t.Commits) == 0 {
-		return nil
+	var problems failure.List
+	for _, t := range from.topics {
+		problems.Add(plan(ctx, t))
 	}
-	if !p.isWhole() {
-		p.NextSteps = append(p.NextSteps, "With all brokers back, and before the consumers start, check the groups' commits: "+p.command(t, "--bootstrap-server", "HOST:PORT"))
-		return nil
+	if err := problems.Err(); err != nil {
+		return nil, err
 	}
-	return p.planCommits(t, func(number int32) record.Offset {
-		tp := store.TopicPartition{Topic: t.as, Partition: number}
-		return p.view.Ranges(ctx, []store.TopicPartition{tp})[tp].Value.End // 0 for a partition that is yet to be made
-	})
-}
-
-// isOriginal tells whether the target is the same topic that was backed up, whose groups have gone on since.
-func (p *planner) isOriginal(t *checkedTopic) bool {
-	return p.metadata != nil && p.metadata.Topics[t.as].ID == t.ID
-}
-
-func (p *planner) intoNewTopic(t *checkedTopic) error {
-	if p.ReplicationFactor > 1 {
-		return failure.Invalid("--replication-factor %d needs a cluster, and this is a single node", p.ReplicationFactor)
-	}
-	layers := p.view.LayersOf(view.OfTopic(t.as))
-	layers.Topic = p.create(t, 1, &layers)
-	for _, log := range t.logs {
-		plan, err := log.PlanInto(nil, false)
-		if err != nil {
-			return err
+	if !v.Live() {
+		if err := p.prepareCommits(); err != nil {
+			return nil, err
 		}
-		p.add(t, log, plan)
 	}
-	p.warnOfLimits(t, limitsOf(layers), "--config")
+	if err := p.validateCreation(ctx); err != nil {
+		return nil, err
+	}
+	if opts.Broker != nil {
+		if err := p.planReplicas(ctx); err != nil {
+			return nil, err
+		}
+	}
+	p.reportACLs()
+	return r, nil
+}
+
+// validateCreation holds the new topics against the rules of topics create.
+func (p *restorePlanner) validateCreation(ctx context.Context) error {
+	var topics []admin.NewTopic
+	for _, t := range p.Created {
+		if !t.resumed {
+			topics = append(topics, admin.NewTopic{Name: t.Name, Partitions: t.Partitions, ReplicationFactor: t.ReplicationFactor, Configs: t.Configs})
+		}
+	}
+	if len(topics) == 0 {
+		return nil
+	}
+	var cluster admin.Cluster = admin.NewBlankDisk()
+	if p.view.Live() || p.view.Node() != nil {
+		cluster = admin.For(p.view, p.guard, nil)
+	}
+	creation, err := admin.PlanCreate(ctx, cluster, topics, false)
+	if err == nil {
+		p.risks = append(p.risks, creation.Loss().Risks...)
+	}
+	return err
+}
+
+// Loss implements change.Plan. A restore overwrites no record, so there are only risks.
+func (r *Restore) Loss() change.Loss { return change.Risky(r.risks...) }
+
+// Verdict implements change.Plan. It fails a run that only checks a cluster, and finds the records missing.
+func (r *Restore) Verdict() error {
+	if len(r.unfilled) == 0 || len(r.Changes()) > 0 {
+		return nil
+	}
+	return fmt.Errorf("the records of %s are not in the cluster", ui.List(r.unfilled, maxNamed))
+}
+
+// Rehearse implements change.Rehearser. It reads all that the restore would, and so checks the backup.
+func (r *Restore) Rehearse(ctx context.Context, env change.Env) (change.Report, error) {
+	if err := r.readThrough(ctx, env); err != nil {
+		return nil, err
+	}
+	return r, r.Verdict()
+}
+
+func (r *Restore) readThrough(ctx context.Context, env change.Env) error {
+	var bytes int64
+	for _, log := range r.unread {
+		bytes += log.Bytes
+	}
+	progress := env.Start("Checking the backup", bytes)
+	defer progress.Done()
+	return nothingRestored(store.Each(r.unread, func(log *savedLog) error {
+		for batch, err := range log.Batches(ctx, log.Start, log.End) {
+			if err != nil {
+				return err
+			}
+			progress.Add(batch.Size)
+		}
+		return nil
+	})...)
+}
+
+func nothingRestored(errs ...error) error {
+	if err := failure.Join(errs...); err != nil {
+		return fmt.Errorf("nothing was restored: %w", err)
+	}
 	return nil
 }
 
-func (p *planner) intoTopic(t *checkedTopic) error {
-	var shape *kraft.Topic
-	if p.metadata != nil {
-		shape = p.metadata.Topics[t.as]
-		if err := p.checkExisting(t, int32(len(shape.Partitions)), p.metadata.TopicConfigs[t.as]); err != nil {
+// Apply implements change.Plan. Afterwards the plan lists only what was done. The backup is read
+// whole before any topic changes, and the records come before the commits, so no group is ever ahead of its log.
+func (r *Restore) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	switch {
+	case r.broker != nil:
+		return change.Outcome(r, r.applyBesideBroker(ctx, env))
+	case r.view.Live():
+		if verdict := r.Verdict(); verdict != nil {
+			return r, verdict
+		}
+		return change.Outcome(r, r.applyThroughCluster(ctx, env))
+	}
+	return change.Outcome(r, r.applyOnDisk(ctx, env))
+}
+
+// forget takes a topic that failed out of the report or, for "", all.
+func (r *Restore) forget(topic string) {
+	is := func(name string) bool { return topic == "" || name == topic }
+	r.Created = slices.DeleteFunc(r.Created, func(t NewTopic) bool { return is(t.Name) })
+	r.Partitions = slices.DeleteFunc(r.Partitions, func(p RestoredPartition) bool { return is(p.Topic) })
+	r.Commits = slices.DeleteFunc(r.Commits, func(c Commit) bool { return is(c.Topic) })
+}
+
+// stage writes every log that is to be filled, where no broker looks.
+func (r *Restore) stage(ctx context.Context, env change.Env, staging *store.Staging) error {
+	var fills []*RestoredPartition
+	var bytes int64
+	for i, p := range r.Partitions {
+		if p.Action == store.Fill {
+			fills, bytes = append(fills, &r.Partitions[i]), bytes+p.Bytes
+		}
+	}
+	progress := env.Start("Restoring", bytes)
+	defer progress.Done()
+	// One failure ends all, since nothing of the others would be used.
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	store.Each(fills, func(p *RestoredPartition) (err error) {
+		if ctx.Err() != nil {
+			return nil
+		}
+		if p.staged, err = staging.Write(ctx, p.dir, p.TopicPartition, p.saved.SavedLog, p.config, progress.Add); err != nil {
+			stop(fmt.Errorf("%s: %w", p.TopicPartition, err))
+		} else {
+			p.Markers = p.staged.Markers
+		}
+		return err
+	})
+	return nothingRestored(context.Cause(ctx))
+}
+
+// addPartition plans one log. A Fill that has no dir yet gets one with room.
+func (p *restorePlanner) addPartition(t *savedTopic, log *savedLog, plan *store.Restoration, layers config.Layers, dir *store.Dir) (err error) {
+	restored := RestoredPartition{
+		TopicPartition: store.TopicPartition{Topic: t.as, Partition: log.number},
+		Action:         plan.Kind, Start: plan.Start, End: log.End, Bytes: plan.Bytes, plan: plan, saved: log,
+	}
+	if restored.config, err = view.AppendConfig(layers); err != nil {
+		return fmt.Errorf("%s: %w", t.as, err)
+	}
+	if plan.Kind == store.Fill {
+		restored.Markers, p.unread = log.open, append(p.unread, log)
+	}
+	if p.room != nil && plan.Kind != store.Present {
+		if restored.dir, err = p.room.take(dir, restored.Bytes); err != nil {
+			return fmt.Errorf("%s: %w", restored.TopicPartition, err)
+		}
+	}
+	p.Partitions = append(p.Partitions, restored)
+	return nil
+}
+
+// fillNewTopic plans the logs of a topic that is yet to be created.
+func (p *restorePlanner) fillNewTopic(ctx context.Context, t *savedTopic, layers config.Layers) error {
+	first := len(p.Partitions)
+	for _, log := range t.logs {
+		plan, err := log.PlanInto(ctx, nil, false)
+		if err != nil {
+			return err
+		}
+		if err := p.addPartition(t, log, plan, layers, nil); err != nil {
 			return err
 		}
 	}
-	first, others := len(p.Partitions), map[int32]bool{}
-	plans, errs := store.TryEach(t.logs, func(log *store.SavedLog) (*store.Restoration, error) { return p.planLog(t, log, shape) })
-	for i, log := range t.logs {
-		if errs[i] != nil {
-			errs[i] = p.explain(t, log, errs[i])
-		} else if plans[i] != nil {
-			p.add(t, log, plans[i])
-		}
-		if plans[i] != nil && plans[i].Kind == store.Fill && shape != nil {
-			for _, id := range shape.Partitions[log.Number].Replicas {
-				others[id] = true
-			}
-		}
-	}
-	if err := failure.Join(errs...); err != nil {
-		return err
-	}
-	if len(p.Partitions) == first {
-		return fmt.Errorf("no partition of %s that the backup holds is on this node; run this on the brokers that have them", t.as)
-	}
-	delete(others, p.nodeID)
-	p.warnOfTarget(t, p.Partitions[first:], slices.Sorted(maps.Keys(others)))
+	p.warnOfContent(t, p.Partitions[first:])
 	return nil
 }
 
 // checkExisting refuses a topic that cannot take the backup as it is.
-func (p *planner) checkExisting(t *checkedTopic, partitions int32, configs map[string]string) error {
-	original := p.metadata != nil && p.isOriginal(t)
-	switch want := partitionCount(t.Topic); {
-	case partitions < want, partitions > want && t.PartitionCount > 0 && !original:
+func (p *restorePlanner) checkExisting(t *savedTopic, partitions int32, configs map[string]string) error {
+	switch want := t.Count(); {
+	case partitions < want, partitions > want && t.PartitionCount > 0 && !p.isOriginal(t):
 		return fmt.Errorf("the topic %s has %s and the backup %d, so keys would go to other partitions; restore under another name with --as", t.as, ui.Count(partitions, "partition"), want)
 	case isTiered(configs):
 		return fmt.Errorf("%s uses tiered storage, whose remote part a restore would contradict; restore under another name with --as, and turn it on afterwards", t.as)
@@ -204,142 +256,54 @@ func (p *planner) checkExisting(t *checkedTopic, partitions int32, configs map[s
 	return nil
 }
 
-// planLog returns nil for a partition that is on other nodes.
-func (p *planner) planLog(t *checkedTopic, saved *store.SavedLog, shape *kraft.Topic) (*store.Restoration, error) {
-	node, tp := p.view.Node(), store.TopicPartition{Topic: t.as, Partition: saved.Number}
-	dir := node.Partition(tp)
-	switch {
-	case shape == nil && dir == nil, shape != nil && !slices.Contains(shape.Partitions[tp.Partition].Replicas, p.nodeID):
-		return nil, nil
-	case shape != nil && shape.Partitions[tp.Partition].Reassigning():
-		return nil, errors.New("it is being reassigned; wait until that has ended")
-	case dir == nil:
-		if err := node.CheckAllDirs(); err != nil {
-			return nil, err
-		}
-		return saved.PlanInto(nil, false)
-	}
-	log, err := dir.Log()
-	if err != nil {
-		return nil, err
-	}
-	id, err := log.TopicID()
-	if err := cmp.Or(err, view.CheckTopicID(node, log)); err != nil {
-		return nil, err
-	}
-	if log.Tiered() {
-		return nil, store.ErrTiered
-	}
-	plan, err := saved.PlanInto(log, p.backup.Loose && t.as == t.Name || !id.IsZero() && id == t.ID)
-	switch {
-	case err != nil:
-		return nil, err
-	case plan.Kind == store.Fill && isInternal(t.as):
-		return nil, errors.New("it is Kafka's own topic, so its segments can only be put back into the log that they came from")
-	case plan.Kind == store.Fill && !id.IsZero() && id == t.ID && shape != nil && len(shape.Partitions[tp.Partition].Replicas) > 1:
-		return nil, errors.New("this is an empty replica of the same topic that was backed up, and restored files would differ from the other replicas'; start the broker to let it copy from the leader, or restore under another name with --as")
-	case plan.Kind == store.PutBack && shape != nil && len(shape.Partitions[tp.Partition].Replicas) > 1:
-		return nil, fmt.Errorf("%w, and has other replicas, from which it takes its log start", store.ErrHoldsRecords)
-	}
-	return plan, nil
-}
-
-func (p *planner) explain(t *checkedTopic, log *store.SavedLog, err error) error {
+func explainRefusal(t *savedTopic, log *savedLog, err error) error {
 	if errors.Is(err, store.ErrHoldsRecords) {
 		err = fmt.Errorf("%w; a restore never overwrites records, so give it a new name with --as", err)
 	}
-	return fmt.Errorf("%s-%d: %w", t.as, log.Number, err)
+	return fmt.Errorf("%s-%d: %w", t.as, log.number, err)
 }
 
-func (p *planner) add(t *checkedTopic, log *store.SavedLog, plan *store.Restoration) {
-	restored := RestoredPartition{
-		TopicPartition: store.TopicPartition{Topic: t.as, Partition: log.Number},
-		Action:         plan.Kind, Start: plan.Start, End: log.End, Bytes: plan.Bytes, plan: plan, saved: log,
-	}
-	if plan.Kind == store.Fill {
-		restored.Markers = log.OpenTransactions()
-	}
-	p.Partitions = append(p.Partitions, restored)
+// room shares a node's free space among the partitions of a restore.
+type room struct {
+	// open returns the dirs that take new partitions.
+	open    func() ([]*store.Dir, error)
+	volumes map[*store.Dir]uint64
+	free    map[uint64]int64
+	added   map[*store.Dir]int
 }
 
-// planCommits gives the groups their positions. One that a group has already stays, unless it
-// is outside the records or at their very start, as after reading the topic while it was empty.
-func (p *planner) planCommits(t *checkedTopic, endNow func(partition int32) record.Offset) error {
-	current, err := p.positions()
-	if err != nil {
-		return err
-	}
-	var kept, active []string
-	for _, c := range t.Commits {
-		saved, tp := t.Partition(c.Partition), store.TopicPartition{Topic: t.as, Partition: c.Partition}
-		if saved == nil {
-			continue
-		}
-		offset := min(max(c.Offset, saved.Start), saved.End)
-		switch held, has := current.commits[tp][c.Group]; {
-		case has && held == offset:
-		case has && held > saved.Start && held <= max(saved.End, endNow(c.Partition)):
-			kept = append(kept, c.Group)
-		case current.active[c.Group]:
-			active = append(active, c.Group)
-		default:
-			p.Commits = append(p.Commits, Commit{Group: c.Group, TopicPartition: tp, Offset: offset, metadata: c.Metadata})
-		}
-	}
-	if active = slices.Compact(active); len(active) > 0 {
-		if t.as == t.Name {
-			return fmt.Errorf("these groups have members, so their commits on %s cannot be restored; stop their consumers first: %s", t.as, ui.List(active, maxNamed))
-		}
-		p.note("These groups have members, so they get no commits on %s: %s. If they are to read it, stop their consumers and run this again.", t.as, ui.List(active, maxNamed))
-	}
-	if kept = slices.Compact(kept); len(kept) > 0 {
-		p.note("These groups keep the commits that they have on %s: %s.", t.as, ui.List(kept, maxNamed))
-	}
-	return nil
-}
-
-// prepareCommits asks for __consumer_offsets, as the broker would make it, if no group has needed it yet.
-func (p *planner) prepareCommits() error {
-	if len(p.Commits) == 0 {
-		return nil
-	}
-	missing, err := commits.MissingTopic(p.view)
-	if missing == nil {
-		return cmp.Or(err, checkCommittable(p.view.Node(), p.Commits))
-	}
-	p.Created = append(p.Created, NewTopic{Name: store.OffsetsTopic, Partitions: missing.Partitions, ReplicationFactor: 1, Configs: missing.Configs})
-	return err
-}
-
-// checkSpace compares with the volume of each partition that exists, and for all of them with all volumes.
-func (p *planner) checkSpace() error {
-	node := p.view.Node()
-	if node == nil {
-		return nil
-	}
-	free, volumes, total, totalFree := map[uint64]int64{}, map[*store.Dir]uint64{}, int64(0), int64(0)
+// newRoom leaves a running broker 5% of each volume, up to 5 GB, since a full disk would end it.
+func newRoom(node *store.Node, open func() ([]*store.Dir, error)) (*room, error) {
+	r := &room{open: sync.OnceValues(open), volumes: map[*store.Dir]uint64{}, free: map[uint64]int64{}, added: map[*store.Dir]int{}}
 	for _, dir := range node.Dirs {
 		space, err := dir.Space()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if _, counted := free[space.Volume]; !counted {
-			totalFree += space.Free
+		if node.Running() {
+			space.Free -= min(space.Total/20, 5e9)
 		}
-		free[space.Volume], volumes[dir] = space.Free, space.Volume
+		r.volumes[dir], r.free[space.Volume] = space.Volume, space.Free
 	}
-	for _, restored := range p.Partitions {
-		total += restored.Bytes
-		dir := node.Partition(restored.TopicPartition)
-		if dir == nil {
-			continue
+	return r, nil
+}
+
+// take reserves space in a dir. For nil it chooses as the broker does, among those with room: by the fewest partitions.
+func (r *room) take(dir *store.Dir, bytes int64) (*store.Dir, error) {
+	lacks := func(d *store.Dir) int64 { return max(bytes-max(r.free[r.volumes[d]], 0), 0) }
+	if dir == nil {
+		dirs, err := r.open()
+		if err != nil {
+			return nil, err
 		}
-		if free[volumes[dir.Dir]] -= restored.Bytes; free[volumes[dir.Dir]] < 0 {
-			return fmt.Errorf("%s has no room for %s; free some space first", dir.Dir.Path, restored.TopicPartition)
-		}
+		dir = slices.MinFunc(dirs, func(a, b *store.Dir) int {
+			return cmp.Or(cmp.Compare(lacks(a), lacks(b)), len(a.Partitions)+r.added[a]-len(b.Partitions)-r.added[b])
+		})
+		r.added[dir]++
 	}
-	if total > totalFree {
-		return fmt.Errorf("the restore needs %s, and the log dirs have %s free", units.FormatSize(total), units.FormatSize(totalFree))
+	if lacks(dir) > 0 {
+		return nil, fmt.Errorf("it needs %s more than %s has room for; free some space, or restore fewer topics at a time", units.FormatSize(lacks(dir)), dir.Path)
 	}
-	return nil
+	r.free[r.volumes[dir]] -= bytes
+	return dir, nil
 }

@@ -6,27 +6,54 @@ import (
 	"slices"
 	"strings"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store"
 	"kdir/store/record"
+	"kdir/store/repository"
 )
 
 // Restore is what a restore would do or, after Apply, what it did.
 type Restore struct {
 	From string `json:"from"`
+	// Snapshot is empty for what --backup-dir saved, and where ToTime combines several.
+	Snapshot string            `json:"snapshot,omitempty"`
+	ToTime   *record.Timestamp `json:"to_timestamp,omitempty"`
 	// NewNode is the server.properties of a node that is made from nothing.
 	NewNode    string              `json:"new_server_properties,omitempty"`
 	Created    []NewTopic          `json:"created_topics"`
 	Partitions []RestoredPartition `json:"partitions"`
 	Commits    []Commit            `json:"commits"`
+	// Checked are the topics whose records were read through the cluster, and are the backup's.
+	Checked []string         `json:"checked_topics"`
+	ACLs    []repository.ACL `json:"acls_not_restored"`
 	advice
 	NextSteps []string     `json:"next_steps"`
 	Skipped   change.Skips `json:"skipped"`
 
-	view *view.View
+	source *Source
+	view   *view.View
+	guard  *removal.Guard
+	// broker is nil unless the records go into a running cluster.
+	broker *runningBroker
+	// unread are the logs that planning had no reason to read.
+	unread []*savedLog
+	// unfilled are the topics of a cluster whose records are still to be restored, on stopped brokers.
+	unfilled []string
+}
+
+// NewTopic is a topic that a restore creates.
+type NewTopic struct {
+	Name              string            `json:"name"`
+	Partitions        int32             `json:"partitions"`
+	ReplicationFactor int32             `json:"replication_factor"` // 0 for the cluster's default
+	Configs           map[string]string `json:"configs"`
+
+	// resumed is set if an interrupted run has created it.
+	resumed bool
 }
 
 // RestoredPartition is the change to one log.
@@ -39,8 +66,11 @@ type RestoredPartition struct {
 	Markers int           `json:"added_markers"`
 	Bytes   int64         `json:"size_bytes"`
 
-	plan  *store.Restoration
-	saved *store.SavedLog
+	plan   *store.Restoration
+	saved  *savedLog
+	config store.AppendConfig
+	dir    *store.Dir
+	staged *store.Staged
 }
 
 // advice is what a plan says beside its changes.
@@ -58,25 +88,36 @@ func (a *advice) risk(format string, args ...any) {
 	a.risks = append(a.risks, fmt.Sprintf(format, args...))
 }
 
-// Risks returns the sentences that need confirming before Apply.
-func (a *advice) Risks() []string { return a.risks }
-
 // Changes implements change.Report.
 func (r *Restore) Changes() (changes []change.Change) {
 	for _, t := range r.Created {
-		changes = append(changes, change.Change{Action: "create_topic", Topic: t.Name, Detail: ui.Count(t.Partitions, "partition")})
+		action := "create_topic"
+		if t.resumed {
+			action = "finish_topic"
+		}
+		changes = append(changes, change.Change{Action: action, Topic: t.Name, Detail: ui.Count(t.Partitions, "partition")})
 	}
 	for _, p := range r.Partitions {
 		if p.Action == store.Present {
 			continue
 		}
-		restored := change.Change{Action: "restore_partition", Topic: p.Topic, Partition: &p.Partition, Bytes: p.Bytes, Detail: "from " + r.From}
+		restored := change.Change{Action: "restore_partition", Topic: p.Topic, Partition: &p.Partition, Bytes: p.Bytes, Detail: "from " + r.origin()}
 		if p.End > p.Start {
 			restored.Offsets = &change.Offsets{First: p.Start, Last: p.End - 1}
 		}
 		changes = append(changes, restored)
 	}
 	return append(changes, commitChanges(r.Commits)...)
+}
+
+func (r *Restore) origin() string {
+	switch {
+	case r.ToTime != nil:
+		return fmt.Sprintf("%s as of %s", r.From, units.FormatTimestamp(int64(*r.ToTime)))
+	case r.Snapshot != "":
+		return fmt.Sprintf("snapshot %s of %s", r.Snapshot, r.From)
+	}
+	return r.From
 }
 
 func pairs(configs map[string]string) string {
@@ -101,7 +142,14 @@ func (r *Restore) Print(page *ui.Page) {
 		page.Verbatim("  " + ui.StartCommand(r.NewNode))
 	}
 	for _, t := range r.Created {
-		page.Line("%s %s with %s.", page.Tense("Created", "Would create"), t.Name, ui.Count(t.Partitions, "partition"))
+		verb, shape := page.Tense("Created", "Would create"), ui.Count(t.Partitions, "partition")
+		if t.resumed {
+			verb = page.Tense("Continued", "Would continue") + " the restore of"
+		}
+		if t.ReplicationFactor > 1 {
+			shape += " of " + ui.Count(t.ReplicationFactor, "replica")
+		}
+		page.Line("%s %s with %s.", verb, t.Name, shape)
 		if len(t.Configs) > 0 && t.Name != store.OffsetsTopic {
 			page.Line("  %s", pairs(t.Configs))
 		}
@@ -121,10 +169,13 @@ func (r *Restore) Print(page *ui.Page) {
 	}
 	page.Table(table)
 	if count > 0 {
-		page.Line("%s %s, %s, from %s.", page.Tense("Restored", "Would restore"), ui.Count(count, "partition"), units.FormatSize(bytes), r.From)
+		page.Line("%s %s, %s, from %s.", page.Tense("Restored", "Would restore"), ui.Count(count, "partition"), units.FormatSize(bytes), r.origin())
+	}
+	if len(r.Checked) > 0 {
+		page.Line("The cluster serves the backup's records of %s.", ui.List(r.Checked, maxNamed))
 	}
 	printCommits(page, r.Commits)
-	if len(r.Changes())+len(r.Skipped) == 0 {
+	if len(r.Changes())+len(r.Skipped)+len(r.unfilled) == 0 {
 		page.Line("Nothing to do.")
 	}
 	printNotes(page, r.Notes)

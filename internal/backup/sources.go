@@ -38,7 +38,7 @@ func isInternal(topic string) bool {
 	return store.IsInternal(topic) || topic == store.RemoteLogMetadataTopic
 }
 
-func takeInventory(node *store.Node) *inventory {
+func takeInventory(node *store.Node, withInternal bool) *inventory {
 	inv := &inventory{current: map[string]*source{}}
 	if metadata, err := node.Metadata(); err == nil {
 		inv.metadata = metadata
@@ -47,7 +47,9 @@ func takeInventory(node *store.Node) *inventory {
 	for _, dir := range node.Dirs {
 		dirs = slices.Concat(dirs, dir.Partitions, dir.Leftovers)
 	}
-	dirs = slices.DeleteFunc(dirs, func(p *store.Partition) bool { return p.Role == store.Future || isInternal(p.Topic) })
+	dirs = slices.DeleteFunc(dirs, func(p *store.Partition) bool {
+		return p.Role == store.Future || p.Topic == store.StagingTopic || isInternal(p.Topic) && !withInternal
+	})
 	slices.SortStableFunc(dirs, func(a, b *store.Partition) int { return a.Compare(b.TopicPartition) })
 	ids, _ := store.TryEach(dirs, (*store.Partition).TopicID) // the copy reports a bad file
 	for i, p := range dirs {
@@ -124,7 +126,7 @@ func selectSources(v *view.View, onlyDeleted bool) (selected []*source, notes []
 	if at := slices.IndexFunc(v.Filter.Topics, isInternal); at >= 0 {
 		return nil, nil, failure.Invalid("%s is Kafka's own, and cannot be restored as a topic; each topic's backup has its groups' commits", v.Filter.Topics[at])
 	}
-	inv, chosen := takeInventory(v.Node()), map[string]*source{}
+	inv, chosen := takeInventory(v.Node(), false), map[string]*source{}
 	if onlyDeleted || slices.ContainsFunc(v.Filter.Topics, func(name string) bool { return !inv.exists(name) }) && len(inv.disowned) > 0 {
 		if _, err := inv.readHistory(v.Node()); err != nil {
 			notes = append(notes, fmt.Sprintf("The history of the metadata cannot be read: %v.", err))

@@ -53,9 +53,12 @@ type RevivedPartition struct {
 
 // detour leads through backup and restore, where a topic cannot be undeleted in place.
 func detour(why error, topic string, suggest ui.Suggester, as ...string) error {
-	restore := ui.ShellLine(slices.Concat([]string{"kdir", "topics", "restore", "--from", "DIR", "--topic", topic}, as)...)
+	if isInternal(topic) {
+		return fmt.Errorf("%w; it is Kafka's own topic, so it cannot be restored in another way either", why)
+	}
+	restore := suggest.Command(slices.Concat([]string{"topics", "restore", "--from", "DIR", "--topic", topic}, as)...)
 	return fmt.Errorf("%s\nSave its records now: a running broker removes them about a minute after the deletion, or after its start.\n"+
-		"On each broker that had a replica, running or not:\n  %s\nThen restore them, on a single node with its --server-properties, or else with --bootstrap-server:\n  %s",
+		"On each broker that had a replica, running or not:\n  %s\nThen restore them, with --bootstrap-server HOST:PORT added if the broker runs:\n  %s",
 		why.Error(), suggest.Command("topics", "backup", "--deleted", "--topic", topic, "--to", "DIR"), restore)
 }
 
@@ -75,7 +78,7 @@ func PlanUndelete(ctx context.Context, v *view.View, name string, suggest ui.Sug
 	if err := cmp.Or(CheckUndeletable(node, name, suggest), node.CheckAllDirs(), node.CheckCheckpoints()); err != nil {
 		return nil, err
 	}
-	inv := takeInventory(node)
+	inv := takeInventory(node, true)
 	removed, err := inv.readHistory(node)
 	if err != nil {
 		return nil, err
@@ -91,6 +94,9 @@ func PlanUndelete(ctx context.Context, v *view.View, name string, suggest ui.Sug
 	u.Notes = inv.namesakes(s)
 	if err := u.planPartitions(s.longest()); err != nil {
 		return nil, err
+	}
+	if isInternal(u.Topic) {
+		return u, nil // no group reads it, and the commits are its own records
 	}
 	return u, u.planCommits(ctx, s.removed)
 }
@@ -206,8 +212,22 @@ func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic)
 	return checkCommittable(u.view.Node(), u.Commits)
 }
 
-// Apply carries out a plan that was made under the writer's locks. The metadata comes last, and commits.
-func (u *Undelete) Apply(w *store.Writer, now time.Time) error {
+// Loss implements change.Plan.
+func (u *Undelete) Loss() change.Loss { return change.Risky(u.risks...) }
+
+// Verdict implements change.Plan.
+func (u *Undelete) Verdict() error { return nil }
+
+// Apply implements change.Plan.
+func (u *Undelete) Apply(_ context.Context, env change.Env) (change.Report, error) {
+	if err := u.revive(env.Writer, env.Now); err != nil {
+		return nil, fmt.Errorf("%w; run this again before the broker starts", err)
+	}
+	return u, nil
+}
+
+// revive writes the metadata last, which commits.
+func (u *Undelete) revive(w *store.Writer, now time.Time) error {
 	if len(u.Partitions) == 0 {
 		return nil
 	}
@@ -239,34 +259,17 @@ func (u *Undelete) Apply(w *store.Writer, now time.Time) error {
 
 // records state the topic anew under its old id, with epochs above any that a client has seen.
 func (u *Undelete) records(node *store.Node) ([]kraft.Encodable, error) {
-	metadata, metadataErr := node.Metadata()
-	identity, err := node.Identity()
-	if err := cmp.Or(metadataErr, err); err != nil {
-		return nil, err
-	}
-	records := []kraft.Encodable{&kraft.TopicRecord{Name: u.Topic, ID: u.ID}}
-	// A broker that replays a deletion in one catch-up keeps the configs of every topic that had the name.
-	keys := slices.AppendSeq(metadata.ConfigKeysOfRemoved(u.Topic), maps.Keys(u.Configs))
-	slices.Sort(keys)
-	for _, key := range slices.Compact(keys) {
-		set := &kraft.ConfigRecord{Resource: kraft.ResourceTopic, Name: u.Topic, Key: key}
-		if value, had := u.Configs[key]; had {
-			set.Value = &value
-		}
-		records = append(records, set)
-	}
-	here := []int32{identity.NodeID}
+	var partitions []kraft.Partition
 	for _, p := range u.Partitions {
 		old, dir := u.was.Partitions[p.Partition], kraft.DirUnassigned
 		if p.dir != nil {
 			dir = cmp.Or(p.dir.Dir.ID(), dir)
 		}
-		records = append(records, &kraft.PartitionRecord{TopicID: u.ID, Partition: kraft.Partition{
-			Index: p.Partition, Replicas: here, ISR: here, Leader: identity.NodeID, Directories: []kraft.UUID{dir},
-			LeaderEpoch: max(old.LeaderEpoch, p.epoch) + 1, PartitionEpoch: old.PartitionEpoch + 1,
-		}})
+		partitions = append(partitions, kraft.Partition{
+			Index: p.Partition, Directories: []kraft.UUID{dir}, LeaderEpoch: max(old.LeaderEpoch, p.epoch) + 1, PartitionEpoch: old.PartitionEpoch + 1,
+		})
 	}
-	return records, nil
+	return topicRecords(node, &kraft.TopicRecord{Name: u.Topic, ID: u.ID}, u.Configs, partitions)
 }
 
 // Changes implements change.Report.

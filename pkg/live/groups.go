@@ -204,11 +204,20 @@ func (c *Client) commits(ctx context.Context, group string) (map[store.TopicPart
 
 // Commit moves a group that has no members. Beside an error it returns the partitions that did move.
 func (c *Client) Commit(ctx context.Context, group string, offsets map[store.TopicPartition]record.Offset) ([]store.TopicPartition, error) {
+	commits := map[store.TopicPartition]coordinator.Commit{}
+	for tp, offset := range offsets {
+		commits[tp] = coordinator.Commit{Offset: offset}
+	}
+	return c.CommitWithMetadata(ctx, group, commits)
+}
+
+// CommitWithMetadata is Commit with the text that a consumer keeps beside each offset.
+func (c *Client) CommitWithMetadata(ctx context.Context, group string, commits map[store.TopicPartition]coordinator.Commit) ([]store.TopicPartition, error) {
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
 	wanted := kadm.Offsets{}
-	for tp, offset := range offsets {
-		wanted.AddOffset(tp.Topic, tp.Partition, int64(offset), -1)
+	for tp, commit := range commits {
+		wanted.Add(kadm.Offset{Topic: tp.Topic, Partition: tp.Partition, At: int64(commit.Offset), LeaderEpoch: -1, Metadata: commit.Metadata})
 	}
 	answers, err := kadm.NewClient(c.kafka).CommitOffsets(ctx, group, wanted)
 	if err != nil {
