@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -175,7 +176,11 @@ func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 	backup := t.TempDir()
 	for _, batches := range []int{1, 2} {
-		writer := storetest.OK(store.Lock(storetest.Options(oneTopic(t, "retention.ms=1000", segmentsAt(days(1, 10), batches)))))
+		dir := oneTopic(t, "retention.ms=1000", segmentsAt(days(1, 10), batches))
+		if id := filepath.Join(dir, "data", "t-0", "partition.metadata"); batches == 2 { // or it would be saved apart, as another topic
+			storetest.Must(t, os.WriteFile(filepath.Join(backup, "t-0", filepath.Base(id)), storetest.OK(os.ReadFile(id)), 0o644))
+		}
+		writer := storetest.OK(store.Lock(storetest.Options(dir)))
 		writer.BackupDir = backup
 		plan := decide(viewOf(writer.Node, days(10)[0], view.Options{}), nil)
 		storetest.OK(plan.Apply(t.Context(), change.Env{Writer: writer}))
