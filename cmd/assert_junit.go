@@ -3,9 +3,11 @@ package cmd
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"kdir/internal/remedy"
 	"kdir/pkg/assertion"
@@ -18,7 +20,7 @@ func (a *app) addJUnitFlag(command *cobra.Command, path *string) {
 	command.Flags().StringVar(path, "junit", "", "write JUnit XML to this `FILE`; - prints it in place of the table")
 	command.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		err = c.Parent().FlagErrorFunc()(c, err)
-		return errors.Join(err, a.outdateJUnit(*path, err))
+		return errors.Join(err, a.outdateJUnit(junitPathIn(a.args), err))
 	})
 	resolveFlags := command.PreRunE
 	command.PreRunE = func(c *cobra.Command, args []string) error {
@@ -28,6 +30,16 @@ func (a *app) addJUnitFlag(command *cobra.Command, path *string) {
 		}
 		return errors.Join(err, a.outdateJUnit(*path, err))
 	}
+}
+
+// junitPathIn finds the flag past the wrong one at which the real parser has stopped.
+func junitPathIn(args []string) string {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	path := flags.String("junit", "", "")
+	_ = flags.Parse(args) // the real parser's error is the one to show
+	return *path
 }
 
 // outdateJUnit replaces a report that exists. It leaves a pipe alone, whose reader expects one document.

@@ -176,7 +176,7 @@ func (c *startCheck) ownTip(tp store.TopicPartition, topicID kraft.UUID) (tip li
 // hiddenDir says why a partition that was not found may be on the node all the same.
 func (c *startCheck) hiddenDir() error {
 	for _, dir := range c.node.Dirs {
-		if dir.Err != nil && !errors.Is(dir.Err, fs.ErrNotExist) {
+		if dir.Err != nil && !errors.Is(dir.Err, fs.ErrNotExist) && !errors.Is(dir.Err, store.ErrNotFormatted) {
 			return dir.Err
 		}
 	}

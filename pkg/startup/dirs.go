@@ -34,17 +34,20 @@ func (s *survey) unlistable(d *store.Dir) *Finding {
 // unformatted is for a dir with nothing of Kafka's. It is never repaired: more
 // often than a new disk, it is one that is not mounted.
 func (s *survey) unformatted(d *store.Dir, detail string) *Finding {
+	const formatIt = "If the disk is new, run kafka-storage format with --ignore-formatted and this cluster's id. "
 	const emptied = "Its partitions come back empty, so start the broker only while each has a leader on another broker: check again with --bootstrap-server first."
 	f := &Finding{Kind: MissingIdentity, Effect: BlocksStart, Path: d.Path, Detail: detail, Advice: "Check that its disk is mounted. "}
 	switch {
 	case s.underZooKeeper():
 		f.Effect = Warning
 		f.Advice += "A ZooKeeper broker takes the dir for a new one. " + emptied
+	case s.brokerOnly() && d == s.metadataDir() && len(s.node.Partitions()) > 0:
+		f.Advice += formatIt + "Then put a copy of the active controller's " + metadataLogName + " here, all but its quorum-state, and check again: on an empty one the broker may disown its other partitions."
 	case !s.brokerOnly() && (s.metadata == nil || d == s.metadataDir()):
 		f.Advice += "Unless the whole cluster is new, do not format it yet: a controller that starts empty can make the brokers drop their metadata and disown every partition. " +
 			saveMetadata + " Replace the disk only while the other controllers have a leader." + orRecover
 	default:
-		f.Advice += "If the disk is new, run kafka-storage format with --ignore-formatted and this cluster's id. " + emptied
+		f.Advice += formatIt + emptied
 	}
 	return f
 }

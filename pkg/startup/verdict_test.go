@@ -162,3 +162,13 @@ func TestABrokerWithNewDisksIsToldToFormatThem(t *testing.T) {
 		t.Error(advice)
 	}
 }
+
+func TestABrokerWithANewMetadataDiskGetsTheControllersLog(t *testing.T) {
+	t.Parallel()
+	dir := smallNode(t, false)
+	storetest.Must(t, os.RemoveAll(filepath.Join(dir, "data", metadataLogName)))
+	put(t, dir, "server.properties", asBroker+"metadata.log.dir=meta\n")
+	if advice := only(t, check(t, dir), MissingIdentity).Advice; !strings.Contains(advice, "kafka-storage format") || !strings.Contains(advice, "put a copy") {
+		t.Error(advice)
+	}
+}
