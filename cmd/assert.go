@@ -137,7 +137,6 @@ func (a *app) suiteOf(rules, paths []string) (*assertion.Suite, error) {
 		return nil, err
 	}
 	file := a.settings
-	paths = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 	if len(paths) > 0 {
 		var err error
 		if file, err = a.readTOML(paths); err != nil {

@@ -71,8 +71,6 @@ func (f *searchFlags) finish(a *app) (_ records.Query, err error) {
 		f.Headers = append(f.Headers, record.Header{Key: key, Value: value})
 	}
 	switch {
-	case slices.Contains(f.contains, "") || slices.Contains(f.prefixes, ""):
-		err = failure.Invalid("--contains or --key-prefix is empty, and would match every record")
 	case f.partitioner != "" && len(f.Keys) == 0:
 		err = failure.Invalid("--partitioner says where a key is: add --key")
 	case a.running.Flags().Changed("where"):

@@ -52,7 +52,7 @@ func (s *secretSite) run(line string) (output string, code int) {
 	variables := map[string]string{"KDIR_AUDIT_LOG": "audit.jsonl", "KDIR_TIMEOUT": "200ms"}
 	for word := range strings.FieldsSeq(line) {
 		word = s.fill.Replace(word)
-		if name, value, _ := strings.Cut(word, "="); strings.HasPrefix(name, "KDIR_") {
+		if name, value, _ := strings.Cut(word, "="); strings.HasPrefix(name, "KDIR_") || strings.HasPrefix(name, "AWS_") {
 			variables[name], environ = value, append(environ, word)
 		} else {
 			args = append(args, word)
@@ -224,6 +224,26 @@ func TestNoSecretOfAClientGetsOut(t *testing.T) {
 		s.run("retention run --log-dir n --settings topics.toml")
 	}
 	s.run("version KDIR_SCHEMA_REGISTY=http://ann:$S@$HOST")
+	s.searchFiles()
+}
+
+func TestNoSecretOfABackupGetsOut(t *testing.T) {
+	s := newSecretSite(t)
+	s.mustRun("topics backup --log-dir n --to backup")
+	const keys = "AWS_ACCESS_KEY_ID=ann AWS_SECRET_ACCESS_KEY=$S AWS_SESSION_TOKEN=$S AWS_REGION=here "
+	s.write("credentials", "[default]\naws_access_key_id = ann\naws_secret_access_key $S\n")
+	for _, access := range []string{
+		keys + "AWS_ENDPOINT_URL=http://$HOST", keys + "AWS_ENDPOINT_URL=http://ann:$S@$HOST", keys + "AWS_ENDPOINT_URL=ann:$S@$HOST",
+		keys + "--s3-endpoint ann:$S@$HOST", "AWS_SHARED_CREDENTIALS_FILE=credentials AWS_REGION=here AWS_ENDPOINT_URL=http://$HOST",
+	} {
+		s.run("topics restore --log-dir n --from s3://backups/a " + access)
+	}
+	for _, identity := range []string{"AGE-SECRET-KEY-1$S", "$S"} {
+		s.write("identity.txt", identity+"\n")
+		s.run("topics restore --log-dir n --from backup --identity identity.txt")
+	}
+	s.run("topics restore --log-dir n --from backup --identity AGE-SECRET-KEY-1$S")
+	s.run("topics backup --log-dir n --to sealed --recipient AGE-SECRET-KEY-1$S")
 	s.searchFiles()
 }
 

@@ -23,8 +23,9 @@ node's controller would make. If one topic is refused, none is made. On disk
 this works only for a node that is a whole cluster by itself.
 
 A --log-dir that is missing or empty becomes a single-node directory, with a
-server.properties inside on which Kafka 3.9 and 4.x start. Until a broker has
-run there, kdir accepts only configs that both take. A segment.bytes under
+server.properties inside on which Kafka 3.9 and 4.x start. It has log.dirs=.,
+so start the broker in that directory, or as the report shows. Until a broker
+has run there, kdir accepts only configs that both take. A segment.bytes under
 1 MiB would stop Kafka 4, so it is then stored as internal.segment.bytes.
 
 Values may have units (7d, 10GB). Lists are written [a,b], or a,b.`,

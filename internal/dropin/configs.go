@@ -198,7 +198,7 @@ func (c *configsLine) readChanges(line Line) error {
 			c.remove = append(c.remove, name)
 		}
 	}
-	c.readings, err = readingsOf(c.set), cmp.Or(err, refuseMonths(c.set))
+	c.readings, err = append(readingsOf(c.set), readingsOfLists(pairs, c.set)...), cmp.Or(err, refuseMonths(c.set))
 	if err != nil || c.Type != admin.TopicEntity && c.Type != admin.BrokerEntity {
 		return err
 	}

@@ -54,6 +54,16 @@ func meaningOf(key, value string) string {
 	return plain + " bytes"
 }
 
+// readingsOfLists explains each list that --add-config has without its brackets.
+func readingsOfLists(added string, set map[string]string) (readings []string) {
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		if value := set[key]; added != "" && config.IsList(key) && strings.Contains(value, ",") && !strings.Contains(added, "["+value+"]") {
+			readings = append(readings, reading(key+"="+value, "the list ["+value+"]"))
+		}
+	}
+	return readings
+}
+
 // refuseMonths refuses a time in m alone, which is minutes to kdir and months to many people.
 func refuseMonths(typed map[string]string) error {
 	inM := regexp.MustCompile(`^([\d._,]+) ?m$`)

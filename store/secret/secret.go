@@ -39,8 +39,8 @@ func MayBeBrokerKey(key string) bool {
 }
 
 const (
-	// assigned is the end of a secret's key, with its equals sign.
-	assigned = `(?:pass(?:wd|word|phrase)|secret|credentials?|token|jaas[._]config|user[._]info|certificate[._]chain|truststore[._]certificates|` +
+	// assigned is the end of a secret's key, with its equals sign, or the start of an age identity.
+	assigned = `AGE-SECRET-KEY-(?:PQ-)?1|(?:pass(?:wd|word|phrase)|secret|credentials?|token|jaas[._]config|user[._]info|certificate[._]chain|truststore[._]certificates|` +
 		`(?:master|private|access|secret|keystore|api)[._]?key)["']?\s*=\s*`
 	// A properties file may also part a key from its value by a colon or a blank.
 	parted = `\.(?:password|jaas\.config|user\.info)(?:\s*[:=]|\s)\s*`
