@@ -3,9 +3,11 @@ package view
 import (
 	"cmp"
 	"encoding/json"
+
+	"kdir/pkg/ui"
 )
 
-// Fact is a value that may be unknown, as the zero Fact is. In JSON that is null, and in a table "?".
+// Fact is a value that may be unknown, as the zero Fact is. In JSON that is null, and in a table ui.Unknown.
 type Fact[T any] struct {
 	Value T
 	Known bool
@@ -27,13 +29,16 @@ func FactOf[T any](value T, err error) Fact[T] {
 	return Known(value)
 }
 
-// Text prints the value, or "?" if it is unknown.
-func (f Fact[T]) Text(format func(T) string) string {
+// Cell is the value in a table.
+func (f Fact[T]) Cell(format func(T) string) ui.Cell {
 	if !f.Known {
-		return "?"
+		return ui.Unknown
 	}
-	return format(f.Value)
+	return ui.Text(format(f.Value))
 }
+
+// Text is the value in a sentence, or "?" if it is unknown.
+func (f Fact[T]) Text(format func(T) string) string { return f.Cell(format).String() }
 
 // MarshalJSON writes the value, or null.
 func (f Fact[T]) MarshalJSON() ([]byte, error) {

@@ -52,18 +52,18 @@ func (l *TopicList) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("PARTITIONS"), ui.Right("REPLICAS").Drop(1), ui.Right("SIZE"),
 		ui.Left("POLICY").Drop(3), ui.Left("RETENTION").Drop(2))
 	for _, t := range l.Topics {
-		table.Row(t.Name, ui.Int(t.PartitionCount), orUnknown(t.ReplicationFactor, ui.Int), orUnknown(t.SizeBytes, units.FormatSize),
-			valueOr(t.CleanupPolicy, unknown), t.retention())
+		table.Cells(ui.Plain, ui.Text(t.Name), ui.Text(ui.Int(t.PartitionCount)), cellOf(t.ReplicationFactor, ui.Int), cellOf(t.SizeBytes, units.FormatSize),
+			cellOf(t.CleanupPolicy, strings.Clone), t.retention())
 	}
 	page.Table(table)
 }
 
-func (t TopicSummary) retention() string {
+func (t TopicSummary) retention() ui.Cell {
 	switch {
 	case t.CleanupPolicy != nil && !strings.Contains(*t.CleanupPolicy, "delete"):
-		return "-"
+		return ui.Text("-")
 	case t.CleanupPolicy == nil || t.RetentionMs == nil || t.RetentionBytes == nil:
-		return unknown
+		return ui.Unknown
 	}
 	var limits []string
 	if *t.RetentionMs >= 0 {
@@ -73,7 +73,7 @@ func (t TopicSummary) retention() string {
 		limits = append(limits, units.FormatSize(*t.RetentionBytes)+" a partition")
 	}
 	if len(limits) == 0 {
-		return "forever"
+		return ui.Text("forever")
 	}
-	return strings.Join(limits, " or ")
+	return ui.Text(strings.Join(limits, " or "))
 }

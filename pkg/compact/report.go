@@ -32,7 +32,7 @@ func (p *Plan) Print(page *ui.Page) {
 			waiting++
 		case p.skipped(part):
 		case page.Planned:
-			table.Row(append(cells, "?", "?", "?", "?")...) // before a prompt, with no scan yet
+			table.Cells(ui.Plain, append(ui.Texts(cells...), ui.Unknown, ui.Unknown, ui.Unknown, ui.Unknown)...) // before a prompt, with no scan yet
 		default:
 			unfinished = append(unfinished, part.String())
 		}

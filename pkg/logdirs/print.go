@@ -51,7 +51,7 @@ func (d *Description) printForeign(page *ui.Page) {
 
 func (d *Description) diskSummary(all view.Total) (text string) {
 	if all.DiskBytes.Known {
-		text = ", " + size(all.DiskBytes) + " on disk"
+		text = ", " + units.FormatSize(all.DiskBytes.Value) + " on disk"
 	}
 	var metadata int64
 	for _, dir := range d.Dirs {
@@ -64,11 +64,11 @@ func (d *Description) diskSummary(all view.Total) (text string) {
 }
 
 // brokerColumn is blank, and so left out, unless there are several brokers.
-func (d *Description) brokerColumn() (ui.Column, func(view.Fact[int32]) string) {
+func (d *Description) brokerColumn() (ui.Column, func(view.Fact[int32]) ui.Cell) {
 	if !slices.ContainsFunc(d.Dirs, func(dir Dir) bool { return dir.Broker != d.Dirs[0].Broker }) {
-		return ui.Right(""), func(view.Fact[int32]) string { return "" }
+		return ui.Right(""), func(view.Fact[int32]) ui.Cell { return ui.Text("") }
 	}
-	return ui.Right("BROKER"), func(broker view.Fact[int32]) string { return broker.Text(ui.Int) }
+	return ui.Right("BROKER"), func(broker view.Fact[int32]) ui.Cell { return broker.Cell(ui.Int) }
 }
 
 func (d *Description) printDirs(page *ui.Page, all view.Total) {
@@ -76,11 +76,11 @@ func (d *Description) printDirs(page *ui.Page, all view.Total) {
 	table := ui.NewTable(brokerColumn, ui.Left("DIR"), ui.Left("STATE"), ui.Right("PARTITIONS").Drop(3), ui.Right("SIZE"), ui.Left("SHARE").Drop(4),
 		ui.Right("ON DISK").Drop(6), ui.Right("SEGMENTS").Drop(2), ui.Right("OLDEST").Drop(1), ui.Right("NEWEST").Drop(1), ui.Right("VOLUME").Drop(5), ui.Right("FREE"))
 	for _, dir := range d.Dirs {
-		free := dir.FreeBytes.Text(func(free int64) string {
+		free := dir.FreeBytes.Cell(func(free int64) string {
 			return units.FormatSize(free) + " (" + freespace.Share(free, dir.TotalBytes.Value) + ")"
 		})
-		table.StyledRow(dir.FreeSpace.Style(), broker(dir.Broker), dir.Path, string(dir.State), units.FormatCount(dir.Partitions), size(dir.SizeBytes), share(dir.SizeBytes, all),
-			size(dir.DiskBytes), count(dir.Segments), d.age(dir.Oldest), d.age(dir.Newest), size(dir.TotalBytes), free)
+		table.Cells(dir.FreeSpace.Style(), broker(dir.Broker), ui.Text(dir.Path), ui.Text(string(dir.State)), ui.Text(units.FormatCount(dir.Partitions)),
+			size(dir.SizeBytes), share(dir.SizeBytes, all), size(dir.DiskBytes), count(dir.Segments), d.age(dir.Oldest), d.age(dir.Newest), size(dir.TotalBytes), free)
 	}
 	page.Table(table)
 }
@@ -90,7 +90,7 @@ func (d *Description) printTopics(page *ui.Page, all view.Total) {
 		ui.Right("SEGMENTS").Drop(2), ui.Right("OFFSETS").Drop(1), ui.Right("OLDEST").Drop(6), ui.Right("NEWEST").Drop(2))
 	shown := top(d.Topics, d.options.Top)
 	for _, t := range shown {
-		table.Row(t.Name, units.FormatCount(t.Partitions), size(t.SizeBytes), share(t.SizeBytes, all), size(t.DiskBytes),
+		table.Cells(ui.Plain, ui.Text(t.Name), ui.Text(units.FormatCount(t.Partitions)), size(t.SizeBytes), share(t.SizeBytes, all), size(t.DiskBytes),
 			count(t.Segments), count(t.Offsets), d.age(t.Oldest), d.age(t.Newest))
 	}
 	page.Table(table)
@@ -111,8 +111,8 @@ func (d *Description) printPartitions(page *ui.Page, all view.Total) {
 		if len(d.Dirs) > 1 {
 			dir = p.Dir
 		}
-		table.Row(p.String(), broker(p.Broker), size(p.SizeBytes), share(p.SizeBytes, all), size(p.DiskBytes), count(p.Segments),
-			p.StartOffset.Text(ui.Int), p.EndOffset.Text(ui.Int), d.age(p.Oldest), d.age(p.Newest), dir)
+		table.Cells(ui.Plain, ui.Text(p.String()), broker(p.Broker), size(p.SizeBytes), share(p.SizeBytes, all), size(p.DiskBytes), count(p.Segments),
+			p.StartOffset.Cell(ui.Int), p.EndOffset.Cell(ui.Int), d.age(p.Oldest), d.age(p.Newest), ui.Text(dir))
 	}
 	page.Table(table)
 	printOmitted(page, len(d.Partitions)-len(shown), "partition")
@@ -162,21 +162,21 @@ func printOmitted(page *ui.Page, omitted int, noun string) {
 	}
 }
 
-func (d *Description) age(timestamp view.Fact[int64]) string {
+func (d *Description) age(timestamp view.Fact[int64]) ui.Cell {
 	age := d.snapshot.Time.UnixMilli() - timestamp.Value
 	switch {
 	case !timestamp.Known:
-		return "-"
+		return ui.Text("-")
 	case age <= -1000:
-		return "in " + units.FormatAge(-age)
+		return ui.Text("in " + units.FormatAge(-age))
 	}
-	return units.FormatAge(max(age, 0)) + " ago"
+	return ui.Text(units.FormatAge(max(age, 0)) + " ago")
 }
 
-func size(bytes view.Fact[int64]) string { return bytes.Text(units.FormatSize) }
+func size(bytes view.Fact[int64]) ui.Cell { return bytes.Cell(units.FormatSize) }
 
-func count(n view.Fact[int64]) string { return n.Text(units.FormatCount) }
+func count(n view.Fact[int64]) ui.Cell { return n.Cell(units.FormatCount) }
 
-func share(bytes view.Fact[int64], all view.Total) string {
-	return ui.Bar(bytes.Value, all.SizeBytes.Value)
+func share(bytes view.Fact[int64], all view.Total) ui.Cell {
+	return ui.Text(ui.Bar(bytes.Value, all.SizeBytes.Value))
 }

@@ -23,18 +23,19 @@ func (l *Listing) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Left("STATUS"), ui.Right("AGE"), ui.Right("PRODUCER"), ui.Right("EPOCH").Drop(1),
 		ui.Left("TRANSACTIONAL ID").Drop(3), ui.Right("FIRST OFFSET"), ui.Right("HOLDS BACK"), ui.Right("BYTES").Drop(2))
 	for _, t := range l.Transactions {
-		id, size, style := "-", units.FormatSize(t.HeldBytes), ui.Plain
+		id, size, style := "-", ui.Text(units.FormatSize(t.HeldBytes)), ui.Plain
 		if t.TransactionalID != nil {
 			id = *t.TransactionalID
 		}
 		if t.Live {
-			size = "?"
+			size = ui.Unknown
 		}
 		if t.Status == view.TransactionHanging {
 			style = ui.Bad
 		}
-		table.StyledRow(style, t.String(), string(t.Status), units.FormatMillis(t.AgeMillis), ui.Int(t.ProducerID), ui.Int(t.ProducerEpoch),
-			id, ui.Int(t.FirstOffset), units.FormatCount(t.HeldBack), size)
+		known := ui.Texts(t.String(), string(t.Status), units.FormatMillis(t.AgeMillis), ui.Int(t.ProducerID), ui.Int(t.ProducerEpoch),
+			id, ui.Int(t.FirstOffset), units.FormatCount(t.HeldBack))
+		table.Cells(style, append(known, size)...)
 	}
 	page.Table(table)
 	page.Line("read_committed consumers and compaction both stop at a transaction's first offset.")

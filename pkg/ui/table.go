@@ -41,6 +41,8 @@ type Table struct {
 	columns []Column
 	widths  []int
 	rows    []row
+	// hasUnknown and hasText say what each column's cells hold.
+	hasUnknown, hasText []bool
 }
 
 type row struct {
@@ -50,7 +52,7 @@ type row struct {
 
 // NewTable returns an empty table. If no column has a title, there is no title row.
 func NewTable(columns ...Column) *Table {
-	t := &Table{columns: columns, widths: make([]int, len(columns))}
+	t := &Table{columns: columns, widths: make([]int, len(columns)), hasUnknown: make([]bool, len(columns)), hasText: make([]bool, len(columns))}
 	for i, column := range columns {
 		t.widths[i] = textWidth(column.title)
 	}
@@ -63,21 +65,24 @@ func (t *Table) Row(cells ...string) {
 }
 
 // StyledRow is Row in a colour.
-func (t *Table) StyledRow(style Style, cells ...string) {
+func (t *Table) StyledRow(style Style, cells ...string) { t.Cells(style, Texts(cells...)...) }
+
+// Cells is StyledRow for a row in which some values may be Unknown.
+func (t *Table) Cells(style Style, cells ...Cell) {
 	escaped := make([]string, len(t.columns))
 	for i, cell := range cells {
-		escaped[i] = Escape(cell)
+		escaped[i] = Escape(cell.String())
+		t.hasUnknown[i], t.hasText[i] = t.hasUnknown[i] || !cell.known, t.hasText[i] || cell.text != ""
 		t.widths[i] = max(t.widths[i], textWidth(escaped[i]))
 	}
 	t.rows = append(t.rows, row{escaped, style})
 }
 
-// hideUnknown takes out the titled columns that hold nothing but "?", and returns their titles.
+// hideUnknown takes out the titled columns that hold nothing but Unknown, and returns their titles.
 // The first stays, as it says what each row is.
 func (t *Table) hideUnknown() (titles []string) {
 	for i, column := range t.columns {
-		known := slices.ContainsFunc(t.rows, func(r row) bool { return r.cells[i] != "?" && r.cells[i] != "" })
-		if i > 0 && !known && column.title != "" && slices.ContainsFunc(t.rows, func(r row) bool { return r.cells[i] == "?" }) {
+		if i > 0 && column.title != "" && t.hasUnknown[i] && !t.hasText[i] {
 			t.widths[i], titles = 0, append(titles, column.title)
 		}
 	}

@@ -11,14 +11,25 @@ import (
 func TestAColumnOfUnknownsIsLeftOut(t *testing.T) {
 	got := rendered(t, FormatTable, screen{}, printer(func(page *Page) {
 		table := NewTable(Left("RESULT"), Right("REPLICAS"), Right("SIZE"), Left("NOTE"), Left("POLICY"))
-		table.Row("?", "?", "?", "", "?")
-		table.Row("?", "?", "1 kB")
+		table.Cells(Plain, Unknown, Unknown, Unknown, Text(""), Unknown)
+		table.Cells(Plain, Unknown, Unknown, Text("1 kB"))
 		page.Table(table)
 		page.Fields("Leader", "?")
 	}))
 	want := "RESULT  SIZE  NOTE\n?          ?\n?       1 kB\nUnknown, so not shown: REPLICAS, POLICY\n\nLeader  ?\n"
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAQuestionMarkIsAValue(t *testing.T) {
+	got := rendered(t, FormatTable, screen{}, printer(func(page *Page) {
+		table := NewTable(Left("NAME"), Left("VALUE"))
+		table.Row("separator", "?")
+		page.Table(table)
+	}))
+	if want := "NAME       VALUE\nseparator  ?\n"; got != want {
+		t.Errorf("got %q", got)
 	}
 }
 
