@@ -9,8 +9,10 @@ import (
 
 	"kdir/internal/clients"
 	"kdir/internal/dropin"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/admin"
+	"kdir/pkg/change"
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
 )
@@ -54,7 +56,9 @@ kdir configs alter --log-dir /var/lib/kafka --user ann --add-config 'SCRAM-SHA-2
 		case len(set)+len(deleted) == 0:
 			return failure.Invalid("nothing to alter: pass --add-config KEY=VALUE or --delete-config KEY")
 		case subject != nil:
-			return a.writeEdit(ctx, func(v *view.View) (edit, error) { return clients.NewPlan(ctx, v, *subject, set, deleted) })
+			return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
+				return clients.NewPlan(ctx, v, *subject, set, deleted)
+			})
 		case len(entity.names) == 0 && !entity.clusterDefault:
 			return failure.Invalid("nothing was named: pass --topic NAME, --broker ID or --entity-default")
 		}

@@ -9,8 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/internal/dropin"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/admin"
+	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
 )
@@ -115,7 +117,7 @@ func (a *app) runJob(read func(dropin.Line) (dropin.Job, error)) func(context.Co
 			a.ui.Format = ui.FormatTable // Kafka's text has no way to say "would"
 		}
 		if job.Edit != nil {
-			return job.Finish(a.ui.Out, a.writeEdit(ctx, func(v *view.View) (edit, error) { return job.Edit(ctx, v, a.guard(ctx, v)) }))
+			return job.Finish(a.ui.Out, a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) { return job.Edit(ctx, v, guard) }))
 		}
 		var plan *admin.Plan
 		administer := a.administer

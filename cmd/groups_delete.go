@@ -5,7 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/groups"
 )
 
@@ -17,7 +19,8 @@ func groupsDelete(a *app) *cobra.Command {
 		long: `
 Delete the groups with their commits or, with --topic, only their commits on
 those topics. A group with members is refused. The report and the audit log list
-the offsets, so that kdir groups reset-offsets can bring them back.
+the offsets, so that kdir groups reset-offsets can bring them back. So it is
+refused if an ACL may hide some of them.
 
 On disk it is refused where the group's partition of __consumer_offsets has
 other replicas.`,
@@ -36,7 +39,9 @@ kdir groups delete --bootstrap-server localhost:9092 --group 'test-*' --topic or
 		if err != nil {
 			return err
 		}
-		return a.writeEdit(ctx, func(v *view.View) (edit, error) { return groups.NewDeletion(ctx, v, selection, filters) })
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
+			return groups.NewDeletion(ctx, v, selection, filters)
+		})
 	})
 	addGroupFlag(c.Flags(), &selection)
 	_ = c.MarkFlagRequired("group") // it exists

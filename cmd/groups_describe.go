@@ -24,7 +24,8 @@ func groupsDescribe(a *app) *cobra.Command {
 Show where each group has committed, and how far that is from the log end. A
 commit made in a transaction counts once the transaction has committed. Like
 Kafka's, the lag counts offsets, so it includes transaction markers and what
-compaction has removed.
+compaction has removed. A share group's offset is the first that it has not
+finished with.
 
 A commit that the log no longer holds is flagged, with what each value of the
 consumer's auto.offset.reset would skip or replay. A partition that a consumer

@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/internal/dropin"
+	"kdir/internal/removal"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/groups"
@@ -70,7 +72,13 @@ kdir groups reset-offsets --log-dir /var/lib/kafka --group billing --to-current 
 		case err != nil:
 			return err
 		case !f.export:
-			return a.writeEdit(ctx, func(v *view.View) (edit, error) { return a.withOffsetsTopic(ctx, v, plan) })
+			return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
+				reset, err := plan(v)
+				if err == nil {
+					reset.First, err = dropin.PlanOffsetsTopic(ctx, v, a.clock)
+				}
+				return reset, err
+			})
 		}
 		return a.look(ctx, func(v *view.View) error {
 			reset, err := plan(v)
@@ -181,13 +189,4 @@ func (f *resetOffsetsFlags) readFile(a *app) ([]filter.Filter, groups.Target, er
 		return nil, nil, err
 	}
 	return file.For(f.group)
-}
-
-// withOffsetsTopic plans a reset, and on a node that no group has used yet, the creation of __consumer_offsets.
-func (a *app) withOffsetsTopic(ctx context.Context, v *view.View, plan func(*view.View) (*groups.Reset, error)) (edit, error) {
-	reset, err := plan(v)
-	if err == nil {
-		reset.First, err = dropin.OffsetsTopicMaker(ctx, v, a.clock)
-	}
-	return reset, err
 }

@@ -40,7 +40,9 @@ The dirty ratio leaves out the segments that wait out min.compaction.lag.ms.
 Unlike that of compact explain, it also rises while an open transaction, the
 high watermark or a timestamp far ahead holds the cleaner back.
 
-An unknown fact has no sample. Without --server-properties, overdue bytes go by
+An unknown fact has no sample. If topics or groups may be hidden, as by an ACL,
+kdir_read_problems is above 0 and the exit code is 1.
+Without --server-properties, overdue bytes go by
 Kafka's defaults wherever a topic sets nothing.`
 
 func metricsCommand(a *app) *cobra.Command {
@@ -63,6 +65,9 @@ kdir metrics --server-properties /etc/kafka/server.properties --file kdir.prom`,
 		// One node's files show too little of the cluster for an alert.
 		request := view.Request{Topics: true, Backlog: true, Replication: a.live(), Lag: a.live(), Transactions: a.live()}
 		return a.lookAtSnapshot(ctx, request, func(snapshot *view.Snapshot) (err error) {
+			if producers := snapshot.Health.Producers; producers.Known && snapshot.Gaps.Whole() && !producers.Value.Gaps.Whole() {
+				a.ui.Warn("the gauges of transactions are left out, as they need the right READ on every topic")
+			}
 			switch set := metrics.New(snapshot); {
 			case file != "" && file != standardStream:
 				err = set.WriteFile(file)

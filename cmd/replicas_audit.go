@@ -3,6 +3,7 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -57,7 +58,7 @@ kdir replicas audit --log-dir /var/lib/kafka --ignore shrunken-isr,uneven-leader
 				return err
 			}
 			durability, err := replicas.Judge(ctx, v, names, ignored)
-			return a.report(durability, cmp.Or(err, durability.Verdict()))
+			return a.report(durability, cmp.Or(err, errors.Join(durability.Verdict(), v.TopicGaps(ctx, a.filter).Err())))
 		})
 	})
 	c.Flags().StringSliceVar(&ignore, "ignore", nil, "do not raise these `FLAGS`, separated by commas")

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/internal/abort"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
@@ -26,8 +27,9 @@ so that read_committed consumers and compaction go on. "kdir transactions list"
 shows the partition and the first offset.
 
 It first asks every coordinator. It refuses a transaction that one still knows,
-or if one cannot be asked. It needs --bootstrap-server, since the marker must
-reach every replica.`,
+one whose last write is younger than transaction.max.timeout.ms, and any while
+a coordinator cannot be asked or an ACL may hide its transactional id. It needs
+--bootstrap-server, since the marker must reach every replica.`,
 		examples: `
 kdir transactions abort --bootstrap-server localhost:9092 --topic payments --partition 0 --start-offset 6`,
 		filters: byPartition,
@@ -39,17 +41,8 @@ kdir transactions abort --bootstrap-server localhost:9092 --topic payments --par
 		if !a.live() {
 			return failure.Invalid("only a running cluster can abort a transaction: pass --bootstrap-server HOST:PORT")
 		}
-		return a.write(ctx, func(v *view.View) (plan, error) {
-			planned, err := abort.Decide(ctx, v, store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]}, start)
-			if err != nil {
-				return plan{}, err
-			}
-			return plan{preview: planned, risks: []string{planned.Risk()}, apply: func(*store.Writer) (change.Report, error) {
-				if err := planned.Apply(ctx); err != nil {
-					return nil, err
-				}
-				return planned, nil
-			}}, nil
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
+			return abort.Decide(ctx, v, store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]}, start)
 		})
 	})
 	command.Flags().Var(wholeNumberFlag(&start, 0), "start-offset", "the transaction's first offset, `N`")

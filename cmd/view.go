@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"kdir/internal/remedy"
@@ -108,6 +109,11 @@ func (a *app) withView(ctx context.Context, lock bool, use func(*view.View, *sto
 	}
 	if through && !v.Live() {
 		return errors.New("the broker has stopped just now; run the command again")
+	}
+	if a.spec.writes && slices.ContainsFunc(a.filter.Topics, filter.IsPattern) {
+		if err := v.TopicGaps(ctx, a.filter).Err(); err != nil {
+			return fmt.Errorf("a wildcard may match more than is in sight, as %w; get that right, or name each topic", err)
+		}
 	}
 	a.ui.Target = a.nameTarget(v)
 	return use(v, writer)

@@ -3,7 +3,6 @@ package cmd
 import (
 	"context"
 
-	"kdir/internal/dropin"
 	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
@@ -48,18 +47,4 @@ func (a *app) write(ctx context.Context, makePlan func(*view.View) (plan, error)
 
 func (a *app) carryOut(ctx context.Context, p plan, writer *store.Writer) error {
 	return a.carryOutPlan(ctx, adapted{p.preview, p}, nil, writer)
-}
-
-type edit = dropin.Edit
-
-func (a *app) writeEdit(ctx context.Context, makeEdit func(*view.View) (edit, error)) error {
-	return a.write(ctx, func(v *view.View) (plan, error) {
-		e, err := makeEdit(v)
-		if err != nil {
-			return plan{}, err
-		}
-		return plan{preview: e, risks: e.Risks(), apply: func(w *store.Writer) (change.Report, error) {
-			return change.Outcome(e, e.Apply(ctx, w, a.clock()))
-		}}, nil
-	})
 }

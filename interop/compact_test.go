@@ -21,6 +21,7 @@ import (
 	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
+	"kdir/pkg/change"
 	"kdir/pkg/compact"
 	"kdir/store"
 	"kdir/store/record"
@@ -254,7 +255,7 @@ func compactOn(t *testing.T, options store.Options) (err error) {
 	v := view.New(view.Source{Nodes: store.Cluster{writer.Node}})
 	plan, err := compact.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), compact.Options{Now: time.Now()})
 	if err == nil {
-		_, err = plan.Apply(t.Context(), writer, func(int64) {})
+		_, err = plan.Apply(t.Context(), change.Env{Writer: writer})
 	}
 	return err
 }

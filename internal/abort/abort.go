@@ -64,14 +64,25 @@ func notOpen(tp store.TopicPartition, start record.Offset, open []view.Transacti
 	return fmt.Errorf("no open transaction of %s starts at offset %d; the first offsets of those that are open: %s", tp, start, ui.List(starts, 10))
 }
 
-// Risk is what the user must confirm.
-func (p *Plan) Risk() string {
-	return fmt.Sprintf("read_committed consumers will never get the records that producer %d has written to %s from offset %d on, even if it committed others with them.",
-		p.Transaction.ProducerID, p.Transaction.TopicPartition, p.Transaction.FirstOffset)
+// Loss implements change.Plan. No record is removed, and consumers that read uncommitted ones still get them.
+func (p *Plan) Loss() change.Loss {
+	return change.Risky(fmt.Sprintf("read_committed consumers will never get the records that producer %d has written to %s from offset %d on, even if it committed others with them.",
+		p.Transaction.ProducerID, p.Transaction.TopicPartition, p.Transaction.FirstOffset))
 }
 
-// Apply asks again first, since a prompt may have stood open for long.
-func (p *Plan) Apply(ctx context.Context) error {
+// Verdict implements change.Plan.
+func (p *Plan) Verdict() error { return nil }
+
+// Apply implements change.Plan.
+func (p *Plan) Apply(ctx context.Context, _ change.Env) (change.Report, error) {
+	if err := p.abort(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// abort asks again first, since a prompt may have stood open for long.
+func (p *Plan) abort(ctx context.Context) error {
 	fresh := view.New(p.view.Source)
 	again, err := Decide(ctx, fresh, p.Transaction.TopicPartition, p.Transaction.FirstOffset)
 	if err != nil {

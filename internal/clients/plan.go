@@ -9,14 +9,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/ui"
-	"kdir/store"
 	"kdir/store/kraft"
 )
 
@@ -180,26 +178,29 @@ func (p *Plan) noSuchKey(key string) error {
 	return failure.Invalid("%s takes only the keys %s; put a value that holds commas in brackets", p.subject, strings.Join(keys, ", "))
 }
 
-// Risks returns what needs confirming.
-func (p *Plan) Risks() (risks []string) {
+// Loss implements change.Plan.
+func (p *Plan) Loss() (loss change.Loss) {
 	for _, c := range p.credentials {
 		if c.Iterations == 0 {
-			risks = append(risks, fmt.Sprintf("User %s can then no longer log in with %s.", c.User, mechanisms[c.Mechanism-1]))
+			loss.Risks = append(loss.Risks, fmt.Sprintf("User %s can then no longer log in with %s.", c.User, mechanisms[c.Mechanism-1]))
 		}
 	}
-	return risks
+	return loss
 }
 
-// Apply makes the change. Only a node's files need the writer.
-func (p *Plan) Apply(ctx context.Context, w *store.Writer, now time.Time) error {
+// Verdict implements change.Plan.
+func (p *Plan) Verdict() error { return nil }
+
+// Apply implements change.Plan.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
 	if len(p.Steps) == 0 {
-		return nil
+		return p, nil
 	}
-	err := p.keeper.apply(ctx, p, w, now)
-	if p.Steps[0].Done = true; err != nil {
-		p.Steps = nil
+	if err := p.keeper.apply(ctx, p, env.Writer, env.Now); err != nil {
+		return nil, err
 	}
-	return err
+	p.Steps[0].Done = true
+	return p, nil
 }
 
 // Changes implements change.Report.

@@ -13,8 +13,10 @@ import (
 	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/admin"
+	"kdir/pkg/change"
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
+	"kdir/pkg/filter"
 	"kdir/pkg/textfile"
 	"kdir/pkg/ui"
 	"kdir/store/properties"
@@ -138,7 +140,7 @@ func (c *configsLine) clientsJob(line Line, subject clients.Subject, action stri
 		}
 		return job, err
 	}
-	job.Edit = func(ctx context.Context, v *view.View, _ *removal.Guard) (Edit, error) {
+	job.Edit = func(ctx context.Context, v *view.View, _ *removal.Guard) (change.Plan, error) {
 		return clients.NewPlan(ctx, v, subject, c.set, c.remove)
 	}
 	c.named = true // the plan checks that
@@ -256,7 +258,10 @@ func readConfigFile(path string) (map[string]string, error) {
 func (c *configsLine) exists(ctx context.Context, cluster admin.Cluster) (bool, error) {
 	if c.Type == admin.TopicEntity {
 		names, err := cluster.TopicNames(ctx)
-		return slices.Contains(names, c.Name), err
+		if err != nil || slices.Contains(names, c.Name) {
+			return err == nil, err
+		}
+		return false, cluster.View().CheckAbsent(ctx, filter.Filter{Topics: []string{c.Name}})
 	}
 	info, err := cluster.Info(ctx)
 	return c.Name == "" || slices.ContainsFunc(info.Brokers, func(id int32) bool { return ui.Int(id) == c.Name }), err

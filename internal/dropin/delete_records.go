@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"kdir/internal/removal"
 	"kdir/internal/view"
@@ -40,7 +39,7 @@ func DeleteRecordsJob(line Line) (Job, error) {
 	if err != nil {
 		return Job{}, failure.Invalid("%s: %w", path, err)
 	}
-	return Job{Finish: asItIs, Edit: func(ctx context.Context, v *view.View, guard *removal.Guard) (Edit, error) {
+	return Job{Finish: asItIs, Edit: func(ctx context.Context, v *view.View, guard *removal.Guard) (change.Plan, error) {
 		d := &recordDeletion{view: v, partitions: slices.SortedFunc(maps.Keys(offsets), store.TopicPartition.Compare)}
 		var err error
 		d.Plan, err = trim.DecideEach(ctx, v, guard, offsets)
@@ -90,14 +89,12 @@ type recordDeletion struct {
 	ranges     map[store.TopicPartition]view.Fact[view.Range]
 }
 
-func (d *recordDeletion) Apply(ctx context.Context, w *store.Writer, _ time.Time) (err error) {
+func (d *recordDeletion) Apply(ctx context.Context, env change.Env) (change.Report, error) {
 	d.ranges = d.view.Ranges(ctx, d.partitions)
-	done, err := d.Plan.Apply(ctx, change.Env{Writer: w})
+	done, err := d.Plan.Apply(ctx, env)
 	d.Plan = done.(*trim.Plan)
-	return err
+	return change.Outcome(d, err)
 }
-
-func (d *recordDeletion) Risks() []string { return d.Loss().Sentences() }
 
 func (d *recordDeletion) PrintKafka(w io.Writer) {
 	outcomes := map[store.TopicPartition]string{}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"kdir/internal/removal"
 	"kdir/internal/view"
@@ -20,7 +19,6 @@ import (
 	"kdir/pkg/filter"
 	"kdir/pkg/groups"
 	"kdir/pkg/ui"
-	"kdir/store"
 	"kdir/store/coordinator"
 )
 
@@ -110,6 +108,8 @@ func (g *groupsLine) read(ctx context.Context, v *view.View) (facts *groups.Fact
 	case len(absent) > 0:
 		_, gaps := v.Groups(ctx, absent)
 		err = gaps.Join()
+	case !g.has("group") && (g.has("delete") || g.has("reset-offsets")):
+		err = facts.Gaps.Join()
 	case !g.has("group"):
 		err = facts.Gaps.Failures().Join()
 	}
@@ -142,10 +142,10 @@ func (g *groupsLine) topics() (filters []filter.Filter, _ error) {
 	return filters, nil
 }
 
-// edits are several, which print as one text once they are made.
+// edits applies several plans, and then prints one text.
 type edits struct {
 	text
-	all []Edit
+	all []change.Plan
 }
 
 func (e *edits) Changes() (changes []change.Change) {
@@ -155,12 +155,14 @@ func (e *edits) Changes() (changes []change.Change) {
 	return changes
 }
 
-func (e *edits) Risks() (risks []string) {
+func (e *edits) Loss() (loss change.Loss) {
 	for _, one := range e.all {
-		risks = append(risks, one.Risks()...)
+		loss = change.Join(loss, one.Loss())
 	}
-	return risks
+	return loss
 }
+
+func (e *edits) Verdict() error { return nil }
 
 func (e *edits) Print(page *ui.Page) {
 	for _, one := range e.all {
@@ -168,15 +170,15 @@ func (e *edits) Print(page *ui.Page) {
 	}
 }
 
-func (e *edits) Apply(ctx context.Context, w *store.Writer, now time.Time) error {
+func (e *edits) Apply(ctx context.Context, env change.Env) (change.Report, error) {
 	for i, one := range e.all {
-		if err := one.Apply(ctx, w, now); err != nil {
+		if _, err := one.Apply(ctx, env); err != nil {
 			e.all = e.all[:i+1]
 			e.Reset()
-			return err
+			return change.Outcome(e, err)
 		}
 	}
-	return nil
+	return e, nil
 }
 
 const (
@@ -190,7 +192,7 @@ func literally(d *groups.Deletion, name string) *groups.Deletion {
 	return d
 }
 
-func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.Guard) (Edit, error) {
+func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.Guard) (change.Plan, error) {
 	facts, absent, err := g.read(ctx, v)
 	if err != nil {
 		return nil, err
@@ -201,7 +203,7 @@ func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.
 		failures[name] = noSuchGroup
 	}
 	for _, group := range facts.Groups {
-		d, err := groups.NewDeletion(ctx, v, view.Selection{group.Name}, nil)
+		d, err := groups.NewUnlistedDeletion(ctx, v, view.Selection{group.Name}, nil)
 		if errors.As(err, new(*groups.ActiveError)) {
 			failures[group.Name] = errorsPackage + "GroupNotEmptyException: The group is not empty."
 			continue
@@ -224,7 +226,7 @@ func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.
 	return e, nil
 }
 
-func (g *groupsLine) deleteOffsets(ctx context.Context, v *view.View, _ *removal.Guard) (Edit, error) {
+func (g *groupsLine) deleteOffsets(ctx context.Context, v *view.View, _ *removal.Guard) (change.Plan, error) {
 	name, e, status := g.Line["group"][0], &edits{}, "Successful"
 	filters, filtersErr := g.topics()
 	all, allErr := v.AllPartitions(ctx)
@@ -232,7 +234,7 @@ func (g *groupsLine) deleteOffsets(ctx context.Context, v *view.View, _ *removal
 	if err = cmp.Or(filtersErr, allErr, err); err != nil {
 		return nil, err
 	}
-	switch d, err := groups.NewDeletion(ctx, v, view.Selection{name}, filters); {
+	switch d, err := groups.NewUnlistedDeletion(ctx, v, view.Selection{name}, filters); {
 	case len(absent) > 0:
 		g.fail(e, "The group id does not exist.")
 		status = "Error: " + noSuchGroup
@@ -242,7 +244,7 @@ func (g *groupsLine) deleteOffsets(ctx context.Context, v *view.View, _ *removal
 	case err != nil:
 		return nil, err
 	default:
-		e.all = []Edit{literally(d, name)}
+		e.all = []change.Plan{literally(d, name)}
 		fmt.Fprintf(e, "Request succeeded for deleting offsets from group %s.\n", ui.Escape(name))
 	}
 	table := newColumns(column{"TOPIC", 15, true}, column{"PARTITION", 10, false}, column{"STATUS", 15, false})

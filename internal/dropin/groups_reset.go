@@ -18,6 +18,7 @@ import (
 	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/admin"
+	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
 	"kdir/pkg/groups"
@@ -43,7 +44,7 @@ func (g *groupsLine) resetJob(job *Job) (err error) {
 		return err
 	}
 	if g.has("execute") {
-		job.Edit = func(ctx context.Context, v *view.View, _ *removal.Guard) (Edit, error) { return r.plan(ctx, v) }
+		job.Edit = func(ctx context.Context, v *view.View, _ *removal.Guard) (change.Plan, error) { return r.plan(ctx, v) }
 	} else {
 		job.Read = func(ctx context.Context, v *view.View) (ui.Result, error) { return r.plan(ctx, v) }
 	}
@@ -136,7 +137,7 @@ func (r *resetting) plan(ctx context.Context, v *view.View) (*edits, error) {
 		resets, e.all = append(resets, reset), append(e.all, reset)
 	}
 	if len(resets) > 0 && r.has("execute") && len(resets[0].Changes()) > 0 {
-		resets[0].First, err = OffsetsTopicMaker(ctx, v, time.Now)
+		resets[0].First, err = PlanOffsetsTopic(ctx, v, time.Now)
 	}
 	return e, cmp.Or(err, r.print(e, resets))
 }
@@ -178,8 +179,8 @@ func (r *resetting) print(out io.Writer, resets []*groups.Reset) error {
 	return nil
 }
 
-// OffsetsTopicMaker returns the step that creates __consumer_offsets on a node that no group has used yet, or else nil.
-func OffsetsTopicMaker(ctx context.Context, v *view.View, clock func() time.Time) (func(*store.Writer) error, error) {
+// PlanOffsetsTopic returns the plan that creates __consumer_offsets on a node that no group has used yet, or else nil.
+func PlanOffsetsTopic(ctx context.Context, v *view.View, clock func() time.Time) (change.Plan, error) {
 	if v.Live() {
 		return nil, nil
 	}
@@ -189,6 +190,5 @@ func OffsetsTopicMaker(ctx context.Context, v *view.View, clock func() time.Time
 	}
 	cluster := admin.For(v, removal.New(ctx, v, removal.Options{}), clock)
 	topic := admin.NewTopic{Name: store.OffsetsTopic, Partitions: missing.Partitions, ReplicationFactor: 1, Configs: missing.Configs}
-	creation, err := admin.PlanCreate(ctx, cluster, []admin.NewTopic{topic}, false)
-	return func(w *store.Writer) error { return creation.ApplyWith(ctx, cluster, w) }, err
+	return admin.PlanCreate(ctx, cluster, []admin.NewTopic{topic}, false)
 }

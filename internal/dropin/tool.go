@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"kdir/internal/removal"
 	"kdir/internal/view"
@@ -22,7 +21,6 @@ import (
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
-	"kdir/store"
 )
 
 // Option is one of a tool's flags.
@@ -117,7 +115,7 @@ type Job struct {
 	Look func(context.Context, admin.Cluster) (ui.Result, error)
 	Plan func(context.Context, admin.Cluster) (*admin.Plan, error)
 	Read func(context.Context, *view.View) (ui.Result, error)
-	Edit func(context.Context, *view.View, *removal.Guard) (Edit, error)
+	Edit func(context.Context, *view.View, *removal.Guard) (change.Plan, error)
 	// Readings say what kdir makes of each value that Kafka's tool would refuse.
 	Readings []string
 	// Creates lets the job make a node where there is none.
@@ -125,13 +123,6 @@ type Job struct {
 	// Finish is given the outcome. It prints what the tool would end with, and
 	// returns the error to exit by.
 	Finish func(out io.Writer, err error) error
-}
-
-// Edit is a plan that carries itself out, and then lists only what it did.
-type Edit interface {
-	change.Report
-	Risks() []string
-	Apply(ctx context.Context, w *store.Writer, now time.Time) error
 }
 
 // asItIs is the Finish of a tool that adds nothing to a failure.

@@ -150,7 +150,7 @@ func (t *topicsLine) selected(ctx context.Context, cluster admin.Cluster, requir
 	}
 	names, err = matchingTopics(names, pattern)
 	if err == nil && len(names) == 0 && t.action != "list" && admin.CheckTopicName(pattern) == nil {
-		err = cluster.View().TopicGaps(ctx, filter.Filter{Topics: []string{pattern}}).Err()
+		err = cluster.View().CheckAbsent(ctx, filter.Filter{Topics: []string{pattern}})
 	}
 	if err == nil && len(names) == 0 && pattern != "" && required {
 		err = worded(fmt.Errorf("no topic matches %q; --list shows them all, and --if-exists accepts none", pattern), "Topic '%s' does not exist as expected", pattern)

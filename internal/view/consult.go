@@ -115,7 +115,7 @@ func (c *Consulted) layersOf(topic string, local config.Layers) config.Layers {
 
 func (c *Consulted) checkTopic(topic string) error {
 	if _, exists := c.topics[topic]; !exists {
-		return errors.New("the cluster shows no such topic")
+		return errors.New("the cluster shows no such topic: it was deleted, or this user lacks the right DESCRIBE on it")
 	}
 	layers, known := c.layers[topic]
 	if !known {

@@ -92,18 +92,24 @@ func (c cluster) missingTopics(ctx context.Context, f filter.Filter) error {
 // missingTopics holds for the node, which is what its files are asked about: every topic with a replica here is listed.
 func (d disk) missingTopics(context.Context, filter.Filter) error { return nil }
 
-// visibleTopics is the cluster's topics, unless the user selected one that may be hidden, which must not pass for absent.
-func (v *View) visibleTopics(ctx context.Context) ([]live.Topic, error) {
+// CheckAbsent fails if a name or a pattern of the filter matches no topic that is listed, and may match one that is hidden.
+func (v *View) CheckAbsent(ctx context.Context, f filter.Filter) error {
+	if v.node != nil || v.Client == nil {
+		return nil
+	}
 	listed, err := v.listedTopics(ctx)
-	if err != nil || v.node != nil {
-		return listed, err
+	if unmatched := live.Unmatched(f.Topics, listed); err == nil && len(unmatched) > 0 {
+		return v.TopicGaps(ctx, filter.Filter{Topics: unmatched}).Err()
 	}
-	if unmatched := live.Unmatched(v.Filter.Topics, listed); len(unmatched) > 0 {
-		if err := (cluster{v}).missingTopics(ctx, filter.Filter{Topics: unmatched}); err != nil {
-			return nil, err
-		}
+	return err
+}
+
+// visibleTopics is the cluster's topics, unless the user selected one that may be hidden.
+func (v *View) visibleTopics(ctx context.Context) ([]live.Topic, error) {
+	if err := v.CheckAbsent(ctx, v.Filter); err != nil {
+		return nil, err
 	}
-	return listed, nil
+	return v.listedTopics(ctx)
 }
 
 // BrokerError is a gap in a list of dirs: all those of one broker.

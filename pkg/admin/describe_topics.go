@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -16,12 +17,10 @@ import (
 	"kdir/store/kraft"
 )
 
-const unknown = "?"
-
 // SelectTopics returns the names of the topics that a filter selects.
 func SelectTopics(ctx context.Context, c Cluster, f filter.Filter, excludeInternal bool) ([]string, error) {
 	names, err := c.TopicNames(ctx)
-	if err != nil {
+	if err = cmp.Or(err, c.View().CheckAbsent(ctx, f)); err != nil {
 		return nil, err
 	}
 	names, err = f.SelectTopics(names)
@@ -134,7 +133,7 @@ func (r *TopicDescriptions) Print(page *ui.Page) {
 			"Size", orUnknown(topic.SizeBytes, units.FormatSize),
 		}
 		if topic.values == nil {
-			fields = append(fields, "Configs", unknown)
+			fields = append(fields, "Configs", ui.Unknown.String())
 		}
 		page.Fields(slices.Concat(fields, configFields("Configs", topic.Configs), configFields("Inherited", topic.Inherited))...)
 		page.Table(partitionTable(topic.Partitions))
@@ -161,22 +160,24 @@ func partitionTable(partitions []Partition) *ui.Table {
 	table := ui.NewTable(ui.Right("PARTITION"), ui.Right("LEADER").Drop(3), ui.Left("REPLICAS").Drop(4), ui.Left("IN SYNC").Drop(2),
 		ui.Right("LOG START"), ui.Right("LOG END"), ui.Right("SIZE"), ui.Left("LOG DIR").Drop(1))
 	for _, p := range partitions {
-		replicas, inSync := unknown, unknown
+		replicas, inSync := ui.Unknown, ui.Unknown
 		if p.Leader != nil {
-			replicas, inSync = joinIDs(p.Replicas), joinIDs(p.ISR)
+			replicas, inSync = ui.Text(joinIDs(p.Replicas)), ui.Text(joinIDs(p.ISR))
 		}
-		table.Row(ui.Int(p.Partition), orUnknown(p.Leader, leaderName), replicas, inSync,
-			orUnknown(p.StartOffset, ui.Int), orUnknown(p.EndOffset, ui.Int), orUnknown(p.SizeBytes, units.FormatSize), p.LogDir)
+		table.Cells(ui.Plain, ui.Text(ui.Int(p.Partition)), cellOf(p.Leader, leaderName), replicas, inSync,
+			cellOf(p.StartOffset, ui.Int), cellOf(p.EndOffset, ui.Int), cellOf(p.SizeBytes, units.FormatSize), ui.Text(p.LogDir))
 	}
 	return table
 }
 
-func orUnknown[T any](value *T, format func(T) string) string {
+func cellOf[T any](value *T, format func(T) string) ui.Cell {
 	if value == nil {
-		return unknown
+		return ui.Unknown
 	}
-	return format(*value)
+	return ui.Text(format(*value))
 }
+
+func orUnknown[T any](value *T, format func(T) string) string { return cellOf(value, format).String() }
 
 func leaderName(id int32) string {
 	if id == kraft.NoLeader {

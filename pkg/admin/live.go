@@ -11,6 +11,7 @@ import (
 
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
+	"kdir/pkg/filter"
 	"kdir/pkg/live"
 	"kdir/store"
 )
@@ -59,6 +60,9 @@ func (l *Live) send(ctx context.Context, step *Step, validateOnly bool) (err err
 		topic := live.NewTopic{Name: step.Name, Partitions: step.Partitions, ReplicationFactor: step.ReplicationFactor, Assignment: step.Assignment, Configs: configs}
 		topic, err = l.client.CreateTopic(ctx, topic, validateOnly)
 		step.Partitions, step.ReplicationFactor = topic.Partitions, topic.ReplicationFactor
+		if errors.Is(err, kerr.TopicAlreadyExists) {
+			err = errors.Join(err, l.view.CheckAbsent(ctx, filter.Filter{Topics: []string{step.Name}}))
+		}
 	case step.Action == AddPartitions:
 		err = l.client.GrowTopic(ctx, step.Name, step.Partitions, step.Assignment, validateOnly)
 	case step.Action == DeleteTopic && !validateOnly:

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -208,7 +209,7 @@ func (p *planner) grow(topic Topic, count int32, assignment [][]int32) error {
 // selects an internal topic, and with ifExists a name may match nothing.
 func SelectForChange(ctx context.Context, c Cluster, f filter.Filter, ifExists bool) ([]string, error) {
 	names, err := c.TopicNames(ctx)
-	if err != nil {
+	if err = cmp.Or(err, c.View().TopicGaps(ctx, f).Err()); err != nil {
 		return nil, err
 	}
 	return selectForChange(names, f, ifExists)
@@ -217,7 +218,7 @@ func SelectForChange(ctx context.Context, c Cluster, f filter.Filter, ifExists b
 // SelectForDeletion is SelectForChange, with the topics whose deletion was interrupted.
 func SelectForDeletion(ctx context.Context, c Cluster, f filter.Filter, ifExists bool) ([]string, error) {
 	names, err := DeletableTopics(ctx, c)
-	if err != nil {
+	if err = cmp.Or(err, c.View().TopicGaps(ctx, f).Err()); err != nil {
 		return nil, err
 	}
 	return selectForChange(names, f, ifExists)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"kdir/internal/commits"
 	"kdir/internal/view"
@@ -43,8 +42,31 @@ type OldOffset struct {
 	Offset record.Offset `json:"offset"`
 }
 
-// NewDeletion plans deleting the selected groups or, if filters are given, their commits on those partitions.
+// NewDeletion plans deleting the selected groups or, if filters are given, their commits on those
+// partitions. It fails unless it can list every commit that goes, since the list is the way back.
 func NewDeletion(ctx context.Context, v *view.View, selection view.Selection, filters []filter.Filter) (*Deletion, error) {
+	d, err := NewUnlistedDeletion(ctx, v, selection, filters)
+	if err != nil {
+		return nil, err
+	}
+	return d, checkCommitsVisible(ctx, v, filters)
+}
+
+// checkCommitsVisible fails if a group may have commits on hidden topics that the filters select. No filter selects all.
+func checkCommitsVisible(ctx context.Context, v *view.View, filters []filter.Filter) error {
+	if len(filters) == 0 {
+		filters = []filter.Filter{{}}
+	}
+	for _, f := range filters {
+		if err := v.TopicGaps(ctx, f).Err(); err != nil {
+			return fmt.Errorf("not every commit may be in sight, as %w; get that right, or name the topics with --topic", err)
+		}
+	}
+	return nil
+}
+
+// NewUnlistedDeletion is NewDeletion for a caller that shows no commits, as Kafka's tool does.
+func NewUnlistedDeletion(ctx context.Context, v *view.View, selection view.Selection, filters []filter.Filter) (*Deletion, error) {
 	facts := factsOf(v.Groups(ctx, selection))
 	if err := cmp.Or(facts.Select(selection), facts.Gaps.Join()); err != nil {
 		return nil, err
@@ -127,16 +149,23 @@ func (d *Deletion) listKeys(ctx context.Context) error {
 	return nil
 }
 
-// Risks returns what needs confirming.
-func (d *Deletion) Risks() []string {
+// Loss implements change.Plan.
+func (d *Deletion) Loss() change.Loss {
 	if len(d.Groups) == 0 {
-		return nil
+		return change.Loss{}
 	}
-	return []string{"A consumer that comes back without its commit starts where its auto.offset.reset says, and so skips or repeats records."}
+	return change.Risky("A consumer that comes back without its commit starts where its auto.offset.reset says, and so skips or repeats records.")
 }
 
-// Apply deletes. Afterwards the Deletion lists only what has gone.
-func (d *Deletion) Apply(ctx context.Context, w *store.Writer, now time.Time) (err error) {
+// Verdict implements change.Plan.
+func (d *Deletion) Verdict() error { return nil }
+
+// Apply implements change.Plan. Afterwards the Deletion lists only what has gone.
+func (d *Deletion) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	return change.Outcome(d, d.apply(ctx, env))
+}
+
+func (d *Deletion) apply(ctx context.Context, env change.Env) (err error) {
 	if d.view.Live() {
 		d.Groups = slices.DeleteFunc(d.Groups, func(one Deleting) bool {
 			failed := one.send(ctx, d.view.Client)
@@ -152,7 +181,7 @@ func (d *Deletion) Apply(ctx context.Context, w *store.Writer, now time.Time) (e
 			batches[i].Records = append(batches[i].Records, record.Record{Key: key})
 		}
 	}
-	if err = commits.Append(w, batches, now); err != nil {
+	if err = commits.Append(env.Writer, batches, env.Now); err != nil {
 		d.Groups = nil
 	}
 	return err

@@ -59,8 +59,8 @@ type Reset struct {
 	IsNew   bool          `json:"new_group"`
 	Offsets []ResetOffset `json:"offsets"`
 
-	// First, if set, runs before the commits are written to disk.
-	First func(*store.Writer) error `json:"-"`
+	// First, if set, is applied before the commits are written to disk.
+	First change.Plan `json:"-"`
 
 	members int
 	view    *view.View
@@ -117,7 +117,7 @@ func (f *Facts) group(name string) view.Group {
 func PlanReset(facts *Facts, group string, scope []store.TopicPartition, target Target) (*Reset, error) {
 	g := facts.group(group)
 	if g.Protocol == coordinator.Share {
-		return nil, fmt.Errorf("%q is a share group, which has no offsets; use kafka-share-groups.sh on the running broker", group)
+		return nil, fmt.Errorf("%q is a share group, which has no commits; use kafka-share-groups.sh on the running broker", group)
 	}
 	reset := &Reset{Group: group, IsNew: g.Name == "", members: g.Members, state: g.State()}
 	for _, tp := range scope {
@@ -146,14 +146,17 @@ func planOffset(g view.Group, tp store.TopicPartition, log Partition, target Tar
 	return o, err
 }
 
-// Risks returns what needs confirming.
-func (r *Reset) Risks() []string {
+// Loss implements change.Plan.
+func (r *Reset) Loss() change.Loss {
 	if r.members == 0 || len(r.Changes()) == 0 {
-		return nil
+		return change.Loss{}
 	}
-	return []string{fmt.Sprintf("Group %s had %s when the broker stopped. Any that is still running will commit its own position over this one.",
-		r.Group, ui.Count(r.members, "member"))}
+	return change.Risky(fmt.Sprintf("Group %s had %s when the broker stopped. Any that is still running will commit its own position over this one.",
+		r.Group, ui.Count(r.members, "member")))
 }
+
+// Verdict implements change.Plan.
+func (r *Reset) Verdict() error { return nil }
 
 // Changes implements change.Report.
 func (r *Reset) Changes() []change.Change {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/groups"
 	"kdir/store"
@@ -45,7 +46,8 @@ func resetToEarliest(t *testing.T, opts store.Options, group string) (err error)
 	if err != nil {
 		return err
 	}
-	return reset.Apply(t.Context(), writer, time.Now())
+	_, err = reset.Apply(t.Context(), change.Env{Writer: writer, Now: time.Now()})
+	return err
 }
 
 func TestResetOutranksAnOpenTransaction(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"kdir/internal/commits"
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/ui"
 	"kdir/store"
@@ -38,7 +39,7 @@ func lookAndPlan(ctx context.Context, v *view.View, group string, filters []filt
 		return nil, err
 	}
 	facts := factsOf(v.Groups(ctx, view.Selection{group}))
-	if err := facts.Gaps.Join(); err != nil {
+	if err := cmp.Or(facts.Gaps.Join(), checkCommitsVisible(ctx, v, filters)); err != nil {
 		return nil, err
 	}
 	scope, err := ResetScope(facts, group, filters, all)
@@ -70,8 +71,12 @@ func (r *Reset) CheckIdle() error {
 	return nil
 }
 
-// Apply carries out the reset. Afterwards it lists only the partitions that are where it says.
-func (r *Reset) Apply(ctx context.Context, w *store.Writer, now time.Time) error {
+// Apply implements change.Plan. Afterwards the Reset lists only the partitions that are where it says.
+func (r *Reset) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	return change.Outcome(r, r.apply(ctx, env))
+}
+
+func (r *Reset) apply(ctx context.Context, env change.Env) error {
 	offsets := map[store.TopicPartition]record.Offset{}
 	for _, o := range r.Offsets {
 		if o.Changed {
@@ -82,7 +87,7 @@ func (r *Reset) Apply(ctx context.Context, w *store.Writer, now time.Time) error
 		return nil
 	}
 	if !r.view.Live() {
-		err := r.commitOnDisk(w, now)
+		err := r.commitOnDisk(ctx, env)
 		r.Offsets = slices.DeleteFunc(r.Offsets, func(o ResetOffset) bool { return o.Changed && err != nil })
 		return err
 	}
@@ -103,20 +108,20 @@ func (e *ActiveError) Error() string {
 }
 
 // commitOnDisk writes the reset as one batch, so that a crash leaves all of it or none.
-func (r *Reset) commitOnDisk(w *store.Writer, now time.Time) error {
+func (r *Reset) commitOnDisk(ctx context.Context, env change.Env) error {
 	batch := commits.Batch{Group: r.Group}
 	for _, o := range r.Offsets {
 		if o.Changed {
-			batch.Records = append(batch.Records, commits.Record(r.Group, o.TopicPartition, o.New, "", now))
+			batch.Records = append(batch.Records, commits.Record(r.Group, o.TopicPartition, o.New, "", env.Now))
 		}
 	}
 	if len(batch.Records) == 0 {
 		return nil
 	}
 	if r.First != nil {
-		if err := r.First(w); err != nil {
+		if _, err := r.First.Apply(ctx, env); err != nil {
 			return err
 		}
 	}
-	return commits.Append(w, []commits.Batch{batch}, now)
+	return commits.Append(env.Writer, []commits.Batch{batch}, env.Now)
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,13 +25,15 @@ type CoordinatorError struct {
 }
 
 func (e *CoordinatorError) Error() string {
-	if errors.Is(e.Err, kerr.NotCoordinator) || errors.Is(e.Err, kerr.CoordinatorNotAvailable) {
-		return fmt.Sprintf("the coordinator of %s has not loaded it; its leader's log says why", e.TopicPartition)
-	}
 	return fmt.Sprintf("the coordinator of %s: %v", e.TopicPartition, e.Err)
 }
 
 func (e *CoordinatorError) Unwrap() error { return e.Err }
+
+var errNotLoaded = errors.New("it has failed to load, and its leader's log says why")
+
+// electionPatience is how long a partition's new leader may take to begin loading it.
+const electionPatience = 2 * time.Second
 
 // coordinatorKind is how to question the coordinators of groups, or those of transactions.
 type coordinatorKind struct {
@@ -96,6 +99,7 @@ func (c *Client) whileLoaded(ctx context.Context, kind coordinatorKind, list fun
 		return []error{fmt.Errorf("%s: %w", kind.effect, cmp.Or(err, errNoAnswer))}
 	}
 	ids := idForEachPartition(int32(len(topics[0].Partitions)))
+	began := time.Now()
 	probe := func(leader kmsg.Requestor, partitions []store.TopicPartition) (Offsets, error) {
 		asked := make([]string, len(partitions))
 		for i, tp := range partitions {
@@ -106,6 +110,9 @@ func (c *Client) whileLoaded(ctx context.Context, kind coordinatorKind, list fun
 		for i, tp := range partitions {
 			if code, answered := codes[asked[i]]; answered {
 				answers[tp] = Listed{Err: refusal(code, nil)}
+				if code == kerr.NotCoordinator.Code && time.Since(began) > electionPatience {
+					answers[tp] = Listed{Err: errNotLoaded} // which ends the retries
+				}
 			}
 		}
 		return answers, err

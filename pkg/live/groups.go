@@ -50,8 +50,8 @@ type Member struct {
 // AllGroups lists the groups by name, without members or commits. It proves the list whole, or says why it may be short.
 func (c *Client) AllGroups(ctx context.Context) (groups []Group, gaps []error) {
 	unloaded := c.whileLoaded(ctx, groupCoordinators, func() { groups, gaps = c.listGroups(ctx) })
-	// With the right to describe the cluster, which this request needs too, the list has even the groups that are denied.
-	if _, err := c.aclPatterns(ctx, kmsg.ACLResourceTypeCluster, groupCoordinators.effect); err != nil {
+	// With the right to describe the cluster, the list has even the groups that are denied.
+	if err := c.checkClusterVisible(ctx, groupCoordinators.effect); err != nil {
 		gaps = append(gaps, err)
 	}
 	return groups, append(gaps, unloaded...)

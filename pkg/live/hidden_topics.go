@@ -99,7 +99,7 @@ func Unmatched(patterns []string, topics []Topic) []string {
 func (c *Client) checkTopicsVisible(ctx context.Context, names []string) error {
 	denied, err := c.deniedTopics(ctx, names)
 	if len(denied) > 0 {
-		return cannotDescribe("it is unknown whether the topic exists", kmsg.ACLResourceTypeTopic, denied...)
+		return cannotDescribe("the topic is hidden, if it exists", kmsg.ACLResourceTypeTopic, denied...)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -37,10 +38,29 @@ func cannotDescribe(effect string, resource kmsg.ACLResourceType, names ...strin
 // unusedName is a name, or the end of one, that no ACL is expected to spell out.
 const unusedName = "~kdir"
 
+// checkClusterVisible fails unless the user may describe the cluster.
+func (c *Client) checkClusterVisible(ctx context.Context, effect string) error {
+	described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true})
+	if err == nil {
+		err = refusal(described.ErrorCode, described.ErrorMessage)
+	}
+	const notTold = math.MinInt32
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s, as this user's rights are unknown: %w", effect, err)
+	case described.ClusterAuthorizedOperations != notTold && described.ClusterAuthorizedOperations&(1<<kmsg.ACLOperationDescribe) == 0:
+		return cannotDescribe(effect, kmsg.ACLResourceTypeCluster)
+	}
+	return nil
+}
+
 // aclPatterns divides all names of one kind of resource into the classes that an authorizer treats alike.
 // It maps one name of each class to the pattern that defines the class, so that to ask about
 // each of those names is to ask about every name. It is nil if the cluster has no authorizer.
 func (c *Client) aclPatterns(ctx context.Context, resource kmsg.ACLResourceType, effect string) (map[string]string, error) {
+	if err := c.checkClusterVisible(ctx, effect); err != nil {
+		return nil, err // asked first, since a broker logs an ERROR for each DescribeAcls that it denies
+	}
 	response, err := ask[*kmsg.DescribeACLsResponse](ctx, c, c.home, &kmsg.DescribeACLsRequest{
 		ResourceType: resource, ResourcePatternType: kmsg.ACLResourcePatternTypeAny, Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
 	})
