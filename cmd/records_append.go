@@ -11,13 +11,13 @@ import (
 
 	"kdir/internal/partitioner"
 	"kdir/internal/recordtext"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/freespace"
 	"kdir/pkg/produce"
 	"kdir/pkg/ui"
-	"kdir/store"
 	"kdir/store/record"
 )
 
@@ -25,25 +25,31 @@ const recordsAppendHelp = `Append the records of FILE, or of standard input, to 
 record's value, or its key and value around --key-separator.
 
 Empty lines are skipped. With --input json each line is an object as
-` + "`records read -o json`" + ` prints it, under the same --encoding: value (null for a
-tombstone), and if wanted key, headers, timestamp and partition. A value that is
-a JSON object is stored as its text, and the lines of kcat -J work too.
+` + "`records read -o json`" + ` prints it: value (null for a tombstone), and if wanted
+key, headers, timestamp and partition. A value that is a JSON object is stored
+as its text, and the lines of kcat -J work too.
 
-A line may have 64 MB, or six times max.message.bytes if that is more.
+A copy from records read keeps every byte and leaves aborted records out. It is
+refused if a key or value was decoded (read with --encoding base64 instead), or
+if a transaction is still open (read with --isolation-level read_committed).
 
 A record goes to the partition that it names, else to --partition, else where
---partitioner puts its key. Records without a key are spread evenly.
-Segments roll by segment.bytes and segment.ms, and the topic's limits on size,
-timestamps and keys hold, as does its compression.type.
+--partitioner puts its key. Records without a key are spread evenly. kdir refuses
+a copy whose partitions are not its keys' in this topic, and a tombstone if the
+topic's keys lie elsewhere than the partitioner puts them.
 
-A bad line is named by its number, and nothing of that run is kept; the same
-goes for Ctrl-C, and for a disk that falls under --free-space-stop. Only a crash
-can leave a part: the first records of each partition.
+Segments roll by segment.bytes and segment.ms, and the topic's limits on size,
+timestamps and keys hold, as does its compression.type. A line may have 64 MB,
+or six times max.message.bytes if that is more.
+
+Nothing is written until the whole input has passed; over 8 MiB it waits in a
+file under $TMPDIR. A bad line is named by its number. On disk, Ctrl-C keeps no
+record, and after a crash the same input appends only what is missing.
 
 A directory takes no records for a partition that has, or may have, another
-replica, since the replicas would diverge; use --bootstrap-server. Then the
-records wait in a file under $TMPDIR until all have passed, and are sent with
-acks=all. If the cluster fails midway, the report lists what it acknowledged.`
+replica, since the replicas would diverge; use --bootstrap-server, which sends
+them with acks=all. If the cluster fails midway, the report lists what it
+acknowledged.`
 
 type recordsAppendFlags struct {
 	topic      string
@@ -56,7 +62,7 @@ type recordsAppendFlags struct {
 }
 
 func recordsAppend(a *app) *cobra.Command {
-	f := &recordsAppendFlags{input: produce.Input{Encoding: recordtext.Text}, batching: produce.Batching{Bytes: produce.DefaultBatchBytes}}
+	f := &recordsAppendFlags{batching: produce.Batching{Bytes: produce.DefaultBatchBytes}}
 	command := a.command(spec{
 		use:   "append [FILE]",
 		short: "Append lines or JSON records to a topic",
@@ -79,7 +85,7 @@ kdir records read --log-dir /var/lib/kafka --topic profiles --isolation-level re
 			return err
 		}
 		defer file.Close()
-		return a.write(ctx, func(v *view.View) (plan, error) { return a.planAppend(ctx, v, f) })
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) { return a.planAppend(ctx, v, f) })
 	})
 	f.addTo(command.Flags())
 	_ = command.MarkFlagRequired("topic") // it exists
@@ -90,9 +96,10 @@ func (f *recordsAppendFlags) addTo(flags *pflag.FlagSet) {
 	flags.Var(onceFlag{&f.topic}, "topic", "the `NAME` of the topic")
 	flags.Var(partitionsFlag{&f.partitions}, "partition", "put the records that name no partition in partition `N`")
 	flags.BoolVar(&f.input.Repartition, "repartition", false, "ignore the partitions that the records name")
+	flags.BoolVar(&f.input.KeepPartitions, "keep-partitions", false, "keep the partitions that a copy names, wherever its keys belong")
 	flags.Var(choiceFlag(&f.input.Partitioner, partitioner.Names()...), "partitioner", "place keys as this `CLIENT` does: java, the default, librdkafka or sarama")
 	flags.Var(choiceFlag(&f.input.Format, produce.Lines, produce.JSON), "input", "`FORMAT` of the input: lines, the default, or json")
-	flags.Var(choiceFlag(&f.input.Encoding, recordtext.Text, recordtext.Base64), "encoding", "`ENCODING` of keys and values: text or base64")
+	flags.Var(choiceFlag(&f.input.Encoding, recordtext.Text, recordtext.Base64), "encoding", "`ENCODING` of keys and values, if the lines name none: text or base64")
 	flags.StringVar(&f.input.KeySeparator, "key-separator", "", "a line's key ends at the first `TEXT`; \\t is a tab")
 	flags.StringVar(&f.nullMarker, "null-marker", "", "a line's key or value that is this `TEXT` is null")
 	flags.BoolVar(&f.input.KeepEmptyLines, "keep-empty-lines", false, "make an empty line a record with an empty value")
@@ -116,6 +123,9 @@ func (f *recordsAppendFlags) finish(flags *pflag.FlagSet) error {
 	f.input.KeySeparator = strings.ReplaceAll(f.input.KeySeparator, `\t`, "\t")
 	if flags.Changed("null-marker") {
 		f.input.NullMarker = &f.nullMarker
+	}
+	if f.input.Repartition && f.input.KeepPartitions {
+		return failure.Invalid("pass either --repartition or --keep-partitions")
 	}
 	if len(f.partitions) > 1 {
 		return failure.Invalid("--partition takes one partition here")
@@ -142,23 +152,9 @@ func (f *recordsAppendFlags) open(a *app, args []string) (io.Closer, error) {
 	return file, err
 }
 
-func (a *app) planAppend(ctx context.Context, v *view.View, f *recordsAppendFlags) (plan, error) {
-	topic, err := produce.Into(ctx, v, f.topic, *f.levels)
-	if err != nil {
-		return plan{}, err
-	}
-	p := plan{preview: produce.Intent{Topic: f.topic, Input: f.input.Name}, risks: topic.Risks(a.now()), ifInterrupted: topic.IfInterrupted()}
-	if a.dryRun {
-		p.preview, err = a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return topic.Rehearse(ctx, in, f.batching) })
-	}
-	p.apply = func(w *store.Writer) (change.Report, error) {
-		return a.readInput(f.input, func(in produce.Input) (*produce.Report, error) { return topic.Append(ctx, w, in, f.batching) })
-	}
-	return p, err
-}
-
-// readInput runs read under a progress bar, unless someone is typing the input.
-func (a *app) readInput(in produce.Input, read func(produce.Input) (*produce.Report, error)) (change.Report, error) {
+// planAppend reads the input under a progress bar, unless someone is typing it.
+func (a *app) planAppend(ctx context.Context, v *view.View, f *recordsAppendFlags) (change.Plan, error) {
+	in := f.input
 	if file, isFile := in.Reader.(*os.File); isFile {
 		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
 			progress := a.ui.Progress("Reading "+in.Name, info.Size())
@@ -166,11 +162,7 @@ func (a *app) readInput(in produce.Input, read func(produce.Input) (*produce.Rep
 			in.Reader = io.TeeReader(file, progressWriter{progress})
 		}
 	}
-	report, err := read(in)
-	if report == nil {
-		return nil, err
-	}
-	return report, err
+	return produce.NewPlan(ctx, v, in, produce.Options{Topic: f.topic, Batching: f.batching, Levels: *f.levels})
 }
 
 type progressWriter struct{ *ui.Progress }

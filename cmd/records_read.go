@@ -31,13 +31,14 @@ Print the records of each partition in turn, from its log start. Kafka's own
 topics are left out unless --topic matches them. It never joins a group.
 
 By default that is everything on disk, even above the high watermark, and
-records of aborted transactions are marked. With
---isolation-level read_committed it is what such a consumer gets: nothing that
-was aborted, and nothing from the oldest open transaction on.
+records of aborted transactions are marked, as in JSON are those of open ones.
+With --isolation-level read_committed it is what such a consumer gets: nothing
+that was aborted, and nothing from the oldest open transaction on.
 
 -o json prints one record per line and loses nothing: bytes that are not UTF-8
-go in key_base64 or value_base64. -o kafka prints what kafka-console-consumer
-does, and takes its --property values.
+go in key_base64 or value_base64. With --encoding base64 it prints every key and
+value as its bytes, and only --where sees them decoded. -o kafka prints what
+kafka-console-consumer does, and takes its --property values.
 
 A damaged batch is skipped and reported with its file and position. The records
 around it are printed, and the exit code is 1.

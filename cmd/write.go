@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/user"
 	"strconv"
@@ -55,6 +56,14 @@ func (a *app) runPlan(ctx context.Context, makePlan planner) error {
 // carryOutPlan is runPlan after the planning, for a command that has no node to
 // open yet. The guard is nil for such a command, since there is no record to lose.
 func (a *app) carryOutPlan(ctx context.Context, plan change.Plan, guard *removal.Guard, writer *store.Writer) error {
+	if closer, ok := plan.(io.Closer); ok {
+		defer closer.Close()
+	}
+	if warner, ok := plan.(change.Warner); ok {
+		for _, warning := range warner.Warnings() {
+			a.ui.Warn("%s", warning)
+		}
+	}
 	if err := a.ui.CheckFormat(reportIn(plan)); err != nil {
 		return err
 	}

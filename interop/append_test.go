@@ -6,8 +6,8 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -16,7 +16,13 @@ import (
 	"testing"
 	"time"
 
+	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
+	"kdir/pkg/change"
+	"kdir/pkg/freespace"
+	"kdir/pkg/produce"
+	"kdir/store"
+	"kdir/store/record"
 	"kdir/store/storetest"
 )
 
@@ -59,8 +65,8 @@ func appendRandom(t *testing.T, node *kafka.Node, all []kafka.Record) []kafka.Re
 			must(t, json.NewEncoder(&input).Encode(r))
 			all = append(all, r)
 		}
-		appendInput(t, node, input.Bytes(), "--topic", "events", "--input", "json", "--encoding", "base64", "--compression", codec, "--batch-size", "600").OK()
-		// A run that rolls and then fails must leave no trace.
+		appendInput(t, node, input.Bytes(), "--topic", "events", "--input", "json", "--encoding", "base64", "--keep-partitions", "--compression", codec, "--batch-size", "600").OK()
+		// A bad last line must leave no trace.
 		appendInput(t, node, append(input.Bytes(), "bad"...), "--topic", "events", "--input", "json", "--batch-size", "600").Exits(2)
 	}
 	slices.SortStableFunc(all, func(a, b kafka.Record) int { return cmp.Compare(a.Partition, b.Partition) })
@@ -191,35 +197,51 @@ func TestAppendPlacesKeysAsTheJavaProducer(t *testing.T) {
 }
 
 // With the clean-stop marker left over the torn tail, the broker would acknowledge a write and never serve it.
-func TestAppendKilledMidwayLeavesAPrefix(t *testing.T) {
+func TestAppendKilledMidwayIsFinishedByASecondRun(t *testing.T) {
 	t.Parallel()
-	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
-		dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "events"}}})
-		properties := filepath.Join(dir, "server.properties")
-		command := kafka.KdirCommand(t, "records", "append", "--server-properties", properties, "--topic", "events", "--batch-size", "1")
-		input, err := command.StdinPipe()
-		must(t, err)
-		must(t, command.Start())
-		_, err = io.WriteString(input, "0\n1\n2\n")
-		must(t, err)
-		const batchBytes = 69
-		segment := filepath.Join(dir, "data", "events-0", "00000000000000000000.log")
-		kafka.Eventually(t, "three batches", func() error {
-			if data, _ := os.ReadFile(segment); len(data) < 3*batchBytes {
-				return fmt.Errorf("%d bytes", len(data))
+	const input, batchBytes = "0\n1\n2\n", 69
+	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "events"}}})
+	crashes := storetest.Sweep{
+		Run: func(disk *storetest.Disk) (err error) {
+			w, err := store.Lock(disk.Options())
+			if err != nil {
+				return err
 			}
-			return nil
-		})
-		kafka.Kdir(t, "records", "append", "--server-properties", properties, "--topic", "events").Exits(4)
-		must(t, command.Process.Kill())
-		_ = command.Wait()
-		must(t, os.Truncate(segment, 3*batchBytes-5))
+			defer func() { err = errors.Join(err, w.Close()) }()
+			in := produce.Input{Reader: strings.NewReader(input), Partition: produce.AnyPartition, Now: record.TimestampOf(time.Now())}
+			plan, err := produce.NewPlan(t.Context(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), in,
+				produce.Options{Topic: "events", Batching: produce.Batching{Bytes: 1}, Levels: freespace.Defaults()})
+			if err == nil {
+				_, err = plan.Apply(t.Context(), change.Env{Writer: w})
+			}
+			return err
+		},
+		Survived: func(*testing.T, *storetest.Disk) {}, // the broker judges, below
+	}.Over(t, storetest.LoadDisk(t, dir))
+	segment := filepath.Join("data", "events-0", "00000000000000000000.log")
+	written := slices.IndexFunc(crashes, func(c storetest.Crash) bool { return len(c.ReadFile(filepath.Join(c.Root, segment))) == 3*batchBytes })
 
-		node := kafka.Open(t, v, dir)
+	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
+		crashed := crashes[written].Export(t)
+		must(t, os.Truncate(filepath.Join(crashed, segment), 3*batchBytes-5))
+		node := kafka.Open(t, v, crashed)
+		values := func() (all string) {
+			for _, r := range node.Consume(kafka.Committed, "events") {
+				all += string(r.Value) + ","
+			}
+			return all
+		}
 		node.Start()
-		if got := node.Consume(kafka.Committed, "events"); len(got) != 2 || string(got[1].Value) != "1" {
-			t.Errorf("the broker serves %v", got)
+		if got := values(); got != "0,1," {
+			t.Errorf("the broker serves %s", got)
 		}
 		node.CheckWritable("events")
+		before := values()
+		node.Stop()
+		appendInput(t, node, []byte(input), "--topic", "events").OK()
+		node.Start()
+		if got := values(); got != before+"2," {
+			t.Errorf("after the second run the broker serves %s, and before it %s", got, before)
+		}
 	})
 }

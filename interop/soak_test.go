@@ -160,7 +160,7 @@ func (s *soak) append() {
 		_ = json.NewEncoder(&input).Encode(r.Record)
 	}
 	codec := kafka.AllCodecs()[s.random.IntN(len(kafka.AllCodecs()))]
-	if !s.kdir(input.Bytes(), "records", "append", "--topic", name, "--input", "json", "--encoding", "base64", "--compression", codec) {
+	if !s.kdir(input.Bytes(), "records", "append", "--topic", name, "--input", "json", "--encoding", "base64", "--keep-partitions", "--compression", codec) {
 		// An interrupted append leaves a prefix.
 		arrived := slices.DeleteFunc(s.read(), func(r kafka.Record) bool {
 			return r.Topic != name || int(r.Partition) != partition || r.Offset < log.end

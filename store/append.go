@@ -33,7 +33,7 @@ func (w *Writer) Append(fill func(*AppendRun) error) error {
 	}
 	if err != nil {
 		if undoErr := run.each((*Appender).undo); undoErr != nil {
-			return errors.Join(err, fmt.Errorf("taking the records back failed too, so the first of them may remain: %w", undoErr))
+			return errors.Join(err, fmt.Errorf("%w: %w", errNotUndone, undoErr))
 		}
 		return errors.Join(err, run.restoreMarkers())
 	}
@@ -46,8 +46,10 @@ func (w *Writer) Append(fill func(*AppendRun) error) error {
 	return nil
 }
 
+var errNotUndone = errors.New("taking the records back failed too, so the first of them may remain")
+
 // ErrAppendUnsettled means that an append failed after its batches were durable.
-var ErrAppendUnsettled = errors.New("the records are all in the log, so do not append them again, but the broker will have to recover it")
+var ErrAppendUnsettled = errors.New("the records are all in the log, so do not append them again; the broker may have to recover it")
 
 // To returns an Appender for a log that was listed under the writer's locks,
 // after recovering it as the broker would. Call it once for each log.

@@ -10,7 +10,14 @@
 // value, in headers too. Under Base64 every key and value is base64, except for
 // the keys of headers. Nothing is lost either way.
 //
-// A decoded key or value is any JSON, beside key_schema_id or value_schema_id. One that
-// could not be decoded stays raw, beside key_error or value_error. A record of an
-// aborted transaction has "aborted":true.
+// A decoded key or value is any JSON, along with key_schema_id or value_schema_id. One that
+// could not be decoded stays raw, along with key_error or value_error. Base64 is never decoded.
+//
+// These members tell a copy what the rest of the line does not:
+//
+//	"encoding":"base64"   on every line under Base64
+//	"encoding":"text"     on a line under Text that could be mistaken for base64
+//	"value_decoded":true  the value shown is not the record's bytes; likewise key_decoded
+//	"aborted":true        the record's transaction was aborted
+//	"undecided":true      its transaction is open, or the outcome cannot be read
 package recordtext

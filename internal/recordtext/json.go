@@ -139,8 +139,15 @@ func ShownLiner(tp store.TopicPartition, encoding Encoding) func(out []byte, r *
 				out = decoded.AppendJSON(append(out, `,"decoded":`...))
 			}
 		}
+		if encoding == Base64 {
+			out = append(out, `,"encoding":"base64"`...)
+		} else if LooksLikeBase64(r.Record) {
+			out = append(out, `,"encoding":"text"`...)
+		}
 		if r.Aborted {
 			out = append(out, `,"aborted":true`...)
+		} else if r.Undecided {
+			out = append(out, `,"undecided":true`...)
 		}
 		return append(out, '}', '\n')
 	}

@@ -1,6 +1,7 @@
 package recordtext
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -11,7 +12,9 @@ import (
 // Shown is a record, with what a reader has found out about it.
 type Shown struct {
 	*record.Record
-	Aborted                  bool
+	Aborted bool
+	// Undecided is set if the record's transaction is open, or its outcome cannot be read.
+	Undecided                bool
 	DecodedKey, DecodedValue Field
 }
 
@@ -27,10 +30,13 @@ type Field struct {
 
 // appendTo finishes a member whose name is still open.
 func (f *Field) appendTo(out []byte, name string, raw []byte, encoding Encoding) []byte {
-	if f.JSON != nil {
-		out = append(append(out, `":`...), f.JSON...)
-	} else {
+	switch {
+	case f.JSON == nil || encoding == Base64:
 		out = appendMember(out, raw, encoding)
+	case f.spells(raw):
+		out = append(append(out, `":`...), raw...)
+	default:
+		out = fmt.Appendf(out, `":%s,"%s_decoded":true`, f.JSON, name)
 	}
 	if f.SchemaID != nil {
 		out = fmt.Appendf(out, `,"%s_schema_id":%d`, name, *f.SchemaID)
@@ -39,6 +45,19 @@ func (f *Field) appendTo(out []byte, name string, raw []byte, encoding Encoding)
 		out = appendMember(fmt.Appendf(out, `,"%s_error`, name), []byte(strings.ToValidUTF8(f.Err.Error(), "?")), Text)
 	}
 	return out
+}
+
+// spells reports whether the bytes are the same JSON object or list, and can stand
+// in a line as they are. A copy then keeps their spacing.
+func (f *Field) spells(raw []byte) bool {
+	if len(raw) == 0 || raw[0] != f.JSON[0] || raw[0] != '{' && raw[0] != '[' || raw[len(raw)-1] != f.JSON[len(f.JSON)-1] {
+		return false
+	}
+	if bytes.Equal(raw, f.JSON) {
+		return true
+	}
+	var compact bytes.Buffer
+	return !bytes.ContainsAny(raw, "\r\n") && json.Compact(&compact, raw) == nil && bytes.Equal(compact.Bytes(), f.JSON)
 }
 
 // Text returns the field as people read it: a string without its quotes, other JSON as it is, or else the raw bytes.

@@ -12,7 +12,7 @@ import (
 // Report it shows the changes that Apply would make.
 //
 // The write path shows a plan's loss, holds it against the guards, asks for
-// consent, and only then applies the plan.
+// consent, and only then applies the plan. It closes a plan that is an io.Closer.
 type Plan interface {
 	Report
 	// Loss is what applying the plan costs. The zero Loss needs no consent.
@@ -34,6 +34,11 @@ type Rehearser interface {
 type Interruptible interface {
 	// IfInterrupted says what Ctrl-C during Apply leaves behind, or "" for the usual.
 	IfInterrupted() string
+}
+
+// Warner is a Plan with remarks that need no consent. They go to standard error before anything is written.
+type Warner interface {
+	Warnings() []string
 }
 
 // Env is what the write path gives to a plan that it applies.

@@ -1,50 +1,65 @@
 package produce
 
 import (
-	"bytes"
-	"encoding/base64"
+	"errors"
 	"fmt"
 
-	"kdir/pkg/ui"
+	"kdir/internal/recordtext"
+	"kdir/pkg/failure"
 	"kdir/store/record"
 )
 
-// copied counts the signs that a copy of records will not be what its user expects.
-type copied struct {
-	aborted, decoded int64
-	// base64 counts the keys and values that could be base64, and plain is set by one that cannot.
-	base64 int64
-	plain  bool
+// marks are what a line of records read says about its record, other than the bytes.
+type marks struct {
+	aborted, undecided bool
+	encoding           recordtext.Encoding // "" if the line names none
+	// decoded, framed and raw hold keyField, valueField or both. A framed field has a schema
+	// id, and a raw one could not be decoded. Older releases wrote only those two marks.
+	decoded, framed, raw field
+	// fromKcat is set for a line of kcat -J, which is never base64.
+	fromKcat bool
 }
 
-func (c *copied) look(r *record.Record) {
-	for _, text := range [][]byte{r.Key, r.Value} {
-		if c.plain || len(text) == 0 {
-			continue
-		}
-		_, err := base64.StdEncoding.Strict().AppendDecode(nil, text)
-		if c.plain = err != nil; len(bytes.Trim(text, "0123456789abcdef")) > 0 { // numbers and hex pass by chance
-			c.base64++
-		}
+// check refuses a line that does not give the record as a consumer of the original gets it.
+func (m *marks) check() error {
+	if m.encoding != recordtext.Base64 {
+		m.decoded |= m.framed &^ m.raw
+	}
+	switch {
+	case m.aborted:
+		return nil
+	case m.undecided:
+		return errors.New("its transaction is still open, or the outcome could not be read, so a copy could commit what is aborted; read with --isolation-level read_committed")
+	case m.decoded&valueField != 0:
+		return errDecoded("value")
+	case m.decoded&keyField != 0:
+		return errDecoded("key")
+	}
+	return nil
+}
+
+func errDecoded(name string) error {
+	return fmt.Errorf("its %s was decoded, and is not the record's bytes; add --encoding base64 to records read, which keeps them under any --where. "+
+		"To store the decoded text, pass the lines through jq -c 'del(.%[1]s_decoded, .%[1]s_schema_id)'", name)
+}
+
+// unmarked finds base64 in lines that name no encoding, as older releases printed them.
+type unmarked struct{ base64, text bool }
+
+func (u *unmarked) look(r *record.Record) {
+	if u.text {
+		return
+	}
+	if recordtext.LooksLikeBase64(r) {
+		u.base64 = true
+	} else {
+		u.text = !recordtext.MayBeBase64(r)
 	}
 }
 
-// noteDecoded is given what follows a JSON object in its line.
-func (c *copied) noteDecoded(rest []byte) {
-	if bytes.HasPrefix(rest, []byte(`,"value_schema_id"`)) || bytes.HasPrefix(rest, []byte(`,"key_schema_id"`)) {
-		c.decoded++
+func (u *unmarked) check(input string) error {
+	if u.base64 && !u.text {
+		return failure.Invalid("every key and value in %s looks like base64; pass --encoding base64 to decode them, or --encoding text to store that text\nNothing was appended", input)
 	}
-}
-
-func (c *copied) notes() (notes []string) {
-	if c.aborted > 0 {
-		notes = append(notes, fmt.Sprintf("The input has %s of aborted transactions, which every consumer now gets. Read with --isolation-level read_committed to leave them out.", ui.Count(c.aborted, "record")))
-	}
-	if c.base64 > 0 && !c.plain {
-		notes = append(notes, "Every key and value looks like base64, and is stored as that text. If they were read with --encoding base64, pass it here too.")
-	}
-	if c.decoded > 0 {
-		notes = append(notes, fmt.Sprintf("The input has %s that a schema had decoded, which are stored as JSON text. Read without a format to copy the bytes.", ui.Count(c.decoded, "field")))
-	}
-	return notes
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"kdir/internal/view"
+	"kdir/pkg/change"
 	"kdir/pkg/config"
 	"kdir/pkg/freespace"
 	"kdir/pkg/units"
@@ -19,43 +20,47 @@ import (
 // spaceCheckBytes is how much is written between two looks at the free space.
 const spaceCheckBytes = 1 << 20
 
-// Disk appends to a topic in a stopped node's files.
-type Disk struct {
-	topic
+// disk appends to a topic in a stopped node's files.
+type disk struct {
+	*topic
 	node   *store.Node
 	levels freespace.Levels
+	// interrupted is the journal of an earlier run that a crash ended, or nil. journal is this run's.
+	interrupted *store.AppendJournal
+	journal     store.AppendJournal
 }
 
-// OnDisk finds the topic, and refuses one that takes no records offline.
-func OnDisk(node *store.Node, name string, levels freespace.Levels) (*Disk, error) {
-	if err := checkNotInternal(name); err != nil {
-		return nil, err
-	}
-	metadata, err := node.Metadata()
+// onDisk finds the topic, and refuses one that takes no records offline.
+func onDisk(t *topic, levels freespace.Levels) (*disk, error) {
+	d := &disk{topic: t, node: t.view.Node()}
+	metadata, err := d.node.Metadata()
 	if err != nil {
 		return nil, view.UnknownReplicas(err)
 	}
-	known := metadata.Topics[name]
+	known := metadata.Topics[t.name]
 	if known == nil {
-		return nil, noSuchTopic(name, slices.Sorted(maps.Keys(metadata.Topics)))
+		return nil, noSuchTopic(t.name, slices.Sorted(maps.Keys(metadata.Topics)))
 	}
-	d := &Disk{topic: topic{name: name, partitions: int32(len(known.Partitions))}, node: node}
-	d.firstTurn = d.nextInTurn
+	t.partitions, t.firstTurn = int32(len(known.Partitions)), d.chooseFirstTurn
 	if err := d.checkSomeSoleReplica(); err != nil {
 		return nil, err
 	}
-	layers, err := config.ForTopic(node, name)
+	d.journal = store.AppendJournal{TopicID: known.ID, Partitions: map[int32]store.AppendStart{}}
+	if d.interrupted, err = d.node.InterruptedAppend(known.ID); err != nil {
+		return nil, err
+	}
+	layers, err := config.ForTopic(d.node, t.name)
 	if err == nil {
-		d.rules, err = RulesOf(layers)
+		t.rules, err = RulesOf(layers)
 	}
 	if err == nil {
-		d.levels, err = levels.With(&node.Static)
+		d.levels, err = levels.With(&d.node.Static)
 	}
 	return d, err
 }
 
 // checkSomeSoleReplica saves reading the input for a topic of which no partition would take it.
-func (d *Disk) checkSomeSoleReplica() error {
+func (d *disk) checkSomeSoleReplica() error {
 	err := fmt.Errorf("%s has no partitions", d.name)
 	for partition := d.partitions - 1; partition >= 0 && err != nil; partition-- {
 		if err = view.SoleReplica(d.node, d.partition(partition)); err != nil {
@@ -65,12 +70,12 @@ func (d *Disk) checkSomeSoleReplica() error {
 	return err
 }
 
-func (d *Disk) partition(number int32) store.TopicPartition {
+func (d *disk) partition(number int32) store.TopicPartition {
 	return store.TopicPartition{Topic: d.name, Partition: number}
 }
 
 // nextInTurn carries on where earlier runs stopped, so that many short ones spread evenly too.
-func (d *Disk) nextInTurn() int32 {
+func (d *disk) nextInTurn() int32 {
 	var total record.Offset
 	for number := range d.partitions {
 		if p := d.node.Partition(d.partition(number)); p != nil {
@@ -83,53 +88,90 @@ func (d *Disk) nextInTurn() int32 {
 	return int32(total % record.Offset(d.partitions))
 }
 
-// Risks returns what the user must confirm first.
-func (d *Disk) Risks(now time.Time) []string {
-	metadata, _ := d.node.Metadata() // OnDisk has read it
+// chooseFirstTurn repeats the choice of an interrupted run, so that the same input falls the same way.
+func (d *disk) chooseFirstTurn() int32 {
+	if d.interrupted != nil {
+		d.journal.FirstTurn = d.interrupted.FirstTurn % d.partitions
+	} else {
+		d.journal.FirstTurn = d.nextInTurn()
+	}
+	return d.journal.FirstTurn
+}
+
+func (d *disk) risks(now time.Time) []string {
 	if d.node.Standalone() {
 		return nil
 	}
+	metadata, _ := d.node.Metadata() // onDisk has read it
 	return []string{fmt.Sprintf("This node may be part of a larger cluster, and its copy of the metadata is %s old. If %s has gained a replica since, the replicas will diverge.",
 		units.FormatDuration(max(now.Sub(metadata.Time.Time()), 0).Round(time.Second)), d.name)}
 }
 
-// Rehearse reads and checks the whole input, and writes nothing.
-func (d *Disk) Rehearse(ctx context.Context, in Input, batching Batching) (*Report, error) {
-	return d.fill(ctx, in, batching, &diskSink{open: (*store.Log).RehearseAppend, rehearsal: true})
+func (*disk) ifInterrupted() string { return "nothing was appended" }
+
+func (d *disk) rehearse(ctx context.Context, p *Plan, input batches) error {
+	if d.interrupted != nil {
+		whole := &spool{}
+		defer whole.close()
+		if err := input(whole.add); err != nil {
+			return err
+		}
+		var err error
+		if input, err = d.remainder(ctx, p, whole); err != nil {
+			return err
+		}
+	}
+	sink := d.newSink((*store.Log).RehearseAppend)
+	sink.rehearsal = true
+	if err := p.held.keeping(input)(sink.add); err != nil {
+		return err
+	}
+	for i := range p.Partitions {
+		added := &p.Partitions[i]
+		log := sink.logs[added.Partition]
+		added.FirstOffset, added.LastOffset, added.NewSegments = new(log.End()-record.Offset(added.Records)), new(log.End()-1), new(len(log.Opened()))
+		d.journal.Partitions[added.Partition] = store.AppendStart{Offset: *added.FirstOffset, Done: d.journal.Partitions[added.Partition].Done}
+	}
+	d.journal.Input, p.risks = uint64(p.digest), append(p.risks, d.risks(p.now.Time())...)
+	return sink.admitAll()
 }
 
-// Append adds all of the input or, on an error, none. The node must be the writer's.
-func (d *Disk) Append(ctx context.Context, writer *store.Writer, in Input, batching Batching) (report *Report, err error) {
-	err = writer.Append(func(run *store.AppendRun) (err error) {
-		report, err = d.fill(ctx, in, batching, &diskSink{open: run.To})
-		return err
+// append adds all of the input or, on an error, none.
+func (d *disk) append(ctx context.Context, p *Plan, env change.Env) (*Report, error) {
+	if len(d.journal.Partitions) == 0 {
+		return p.Report, nil
+	}
+	err := env.Writer.AppendJournaled(d.journal, d.journalDir(), func(run *store.AppendRun) error {
+		sink := d.newSink(run.To)
+		// This also recovers the logs that an interrupted run has already filled.
+		for _, partition := range slices.Sorted(maps.Keys(d.journal.Partitions)) {
+			if err := sink.ensureOpen(partition); err != nil {
+				return err
+			}
+		}
+		if err := p.heldBatches(ctx, env)(sink.add); err != nil {
+			return err
+		}
+		return sink.admitAll()
 	})
 	if err != nil && !errors.Is(err, store.ErrAppendUnsettled) {
 		return nil, err
 	}
-	return report, err
+	return p.Report, err
 }
 
-func (d *Disk) fill(ctx context.Context, in Input, batching Batching, sink *diskSink) (*Report, error) {
-	sink.Disk, sink.logs, sink.pending = d, make([]*openLog, d.partitions), map[*store.Dir]int64{}
-	report, err := d.batch(ctx, in, batching, sink.add)
-	if err != nil {
-		return nil, err
-	}
-	for i := range report.Partitions {
-		p := &report.Partitions[i]
-		log := sink.logs[p.Partition]
-		p.FirstOffset, p.LastOffset, p.NewSegments = new(log.End()-record.Offset(p.Records)), new(log.End()-1), new(len(log.Opened()))
-		if err := sink.admit(log.dir); err != nil {
-			return nil, err
-		}
-	}
-	return report, nil
+// journalDir is one that the append writes to anyway.
+func (d *disk) journalDir() *store.Dir {
+	return d.node.Partition(d.partition(slices.Min(slices.Collect(maps.Keys(d.journal.Partitions))))).Dir
+}
+
+func (d *disk) newSink(open func(*store.Log, store.AppendConfig) (*store.Appender, error)) *diskSink {
+	return &diskSink{disk: d, open: open, logs: make([]*openLog, d.partitions), pending: map[*store.Dir]int64{}}
 }
 
 // diskSink opens each partition when its first batch comes.
 type diskSink struct {
-	*Disk
+	*disk
 	open      func(*store.Log, store.AppendConfig) (*store.Appender, error)
 	rehearsal bool
 	logs      []*openLog
@@ -143,11 +185,19 @@ type openLog struct {
 	dir *store.Dir
 }
 
-func (s *diskSink) add(partition int32, batch *record.Batch) (err error) {
-	if s.logs[partition] == nil {
-		if s.logs[partition], err = s.openLog(s.partition(partition)); err != nil {
-			return fmt.Errorf("%s: %w\nNothing was appended", s.partition(partition), err)
-		}
+func (s *diskSink) ensureOpen(partition int32) (err error) {
+	if s.logs[partition] != nil {
+		return nil
+	}
+	if s.logs[partition], err = s.openLog(s.partition(partition)); err != nil {
+		return fmt.Errorf("%s: %w\nNothing was appended", s.partition(partition), err)
+	}
+	return nil
+}
+
+func (s *diskSink) add(partition int32, batch *record.Batch) error {
+	if err := s.ensureOpen(partition); err != nil {
+		return err
 	}
 	log := s.logs[partition]
 	if s.rehearsal {
@@ -162,6 +212,20 @@ func (s *diskSink) add(partition int32, batch *record.Batch) (err error) {
 	}
 	s.unchecked = 0
 	return s.admit(log.dir)
+}
+
+func (s *diskSink) admitAll() error {
+	admitted := map[*store.Dir]bool{}
+	for _, log := range s.logs {
+		if log == nil || admitted[log.dir] {
+			continue
+		}
+		if err := s.admit(log.dir); err != nil {
+			return err
+		}
+		admitted[log.dir] = true
+	}
+	return nil
 }
 
 func (s *diskSink) admit(dir *store.Dir) error {

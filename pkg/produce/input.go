@@ -1,9 +1,8 @@
 // Package produce turns lines of text or JSON into records, and appends them to a topic.
 //
 // An Input is read line by line, and each record is checked against the topic's
-// Rules and given its partition. Only then does it matter whether it goes to a
-// Disk or a Cluster. A bad line leaves nothing behind: a disk takes the earlier
-// ones back, and a cluster gets none until all have passed.
+// Rules and given its partition. The batches wait in a spool until all have
+// passed, so a refusal comes before the first write, on disk and in a cluster.
 package produce
 
 import (
@@ -35,9 +34,10 @@ const AnyPartition int32 = -1
 
 // Input is a stream of records, and how to read it.
 type Input struct {
-	Name     string // for messages
-	Reader   io.Reader
-	Format   Format
+	Name   string // for messages
+	Reader io.Reader
+	Format Format
+	// Encoding is "" if the user named none. It is then text, unless a line names its own.
 	Encoding recordtext.Encoding
 
 	// These three are for Lines.
@@ -51,6 +51,9 @@ type Input struct {
 	Partition int32
 	// Repartition ignores the partition that a record names.
 	Repartition bool
+	// KeepPartitions trusts the partitions that a copy names, wherever its keys belong.
+	KeepPartitions bool
+	// Partitioner is "" if the user named none.
 	Partitioner partitioner.Name
 	// Now stamps the records that have no timestamp.
 	Now record.Timestamp
@@ -61,6 +64,7 @@ type entry struct {
 	record.Record
 	partition int32
 	named     bool // the line itself gives the partition
+	copied    bool // the line names the topic that it is from
 }
 
 // parser holds what reading an Input has seen so far.
@@ -71,8 +75,13 @@ type parser struct {
 	scratch []byte // the entry's decoded bytes
 	topic   []byte // the one that the JSON lines name
 
-	emptyLines, notUTF8, firstNotUTF8 int64
-	copied                            copied
+	// These three are of the JSON line that is being read.
+	marks     marks
+	encodable []encodable
+	notText   error
+
+	emptyLines, notUTF8, firstNotUTF8, aborted int64
+	unmarked                                   unmarked
 }
 
 // each hands every record to take. An error from failure.Invalid gets the line's number.
@@ -104,7 +113,7 @@ func (p *parser) each(ctx context.Context, maxLine int, take func(*entry) error)
 	} else if err != nil {
 		return fmt.Errorf("read %s: %w", p.Name, err)
 	}
-	return nil
+	return p.unmarked.check(p.Name)
 }
 
 func (p *parser) badLine(cause error) error {
@@ -112,7 +121,7 @@ func (p *parser) badLine(cause error) error {
 }
 
 func (p *parser) parse(line []byte) (skip bool, err error) {
-	p.entry = entry{record.Record{Timestamp: p.Now, Headers: p.entry.Headers[:0]}, AnyPartition, false}
+	p.entry = entry{Record: record.Record{Timestamp: p.Now, Headers: p.entry.Headers[:0]}, partition: AnyPartition}
 	p.scratch = p.scratch[:0]
 	switch {
 	case p.Format == JSON:
@@ -121,7 +130,10 @@ func (p *parser) parse(line []byte) (skip bool, err error) {
 		if len(bytes.TrimSpace(line)) == 0 {
 			return true, nil
 		}
-		err = p.parseJSON(line)
+		if err = p.parseJSON(line); err == nil && p.marks.aborted {
+			p.aborted++
+			return true, nil
+		}
 	case !p.KeepEmptyLines && p.isEmpty(line):
 		p.emptyLines++
 		return true, nil
@@ -141,8 +153,10 @@ func (p *parser) isEmpty(line []byte) bool {
 }
 
 func (p *parser) parseText(line []byte) (err error) {
-	if p.line == 1 && p.Format == "" && bytes.HasPrefix(line, []byte(`{"topic":`)) && bytes.Contains(line, []byte(`,"offset":`)) {
-		return errors.New("this looks like the output of records read; pass --input json, or --input lines to keep each line as a value")
+	if p.line == 1 && p.Format == "" {
+		if err := checkNotPrinted(line); err != nil {
+			return err
+		}
 	}
 	if !utf8.Valid(line) {
 		if p.notUTF8++; p.notUTF8 == 1 {
@@ -161,6 +175,17 @@ func (p *parser) parseText(line []byte) (err error) {
 	}
 	p.entry.Value, err = p.textField("value", line)
 	return err
+}
+
+// checkNotPrinted refuses the first line of what records read prints, which is no record's value.
+func checkNotPrinted(line []byte) error {
+	switch words := bytes.Fields(line[:min(len(line), 200)]); {
+	case bytes.HasPrefix(line, []byte(`{"topic":`)) && bytes.Contains(line, []byte(`,"offset":`)):
+		return errors.New("this looks like the output of records read; pass --input json, or --input lines to keep each line as a value")
+	case len(words) > 1 && string(words[0]) == "PARTITION" && string(words[1]) == "OFFSET":
+		return errors.New("this looks like the table of records read; read with -o json and pass --input json, or pass --input lines to keep each line as a value")
+	}
+	return nil
 }
 
 func (p *parser) textField(name string, text []byte) ([]byte, error) {
@@ -182,5 +207,8 @@ func (p *parser) notes() []string {
 	if p.notUTF8 > 0 {
 		notes = append(notes, fmt.Sprintf("The bytes of %s, first line %d, are not UTF-8. They are taken as they are.", ui.Count(p.notUTF8, "line"), p.firstNotUTF8))
 	}
-	return append(notes, p.copied.notes()...)
+	if p.aborted > 0 {
+		notes = append(notes, fmt.Sprintf("Left out %s of aborted transactions.", ui.Count(p.aborted, "record")))
+	}
+	return notes
 }

@@ -16,8 +16,11 @@ import (
 	"pgregory.net/rapid"
 
 	"kdir/internal/recordtext"
+	"kdir/internal/serde"
 	"kdir/pkg/failure"
+	"kdir/store"
 	"kdir/store/record"
+	"kdir/store/storetest"
 )
 
 const testNow record.Timestamp = 1_800_000_000_000
@@ -82,6 +85,11 @@ func TestABadLineIsNamedWithItsCause(t *testing.T) {
 		`{"value":"a","headers":{"k":"v"}}`:       "must be a list",
 		`{"value":"a","headers":[{"value":"v"}]}`: `a header has no "key"`,
 		`{"topic":"other","value":"a"}`:           "one topic at a time",
+		`{"value":"a","encoding":"hex"}`:          "neither text nor base64",
+		`{"value":"a","aborted":"no"}`:            "true or false",
+		`{"value":"a","undecided":true}`:          "read_committed",
+		`{"value":7,"value_decoded":true}`:        "add --encoding base64",
+		`{"key":{},"key_schema_id":1,"value":""}`: "its key was decoded",
 		`{"value":"a"},`:                          "column 14",
 		`{"value":"a",}`:                          "a string in double quotes",
 		`{"value":"a`:                             "the line ends where a closing quote",
@@ -99,6 +107,7 @@ func TestABadLineIsNamedWithItsCause(t *testing.T) {
 func TestTheWrongKindOfFileIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		asUTF16("hello\n")[2:]:                 "UTF-16 without a byte order mark",
+		"PARTITION  OFFSET  TIME  KEY":         "the table of records read",
 		"\x1f\x8b\x08\x00rest":                 "compressed",
 		`{"topic":"t","offset":0,"value":"a"}`: "pass --input json",
 	} {
@@ -127,19 +136,32 @@ func TestASignalEndsAReadThatWouldWaitForEver(t *testing.T) {
 	}
 }
 
-func TestJSONReadsWhatRecordsReadPrints(t *testing.T) {
+// Whatever records read prints, in either encoding and however decoded, comes back as the same bytes or is refused.
+func TestACopyIsExactOrRefused(t *testing.T) {
 	text := rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })
-	nullable := rapid.OneOf(rapid.Just[[]byte](nil), text, rapid.SliceOf(rapid.Byte()))
+	tricky := rapid.Map(rapid.SampledFrom([]string{"test", "dGVzdA==", "1000", `{"a":1}`, `{"a": 1.0}`, "{\n}", " []", "[\"\u0085\"]", `"s"`, "7"}), func(s string) []byte { return []byte(s) })
+	nullable := rapid.OneOf(rapid.Just[[]byte](nil), text, tricky, tricky, rapid.SliceOf(rapid.Byte()))
 	rapid.Check(t, func(t *rapid.T) {
 		r := record.Record{Timestamp: record.Timestamp(rapid.Int64Min(-1).Draw(t, "time")), Key: nullable.Draw(t, "key"), Value: nullable.Draw(t, "value")}
 		for range rapid.IntRange(0, 3).Draw(t, "headers") {
 			r.Headers = append(r.Headers, record.Header{Key: append([]byte{}, nullable.Draw(t, "name")...), Value: nullable.Draw(t, "header")})
 		}
 		encoding := rapid.SampledFrom([]recordtext.Encoding{recordtext.Text, recordtext.Base64}).Draw(t, "encoding")
-		in := inputOf(fmt.Sprintf(`{"topic":"t","partition":3,%s,"decoded":{"a":[1]}}`, recordtext.AppendJSON(nil, &r, encoding)), JSON)
-		in.Encoding = encoding
-		if got, err := parsed(in); err != nil || got[0] != fmt.Sprintf("3 %s", recordtext.AppendJSON(nil, &r, recordtext.Text)) {
-			t.Fatalf("got %q, %v", got, err)
+		shown := &recordtext.Shown{Record: &r}
+		if rapid.Bool().Draw(t, "decoded") {
+			format := rapid.SampledFrom(serde.Formats()).Draw(t, "format")
+			decoder := storetest.OK(serde.New(context.Background(), format, "", nil))
+			if !bytes.HasPrefix(r.Key, []byte{0}) && !bytes.HasPrefix(r.Value, []byte{0}) { // those would need a registry
+				shown.DecodedKey, shown.DecodedValue = decoder.Decode(context.Background(), r.Key), decoder.Decode(context.Background(), r.Value)
+			}
+		}
+		line := recordtext.ShownLiner(store.TopicPartition{Topic: "t", Partition: 3}, encoding)(nil, shown)
+		got, err := parsed(inputOf(string(line), JSON))
+		if mayRefuse := encoding == recordtext.Text && (shown.DecodedKey.JSON != nil || shown.DecodedValue.JSON != nil); mayRefuse && err != nil && strings.Contains(err.Error(), "was decoded") {
+			return
+		}
+		if err != nil || got[0] != fmt.Sprintf("3 %s", recordtext.AppendJSON(nil, &r, recordtext.Text)) {
+			t.Fatalf("%s became %q, %v", line, got, err)
 		}
 	})
 }
@@ -151,6 +173,9 @@ func FuzzJSON(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line []byte) {
 		p := &parser{}
 		if p.parseJSON(line) != nil {
+			return
+		}
+		if p.marks.aborted || p.marks.encoding == recordtext.Base64 {
 			return
 		}
 		var standard struct{ Key, Value *string }

@@ -2,6 +2,7 @@ package produce
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ const (
 	timestampField
 	partitionField
 	topicField
-	abortedField
+	markField          // any of the members in marks
 	ignoredField field = 0
 )
 
@@ -46,9 +47,9 @@ func fieldNamed(name []byte) (_ field, known bool) {
 		return partitionField, true
 	case "topic":
 		return topicField, true
-	case "aborted":
-		return abortedField, true
-	case "offset", "decoded", "key_schema_id", "value_schema_id", "key_error", "value_error", "payload_error", "tstype", "broker":
+	case "aborted", "undecided", "encoding", "key_decoded", "value_decoded", "key_schema_id", "value_schema_id", "key_error", "value_error":
+		return markField, true
+	case "offset", "decoded", "payload_error", "tstype", "broker":
 		return ignoredField, true
 	}
 	return 0, false
@@ -64,6 +65,7 @@ func (p *parser) parseJSON(line []byte) error {
 	if rest := string(bytes.TrimSpace(line[:min(len(line), 8)])); rest == "{" && len(line) < 8 || in.peek() == '[' {
 		return errors.New("each record must be one object on one line; jq -c . does that, and jq -c '.[]' for an array")
 	}
+	p.marks, p.encodable, p.notText = marks{}, p.encodable[:0], nil
 	seen, err := readObject(in, func(f field, name []byte) error { return p.readMember(in, f, name) })
 	switch {
 	case err != nil:
@@ -73,8 +75,43 @@ func (p *parser) parseJSON(line []byte) error {
 	case seen&valueField == 0:
 		return errors.New(`it has no "value"; a tombstone is "value": null`)
 	}
-	if p.Encoding != recordtext.Base64 && seen&topicField != 0 {
-		p.copied.look(&p.entry.Record)
+	if err := cmp.Or(p.marks.check(), p.notText); err != nil && !p.marks.aborted {
+		return err
+	}
+	p.entry.copied = seen&topicField != 0
+	return p.applyEncoding()
+}
+
+// encodable is a string of a line whose encoding may be named only after it.
+type encodable struct {
+	field  field
+	header int // the index, if field is headersField
+}
+
+// applyEncoding decodes the strings of a line that is in base64.
+func (p *parser) applyEncoding() (err error) {
+	named, e := p.marks.encoding, &p.entry
+	switch {
+	case named != "" && p.Encoding != "" && named != p.Encoding:
+		return fmt.Errorf("it was read as %s, so --encoding %s would change its bytes; leave that flag out", named, p.Encoding)
+	case named == "" && p.Encoding == "" && e.copied && !p.marks.fromKcat:
+		p.unmarked.look(&e.Record)
+	}
+	if cmp.Or(named, p.Encoding) != recordtext.Base64 {
+		return nil
+	}
+	for _, text := range p.encodable {
+		switch text.field {
+		case keyField:
+			e.Key, err = p.decodeBase64("key", e.Key)
+		case valueField:
+			e.Value, err = p.decodeBase64("value", e.Value)
+		default:
+			e.Headers[text.header].Value, err = p.decodeBase64("value", e.Headers[text.header].Value)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -92,7 +129,7 @@ func readObject(in *jsonCursor, read func(f field, name []byte) error) (seen fie
 			return in.expected("a colon")
 		case !known:
 			return unknownField(string(name))
-		case seen&f != 0:
+		case seen&f&^markField != 0:
 			return fmt.Errorf("it gives %q twice", bytes.TrimSuffix(name, []byte("_base64")))
 		}
 		seen |= f
@@ -114,9 +151,10 @@ func (p *parser) readMember(in *jsonCursor, f field, name []byte) (err error) {
 	}
 	switch e := &p.entry; f {
 	case keyField:
-		e.Key, err = p.readBytes(in, name, p.Encoding)
+		e.Key, err = p.readBytes(in, name, keyField)
 	case valueField:
-		e.Value, err = p.readBytes(in, name, p.Encoding)
+		p.marks.fromKcat = string(name) == "payload"
+		e.Value, err = p.readBytes(in, name, valueField)
 	case headersField:
 		if in.peek() != '[' {
 			return errors.New(`"headers" must be a list such as [{"key":"a","value":"b"}]`)
@@ -130,15 +168,42 @@ func (p *parser) readMember(in *jsonCursor, f field, name []byte) (err error) {
 		e.partition = int32(number)
 	case topicField:
 		err = p.readTopic(in)
-	case abortedField:
-		if in.peek() == 't' {
-			p.copied.aborted++
-		}
-		err = in.skip()
+	case markField:
+		err = p.readMark(in, name)
 	default:
 		err = in.skip()
 	}
 	return err
+}
+
+func (p *parser) readMark(in *jsonCursor, name []byte) error {
+	m, set, of := &p.marks, in.peek() != 'f', valueField // anything but false
+	if bytes.HasPrefix(name, []byte("key_")) {
+		of = keyField
+	}
+	switch string(name) {
+	case "encoding":
+		text, err := in.text()
+		m.encoding = recordtext.Encoding(text)
+		if err == nil && m.encoding != recordtext.Text && m.encoding != recordtext.Base64 {
+			err = fmt.Errorf("the encoding %.40q is neither text nor base64", text)
+		}
+		return err
+	case "aborted", "undecided":
+		if set && in.peek() != 't' {
+			return in.expected("true or false")
+		}
+		m.aborted, m.undecided = m.aborted || set && name[0] == 'a', m.undecided || set && name[0] == 'u'
+	case "key_decoded", "value_decoded":
+		if set {
+			m.decoded |= of
+		}
+	case "key_schema_id", "value_schema_id":
+		m.framed |= of
+	default:
+		m.raw |= of
+	}
+	return in.skip()
 }
 
 func (p *parser) readHeader(in *jsonCursor) error {
@@ -152,9 +217,9 @@ func (p *parser) readHeader(in *jsonCursor) error {
 			err = fmt.Errorf("a header has no field %q", name)
 		case in.null():
 		case f == keyField:
-			header.Key, err = p.readBytes(in, name, recordtext.Text)
+			header.Key, err = p.readBytes(in, name, ignoredField)
 		default:
-			header.Value, err = p.readBytes(in, name, p.Encoding)
+			header.Value, err = p.readBytes(in, name, headersField)
 		}
 		return err
 	})
@@ -178,19 +243,24 @@ func (p *parser) readFlatHeader(in *jsonCursor) (err error) {
 	return err
 }
 
-func (p *parser) readBytes(in *jsonCursor, name []byte, encoding recordtext.Encoding) ([]byte, error) {
-	if opening := in.peek(); (opening == '{' || opening == '[') && !bytes.HasSuffix(name, []byte("_base64")) {
+// readBytes reads a key or a value. For ignoredField it is text under any encoding.
+func (p *parser) readBytes(in *jsonCursor, name []byte, f field) ([]byte, error) {
+	isBase64 := bytes.HasSuffix(name, []byte("_base64"))
+	if opening := in.peek(); opening != '"' {
+		if opening != '{' && opening != '[' || isBase64 {
+			// The rest of the line may show that it was decoded, which needs other advice.
+			p.notText = fmt.Errorf("%q must be a string, an object, a list or null; jq -c '.%s |= tojson' makes it one", name, name)
+		}
 		start := in.at
 		err := in.skip()
-		p.copied.noteDecoded(in.data[in.at:])
 		return in.data[start:in.at], err
 	}
-	if in.peek() != '"' {
-		return nil, fmt.Errorf("%q must be a string, an object, a list or null; jq -c '.%s |= tojson' makes it one", name, name)
-	}
 	text, err := in.text()
-	if err == nil && (encoding == recordtext.Base64 || bytes.HasSuffix(name, []byte("_base64"))) {
+	switch {
+	case err == nil && isBase64:
 		return p.decodeBase64(string(name), text)
+	case f != ignoredField:
+		p.encodable = append(p.encodable, encodable{f, len(p.entry.Headers)})
 	}
 	return text, err
 }

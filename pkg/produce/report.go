@@ -14,7 +14,12 @@ type Report struct {
 	Bytes      int64      `json:"bytes"` // of batches, after compression
 	Codec      string     `json:"codec"`
 	Partitions []Appended `json:"partitions"`
-	Notes      []string   `json:"notes"`
+	// Aborted counts the lines that were left out, since their transactions were aborted.
+	Aborted int64 `json:"aborted_left_out"`
+	// Resumed counts the records that an interrupted run had appended already.
+	Resumed int64 `json:"already_appended"`
+	// Notes are the warnings that were printed on standard error.
+	Notes []string `json:"notes"`
 
 	largestBatch int64 // before compression
 }
@@ -76,23 +81,4 @@ func (r *Report) Print(page *ui.Page) {
 		}
 		page.Line("%s %s (%s) to %s.", page.Tense("Appended", "Would append"), ui.Count(r.Records, "record"), size, r.Topic)
 	}
-	for _, note := range r.Notes {
-		page.Styled(ui.Caution, "%s", note)
-	}
-}
-
-// Intent stands for an append whose input, which may be a pipe, is yet to be read.
-type Intent struct {
-	Topic string `json:"topic"`
-	Input string `json:"input"`
-}
-
-// Changes implements change.Report.
-func (i Intent) Changes() []change.Change {
-	return []change.Change{{Action: "append_records", Topic: i.Topic, Detail: i.Input}}
-}
-
-// Print implements ui.Result.
-func (i Intent) Print(page *ui.Page) {
-	page.Line("Would append the records of %s to %s.", i.Input, i.Topic)
 }

@@ -41,10 +41,11 @@ type job struct {
 
 // heldBatch is a batch whose bytes lie in its job's raw, or damage in its place.
 type heldBatch struct {
-	header  record.Batch
-	aborted bool
-	origin  string
-	err     error
+	header    record.Batch
+	aborted   bool
+	undecided bool
+	origin    string
+	err       error
 }
 
 type match struct {
@@ -59,7 +60,7 @@ type problem struct {
 	after  int           // this many of the job's matches
 }
 
-func (j *job) fill(next func() (view.FeedBatch, error, bool), expansion int64) bool {
+func (j *job) fill(ctx context.Context, feed view.Feed, next func() (view.FeedBatch, error, bool), expansion int64) bool {
 	j.raw, j.batches, j.batch, j.record = j.raw[:0], j.batches[:0], 0, 0
 	for weight := int64(0); weight < jobBytes; {
 		batch, err, ok := next()
@@ -71,7 +72,7 @@ func (j *job) fill(next func() (view.FeedBatch, error, bool), expansion int64) b
 			break
 		}
 		j.raw = append(j.raw, batch.Raw...)
-		j.batches = append(j.batches, heldBatch{header: *batch.Batch, aborted: batch.Aborted, origin: batch.Origin})
+		j.batches = append(j.batches, heldBatch{header: *batch.Batch, aborted: batch.Aborted, undecided: isUndecided(ctx, feed, batch), origin: batch.Origin})
 		weight += batch.Size
 		if batch.Codec != record.None {
 			weight += batch.Size * (max(usualExpansion, expansion/usualExpansion) - 1)
@@ -83,6 +84,14 @@ func (j *job) fill(next func() (view.FeedBatch, error, bool), expansion int64) b
 		header.Raw, raw = raw[:header.Size], raw[header.Size:]
 	}
 	return len(j.batches) > 0
+}
+
+func isUndecided(ctx context.Context, feed view.Feed, batch view.FeedBatch) bool {
+	if !batch.Transactional || batch.Control || batch.Aborted {
+		return false
+	}
+	committed, err := feed.Committed(ctx, batch)
+	return !committed || err != nil
 }
 
 func (j *job) finished() bool { return j.batch == len(j.batches) }
@@ -120,7 +129,7 @@ func (j *job) format(ctx context.Context, s *selection, w *worker, format format
 			if len(j.out)+len(r.Key)+len(r.Value)+len(r.Headers) > maxOutputBytes && (!resuming || len(j.out) > 0) {
 				return
 			}
-			w.shown.Record, w.shown.Aborted = r, held.aborted
+			w.shown.Record, w.shown.Aborted, w.shown.Undecided = r, held.aborted, held.undecided
 			if s.KeyDecoder == nil && s.ValueDecoder == nil && s.Where == nil || j.decodeAndJudge(ctx, s, w) {
 				j.out = format(j.out, &held.header, &w.shown)
 				j.matches = append(j.matches, match{r.Offset, len(j.out)})

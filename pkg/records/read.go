@@ -163,7 +163,9 @@ func (r *Reader) scan(ctx context.Context, s *selection, format formatFunc, drai
 	defer cancel()
 	printer := len(r.workers) - 1
 	return pipeline.Run(ctx, printer, r.jobs, pipeline.Stages[job]{
-		Fill: func(_ context.Context, _ int, j *job) (bool, error) { return j.fill(next, r.expansion.Load()), nil },
+		Fill: func(_ context.Context, _ int, j *job) (bool, error) {
+			return j.fill(fetching, s.feed, next, r.expansion.Load()), nil
+		},
 		Work: func(worker int, j *job) error {
 			j.format(ctx, s, &r.workers[worker], format, false)
 			return nil
