@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/internal/metadata"
-	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -26,10 +25,11 @@ Makes the directory of the controller in --server-properties. Do not format it.
 Name every broker and surviving controller with --from: its server.properties,
 a log dir, or a file from kdir metadata backup. They may be running.
 
-It takes the best copy of the metadata, and corrects it from the partitions.
-With no copy left, it rebuilds the topics from the partitions alone, and they
-keep every record until you set their configs again. It renames -stray dirs back
-on stopped brokers, changes no broker's metadata, and keeps what it replaces.
+It takes the best copy of the metadata, with what is legible after any damage,
+and corrects it from the partitions. With no copy left, it rebuilds the topics
+from the partitions alone. Kafka's own get the configs that Kafka gives them, and
+the others keep every record until you set theirs again. It renames -stray dirs
+back on stopped brokers, changes no broker's metadata, and keeps what it replaces.
 It ends with the steps to take next; docs/runbooks/lost-controllers.md has more.`,
 		examples: `
 kdir metadata recover --server-properties controller.properties \
@@ -83,13 +83,7 @@ func (a *app) recoverMetadata(ctx context.Context, options metadata.Options) (er
 		return err
 	}
 	a.ui.Target = fmt.Sprintf("node %d in %s", p.NodeID, strings.Join(absolutePaths(node), ", "))
-	return a.carryOut(ctx, plan{preview: p, risks: p.Risks(), apply: func(w *store.Writer) (change.Report, error) {
-		outcome, err := p.Apply(ctx, w)
-		if outcome == nil {
-			return nil, err
-		}
-		return outcome, err
-	}}, writer)
+	return a.carryOutPlan(ctx, p, nil, writer)
 }
 
 // brokerIDsFlag reads numbers as partitionsFlag does.

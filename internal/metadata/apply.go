@@ -145,9 +145,9 @@ func (f Fix) run(w *store.Writer) error {
 	return w.SetTopicID(log, f.id)
 }
 
-// Apply carries the plan out. The target must be the node of the writer, locked since before the plan.
-func (p *Plan) Apply(ctx context.Context, target *store.Writer) (outcome *Outcome, err error) {
-	writes, writers := p.writes(), map[*Survivor]*store.Writer{p.own: target}
+// Apply implements change.Plan. The target must be the node of the writer, locked since before the plan.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (_ change.Report, err error) {
+	writes, writers := p.writes(), map[*Survivor]*store.Writer{p.own: env.Writer}
 	for _, step := range writes {
 		if writers[step.node] != nil {
 			continue
@@ -159,7 +159,7 @@ func (p *Plan) Apply(ctx context.Context, target *store.Writer) (outcome *Outcom
 		defer func() { err = errors.Join(err, w.Close()) }()
 		writers[step.node] = w
 	}
-	outcome = &Outcome{Plan: p}
+	outcome := &Outcome{Plan: p}
 	for _, step := range writes {
 		if err := ctx.Err(); err != nil {
 			return outcome, err

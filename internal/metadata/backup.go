@@ -214,9 +214,9 @@ func (s *Survivor) Gaps() error {
 	var gaps failure.List
 	switch {
 	case s.Copy != nil && s.Copy.Damage != "":
-		gaps.Add(fmt.Errorf("the metadata is saved up to offset %d: %s", s.Copy.End.Offset, s.Copy.Damage))
+		gaps.Add(fmt.Errorf("the metadata is saved whole up to offset %d, and from there on as far as it is legible: %s", s.Copy.End.Offset, s.Copy.Damage))
 	case s.Copy == nil && !s.ZooKeeper && (!s.AllDirs || !store.IsMetadataAbsent(s.copyErr)):
-		gaps.Add(fmt.Errorf("only the inventory of the partitions is saved: %w", s.copyErr))
+		gaps.Add(fmt.Errorf("no whole copy of the metadata is saved, only the inventory of the partitions: %w", s.copyErr))
 	}
 	for _, d := range s.Dirs {
 		for _, r := range d.Replicas {

@@ -64,7 +64,7 @@ func FuzzBackup(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if p, err := planFrom(t, Options{}, s); err == nil && len(p.Risks()) == 0 {
+		if p, err := planFrom(t, Options{}, s); err == nil && len(p.Loss().Risks) == 0 {
 			t.Error("a recovery needs no confirmation")
 		}
 	})

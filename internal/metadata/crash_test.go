@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"kdir/pkg/change"
 	"kdir/store"
 	"kdir/store/kraft"
 	"kdir/store/storetest"
@@ -46,7 +47,7 @@ func recoverOnDisk(t *testing.T, disk *storetest.Disk, properties string, from .
 	if err != nil {
 		return err
 	}
-	_, err = p.Apply(t.Context(), w)
+	_, err = p.Apply(t.Context(), change.Env{Writer: w})
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -48,8 +49,10 @@ type Plan struct {
 	LeftOut        []LeftOut              `json:"left_out"`
 	Unseen         []int32                `json:"brokers_not_seen"`
 	SetAside       []string               `json:"set_aside"`
-	Warnings       []string               `json:"warnings"`
-	Steps          []Step                 `json:"steps"`
+	// Unreadable are the offsets of the metadata log that damage has taken from every survivor.
+	Unreadable []change.Offsets `json:"unreadable_offsets"`
+	Notes      []string         `json:"warnings"`
+	Steps      []Step           `json:"steps"`
 
 	options   Options
 	target    *store.Node
@@ -222,7 +225,10 @@ func (p *Plan) chooseCopy() error {
 		}
 	}
 	p.state = p.best.state
+	p.applyTail()
 	switch level := p.options.MetadataVersion; {
+	case p.state.MetadataVersion() > kraft.LevelLatest:
+		return fmt.Errorf("the cluster has metadata.version level %d, and this kdir knows the levels up to %d; use a newer kdir", p.state.MetadataVersion(), kraft.LevelLatest)
 	case level > int32(kraft.LevelLatest):
 		return failure.Invalid("--metadata-version: this kdir knows the levels up to %d", kraft.LevelLatest)
 	case level != 0 && level != int32(p.state.MetadataVersion()):
@@ -261,7 +267,7 @@ func (p *Plan) findUnseen() error {
 }
 
 func (p *Plan) warn(format string, args ...any) {
-	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }
 
 func (p *Plan) leaveOut(h held, reason string) {

@@ -238,7 +238,7 @@ func TestACopyThatNoBrokerConfirmsMayHaveAnOldRetention(t *testing.T) {
 	}
 	controller := knowing(&Survivor{ClusterID: "test", NodeID: 9, Taken: now})
 	for want, b := range map[bool]*Survivor{true: broker(1, copyOf(1, 9)), false: knowing(broker(1, copyOf(1, 9)))} {
-		risks := strings.Join(storetest.OK(planFrom(t, Options{}, controller, b)).Risks(), "\n")
+		risks := strings.Join(storetest.OK(planFrom(t, Options{}, controller, b)).Loss().Risks, "\n")
 		if strings.Contains(risks, "retention was raised") != want {
 			t.Errorf("want a warning: %v, in %s", want, risks)
 		}

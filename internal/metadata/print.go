@@ -26,10 +26,6 @@ func (p *Plan) Print(page *ui.Page) {
 	}
 	p.printDirectories(page)
 	p.printLosses(page)
-	page.Break()
-	for _, warning := range p.Warnings {
-		page.Styled(ui.Caution, "%s", warning)
-	}
 	page.Heading("%s", page.Tense("Next, in this order", "Afterwards, in this order"))
 	for i, step := range p.Steps {
 		page.Line("%d. %s", i+1, step.Text)
@@ -105,14 +101,17 @@ func (p *Plan) printDirectories(page *ui.Page) {
 
 func (p *Plan) printLosses(page *ui.Page) {
 	stale := len(p.added) > 0
-	if !stale && len(p.Empty)+len(p.LeftOut) == 0 {
+	if !stale && len(p.Empty)+len(p.LeftOut)+len(p.Unreadable) == 0 {
 		return
 	}
 	page.Heading("Not recovered")
 	if p.Rebuilt {
 		page.Line("ACLs, SCRAM users, quotas, delegation tokens, most feature levels and dynamic broker configs.")
-	} else if stale {
+	} else if stale && !p.best.amended {
 		page.Line("Changes to configs, ACLs, SCRAM users and quotas after %s. A retention that was raised since is low again.", timeText(p.best.End.Time))
+	}
+	if len(p.Unreadable) > 0 {
+		page.Line("%s", p.gapRisk())
 	}
 	if len(p.WithoutConfigs) > 0 {
 		page.Line("The configs of %s, and any last partitions of which no broker has a copy (see --partitions).", ui.List(p.WithoutConfigs, namesShown))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"kdir/pkg/change"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 )
@@ -17,8 +18,16 @@ const (
 	namesShown    = 10
 )
 
-// Risks are the sentences that need confirming.
-func (p *Plan) Risks() (risks []string) {
+// Loss implements change.Plan. A recovery removes no record itself, so it has only risks.
+func (p *Plan) Loss() change.Loss { return change.Risky(p.risks()...) }
+
+// Verdict implements change.Plan.
+func (p *Plan) Verdict() error { return nil }
+
+// Warnings implements change.Warner.
+func (p *Plan) Warnings() []string { return p.Notes }
+
+func (p *Plan) risks() (risks []string) {
 	if p.onlyBroker() || len(p.writes()) == 0 {
 		return nil
 	}
@@ -52,6 +61,9 @@ func (p *Plan) Risks() (risks []string) {
 				"If its disks are gone, add --lost-broker %[1]d: it could lead with empty logs.",
 				s.NodeID, s.source, units.FormatAge(max(age.Milliseconds(), 0)))
 		}
+	}
+	if len(p.Unreadable) > 0 {
+		add("%s", p.gapRisk())
 	}
 	if p.mayLackConfigs() {
 		add("The metadata is as of %s, and no broker's copy shows that nothing changed later. If a topic's retention was raised since, "+

@@ -24,7 +24,7 @@ const (
 
 // isSeed tells whether the copy is a snapshot that a recovery wrote, with no record after it.
 func (c *Copy) isSeed() bool {
-	return c.End.Offset == c.Start.Offset && c.End.Offset > offsetStep && c.End.Epoch%epochStep == 0
+	return !c.amended && c.End.Offset == c.Start.Offset && c.End.Offset > offsetStep && c.End.Epoch%epochStep == 0
 }
 
 func (p *Plan) planController() error {
@@ -92,6 +92,9 @@ func (p *Plan) advance(voters []kraft.Voter) (store.LogPoint, [][]byte, error) {
 	var epoch int64
 	next := max(p.highestProducer, p.state.NextProducerID)
 	for _, s := range p.survivors {
+		if s.Tail != nil {
+			offset, epoch = max(offset, s.Tail.End.Offset), max(epoch, int64(s.Tail.End.Epoch))
+		}
 		if c := s.Copy; c != nil {
 			offset, epoch, next = max(offset, c.End.Offset), max(epoch, int64(c.HighestEpoch)), max(next, c.state.NextProducerID)
 		}

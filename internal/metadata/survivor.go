@@ -56,6 +56,8 @@ type Survivor struct {
 	// Copy is nil if there is no metadata to read. NoCopy then says why.
 	Copy   *Copy  `json:"metadata"`
 	NoCopy string `json:"no_metadata,omitempty"`
+	// Tail is what is legible after damage has ended the Copy, or left none.
+	Tail *store.MetadataTail `json:"after_damage,omitempty"`
 	// FlexibleTransactions means that transaction.version was above 0. It is looked for only if there is no Copy.
 	FlexibleTransactions bool `json:"flexible_transactions,omitempty"`
 
@@ -95,6 +97,8 @@ type Copy struct {
 	Records [][]byte `json:"records"`
 
 	state *kraft.State
+	// amended is set once the state has records from after End.
+	amended bool
 }
 
 // Survey reads a node's metadata and takes the inventory of its partitions.
@@ -162,7 +166,7 @@ func identify(node *store.Node, options store.Options, now time.Time) (*Survivor
 	if node.ServerProperties != nil {
 		s.Settings = map[string]string{}
 		for key := range node.Static.Values {
-			if key == keyRoles || key == keyVoters || key == keyBootstrap || strings.HasSuffix(key, ".num.partitions") {
+			if key == keyRoles || key == keyVoters || key == keyBootstrap || strings.HasSuffix(key, ".num.partitions") || isInternalTopicSetting(key) {
 				s.Settings[key] = setting(node, key)
 			}
 		}
@@ -184,14 +188,30 @@ func (s *Survivor) readCopy(ctx context.Context, find func() (*store.Partition, 
 	}
 	if err != nil {
 		s.copyErr, s.NoCopy = err, err.Error()
-		return nil
+		if log == nil || !store.IsDamage(err) {
+			return nil
+		}
+		return s.readTail(ctx, log, store.LogPoint{})
 	}
 	s.Copy = &Copy{
 		Start: read.Start, End: read.End, HighestEpoch: read.HighestEpoch, StaticVoters: read.StaticVoters,
 		Voters: votersOf(read.Voters), Removed: read.RemovedTopics(), state: read.State,
 	}
-	if read.Damage != nil {
-		s.Copy.Damage = read.Damage.Error()
+	if read.Damage == nil {
+		return nil
+	}
+	s.Copy.Damage = read.Damage.Error()
+	return s.readTail(ctx, log, read.End)
+}
+
+func (s *Survivor) readTail(ctx context.Context, log *store.Partition, replayed store.LogPoint) error {
+	tail, err := log.MetadataTail(ctx, replayed.Offset)
+	if err != nil {
+		return err
+	}
+	// Damage hides nothing if it is only in a snapshot that was not needed.
+	if len(tail.Gaps) > 0 || tail.End.Offset > replayed.Offset {
+		s.Tail = tail
 	}
 	return nil
 }

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
+	"kdir/pkg/config"
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
@@ -29,6 +29,9 @@ func (p *Plan) correctTopics(byName map[string][]held) error {
 		for _, id := range cmp.Or(s.Copy, &Copy{}).Removed {
 			removed[id] = p.state.TopicByID(id) == nil // it may have been undeleted since
 		}
+	}
+	for _, id := range p.state.RemovedTopics() { // also those after damage
+		removed[id] = true
 	}
 	names := slices.Sorted(maps.Keys(byName))
 	names = slices.AppendSeq(names, maps.Keys(p.state.Topics))
@@ -159,6 +162,9 @@ func (p *Plan) correctTopic(name string, id kraft.UUID, dirs []held) error {
 		return failure.Invalid("--partitions %s=%d: the topic has at least %d", name, wanted, count)
 	}
 	p.correctPartitions(topic, max(count, wanted), byIndex)
+	if p.added[name] {
+		p.setMinISR(topic)
+	}
 	return nil
 }
 
@@ -169,35 +175,28 @@ func (p *Plan) expectedPartitions(topic string) int32 {
 	if !placesKeys {
 		return 0
 	}
-	var most int64
-	for _, s := range p.brokers {
-		count, _ := strconv.ParseInt(s.Settings[key], 10, 32) // 0 if it is not set
-		most = max(most, count)
-	}
-	return cmp.Or(int32(most), kafkaDefault)
+	return cmp.Or(int32(p.highestSetting(key)), kafkaDefault)
 }
 
-// addTopic gives a topic whose configs are lost the ones under which a broker removes nothing that it should keep.
+// addTopic adds a topic that the metadata does not know, as yet without partitions.
 func (p *Plan) addTopic(name string, id kraft.UUID, tiered bool) error {
-	configs := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-	if name == store.OffsetsTopic || name == store.TransactionsTopic {
-		configs = map[string]string{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "104857600"}
-	}
-	if tiered { // or the broker would move the log start up to the first local segment
-		configs["remote.storage.enable"] = "true"
-	}
 	var err error
 	detail := "the metadata did not know it"
 	if old := p.state.Topics[name]; old != nil {
 		detail = "it replaces the topic with the id " + old.ID.String()
 		err = p.state.ApplyRecord(&kraft.RemoveTopicRecord{ID: old.ID})
 	}
-	err = errors.Join(err, p.state.ApplyRecord(&kraft.TopicRecord{Name: name, ID: id}))
-	p.state.TopicConfigs[name] = configs
-	p.Corrections = append(p.Corrections, Correction{Action: "add_topic", Topic: name, Detail: fmt.Sprintf("id %s; %s", id, detail)})
-	if p.added[name] = true; !strings.HasPrefix(name, "__") {
-		p.WithoutConfigs = append(p.WithoutConfigs, name)
+	configs, isInternal := p.internalConfigs(name)
+	if !isInternal {
+		configs, p.WithoutConfigs = keepEverything(), append(p.WithoutConfigs, name)
 	}
+	p.addLegibleConfigs(name, configs)
+	if tiered { // or the broker would move the log start up to the first local segment
+		configs[config.RemoteStorageEnable] = "true"
+	}
+	err = errors.Join(err, p.state.ApplyRecord(&kraft.TopicRecord{Name: name, ID: id}))
+	p.state.TopicConfigs[name], p.added[name] = configs, true
+	p.Corrections = append(p.Corrections, Correction{Action: "add_topic", Topic: name, Detail: fmt.Sprintf("id %s; %s", id, detail)})
 	return err
 }
 
