@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"kdir/internal/balance"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
-	"kdir/store"
 )
 
 // balanceFlags are those of the commands that have Kafka move replicas.
@@ -29,7 +29,7 @@ func newBalanceFlags() *balanceFlags { return &balanceFlags{Options: balance.Def
 
 func (f *balanceFlags) addRunFlags(flags *pflag.FlagSet) {
 	flags.Var(parsedFlag[balance.Throttle]{&f.Throttle, "RATE", parseThrottle, func(t balance.Throttle) string { return formatDefaultSize(t.Rate) + "/s" }},
-		"throttle", "the bytes a second that each running broker may copy, or unlimited")
+		"throttle", "the bytes a second that each running broker may copy, or unlimited; the default gives way to a rate that is set")
 	flags.BoolVar(&f.cancel, "cancel", false, "undo the moves that kdir has in flight, and remove its throttles")
 }
 
@@ -102,41 +102,16 @@ func (f *balanceFlags) moveLive(ctx context.Context, a *app, makePlan func(*view
 	}
 	f.Filter = a.filter
 	a.onlyPlanForKafka()
-	return a.write(ctx, func(v *view.View) (plan, error) {
+	return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
 		if f.cancel {
-			c, err := balance.PlanCancel(ctx, v.Client)
-			apply := func(*store.Writer) (change.Report, error) { return reportOf(c.Apply(ctx, v.Client)) }
-			return plan{preview: c, apply: apply}, err
+			return balance.PlanCancel(ctx, v.Client)
 		}
-		p, err := makePlan(v)
-		if err != nil {
-			return plan{}, err
-		}
-		apply := func(*store.Writer) (change.Report, error) {
-			watcher := balance.Watcher{Progress: a.ui.Progress("Moving", p.Bytes)}
-			defer watcher.Progress.Done()
-			if !a.quiet {
-				watcher.Tell = a.ui.Note
-			}
-			return reportOf(p.Apply(ctx, v.Client, watcher))
-		}
-		return plan{preview: p.Report, verdict: p.Verdict(), risks: p.Risks(), apply: apply, ifInterrupted: balance.InFlight}, nil
+		return makePlan(v)
 	})
 }
 
 // onlyPlanForKafka makes -o kafka a dry run, since that JSON is for Kafka's tool to execute.
 func (a *app) onlyPlanForKafka() { a.dryRun = a.dryRun || a.ui.Format == ui.FormatKafka }
-
-// reportOf keeps a nil pointer from passing for a report.
-func reportOf[R interface {
-	change.Report
-	comparable
-}](report R, err error) (change.Report, error) {
-	if report == *new(R) {
-		return nil, err
-	}
-	return report, err
-}
 
 func (f *balanceFlags) balanceLiveDirs(ctx context.Context, a *app, broker chosenBroker, goal balance.DirGoal) error {
 	goal.Broker = broker.id

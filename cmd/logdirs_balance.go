@@ -2,17 +2,15 @@ package cmd
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"kdir/internal/balance"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
-	"kdir/pkg/move"
-	"kdir/store"
 )
 
 func logDirsBalance(a *app) *cobra.Command {
@@ -25,6 +23,10 @@ func logDirsBalance(a *app) *cobra.Command {
 Gives each log dir of a broker a share of the bytes that fits its disk, with as
 few bytes moved as it can. Dirs on one volume share it evenly, and a cordoned
 dir is left as it is. --drain moves only what is in that dir.
+
+A drain ends with exit code 0 only if the dir is left empty. The metadata log and
+-stray directories cannot move, so they are listed as skipped, with what to do.
+To move just the partitions, add --topic '*'.
 
 With --bootstrap-server the running broker copies the partitions, in small waves
 and under --throttle. Without --broker, each broker evens out its own dirs. On a
@@ -53,41 +55,13 @@ kdir log-dirs balance --server-properties /etc/kafka/server.properties --drain /
 		}
 		f.Filter = a.filter
 		a.onlyPlanForKafka()
-		return a.write(ctx, func(v *view.View) (plan, error) { return a.balanceOnDisk(ctx, v.Node(), drain, f.Options) })
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
+			return balance.PlanOnDisk(v.Node(), drain, f.Options)
+		})
 	})
 	c.Flags().StringArrayVar(&drain, "drain", nil, "empty this log `DIR`; repeatable")
 	f.addBroker(c.Flags())
 	f.addPlanFlags(c.Flags())
 	f.addRunFlags(c.Flags())
 	return c
-}
-
-// balanceOnDisk hands the balance's moves to the job that moves files, one target after the other.
-func (a *app) balanceOnDisk(ctx context.Context, node *store.Node, drain []string, options balance.Options) (plan, error) {
-	p, err := balance.PlanOnDisk(node, drain, options)
-	if err != nil {
-		return plan{}, err
-	}
-	var moves []*move.Plan
-	var skipped change.Skips
-	var risks []string
-	var bytes int64
-	for _, dir := range slices.Sorted(maps.Keys(p.Arrivals)) {
-		m, err := move.NewPlanFor(node, p.Arrivals[dir], dir)
-		if err != nil {
-			return plan{}, err
-		}
-		moves, skipped, risks, bytes = append(moves, m), append(skipped, m.Skipped...), append(risks, m.Risks()...), bytes+m.Bytes
-	}
-	apply := func(w *store.Writer) (change.Report, error) {
-		progress := a.ui.Progress("Copying and verifying", 2*bytes)
-		defer progress.Done()
-		var skipped change.Skips
-		for _, m := range moves {
-			done, _ := m.Apply(ctx, w, a.clock(), progress) // each failure is among the skipped
-			skipped = append(skipped, done.Skipped...)
-		}
-		return p.Leave(skipped), skipped.Err()
-	}
-	return plan{preview: p.Leave(skipped), verdict: skipped.Err(), risks: risks, apply: apply}, nil
 }

@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/internal/balance"
+	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/move"
-	"kdir/store"
 )
 
 func logDirsMove(a *app) *cobra.Command {
@@ -59,17 +59,8 @@ kdir log-dirs move --bootstrap-server localhost:9092 --broker 1 --topic orders -
 		if len(a.logDirs) > 0 {
 			a.logDirs = append(a.logDirs, to)
 		}
-		return a.write(ctx, func(v *view.View) (plan, error) {
-			p, err := move.NewPlan(v.Node(), a.filter, to)
-			if err != nil {
-				return plan{}, err
-			}
-			apply := func(w *store.Writer) (change.Report, error) {
-				progress := a.ui.Progress("Copying and verifying", 2*p.Bytes)
-				defer progress.Done()
-				return p.Apply(ctx, w, a.clock(), progress)
-			}
-			return plan{preview: p, verdict: p.Verdict(), risks: p.Risks(), apply: apply}, nil
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
+			return move.NewPlan(v.Node(), a.filter, to)
 		})
 	})
 	c.Flags().StringVar(&to, "to", "", "the log `DIR` that takes the partitions")

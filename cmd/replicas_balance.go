@@ -26,6 +26,8 @@ bytes count. --drain and --replication-factor move only what they must.
 Kafka copies the replicas in small waves, and drops an old one only when its
 replacement is in sync. The command waits, and then puts the throttles back as
 it found them. If it is stopped, run it again from any machine, or add --cancel.
+A throttle that the cluster or a broker has stays in force unless you pass
+--throttle, and a topic that cannot be throttled is skipped.
 It refuses to start beside someone else's reassignment, or while a broker is
 down that is not being drained.
 

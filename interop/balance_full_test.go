@@ -85,7 +85,7 @@ func TestBalanceThroughAClustersLife(t *testing.T) {
 		liveWant(t, s.kdir("log-dirs balance --cancel").OK().Stdout, "Cancelled")
 		s.requireIdle()
 		s.beginAndKill("log-dirs balance --broker 1 --drain " + dirs[0])
-		s.kdir("log-dirs balance --broker 1 --drain " + dirs[0]).OK()
+		liveWant(t, s.kdir("log-dirs balance --broker 1 --drain "+dirs[0]).Exits(1).Stderr, "still holds the node's metadata log")
 		if sizes, _ := s.sizes(); sizes[1][dirs[0]] > 0 {
 			t.Errorf("after the drain the sizes are %v", sizes)
 		}

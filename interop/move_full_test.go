@@ -13,7 +13,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"kdir/internal/removal"
+	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/move"
 	"kdir/pkg/startup"
@@ -54,9 +57,10 @@ func TestMoveOffAFullDiskToANewOne(t *testing.T) {
 func TestBrokerStartsOnAnInterruptedRecovery(t *testing.T) {
 	t.Parallel()
 	recoverAll := func(w *store.Writer) error {
-		plan, err := startup.NewPlan(context.Background(), w.Node, startup.RepairOptions{Recover: true})
+		guard := removal.New(context.Background(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), removal.Options{})
+		plan, err := startup.NewPlan(context.Background(), w.Node, guard, startup.RepairOptions{Recover: true})
 		if err == nil {
-			_, err = plan.Apply(context.Background(), w)
+			_, err = plan.Apply(context.Background(), change.Env{Writer: w})
 		}
 		return err
 	}
@@ -122,7 +126,7 @@ func TestBrokerStartsOnAnInterruptedMove(t *testing.T) {
 	moveTrimmed := func(w *store.Writer) error {
 		plan, err := move.NewPlan(w.Node, filter.Filter{Topics: []string{trimmed.Topic}}, w.Dirs[0].Path)
 		if err == nil {
-			_, err = plan.Apply(context.Background(), w, time.Now(), nil)
+			_, err = plan.Apply(context.Background(), change.Env{Writer: w, Now: time.Now()})
 		}
 		return err
 	}

@@ -79,7 +79,7 @@ func (r *runner) await(ctx context.Context, wave []*step) error {
 		lastBusy[st] = began
 	}
 	count := func(st *step, bytes int64) {
-		r.Progress.Add(max(0, bytes-counted[st]))
+		r.progress.Add(max(0, bytes-counted[st]))
 		counted[st] = max(counted[st], bytes)
 	}
 	stall := stallWatch{since: began}

@@ -19,6 +19,7 @@ type Cancellation struct {
 	// Throttled are the brokers on which that run has set a rate.
 	Throttled []int32 `json:"throttled_brokers"`
 
+	client *live.Client
 	tidies bool
 }
 
@@ -28,7 +29,7 @@ func PlanCancel(ctx context.Context, client *live.Client) (*Cancellation, error)
 	if err != nil {
 		return nil, err
 	}
-	c, _, err := (&runner{Plan: &Plan{}, client: client, journal: j}).cancellation(ctx)
+	c, _, err := (&runner{Plan: &Plan{client: client}, journal: j}).cancellation(ctx)
 	return c, err
 }
 
@@ -37,7 +38,7 @@ func (r *runner) cancellation(ctx context.Context) (*Cancellation, *sight, error
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &Cancellation{tidies: len(r.journal) > 0}
+	c := &Cancellation{client: r.client, tidies: len(r.journal) > 0}
 	for _, st := range r.journal.steps() {
 		if s.inFlight(st) {
 			c.Moves = append(c.Moves, s.movesOf(st)...)
@@ -51,12 +52,18 @@ func (r *runner) cancellation(ctx context.Context) (*Cancellation, *sight, error
 	return c, s, nil
 }
 
-// Apply also stops a kdir that is still at work on those moves.
-func (c *Cancellation) Apply(ctx context.Context, client *live.Client) (*Cancellation, error) {
+// Loss implements change.Plan. A cancelled move drops only the unfinished copy.
+func (*Cancellation) Loss() change.Loss { return change.Loss{} }
+
+// Verdict implements change.Plan.
+func (*Cancellation) Verdict() error { return nil }
+
+// Apply implements change.Plan. It also stops a kdir that is still at work on those moves.
+func (c *Cancellation) Apply(ctx context.Context, _ change.Env) (change.Report, error) {
 	if !c.tidies {
 		return c, nil
 	}
-	r := &runner{Plan: &Plan{}, client: client}
+	r := &runner{Plan: &Plan{client: c.client}}
 	if err := r.claim(ctx); err != nil {
 		return nil, err
 	}
@@ -64,7 +71,7 @@ func (c *Cancellation) Apply(ctx context.Context, client *live.Client) (*Cancell
 	if err != nil {
 		return nil, err
 	}
-	if err := undo(ctx, client, s, r.journal.steps()); err != nil {
+	if err := undo(ctx, c.client, s, r.journal.steps()); err != nil {
 		return nil, err
 	}
 	for _, st := range r.journal.steps() {
@@ -81,7 +88,7 @@ func (c *Cancellation) Apply(ctx context.Context, client *live.Client) (*Cancell
 	for _, id := range down {
 		err = errors.Join(err, fmt.Errorf("broker %d is down, so it keeps kdir's throttle; run the command again when it is back", id))
 	}
-	return done, err
+	return done, errors.Join(err, r.stuckErr())
 }
 
 // undo puts the partitions of those steps that are in flight back as they were.

@@ -1,24 +1,27 @@
 package balance
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"kdir/internal/placement"
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
+	"kdir/pkg/move"
 	"kdir/store"
 )
 
-// DiskPlan is moves between the log dirs of a stopped node. Package move makes them.
+// DiskPlan is moves between the log dirs of a stopped node. Package move makes them, one target after the other.
 type DiskPlan struct {
+	// Report leaves out the moves that would be skipped.
 	*Report
-	// Arrivals are the partitions that each dir is to get, by its path. They
-	// include those of which an interrupted move has left a second copy.
-	Arrivals map[string][]store.TopicPartition
 
-	steps []*step
+	all     *Report
+	steps   []*step
+	targets []*move.Plan
 }
 
 // PlanOnDisk is PlanDirs for a node's files. It writes nothing.
@@ -38,9 +41,13 @@ func PlanOnDisk(node *store.Node, drain []string, options Options) (*DiskPlan, e
 	p := &Plan{Report: newReport(options), concerns: func(int32) bool { return true }}
 	p.dirsOnly, p.levels = true, len(drain) == 0
 	p.schedule(before, before, placed)
-	plan := &DiskPlan{Report: p.Report, Arrivals: map[string][]store.TopicPartition{}, steps: p.steps()}
+	if len(options.Filter.Topics) == 0 {
+		p.skipWhatStays(node, drain)
+	}
+	// These include the partitions of which an interrupted move has left a second copy.
+	arrivals := map[string][]store.TopicPartition{}
 	for _, m := range p.Moves {
-		plan.Arrivals[m.ToDir] = append(plan.Arrivals[m.ToDir], m.TopicPartition)
+		arrivals[m.ToDir] = append(arrivals[m.ToDir], m.TopicPartition)
 		if log, err := node.Partition(m.TopicPartition).Log(); err == nil && log.Tiered() && !slices.Contains(p.Tiered, m.Topic) {
 			p.Tiered = append(p.Tiered, m.Topic)
 		}
@@ -48,11 +55,46 @@ func PlanOnDisk(node *store.Node, drain []string, options Options) (*DiskPlan, e
 	for _, partition := range unfinished {
 		if !slices.ContainsFunc(p.Moves, func(m Move) bool { return m.TopicPartition == partition.TopicPartition }) {
 			dir := partition.Replicas[0].Dir
-			plan.Arrivals[dir] = append(plan.Arrivals[dir], partition.TopicPartition)
+			arrivals[dir] = append(arrivals[dir], partition.TopicPartition)
 			p.Resumed++
 		}
 	}
+	plan := &DiskPlan{all: p.Report, steps: p.steps()}
+	var skipped change.Skips
+	for _, dir := range slices.Sorted(maps.Keys(arrivals)) {
+		target, err := move.NewPlanFor(node, arrivals[dir], dir)
+		if err != nil {
+			return nil, err
+		}
+		plan.targets, skipped = append(plan.targets, target), append(skipped, target.Skipped...)
+	}
+	plan.Report = plan.leave(skipped)
 	return plan, nil
+}
+
+// Loss implements change.Plan.
+func (p *DiskPlan) Loss() (loss change.Loss) {
+	for _, target := range p.targets {
+		loss = change.Join(loss, target.Loss())
+	}
+	return loss
+}
+
+// Apply implements change.Plan.
+func (p *DiskPlan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	var bytes int64
+	for _, target := range p.targets {
+		bytes += target.Bytes
+	}
+	progress := move.StartProgress(env, bytes)
+	defer progress.Done()
+	var skipped change.Skips
+	for _, target := range p.targets {
+		done, _ := target.Run(ctx, env, progress) // each failure is among the skipped
+		skipped = append(skipped, done.Skipped...)
+	}
+	report := p.leave(skipped)
+	return report, report.Verdict()
 }
 
 // readDirs returns a cluster of one broker, as yet without partitions.
@@ -151,14 +193,14 @@ func oneIf(condition bool) int64 {
 	return 0
 }
 
-// Leave returns the report without the partitions that were, or would be, skipped.
-func (p *DiskPlan) Leave(skipped change.Skips) *Report {
+// leave returns the report without the partitions that were, or would be, skipped.
+func (p *DiskPlan) leave(skipped change.Skips) *Report {
 	if len(skipped) == 0 {
-		return p.Report
+		return p.all
 	}
 	left := map[store.TopicPartition]bool{}
 	for _, skip := range skipped {
 		left[skip.TopicPartition] = true
 	}
-	return p.outcome(slices.DeleteFunc(slices.Clone(p.steps), func(st *step) bool { return left[st.TopicPartition] }), skipped)
+	return p.all.outcome(slices.DeleteFunc(slices.Clone(p.steps), func(st *step) bool { return left[st.TopicPartition] }), slices.Concat(p.all.Skipped, skipped))
 }

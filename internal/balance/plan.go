@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"kdir/internal/placement"
+	"kdir/pkg/change"
 	"kdir/pkg/config"
 	"kdir/pkg/failure"
 	"kdir/pkg/filter"
@@ -44,7 +45,10 @@ type BrokerGoal struct {
 // Plan is the moves of one run.
 type Plan struct {
 	*Report
+	client  *live.Client
 	options Options
+	// clusterRates are the throttles that are set for every broker, by key.
+	clusterRates map[string]string
 	// resumed are in flight from an earlier run, and undone too, but towards a broker that is now drained.
 	resumed, undone []*step
 	waves           [][]*step
@@ -57,8 +61,11 @@ type Plan struct {
 	risks  []string
 }
 
-// Risks returns what needs confirming.
-func (p *Plan) Risks() []string { return p.risks }
+// Loss implements change.Plan. Kafka drops a replica only when the others have its records.
+func (p *Plan) Loss() change.Loss { return change.Risky(p.risks...) }
+
+// IfInterrupted implements change.Interruptible.
+func (p *Plan) IfInterrupted() string { return inFlight }
 
 // PlanBrokers plans moves between the brokers of a running cluster. It changes nothing.
 func PlanBrokers(ctx context.Context, client *live.Client, goal BrokerGoal, options Options) (*Plan, error) {
@@ -66,7 +73,7 @@ func PlanBrokers(ctx context.Context, client *live.Client, goal BrokerGoal, opti
 	if err != nil {
 		return nil, err
 	}
-	p, before := newPlan(s, options, func(int32) bool { return true }), s.cluster()
+	p, before := newPlan(client, s, options, func(int32) bool { return true }), s.cluster()
 	if err := p.admitBrokers(s, before, goal.Drain); err != nil {
 		return nil, err
 	}
@@ -91,6 +98,9 @@ func PlanBrokers(ctx context.Context, client *live.Client, goal BrokerGoal, opti
 		return nil, err
 	}
 	p.levels = len(goal.Drain) == 0 && goal.ReplicationFactor == 0 && !goal.LeadersOnly
+	if err := p.readClusterRates(ctx, leaderRate, followerRate); err != nil {
+		return nil, err
+	}
 	p.schedule(before, start, placed)
 	if placed.FewerRacks > 0 {
 		p.risks = append(p.risks, fmt.Sprintf("%s will be in fewer racks than now.", ui.Count(placed.FewerRacks, "partition")))
@@ -101,8 +111,8 @@ func PlanBrokers(ctx context.Context, client *live.Client, goal BrokerGoal, opti
 	return p, p.readTopicConfigs(ctx, client)
 }
 
-func newPlan(s *survey, options Options, concerns func(int32) bool) *Plan {
-	p := &Plan{Report: newReport(options), options: options, concerns: concerns, tidies: len(s.journal) > 0}
+func newPlan(client *live.Client, s *survey, options Options, concerns func(int32) bool) *Plan {
+	p := &Plan{Report: newReport(options), client: client, options: options, concerns: concerns, tidies: len(s.journal) > 0}
 	if options.Throttle.Rate > 0 {
 		p.ThrottleRate = &options.Throttle.Rate
 	}

@@ -36,7 +36,7 @@ func PlanDirs(ctx context.Context, client *live.Client, goal DirGoal, options Op
 	case goal.Broker != nil && before.Broker(*goal.Broker) == nil:
 		return nil, errNoBroker(before, *goal.Broker)
 	}
-	p := newPlan(s, options, func(id int32) bool { return goal.Broker == nil || id == *goal.Broker })
+	p := newPlan(client, s, options, func(id int32) bool { return goal.Broker == nil || id == *goal.Broker })
 	for _, b := range before.Brokers {
 		if err := s.checkHealth(b.ID); err != nil && p.concerns(b.ID) {
 			return nil, fmt.Errorf("%w; bring it back first, or name another broker with --broker", err)
@@ -64,6 +64,14 @@ func PlanDirs(ctx context.Context, client *live.Client, goal DirGoal, options Op
 		return nil, err
 	}
 	p.dirsOnly, p.levels, p.to = true, goal.To == "" && len(goal.Drain) == 0, goal.To
+	if len(goal.Drain) > 0 && len(options.Filter.Topics) == 0 {
+		if err := p.skipLiveMetadata(ctx, before.Broker(*goal.Broker)); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.readClusterRates(ctx, dirRate); err != nil {
+		return nil, err
+	}
 	p.schedule(before, start, placed)
 	return p, p.readTopicConfigs(ctx, client)
 }

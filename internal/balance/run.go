@@ -18,43 +18,40 @@ import (
 	"kdir/store"
 )
 
-// InFlight is what a run leaves when it stops early.
-const InFlight = "the moves in flight go on under their throttle. The same command resumes, and with --cancel it undoes them"
+// inFlight is what a run leaves when it stops early.
+const inFlight = "the moves in flight go on under their throttle. The same command resumes, and with --cancel it undoes them"
 
 var errReplaced = errors.New("another kdir has taken over this cluster's moves, or has cancelled them")
 
-// Watcher is told how a run goes. Either field may be nil.
-type Watcher struct {
-	Progress *ui.Progress
-	Tell     func(format string, args ...any)
-}
-
 type runner struct {
 	*Plan
-	Watcher
-	client  *live.Client
-	journal journal
-	own     note // that says this process is at work
-	rated   map[rateNote]bool
-	done    []*step
-	skipped change.Skips
+	env      change.Env
+	progress *ui.Progress
+	journal  journal
+	own      note // that says this process is at work
+	rated    map[rateNote]bool
+	done     []*step
+	skipped  change.Skips
+	// stuck are the topics whose entries in the lists of throttled replicas the cluster refuses to remove.
+	stuck map[string]error
 }
 
 func (r *runner) tell(format string, args ...any) {
-	if r.Tell != nil {
-		r.Tell(format, args...)
+	if r.env.Note != nil {
+		r.env.Note(format, args...)
 	}
 }
 
 // patience is how long a cluster may fail to answer, or to show a change.
 func patience(client *live.Client) time.Duration { return max(30*time.Second, client.Timeout()) }
 
-// Apply has Kafka make the moves, and waits for them. Beside an error it returns those that were done.
-func (p *Plan) Apply(ctx context.Context, client *live.Client, watcher Watcher) (*Report, error) {
+// Apply implements change.Plan. It has Kafka make the moves, and waits for them.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
 	if len(p.waves) == 0 && !p.tidies {
 		return p.Report, p.Verdict()
 	}
-	r := &runner{Plan: p, Watcher: watcher, client: client, rated: map[rateNote]bool{}, skipped: slices.Clone(p.Skipped)}
+	r := &runner{Plan: p, env: env, progress: env.Start("Moving", p.Bytes), rated: map[rateNote]bool{}, skipped: slices.Clone(p.Skipped)}
+	defer r.progress.Done()
 	if err := r.claim(ctx); err != nil {
 		return nil, err
 	}
@@ -64,18 +61,18 @@ func (p *Plan) Apply(ctx context.Context, client *live.Client, watcher Watcher) 
 	case errors.Is(err, errReplaced) || ctx.Err() != nil:
 		return outcome, cmp.Or(ctx.Err(), err)
 	case err != nil && len(r.journal.steps()) > 0:
-		return outcome, fmt.Errorf("%w; %s", err, InFlight)
+		return outcome, fmt.Errorf("%w; %s", err, inFlight)
 	}
 	down, finishErr := r.finish(ctx)
 	for _, id := range down {
 		outcome.note("Broker %d is down, so it keeps kdir's throttle. If it comes back, remove that with --cancel.", id)
 	}
-	if after, scanErr := scan(ctx, client); scanErr == nil { // the bars are no reason to fail
+	if after, scanErr := scan(ctx, p.client); scanErr == nil { // the bars are no reason to fail
 		outcome.measure(after.cluster(), p.concerns)
 	}
 	outcome.Even = p.Even && err == nil && len(outcome.Skipped) == 0
 	outcome.whole = err == nil && len(outcome.Skipped) == 0
-	return outcome, errors.Join(err, finishErr, outcome.Verdict())
+	return outcome, errors.Join(err, finishErr, r.stuckErr(), outcome.Verdict())
 }
 
 // claim stops any other kdir that is at work, and reads what it has left.
@@ -155,7 +152,7 @@ func bytesOf(steps []*step) (bytes int64) {
 // resume finishes what is in the journal, which may have changed since the plan read it.
 func (r *runner) resume(ctx context.Context) error {
 	if r.options.Throttle.Rate == 0 {
-		if _, err := r.restoreRates(ctx); err != nil {
+		if _, err := r.restoreRates(ctx); err != nil && !isRefusal(err) { // finish reports a refusal
 			return err
 		}
 	}
@@ -255,12 +252,17 @@ func (r *runner) start(ctx context.Context, wave []*step) ([]*step, error) {
 	if err := r.journal.change(ctx, r.client, notes, nil); err != nil {
 		return nil, err
 	}
-	if err := r.writeLists(ctx, wave, lists, true); err != nil {
+	unthrottled, err := r.addToLists(ctx, wave, lists)
+	if err != nil {
 		return nil, err
 	}
 	var started []*step
 	targets := map[store.TopicPartition][]int32{}
 	for _, st := range wave {
+		if err := unthrottled[st.Topic]; err != nil && len(st.Throttled) > 0 {
+			r.skipped.Add(st.TopicPartition, fmt.Errorf("the cluster refuses to throttle it: %w; %s", err, orUnthrottled))
+			continue
+		}
 		if err := r.placeInDirs(ctx, st); errors.As(err, new(*live.Refusal)) {
 			r.skipped.Add(st.TopicPartition, err)
 			continue
@@ -312,9 +314,9 @@ func (r *runner) complete(ctx context.Context, wave []*step) error {
 // finish leaves nothing of the run in the cluster, but for the rates of the brokers that it returns, which are down.
 func (r *runner) finish(ctx context.Context) (down []int32, err error) {
 	if down, err = r.restoreRates(ctx); err != nil {
-		return down, fmt.Errorf("%w; --cancel removes what is left", err)
+		err = fmt.Errorf("%w; --cancel removes what is left", err)
 	}
-	if err := r.journal.change(ctx, r.client, nil, r.journal.texts(isRun)); err != nil {
+	if err = errors.Join(err, r.journal.change(ctx, r.client, nil, r.journal.texts(isRun))); err != nil {
 		return down, err
 	}
 	// The next command may ask any broker. One that lags is no failure of this run.

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"kdir/pkg/config"
@@ -39,6 +41,43 @@ func ownValue(values []config.Value, key string, level config.Source) *string {
 	return nil
 }
 
+// orUnthrottled ends the message for a throttle that cannot be set.
+const orUnthrottled = "correct that, or move without a throttle by --throttle unlimited"
+
+// isRefusal reports whether the cluster has turned a request down for good, and so has not carried it out.
+func isRefusal(err error) bool {
+	refusal, is := errors.AsType[*live.Refusal](err)
+	return is && !refusal.Code.Retriable
+}
+
+// readClusterRates finds the throttles that every broker inherits. The given keys are those that pace the plan.
+func (p *Plan) readClusterRates(ctx context.Context, pacing ...string) error {
+	if p.options.Throttle.Chosen {
+		return nil
+	}
+	values, err := p.client.BrokerConfigs(ctx, live.AnyBroker)
+	if err != nil {
+		return fmt.Errorf("the cluster's own throttles: %w", err)
+	}
+	p.clusterRates = map[string]string{}
+	for _, key := range []string{leaderRate, followerRate, dirRate} {
+		if value := ownValue(values, key, config.SourceCluster); value != nil {
+			p.clusterRates[key] = *value
+			p.note("The cluster-wide %s=%s stays in force; --throttle takes its place for a run.", key, *value)
+		}
+	}
+	var rates []int64
+	for _, key := range pacing {
+		rate, err := strconv.ParseInt(p.clusterRates[key], 10, 64)
+		if err != nil || rate <= 0 {
+			rate = p.options.Throttle.Rate
+		}
+		rates = append(rates, rate)
+	}
+	p.ThrottleRate = new(min(slices.Min(rates), math.MaxInt64/2))
+	return nil
+}
+
 // setRates throttles the brokers of some steps, each once in a run.
 func (r *runner) setRates(ctx context.Context, steps []*step) error {
 	keys := map[int32][]string{}
@@ -60,7 +99,9 @@ func (r *runner) setRates(ctx context.Context, steps []*step) error {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(keys)) {
-		if err := r.setRatesOf(ctx, id, keys[id]); err != nil {
+		if err := r.setRatesOf(ctx, id, keys[id]); isRefusal(err) {
+			return fmt.Errorf("broker %d refuses the throttle: %w; %s", id, err, orUnthrottled)
+		} else if err != nil {
 			return fmt.Errorf("the throttle of broker %d: %w", id, err)
 		}
 	}
@@ -77,12 +118,20 @@ func (r *runner) setRatesOf(ctx context.Context, broker int32, keys []string) er
 	for _, key := range keys {
 		was := ownValue(values, key, config.SourceBroker)
 		noted := r.journal.texts(func(n note) bool { return isRate(n) && n.Rate.Broker == broker && n.Rate.Key == key })
-		switch {
-		case len(noted) > 0: // the value is an earlier run's, and its note has the one to put back
-		case was != nil && !r.options.Throttle.Chosen:
-			r.tell("Broker %d keeps its own %s=%s.", broker, key, *was)
+		if len(noted) > 0 { // the value is an earlier run's, and its note has the one to put back
+			was = r.journal[noted[0]].Rate.Was
+		}
+		_, inherits := r.clusterRates[key]
+		if !r.options.Throttle.Chosen && (was != nil || inherits) {
+			if len(noted) > 0 {
+				changes[key] = was
+			}
+			if was != nil {
+				r.tell("Broker %d keeps its own %s=%s.", broker, key, *was)
+			}
 			continue
-		default:
+		}
+		if len(noted) == 0 {
 			notes = append(notes, note{Rate: &rateNote{broker, key, was}})
 		}
 		changes[key] = new(ui.Int(r.options.Throttle.Rate))
@@ -110,13 +159,31 @@ func (r *runner) restoreRates(ctx context.Context) (down []int32, err error) {
 	for _, id := range slices.Sorted(maps.Keys(changes)) {
 		if !slices.Contains(up, id) || slices.Contains(r.excused, id) {
 			down = append(down, id)
-		} else if failed := r.client.AlterBrokerConfigs(ctx, id, changes[id], false); failed != nil {
+		} else if failed := r.restoreRatesOf(ctx, id, changes[id]); failed != nil {
 			err = errors.Join(err, fmt.Errorf("the throttle of broker %d: %w", id, failed))
 		} else {
 			err = errors.Join(err, r.journal.change(ctx, r.client, nil, texts[id]))
 		}
 	}
 	return down, err
+}
+
+// restoreRatesOf passes over a refusal if the broker has those values already, as when it refused kdir's rates too.
+func (r *runner) restoreRatesOf(ctx context.Context, broker int32, wanted map[string]*string) error {
+	refused := r.client.AlterBrokerConfigs(ctx, broker, wanted, false)
+	if !isRefusal(refused) {
+		return refused
+	}
+	values, err := r.client.BrokerConfigs(ctx, broker)
+	if err != nil {
+		return errors.Join(refused, err)
+	}
+	for key, want := range wanted {
+		if has := ownValue(values, key, config.SourceBroker); (has == nil) != (want == nil) || has != nil && *has != *want {
+			return refused
+		}
+	}
+	return nil
 }
 
 // topicList names one of a topic's two lists of throttled replicas.
@@ -168,16 +235,21 @@ func chooseEntries(steps []*step, lists map[topicList][]string) {
 	}
 }
 
-// writeLists puts the steps' entries in the lists or takes them out, and keeps all others.
-func (r *runner) writeLists(ctx context.Context, steps []*step, lists map[topicList][]string, add bool) error {
-	changes := map[string]map[string]*string{}
+// addToLists puts the steps' entries in the lists. It returns the topics for which the cluster refuses that.
+func (r *runner) addToLists(ctx context.Context, steps []*step, lists map[topicList][]string) (map[string]error, error) {
+	return r.writeLists(ctx, editLists(steps, lists, true))
+}
+
+// editLists returns, by topic, the lists with or without the steps' entries. They keep all other entries.
+func editLists(steps []*step, lists map[topicList][]string, add bool) map[string]map[string]*string {
+	changes, lists := map[string]map[string]*string{}, maps.Clone(lists)
 	for _, st := range steps {
 		for key, entries := range st.Throttled {
 			list, exists := lists[topicList{st.Topic, key}]
 			if !exists {
 				continue
 			}
-			list = slices.DeleteFunc(list, func(entry string) bool { return slices.Contains(entries, entry) })
+			list = slices.DeleteFunc(slices.Clone(list), func(entry string) bool { return slices.Contains(entries, entry) })
 			if add {
 				list = append(list, entries...)
 			}
@@ -190,15 +262,34 @@ func (r *runner) writeLists(ctx context.Context, steps []*step, lists map[topicL
 			}
 		}
 	}
+	return changes
+}
+
+// writeLists goes on after a refusal. The controller checks a topic's whole config at every change, so a bad key of one topic causes one.
+func (r *runner) writeLists(ctx context.Context, changes map[string]map[string]*string) (refused map[string]error, _ error) {
+	refused = map[string]error{}
 	for _, topic := range slices.Sorted(maps.Keys(changes)) {
-		if err := r.client.AlterTopicConfigs(ctx, topic, changes[topic], false); ignoreDeleted(err) != nil {
-			return fmt.Errorf("the throttle of topic %s: %w", topic, err)
+		if err := ignoreDeleted(r.client.AlterTopicConfigs(ctx, topic, changes[topic], false)); isRefusal(err) {
+			refused[topic] = err
+		} else if err != nil {
+			return nil, fmt.Errorf("the throttle of topic %s: %w", topic, err)
 		}
 	}
-	return nil
+	return refused, nil
+}
+
+// isListed reports whether any of a step's entries is in its topic's lists.
+func (s *step) isListed(lists map[topicList][]string) bool {
+	for key, entries := range s.Throttled {
+		if slices.ContainsFunc(lists[topicList{s.Topic, key}], func(entry string) bool { return slices.Contains(entries, entry) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // releaseSteps takes the journal's steps off the lists, and then out of the journal.
+// Only a step whose entries the cluster refuses to remove keeps its note, and it holds up nothing else.
 func (r *runner) releaseSteps(ctx context.Context) error {
 	steps := r.journal.steps()
 	if len(steps) == 0 {
@@ -208,12 +299,29 @@ func (r *runner) releaseSteps(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.writeLists(ctx, steps, lists, false); err != nil {
+	refused, err := r.writeLists(ctx, editLists(steps, lists, false))
+	if err != nil {
 		return err
 	}
-	if err := r.journal.change(ctx, r.client, nil, r.journal.texts(isStep)); err != nil {
+	r.stuck = map[string]error{}
+	var released []string
+	for _, text := range r.journal.texts(isStep) {
+		if st := r.journal[text].Step; refused[st.Topic] != nil && st.isListed(lists) {
+			r.stuck[st.Topic] = refused[st.Topic]
+		} else {
+			released = append(released, text)
+		}
+	}
+	if err := r.journal.change(ctx, r.client, nil, released); err != nil {
 		return err
 	}
 	// Otherwise the next wave could read these entries again, and take them for someone else's.
 	return r.settle(ctx, live.AnyBroker)
+}
+
+func (r *runner) stuckErr() (err error) {
+	for _, topic := range slices.Sorted(maps.Keys(r.stuck)) {
+		err = errors.Join(err, fmt.Errorf("topic %s still lists kdir's throttled replicas: %w; correct that, and remove them with --cancel", topic, r.stuck[topic]))
+	}
+	return err
 }

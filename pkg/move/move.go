@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"kdir/internal/view"
 	"kdir/pkg/change"
@@ -141,12 +140,12 @@ func planPartition(node *store.Node, tp store.TopicPartition, target *store.Dir)
 	return partition, needed, nil
 }
 
-// Risks returns what needs confirming.
-func (p *Plan) Risks() []string {
+// Loss implements change.Plan. A move keeps every record.
+func (p *Plan) Loss() change.Loss {
 	if !p.unlisted || len(p.Partitions) == 0 {
-		return nil
+		return change.Loss{}
 	}
-	return []string{fmt.Sprintf("Nothing shows that %s is in the broker's log.dirs. If it is not, the broker will serve an empty partition in place of what is moved.", p.To)}
+	return change.Risky(fmt.Sprintf("Nothing shows that %s is in the broker's log.dirs. If it is not, the broker will serve an empty partition in place of what is moved.", p.To))
 }
 
 // Verdict fails if a partition was skipped.
@@ -157,16 +156,27 @@ func (p *Plan) Verdict() error {
 	return fmt.Errorf("%s not moved", ui.Count(len(p.Skipped), "partition"))
 }
 
-// Apply moves the partitions, and returns what was done. Progress
-// counts every byte twice: as it is copied, and as it is read back.
-func (p *Plan) Apply(ctx context.Context, w *store.Writer, now time.Time, progress *ui.Progress) (*Plan, error) {
+// Apply implements change.Plan.
+func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	progress := StartProgress(env, p.Bytes)
+	defer progress.Done()
+	return p.Run(ctx, env, progress)
+}
+
+// StartProgress starts a bar that counts every byte twice: as it is copied, and as it is read back.
+func StartProgress(env change.Env, bytes int64) *ui.Progress {
+	return env.Start("Copying and verifying", 2*bytes)
+}
+
+// Run is Apply under a progress bar that several plans may share. It returns what was done.
+func (p *Plan) Run(ctx context.Context, env change.Env, progress *ui.Progress) (*Plan, error) {
 	done := &Plan{To: p.To, Skipped: slices.Clone(p.Skipped)}
 	partitions := make([]store.TopicPartition, len(p.Partitions))
 	for i, partition := range p.Partitions {
 		partitions[i] = partition.TopicPartition
 	}
-	errs := w.MoveAll(ctx, partitions, p.To, func(tp store.TopicPartition) store.MoveOptions {
-		return store.MoveOptions{Config: p.configs.LogConfig(tp.Topic), Now: now, Progress: progress.Add}
+	errs := env.Writer.MoveAll(ctx, partitions, p.To, func(tp store.TopicPartition) store.MoveOptions {
+		return store.MoveOptions{Config: p.configs.LogConfig(tp.Topic), Now: env.Now, Progress: progress.Add}
 	})
 	for i, partition := range p.Partitions {
 		switch err := errs[i]; {

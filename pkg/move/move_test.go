@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"kdir/pkg/change"
 	"kdir/pkg/filter"
 	"kdir/pkg/startup"
 	"kdir/store"
@@ -65,7 +66,7 @@ func run(t *testing.T, opts store.Options, topic string) error {
 	}
 	plan, err := NewPlan(w.Node, filter.Filter{Topics: []string{topic}}, w.Dirs[1].Path)
 	if err == nil {
-		plan, err = plan.Apply(t.Context(), w, time.Now(), nil)
+		plan, err = plan.Run(t.Context(), change.Env{Writer: w, Now: time.Now()}, nil)
 		if len(plan.Skipped) > 0 {
 			err = errors.New(plan.Skipped[0].Reason)
 		}

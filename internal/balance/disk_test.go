@@ -1,4 +1,4 @@
-package cmd
+package balance
 
 import (
 	"errors"
@@ -8,8 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"kdir/internal/balance"
-	"kdir/pkg/ui"
+	"kdir/pkg/change"
 	"kdir/pkg/units"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -67,12 +66,11 @@ func drainFirstDir(t *testing.T, disk *storetest.Disk) error {
 	if err != nil {
 		return err
 	}
-	options := balance.DefaultOptions()
-	options.KeepFree = units.Space{}
-	a := newApp(ui.Streams{}, func(string) string { return "" }, time.Now)
-	p, err := a.balanceOnDisk(t.Context(), w.Node, []string{w.Dirs[0].Path}, options)
+	options := DefaultOptions()
+	options.KeepFree, options.Filter.Topics = units.Space{}, []string{"*"} // the metadata log stays
+	p, err := PlanOnDisk(w.Node, []string{w.Dirs[0].Path}, options)
 	if err == nil {
-		_, err = p.apply(w)
+		_, err = p.Apply(t.Context(), change.Env{Writer: w, Now: time.Now()})
 	}
 	return errors.Join(err, w.Close())
 }
