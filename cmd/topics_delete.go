@@ -14,12 +14,12 @@ func topicsDelete(a *app) *cobra.Command {
 		use:   "delete",
 		short: "Delete a topic and all its records",
 		live:  liveInstead,
-		long: `Delete topics from the metadata, then their directories and checkpoint entries.
-It asks first, or needs --yes, and it needs every log dir of the node. If it is
-interrupted, run it again to remove what is left.
+		long: `Delete topics from the metadata, then the groups' commits on them, their
+directories and their checkpoint entries. It asks first, or needs --yes, and it
+needs every log dir of the node. If it is interrupted, run it again to remove
+what is left.
 
-A wildcard never selects Kafka's own topics. Offsets that consumer groups have
-committed for the topic stay until they expire.`,
+A wildcard never selects Kafka's own topics.`,
 		examples: `kdir topics delete --log-dir /var/lib/kafka --topic 'test-*' --dry-run
 kdir topics delete --log-dir /var/lib/kafka --topic orders --yes`,
 		filters: byTopic,

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -26,6 +27,7 @@ type Disk struct {
 	image   *kraft.Image // nil if unreadable
 	layers  config.Layers
 	byTopic map[string][]*store.Partition // see directories
+	commits *groupCommits                 // see readCommits
 }
 
 func newDisk(v *view.View, guard *removal.Guard) *Disk {
@@ -64,10 +66,10 @@ func (d *Disk) halfCreated(topic string) bool {
 }
 
 func (d *Disk) halfDeleted() []string {
-	var names []string
 	if d.image == nil || d.node == nil {
 		return nil
 	}
+	names := d.topicsWithOnlyCommits(context.Background())
 	for name, directories := range d.directories() {
 		if d.image.Topics[name] == nil && slices.ContainsFunc(directories, d.goesWithTopic) {
 			names = append(names, name)

@@ -12,6 +12,7 @@ import (
 
 // Apply implements Cluster. The metadata append is the commit: before it
 // nothing is lost, and after it the broker or a second run finishes the directories.
+// Only a second run finishes the commits, so they come first.
 func (d *Disk) Apply(ctx context.Context, steps []*Step) error {
 	e := &edit{Disk: d, load: map[*store.Dir]int{}}
 	for _, step := range steps {
@@ -19,22 +20,28 @@ func (d *Disk) Apply(ctx context.Context, steps []*Step) error {
 			return err
 		}
 	}
-	committed := false
+	committed, now := false, d.Clock()
+	var commitsErr error
 	err := d.guard.DeletePartitions(d.Writer, e.removed, func() error {
 		if err := d.Writer.ClearNames(e.created); err != nil {
 			return err
 		}
-		err := d.Writer.AppendMetadata(d.Clock(), e.batches...)
-		committed = err == nil
+		err := d.Writer.AppendMetadata(now, e.batches...)
+		if committed = err == nil; committed {
+			commitsErr = d.deleteCommits(steps, now)
+		}
 		return err
 	})
 	if !committed {
 		return err
 	}
+	if commitsErr != nil { // on a full disk there is room now
+		commitsErr = d.deleteCommits(steps, now)
+	}
 	for _, step := range steps {
 		step.Done = true
 	}
-	return errors.Join(err, d.Writer.CreatePartitions(e.created))
+	return errors.Join(err, commitsLeft(steps, commitsErr), d.Writer.CreatePartitions(e.created))
 }
 
 // edit gathers what steps come to on disk.

@@ -29,6 +29,7 @@ func (d *Disk) Validate(ctx context.Context, steps []*Step) error {
 	if len(errs) > 0 {
 		return errors.Join(errs...)
 	}
+	d.planCommits(ctx, steps)
 	return d.condemn(ctx, steps, d.levels)
 }
 

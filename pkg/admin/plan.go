@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
 	"kdir/store"
+	"kdir/store/coordinator"
 	"kdir/store/kraft"
 )
 
@@ -40,6 +41,8 @@ type Step struct {
 	Configs    []ConfigChange `json:"configs"`
 	// SizeBytes is what a deletion frees, if that is known.
 	SizeBytes *int64 `json:"size_bytes,omitempty"`
+	// Groups are those whose commits an offline deletion removes.
+	Groups []string `json:"groups_with_commits,omitempty"`
 	// Expiring is what the next retention run would delete under the new configs, if that is known.
 	Expiring *Expiring `json:"next_retention_run,omitempty"`
 	Notes    []string  `json:"notes"`
@@ -50,6 +53,9 @@ type Step struct {
 
 	topicID *kraft.UUID // of a topic to delete, if it is known
 	lost    []change.Lost
+	// commits go with a topic that is deleted offline, and commitsUnread is why there may be more.
+	commits       []coordinator.Key
+	commitsUnread error
 }
 
 // Expiring is an amount of data that retention would delete.

@@ -22,6 +22,9 @@ func (p *Plan) Changes() []change.Change {
 			base.Detail = ui.Count(step.Partitions, "partition")
 			changes = append(changes, base)
 		}
+		for _, group := range step.Groups {
+			changes = append(changes, change.Change{Action: "delete_commits", Topic: step.Name, Detail: "group " + group})
+		}
 		for _, c := range step.Configs {
 			changes = append(changes, change.Change{Action: string(AlterConfigs), Topic: base.Topic, Detail: prefix + c.String()})
 		}
@@ -60,6 +63,7 @@ func (s *Step) print(page *ui.Page) {
 		page.Line("%s the configs of %s:", page.Tense("Changed", "Would change"), s.Entity)
 	case DeleteTopic:
 		page.Line("%s %s: %s.", page.Tense("Deleted", "Would delete"), s.Entity, s.contents())
+		s.printCommits(page)
 	case FinishTopic:
 		page.Line("%s the directories of %s that an interrupted run left out.", page.Tense("Made", "Would make"), s.Entity)
 	}
