@@ -2,7 +2,9 @@ package removal
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
@@ -30,6 +32,26 @@ func (g *Guard) Admit(loss change.Loss) error {
 		}
 	}
 	return problems.Err()
+}
+
+// UnreadIn returns, as a risk, the groups that have yet to read some of the lost records.
+func (g *Guard) UnreadIn(loss change.Loss) change.Loss {
+	counts := map[string]int64{}
+	for _, lost := range loss.Records {
+		if lost.Offsets != nil {
+			for _, unread := range g.Losing(lost.TopicPartition, lost.Offsets.First, lost.Offsets.Last+1) {
+				counts[unread.Group] += unread.Count
+			}
+		}
+	}
+	if len(counts) == 0 {
+		return change.Loss{}
+	}
+	var groups []Unread
+	for _, group := range slices.Sorted(maps.Keys(counts)) {
+		groups = append(groups, Unread{Group: group, Count: counts[group]})
+	}
+	return change.Risky("Some of those records are unread by " + ListUnread(groups) + ".")
 }
 
 // BackUpDeferred copies the partitions from which the broker will remove records
