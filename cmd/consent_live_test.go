@@ -14,6 +14,7 @@ func TestALiveConfigChangeNamesWhatItCondemns(t *testing.T) {
 	c.kdir(exitFailed, "configs alter --entity-type brokers --entity-default --add-config log.retention.ms=7", loss)
 
 	c.kdir(exitDone, "groups reset-offsets --group slow --topic orders:0 --to-offset 2")
+	c.kdir(exitFailed, "records delete --topic orders --before-offset -1", "Some of those records are unread by slow (3 records).")
 	c.kdir(exitFailed, "configs alter --topic orders --add-config retention.ms=7 --yes --keep-unread", "unread by slow (3 records)")
 	c.kdir(exitFailed, "kafka-configs --alter --topic orders --add-config retention.ms=7 --keep-unread", "unread by slow")
 	c.kdir(exitInvalid, "configs alter --topic orders --add-config retention.ms=7 --yes --backup-dir saved", "cannot copy")

@@ -75,6 +75,9 @@ func (a *app) carryOutPlan(ctx context.Context, plan change.Plan, guard *removal
 		if err := guard.Admit(loss); err != nil {
 			return err
 		}
+		if !a.ui.Yes { // nobody would read it, and finding the groups takes time
+			loss = change.Join(guard.UnreadIn(loss), loss)
+		}
 	}
 	if a.dryRun {
 		return a.rehearse(ctx, plan, loss)
