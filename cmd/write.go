@@ -64,7 +64,7 @@ func (a *app) carryOutPlan(ctx context.Context, plan change.Plan, guard *removal
 			a.ui.Warn("%s", warning)
 		}
 	}
-	if err := a.ui.CheckFormat(reportIn(plan)); err != nil {
+	if err := a.ui.CheckFormat(plan); err != nil {
 		return err
 	}
 	if a.auditLog == standardStream {
@@ -153,7 +153,7 @@ func (a *app) applyAudited(plan change.Plan, writer *store.Writer, apply func() 
 
 // rehearse is the dry run.
 func (a *app) rehearse(ctx context.Context, plan change.Plan, loss change.Loss) error {
-	preview, verdict := reportIn(plan), plan.Verdict()
+	preview, verdict := change.Report(plan), plan.Verdict()
 	if rehearser, ok := plan.(change.Rehearser); ok {
 		if preview, verdict = rehearser.Rehearse(ctx, a.env(nil)); preview == nil || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), verdict)
@@ -186,9 +186,9 @@ func (a *app) confirm(ctx context.Context, plan change.Plan, loss change.Loss) (
 	case a.ui.Yes:
 		a.warnOfDeferred(loss)
 	case a.ui.WillAsk():
-		err = a.ui.Preview(reportIn(plan))
+		err = a.ui.Preview(plan)
 	case a.ui.Format != ui.FormatKafka: // Kafka's text has no way to say "would"
-		err = a.renderChanges(reportIn(plan), loss, true)
+		err = a.renderChanges(plan, loss, true)
 	}
 	if err == nil {
 		err = a.ui.Confirm(ctx, loss.Sentences()...)

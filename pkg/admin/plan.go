@@ -9,7 +9,6 @@ import (
 	"kdir/pkg/change"
 	"kdir/pkg/failure"
 	"kdir/pkg/ui"
-	"kdir/store"
 	"kdir/store/coordinator"
 	"kdir/store/kraft"
 )
@@ -129,12 +128,6 @@ func (p *Plan) Verdict() error {
 		return failure.Found("found %s from the file", ui.Count(count, "difference"))
 	}
 	return nil
-}
-
-// ApplyWith is Apply for a job that includes the plan.
-func (p *Plan) ApplyWith(ctx context.Context, _ Cluster, writer *store.Writer) error {
-	_, err := p.Apply(ctx, change.Env{Writer: writer})
-	return err
 }
 
 // Apply implements change.Plan. Afterwards the plan lists only the steps that took effect.
