@@ -31,6 +31,15 @@ func verbGroups() []group {
 			},
 		},
 		{
+			name:  "backups",
+			short: "List, verify and prune the snapshots of a backup",
+			verbs: []constructor{
+				backupsList,
+				backupsVerify,
+				backupsPrune,
+			},
+		},
+		{
 			name:  "configs",
 			short: "Show and change topic and broker configs",
 			verbs: []constructor{

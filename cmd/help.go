@@ -28,6 +28,8 @@ func (s spec) conditions() string {
 	switch {
 	case s.needsCluster:
 		return "It changes a running cluster, so it needs --bootstrap-server."
+	case s.onBackup:
+		return "It changes only the backup. Brokers and other backups may be running."
 	case s.writes && s.live == liveInstead:
 		return "It writes: on a directory with the broker stopped, or via --bootstrap-server."
 	case s.live == liveInstead:
@@ -42,7 +44,7 @@ func (s spec) conditions() string {
 
 func (s spec) exitCodes() string {
 	codes := "Exit codes: 0 done, 1 failed or partial, 2 wrong usage"
-	if s.writes && !s.needsCluster {
+	if s.writes && !s.needsCluster && !s.onBackup {
 		codes += ", 4 directory in use"
 	}
 	if s.finds != "" {

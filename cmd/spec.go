@@ -29,6 +29,8 @@ type spec struct {
 
 	// needsCluster is for a liveInstead command that cannot work on a directory.
 	needsCluster bool
+	// onBackup is for a command that writes to a backup, and to no node or cluster.
+	onBackup bool
 	// prefersDirs keeps a liveInstead command on disk where one context, or the variables, name both.
 	prefersDirs bool
 	// joinsNodes lets it take the dirs of several nodes.

@@ -9,16 +9,16 @@ import (
 	"kdir/store/repository"
 )
 
-// BackupDir returns a directory as a place for snapshots. Only this user can read what is added to it.
+// BackupDir returns a directory as a place for snapshots. What is added to it takes after
+// the repository's first file, so that a run by root does not shut the usual user out.
 func BackupDir(path string, opts Options) *repository.Dir {
 	d := opts.disk()
-	user := d.fs.User()
-	owner := vfs.Info{UID: user.UID, GID: user.GID}
-	if info, err := d.fs.Stat(filepath.Join(path, repository.FormatName)); err == nil {
-		owner = info // so that a run by root does not shut the usual user out
+	model, err := d.fs.Stat(filepath.Join(path, repository.FormatName))
+	if user := d.fs.User(); err != nil {
+		model = vfs.Info{UID: user.UID, GID: user.GID}
 	}
-	dir := &repository.Dir{Path: filepath.Clean(path), FS: d.fs, DirModel: owner, FileModel: owner}
-	dir.DirModel.Mode, dir.FileModel.Mode = fs.ModeDir|0o700, 0o600
+	dir := &repository.Dir{Path: filepath.Clean(path), FS: d.fs, DirModel: model, FileModel: writable(model)}
+	dir.DirModel.Mode = fs.ModeDir | 0o700 | model.Mode | model.Mode&0o044>>2
 	return dir
 }
 
@@ -59,7 +59,6 @@ func (n *Node) BackupDir(path string, logs []*Log) (*repository.Dir, error) {
 	if user := n.fs.User(); !user.Privileged && !user.InGroup(dir.FileModel.GID) && closed != 0 {
 		closed |= 0o070
 	}
-	dir.DirModel.Mode &^= closed
-	dir.FileModel.Mode &^= closed
+	dir.Withhold(closed)
 	return dir, nil
 }

@@ -35,6 +35,9 @@ func open(opts Options, locked bool) (*Node, error) {
 	}
 	n.metadata = sync.OnceValues(n.replayMetadata)
 	for _, path := range paths {
+		if n.disk, err = n.mountBackup(path); err != nil {
+			return nil, err
+		}
 		dir := n.openDir(path, locked)
 		if dir.Err != nil && !opts.KeepUnreadable {
 			return nil, dir.Err

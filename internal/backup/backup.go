@@ -5,314 +5,266 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/internal/remedy"
 	"kdir/internal/view"
-	"kdir/pkg/config"
-	"kdir/pkg/live"
+	"kdir/pkg/failure"
 	"kdir/pkg/ui"
-	"kdir/pkg/units"
 	"kdir/store"
+	"kdir/store/coordinator"
 	"kdir/store/kraft"
-	"kdir/store/manifest"
 	"kdir/store/record"
+	"kdir/store/repository"
 )
 
-// limitKeys are the settings by which a broker removes records.
-var limitKeys = []string{config.CleanupPolicy, config.RetentionMs, config.RetentionBytes}
+// copiers is how many logs are copied at once. Each holds a data file, and two answers of a broker.
+const copiers = 3
 
 // Options say where a backup goes.
 type Options struct {
-	To string
+	Location
+	// Recipients are the public keys of age to which the records are encrypted.
+	Recipients []string
+	// Source names the node or the cluster in the snapshot.
+	Source string
 	// Deleted takes -delete and -stray directories, and not the current ones.
 	Deleted bool
 	DryRun  bool
 }
 
+// origin is a node's files or a running cluster, with the topics that the user selected.
+type origin interface {
+	// describe returns the selected topics, and a task for each of their logs.
+	describe(ctx context.Context) []*task
+	// existing returns the cluster's topics, or nil if they are unknown. isSure reports whether a name cannot be hidden from that list.
+	existing(ctx context.Context) (topics map[string]*kraft.Topic, isSure func(topic string) bool)
+	// readEnds sets the end of each task's log, or its error.
+	readEnds(ctx context.Context, tasks []*task)
+	// coordinators returns the transactions by producer. One that cannot be seen is left out.
+	// An error means that asking again may show more.
+	coordinators(ctx context.Context) (map[int64]coordinator.Transaction, error)
+	// prepare follows the last readEnds, and recheck the copying. Both may fail tasks.
+	prepare(ctx context.Context, tasks []*task)
+	recheck(ctx context.Context, tasks []*task)
+	acls(ctx context.Context) (acls []kraft.ACL, known bool, err error)
+}
+
 // run is one backup.
 type run struct {
 	*view.View
-	target *store.BackupTarget
-	report *Report
-	// asOf is when the node last knew the cluster's state.
+	options Options
+	writer  *repository.Run
+	report  *Report
+	// asOf is when the origin last knew the cluster's state.
 	asOf record.Timestamp
-	// current are the commits of the topics that exist, and why there may be more.
-	current func() (map[string][]manifest.Commit, []error)
+	// commits are those of the topics that exist, and why there may be more.
+	commits func() (map[string][]repository.Commit, view.Gaps)
 }
 
 // task is the copying of one partition.
 type task struct {
-	source *source
-	topic  *manifest.Topic
-	dir    *store.Partition
+	store.TopicPartition
+	topic *repository.Topic
+	// earlier is the parent snapshot's copy of the same topic's partition, or nil.
+	earlier *repository.Partition
+	// open lists the log anew.
+	open func(context.Context) (*sourceLog, error)
+	// lagging is set if the log's end is not the partition's at the time when it is read.
+	lagging bool
+	// number is its place among the tasks.
+	number int
+
+	end    record.Offset
+	result copied
+	err    error
 }
 
-// outcome is what came of a task.
-type outcome struct {
-	store.Copied
-	// logEnd is the source's, which lies beyond the copy's if a part was not committed yet.
-	logEnd record.Offset
-}
-
-// Run copies the selected topics into a backup, or brings the one that is there up to date.
-// Beside an error it may return what it did copy.
-func Run(ctx context.Context, v *view.View, opts Options) (_ *Report, err error) {
-	sources, notes, err := selectSources(v, opts.Deleted)
+// Run adds a snapshot of the selected topics to a repository. Along with an error it may return what it did copy.
+func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err error) {
+	r := &run{View: v, options: options, asOf: record.TimestampOf(v.Now), report: &Report{Path: options.Path, DryRun: options.DryRun}}
+	r.commits = sync.OnceValues(func() (map[string][]repository.Commit, view.Gaps) {
+		groups, gaps := v.Groups(ctx, nil)
+		var sharing []string
+		for _, g := range groups {
+			if slices.ContainsFunc(g.Progress, func(c view.Commit) bool { return v.Filter.MatchTopic(c.Topic) }) {
+				sharing = append(sharing, g.Name)
+			}
+		}
+		tell(r.report.note, sharing, "Left out: the progress of the share groups %s.")
+		return commitsByTopic(groups), gaps
+	})
+	if at := slices.IndexFunc(v.Filter.Topics, isInternal); at >= 0 {
+		return nil, failure.Invalid("%s is Kafka's own, and cannot be restored as a topic; each topic's backup has its groups' commits", v.Filter.Topics[at])
+	}
+	recipients, err := parseRecipients(options.Recipients)
 	if err != nil {
 		return nil, err
 	}
-	r := &run{View: v, report: &Report{Path: opts.To, DryRun: opts.DryRun, Notes: notes}}
-	r.asOf = record.TimestampOf(v.Now)
-	if metadata, err := v.Node().Metadata(); err == nil && v.HasPeers() && !v.Node().Running() {
-		r.asOf = min(r.asOf, metadata.Time)
-		r.report.note("This broker is stopped, so the copy is as of %s. Other replicas may have later records.", units.FormatTimestamp(int64(r.asOf)))
-	}
-	if r.target, err = v.Node().BackupTarget(opts.To); err != nil {
+	storage, err := options.storage()
+	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.target.Close()) }()
-	if !opts.DryRun {
-		if err := r.target.Begin(); err != nil {
+	var from origin
+	if v.Node() == nil {
+		if dir, isDir := storage.(*repository.Dir); isDir {
+			dir.Withhold(0o077) // no user of this host is known to have a right to the records
+		}
+		from, err = r.openCluster(ctx)
+	} else {
+		var node *nodeOrigin
+		if node, err = r.openNode(); err != nil {
 			return nil, err
 		}
+		defer node.release()
+		if from = node; !options.InBucket() {
+			storage, err = v.Node().BackupDir(options.Path, node.logs())
+		}
 	}
-	r.current = sync.OnceValues(func() (map[string][]manifest.Commit, []error) {
-		groups, unseen := v.Groups(ctx, nil)
-		return commitsByTopic(groups), unseen
-	})
+	if err != nil {
+		return nil, err
+	}
+	repo, err := repository.OpenOrNew(ctx, storage, repository.Options{Limits: v.Limits})
+	if err != nil {
+		return nil, err
+	}
+	if r.writer, err = repo.Begin(ctx, repository.RunOptions{Recipients: recipients, DryRun: options.DryRun}); err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, r.writer.Close()) }()
+	return r.takeSnapshot(ctx, from)
+}
+
+func (r *run) takeSnapshot(ctx context.Context, from origin) (*Report, error) {
+	for _, err := range r.writer.Passed {
+		r.report.fallShort("A newer snapshot was passed over: %s.", remedy.Text(err))
+	}
 	// The commits are read first, so that none is ahead of the records.
-	tasks := r.describeAll(ctx, sources)
-	topics := r.copyAll(ctx, tasks)
-	if !opts.DryRun {
-		if err := r.target.Commit(topics); err != nil {
-			return nil, err
+	tasks := from.describe(ctx)
+	for i, t := range tasks {
+		if earlier := r.writer.Parent.Topic(t.Topic); earlier != nil && earlier.SameTopic(t.topic) {
+			t.earlier = earlier.Partition(t.Partition)
 		}
+		t.number = i
 	}
-	return r.report, cmp.Or(r.report.Skipped.Err(), ctx.Err())
+	snapshot := &repository.Snapshot{ACLs: r.readACLs(ctx, from)}
+	snapshot.Time, snapshot.Source, snapshot.ClusterID = record.TimestampOf(r.Now), r.options.Source, r.clusterID()
+	cut := findCut(ctx, from, tasks, r.patience())
+	from.prepare(ctx, succeeding(tasks))
+	r.copyAll(ctx, succeeding(tasks), cut)
+	if err := r.writer.Err(); err != nil {
+		return nil, err
+	}
+	// An interrupted run keeps the partitions that it has finished.
+	from.recheck(context.WithoutCancel(ctx), succeeding(tasks))
+	if ctx.Err() != nil && len(succeeding(tasks)) == 0 {
+		return nil, ctx.Err()
+	}
+	cut.markUnproved(succeeding(tasks), r.asOf, r.Node() != nil && !r.Node().Running() && !r.HasPeers())
+	existing, isSure := from.existing(ctx)
+	r.assemble(snapshot, tasks, existing, isSure)
+	r.checkCoverage(snapshot, tasks, existing)
+	snapshot.NewBytes, snapshot.Shortfalls = r.report.NewBytes, slices.Clone(r.report.Shortfalls)
+	if err := r.report.Skipped.Err(); err != nil {
+		snapshot.Shortfalls = append(snapshot.Shortfalls, fmt.Sprintf("Skipped %s.", ui.Count(len(r.report.Skipped), "partition")))
+	}
+	if err := r.writer.Commit(snapshot); err != nil {
+		return nil, err
+	}
+	r.report.finish(snapshot)
+	return r.report, cmp.Or(ctx.Err(), r.report.Skipped.Err(), r.report.verdict())
 }
 
-func (r *run) describeAll(ctx context.Context, sources []*source) (tasks []task) {
-	for _, s := range sources {
-		earlier := r.target.Manifest.Topic(s.name)
-		if earlier != nil && !earlier.ID.IsZero() && !s.id.IsZero() && earlier.ID != s.id {
-			for _, dir := range s.dirs {
-				r.report.Skipped.Add(dir.TopicPartition, fmt.Errorf("the backup holds another topic of that name, with the id %s, and keeps it; use another directory", earlier.ID))
-			}
-			continue
-		}
-		topic := r.describe(ctx, s, cmp.Or(earlier, &manifest.Topic{}))
-		for _, dir := range s.longest() {
-			tasks = append(tasks, task{s, topic, dir})
-		}
-	}
-	return tasks
+// succeeding returns the tasks that have not failed.
+func succeeding(tasks []*task) []*task {
+	return slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.err != nil })
 }
 
-// describe returns a topic with the earlier backup's partitions. What is out of sight now stays as it was known then.
-func (r *run) describe(ctx context.Context, s *source, earlier *manifest.Topic) *manifest.Topic {
-	t := new(*earlier)
-	t.Name, t.ID, t.Time, t.Partitions = s.name, cmp.Or(s.id, t.ID), record.TimestampOf(r.Now), slices.Clone(t.Partitions)
-	if r.MayBeStale() {
-		t.Time = max(r.asOf, earlier.Time)
+func (r *run) clusterID() string {
+	if r.Client != nil {
+		return r.Client.ClusterID
 	}
-	// What another broker has saved since this one stopped is newer.
-	outdated := r.MayBeStale() && earlier.Time > r.asOf && !s.disowned
-	t.Limits = map[string]string{}
-	maps.Copy(t.Limits, earlier.Limits)
-	if s.shape != nil {
-		t.PartitionCount = max(t.PartitionCount, int32(len(s.shape.Partitions)))
-		if first := s.shape.Partitions[0]; first != nil {
-			t.ReplicationFactor = int32(len(first.Replicas) - len(first.Adding))
-		}
+	identity, _ := r.Node().Identity() // a node from before Kafka 2.4 has none
+	return identity.ClusterID
+}
+
+// readACLs keeps the parent's where it cannot see any, or only older ones.
+func (r *run) readACLs(ctx context.Context, from origin) []repository.ACL {
+	bindings, known, err := from.acls(ctx)
+	if err != nil {
+		r.report.fallShort("The ACLs could not be read: %s.", remedy.Text(err))
 	}
-	if !outdated {
-		r.describeConfigs(ctx, s, t)
-	} else if earlier.CommitsComplete {
-		return t
+	if parent := r.writer.Parent; !known || r.isOutdated(parent.Time) && parent.ACLs != nil {
+		return parent.ACLs
 	}
-	commits, unseen := r.commitsOf(ctx, s)
-	if t.CommitsComplete = len(unseen) == 0; !t.CommitsComplete {
-		r.noteUnseenCommits(s, unseen)
+	acls := []repository.ACL{}
+	for _, b := range bindings {
+		acls = append(acls, repository.ACL{
+			ResourceType: kmsg.ACLResourceType(b.ResourceType).String(), ResourceName: b.ResourceName,
+			PatternType: kmsg.ACLResourcePatternType(b.PatternType).String(), Principal: b.Principal, Host: b.Host,
+			Operation: kmsg.ACLOperation(b.Operation).String(), Permission: kmsg.ACLPermissionType(b.Permission).String(),
+		})
 	}
-	// Of two commits of one group and partition, the first stays.
-	switch {
-	case outdated:
-		commits = slices.Concat(earlier.Commits, commits)
-	case !t.CommitsComplete:
-		commits = slices.Concat(commits, earlier.Commits)
+	return acls
+}
+
+// isOutdated reports whether another broker has saved something, at a time, since this one stopped.
+func (r *run) isOutdated(saved record.Timestamp) bool {
+	return r.Node() != nil && r.MayBeStale() && saved > r.asOf
+}
+
+// startTopic returns a topic with what the parent knew of it, which stays where it cannot be seen now.
+func (r *run) startTopic(name string, id kraft.UUID) *repository.Topic {
+	t := &repository.Topic{Name: name, ID: id}
+	if earlier := r.writer.Parent.Topic(name); earlier != nil && earlier.SameTopic(t) {
+		*t = earlier.Clone()
 	}
-	slices.SortStableFunc(commits, byGroup)
-	t.Commits = slices.CompactFunc(commits, func(a, b manifest.Commit) bool { return byGroup(a, b) == 0 })
+	t.ID, t.Deleted = cmp.Or(id, t.ID), false
 	return t
 }
 
-// commitsOf returns a topic's commits, and why there may be more.
-func (r *run) commitsOf(ctx context.Context, s *source) (commits []manifest.Commit, unseen view.Gaps) {
+// setCommits keeps the earlier commits of groups that may be hidden.
+func (r *run) setCommits(t *repository.Topic, commits []repository.Commit, gaps view.Gaps) {
+	if t.CommitsComplete = gaps.Whole(); t.CommitsComplete {
+		t.Commits = nil
+	}
+	t.Commits = repository.JoinCommits(commits, t.Commits)
+}
+
+func (r *run) tellOfHiddenGroups(gaps view.Gaps) {
 	switch {
-	case s.removed != nil:
-		commits, unseen = commitsBefore(ctx, r.View, s.removed)
-	case s.disowned && s.shape == nil:
-		unseen = []error{errors.New("the metadata no longer shows when it was deleted")}
-		if r.Node().Partition(store.TopicPartition{Topic: s.name}) == nil {
-			all, _ := r.current() // a stray keeps its commits
-			commits = all[s.name]
-		}
+	case gaps.Whole():
+	case store.IsElsewhere(gaps[0]):
+		r.report.fallShort("Some groups' commits are on other brokers. Add --bootstrap-server to get them.")
 	default:
-		var all map[string][]manifest.Commit
-		all, unseen = r.current()
-		commits = all[s.name]
-	}
-	return commits, unseen
-}
-
-func (r *run) noteUnseenCommits(s *source, unseen view.Gaps) {
-	switch {
-	case !store.IsElsewhere(unseen[0]):
-		r.report.note("Some groups' commits may be missing: %s.", remedy.Text(unseen.Err()))
-	case s.disowned:
-		r.report.note("Some groups' commits are on other brokers. Run this there too, into the same directory.")
-	default:
-		r.report.note("Some groups' commits are on other brokers. Add --bootstrap-server to get them.")
+		r.report.fallShort("Some groups' commits may be missing: %s.", remedy.Text(gaps.Err()))
 	}
 }
 
-func (r *run) describeConfigs(ctx context.Context, s *source, t *manifest.Topic) {
-	layers := r.LayersOf(view.OfTopic(s.name))
-	switch {
-	case s.removed != nil:
-		t.Configs, layers.Topic = s.removed.Configs, s.removed.Configs
-	case s.shape != nil:
-		t.Configs = map[string]string{}
-		maps.Copy(t.Configs, layers.Topic)
-		if r.Client != nil && !s.disowned && !r.Node().Running() {
-			r.askConfigs(ctx, t)
-		}
-	case s.disowned:
-		return
-	case r.Client != nil:
-		r.askConfigs(ctx, t)
-	}
-	for _, key := range limitKeys {
-		if s.removed == nil {
-			if setting, err := r.Get(s.name, key); err == nil {
-				t.Limits[key] = setting.Value.Value
-			}
-		} else if value, err := layers.Get(key); err == nil && (r.Node().ServerProperties != nil || !value.YieldsToFile()) {
-			t.Limits[key] = value.Value
-		}
-	}
-}
-
-// askConfigs is for a node whose metadata is old, or in ZooKeeper. What the cluster does not tell stays unknown.
-func (r *run) askConfigs(ctx context.Context, t *manifest.Topic) {
-	if told, known := r.Cluster().TopicConfigs(t.Name); known {
-		t.Configs = map[string]string{}
-		maps.Copy(t.Configs, told)
-	}
-	topics, _ := r.LiveTopics(ctx)
-	if at := slices.IndexFunc(topics, func(topic live.Topic) bool { return topic.Name == t.Name && len(topic.Partitions) > 0 }); at >= 0 {
-		// A cluster lists the old and the new replicas of a partition that is being reassigned.
-		fewest := slices.MinFunc(topics[at].Partitions, func(a, b kraft.Partition) int { return cmp.Compare(len(a.Replicas), len(b.Replicas)) })
-		t.PartitionCount, t.ReplicationFactor = int32(len(topics[at].Partitions)), int32(len(fewest.Replicas))
-	}
-}
-
-// copyAll returns every topic of the backup afterwards. A partition that fails keeps its earlier copy.
-func (r *run) copyAll(ctx context.Context, tasks []task) []manifest.Topic {
+// copyAll hands out the tasks in order, so that a copier's data file fills with one topic.
+func (r *run) copyAll(ctx context.Context, tasks []*task, cut cut) {
 	progress := r.Progress("Copying", 0)
-	outcomes, errs := store.TryEach(tasks, func(t task) (outcome, error) {
-		return store.Reread(func() (outcome, error) { return r.copy(ctx, t, progress) })
-	})
-	progress.Done()
-	topics := map[string]manifest.Topic{}
-	for _, t := range r.target.Manifest.Topics {
-		topics[t.Name] = t
+	defer progress.Done()
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(copiers, len(tasks)) {
+		workers.Go(func() {
+			packer := r.writer.NewPacker()
+			defer packer.Flush()
+			for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
+				t := tasks[i]
+				t.result, t.err = store.Reread(func() (copied, error) {
+					c := &logCopy{run: r, task: t, cut: cut, packer: packer, progress: progress}
+					result, err := c.copy(ctx)
+					_, dropErr := packer.Take() // what a failed copy has written
+					return result, errors.Join(err, dropErr)
+				})
+			}
+		})
 	}
-	for i, t := range tasks {
-		if errs[i] != nil {
-			r.report.Skipped.Add(store.TopicPartition{Topic: t.topic.Name, Partition: t.dir.Partition}, errs[i])
-			continue
-		}
-		copied := outcomes[i].Partition
-		earlier := r.target.Manifest.Topic(t.topic.Name).Partition(copied.Number)
-		// A broker that stopped long ago does not make a later copy older.
-		if copied.Time = r.asOf; earlier != nil && r.MayBeStale() {
-			copied.Time = max(r.asOf, earlier.Time)
-		}
-		at, replaces := slices.BinarySearchFunc(t.topic.Partitions, copied.Number, func(p manifest.Partition, n int32) int { return cmp.Compare(p.Number, n) })
-		if replaces {
-			t.topic.Partitions[at] = copied
-		} else {
-			t.topic.Partitions = slices.Insert(t.topic.Partitions, at, copied)
-		}
-		topics[t.topic.Name] = *t.topic
-		if log, err := t.dir.Log(); err == nil && !t.source.disowned && r.Cluster().Serving() && !r.Cluster().InSync(log) {
-			r.report.note("Some of this broker's replicas of %s are not in sync, so the leaders have later records.", t.topic.Name)
-		}
-		r.report.add(t, outcomes[i], earlier)
-	}
-	r.report.sumUp()
-	return slices.SortedFunc(maps.Values(topics), func(a, b manifest.Topic) int { return cmp.Compare(a.Name, b.Name) })
-}
-
-func (r *run) copy(ctx context.Context, t task, progress *ui.Progress) (done outcome, err error) {
-	if err := ctx.Err(); err != nil {
-		return outcome{}, err
-	}
-	from, firstOffset, err := r.locate(t)
-	if err != nil {
-		return outcome{}, err
-	}
-	from.Name, from.Config, from.Progress = t.topic.Name, r.LogConfig(t.topic.Name), progress.Add
-	if done.logEnd, err = from.EndOffset(); err != nil {
-		return outcome{}, err
-	}
-	if done.Copied, err = r.target.Copy(ctx, from); err != nil {
-		return outcome{}, err
-	}
-	done.RemoteOffsets = int64(max(from.Start-firstOffset, 0))
-	return done, nil
-}
-
-// locate returns what to copy, and the log's first offset, which in a tiered log may lie before that.
-func (r *run) locate(t task) (from store.CopySource, firstOffset record.Offset, err error) {
-	if t.source.disowned {
-		if from.Log, from.Start, err = t.dir.DisownedLog(); err != nil {
-			return from, 0, err
-		}
-		firstOffset = from.Start
-		if epochs, _ := from.LeaderEpochs(); len(epochs) > 0 && isTiered(t.topic.Configs) {
-			firstOffset = epochs[0].Start
-		}
-		from.Watermark, err = from.EndOffset()
-		return from, firstOffset, err
-	}
-	if twin := r.Node().Twin(t.dir); twin != nil {
-		return from, 0, fmt.Errorf("it is in both %s and %s; run kdir log-dirs check", t.dir.Dir.Path, twin.Dir.Path)
-	}
-	if from.Log, err = t.dir.Log(); err != nil {
-		return from, 0, err
-	}
-	local, localErr := from.LocalStartOffset()
-	firstOffset, startErr := r.Cluster().Start(from.Log)
-	from.Start = max(local, firstOffset)
-	from.Watermark, err = r.watermark(from.Log)
-	return from, firstOffset, cmp.Or(localErr, startErr, err)
-}
-
-// watermark takes the leader's only for a replica that is in sync: another may hold records that the leader never had.
-func (r *run) watermark(log *store.Log) (record.Offset, error) {
-	if r.Cluster().InSync(log) {
-		if watermark, err := r.Cluster().Watermark(log); err == nil {
-			return watermark, nil
-		}
-	}
-	return log.HighWatermark()
-}
-
-func isTiered(configs map[string]string) bool {
-	return config.Canonical(config.RemoteStorageEnable, configs[config.RemoteStorageEnable]) == "true"
+	workers.Wait()
 }

@@ -1,30 +1,37 @@
 package backup
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"kdir/pkg/change"
 	"kdir/pkg/ui"
 	"kdir/pkg/units"
 	"kdir/store/kraft"
-	"kdir/store/manifest"
 	"kdir/store/record"
+	"kdir/store/repository"
 )
 
 // Report is what a backup has copied.
 type Report struct {
-	Path      string        `json:"path"`
-	DryRun    bool          `json:"dry_run"`
+	Path   string `json:"path"`
+	DryRun bool   `json:"dry_run"`
+	// Snapshot is the new one's id. It is empty in a dry run.
+	Snapshot  string        `json:"snapshot"`
+	Encrypted bool          `json:"encrypted"`
 	Topics    []*SavedTopic `json:"topics"`
 	SizeBytes int64         `json:"size_bytes"`
-	// NewBytes were read in this run, and LinkedBytes of them take no space of their own.
-	NewBytes    int64        `json:"new_bytes"`
-	LinkedBytes int64        `json:"linked_bytes"`
-	Notes       []string     `json:"notes"`
-	Skipped     change.Skips `json:"skipped"`
+	NewBytes  int64         `json:"new_bytes"`
+	// LinkedBytes is always 0: a repository shares no block with a log dir.
+	LinkedBytes int64                 `json:"linked_bytes"`
+	Unproved    []repository.Unproved `json:"unproved_transactions"`
+	// Shortfalls are those of the Notes that make the run fail.
+	Shortfalls []string     `json:"shortfalls"`
+	Notes      []string     `json:"notes"`
+	Skipped    change.Skips `json:"skipped"`
+
+	byName map[string]*SavedTopic
+	warned bool
 }
 
 // SavedTopic is one topic of a Report.
@@ -37,12 +44,10 @@ type SavedTopic struct {
 	Commits         int              `json:"commits"`
 	CommitsComplete bool             `json:"commits_complete"`
 	Partitions      []SavedPartition `json:"partitions"`
-	// Missing are the partitions that the backup does not hold, from this run or an earlier one.
+	// Missing are the partitions that the snapshot does not hold, from this run or an earlier one.
 	Missing []int32 `json:"missing_partitions"`
 	// Stale are those that no run has brought up to date for long, as after they have moved to another broker.
 	Stale []int32 `json:"stale_partitions"`
-
-	saved *manifest.Topic
 }
 
 // SavedPartition is one partition of a SavedTopic.
@@ -52,11 +57,13 @@ type SavedPartition struct {
 	End       record.Offset `json:"log_end_offset"`
 	SizeBytes int64         `json:"size_bytes"`
 	NewBytes  int64         `json:"new_bytes"`
-	// Unstable offsets lie after the last stable offset, and Remote ones only in remote storage. Both are left out.
+	// Unstable offsets lie above the high watermark, and Remote ones only in remote storage. Both are left out.
 	Unstable int64 `json:"unstable_offsets"`
 	Remote   int64 `json:"remote_offsets"`
-	// Dropped offsets were in the earlier backup, and have left the start of the log since.
+	// Dropped offsets were in the snapshot before, and have left the start of the log since.
 	Dropped int64 `json:"dropped_offsets"`
+	// OpenTransactions have no marker yet, so a restore aborts them.
+	OpenTransactions int `json:"open_transactions"`
 }
 
 func (r *Report) note(format string, args ...any) {
@@ -65,75 +72,94 @@ func (r *Report) note(format string, args ...any) {
 	}
 }
 
-// add is called topic by topic.
-func (r *Report) add(t task, done outcome, earlier *manifest.Partition) {
-	if len(r.Topics) == 0 || r.Topics[len(r.Topics)-1].saved != t.topic {
-		r.Topics = append(r.Topics, &SavedTopic{
-			Name: t.topic.Name, ID: t.topic.ID, Deleted: t.source.disowned, ConfigsKnown: t.topic.Configs != nil,
-			Commits: len(t.topic.Commits), CommitsComplete: t.topic.CommitsComplete, saved: t.topic,
-		})
+// warn is a note that --quiet does not hide.
+func (r *Report) warn(format string, args ...any) {
+	r.warned = true
+	r.note(format, args...)
+}
+
+// fallShort is a note that makes the run fail.
+func (r *Report) fallShort(format string, args ...any) {
+	if sentence := fmt.Sprintf(format, args...); !slices.Contains(r.Shortfalls, sentence) {
+		r.Shortfalls = append(r.Shortfalls, sentence)
+	}
+}
+
+// Warns reports whether the report should be shown even under --quiet.
+func (r *Report) Warns() bool { return r.warned }
+
+func (r *Report) verdict() error {
+	if len(r.Shortfalls) == 0 {
+		return nil
+	}
+	return ui.Recap{Summary: "the backup falls short", Reason: r.Shortfalls[0]}
+}
+
+func (r *Report) topic(name string) *SavedTopic { return r.byName[name] }
+
+func (r *Report) add(t *task, disowned bool) {
+	topic, done := r.byName[t.Topic], t.result
+	if topic == nil {
+		topic = &SavedTopic{
+			Name: t.Topic, ID: t.topic.ID, Deleted: disowned || t.topic.Deleted, ConfigsKnown: t.topic.Configs != nil,
+			Commits: len(t.topic.Commits), CommitsComplete: t.topic.CommitsComplete,
+		}
+		if r.byName == nil {
+			r.byName = map[string]*SavedTopic{}
+		}
+		r.Topics, r.byName[t.Topic] = append(r.Topics, topic), topic
 	}
 	p := SavedPartition{
-		Partition: done.Number, Start: done.Start, End: done.End, SizeBytes: done.Size(), NewBytes: done.NewBytes,
+		Partition: done.Number, Start: done.Start, End: done.End, SizeBytes: done.Size(), NewBytes: done.newBytes,
 		Unstable: int64(max(done.logEnd-done.End, 0)), Remote: done.RemoteOffsets,
 	}
-	if earlier != nil {
-		p.Dropped = int64(max(min(done.Start, earlier.End)-earlier.Start, 0))
+	if t.earlier != nil {
+		p.Dropped = int64(max(min(done.Start, t.earlier.End)-t.earlier.Start, 0))
 	}
-	topic := r.Topics[len(r.Topics)-1]
+	for _, producer := range done.Producers {
+		if producer.Open && !producer.Committed {
+			p.OpenTransactions++
+		}
+	}
 	topic.Partitions = append(topic.Partitions, p)
-	r.SizeBytes, r.NewBytes, r.LinkedBytes = r.SizeBytes+p.SizeBytes, r.NewBytes+p.NewBytes, r.LinkedBytes+done.SharedBytes
+	r.SizeBytes, r.NewBytes = r.SizeBytes+p.SizeBytes, r.NewBytes+p.NewBytes
 }
 
-// partitionCount goes by the highest number where the count was unknown.
-func partitionCount(t *manifest.Topic) int32 {
-	if len(t.Partitions) == 0 {
-		return t.PartitionCount
+// finish says what the snapshot leaves out by design, after all that is more urgent.
+func (r *Report) finish(s *repository.Snapshot) {
+	if r.Encrypted, r.Unproved = len(s.Recipients) > 0, s.Unproved; !r.DryRun {
+		r.Snapshot = s.ID
 	}
-	return max(t.PartitionCount, t.Partitions[len(t.Partitions)-1].Number+1)
-}
-
-func missingPartitions(t *manifest.Topic) (missing []int32) {
-	for number := range partitionCount(t) {
-		if t.Partition(number) == nil {
-			missing = append(missing, number)
+	var unconfigured, tiered, unstable, open, dropped, unproved []string
+	for _, t := range r.Topics {
+		if !t.ConfigsKnown {
+			unconfigured = append(unconfigured, t.Name)
+		}
+		if slices.ContainsFunc(t.Partitions, func(p SavedPartition) bool { return p.Remote > 0 }) {
+			tiered = append(tiered, t.Name)
+		}
+		for _, p := range t.Partitions {
+			if p.Unstable > 0 {
+				unstable = append(unstable, fmt.Sprintf("%s-%d from offset %d", t.Name, p.Partition, p.End))
+			}
+			if p.OpenTransactions > 0 {
+				open = append(open, fmt.Sprintf("%s-%d", t.Name, p.Partition))
+			}
+			if p.Dropped > 0 {
+				dropped = append(dropped, fmt.Sprintf("%s-%d below offset %d", t.Name, p.Partition, p.Start))
+			}
 		}
 	}
-	return missing
-}
-
-// staleAfter leaves room for daily runs, on one broker after another.
-const staleAfter = 36 * time.Hour
-
-func stalePartitions(t *manifest.Topic) (stale []int32) {
-	for _, p := range t.Partitions {
-		if p.Time > 0 && t.Time.Time().Sub(p.Time.Time()) > staleAfter {
-			stale = append(stale, p.Number)
-		}
+	for _, u := range s.Unproved {
+		unproved = append(unproved, fmt.Sprintf("producer %d on %s", u.ProducerID, ui.List(u.Partitions, 3)))
 	}
-	return stale
-}
-
-// Incomplete tells whether the backup lacks a partition, or has only a stale copy of one.
-func (r *Report) Incomplete() bool {
-	return slices.ContainsFunc(r.Topics, func(t *SavedTopic) bool { return len(t.Missing)+len(t.Stale) > 0 })
-}
-
-// untouched names the partitions that the backup holds from an earlier run, each with its time.
-func (t *SavedTopic) untouched() (names []string) {
-	for _, p := range t.saved.Partitions {
-		if _, copied := slices.BinarySearchFunc(t.Partitions, p.Number, func(s SavedPartition, n int32) int { return cmp.Compare(s.Partition, n) }); !copied {
-			names = append(names, partitionAsOf(t.Name, p))
-		}
-	}
-	return names
-}
-
-func partitionAsOf(topic string, p manifest.Partition) string {
-	if p.Time == 0 {
-		return fmt.Sprintf("%s-%d", topic, p.Number)
-	}
-	return fmt.Sprintf("%s-%d (as of %s)", topic, p.Number, units.FormatTimestamp(int64(p.Time)))
+	tell(r.note, unproved, "The snapshot may hold only a part of the last transaction of %s. One run with --bootstrap-server alone can rule that out.")
+	tell(r.note, tiered, "Tiered storage: a node has only the local segments of %s, so the backup leaves the remote part out. With --bootstrap-server alone it takes both.")
+	tell(r.note, unconfigured, "The configs of %s are unknown, so a restore keeps all records until you set them.")
+	tell(r.note, unstable, "Left out, as it is above the high watermark: %s.")
+	tell(r.note, open, "A transaction is still open on %s. A restore of this snapshot aborts it.")
+	tell(r.note, dropped, "Gone from the log, and now only in earlier snapshots: %s.")
+	r.Notes = slices.Concat(r.Shortfalls, r.Notes)
 }
 
 func partitionNames(topic string, numbers []int32) (names []string) {
@@ -141,45 +167,6 @@ func partitionNames(topic string, numbers []int32) (names []string) {
 		names = append(names, fmt.Sprintf("%s-%d", topic, number))
 	}
 	return names
-}
-
-// sumUp says what the backup leaves out.
-func (r *Report) sumUp() {
-	var missing, untouched, unconfigured, tiered, unstable, dropped []string
-	for _, t := range r.Topics {
-		t.Missing, t.Stale = missingPartitions(t.saved), stalePartitions(t.saved)
-		untouched = append(untouched, t.untouched()...)
-		missing = append(missing, partitionNames(t.Name, t.Missing)...)
-		if !t.ConfigsKnown {
-			unconfigured = append(unconfigured, t.Name)
-		}
-		if isTiered(t.saved.Configs) || slices.ContainsFunc(t.Partitions, func(p SavedPartition) bool { return p.Remote > 0 }) {
-			tiered = append(tiered, t.Name)
-		}
-		for _, p := range t.Partitions {
-			if p.Unstable > 0 {
-				unstable = append(unstable, fmt.Sprintf("%s-%d from offset %d", t.Name, p.Partition, p.End))
-			}
-			if p.Dropped > 0 {
-				dropped = append(dropped, fmt.Sprintf("%s-%d below offset %d", t.Name, p.Partition, p.Start))
-			}
-		}
-	}
-	for _, left := range []struct {
-		names  []string
-		format string
-	}{
-		{missing, "Not in the backup: %s. Run this on the brokers that have them, into the same directory."},
-		{untouched, "Not brought up to date by this run: %s. Run this on the brokers that have them now."},
-		{tiered, "Tiered storage: the backup holds only the local segments of %s, and leaves the remote part out."},
-		{unconfigured, "The configs of %s are not on this disk, so a restore keeps all records until you set them."},
-		{unstable, "Left out, as it is in an open transaction or above the high watermark: %s."},
-		{dropped, "Gone from the log, and so from the backup too: %s."},
-	} {
-		if len(left.names) > 0 {
-			r.note(left.format, ui.List(left.names, maxNamed))
-		}
-	}
 }
 
 // Print implements ui.Result.
@@ -197,14 +184,14 @@ func (r *Report) Print(page *ui.Page) {
 		table.Row(t.Name, ui.Int(len(t.Partitions)), units.FormatSize(size), units.FormatSize(added), ui.Int(t.Commits), origin)
 	}
 	page.Table(table)
-	verb := "Backed up"
+	verb, as := "Backed up", " as snapshot "+r.Snapshot
 	if r.DryRun {
-		verb = "Would back up"
+		verb, as = "Would back up", ""
 	}
-	page.Line("%s %s to %s: %s, of which %s is new.", verb, ui.Count(len(r.Topics), "topic"), r.Path, units.FormatSize(r.SizeBytes), units.FormatSize(r.NewBytes))
-	if r.LinkedBytes > 0 {
-		page.Line("%s is linked, so it shares its blocks with the log dir. Copy the backup to another disk.", units.FormatSize(r.LinkedBytes))
+	if r.Encrypted {
+		as += ", encrypted"
 	}
+	page.Line("%s %s to %s%s: %s, of which %s is new.", verb, ui.Count(len(r.Topics), "topic"), r.Path, as, units.FormatSize(r.SizeBytes), units.FormatSize(r.NewBytes))
 	printNotes(page, r.Notes)
 	r.Skipped.Print(page)
 }

@@ -14,8 +14,8 @@ import (
 	"kdir/pkg/ui"
 	"kdir/store"
 	"kdir/store/coordinator"
-	"kdir/store/manifest"
 	"kdir/store/record"
+	"kdir/store/repository"
 )
 
 const (
@@ -34,17 +34,16 @@ type Commit struct {
 	metadata string
 }
 
-func byGroup(a, b manifest.Commit) int {
+func byGroup(a, b repository.Commit) int {
 	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Partition, b.Partition))
 }
 
-// commitsByTopic sorts the groups' commits as a manifest has them.
-func commitsByTopic(groups []view.Group) map[string][]manifest.Commit {
-	commits := map[string][]manifest.Commit{}
+func commitsByTopic(groups []view.Group) map[string][]repository.Commit {
+	commits := map[string][]repository.Commit{}
 	for _, g := range groups {
 		for _, c := range g.Commits {
 			if c.Offset >= 0 {
-				commits[c.Topic] = append(commits[c.Topic], manifest.Commit{Group: g.Name, Partition: c.Partition, Offset: c.Offset, Metadata: c.Metadata})
+				commits[c.Topic] = append(commits[c.Topic], repository.Commit{Group: g.Name, Partition: c.Partition, Offset: c.Offset, Metadata: c.Metadata})
 			}
 		}
 	}
@@ -53,24 +52,24 @@ func commitsByTopic(groups []view.Group) map[string][]manifest.Commit {
 
 // commitsBefore returns the commits that a topic had when it was deleted. The coordinator
 // has written tombstones for them since, but they stay in its log until that is compacted.
-func commitsBefore(ctx context.Context, v *view.View, topic *store.RemovedTopic) (commits []manifest.Commit, unseen []error) {
+func commitsBefore(ctx context.Context, v *view.View, topic *store.RemovedTopic) (commits []repository.Commit, unseen []error) {
 	slack := record.Timestamp(0)
 	if !v.Node().Standalone() {
 		slack = record.Timestamp(clockSkew.Milliseconds())
 	}
 	logs, unseen := v.CommitLogs(nil)
-	byLog, errs := store.TryEach(logs, func(log *store.Log) ([]manifest.Commit, error) { return commitsIn(ctx, log, topic, slack) })
+	byLog, errs := store.TryEach(logs, func(log *store.Log) ([]repository.Commit, error) { return commitsIn(ctx, log, topic, slack) })
 	commits = slices.Concat(byLog...)
 	slices.SortFunc(commits, byGroup)
 	return commits, slices.DeleteFunc(append(unseen, errs...), func(err error) bool { return err == nil })
 }
 
-func commitsIn(ctx context.Context, log *store.Log, topic *store.RemovedTopic, slack record.Timestamp) ([]manifest.Commit, error) {
+func commitsIn(ctx context.Context, log *store.Log, topic *store.RemovedTopic, slack record.Timestamp) ([]repository.Commit, error) {
 	outcomes, err := log.Outcomes()
 	if err != nil {
 		return nil, err
 	}
-	decoder, last := log.NewDecoder(), map[coordinator.Key]manifest.Commit{}
+	decoder, last := log.NewDecoder(), map[coordinator.Key]repository.Commit{}
 	for batch, err := range log.Batches(0, store.Checked) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
@@ -91,7 +90,7 @@ func commitsIn(ctx context.Context, log *store.Log, topic *store.RemovedTopic, s
 			case r.Value != nil && r.Timestamp <= topic.Time+slack:
 				var c coordinator.Commit
 				if c, err = coordinator.ParseCommit(r.Value); c.Offset >= 0 && (c.TopicID.IsZero() || c.TopicID == topic.ID) {
-					last[key] = manifest.Commit{Group: key.Group, Partition: key.Partition, Offset: c.Offset, Metadata: c.Metadata}
+					last[key] = repository.Commit{Group: key.Group, Partition: key.Partition, Offset: c.Offset, Metadata: c.Metadata}
 				}
 			}
 			if err != nil {

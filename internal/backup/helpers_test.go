@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -24,6 +25,13 @@ var (
 	now   = time.Date(2026, 12, 25, 6, 0, 0, 0, time.UTC)
 	stamp = record.TimestampOf(now)
 )
+
+func equal(t testing.TB, what string, got, want []string) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("%s:\n got %q\nwant %q", what, got, want)
+	}
+}
 
 func add(l *storetest.Log, b storetest.Batch, count int) {
 	for i := range record.Offset(count) {
@@ -64,7 +72,7 @@ func backUp(options store.Options, to string, topics ...string) (*backup.Report,
 	if err != nil {
 		return nil, err
 	}
-	return backup.Run(context.Background(), viewOf(node, topics...), backup.Options{To: to})
+	return backup.Run(context.Background(), viewOf(node, topics...), backup.Options{Location: backup.Location{Path: to}})
 }
 
 func locked(options store.Options, run func(*store.Writer, *view.View) error) error {

@@ -82,6 +82,9 @@ func (l Location) storage() (repository.Storage, error) {
 }
 
 func readIdentities(path string) ([]age.Identity, error) {
+	if strings.HasPrefix(strings.ToUpper(strings.TrimSpace(path)), "AGE-SECRET-KEY-") {
+		return nil, failure.Invalid("--identity takes the name of a file, and not the key itself")
+	}
 	text, err := textfile.Read(path, maxIdentityBytes)
 	if err != nil {
 		return nil, fmt.Errorf("--identity: %w", err)

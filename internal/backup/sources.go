@@ -123,9 +123,6 @@ func (inv *inventory) exists(topic string) bool {
 
 // selectSources returns the topics to copy, by name. A deleted one is taken if it is named and has no successor, or if onlyDeleted is set.
 func selectSources(v *view.View, onlyDeleted bool) (selected []*source, notes []string, err error) {
-	if at := slices.IndexFunc(v.Filter.Topics, isInternal); at >= 0 {
-		return nil, nil, failure.Invalid("%s is Kafka's own, and cannot be restored as a topic; each topic's backup has its groups' commits", v.Filter.Topics[at])
-	}
 	inv, chosen := takeInventory(v.Node(), false), map[string]*source{}
 	if onlyDeleted || slices.ContainsFunc(v.Filter.Topics, func(name string) bool { return !inv.exists(name) }) && len(inv.disowned) > 0 {
 		if _, err := inv.readHistory(v.Node()); err != nil {

@@ -1,4 +1,4 @@
-// Package manifest reads and writes the file that describes a backup of topics.
+// Package manifest reads the file that describes a backup of version 1. Package repository has today's format.
 //
 // The file is one JSON object:
 //
@@ -6,7 +6,7 @@
 //
 // Fields may be added within a version. The files that it lists lie beside it,
 // in Kafka's own layout. Their checksum is the CRC-32 of IEEE, which is
-// independent of the CRC-32C in each batch, and can be continued when a file grows.
+// independent of the CRC-32C in each batch.
 package manifest
 
 import (
@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"kdir/store/kraft"
 	"kdir/store/record"
@@ -105,25 +104,6 @@ type File struct {
 	CRC  uint32 `json:"crc32"`
 }
 
-// Topic returns the topic of that name, or nil.
-func (m *Manifest) Topic(name string) *Topic {
-	if at, found := slices.BinarySearchFunc(m.Topics, name, func(t Topic, name string) int { return strings.Compare(t.Name, name) }); found {
-		return &m.Topics[at]
-	}
-	return nil
-}
-
-// Partition returns the copy of a partition, or nil. The topic may be nil too.
-func (t *Topic) Partition(number int32) *Partition {
-	if t == nil {
-		return nil
-	}
-	if at, found := slices.BinarySearchFunc(t.Partitions, number, func(p Partition, n int32) int { return int(p.Number - n) }); found {
-		return &t.Partitions[at]
-	}
-	return nil
-}
-
 // Files returns the log file, then the indexes.
 func (s Segment) Files() []File { return append([]File{s.Log}, s.Indexes...) }
 
@@ -134,20 +114,6 @@ func (p *Partition) AllFiles() []File {
 		files = append(files, s.Files()...)
 	}
 	return files
-}
-
-// Size returns the bytes of all batches.
-func (p *Partition) Size() (bytes int64) {
-	for _, s := range p.Segments {
-		bytes += s.Log.Size
-	}
-	return bytes
-}
-
-// Encode returns the content of the file.
-func (m *Manifest) Encode() ([]byte, error) {
-	body, err := json.Marshal(m)
-	return fmt.Appendf(nil, `{"version":%d,"sha256":"%x","backup":%s}`+"\n", version, sha256.Sum256(body), body), err
 }
 
 // Parse reads the file, and refuses one that was cut short or changed.

@@ -312,7 +312,7 @@ func (run *Run) mergeOthers(s *Snapshot) (next int64, changed bool, _ error) {
 		switch other, err := run.load(run.writing, f, true); {
 		case err == nil:
 			changed = s.merge(other, run.Parent) || changed
-		case !IsDamage(err):
+		case !IsDamage(err) && !isMissing(err):
 			return 0, false, err
 		}
 	}

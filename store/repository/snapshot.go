@@ -162,6 +162,8 @@ type Extent struct {
 	End          record.Offset    `json:"end_offset"`
 	Bytes        int64            `json:"size_bytes"`
 	MaxTimestamp record.Timestamp `json:"max_timestamp"`
+	// MaxTimestampAt is the last offset of the first batch with that timestamp, as in a time index.
+	MaxTimestampAt record.Offset `json:"max_timestamp_offset,omitempty"`
 	// Digest is of the batches' headers. See Digest.
 	Digest uint32 `json:"digest,omitempty"`
 	// Transactional is set if a batch belongs to a transaction.

@@ -46,6 +46,12 @@ type Dir struct {
 	made sync.Map // of func() error, by directory
 }
 
+// Withhold takes permissions away from all that is added.
+func (d *Dir) Withhold(permissions fs.FileMode) {
+	d.DirModel.Mode &^= permissions
+	d.FileModel.Mode &^= permissions
+}
+
 func (d *Dir) String() string { return d.Path }
 
 func (d *Dir) join(name string) string { return filepath.Join(d.Path, name) }

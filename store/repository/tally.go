@@ -33,7 +33,10 @@ func MarkOf(b *record.Batch, encrypted bool) Mark {
 }
 
 func (e *Extent) count(b *record.Batch, encrypted bool) {
-	e.End, e.Bytes, e.MaxTimestamp = b.LastOffset+1, e.Bytes+b.Size, max(e.MaxTimestamp, b.MaxTimestamp)
+	e.End, e.Bytes = b.LastOffset+1, e.Bytes+b.Size
+	if b.MaxTimestamp > e.MaxTimestamp {
+		e.MaxTimestamp, e.MaxTimestampAt = b.MaxTimestamp, b.LastOffset
+	}
 	e.Digest, e.Transactional = Digest(e.Digest, b, encrypted), e.Transactional || b.Transactional
 }
 
@@ -78,6 +81,12 @@ func (t *Tally) Add(b *record.Batch) error {
 		p.LastCommit = b.MaxTimestamp
 	}
 	return err
+}
+
+// OpenBefore reports whether a producer has a transaction open that began below an offset.
+func (t *Tally) OpenBefore(producerID int64, offset record.Offset) bool {
+	p := t.producers[producerID]
+	return p != nil && p.Open && p.First < offset
 }
 
 // Last identifies the last batch that was added, or returns otherwise if there was none.

@@ -1,0 +1,82 @@
+package cmd
+
+import (
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/store/storetest"
+)
+
+func TestLiveBackup(t *testing.T) {
+	c, to := newFakeCluster(t, kfake.NumBrokers(2)).withOrders(), filepath.Join(t.TempDir(), "backup")
+	backUp := "topics backup --to " + to
+	values := func() string {
+		var values []string
+		read, _ := kdirOutput(t, exitDone, "records read -o json --log-dir "+to)
+		for _, r := range storetest.JSONLines[struct{ Value string }](t, []byte(read)) {
+			values = append(values, r.Value)
+		}
+		return strings.Join(values, "")
+	}
+	c.kdir(exitInvalid, backUp+" --topic nothing")
+	c.kdir(exitInvalid, backUp+" --deleted", "from a broker's disk")
+	c.kdir(exitDone, "groups reset-offsets --group g --topic orders --to-latest --yes")
+	c.kdir(exitDone, "records delete --topic orders --partition 0 --before-offset 1 --yes")
+
+	// The leader changes under the first fetch.
+	c.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		c.DropControl()
+		c.SleepControl(func() { storetest.Must(t, c.MoveTopicPartition("orders", 0, 1-c.LeaderFor("orders", 0))) })
+		return nil, nil, false
+	})
+	c.kdir(exitDone, backUp+" -o json", `"commits":2`, `"log_start_offset":1`)
+	c.kdir(exitDone, backUp+" -o json", `"new_bytes":0,"linked_bytes"`)
+	c.stdin = "f\n"
+	c.kdir(exitDone, "records append --topic orders --partition 0")
+	if output := c.kdir(exitDone, backUp+" --quiet"); output != "" || values() != "bcdef" {
+		t.Errorf("it printed %q, and the backup has %q", output, values())
+	}
+	storetest.Must(t, filepath.Walk(to, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode()&0o077 != 0 {
+			t.Errorf("%s has the mode %v", path, info.Mode())
+		}
+		return err
+	}))
+
+	c.kdir(exitDone, "topics delete --topic orders --yes")
+	c.withOrders()
+	c.kdir(exitFailed, backUp+" --quiet", "Deleted and made again: orders")
+	c.kdir(exitDone, backUp+" --quiet")
+
+	c.ControlKey(kmsg.ListGroups.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		response := request.ResponseKind().(*kmsg.ListGroupsResponse)
+		response.ErrorCode = kerr.ClusterAuthorizationFailed.Code
+		return response, nil, true
+	})
+	c.kdir(exitFailed, backUp+" --quiet", "Some groups' commits may be missing")
+}
+
+func TestNoKeyOfABackupGetsOut(t *testing.T) {
+	s := newSecretSite(t)
+	s.write("bad.key", "AGE-SECRET-KEY-1$S\n$S\n")
+	s.mustRun("topics backup --log-dir n --to backup")
+	for _, line := range []string{
+		"topics backup --log-dir n --to backup --recipient AGE-SECRET-KEY-1$S",
+		"topics backup --log-dir n --to s3://key:$S@bucket/prefix --s3-endpoint http://$HOST",
+		"topics backup --log-dir n --to s3://bucket/prefix --s3-endpoint http://key:$S@$HOST",
+		"backups verify --from backup --identity bad.key",
+		"backups verify --from backup --identity AGE-SECRET-KEY-1$S",
+	} {
+		if output, code := s.run(line); code != exitInvalid {
+			t.Errorf("kdir %s exits %d: %s", line, code, output)
+		}
+	}
+	s.searchFiles()
+}

@@ -1,0 +1,89 @@
+//go:build interop && full
+
+package interop
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"kdir/internal/backup"
+	"kdir/interop/internal/kafka"
+	"kdir/store/repository"
+	"kdir/store/storetest"
+)
+
+func TestASnapshotTakesTheTieredPart(t *testing.T) {
+	t.Parallel()
+	node, to := kafka.FormatTiered(t), filepath.Join(t.TempDir(), "backup")
+	node.Start(kafka.RunRetention)
+	node.CreateTopic("events", 1, "remote.storage.enable=true", "local.retention.bytes=1", kafka.V4.SegmentBytes(4096))
+	node.Produce(kafka.Workload{Topic: "events", Batches: 60, Producer: kafka.Transactional, Aborts: 0.2})
+	kafka.Eventually(t, "the first segment to leave the disk", func() error {
+		if local, _ := filepath.Glob(filepath.Join(node.LogDir(), "events-0", "00000000000000000000.log")); len(local) > 0 {
+			return errors.New("it is still there")
+		}
+		return nil
+	})
+	want := node.Consume(kafka.Committed, "events")
+	// A later run from the files keeps what only the cluster could give.
+	for _, source := range [][]string{{"--bootstrap-server", node.Addr}, {"--server-properties", node.Properties}} {
+		_, got := committedIn(t, to, takeSnapshot(t, to, source...).Snapshot)
+		if diff := kafka.Diff(want, got); diff != "" {
+			t.Errorf("with %s: %s", source[0], diff)
+		}
+	}
+}
+
+func TestASnapshotFollowsTheLeader(t *testing.T) {
+	t.Parallel()
+	c := kafka.StartDedicated(t, kafka.V4, 2)
+	to := filepath.Join(t.TempDir(), "backup")
+	c.CreateReplicatedTopic("events", 1, 2)
+	want := c.Produce(kafka.Workload{Topic: "events", Batches: 300, ValueBytes: 1000})
+	leader := c.Nodes[storetest.OK(c.Admin().ListTopics(c.Context(), "events"))["events"].Partitions[0].Leader-1]
+
+	var output strings.Builder
+	run := kafka.KdirCommand(t, "topics", "backup", "--bootstrap-server", c.Addr, "--to", to, "--rate", "25kB")
+	run.Stdout, run.Stderr = &output, &output
+	storetest.Must(t, run.Start())
+	kafka.Eventually(t, "the backup to begin", func() error {
+		if begun, _ := filepath.Glob(filepath.Join(to, "runs", "*")); len(begun) == 0 {
+			return errors.New("it has not begun")
+		}
+		return nil
+	})
+	leader.Stop()
+	if done, _ := filepath.Glob(filepath.Join(to, "snapshots", "*")); len(done) > 0 {
+		t.Fatal("the backup ended before its leader stopped")
+	}
+	if err := run.Wait(); err != nil {
+		t.Fatalf("%v: %s", err, &output)
+	}
+	if _, got := committedIn(t, to, "1"); kafka.Diff(want, got) != "" {
+		t.Error(kafka.Diff(want, got))
+	}
+}
+
+func TestASnapshotHasTheACLs(t *testing.T) {
+	t.Parallel()
+	node := kafka.Start(t, kafka.V4, "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS")
+	node.CreateTopic("events", 1)
+	storetest.OK(node.Admin().CreateACLs(node.Context(), kadm.NewACLs().Allow("User:ann").AllowHosts("*").Topics("ev").ResourcePatternType(kadm.ACLPatternPrefixed).Operations(kadm.OpRead)))
+	want := []repository.ACL{{ResourceType: "TOPIC", ResourceName: "ev", PatternType: "PREFIXED", Principal: "User:ann", Host: "*", Operation: "READ", Permission: "ALLOW"}}
+	for _, source := range [][]string{{"--bootstrap-server", node.Addr}, {"--server-properties", node.Properties}} {
+		kafka.Eventually(t, "the ACL in a snapshot", func() error {
+			to := filepath.Join(t.TempDir(), "backup")
+			takeSnapshot(t, to, source...)
+			if got := storetest.OK(storetest.OK(backup.Open(t.Context(), backup.Location{Path: to})).Load(t.Context(), "")).ACLs; !slices.Equal(got, want) {
+				return fmt.Errorf("with %s it has %v", source[0], got)
+			}
+			return nil
+		})
+	}
+}
