@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -10,7 +9,6 @@ import (
 	"kdir/internal/removal"
 	"kdir/internal/view"
 	"kdir/pkg/change"
-	"kdir/pkg/failure"
 )
 
 func logDirsBalance(a *app) *cobra.Command {
@@ -44,9 +42,6 @@ kdir log-dirs balance --server-properties /etc/kafka/server.properties --drain /
 		writes:  true,
 		live:    liveThrough,
 	}, func(ctx context.Context, _ []string) error {
-		if slices.Contains(drain, "") {
-			return failure.Invalid("--drain is empty: give it a log dir")
-		}
 		switch broker, err := a.chooseBroker(f.broker); {
 		case err != nil:
 			return err

@@ -117,9 +117,6 @@ func (f *recordsAppendFlags) finish(flags *pflag.FlagSet) error {
 			return failure.Invalid("--%s is for lines, and does not go with --input json", name)
 		}
 	}
-	if flags.Changed("key-separator") && f.input.KeySeparator == "" {
-		return failure.Invalid("--key-separator is empty; give the text between key and value, such as : or \\t")
-	}
 	f.input.KeySeparator = strings.ReplaceAll(f.input.KeySeparator, `\t`, "\t")
 	if flags.Changed("null-marker") {
 		f.input.NullMarker = &f.nullMarker
