@@ -37,6 +37,14 @@ var runbookACLs = map[string]struct{ cluster, topics, groups []kadm.ACLOperation
 		topics:  []kadm.ACLOperation{kadm.OpRead, kadm.OpDescribeConfigs},
 		groups:  []kadm.ACLOperation{kadm.OpRead},
 	},
+	"replace": {
+		cluster: []kadm.ACLOperation{kadm.OpDescribe},
+		topics:  []kadm.ACLOperation{kadm.OpRead, kadm.OpDescribeConfigs},
+	},
+	"elect": {
+		cluster: []kadm.ACLOperation{kadm.OpAlter},
+		topics:  []kadm.ACLOperation{kadm.OpDescribe},
+	},
 	"balance": {
 		cluster: []kadm.ACLOperation{kadm.OpAlter, kadm.OpAlterConfigs},
 		topics:  []kadm.ACLOperation{kadm.OpDescribe, kadm.OpAlterConfigs},
@@ -142,7 +150,7 @@ func TestLostLastReplica(t *testing.T) {
 			if !strings.HasPrefix(found.Stdout, "CRITICAL start_loses_records") || strings.Contains(found.Stdout, "Start node 1") {
 				t.Error("doctor does not begin with the step before the start")
 			}
-			r.says(r.as("outage", "log-dirs check --server-properties", first.Properties), 3, "replicas elect --unclean")
+			r.says(r.as("replace", "log-dirs check --server-properties", first.Properties), 3, "replicas elect --unclean")
 		}
 
 		r.says(r.as("outage", "replicas elect --unclean --topic __consumer_offsets --yes"), 0, "Elected the best survivor of 3 partitions")
@@ -168,9 +176,10 @@ func TestLostLastReplica(t *testing.T) {
 			}
 		}
 
-		r.says(r.as("outage", "log-dirs check --server-properties", first.Properties), 0)
+		r.says(r.as("replace", "log-dirs check --server-properties", first.Properties), 0)
 		first.Start()
 		r.says(r.as("restart", "assert --wait 2m", "brokers_down == 0", "under_replicated_partitions == 0"), 0)
+		r.says(r.as("elect", "replicas elect"), 0, "Elected the leader")
 		r.says(r.as("outage", "replicas compare --topic orders"), 0)
 
 		// New records cover the lost offsets, so that only the commit's epoch still shows the loss.

@@ -79,7 +79,7 @@ func TestRollingRestart(t *testing.T) {
 	r.says(r.as("balance", "replicas balance --topic lone --replication-factor 3 --yes"), 0)
 	r.awaitISR("lone", 1, 2, 3)
 	r.says(r.as("outage", "replicas compare --topic lone"), 0)
-	r.says(r.as("balance", "replicas elect"), 0)
+	r.says(r.as("elect", "replicas elect"), 0)
 	if got := len(r.Consume(kafka.Uncommitted, "lone")); got != 50 {
 		t.Errorf("lone has %d of its 50 records", got)
 	}
