@@ -136,6 +136,7 @@ func TestLostLastReplica(t *testing.T) {
 
 		r.until(3, "It was the last replica in sync", func() kafka.Result { return kafka.Kdir(t, "doctor", "--bootstrap-server", r.up()) })
 		r.says(r.on(first, "doctor"), 3, "Start node 1.") // with its disks, the start is the right step
+		r.says(r.on(first, "log-dirs check"), 0)
 		meta, err := os.ReadFile(filepath.Join(first.LogDir(), "meta.properties"))
 		must(t, err)
 		_, clusterID, _ := strings.Cut(string(meta), "cluster.id=")

@@ -39,7 +39,9 @@ func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, o
 	for began := time.Now(); len(suspects) > 0 && time.Since(began) < patience && live.Pause(ctx, patience/5); {
 		suspects = e.standingStill(ctx, v, suspects)
 	}
-	e.saw("The cluster has %s.", ui.Count(len(lags.Groups), "group"))
+	if lags.Gaps.Whole() {
+		e.saw("The cluster has %s.", ui.Count(len(lags.Groups), "group"))
+	}
 	// No finding: a consumer that starts at the end of a quiet partition has nothing to commit.
 	for _, g := range lags.Groups {
 		if len(g.Unmeasured) > 0 && !e.Ignore.has(kindGroupStalled, g.Name) {

@@ -59,7 +59,7 @@ func (e *exam) checkUncleanElections(ctx context.Context, v *view.View) {
 	e.checked("the last day's elections")
 	for _, election := range slices.Backward(elections) {
 		e.add(Finding{
-			Kind: kindUncleanElection, Severity: warning, Subject: election.Topic, Partitions: only(election.TopicPartition),
+			Kind: kindUncleanElection, Severity: warning, Subject: "cluster", Partitions: only(election.TopicPartition),
 			Message: fmt.Sprintf("At %s, broker %d became the leader of %s in an unclean election, so records may be lost.",
 				units.FormatTimestamp(int64(election.Time)), election.Leader, election.TopicPartition),
 			Advice: "A replica that is still down may have them, and is truncated when it starts, so copy its directory first. This is reported for a day. To see which groups had read further:",

@@ -105,13 +105,13 @@ func (f *Finding) printEffects(page *ui.Page) {
 	}
 }
 
-// text names the partitions, unless the message is about the only one.
+// text names the partitions, unless the message does.
 func (f *Finding) text() string {
 	var names []string
 	for _, tp := range f.Partitions {
 		names = append(names, tp.String())
 	}
-	if len(names) == 0 || len(names) == 1 && strings.Contains(f.Message, names[0]) {
+	if strings.Contains(f.Message, ui.List(names, 3)) {
 		return f.Message
 	}
 	return fmt.Sprintf("%s (%s: %s).", strings.TrimSuffix(f.Message, "."), ui.Count(len(names), "partition"), ui.List(names, 3))

@@ -116,7 +116,8 @@ func (v *View) measureCatchUp(ctx context.Context, c *CatchUp) error {
 	c.NodeID = identity.NodeID
 	var problems failure.List
 	problems.Add(c.listVolumes(v.node))
-	followed, leaders := c.sortOut(v.node, topics, &problems)
+	followed, leaders := c.sortOut(v.node, topics)
+	problems.Add(v.checkLeaderless(ctx, topics, c.NodeID))
 	if len(followed) == 0 || len(c.Volumes) == 0 {
 		return problems.Err()
 	}
@@ -178,7 +179,7 @@ func (c *CatchUp) listVolumes(node *store.Node) (failures error) {
 }
 
 // sortOut returns the partitions in which the node follows another broker, and notes those that have left it.
-func (c *CatchUp) sortOut(node *store.Node, topics []live.Topic, problems *failure.List) (followed []live.Topic, leaders []int32) {
+func (c *CatchUp) sortOut(node *store.Node, topics []live.Topic) (followed []live.Topic, leaders []int32) {
 	for _, topic := range topics {
 		kept := live.Topic{Name: topic.Name, ID: topic.ID}
 		for _, p := range topic.Partitions {
@@ -192,8 +193,6 @@ func (c *CatchUp) sortOut(node *store.Node, topics []live.Topic, problems *failu
 			case p.Leader == c.NodeID:
 			case p.Leader != kraft.NoLeader:
 				kept.Partitions, leaders = append(kept.Partitions, p), append(leaders, p.Leader)
-			case len(p.Replicas) > 1 && !slices.Contains(p.ISR, c.NodeID):
-				problems.Add(fmt.Errorf("%s: %w", tp, live.ErrNoLeader))
 			}
 		}
 		if len(kept.Partitions) > 0 {
@@ -202,6 +201,27 @@ func (c *CatchUp) sortOut(node *store.Node, topics []live.Topic, problems *failu
 	}
 	slices.Sort(leaders)
 	return followed, slices.Compact(leaders)
+}
+
+// checkLeaderless names the offline partitions that the node will follow, since nobody tells how much it must fetch of those.
+func (v *View) checkLeaderless(ctx context.Context, topics []live.Topic, id int32) error {
+	var offline []live.Topic
+	for _, t := range topics {
+		t.Partitions = slices.DeleteFunc(slices.Clone(t.Partitions), func(p kraft.Partition) bool {
+			return p.Leader != kraft.NoLeader || len(p.Replicas) == 1 || !slices.Contains(p.Replicas, id)
+		})
+		offline = append(offline, t)
+	}
+	v.Client.AddELR(ctx, offline)
+	var problems failure.List
+	for _, t := range offline {
+		for _, p := range t.Partitions {
+			if !slices.Contains(Eligible(p), id) {
+				problems.Add(fmt.Errorf("%s-%d: %w", t.Name, p.Index, live.ErrNoLeader))
+			}
+		}
+	}
+	return problems.Err()
 }
 
 // copyOf returns the node's directory of a partition, unless that is of an earlier topic of the name.

@@ -75,8 +75,8 @@ func (v *View) RiskyStarts(ctx context.Context) ([]RiskyStart, error) {
 type startCheck struct {
 	*View
 	id int32
-	// offline counts the cluster's partitions without a leader.
-	offline int
+	// offline counts the cluster's partitions without a leader, and electable those for which the node's start is no better than an election.
+	offline, electable int
 	// behind have a survivor with more of the log, and example describes the first of them.
 	behind  []store.TopicPartition
 	example string
@@ -93,12 +93,12 @@ func (c *startCheck) wouldLead(ctx context.Context, all []live.Topic) []live.Top
 	var waiting []live.Topic
 	for _, t := range all {
 		t.Partitions = slices.DeleteFunc(slices.Clone(t.Partitions), func(p kraft.Partition) bool {
-			if p.Leader == kraft.NoLeader {
+			// A killed broker leads until its session runs out.
+			offline := p.Leader == kraft.NoLeader || p.Leader == c.id && len(p.ISR) == 1
+			if offline {
 				c.offline++
 			}
-			// A killed broker leads until its session runs out.
-			stillLeads := p.Leader == c.id && len(p.ISR) == 1
-			return !slices.Contains(p.Replicas, c.id) || p.Leader != kraft.NoLeader && !stillLeads
+			return !offline || !slices.Contains(p.Replicas, c.id)
 		})
 		if len(t.Partitions) > 0 {
 			waiting = append(waiting, t)
@@ -132,6 +132,9 @@ func (c *startCheck) judge(s Survival, topicID kraft.UUID) error {
 	eligible := Eligible(s.State)
 	suspect := !present || len(eligible) > 0 && !slices.Contains(eligible, c.id)
 	behind := len(s.Survivors) > 0 && own.Compare(s.Survivors[0].Tip) < 0
+	if (behind || !present) && len(down) == 0 {
+		c.electable++
+	}
 	switch {
 	case (suspect || behind) && len(down) > 0:
 		c.unmatched, c.down = append(c.unmatched, s.TopicPartition), append(c.down, down...)
@@ -217,7 +220,7 @@ func (c *startCheck) risks() (risks []RiskyStart) {
 // election leaves out the offline partitions that the node still has whole, or that another broker may.
 func (c *startCheck) election() []string {
 	words := []string{"replicas", "elect", "--unclean"}
-	if len(c.behind) == c.offline {
+	if c.electable == c.offline {
 		return words
 	}
 	words = append(words, "--topic", c.behind[0].Topic)
