@@ -3,9 +3,11 @@
 package interop
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"kdir/interop/internal/kafka"
 )
@@ -18,7 +20,8 @@ func (s *site) kdirAsRoot(args ...string) kafka.Result {
 	return kafka.Kdir(s.t, append(args, "--server-properties", s.broker.Properties)...)
 }
 
-func restoreLone(s *site) attempt {
+// backUpLone returns a backup of a topic whose one replica is on the first broker.
+func (s *site) backUpLone() string {
 	// The test's own temporary directory is closed to other users.
 	parent, err := os.MkdirTemp("", "kdir-backup-")
 	must(s.t, err)
@@ -26,6 +29,24 @@ func restoreLone(s *site) attempt {
 	must(s.t, os.Chmod(parent, 0o755))
 	dir := filepath.Join(parent, "backup")
 	s.kdirAsRoot("topics", "backup", "--topic", "trimmed-lone", "--to", dir).OK()
+	return dir
+}
+
+// restoreBesideBroker must work on every kind of node, whatever a stopped one refuses.
+func (s *site) restoreBesideBroker(backup string, want []kafka.Record) {
+	if strings.HasPrefix(s.kind.name, "container") {
+		shareWithGroup(s)
+	}
+	s.broker.Kdir("topics", "restore", "--from", backup, "--as", "running", "--bootstrap-server", s.Addr, "--replication-factor", fmt.Sprint(len(s.Nodes)), "--yes").OK()
+	if diff := kafka.Diff(renamed(want, "running"), s.Consume(kafka.Uncommitted, "running")); diff != "" {
+		s.t.Errorf("restored beside the running broker: %s", diff)
+	}
+	s.CheckWritable("running")
+	s.broker.CheckLog(newReplicaNoise...)
+}
+
+func restoreLone(s *site) attempt {
+	dir := s.backUpLone()
 	return attempt{args: "--as restored --from " + dir, worked: func(kafka.Result) {
 		s.want.records["restored"], s.want.partitions["restored"] = renamed(s.want.records["trimmed-lone"], "restored"), 1
 	}}

@@ -159,7 +159,9 @@ func TestNodeTableInSequence(t *testing.T) {
 		for _, w := range writings {
 			s.try(w, s.broker, s.kind.onBroker)
 		}
+		backup, saved := s.backUpLone(), s.want.records["trimmed-lone"]
 		s.judge()
+		s.restoreBesideBroker(backup, saved)
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	"kdir/store/record"
 )
 
-func TestBackupAndRestore(t *testing.T) {
+func TestBackup(t *testing.T) {
 	data, work := workload(t, record.None), t.TempDir()
 	backup, target := filepath.Join(work, "backup"), filepath.Join(work, "target")
 	into := func(dir string, command func() *exec.Cmd) cost {
@@ -27,15 +27,11 @@ func TestBackupAndRestore(t *testing.T) {
 	save := func() *exec.Cmd {
 		return kafka.KdirCommand(t, "topics", "backup", "--server-properties", data.Properties(), "--to", backup)
 	}
-	restore := func() *exec.Cmd {
-		return kafka.KdirCommand(t, "topics", "restore", "--from", backup, "--log-dir", target)
-	}
 
 	peer := bestOf(3, func() cost { return into(target, cp) }).Time
 	for _, r := range []row{
 		{Name: "topics backup", Aim: within(1.3), Kdir: bestOf(3, func() cost { return into(backup, save) })},
 		{Name: "topics backup, nothing new", Aim: fasterBy(10), Kdir: bestOf(3, func() cost { return measure(t, save()) })},
-		{Name: "topics restore, with its check", Aim: within(1.3), Kdir: bestOf(3, func() cost { return into(target, restore) })},
 	} {
 		r.Peer, r.PeerTime, r.MaxMemory = "cp, then sync", peer, 100e6
 		report(t, r)

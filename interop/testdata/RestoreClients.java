@@ -8,7 +8,8 @@ import org.apache.kafka.common.serialization.*;
 /**
  * Kafka's own clients on a restored topic. The arguments are the servers, the topic, and steps:
  * "group=NAME" reads one record as a member of that group and commits; "producers=N" has N new
- * idempotent producers write to partition 0; "read" reads partition 0 as read_committed.
+ * idempotent producers write to partition 0; "read" reads partition 0 as read_committed, and
+ * "all" every partition; "positions=NAME" joins that group and tells where it would go on.
  */
 public class RestoreClients {
     static String servers, topic;
@@ -21,6 +22,8 @@ public class RestoreClients {
             switch (words[0]) {
                 case "group" -> resume(words[1]);
                 case "producers" -> produce(Integer.parseInt(words[1]));
+                case "positions" -> positions(words[1]);
+                case "all" -> readAll();
                 default -> read();
             }
         }
@@ -53,6 +56,37 @@ public class RestoreClients {
                 for (int n = 0; n < 3; n++) {
                     String value = "new-" + i + "-" + n;
                     System.out.println("acknowledged " + producer.send(new ProducerRecord<>(topic, 0, value, value)).get().offset() + " " + value);
+                }
+            }
+        }
+    }
+
+    static void positions(String group) {
+        try (var consumer = consumer(Map.of("group.id", group))) {
+            boolean[] assigned = {false};
+            consumer.subscribe(List.of(topic), new ConsumerRebalanceListener() {
+                public void onPartitionsRevoked(Collection<TopicPartition> partitions) {}
+
+                public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
+                    partitions.forEach(p -> System.out.println("position " + p.partition() + " " + consumer.position(p)));
+                    assigned[0] = !partitions.isEmpty();
+                }
+            });
+            for (long deadline = System.nanoTime() + Duration.ofMinutes(3).toNanos(); !assigned[0] && System.nanoTime() < deadline; ) {
+                consumer.poll(Duration.ofMillis(200));
+            }
+        }
+    }
+
+    static void readAll() {
+        try (var consumer = consumer(Map.of("fetch.max.wait.ms", 50))) {
+            var partitions = consumer.partitionsFor(topic).stream().map(p -> new TopicPartition(topic, p.partition())).toList();
+            consumer.assign(partitions);
+            var ends = consumer.endOffsets(partitions);
+            long deadline = System.nanoTime() + Duration.ofMinutes(3).toNanos();
+            while (partitions.stream().anyMatch(p -> consumer.position(p) < ends.get(p)) && System.nanoTime() < deadline) {
+                for (var record : consumer.poll(Duration.ofMillis(200))) {
+                    System.out.println("record " + record.partition() + " " + record.offset() + " " + record.timestamp() + " " + record.value());
                 }
             }
         }

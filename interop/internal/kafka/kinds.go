@@ -60,16 +60,26 @@ func quorumProperties(controller string) []string {
 // StartWithZooKeeper starts a ZooKeeper server and one 3.9 broker that uses it.
 func StartWithZooKeeper(t testing.TB, props ...string) *Cluster {
 	t.Helper()
+	return StartSeveralWithZooKeeper(t, 1, props...)
+}
+
+// StartSeveralWithZooKeeper is StartWithZooKeeper for any number of brokers.
+func StartSeveralWithZooKeeper(t testing.TB, brokers int, props ...string) *Cluster {
+	t.Helper()
 	port := FreePort(t)
 	file := writeFile(t, []string{
 		"dataDir=./data", fmt.Sprint("clientPort=", port), "clientPortAddress=" + loopback,
 		"admin.enableServer=false", "maxSessionTimeout=120000", "preAllocSize=64",
 	})
-	own := []string{
-		"broker.id=1", "listeners=PLAINTEXT://" + address(FreePort(t)),
-		"zookeeper.connect=" + address(port), "zookeeper.session.timeout.ms=120000",
+	nodes := make([]*Node, brokers)
+	for i := range nodes {
+		own := []string{
+			fmt.Sprint("broker.id=", i+1), "listeners=PLAINTEXT://" + address(FreePort(t)),
+			"zookeeper.connect=" + address(port), "zookeeper.session.timeout.ms=120000",
+		}
+		nodes[i] = newNode(t, V3, writeFile(t, own, brokerProperties(brokers), props))
 	}
-	c := newNode(t, V3, writeFile(t, own, brokerProperties(1), props)).Alone()
+	c := newCluster(t, nodes)
 	c.Controller = &Node{Clients: Clients{t: t, Addr: address(port)}, Version: V3, Dir: filepath.Dir(file), Properties: file, zooKeeper: true}
 	c.Start()
 	return c
