@@ -22,9 +22,11 @@ import (
 	"kdir/store/storetest"
 )
 
-// newReplicaNoise is what brokers log whenever a reassignment gives one a replica.
+// newReplicaNoise is what brokers log whenever one is told the dir of a partition to come, or gains a replica.
 var newReplicaNoise = []string{
-	`Expected partition \S+ to exist, but it was missing`,
+	`Error while changing replica dir for partition (?s:.*)UnknownTopicOrPartitionException`,
+	`Expected partition .* to exist, but it was missing`,
+	`ReplicaFetcher.*(Truncate fully and reset|Reset) fetch offset for partition \S+ from 0 to`,
 	`ReplicaFetcher.*Received UNKNOWN_TOPIC_(ID|OR_PARTITION) from the leader`,
 	`(AssignmentsManager|AlterPartition)(?s:.*)(STALE_BROKER_EPOCH|FENCED_LEADER_EPOCH|INVALID_UPDATE_VERSION|NOT_LEADER_OR_FOLLOWER|UNKNOWN_TOPIC_ID)`,
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 
 	"kdir/pkg/config"
 	"kdir/store"
@@ -74,7 +75,8 @@ func parseJournal(content []byte, topic string) (*journal, error) {
 		return nil, err
 	case j.Version != journalVersion:
 		return nil, fmt.Errorf("it has version %d, and this kdir reads version %d", j.Version, journalVersion)
-	case j.Topic.Name != topic || int(j.Topic.Partitions) != len(j.Replicas) || j.Topic.Configs == nil:
+	case j.Topic.Name != topic || int(j.Topic.Partitions) != len(j.Replicas) || j.Topic.Configs == nil ||
+		slices.ContainsFunc(j.Replicas, func(replicas []int32) bool { return len(replicas) == 0 }):
 		return nil, fmt.Errorf("it does not describe the topic %s", topic)
 	}
 	for _, p := range j.Partitions {

@@ -139,3 +139,29 @@ func TestVersion1OfRemovedSegmentsStillRestores(t *testing.T) {
 	storetest.Must(t, restore(target, "testdata/removed1", ""))
 	equal(t, "restored", visible(t, logOf(t, target, "t")), []string{"0 1798178400000 a", "1 1798178400000 b"})
 }
+
+func TestInheritedLimitsComeAlongWhateverTheTargetInherits(t *testing.T) {
+	t.Parallel()
+	withSettings := func(dir, settings string) store.Options {
+		options := storetest.Options(dir)
+		storetest.Must(t, os.WriteFile(options.ServerProperties, append(storetest.OK(os.ReadFile(options.ServerProperties)), settings...), 0o644))
+		return options
+	}
+	from := filepath.Join(t.TempDir(), "backup")
+	source := withSettings(build(t, storetest.Topic{Name: "t", Fill: history}), "\nlog.cleanup.policy=compact,delete\nlog.cleaner.min.compaction.lag.ms=5000\nlog.roll.ms=60000\n")
+	storetest.OK(backUp(source, from))
+	// The second target's server.properties is not shown.
+	shown, hidden := withSettings(build(t), "\nlog.retention.hours=1\nlog.cleaner.delete.retention.ms=1\n"), store.Options{LogDirs: []string{filepath.Join(build(t), "data")}}
+	for _, target := range []store.Options{shown, hidden} {
+		storetest.Must(t, restore(target, from, ""))
+		configs := storetest.OK(storetest.OK(store.Open(target)).Metadata()).TopicConfigs["t"]
+		for key, want := range map[string]string{
+			"cleanup.policy": "compact,delete", "retention.ms": "604800000", "retention.bytes": "-1",
+			"delete.retention.ms": "86400000", "min.compaction.lag.ms": "5000", "segment.ms": "60000",
+		} {
+			if configs[key] != want {
+				t.Errorf("%s is %q, want %s", key, configs[key], want)
+			}
+		}
+	}
+}
