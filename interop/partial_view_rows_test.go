@@ -88,7 +88,9 @@ var questions = []question{
 	{line: "topics describe", shows: "secret", listing: true},
 	{line: "topics export", shows: "secret", listing: true},
 	{line: "topics list", shows: "secret", listing: true},
-	{line: "topics restore --from TMP/saved --topic open --as secret", shows: "1 group: hidden"},
+	{line: "topics restore --from TMP/saved --topic open --as secret", exit: 1, shows: "holds other records"},
+	{line: "topics restore NODE --from TMP/saved --topic open --as secret", exit: 1, shows: "holds other records"},
+	{line: "topics restore NODE --from TMP/saved --topic open --as fresh", shows: "2 groups: hidden, visible"},
 	{line: "transactions abort --topic open-tx --partition 0 --start-offset 0", exit: 1, shows: "does not hang"},
 	{line: "transactions list", shows: "open-tx-0 open", listing: true},
 }
