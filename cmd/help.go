@@ -26,6 +26,8 @@ func setHelp(c *cobra.Command, long, ending string) {
 // conditions says whether the command writes, and whether the broker may run.
 func (s spec) conditions() string {
 	switch {
+	case s.addsBesideBroker:
+		return "It writes. Beside a running broker it only adds new partitions."
 	case s.needsCluster:
 		return "It changes a running cluster, so it needs --bootstrap-server."
 	case s.onBackup:

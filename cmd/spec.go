@@ -33,6 +33,8 @@ type spec struct {
 	onBackup bool
 	// prefersDirs keeps a liveInstead command on disk where one context, or the variables, name both.
 	prefersDirs bool
+	// addsBesideBroker is for the one command that writes to the log dirs of a running broker.
+	addsBesideBroker bool
 	// joinsNodes lets it take the dirs of several nodes.
 	joinsNodes bool
 	// checksDirs lets it open dirs that are unreadable or disagree, to report on them.

@@ -62,6 +62,8 @@ kdir topics restore --log-dir /var/lib/kafka --from /mnt/spare/topics --topic or
 		writes:  true,
 		live:    liveEither,
 		scans:   true,
+
+		addsBesideBroker: true,
 	}, func(ctx context.Context, _ []string) error {
 		if err := f.parse(a); err != nil {
 			return err

@@ -33,7 +33,7 @@ type planner func(*view.View, *removal.Guard) (change.Plan, error)
 func (a *app) runPlan(ctx context.Context, makePlan planner) error {
 	return a.withView(ctx, !a.dryRun, func(v *view.View, writer *store.Writer) error {
 		if a.guards.BackupDir != "" && !v.Live() {
-			if _, err := v.Node().BackupSpace(a.guards.BackupDir); err != nil {
+			if err := v.Node().CheckBackupDir(a.guards.BackupDir); err != nil {
 				return failure.Invalid("--backup-dir: %w", err)
 			}
 		}

@@ -177,3 +177,38 @@ func TestRestoreFromZooKeeperEra(t *testing.T) {
 	node.Stop()
 	node.CheckLog()
 }
+
+// A broker must start on what a killed restore has staged, and the same command must then finish the job.
+func TestRestoreOutlivesARestartOfItsBroker(t *testing.T) {
+	t.Parallel()
+	backup, visible := hostileBackup(t)
+	for _, v := range []kafka.Version{kafka.V4, kafka.V33} {
+		t.Run(string(v), func(t *testing.T) {
+			node := kafka.Start(t, v, twoDirs, kafka.LongSession)
+			restore := []string{"topics", "restore", "--from", backup, "--bootstrap-server", node.Addr}
+			slow := node.KdirCommand(append(restore, "--rate", "100")...)
+			must(t, slow.Start())
+			kafka.Eventually(t, "the staging", func() error {
+				if found, _ := filepath.Glob(filepath.Join(node.Dir, "*", "__kdir_restore*", "old-0", "*.log")); len(found) == 0 {
+					return errors.New("nothing is staged")
+				}
+				return nil
+			})
+			must(t, slow.Process.Kill())
+			_ = slow.Wait()
+			node.Restart()
+			if topics := node.Topics(); len(topics) > 0 {
+				t.Errorf("the killed restore has left %v", topics)
+			}
+			node.Kdir(restore...).OK()
+			if got := javaClients(t, v, node.Addr, "old", "read")["read"]; !slices.Equal(got, visible) {
+				t.Errorf("Java reads %q", got)
+			}
+			node.Restart()
+			node.CheckWritable("old")
+			node.Stop()
+			node.CheckLog()
+			node.Kdir("segments", "verify").OK()
+		})
+	}
+}

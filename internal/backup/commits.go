@@ -109,11 +109,11 @@ type positions struct {
 }
 
 // readPositions takes a partition of __consumer_offsets that a whole cluster lacks for one that is yet to be made.
-func readPositions(ctx context.Context, v *view.View) (positions, error) {
+func readPositions(ctx context.Context, v *view.View, wanted view.Selection) (positions, error) {
 	if v.Node() == nil && v.Client == nil {
 		return positions{}, nil
 	}
-	groups, unseen := v.Groups(ctx, nil)
+	groups, unseen := v.Groups(ctx, wanted)
 	if unseen = slices.DeleteFunc(unseen, store.IsElsewhere); len(unseen) > 0 {
 		return positions{}, fmt.Errorf("the groups' commits cannot be read: %w", unseen.Err())
 	}

@@ -49,7 +49,7 @@ func PlanRestore(ctx context.Context, v *view.View, guard *removal.Guard, from *
 		r.ToTime = new(record.TimestampOf(from.ToTime))
 	}
 	p := &restorePlanner{Restore: r, RestoreOptions: opts}
-	p.positions = sync.OnceValues(func() (positions, error) { return readPositions(ctx, v) })
+	p.positions = sync.OnceValues(func() (positions, error) { return readPositions(ctx, v, from.groups()) })
 	plan := p.onDisk
 	switch {
 	case opts.Broker != nil:

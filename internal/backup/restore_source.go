@@ -126,6 +126,11 @@ func (s *Source) openSnapshot(ctx context.Context) error {
 			return err
 		}
 		s.topics = append(s.topics, t)
+		hasRecords := func(p repository.Partition) bool { return p.Start < p.End }
+		hadRecords := func(p repository.Partition) bool { return p.End > 0 }
+		if !slices.ContainsFunc(t.Partitions, hasRecords) && slices.ContainsFunc(t.Partitions, hadRecords) {
+			s.note("All records of %s were gone when this snapshot was made. For an earlier state, pass --to-time or --snapshot.", name)
+		}
 	}
 	s.noteUnproved(snapshot)
 	return nil
@@ -313,6 +318,17 @@ func (s *Source) addRemoved(ctx context.Context, partitions []*store.RemovedPart
 	}
 	s.topics = append(s.topics, t)
 	return nil
+}
+
+// groups returns those with a commit on a selected topic. No other group has to be visible.
+func (s *Source) groups() (names view.Selection) {
+	for _, t := range s.topics {
+		for _, c := range t.Commits {
+			names = append(names, c.Group)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // isRemovedSegments reports whether the source is what --backup-dir saved.

@@ -175,7 +175,7 @@ func (s *Source) nextCopies(ctx context.Context, names []string, later []reposit
 func (s *Source) topicAt(ctx context.Context, old, next *repository.Topic, at record.Timestamp) (topicTimeline, error) {
 	if old != nil && next != nil && old.ID != next.ID {
 		// The name was used again. That happened earlier if the new topic has a record from in between.
-		began, errs := store.TryEach(next.Partitions, func(p repository.Partition) (bool, error) { return s.beginsBetween(ctx, &p, p.Start, old.Time, at) })
+		began, errs := store.TryEach(next.Partitions, func(p repository.Partition) (bool, error) { return s.beginsBetween(ctx, &p, old.Time, at) })
 		if err := failure.Join(errs...); err != nil {
 			return topicTimeline{}, err
 		}
@@ -219,17 +219,25 @@ func (s *Source) topicAt(ctx context.Context, old, next *repository.Topic, at re
 	return t, nil
 }
 
-// beginsBetween reports whether a copy's first record from an offset on is stamped between two times.
-func (s *Source) beginsBetween(ctx context.Context, p *repository.Partition, from record.Offset, after, before record.Timestamp) (bool, error) {
-	for batch, err := range s.repository.Batches(ctx, p, from, p.End) {
+// beginsBetween reports whether a copy's first record that is stamped after one time is stamped before another.
+func (s *Source) beginsBetween(ctx context.Context, p *repository.Partition, after, before record.Timestamp) (bool, error) {
+	extents, err := s.repository.Extents(ctx, p)
+	at := slices.IndexFunc(extents, func(e repository.Extent) bool { return e.End > p.Start && e.MaxTimestamp > after })
+	if err != nil || at < 0 {
+		return false, err
+	}
+	for batch, err := range s.repository.Batches(ctx, p, extents[at].First, p.End) {
 		if err != nil {
 			return false, err
 		}
+		if batch.MaxTimestamp <= after {
+			continue
+		}
 		first := batch.BaseTimestamp
-		if batch.HasDeleteHorizon || batch.LogAppendTime || batch.Count == 0 {
+		if first <= after || batch.HasDeleteHorizon || batch.LogAppendTime {
 			first = batch.MaxTimestamp
 		}
-		return first > after && first < before, nil
+		return first < before, nil
 	}
 	return false, nil
 }
@@ -245,11 +253,11 @@ func (s *Source) join(ctx context.Context, head, tail *repository.Partition, at 
 		return &timeline{head: head, tail: tail, from: head.End}, nil
 	}
 	// The log was cut back, or lost records that no snapshot holds.
-	from, after := tail.Start, record.NoTimestamp
+	after := record.NoTimestamp
 	if tail.Branch != head.Branch {
-		from, after = max(from, tail.Fork), head.Time
+		after = head.Time // what is older is shared with the head
 	}
-	switch began, err := s.beginsBetween(ctx, tail, from, after, at); {
+	switch began, err := s.beginsBetween(ctx, tail, after, at); {
 	case !began:
 		return &timeline{head: head}, err
 	case tail.Branch == head.Branch && len(head.Withdrawn) == 0 && !slices.ContainsFunc(head.Producers, func(p repository.Producer) bool { return p.Open }):

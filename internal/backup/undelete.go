@@ -192,7 +192,7 @@ func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic)
 	if unseen = slices.DeleteFunc(unseen, store.IsElsewhere); len(unseen) > 0 {
 		return fmt.Errorf("the groups' commits cannot be read: %w", view.Gaps(unseen).Err())
 	}
-	current, err := readPositions(ctx, u.view)
+	current, err := readPositions(ctx, u.view, nil)
 	if err != nil {
 		return err
 	}
