@@ -21,8 +21,8 @@ type Forecast struct {
 
 	volume uint64
 	logs   []growth
-	// unmeasured is a topic that grows without a bound at an unknown rate, because its retention is blocked.
-	unmeasured string
+	// blocked is a topic that has no bound because its retention is blocked, and unmeasured one whose ingest is unknown too.
+	blocked, unmeasured string
 }
 
 // growth is a log that gains daily bytes until it has used up its room, which may be infinite.
@@ -51,7 +51,11 @@ func (s *Survey) forecast(snapshot *view.Snapshot) []Forecast {
 		t := &s.Topics[i]
 		for j := range t.replicas {
 			p := &t.replicas[j]
-			switch at, found := volumeOf[place{p.Broker, p.Dir}]; {
+			at, found := volumeOf[place{p.Broker, p.Dir}]
+			if found && t.Unbounded == Blocked {
+				volumes[at].blocked = t.Name
+			}
+			switch {
 			case found && t.DailyIngest.Known:
 				volumes[at].logs = append(volumes[at].logs, t.growthOf(j, s.Node != nil))
 			case found && t.Unbounded == Blocked:

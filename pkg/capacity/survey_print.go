@@ -167,6 +167,8 @@ func (f *Forecast) printOn(page *ui.Page, nameBroker bool) {
 	case f.DaysUntilFull.Known:
 		days = f.DaysUntilFull.Value
 		page.Styled(ui.Caution, "Full in %s. It grows by %s a day now.", formatDays(days), size(f.DailyGrowth))
+	case f.blocked != "":
+		page.Styled(ui.Caution, "It lasts over 100 years at this ingest, although the retention of %s is blocked. It grows by %s a day now.", f.blocked, size(f.DailyGrowth))
 	default:
 		page.Line("It does not fill at this ingest. It grows by %s a day now.", size(f.DailyGrowth))
 	}
