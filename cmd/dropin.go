@@ -126,6 +126,9 @@ func (a *app) runJob(read func(dropin.Line) (dropin.Job, error)) func(context.Co
 		}
 		err = administer(ctx, func(cluster admin.Cluster) (_ *admin.Plan, err error) {
 			plan, err = job.Plan(ctx, cluster)
+			if err == nil && len(job.Readings) > 0 && len(plan.Loss().Records) > 0 {
+				a.ui.Yes = a.running.Flags().Changed("yes") // Kafka's tool would have refused the line, so it is no consent
+			}
 			return plan, err
 		})
 		if err == nil {
