@@ -98,6 +98,7 @@ var examplePreludes = map[string]string{
 	"orders-dlq":              "kdir topics create --log-dir data --topic orders-dlq",
 	"diff before.json":        "kdir groups describe -o json >before.json",
 	"from /mnt/spare/topics":  "kdir topics backup --log-dir data --topic orders --to spare/topics",
+	"dir /mnt/spare/topics":   "kdir topics backup --log-dir data --topic orders --to spare/topics",
 	"from /mnt/spare/removed": "kdir retention run --server-properties server.properties --topic orders --backup-dir spare/removed --yes",
 }
 

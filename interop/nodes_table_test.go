@@ -109,7 +109,7 @@ func TestNodeTableHasEveryWritingCommand(t *testing.T) {
 	t.Parallel()
 	var writers, tried, names []string
 	for todo := cmd.Root().Commands(); len(todo) > 0; todo = append(todo[1:], todo[0].Commands()...) {
-		if todo[0].Flags().Lookup("audit-log") != nil {
+		if todo[0].Flags().Lookup("audit-log") != nil && todo[0].Parent().Name() != "backups" { // those touch no node
 			writers = append(writers, strings.TrimPrefix(todo[0].CommandPath(), "kdir "))
 		}
 	}

@@ -18,6 +18,10 @@ import (
 	"kdir/store/storetest"
 )
 
+func newestSnapshot(t *testing.T, dir string) *repository.Snapshot {
+	return storetest.OK(storetest.OK(backup.Open(t.Context(), backup.Location{Path: dir})).Load(t.Context(), ""))
+}
+
 func TestASnapshotTakesTheTieredPart(t *testing.T) {
 	t.Parallel()
 	node, to := kafka.FormatTiered(t), filepath.Join(t.TempDir(), "backup")
@@ -80,7 +84,7 @@ func TestASnapshotHasTheACLs(t *testing.T) {
 		kafka.Eventually(t, "the ACL in a snapshot", func() error {
 			to := filepath.Join(t.TempDir(), "backup")
 			takeSnapshot(t, to, source...)
-			if got := storetest.OK(storetest.OK(backup.Open(t.Context(), backup.Location{Path: to})).Load(t.Context(), "")).ACLs; !slices.Equal(got, want) {
+			if got := newestSnapshot(t, to).ACLs; !slices.Equal(got, want) {
 				return fmt.Errorf("with %s it has %v", source[0], got)
 			}
 			return nil

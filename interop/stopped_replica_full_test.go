@@ -3,7 +3,6 @@
 package interop
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -16,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"kdir/interop/internal/kafka"
-	"kdir/store/storetest"
 )
 
 func localBytes(t *testing.T, node *kafka.Node, topics ...string) (bytes int64) {
@@ -90,14 +88,14 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 	// Its backup leaves newer commits and configs alone.
 	commit("90")
 	c.SetConfigs("plain", "max.message.bytes=999999")
-	leader.Kdir(append([]string{"topics", "backup", "--topic", "plain", "--topic", "spread", "--to", saved}, live...)...).OK()
+	takeSnapshot(t, saved, append([]string{"--topic", "plain", "--topic", "spread"}, live...)...)
 	liveWant(t, node.Kdir("topics", "backup", "--topic", "plain", "--topic", "spread", "--to", saved).OK().Stdout, "This broker is stopped", "Not brought up to date by this run: spread-")
-	var compact json.RawMessage
-	must(t, json.Unmarshal(storetest.OK(os.ReadFile(filepath.Join(saved, "kdir-backup.json"))), &compact))
-	liveWant(t, string(storetest.OK(json.Marshal(compact))), `"offset":90`, `"max.message.bytes":"999999"`)
+	if plain := newestSnapshot(t, saved).Topic("plain"); plain.Commits[0].Offset != 90 || plain.Configs["max.message.bytes"] != "999999" {
+		t.Errorf("the snapshot has %v and %v", plain.Commits, plain.Configs)
+	}
 	fresh := filepath.Join(t.TempDir(), "fresh")
 	withCluster("topics", "backup", "--topic", "plain", "--to", fresh).OK()
-	liveWant(t, string(storetest.OK(os.ReadFile(filepath.Join(fresh, "kdir-backup.json")))), `"999999"`)
+	liveWant(t, newestSnapshot(t, fresh).Topic("plain").Configs["max.message.bytes"], "999999")
 
 	// The leader's size is that of its local part.
 	before := localBytes(t, leader, "tiered")
