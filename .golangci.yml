@@ -30,51 +30,49 @@ linters:
         store-is-the-bottom-layer:
           files: ["**/store/**"]
           deny:
-            - { pkg: kdir/cmd, desc: "imports point down: main, cmd, pkg, store" }
-            - { pkg: kdir/pkg, desc: "imports point down: main, cmd, pkg, store" }
+            - { pkg: kdir/cmd, desc: "imports point down: cmd, jobs, core, base, store" }
+            - { pkg: kdir/pkg, desc: "imports point down: cmd, jobs, core, base, store" }
             - { pkg: log, desc: store never prints }
+        base-is-below-core:
+          files: ["**/pkg/base/**"]
+          deny:
+            - { pkg: kdir/pkg/core, desc: "imports point down: cmd, jobs, core, base, store" }
+            - { pkg: kdir/pkg/jobs, desc: "imports point down: cmd, jobs, core, base, store" }
+        core-is-below-jobs:
+          files: ["**/pkg/core/**"]
+          deny:
+            - { pkg: kdir/pkg/jobs, desc: "imports point down: cmd, jobs, core, base, store" }
         pkg-is-below-cmd:
           files: ["**/pkg/**"]
           deny:
-            - { pkg: kdir/cmd, desc: "imports point down: main, cmd, pkg, store" }
-        jobs-import-only-the-shared-layer:
-          # The drop-in tools are a front end, like cmd.
-          files: ["**/pkg/**", "**/internal/**", "!$test", "!**/internal/dropin/**", "!**/internal/generate/**", "!**/interop/**"]
+            - { pkg: kdir/cmd, desc: "imports point down: cmd, jobs, core, base, store" }
+        # A job may use another only where its work includes the other's. Each such job has a rule of its own below.
+        jobs-stand-alone:
+          files: ["**/pkg/jobs/**", "!$test", "!**/jobs/admin/**", "!**/jobs/backup/**", "!**/jobs/balance/**"]
+          deny: &other-jobs
+            - { pkg: kdir/pkg/jobs, desc: "list the edge in .golangci.yml if this job really includes the other" }
+        deleting-a-topic-deletes-its-commits:
+          files: ["**/pkg/jobs/admin/**", "!$test"]
           list-mode: lax
-          deny:
-            - { pkg: kdir/pkg, desc: no job imports another job }
-            - { pkg: kdir/internal, desc: no job imports another job }
-          allow:
-            - kdir/internal/commits
-            - kdir/internal/pace
-            - kdir/internal/partitioner
-            - kdir/internal/pipeline
-            - kdir/internal/placement
-            - kdir/internal/recordtext
-            - kdir/internal/remedy
-            - kdir/internal/removal
-            - kdir/internal/scratch
-            - kdir/internal/serde
-            - kdir/internal/spill
-            - kdir/internal/verify
-            - kdir/internal/view
-            - kdir/pkg/change
-            - kdir/pkg/config
-            - kdir/pkg/failure
-            - kdir/pkg/filter
-            - kdir/pkg/freespace
-            - kdir/pkg/live
-            - kdir/pkg/settings
-            - kdir/pkg/textfile
-            - kdir/pkg/ui
-            - kdir/pkg/units
+          deny: *other-jobs
+          allow: [kdir/pkg/jobs/groups]
+        a-restore-creates-topics-and-commits:
+          files: ["**/pkg/jobs/backup/**", "!$test"]
+          list-mode: lax
+          deny: *other-jobs
+          allow: [kdir/pkg/jobs/admin, kdir/pkg/jobs/groups]
+        a-stopped-node-balances-by-moving:
+          files: ["**/pkg/jobs/balance/**", "!$test"]
+          list-mode: lax
+          deny: *other-jobs
+          allow: [kdir/pkg/jobs/logdirs]
         cobra-stays-in-cmd:
-          files: ["$all", "!**/cmd/**", "!**/internal/generate/**"]
+          files: ["$all", "!**/cmd/**"]
           deny:
             - { pkg: github.com/spf13/cobra, desc: only cmd knows the command line }
             - { pkg: github.com/spf13/pflag, desc: only cmd knows the command line }
         test-helpers-stay-out-of-the-binary:
-          files: ["!$test", "!**/interop/**", "!**/storetest/**", "!**/internal/unpack/**"]
+          files: ["!$test", "!**/interop/**", "!**/storetest/**"]
           deny:
             - { pkg: kdir/store/storetest, desc: it is for tests }
             - { pkg: kdir/testdata, desc: it is for tests }
@@ -85,7 +83,7 @@ linters:
         - pattern: ^(fmt\.Print(f|ln)?|println|os\.Std(out|err)|os\.Exit)$
           msg: store never prints or exits, and pkg is handed its streams
         - pattern: \.(MarkOldest|MarkUploaded|RaiseStart|RemovePartitions|MarkPartitions|DeleteRecords|Unlink)$|^(w|writer)\.Discard$|[cC]lient\.DeleteTopic$
-          msg: records go only through internal/removal
+          msg: records go only through pkg/core/removal
     gocritic:
       disabled-checks: [ifElseChain]
     nolintlint:
@@ -108,12 +106,12 @@ linters:
     rules:
       - linters: [forbidigo]
         text: never prints
-        path-except: ^(store|pkg|internal)/
+        path-except: ^(store|pkg|cmd/dropin)/
       - linters: [forbidigo]
-        text: internal/removal
-        path: ^(store|interop|internal/removal)/
+        text: pkg/core/removal
+        path: ^(store|interop|pkg/core/removal)/
       - linters: [forbidigo]
-        path: ^internal/(generate|unpack)/
+        path: ^(cmd/generate|store/storetest/unpack)/
       - linters: [forbidigo]
         path: _test\.go$
       # A deferred Close only releases; code that writes checks Sync and Close itself.

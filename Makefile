@@ -25,7 +25,7 @@ build: ## Build bin/kdir, a static binary
 	$(GO_BUILD) -o bin/kdir .
 
 # Not phony, so that "make build && sudo make install" needs no Go for root.
-bin/kdir: $(shell find main.go go.mod cmd internal pkg store -type f ! -name '*_test.go')
+bin/kdir: $(shell find main.go go.mod cmd pkg store -type f ! -name '*_test.go')
 	$(GO_BUILD) -o $@ .
 
 install: bin/kdir ## Install kdir, its man pages, completions and manual under DESTDIR and PREFIX
@@ -63,11 +63,11 @@ $(GOLANGCI):
 	mv bin/golangci-lint $@
 
 generate: ## Rewrite man/ and completions/
-	go run ./internal/generate
+	go run ./cmd/generate
 
 demo: build ## Run the main job on a copy of a directory that a real broker wrote
 	@set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
-	go run ./internal/unpack kraft-4.4 "$$dir"; cd "$$dir"; now=$$(cat expected/now); \
+	go run ./store/storetest/unpack kraft-4.4 "$$dir"; cd "$$dir"; now=$$(cat expected/now); \
 	for job in 'log-dirs describe' 'retention explain' 'retention run'; do \
 		printf '\n$$ kdir %s --server-properties server.properties --now %s\n' "$$job" "$$now"; \
 		"$(CURDIR)/bin/kdir" $$job --server-properties server.properties --now "$$now"; \
@@ -89,7 +89,7 @@ acks-experiment: ## Kill brokers under producers, and print what was lost as a M
 
 bench: ## Time kdir beside Kafka's tools; SCALE multiplies the workloads
 	@cd interop/bench && go test -tags bench -timeout 6h -run '(?i)$(ONLY)' -scale $(SCALE)
-	@go test -run '^$$' -bench '(?i)$(ONLY)' -benchtime 1x ./internal/placement
+	@go test -run '^$$' -bench '(?i)$(ONLY)' -benchtime 1x ./pkg/core/placement
 
 clean:
 	rm -rf bin dist

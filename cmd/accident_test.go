@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"pgregory.net/rapid"
 
-	"kdir/pkg/config"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/config"
 	"kdir/store"
 	"kdir/store/kraft"
 	"kdir/store/record"

@@ -4,11 +4,11 @@ import (
 	"context"
 	"path/filepath"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/admin"
-	"kdir/pkg/change"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
 	"kdir/store"
 )
 

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/pace"
-	"kdir/internal/removal"
-	"kdir/pkg/filter"
-	"kdir/pkg/live"
-	"kdir/pkg/settings"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/pace"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/live"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/settings"
 	"kdir/store/record"
 )
 

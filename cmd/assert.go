@@ -10,14 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/remedy"
-	"kdir/internal/view"
-	"kdir/pkg/assertion"
-	"kdir/pkg/capacity"
-	"kdir/pkg/failure"
-	"kdir/pkg/settings"
-	"kdir/pkg/ui"
-	"kdir/pkg/units"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/settings"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/assertion"
+	"kdir/pkg/jobs/capacity"
 )
 
 const assertHelp = `Check rules, and print expected and actual for each. A rule is a fact, one of
@@ -125,7 +124,7 @@ func (a *app) judgeRules(ctx context.Context, rules []string, f assertFlags) (*a
 		return judge(ctx)
 	}
 	return assertion.Await(ctx, f.wait, judge, func(why error) {
-		if reason, _, _ := strings.Cut(remedy.Text(why), "\n"); !a.quiet {
+		if reason, _, _ := strings.Cut(failure.Text(why), "\n"); !a.quiet {
 			a.ui.Note("Waiting for up to %s: %s", units.FormatDuration(f.wait), reason)
 		}
 	})

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/internal/remedy"
-	"kdir/pkg/assertion"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/jobs/assertion"
 )
 
 var errUnfinished = errors.New("kdir assert did not finish")
@@ -54,7 +54,7 @@ func (a *app) outdateJUnit(path string, why error) error {
 func (a *app) writeJUnit(path string, report *assertion.Report, ending error) error {
 	problem := ""
 	if ending != nil {
-		problem = remedy.Text(ending)
+		problem = failure.Text(ending)
 	}
 	text, err := report.JUnit(problem)
 	switch {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/backup"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/jobs/backup"
 	"kdir/store/repository"
 )
 

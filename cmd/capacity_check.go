@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/capacity"
-	"kdir/pkg/freespace"
+	"kdir/pkg/core/freespace"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/capacity"
 )
 
 func capacityCheck(a *app) *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/capacity"
+	"kdir/pkg/jobs/capacity"
 )
 
 func capacityPartitions(a *app) *cobra.Command {

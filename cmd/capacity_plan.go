@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/internal/view"
-	"kdir/pkg/capacity"
-	"kdir/pkg/config"
-	"kdir/pkg/failure"
-	"kdir/pkg/units"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/capacity"
 )
 
 const capacityPlanHelp = `With no directory this is a calculator, and shows its arithmetic:

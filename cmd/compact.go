@@ -10,12 +10,12 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/pflag"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/compact"
-	"kdir/pkg/failure"
-	"kdir/pkg/ui"
-	"kdir/pkg/units"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/compact"
 )
 
 const (

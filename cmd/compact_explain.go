@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/view"
 )
 
 const maxTopKeys = 1000

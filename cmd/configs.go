@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kdir/internal/clients"
-	"kdir/pkg/admin"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/jobs/admin"
+	"kdir/pkg/jobs/clients"
 )
 
 // entityFlags are the flags with which kafka-configs names what it works on.

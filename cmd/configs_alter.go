@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/clients"
-	"kdir/internal/dropin"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/admin"
-	"kdir/pkg/change"
-	"kdir/pkg/config"
-	"kdir/pkg/failure"
+	"kdir/cmd/dropin"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
+	"kdir/pkg/jobs/clients"
 )
 
 func configsAlter(a *app) *cobra.Command {

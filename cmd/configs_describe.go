@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/clients"
-	"kdir/internal/view"
-	"kdir/pkg/admin"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
+	"kdir/pkg/jobs/clients"
 )
 
 func configsDescribe(a *app) *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 )
 
 func contextsList(a *app) *cobra.Command {

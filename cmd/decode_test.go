@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 	"kdir/store/storetest"
 )
 

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/doctor"
-	"kdir/internal/view"
-	"kdir/pkg/capacity"
-	"kdir/pkg/freespace"
+	"kdir/pkg/core/freespace"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/capacity"
+	"kdir/pkg/jobs/doctor"
 )
 
 const doctorHelp = `Say what is wrong, the most urgent first, with the next command for each. Give a

@@ -3,10 +3,10 @@ package cmd
 import (
 	"context"
 
-	"kdir/internal/doctor"
-	"kdir/internal/view"
-	"kdir/pkg/compact"
-	"kdir/pkg/startup"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/compact"
+	"kdir/pkg/jobs/doctor"
+	"kdir/pkg/jobs/startup"
 )
 
 // checkNode runs the jobs whose results the doctor goes by.

@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 	"kdir/store/record"
 	"kdir/store/storetest"
 )

@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/dropin"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/admin"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
-	"kdir/pkg/ui"
+	"kdir/cmd/dropin"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
 )
 
 const dropInPrefix = "kafka-"

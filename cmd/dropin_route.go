@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/internal/dropin"
+	"kdir/cmd/dropin"
 )
 
 // argsOf puts a link's name in front of its arguments, as the command to run.

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/filter"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/filter"
 )
 
 func (a *app) addGlobalFlags(flags *pflag.FlagSet) {

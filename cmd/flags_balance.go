@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kdir/internal/balance"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/ui"
-	"kdir/pkg/units"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/balance"
 )
 
 // balanceFlags are those of the commands that have Kafka move replicas.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/internal/view"
-	"kdir/pkg/config"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/view"
 )
 
 // completionTime bounds a look at the disk: a shell must not hang on a huge __consumer_offsets.

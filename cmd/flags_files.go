@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/internal/removal"
-	"kdir/pkg/settings"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/settings"
 )
 
 // The first settings file gives the defaults, the contexts and the policies. From

@@ -3,8 +3,8 @@ package cmd
 import (
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/freespace"
-	"kdir/pkg/units"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/freespace"
 )
 
 // addFreeSpaceFlags returns the levels as the flags will leave them. Call With

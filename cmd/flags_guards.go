@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/units"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
 )
 
 func (a *app) addGuardFlags(flags *pflag.FlagSet, what removes) {

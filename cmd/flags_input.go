@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/filter"
-	"kdir/pkg/settings"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/settings"
 	"kdir/store/secret"
 )
 

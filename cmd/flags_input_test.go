@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 )
 
 // refusalOf returns what a command line prints, and fails the test if the command gets to run.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kdir/internal/view"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/view"
 )
 
 // liveUse says what a command does with --bootstrap-server.

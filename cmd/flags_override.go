@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"kdir/pkg/config"
+	"kdir/pkg/core/config"
 	"kdir/store/secret"
 )
 

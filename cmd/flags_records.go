@@ -3,7 +3,7 @@ package cmd
 import (
 	"github.com/spf13/pflag"
 
-	"kdir/internal/recordtext"
+	"kdir/pkg/core/payload"
 	"kdir/store/record"
 )
 
@@ -13,7 +13,7 @@ func addOffsetRange(flags *pflag.FlagSet, from, to *record.Offset) {
 	flags.Lookup("offset").DefValue, flags.Lookup("to-offset").DefValue = "", ""
 }
 
-func addRecordDisplay(flags *pflag.FlagSet, encoding *recordtext.Encoding, full *bool) {
-	flags.Var(choiceFlag(encoding, recordtext.Text, recordtext.Base64), "encoding", "`ENCODING` of keys and values in JSON: text or base64")
+func addRecordDisplay(flags *pflag.FlagSet, encoding *payload.Encoding, full *bool) {
+	flags.Var(choiceFlag(encoding, payload.Text, payload.Base64), "encoding", "`ENCODING` of keys and values in JSON: text or base64")
 	flags.BoolVar(full, "full", false, "do not cut long keys and values short in the table")
 }

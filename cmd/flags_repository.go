@@ -3,7 +3,7 @@ package cmd
 import (
 	"github.com/spf13/pflag"
 
-	"kdir/internal/backup"
+	"kdir/pkg/jobs/backup"
 )
 
 // addRepositoryFlags adds what a command needs to read a repository's records. The command adds the flag for its Path.

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/settings"
+	"kdir/pkg/core/settings"
 )
 
 const sharedAnnotation = "kdir_shared"

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kdir/internal/partitioner"
-	"kdir/internal/serde"
-	"kdir/internal/view"
-	"kdir/pkg/failure"
-	"kdir/pkg/records"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/partitioner"
+	"kdir/pkg/core/payload"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/records"
 	"kdir/store/record"
 )
 
@@ -100,14 +100,14 @@ func (f *searchFlags) homesOfKeys(ctx context.Context, v *view.View, feeds []vie
 
 // decodingFlags turn keys and values into JSON.
 type decodingFlags struct {
-	keyFormat, valueFormat serde.Format
+	keyFormat, valueFormat payload.Format
 	keySchema, valueSchema string
 	registry, topic        string
 }
 
 func (f *decodingFlags) addTo(flags *pflag.FlagSet) {
-	flags.Var(choiceFlag(&f.valueFormat, serde.Formats()...), "value-format", "`FORMAT`: auto, json, avro, protobuf, long, hex, and others")
-	flags.Var(choiceFlag(&f.keyFormat, serde.Formats()...), "key-format", "the same `FORMAT` for keys")
+	flags.Var(choiceFlag(&f.valueFormat, payload.Formats()...), "value-format", "`FORMAT`: auto, json, avro, protobuf, long, hex, and others")
+	flags.Var(choiceFlag(&f.keyFormat, payload.Formats()...), "key-format", "the same `FORMAT` for keys")
 	flags.StringVar(&f.valueSchema, "value-schema", "", "an .avsc `FILE`, or FILE.proto[#MESSAGE]")
 	flags.StringVar(&f.keySchema, "key-schema", "", "the same `FILE` for keys")
 	flags.StringVar(&f.registry, "schema-registry", "", "`URL` of the registry, with USER:PASSWORD@ if needed")
@@ -116,18 +116,18 @@ func (f *decodingFlags) addTo(flags *pflag.FlagSet) {
 	share(flags, "schemas-topic")
 }
 
-func (f *decodingFlags) decoders(ctx context.Context, a *app, v *view.View, judged bool) (key, value *serde.Decoder, err error) {
-	registry := serde.Topic(v, f.topic)
+func (f *decodingFlags) decoders(ctx context.Context, a *app, v *view.View, judged bool) (key, value *payload.SchemaDecoder, err error) {
+	registry := payload.Topic(v, f.topic)
 	if f.registry != "" {
-		if registry, err = serde.Server(f.registry, a.cluster.Timeout); err != nil {
+		if registry, err = payload.Server(f.registry, a.cluster.Timeout); err != nil {
 			return nil, nil, err
 		}
 	}
-	var usual serde.Format
+	var usual payload.Format
 	if judged || a.typed["schema-registry"] || a.typed["schemas-topic"] {
-		usual = serde.Auto
+		usual = payload.Auto
 	}
-	key, keyErr := serde.New(ctx, cmp.Or(f.keyFormat, usual), f.keySchema, registry)
-	value, err = serde.New(ctx, cmp.Or(f.valueFormat, usual), f.valueSchema, registry)
+	key, keyErr := payload.NewSchemaDecoder(ctx, cmp.Or(f.keyFormat, usual), f.keySchema, registry)
+	value, err = payload.NewSchemaDecoder(ctx, cmp.Or(f.valueFormat, usual), f.valueSchema, registry)
 	return key, value, errors.Join(keyErr, err)
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 )
 
 func TestCredentialsGoOnlyToTheirOwnCluster(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/ui"
-	"kdir/pkg/units"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
 )
 
 // standardStream as a file's name means standard input or output.

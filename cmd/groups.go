@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kdir/internal/view"
-	"kdir/pkg/groups"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/groups"
 )
 
 func addGroupFlag(flags *pflag.FlagSet, selection *view.Selection) {

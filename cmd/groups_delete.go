@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/groups"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/groups"
 )
 
 func groupsDelete(a *app) *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/groups"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/groups"
 )
 
 func groupsList(a *app) *cobra.Command {

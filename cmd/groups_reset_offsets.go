@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/dropin"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
-	"kdir/pkg/filter"
-	"kdir/pkg/groups"
+	"kdir/cmd/dropin"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/groups"
 	"kdir/store"
 	"kdir/store/record"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 	"kdir/store/storetest"
 )
 

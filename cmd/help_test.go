@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 )
 
 func helpOf(t *testing.T, args ...string) string {

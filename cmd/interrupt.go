@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 )
 
 func isInterruption(ctx context.Context, err error) bool {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"kdir/pkg/change"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/change"
 	"kdir/store"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/dropin"
-	"kdir/internal/view"
+	"kdir/cmd/dropin"
+	"kdir/pkg/core/view"
 )
 
 func kafkaLogDirs(a *app) *cobra.Command {

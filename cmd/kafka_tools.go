@@ -3,7 +3,7 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"kdir/internal/dropin"
+	"kdir/cmd/dropin"
 )
 
 func kafkaConsumerGroups(a *app) *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 	"kdir/store/storetest"
 )
 

@@ -3,8 +3,8 @@ package cmd
 import (
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/startup"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/jobs/startup"
 	"kdir/store"
 )
 

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/balance"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/balance"
 )
 
 func logDirsBalance(a *app) *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/startup"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/startup"
 )
 
 func logDirsCheck(a *app) *cobra.Command {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/failure"
-	"kdir/pkg/freespace"
-	"kdir/pkg/logdirs"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/freespace"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/logdirs"
 )
 
 func logDirsDescribe(a *app) *cobra.Command {

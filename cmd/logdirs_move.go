@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/balance"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
-	"kdir/pkg/move"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/balance"
+	"kdir/pkg/jobs/logdirs"
 )
 
 func logDirsMove(a *app) *cobra.Command {
@@ -60,7 +60,7 @@ kdir log-dirs move --bootstrap-server localhost:9092 --broker 1 --topic orders -
 			a.logDirs = append(a.logDirs, to)
 		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
-			return move.NewPlan(v.Node(), a.filter, to)
+			return logdirs.PlanMove(v.Node(), a.filter, to)
 		})
 	})
 	c.Flags().StringVar(&to, "to", "", "the log `DIR` that takes the partitions")

@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"time"
 
-	"kdir/pkg/failure"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
 	"kdir/store"
 	"kdir/store/secret"
 )

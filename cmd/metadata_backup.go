@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/metadata"
-	"kdir/internal/view"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/metadata"
 )
 
 func metadataBackup(a *app) *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/metadata"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/jobs/metadata"
 	"kdir/store"
 	"kdir/store/kraft"
 )

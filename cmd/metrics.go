@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/failure"
-	"kdir/pkg/metrics"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/metrics"
 )
 
 const metricsHelp = `Print gauges in Prometheus's text format, or put them in a file in one step for

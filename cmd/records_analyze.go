@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/analyze"
-	"kdir/internal/view"
-	"kdir/pkg/records"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/analyze"
+	"kdir/pkg/jobs/records"
 	"kdir/store/record"
 )
 

@@ -9,15 +9,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/internal/partitioner"
-	"kdir/internal/recordtext"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
-	"kdir/pkg/freespace"
-	"kdir/pkg/produce"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/freespace"
+	"kdir/pkg/core/partitioner"
+	"kdir/pkg/core/payload"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/produce"
 	"kdir/store/record"
 )
 
@@ -99,7 +99,7 @@ func (f *recordsAppendFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.input.KeepPartitions, "keep-partitions", false, "keep the partitions that a copy names, wherever its keys belong")
 	flags.Var(choiceFlag(&f.input.Partitioner, partitioner.Names()...), "partitioner", "place keys as this `CLIENT` does: java, the default, librdkafka or sarama")
 	flags.Var(choiceFlag(&f.input.Format, produce.Lines, produce.JSON), "input", "`FORMAT` of the input: lines, the default, or json")
-	flags.Var(choiceFlag(&f.input.Encoding, recordtext.Text, recordtext.Base64), "encoding", "`ENCODING` of keys and values, if the lines name none: text or base64")
+	flags.Var(choiceFlag(&f.input.Encoding, payload.Text, payload.Base64), "encoding", "`ENCODING` of keys and values, if the lines name none: text or base64")
 	flags.StringVar(&f.input.KeySeparator, "key-separator", "", "a line's key ends at the first `TEXT`; \\t is a tab")
 	flags.StringVar(&f.nullMarker, "null-marker", "", "a line's key or value that is this `TEXT` is null")
 	flags.BoolVar(&f.input.KeepEmptyLines, "keep-empty-lines", false, "make an empty line a record with an empty value")

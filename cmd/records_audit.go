@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/delivery"
-	"kdir/pkg/failure"
-	"kdir/pkg/filter"
-	"kdir/pkg/records"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/delivery"
+	"kdir/pkg/jobs/records"
 )
 
 type recordsAuditFlags struct {

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
-	"kdir/pkg/trim"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/trim"
 )
 
 const recordsDeleteHelp = `Delete the oldest records of a topic's partitions, as kafka-delete-records does:

@@ -5,24 +5,24 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/recordtext"
-	"kdir/internal/view"
-	"kdir/pkg/failure"
-	"kdir/pkg/records"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/payload"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/records"
 )
 
 type recordsReadFlags struct {
 	search     searchFlags
 	decoding   decodingFlags
-	encoding   recordtext.Encoding
+	encoding   payload.Encoding
 	properties []string
 	full       bool
 	follow     bool
 }
 
 func recordsRead(a *app) *cobra.Command {
-	o := &recordsReadFlags{search: searchFlags{Query: records.Everything()}, encoding: recordtext.Text}
+	o := &recordsReadFlags{search: searchFlags{Query: records.Everything()}, encoding: payload.Text}
 	c := a.command(spec{
 		use:   "read",
 		short: "Print, follow, search and decode records",

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/failure"
-	"kdir/pkg/replicas"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/replicas"
 )
 
 func replicasAudit(a *app) *cobra.Command {

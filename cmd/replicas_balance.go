@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/balance"
-	"kdir/internal/view"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/balance"
 )
 
 func replicasBalance(a *app) *cobra.Command {

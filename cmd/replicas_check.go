@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/replicas"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/replicas"
 )
 
 const replicasCheckHelp = `Says whether the nodes named by --without may stop now: afterwards every

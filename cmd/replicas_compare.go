@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/failure"
-	"kdir/pkg/replicas"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/jobs/replicas"
 	"kdir/store"
 )
 

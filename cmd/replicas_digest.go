@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/replicas"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/replicas"
 )
 
 func replicasDigest(a *app) *cobra.Command {

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/balance"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/balance"
 )
 
 const replicasElectHelp = `Makes the first replica of each partition its leader. Without --unclean, only a

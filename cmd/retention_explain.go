@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/retention"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/retention"
 )
 
 const retentionExplainHelp = `Say why each partition's data stays: the oldest segment that retention keeps,

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/retention"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/retention"
 )
 
 const retentionRunHelp = `Delete the segments that the broker's retention would delete now. It works

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kdir/internal/view"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/filter"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/filter"
 )
 
 const rootHelp = `kdir administers an Apache Kafka log directory on disk, with no broker and no

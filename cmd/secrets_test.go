@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 	"kdir/store/storetest"
 )
 

@@ -3,9 +3,9 @@ package cmd
 import (
 	"context"
 
-	"kdir/internal/verify"
-	"kdir/internal/view"
-	"kdir/pkg/filter"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/verify"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/recordtext"
-	"kdir/internal/view"
-	"kdir/pkg/failure"
-	"kdir/pkg/segments"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/payload"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/segments"
 	"kdir/store"
 )
 
@@ -22,7 +22,7 @@ type segmentsInspectFlags struct {
 }
 
 func segmentsInspect(a *app) *cobra.Command {
-	o := &segmentsInspectFlags{dump: segments.DumpOptions{Range: segments.Everywhere(), Encoding: recordtext.Text}}
+	o := &segmentsInspectFlags{dump: segments.DumpOptions{Range: segments.Everywhere(), Encoding: payload.Text}}
 	c := a.command(spec{
 		use:   "inspect [FILE|DIR...]",
 		short: "Look inside segments, indexes and snapshots",

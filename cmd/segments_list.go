@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/segments"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/segments"
 	"kdir/store"
 )
 

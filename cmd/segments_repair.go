@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/removal"
-	"kdir/internal/verify"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
-	"kdir/pkg/repair"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/verify"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/repair"
 )
 
 type segmentsRepairFlags struct {

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/roll"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/segments"
 )
 
 const segmentsRollHelp = `Close the active segment of each partition and open an empty one at the log
@@ -32,6 +32,6 @@ kdir segments roll --log-dir /var/lib/kafka --topic orders --partition 0`,
 		writes:  true,
 		policy:  policyFromFile,
 	}, func(ctx context.Context, _ []string) error {
-		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) { return roll.NewPlan(v) })
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) { return segments.PlanRoll(v) })
 	})
 }

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/verify"
-	"kdir/internal/view"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/verify"
+	"kdir/pkg/core/view"
 )
 
 func segmentsVerify(a *app) *cobra.Command {

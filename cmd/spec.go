@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
 )
 
 // spec is what a command declares about itself. Its help, its exit codes and

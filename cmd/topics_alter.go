@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/admin"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/jobs/admin"
 )
 
 func topicsAlter(a *app) *cobra.Command {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/backup"
-	"kdir/internal/view"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/backup"
 )
 
 const topicsBackupHelp = `Add a snapshot of topics to a directory or an S3-compatible bucket: their

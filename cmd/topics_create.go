@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/admin"
-	"kdir/pkg/config"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/config"
+	"kdir/pkg/jobs/admin"
 )
 
 func topicsCreate(a *app) *cobra.Command {

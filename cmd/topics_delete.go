@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/admin"
+	"kdir/pkg/jobs/admin"
 )
 
 func topicsDelete(a *app) *cobra.Command {

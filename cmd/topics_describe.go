@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/admin"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/jobs/admin"
 )
 
 func topicsDescribe(a *app) *cobra.Command {

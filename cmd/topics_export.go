@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/admin"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
 )
 
 func topicsExport(a *app) *cobra.Command {

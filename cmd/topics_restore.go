@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/backup"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/admin"
-	"kdir/pkg/change"
-	"kdir/pkg/config"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
+	"kdir/pkg/jobs/backup"
 	"kdir/store"
 )
 

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/backup"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/backup"
 	"kdir/store"
 )
 

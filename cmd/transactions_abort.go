@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/abort"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/transactions"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -42,7 +42,7 @@ kdir transactions abort --bootstrap-server localhost:9092 --topic payments --par
 			return failure.Invalid("only a running cluster can abort a transaction: pass --bootstrap-server HOST:PORT")
 		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
-			return abort.Decide(ctx, v, store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]}, start)
+			return transactions.PlanAbort(ctx, v, store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]}, start)
 		})
 	})
 	command.Flags().Var(wholeNumberFlag(&start, 0), "start-offset", "the transaction's first offset, `N`")

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/internal/view"
-	"kdir/pkg/transactions"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/transactions"
 )
 
 func transactionsList(a *app) *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 )
 
 // The Makefile sets these through the linker. A plain go build falls back on Go's own record of the commit.

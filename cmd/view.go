@@ -9,13 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"kdir/internal/remedy"
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/config"
-	"kdir/pkg/failure"
-	"kdir/pkg/filter"
-	"kdir/pkg/live"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/live"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 
@@ -282,7 +281,7 @@ func (a *app) warnOf(v *view.View) {
 // warnOfGaps says what a plain listing leaves out without failing.
 func (a *app) warnOfGaps(gaps view.Gaps) {
 	if err := gaps.Expected().Err(); err != nil {
-		a.ui.Warn("this list may be short: %s", remedy.Text(err))
+		a.ui.Warn("this list may be short: %s", failure.Text(err))
 	}
 }
 

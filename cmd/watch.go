@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"kdir/pkg/failure"
+	"kdir/pkg/base/failure"
 	"kdir/store"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
 	"kdir/store"
 	"kdir/store/storetest"
 )

@@ -12,12 +12,12 @@ import (
 	"strconv"
 	"time"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
-	"kdir/pkg/change"
-	"kdir/pkg/failure"
-	"kdir/pkg/ui"
-	"kdir/pkg/units"
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 

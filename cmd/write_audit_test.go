@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdir/pkg/change"
-	"kdir/pkg/ui"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/change"
 	"kdir/store/storetest"
 )
 

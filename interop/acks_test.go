@@ -23,7 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/units"
+	"kdir/pkg/base/units"
 	"kdir/store/storetest"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/admin"
+	"kdir/pkg/jobs/admin"
 	"kdir/store"
 	"kdir/store/storetest"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/admin"
+	"kdir/pkg/jobs/admin"
 )
 
 // adminDirectories make each kind of directory that kdir writes topics to, stopped.

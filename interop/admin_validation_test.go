@@ -13,11 +13,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/admin"
-	"kdir/pkg/config"
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
 	"kdir/store"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/config"
+	"kdir/pkg/core/config"
 )
 
 // definedKey is a key of Kafka's ConfigDef.

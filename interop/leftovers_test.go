@@ -20,7 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/units"
+	"kdir/pkg/base/units"
 )
 
 // contents drops what a copy cannot keep.

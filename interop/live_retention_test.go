@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/admin"
-	"kdir/pkg/change"
-	"kdir/pkg/filter"
-	"kdir/pkg/live"
-	"kdir/pkg/trim"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/live"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
+	"kdir/pkg/jobs/trim"
 	"kdir/store/storetest"
 )
 

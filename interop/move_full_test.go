@@ -13,13 +13,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"kdir/internal/removal"
-	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/change"
-	"kdir/pkg/filter"
-	"kdir/pkg/move"
-	"kdir/pkg/startup"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/logdirs"
+	"kdir/pkg/jobs/startup"
 	"kdir/store"
 	"kdir/store/storetest"
 )
@@ -124,7 +124,7 @@ func TestBrokerStartsOnAnInterruptedMove(t *testing.T) {
 	t.Parallel()
 	trimmed := store.TopicPartition{Topic: "trimmed"}
 	moveTrimmed := func(w *store.Writer) error {
-		plan, err := move.NewPlan(w.Node, filter.Filter{Topics: []string{trimmed.Topic}}, w.Dirs[0].Path)
+		plan, err := logdirs.PlanMove(w.Node, filter.Filter{Topics: []string{trimmed.Topic}}, w.Dirs[0].Path)
 		if err == nil {
 			_, err = plan.Apply(context.Background(), change.Env{Writer: w, Now: time.Now()})
 		}

@@ -14,12 +14,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"kdir/internal/removal"
-	"kdir/internal/verify"
-	"kdir/internal/view"
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/change"
-	"kdir/pkg/repair"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/verify"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/repair"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"

@@ -15,8 +15,8 @@ import (
 	"testing"
 
 	"kdir/interop/internal/kafka"
-	"kdir/pkg/config"
-	"kdir/pkg/startup"
+	"kdir/pkg/core/config"
+	"kdir/pkg/jobs/startup"
 )
 
 // soundSettings are a file for each kind of node. The last two are for ZooKeeper mode.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"kdir/internal/backup"
 	"kdir/interop/internal/kafka"
+	"kdir/pkg/jobs/backup"
 	"kdir/store/repository"
 	"kdir/store/storetest"
 )

@@ -1,5 +1,0 @@
-package scratch
-
-import "golang.org/x/sys/unix"
-
-func isInMemory(volume *unix.Statfs_t) bool { return volume.Type == unix.TMPFS_MAGIC }

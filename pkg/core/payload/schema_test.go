@@ -1,0 +1,64 @@
+package payload
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"kdir/store/storetest"
+)
+
+func TestNumbersAndText(t *testing.T) {
+	for _, c := range []struct {
+		format      Format
+		bytes, want string
+	}{
+		{formatShort, "\xff\xfe", "-2"},
+		{formatInt, "\x00\x01\x00\x00", "65536"},
+		{formatLong, "\x00\x00\x00\x00\x00\x00\x00\x07", "7"},
+		{formatLong, "\x07", ""},
+		{formatFloat, "\x3d\xcc\xcc\xcd", "0.1"},
+		{formatDouble, "\xff\xf0\x00\x00\x00\x00\x00\x00", `"-Infinity"`},
+		{formatHex, "\x00\xab", `"00ab"`},
+		{formatJSON, " [1, 2]\n", "[1,2]"},
+		{formatJSON, "{", ""},
+		{formatAvro, "bare", ""},
+	} {
+		f := storetest.OK(NewSchemaDecoder(t.Context(), c.format, "", nil)).Decode(t.Context(), []byte(c.bytes))
+		if string(f.JSON) != c.want || (f.Err != nil) != (c.want == "") {
+			t.Errorf("%s of %q is %s, %v", c.format, c.bytes, f.JSON, f.Err)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	var decoders []*SchemaDecoder
+	for _, file := range []string{"address.avsc", "order.proto#Order.Line"} {
+		decoders = append(decoders, storetest.OK(NewSchemaDecoder(f.Context(), "", "../../../testdata/serde/"+file, nil)))
+	}
+	decoders = append(decoders, &SchemaDecoder{format: formatJSON}, &SchemaDecoder{format: formatDouble})
+	f.Add([]byte("\x00\x00\x00\x00\x01\x02a\x00"))
+	f.Add([]byte("\x00\x00\x00\x00\x01\x04\x00\x00\x0a\x01a"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, d := range decoders {
+			if field := d.Decode(t.Context(), data); data != nil && (field.Err == nil) != json.Valid(field.JSON) {
+				t.Errorf("%q gives %q, %v", data, field.JSON, field.Err)
+			}
+		}
+	})
+}
+
+func TestAnUnknownProtobufFieldIsReportedAtAnyDepth(t *testing.T) {
+	s, err := parseProtobuf(t.Context(), `syntax = "proto3"; message Outer { Inner inner = 1; } message Inner { int32 id = 1; }`, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text, err := s.decode([]byte{0x0a, 2, 0x08, 7}, false); string(text) != `{"inner":{"id":7}}` {
+		t.Errorf("got %s, %v", text, err)
+	}
+	for _, payload := range [][]byte{{0x10, 7}, {0x0a, 2, 0x10, 7}} {
+		if text, err := s.decode(payload, false); err == nil || !strings.Contains(err.Error(), "2 bytes of it fit no field") {
+			t.Errorf("%x: got %s, %v", payload, text, err)
+		}
+	}
+}

@@ -1,0 +1,178 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/config"
+	"kdir/store"
+	"kdir/store/kraft"
+)
+
+// disk answers from a node's files. Without readable metadata it knows only the
+// topics that have directories, and none of their configs. Without a node it
+// stands for the one that store.Format would make.
+type disk struct{ *View }
+
+var errController = errors.New("this is a controller's directory, which holds neither the brokers' settings nor their records")
+
+// image returns nil if the metadata is unreadable.
+func (v *View) image() *kraft.Image {
+	switch {
+	case v.node == nil:
+		return kraft.NewImage()
+	case v.metadataErr() != nil:
+		return nil
+	}
+	metadata, _ := v.node.Metadata() // it is readable
+	return metadata.Image
+}
+
+func (v *View) id() int32 {
+	if v.node == nil {
+		return store.FormattedNodeID
+	}
+	identity, _ := v.node.Identity() // metadataErr reports it
+	return identity.NodeID
+}
+
+// isControllerOnly tells a dedicated controller from a node that has a broker.
+func isControllerOnly(node *store.Node) bool {
+	if roles := node.Static.Values["process.roles"]; roles != "" || len(node.Partitions()) > 0 {
+		return len(node.Partitions()) == 0 && !strings.Contains(roles, "broker")
+	}
+	metadata, err := node.Metadata()
+	identity, _ := node.Identity()
+	return err == nil && len(metadata.Brokers) > 0 && metadata.Brokers[identity.NodeID] == nil && slices.Contains(metadata.VoterIDs, identity.NodeID)
+}
+
+// damage returns why the metadata is missing, unless that is in the nature of the directory.
+func (d disk) damage() error {
+	if store.IsMetadataAbsent(d.metadataErr()) {
+		return nil
+	}
+	return d.metadataErr()
+}
+
+func (d disk) info(context.Context) (Info, error) {
+	info := Info{Brokers: []int32{d.id()}, Unstarted: d.layers().Version == config.VersionUnknown}
+	if image := d.image(); image != nil && len(image.Brokers) > 0 {
+		info.Brokers = slices.Sorted(maps.Keys(image.Brokers))
+	}
+	switch err := d.metadataErr(); {
+	case d.node == nil:
+	case err != nil && d.damage() == nil:
+		info.Warnings = append(info.Warnings, failure.Text(err))
+	case err == nil && d.controllerOnly():
+		info.Warnings = append(info.Warnings, errController.Error()+"; what topics inherit from them is unknown, so ask a broker's directory or --bootstrap-server")
+	case err == nil && d.node.ServerProperties == nil:
+		info.Warnings = append(info.Warnings, "no server.properties was seen, and it may override what is shown as Kafka's default; pass --server-properties")
+	}
+	info.Warnings = append(info.Warnings, d.layers().NearMisses()...)
+	return info, nil
+}
+
+func (d disk) topicNames(context.Context) ([]string, error) {
+	if image := d.image(); image != nil {
+		return slices.Sorted(maps.Keys(image.Topics)), nil
+	}
+	return d.topicsWithDirectories(), nil
+}
+
+func (d disk) topicsWithDirectories() (names []string) {
+	for _, p := range d.node.Partitions() {
+		names = append(names, p.Topic)
+	}
+	return slices.Compact(names)
+}
+
+func (d disk) topics(_ context.Context, names []string) ([]Topic, error) {
+	image, topics := d.image(), make([]Topic, len(names))
+	for i, name := range names {
+		if image != nil && image.Topics[name] == nil {
+			return nil, fmt.Errorf("there is no topic %q", name)
+		}
+		topics[i] = d.topic(name)
+	}
+	return topics, d.damage()
+}
+
+func (d disk) topic(name string) Topic {
+	image := d.image()
+	if image == nil || image.Topics[name] == nil {
+		return d.topicFromDirectories(name)
+	}
+	from := image.Topics[name]
+	topic := Topic{Name: name, ID: Known(from.ID)}
+	for _, index := range slices.Sorted(maps.Keys(from.Partitions)) {
+		p := *from.Partitions[index]
+		// A stopped single node has given up its leaderships, and takes them back as it starts.
+		if p.Leader == kraft.NoLeader && d.node.Standalone() && slices.Contains(slices.Concat(p.ISR, p.ELR, p.LastKnownELR), d.id()) {
+			p.Leader, p.ISR, p.ELR, p.LastKnownELR = d.id(), []int32{d.id()}, nil, nil
+		}
+		topic.Partitions = append(topic.Partitions, Partition{TopicPartition: store.TopicPartition{Topic: name, Partition: index}, State: Known(&p)})
+	}
+	return topic
+}
+
+func (d disk) topicFromDirectories(name string) Topic {
+	topic, all := Topic{Name: name}, d.node.Partitions()
+	first, _ := slices.BinarySearchFunc(all, name, func(p *store.Partition, name string) int { return cmp.Compare(p.Topic, name) })
+	for _, p := range all[first:] {
+		if p.Topic != name {
+			break
+		}
+		if !topic.ID.Known {
+			id, err := p.TopicID()
+			topic.ID = Fact[kraft.UUID]{id, !id.IsZero(), err}
+		}
+		topic.Partitions = append(topic.Partitions, Partition{TopicPartition: p.TopicPartition, State: Unknown[*kraft.Partition](d.metadataErr())})
+	}
+	return topic
+}
+
+func (d disk) measure(_ context.Context, topics []Topic, detail Detail) error {
+	ids := map[string]Fact[kraft.UUID]{}
+	var partitions []*Partition
+	for _, topic := range topics {
+		ids[topic.Name] = topic.ID
+		for i := range topic.Partitions {
+			partitions = append(partitions, &topic.Partitions[i])
+		}
+	}
+	return failure.Join(store.Each(partitions, func(p *Partition) error { return d.measureReplica(p, ids[p.Topic], detail) })...)
+}
+
+func (d disk) measureReplica(p *Partition, topicID Fact[kraft.UUID], detail Detail) error {
+	dir := d.node.Partition(p.TopicPartition)
+	if dir == nil {
+		return nil
+	}
+	log, err := dir.Log()
+	if err != nil {
+		return err
+	}
+	r := reading{Replica: Replica{TopicPartition: p.TopicPartition, Dir: dir.Dir.Path}}
+	if detail >= Offsets {
+		var id kraft.UUID
+		id, r.err = dir.TopicID()
+		if topicID.Known && !id.IsZero() && id != topicID.Value {
+			detail, r.err = Sizes, fmt.Errorf("%s holds an earlier topic of that name (id %s), which the broker will set aside", dir.Path, id)
+		}
+	}
+	if r.read(log, detail); detail >= Offsets {
+		r.Tier = d.TierOf(log)
+	}
+	p.Replica = r.Replica
+	return r.err
+}
+
+func (d disk) dirSizes(ctx context.Context, _ func(int32) bool, _ func(string) bool) (*Snapshot, error) {
+	return d.snapshot(ctx, Request{})
+}

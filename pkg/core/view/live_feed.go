@@ -1,0 +1,157 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/live"
+	"kdir/store"
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+func (c cluster) feeds(ctx context.Context, f filter.Filter, afresh bool) ([]Feed, error) {
+	ask := c.liveTopics
+	if afresh {
+		ask = c.Client.TopicsFromAny
+	}
+	topics, err := ask(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := filter.Apply(f, live.PartitionsOf(topics)); err != nil {
+		return nil, err
+	}
+	leaders := &leaderOffsets{client: c.Client, listed: map[record.Timestamp]live.Offsets{}}
+	leaders.topics = live.Keep(topics, func(tp store.TopicPartition) bool { return f.Match(tp.Topic, tp.Partition) })
+	var feeds []Feed
+	for _, topic := range leaders.topics {
+		for _, p := range topic.Partitions {
+			feeds = append(feeds, &liveFeed{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Index}, leaders: leaders, topic: topic, state: p})
+		}
+	}
+	return feeds, nil
+}
+
+// leaderOffsets asks each question once, for all the partitions.
+type leaderOffsets struct {
+	client *live.Client
+	topics []live.Topic
+	listed map[record.Timestamp]live.Offsets
+}
+
+type liveFeed struct {
+	store.TopicPartition
+	leaders *leaderOffsets
+	topic   live.Topic
+	state   kraft.Partition
+	// unstable is nil until a transaction is met at or above the last stable offset.
+	unstable *unstable
+}
+
+// unstable is how the transactions above the last stable offset stand, which only their markers tell.
+type unstable struct {
+	aborted store.AbortedSet
+	open    map[int64]record.Offset // by producer, the first offset
+}
+
+func (f *liveFeed) TopicID() kraft.UUID { return f.topic.ID }
+
+func (f *liveFeed) offsetAt(ctx context.Context, at record.Timestamp) (record.Offset, error) {
+	l := f.leaders
+	if l.listed[at] == nil {
+		l.listed[at] = l.client.Offsets(ctx, l.topics, at)
+	}
+	listed, answered := l.listed[at][f.TopicPartition]
+	if !answered {
+		listed.Err = ErrDeleted
+	}
+	if listed.Err != nil {
+		return 0, fmt.Errorf("the offsets of %s: %w", f.TopicPartition, listed.Err)
+	}
+	return listed.Offset, nil
+}
+
+func (f *liveFeed) Start(ctx context.Context, t record.Timestamp) (record.Offset, error) {
+	if t < 0 {
+		return f.offsetAt(ctx, live.LogStart)
+	}
+	end, err := f.End(ctx, Replicated) // first, so that no record can arrive between the two
+	if err != nil {
+		return 0, err
+	}
+	if offset, err := f.offsetAt(ctx, t); err != nil || offset >= 0 {
+		return offset, err
+	}
+	return end, nil
+}
+
+func (f *liveFeed) End(ctx context.Context, horizon Horizon) (record.Offset, error) {
+	if horizon == Stable {
+		return f.offsetAt(ctx, live.LastStable)
+	}
+	return f.offsetAt(ctx, live.HighWatermark)
+}
+
+func (f *liveFeed) Batches(ctx context.Context, from, to record.Offset) iter.Seq2[FeedBatch, error] {
+	return func(yield func(FeedBatch, error) bool) {
+		if from >= to {
+			return
+		}
+		stable, stableErr := f.End(ctx, Stable)
+		end, err := f.End(ctx, Replicated)
+		if err = cmp.Or(err, stableErr); err != nil {
+			yield(FeedBatch{}, err)
+			return
+		}
+		origin := f.String()
+		for batch, err := range f.leaders.client.Consume(ctx, f.topic, f.state, from, min(to, max(end, stable)), stable) {
+			if err == nil && batch.Transactional && batch.BaseOffset >= stable {
+				if err = f.readMarkers(ctx, stable, end); err == nil {
+					batch.Aborted = f.unstable.aborted.Contains(batch.Batch)
+				}
+			}
+			if !yield(FeedBatch{batch.Batch, batch.Aborted, origin}, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (f *liveFeed) readMarkers(ctx context.Context, stable, end record.Offset) error {
+	if f.unstable != nil {
+		return nil
+	}
+	var aborts []store.Abort
+	open := map[int64]record.Offset{}
+	for batch, err := range f.leaders.client.Consume(ctx, f.topic, f.state, stable, end, stable) {
+		if err != nil {
+			return err
+		}
+		first, isOpen := open[batch.ProducerID]
+		marker, isMarker, _ := batch.Marker() // the read itself reports damage
+		switch {
+		case isMarker:
+			if isOpen && !marker.Commit {
+				aborts = append(aborts, store.Abort{ProducerID: batch.ProducerID, First: first, Marker: batch.BaseOffset})
+			}
+			delete(open, batch.ProducerID)
+		case batch.Transactional && !isOpen:
+			open[batch.ProducerID] = batch.BaseOffset
+		}
+	}
+	f.unstable = &unstable{store.NewAbortedSet(aborts), open}
+	return nil
+}
+
+func (f *liveFeed) Committed(_ context.Context, b FeedBatch) (bool, error) {
+	if b.Transactional && f.unstable != nil {
+		if first, isOpen := f.unstable.open[b.ProducerID]; isOpen && b.BaseOffset >= first {
+			return false, nil
+		}
+	}
+	return !b.Control && !b.Aborted, nil
+}

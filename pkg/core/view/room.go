@@ -1,0 +1,129 @@
+package view
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/live"
+)
+
+// TrimSpreads is what every report says that deletes, or offers to delete, records of one replica among several.
+const TrimSpreads = "Deleting records from one replica deletes them from all: once this broker leads a partition, the others raise their log start to its own."
+
+// Step is a way to make room that loses no record.
+type Step struct {
+	Text    string `json:"text"`
+	Command string `json:"command,omitempty"`
+}
+
+// Suggesters write commands for the node's files, for the running cluster, and for both at once.
+type Suggesters struct{ Node, Cluster, Both ui.Suggester }
+
+// LosslessSteps returns the ways to make room on a volume that keep every record, the quickest first.
+func (v *View) LosslessSteps(ctx context.Context, c *CatchUp, b Backlog) (steps []Step) {
+	if v.node.Running() {
+		return v.MovingSteps(ctx, c, b)
+	}
+	remove := v.Suggest.Both.Command("retention", "run", "--until-free", "10%", "--dry-run")
+	if moved := c.movedBytes(b); moved > 0 {
+		steps = append(steps, Step{fmt.Sprintf("Remove the copies of partitions that have moved to other brokers (%s):", units.FormatSize(moved)), remove})
+	}
+	if uploaded := v.uploadedBytes(b); uploaded > 0 {
+		steps = append(steps, Step{fmt.Sprintf("Remove the segments that remote storage has too (%s):", units.FormatSize(uploaded)), remove})
+	}
+	return append(steps, v.MovingSteps(ctx, c, b)...)
+}
+
+// MovingSteps are the LosslessSteps that remove nothing.
+func (v *View) MovingSteps(ctx context.Context, c *CatchUp, b Backlog) []Step {
+	return append([]Step{v.moveStep(c, b)}, v.reassignSteps(ctx, c, b)...)
+}
+
+func (c *CatchUp) movedBytes(b Backlog) (bytes int64) {
+	for _, p := range c.Moved {
+		if log, err := p.Log(); err == nil && slices.Contains(b.Dirs, p.Dir) {
+			bytes += log.DiskBytes()
+		}
+	}
+	return bytes
+}
+
+func (v *View) uploadedBytes(b Backlog) (bytes int64) {
+	for _, dir := range b.Dirs {
+		for _, p := range dir.Partitions {
+			if log, err := p.Log(); err == nil {
+				if tier := v.TierOf(log); tier != nil && tier.LagBytes.Known {
+					bytes += log.Size() - tier.LagBytes.Value
+				}
+			}
+		}
+	}
+	return bytes
+}
+
+func (v *View) moveStep(c *CatchUp, b Backlog) Step {
+	suggest := v.Suggest.Node
+	if v.node.Running() {
+		return Step{Text: "Grow the volume, or move partitions to another disk with kdir log-dirs balance."}
+	}
+	for _, r := range b.Replicas {
+		size := Backlog{Bytes: r.HeldBytes + r.FetchBytes}
+		for _, other := range c.Volumes {
+			if other.Volume != b.Volume && r.HeldBytes > 0 && other.Free-other.Needs() > size.Needs() {
+				return Step{
+					fmt.Sprintf("Move %s (%s once in sync) to another disk:", r.TopicPartition, units.FormatSize(size.Bytes)),
+					suggest.Command("log-dirs", "move", "--topic", r.Topic, "--partition", ui.Int(r.Partition), "--to", other.Dirs[0].Path),
+				}
+			}
+		}
+	}
+	return Step{Text: "Grow the volume, or add a disk to log.dirs and move a partition there with kdir log-dirs move."}
+}
+
+// reassignSteps take a replica off the node: to another broker or, if every broker has one, for a while to none.
+// The step for the larger replica comes first.
+func (v *View) reassignSteps(ctx context.Context, c *CatchUp, b Backlog) (steps []Step) {
+	if v.Client == nil {
+		return []Step{{Text: "Reassign a replica to a broker with room, or drop it here and add it again later, with kdir replicas balance."}}
+	}
+	brokers, _ := v.brokers(ctx) // without them, no replica is offered to another broker
+	var moves, drops bool
+	for _, r := range b.Replicas {
+		lacks := func(broker live.Broker) bool { return !broker.Down && !slices.Contains(r.Replicas, broker.ID) }
+		drain := []string{"replicas", "balance", "--drain", ui.Int(c.NodeID), "--topic", r.Topic}
+		switch movable := slices.ContainsFunc(brokers, lacks); {
+		case r.HeldBytes+r.FetchBytes == 0:
+		case movable && !moves:
+			moves, steps = true, append(steps, Step{
+				fmt.Sprintf("Reassign this broker's replicas of %s to brokers with room, and then run this command again:", r.Topic),
+				v.Suggest.Cluster.Command(append(drain, "--dry-run")...),
+			})
+		case !movable && !drops:
+			drops, steps = true, append(steps, Step{
+				fmt.Sprintf("Drop this broker's replicas of %s, which the other brokers keep, and then run this command again to free them. "+
+					"Once the broker runs and has room, add them again with --replication-factor %d:", r.Topic, len(r.Replicas)),
+				v.Suggest.Cluster.Command(append(drain, "--replication-factor", ui.Int(len(r.Replicas)-1), "--dry-run")...),
+			})
+		}
+	}
+	if !moves {
+		steps = append(steps, Step{Text: "Add a broker, and reassign replicas to it with kdir replicas balance."})
+	}
+	return steps
+}
+
+// PrintSteps lists the steps under a line that says what they are.
+func PrintSteps(page *ui.Page, indent string, steps []Step) {
+	if len(steps) > 0 {
+		page.Line("%sTo make room without a loss:", indent)
+	}
+	for _, step := range steps {
+		page.Line("%s  %s", indent, step.Text)
+		if step.Command != "" {
+			page.Verbatim(indent + "    " + step.Command)
+		}
+	}
+}

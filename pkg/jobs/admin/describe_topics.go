@@ -1,0 +1,191 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/filter"
+	"kdir/pkg/core/view"
+	"kdir/store"
+	"kdir/store/kraft"
+)
+
+// SelectTopics returns the names of the topics that a filter selects.
+func SelectTopics(ctx context.Context, c Cluster, f filter.Filter, excludeInternal bool) ([]string, error) {
+	names, err := c.TopicNames(ctx)
+	if err = cmp.Or(err, c.View().CheckAbsent(ctx, f)); err != nil {
+		return nil, err
+	}
+	names, err = f.SelectTopics(names)
+	if excludeInternal {
+		names = slices.DeleteFunc(names, store.IsInternal)
+	}
+	return names, err
+}
+
+// TopicDescriptions is the result of `topics describe`.
+type TopicDescriptions struct {
+	Topics []TopicDescription `json:"topics"`
+
+	narrowed bool // to the partitions in some trouble
+}
+
+// TopicOutline is what both a list and a description say of a topic.
+type TopicOutline struct {
+	Name              string      `json:"name"`
+	ID                *kraft.UUID `json:"id"`
+	Internal          bool        `json:"internal"`
+	PartitionCount    int         `json:"partition_count"`
+	ReplicationFactor *int32      `json:"replication_factor"`
+	SizeBytes         *int64      `json:"size_bytes"`
+}
+
+// TopicDescription is a topic with its configs. What is not known is null, or named in Unknown.
+type TopicDescription struct {
+	TopicOutline
+	Configs    map[string]string `json:"configs"`           // set on the topic
+	Inherited  map[string]string `json:"inherited_configs"` // from the broker, where not Kafka's default
+	Partitions []Partition       `json:"partitions"`
+	Unknown    []string          `json:"unknown"` // of "configs" and "replicas"
+
+	values []config.Value
+}
+
+// DescribeTopics describes the named topics. Beside an error it returns what it could learn.
+func DescribeTopics(ctx context.Context, c Cluster, names []string, detail Detail) (*TopicDescriptions, error) {
+	topics, configs, err := topicsWithConfigs(ctx, c, names, detail)
+	byName := map[string]EntityConfigs{}
+	for _, entity := range configs {
+		byName[entity.Name] = entity
+	}
+	result := &TopicDescriptions{Topics: make([]TopicDescription, len(topics))}
+	for i, topic := range topics {
+		result.Topics[i] = describeTopic(topic, byName[topic.Name])
+	}
+	return result, err
+}
+
+func topicsWithConfigs(ctx context.Context, c Cluster, names []string, detail Detail) ([]Topic, []EntityConfigs, error) {
+	if remote, isLive := c.(*Live); isLive {
+		topics, configs, err := remote.view.TopicsWithConfigs(ctx, names, detail)
+		return topicsOf(topics), configs, err
+	}
+	topics, err := c.Topics(ctx, names, detail)
+	configs, configsErr := c.Configs(ctx, view.TopicEntities(names))
+	return topics, configs, errors.Join(err, configsErr)
+}
+
+func describeTopic(topic Topic, configs EntityConfigs) TopicDescription {
+	d := TopicDescription{
+		TopicOutline: TopicOutline{Name: topic.Name, ID: topic.ID, Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions), SizeBytes: topic.sizeBytes()},
+		Partitions:   topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
+	}
+	if factor := topic.replicationFactor(); factor > 0 {
+		d.ReplicationFactor = &factor
+	} else {
+		d.Unknown = append(d.Unknown, "replicas")
+	}
+	if configs.Why != nil || len(configs.Values) == 0 {
+		d.Unknown = append(d.Unknown, "configs")
+		return d
+	}
+	d.values = configs.Values
+	for _, v := range configs.Values {
+		switch v.Source {
+		case config.SourceDefault:
+		case config.SourceTopic:
+			d.Configs[v.Name] = visible(v.Name, v.Value)
+		default:
+			d.Inherited[v.Name] = visible(v.Name, v.Value)
+		}
+	}
+	return d
+}
+
+// Config returns the value in force of one of the topic's configs, and whether it is known.
+func (d TopicDescription) Config(name string) (config.Value, bool) {
+	if at := slices.IndexFunc(d.values, func(v config.Value) bool { return v.Name == name }); at >= 0 {
+		return d.values[at], true
+	}
+	return config.Value{}, false
+}
+
+// Print implements ui.Result.
+func (r *TopicDescriptions) Print(page *ui.Page) {
+	if len(r.Topics) == 0 && r.narrowed {
+		page.Line("No such partitions.")
+	} else if len(r.Topics) == 0 {
+		page.Line("No topics.")
+	}
+	for _, topic := range r.Topics {
+		page.Heading("%s", topic.Name)
+		fields := []string{
+			"Id", orUnknown(topic.ID, kraft.UUID.String),
+			"Partitions", ui.Int(topic.PartitionCount),
+			"Replication factor", orUnknown(topic.ReplicationFactor, ui.Int),
+			"Size", orUnknown(topic.SizeBytes, units.FormatSize),
+		}
+		if topic.values == nil {
+			fields = append(fields, "Configs", ui.Unknown.String())
+		}
+		page.Fields(slices.Concat(fields, configFields("Configs", topic.Configs), configFields("Inherited", topic.Inherited))...)
+		page.Table(partitionTable(topic.Partitions))
+		var tiers []view.PartitionTier
+		for _, p := range topic.Partitions {
+			if p.Tier != nil {
+				tiers = append(tiers, view.PartitionTier{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Partition}, Tier: p.Tier})
+			}
+		}
+		view.PrintTiers(page, tiers)
+	}
+}
+
+func configFields(label string, configs map[string]string) []string {
+	var fields []string
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		fields = append(fields, label, name+"="+readable(name, configs[name]))
+		label = ""
+	}
+	return fields
+}
+
+func partitionTable(partitions []Partition) *ui.Table {
+	table := ui.NewTable(ui.Right("PARTITION"), ui.Right("LEADER").Drop(3), ui.Left("REPLICAS").Drop(4), ui.Left("IN SYNC").Drop(2),
+		ui.Right("LOG START"), ui.Right("LOG END"), ui.Right("SIZE"), ui.Left("LOG DIR").Drop(1))
+	for _, p := range partitions {
+		replicas, inSync := ui.Unknown, ui.Unknown
+		if p.Leader != nil {
+			replicas, inSync = ui.Text(joinIDs(p.Replicas)), ui.Text(joinIDs(p.ISR))
+		}
+		table.Cells(ui.Plain, ui.Text(ui.Int(p.Partition)), cellOf(p.Leader, leaderName), replicas, inSync,
+			cellOf(p.StartOffset, ui.Int), cellOf(p.EndOffset, ui.Int), cellOf(p.SizeBytes, units.FormatSize), ui.Text(p.LogDir))
+	}
+	return table
+}
+
+func cellOf[T any](value *T, format func(T) string) ui.Cell {
+	if value == nil {
+		return ui.Unknown
+	}
+	return ui.Text(format(*value))
+}
+
+func orUnknown[T any](value *T, format func(T) string) string { return cellOf(value, format).String() }
+
+func leaderName(id int32) string {
+	if id == kraft.NoLeader {
+		return "none"
+	}
+	return ui.Int(id)
+}
+
+func joinIDs(ids []int32) string {
+	return strings.Join(ui.Ints(ids), ",")
+}

@@ -1,0 +1,53 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/BurntSushi/toml"
+
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/view"
+)
+
+// Export writes the selected topics as the TOML that PlanApply takes. Kafka's own are left out unless they are named.
+func Export(ctx context.Context, v *view.View, w io.Writer) error {
+	names, err := v.TopicNames(ctx)
+	if err == nil {
+		names, err = v.Filter.SelectTopics(names)
+	}
+	if err != nil {
+		return err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return isKafkas(name) && !v.Filter.NamesLiterally(name) })
+	topics, configs, err := v.TopicsWithConfigs(ctx, names, Placement)
+	if err != nil {
+		return err
+	}
+	type table struct {
+		Partitions        int               `toml:"partitions"`
+		ReplicationFactor int32             `toml:"replication-factor"`
+		Configs           map[string]string `toml:"configs,omitempty"`
+	}
+	tables := map[string]table{}
+	for i, topic := range topicsOf(topics) {
+		// A file that lacks what cannot be seen would, once applied, take it away.
+		if configs[i].Why != nil || topic.replicationFactor() == 0 {
+			return fmt.Errorf("the configs of %s are out of sight: %w", topic.Name, cmp.Or(configs[i].Why, topics[i].Partitions[0].State.Why))
+		}
+		own := configs[i].Own()
+		maps.DeleteFunc(own, func(key, _ string) bool { return isThrottle(key) })
+		if size, redirected := own[config.InternalSegmentBytes]; redirected {
+			own[config.SegmentBytes] = size
+			delete(own, config.InternalSegmentBytes)
+		}
+		tables[topic.Name] = table{len(topic.Partitions), topic.replicationFactor(), own}
+	}
+	encoder := toml.NewEncoder(w)
+	encoder.Indent = ""
+	return encoder.Encode(map[string]map[string]table{"topics": tables})
+}

@@ -1,0 +1,269 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/view"
+	"kdir/store"
+	"kdir/store/coordinator"
+	"kdir/store/kraft"
+	"kdir/store/record"
+	"kdir/store/repository"
+)
+
+// copiers is how many logs are copied at once. Each holds a data file, and two answers of a broker.
+const copiers = 3
+
+// Options say where a backup goes.
+type Options struct {
+	Location
+	// Recipients are the public keys of age to which the records are encrypted.
+	Recipients []string
+	// Source names the node or the cluster in the snapshot.
+	Source string
+	// Deleted takes -delete and -stray directories, and not the current ones.
+	Deleted bool
+	DryRun  bool
+}
+
+// origin is a node's files or a running cluster, with the topics that the user selected.
+type origin interface {
+	// describe returns the selected topics, and a task for each of their logs.
+	describe(ctx context.Context) []*task
+	// existing returns the cluster's topics, or nil if they are unknown. isSure reports whether a name cannot be hidden from that list.
+	existing(ctx context.Context) (topics map[string]*kraft.Topic, isSure func(topic string) bool)
+	// readEnds sets the end of each task's log, or its error.
+	readEnds(ctx context.Context, tasks []*task)
+	// coordinators returns the transactions by producer. One that cannot be seen is left out.
+	// An error means that asking again may show more.
+	coordinators(ctx context.Context) (map[int64]coordinator.Transaction, error)
+	// prepare follows the last readEnds, and recheck the copying. Both may fail tasks.
+	prepare(ctx context.Context, tasks []*task)
+	recheck(ctx context.Context, tasks []*task)
+	acls(ctx context.Context) (acls []kraft.ACL, known bool, err error)
+}
+
+// run is one backup.
+type run struct {
+	*view.View
+	options Options
+	writer  *repository.Run
+	report  *Report
+	// asOf is when the origin last knew the cluster's state.
+	asOf record.Timestamp
+	// commits are those of the topics that exist, and why there may be more.
+	commits func() (map[string][]repository.Commit, view.Gaps)
+}
+
+// task is the copying of one partition.
+type task struct {
+	store.TopicPartition
+	topic *repository.Topic
+	// earlier is the parent snapshot's copy of the same topic's partition, or nil.
+	earlier *repository.Partition
+	// open lists the log anew.
+	open func(context.Context) (*sourceLog, error)
+	// lagging is set if the log's end is not the partition's at the time when it is read.
+	lagging bool
+	// number is its place among the tasks.
+	number int
+
+	end    record.Offset
+	result copied
+	err    error
+}
+
+// Run adds a snapshot of the selected topics to a repository. Along with an error it may return what it did copy.
+func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err error) {
+	r := &run{View: v, options: options, asOf: record.TimestampOf(v.Now), report: &Report{Path: options.Path, DryRun: options.DryRun}}
+	r.commits = sync.OnceValues(func() (map[string][]repository.Commit, view.Gaps) {
+		groups, gaps := v.Groups(ctx, nil)
+		var sharing []string
+		for _, g := range groups {
+			if slices.ContainsFunc(g.Progress, func(c view.Commit) bool { return v.Filter.MatchTopic(c.Topic) }) {
+				sharing = append(sharing, g.Name)
+			}
+		}
+		tell(r.report.note, sharing, "Left out: the progress of the share groups %s.")
+		return commitsByTopic(groups), gaps
+	})
+	if at := slices.IndexFunc(v.Filter.Topics, isInternal); at >= 0 {
+		return nil, failure.Invalid("%s is Kafka's own, and cannot be restored as a topic; each topic's backup has its groups' commits", v.Filter.Topics[at])
+	}
+	recipients, err := parseRecipients(options.Recipients)
+	if err != nil {
+		return nil, err
+	}
+	storage, err := options.storage()
+	if err != nil {
+		return nil, err
+	}
+	var from origin
+	if v.Node() == nil {
+		if dir, isDir := storage.(*repository.Dir); isDir {
+			dir.Withhold(0o077) // no user of this host is known to have a right to the records
+		}
+		from, err = r.openCluster(ctx)
+	} else {
+		var node *nodeOrigin
+		if node, err = r.openNode(); err != nil {
+			return nil, err
+		}
+		defer node.release()
+		if from = node; !options.InBucket() {
+			storage, err = v.Node().BackupDir(options.Path, node.logs())
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	repo, err := repository.OpenOrNew(ctx, storage, repository.Options{Limits: v.Limits})
+	if err != nil {
+		return nil, err
+	}
+	if r.writer, err = repo.Begin(ctx, repository.RunOptions{Recipients: recipients, DryRun: options.DryRun}); err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, r.writer.Close()) }()
+	return r.takeSnapshot(ctx, from)
+}
+
+func (r *run) takeSnapshot(ctx context.Context, from origin) (*Report, error) {
+	for _, err := range r.writer.Passed {
+		r.report.fallShort("A newer snapshot was passed over: %s.", failure.Text(err))
+	}
+	// The commits are read first, so that none is ahead of the records.
+	tasks := from.describe(ctx)
+	for i, t := range tasks {
+		if earlier := r.writer.Parent.Topic(t.Topic); earlier != nil && earlier.SameTopic(t.topic) {
+			t.earlier = earlier.Partition(t.Partition)
+		}
+		t.number = i
+	}
+	snapshot := &repository.Snapshot{ACLs: r.readACLs(ctx, from)}
+	snapshot.Time, snapshot.Source, snapshot.ClusterID = record.TimestampOf(r.Now), r.options.Source, r.clusterID()
+	cut := findCut(ctx, from, tasks, r.patience())
+	from.prepare(ctx, succeeding(tasks))
+	r.copyAll(ctx, succeeding(tasks), cut)
+	if err := r.writer.Err(); err != nil {
+		return nil, err
+	}
+	// An interrupted run keeps the partitions that it has finished.
+	from.recheck(context.WithoutCancel(ctx), succeeding(tasks))
+	if ctx.Err() != nil && len(succeeding(tasks)) == 0 {
+		return nil, ctx.Err()
+	}
+	cut.markUnproved(succeeding(tasks), r.asOf, r.Node() != nil && !r.Node().Running() && !r.HasPeers())
+	existing, isSure := from.existing(ctx)
+	r.assemble(snapshot, tasks, existing, isSure)
+	r.checkCoverage(snapshot, tasks, existing)
+	snapshot.NewBytes, snapshot.Shortfalls = r.report.NewBytes, slices.Clone(r.report.Shortfalls)
+	if err := r.report.Skipped.Err(); err != nil {
+		snapshot.Shortfalls = append(snapshot.Shortfalls, fmt.Sprintf("Skipped %s.", ui.Count(len(r.report.Skipped), "partition")))
+	}
+	if err := r.writer.Commit(snapshot); err != nil {
+		return nil, err
+	}
+	r.report.finish(snapshot)
+	return r.report, cmp.Or(ctx.Err(), r.report.Skipped.Err(), r.report.verdict())
+}
+
+// succeeding returns the tasks that have not failed.
+func succeeding(tasks []*task) []*task {
+	return slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.err != nil })
+}
+
+func (r *run) clusterID() string {
+	if r.Client != nil {
+		return r.Client.ClusterID
+	}
+	identity, _ := r.Node().Identity() // a node from before Kafka 2.4 has none
+	return identity.ClusterID
+}
+
+// readACLs keeps the parent's where it cannot see any, or only older ones.
+func (r *run) readACLs(ctx context.Context, from origin) []repository.ACL {
+	bindings, known, err := from.acls(ctx)
+	if err != nil {
+		r.report.fallShort("The ACLs could not be read: %s.", failure.Text(err))
+	}
+	if parent := r.writer.Parent; !known || r.isOutdated(parent.Time) && parent.ACLs != nil {
+		return parent.ACLs
+	}
+	acls := []repository.ACL{}
+	for _, b := range bindings {
+		acls = append(acls, repository.ACL{
+			ResourceType: kmsg.ACLResourceType(b.ResourceType).String(), ResourceName: b.ResourceName,
+			PatternType: kmsg.ACLResourcePatternType(b.PatternType).String(), Principal: b.Principal, Host: b.Host,
+			Operation: kmsg.ACLOperation(b.Operation).String(), Permission: kmsg.ACLPermissionType(b.Permission).String(),
+		})
+	}
+	return acls
+}
+
+// isOutdated reports whether another broker has saved something, at a time, since this one stopped.
+func (r *run) isOutdated(saved record.Timestamp) bool {
+	return r.Node() != nil && r.MayBeStale() && saved > r.asOf
+}
+
+// startTopic returns a topic with what the parent knew of it, which stays where it cannot be seen now.
+func (r *run) startTopic(name string, id kraft.UUID) *repository.Topic {
+	t := &repository.Topic{Name: name, ID: id}
+	if earlier := r.writer.Parent.Topic(name); earlier != nil && earlier.SameTopic(t) {
+		*t = earlier.Clone()
+	}
+	t.ID, t.Deleted = cmp.Or(id, t.ID), false
+	return t
+}
+
+// setCommits keeps the earlier commits of groups that may be hidden.
+func (r *run) setCommits(t *repository.Topic, commits []repository.Commit, gaps view.Gaps) {
+	if t.CommitsComplete = gaps.Whole(); t.CommitsComplete {
+		t.Commits = nil
+	}
+	t.Commits = repository.JoinCommits(commits, t.Commits)
+}
+
+func (r *run) tellOfHiddenGroups(gaps view.Gaps) {
+	switch {
+	case gaps.Whole():
+	case store.IsElsewhere(gaps[0]):
+		r.report.fallShort("Some groups' commits are on other brokers. Add --bootstrap-server to get them.")
+	default:
+		r.report.fallShort("Some groups' commits may be missing: %s.", failure.Text(gaps.Err()))
+	}
+}
+
+// copyAll hands out the tasks in order, so that a copier's data file fills with one topic.
+func (r *run) copyAll(ctx context.Context, tasks []*task, cut cut) {
+	progress := r.Progress("Copying", 0)
+	defer progress.Done()
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(copiers, len(tasks)) {
+		workers.Go(func() {
+			packer := r.writer.NewPacker()
+			defer packer.Flush()
+			for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
+				t := tasks[i]
+				t.result, t.err = store.Reread(func() (copied, error) {
+					c := &logCopy{run: r, task: t, cut: cut, packer: packer, progress: progress}
+					result, err := c.copy(ctx)
+					_, dropErr := packer.Take() // what a failed copy has written
+					return result, errors.Join(err, dropErr)
+				})
+			}
+		})
+	}
+	workers.Wait()
+}

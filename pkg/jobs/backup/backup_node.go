@@ -1,0 +1,378 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"maps"
+	"slices"
+
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/config"
+	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
+	"kdir/store"
+	"kdir/store/coordinator"
+	"kdir/store/kraft"
+	"kdir/store/record"
+	"kdir/store/repository"
+)
+
+// nodeOrigin reads a node's files, with the help of its cluster if that is given.
+type nodeOrigin struct {
+	*run
+	sources  []*source
+	replicas []*replica
+	byTask   map[*task]*replica
+	// cluster is set while the node's broker serves in a cluster that can be asked.
+	cluster *clusterOrigin
+	states  *transactionLogs
+	running bool
+}
+
+// replica is a directory to copy, as it was last listed.
+type replica struct {
+	*source
+	dir *store.Partition
+	log *store.Log
+	err error
+	// inSync is set if the running cluster has it in the ISR.
+	inSync bool
+	// These two are for a disowned directory.
+	start record.Offset
+	held  io.Closer
+}
+
+func (r *run) openNode() (*nodeOrigin, error) {
+	sources, notes, err := selectSources(r.View, r.options.Deleted)
+	if err != nil {
+		return nil, err
+	}
+	node := r.Node()
+	o := &nodeOrigin{run: r, sources: sources, byTask: map[*task]*replica{}, running: node.Running()}
+	r.report.Notes = notes
+	if metadata, err := node.Metadata(); err == nil && r.HasPeers() && !o.running {
+		r.asOf = min(r.asOf, metadata.Time)
+		r.report.note("This broker is stopped, so the copy is as of %s. Other replicas may have later records.", units.FormatTimestamp(int64(r.asOf)))
+	}
+	if r.Cluster().Serving() {
+		o.cluster = r.newClusterOrigin(r.Cluster().Topics())
+	} else if node.Standalone() {
+		o.states = &transactionLogs{node: node}
+	}
+	for _, s := range sources {
+		for _, dir := range s.longest() {
+			o.replicas = append(o.replicas, &replica{source: s, dir: dir})
+		}
+	}
+	store.Each(o.replicas, func(p *replica) error {
+		if p.disowned {
+			if p.log, p.start, p.err = p.dir.DisownedLog(); p.err == nil {
+				p.held = p.log.Hold()
+			}
+		} else if twin := node.Twin(p.dir); twin != nil {
+			p.err = fmt.Errorf("it is in both %s and %s; run kdir log-dirs check", p.dir.Dir.Path, twin.Dir.Path)
+		} else if p.log, p.err = p.dir.Log(); p.err == nil {
+			p.inSync = r.Cluster().InSync(p.log)
+		}
+		return nil
+	})
+	return o, nil
+}
+
+func (o *nodeOrigin) logs() (logs []*store.Log) {
+	for _, p := range o.replicas {
+		if p.err == nil {
+			logs = append(logs, p.log)
+		}
+	}
+	return logs
+}
+
+func (o *nodeOrigin) release() {
+	for _, p := range o.replicas {
+		if p.held != nil {
+			_ = p.held.Close() // they were only read
+		}
+	}
+}
+
+func (o *nodeOrigin) describe(ctx context.Context) (tasks []*task) {
+	topics := map[*source]*repository.Topic{}
+	for _, s := range o.sources {
+		topics[s] = o.describeTopic(ctx, s)
+	}
+	for _, p := range o.replicas {
+		t := &task{TopicPartition: store.TopicPartition{Topic: p.name, Partition: p.dir.Partition}, topic: topics[p.source], err: p.err}
+		t.lagging = p.disowned || !p.inSync && !o.Node().Standalone()
+		t.open = func(context.Context) (*sourceLog, error) { return o.open(t, p) }
+		if other := o.writer.Parent.Topic(p.name); other != nil && !other.SameTopic(t.topic) && (p.disowned && !other.Deleted || o.isOutdated(other.Time)) {
+			t.err = fmt.Errorf("the backup holds a later topic of that name, with the id %s; use another directory", other.ID)
+		}
+		if o.cluster != nil && !p.disowned && !p.inSync {
+			o.report.note("Some of this broker's replicas of %s are not in sync, so the leaders have later records.", p.name)
+		}
+		tasks, o.byTask[t] = append(tasks, t), p
+	}
+	return tasks
+}
+
+func (o *nodeOrigin) describeTopic(ctx context.Context, s *source) *repository.Topic {
+	t := o.startTopic(s.name, s.id)
+	// What another broker has saved since this one stopped is newer.
+	outdated := o.isOutdated(t.Time) && !s.disowned
+	if t.Deleted = s.removed != nil || s.disowned && s.shape == nil; !o.MayBeStale() {
+		t.Time = record.TimestampOf(o.Now)
+	} else {
+		t.Time = max(t.Time, o.asOf)
+	}
+	if s.shape != nil {
+		t.PartitionCount = max(t.PartitionCount, int32(len(s.shape.Partitions)))
+		if first := s.shape.Partitions[0]; first != nil {
+			t.ReplicationFactor = int32(len(first.Replicas) - len(first.Adding))
+		}
+	}
+	if !outdated {
+		o.describeConfigs(ctx, s, t)
+	} else if t.CommitsComplete {
+		return t
+	}
+	commits, gaps := o.commitsOf(ctx, s)
+	if outdated {
+		commits = repository.JoinCommits(t.Commits, commits)
+	}
+	o.setCommits(t, commits, gaps)
+	switch {
+	case !s.disowned:
+		o.tellOfHiddenGroups(gaps)
+	case gaps.Whole():
+	case store.IsElsewhere(gaps[0]):
+		o.report.note("Some groups' commits are on other brokers. Run this there too, into the same place.")
+	default:
+		o.report.note("Some groups' commits may be missing: %s.", failure.Text(gaps.Err()))
+	}
+	return t
+}
+
+// commitsOf returns a topic's commits, and why there may be more.
+func (o *nodeOrigin) commitsOf(ctx context.Context, s *source) (commits []repository.Commit, gaps view.Gaps) {
+	switch {
+	case s.removed != nil:
+		return commitsBefore(ctx, o.View, s.removed)
+	case s.disowned && s.shape == nil:
+		if o.Node().Partition(store.TopicPartition{Topic: s.name}) == nil {
+			all, _ := o.commits() // a stray keeps its commits
+			commits = all[s.name]
+		}
+		return commits, view.Gaps{errors.New("the metadata no longer shows when it was deleted")}
+	}
+	all, gaps := o.commits()
+	return all[s.name], gaps
+}
+
+func (o *nodeOrigin) describeConfigs(ctx context.Context, s *source, t *repository.Topic) {
+	layers := o.LayersOf(view.OfTopic(s.name))
+	switch {
+	case s.removed != nil:
+		t.Configs, layers.Topic = s.removed.Configs, s.removed.Configs
+	case s.shape != nil:
+		t.Configs = copyOf(layers.Topic)
+		if o.Client != nil && !s.disowned && !o.running {
+			o.askConfigs(ctx, t)
+		}
+	case s.disowned:
+		return
+	case o.Client != nil:
+		o.askConfigs(ctx, t)
+	}
+	t.InForce = copyOf(t.InForce)
+	for _, key := range config.TopicKeys(o.Version()) {
+		if s.removed == nil {
+			if setting, err := o.Get(s.name, key); err == nil && !setting.Null {
+				t.InForce[key] = setting.Value.Value
+			}
+		} else if value, err := layers.Get(key); err == nil && !value.Null && (o.Node().ServerProperties != nil || !value.YieldsToFile()) {
+			t.InForce[key] = value.Value
+		}
+	}
+}
+
+// copyOf is never nil, which would mean unknown.
+func copyOf(configs map[string]string) map[string]string {
+	clone := map[string]string{}
+	maps.Copy(clone, configs)
+	return clone
+}
+
+// askConfigs is for a node whose metadata is old, or in ZooKeeper. What the cluster does not tell stays unknown.
+func (o *nodeOrigin) askConfigs(ctx context.Context, t *repository.Topic) {
+	if told, known := o.Cluster().TopicConfigs(t.Name); known {
+		t.Configs = copyOf(told)
+	}
+	topics, _ := o.LiveTopics(ctx)
+	if at := slices.IndexFunc(topics, func(topic live.Topic) bool { return topic.Name == t.Name }); at >= 0 {
+		setShape(t, topics[at])
+	}
+}
+
+// existing takes the node's metadata where it can, since that hides no topic.
+func (o *nodeOrigin) existing(ctx context.Context) (map[string]*kraft.Topic, func(string) bool) {
+	if metadata, err := o.Node().Metadata(); err == nil {
+		return metadata.Topics, func(string) bool { return o.running || !o.HasPeers() }
+	}
+	if o.Cluster() == nil {
+		return nil, func(string) bool { return false }
+	}
+	return o.newClusterOrigin(o.Cluster().Topics()).existing(ctx)
+}
+
+// relist follows a running broker.
+func (o *nodeOrigin) relist(p *replica) (err error) {
+	if o.running && !p.disowned {
+		p.log, err = p.dir.Log()
+	}
+	return err
+}
+
+// readEnds takes the leader's high watermark only for a replica that is in sync: another may hold records that the leader never had.
+func (o *nodeOrigin) readEnds(ctx context.Context, tasks []*task) {
+	var inSync []*task
+	for _, t := range tasks {
+		if o.byTask[t].inSync {
+			inSync = append(inSync, t)
+		}
+	}
+	if len(inSync) > 0 {
+		o.cluster.readEnds(ctx, inSync)
+	}
+	store.Each(tasks, func(t *task) error {
+		if p := o.byTask[t]; p.disowned {
+			t.end, t.err = p.log.EndOffset()
+		} else if !p.inSync {
+			t.end, t.err = store.Reread(func() (record.Offset, error) {
+				if err := o.relist(p); err != nil {
+					return 0, err
+				}
+				return p.log.HighWatermark()
+			})
+		}
+		return nil
+	})
+}
+
+func (o *nodeOrigin) coordinators(ctx context.Context) (map[int64]coordinator.Transaction, error) {
+	switch {
+	case o.cluster != nil:
+		return o.cluster.coordinators(ctx)
+	case o.states != nil:
+		return o.states.read(ctx), nil
+	}
+	return nil, nil // a coordinator's log and a checkpointed high watermark are of different times
+}
+
+func (o *nodeOrigin) prepare(context.Context, []*task) {}
+
+func (o *nodeOrigin) recheck(context.Context, []*task) {}
+
+func (o *nodeOrigin) open(t *task, p *replica) (*sourceLog, error) {
+	if err := o.relist(p); err != nil {
+		return nil, err
+	}
+	log := p.log
+	s := &sourceLog{start: p.start, local: p.start, lastEpoch: -1}
+	var endErr, localErr, startErr error
+	s.end, endErr = log.EndOffset()
+	if t.earlier != nil && s.end < t.earlier.End || p.disowned {
+		if epochs, _ := log.LeaderEpochs(); len(epochs) > 0 { // without them, a shorter replica counts as behind
+			if s.lastEpoch = epochs[len(epochs)-1].Epoch; p.disowned && isTiered(t.topic.Configs) {
+				s.start = epochs[0].Start
+			}
+		}
+	}
+	if !p.disowned {
+		s.local, localErr = log.LocalStartOffset()
+		s.start, startErr = o.Cluster().Start(log)
+		s.local, s.startLags = max(s.local, s.start), o.running && o.cluster == nil
+		s.authoritative = p.inSync || !o.HasPeers() || view.SoleReplica(o.Node(), t.TopicPartition) == nil
+		s.lostOldest, s.unchanged = log.LostOldest, func() error { return p.checkID() }
+	}
+	_, cleaned, _ := log.Checkpoint(store.CleanerOffsets) // it matters only where the policy is unknown
+	s.compacted = o.mayBeCompacted(t.topic, cleaned)
+	s.batches = func(_ context.Context, from, to record.Offset, headersOnly bool) iter.Seq2[sourceBatch, error] {
+		return batchesOf(log, from, to, headersOnly)
+	}
+	s.holds = func(from, to record.Offset, bytes int64) (bool, bool) {
+		held, err := log.BytesBetween(from, to)
+		return err == nil && held == bytes, true
+	}
+	s.currentStart = func(context.Context) record.Offset {
+		if fresh, err := p.dir.Log(); err == nil && len(fresh.Segments) > 0 && !p.disowned {
+			return fresh.Segments[0].Base
+		}
+		return s.local
+	}
+	return s, cmp.Or(endErr, localErr, startErr)
+}
+
+// checkID notices a topic that was deleted and made again under the same path.
+func (p *replica) checkID() error {
+	id, err := p.dir.TopicID()
+	if err == nil && !id.IsZero() && id != p.id {
+		return errRecreated
+	}
+	return err
+}
+
+func batchesOf(log *store.Log, from, to record.Offset, headersOnly bool) iter.Seq2[sourceBatch, error] {
+	return func(yield func(sourceBatch, error) bool) {
+		if from >= to {
+			return
+		}
+		mode := store.Checked
+		if headersOnly {
+			mode = store.HeadersOnly
+		}
+		var in *store.Segment
+		var segment *repository.Segment
+		next := record.Offset(0)
+		for batch, err := range log.Batches(from, mode) {
+			if err == nil && batch.Segment != in {
+				in, segment = batch.Segment, &repository.Segment{Base: batch.Segment.Base, Modified: record.TimestampOf(batch.Segment.Log.ModTime())}
+			}
+			if err == nil {
+				err = in.CheckPlace(batch.Batch, next)
+			}
+			if err != nil {
+				yield(sourceBatch{}, err)
+				return
+			}
+			if next = batch.LastOffset + 1; batch.BaseOffset >= to || !yield(sourceBatch{batch.Batch, segment}, nil) || next >= to {
+				return
+			}
+		}
+	}
+}
+
+func (o *nodeOrigin) acls(ctx context.Context) ([]kraft.ACL, bool, error) {
+	for _, dir := range o.Node().Dirs {
+		if _, err := o.Node().Metadata(); err == nil && dir.MetadataLog() != nil && (o.running || o.Client == nil) {
+			replayed, err := dir.MetadataLog().MetadataCopy(ctx)
+			if err != nil { // as on a node that has never run, which has none
+				return nil, false, nil
+			}
+			return replayed.ACLs(), true, nil
+		}
+	}
+	if o.Client == nil {
+		return nil, false, nil
+	}
+	return o.newClusterOrigin(nil).acls(ctx)
+}
+
+func isTiered(configs map[string]string) bool {
+	return config.Canonical(config.RemoteStorageEnable, configs[config.RemoteStorageEnable]) == "true"
+}

@@ -1,0 +1,115 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/view"
+)
+
+// Start is what the check of a node's next start has found.
+type Start struct {
+	Running bool
+	// The faults, by what they do to a start.
+	Blocking, FailingDir, LosingRecords, Lesser []Fault
+	NoRoom                                      []NoRoom
+	// Unseen says what keeps the check from a verdict.
+	Unseen []string
+}
+
+// Fault is one reason why a start would go wrong.
+type Fault struct {
+	Path, Detail, Advice string
+	// Command is the next step, if there is one.
+	Command string
+}
+
+// NoRoom is a volume of one broker among several that is full, or will be before the broker is in sync.
+type NoRoom struct {
+	Fault
+	Lossless []view.Step
+}
+
+func (e *exam) ownName() string {
+	if !e.own.Known {
+		return "The node"
+	}
+	return "Node " + ui.Int(e.own.Value)
+}
+
+func (e *exam) checkStart() {
+	e.checked("the node's next start")
+	start := e.Node.Start
+	for _, unseen := range start.Unseen {
+		e.unknown(errors.New(unseen))
+	}
+	severity := critical
+	if start.Running {
+		severity = warning
+	}
+	if blocked := e.addFaults(kindWillNotStart, severity, "will not start", start.Blocking); !start.Running {
+		e.ownCause = blocked
+	}
+	e.failingDir = e.addFaults(kindLogDirOffline, severity, "will start without one of its log dirs", start.FailingDir)
+	e.addFaults(kindNodeFault, severity, "will lose records as it starts", start.LosingRecords)
+	e.addFaults(kindNodeFault, info, "has a minor fault", start.Lesser)
+	for _, volume := range start.NoRoom {
+		e.addNoRoom(volume)
+	}
+	switch {
+	case start.Running:
+		e.saw("%s is running.", e.ownName())
+	case len(start.Blocking)+len(start.NoRoom)+len(start.Unseen) == 0:
+		e.saw("%s is stopped, and nothing was found that would keep it from starting.", e.ownName())
+	}
+}
+
+// addNoRoom offers the first step that loses nothing and has a command.
+func (e *exam) addNoRoom(volume NoRoom) {
+	f := Finding{
+		Kind: kindDiskFilling, Severity: critical, Subject: dirSubject(e.own.Value, volume.Path),
+		Message: fmt.Sprintf("%s has no room in %s: %s.", e.ownName(), volume.Path, volume.Detail),
+		Advice:  view.TrimSpreads + " So make room without a loss.",
+	}
+	for _, step := range volume.Lossless {
+		if f.Fix == "" {
+			f.Advice, f.Fix = f.Advice+" "+step.Text, step.Command
+		}
+	}
+	if f.Fix == "" {
+		f.Advice, f.Fix = f.Advice+" To see what takes the space:", e.Node.Command("log-dirs", "describe")
+	}
+	added := e.add(f)
+	if e.ownCause == nil && !e.Node.Start.Running {
+		e.ownCause = added
+	}
+}
+
+// addFaults lets the first fault stand for all. It returns nil if there is none.
+func (e *exam) addFaults(kind Kind, severity Severity, outlook string, faults []Fault) *Finding {
+	if len(faults) == 0 {
+		return nil
+	}
+	first := faults[0]
+	f := Finding{
+		Kind: kind, Severity: severity, Subject: absolute(first.Path), Advice: first.Advice, Fix: first.Command,
+		Message: fmt.Sprintf("%s %s: %s: %s.", e.ownName(), outlook, first.Path, first.Detail),
+	}
+	if len(faults) > 1 {
+		f.Advice = fmt.Sprintf("That is the first of %d such faults. To see each, with its fix:", len(faults))
+	}
+	if len(faults) > 1 || f.Fix == "" {
+		f.Fix = e.Node.Command("log-dirs", "check")
+	}
+	return e.add(f)
+}
+
+// absolute spells a path as a broker reports it.
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil {
+		return full
+	}
+	return path
+}

@@ -1,0 +1,165 @@
+package records
+
+import (
+	"context"
+	"iter"
+	"math"
+	"time"
+
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
+	"kdir/store"
+	"kdir/store/kraft"
+	"kdir/store/record"
+)
+
+const pollInterval = 250 * time.Millisecond
+
+// position is how far a partition has been printed.
+type position struct {
+	topicID kraft.UUID
+	next    record.Offset
+}
+
+type follower struct {
+	*Reader
+	warn      func(format string, args ...any)
+	positions map[store.TopicPartition]position
+	// untailed are the partitions that were there at the start, until each has answered.
+	untailed map[store.TopicPartition]bool
+	// trouble is what the last round has warned of, so that a lasting fault is told once.
+	trouble, newTrouble map[string]bool
+}
+
+// Follow is Read, and then prints what arrives until ctx ends. It prints only what
+// is replicated, so no change of leader takes a record back. list gives the partitions again.
+func (r *Reader) Follow(ctx context.Context, feeds []view.Feed, list func() ([]view.Feed, error), warn func(format string, args ...any)) error {
+	f := &follower{Reader: r, warn: warn, positions: map[store.TopicPartition]position{}, untailed: map[store.TopicPartition]bool{}}
+	for _, feed := range feeds {
+		f.untailed[feed.Identify()] = r.query.Tail > 0
+	}
+	var listErr error
+	for {
+		f.trouble, f.newTrouble = f.newTrouble, map[string]bool{}
+		f.tell(ctx, listErr)
+		ended, err := f.round(ctx, feeds)
+		if ctx.Err() != nil {
+			return r.finish(nil) // that is how following ends
+		}
+		if err != nil || ended {
+			return r.finish(err)
+		}
+		live.Pause(ctx, pollInterval)
+		feeds, listErr = list()
+	}
+}
+
+func (f *follower) tell(ctx context.Context, err error) {
+	if err == nil || ctx.Err() != nil {
+		return
+	}
+	text := failure.Text(err)
+	if !f.trouble[text] && !f.newTrouble[text] {
+		f.warn("%s", text)
+	}
+	f.newTrouble[text] = true
+}
+
+// round tells whether every partition has reached the query's last offset.
+func (f *follower) round(ctx context.Context, feeds []view.Feed) (ended bool, err error) {
+	ended = len(feeds) > 0
+	for _, feed := range feeds {
+		s, problem := f.selectNew(ctx, feed)
+		if f.tell(ctx, problem); problem == nil && s.FromOffset <= s.ToOffset {
+			if err := f.advance(ctx, s); err != nil {
+				return false, err
+			}
+		}
+		ended = ended && f.positions[feed.Identify()].next > f.query.ToOffset
+	}
+	return ended, f.out.flush()
+}
+
+func (f *follower) selectNew(ctx context.Context, feed view.Feed) (*selection, error) {
+	tp, q := feed.Identify(), f.query
+	at, known := f.positions[tp]
+	if known && at.topicID != feed.TopicID() && !at.topicID.IsZero() && !feed.TopicID().IsZero() {
+		f.warn("%s was deleted and made again, so it is read from its start", tp)
+		known = false
+	}
+	if !known {
+		s, err := q.on(ctx, feed, view.Replicated)
+		if err == nil && f.untailed[tp] {
+			err = f.narrowToTail(ctx, s)
+		}
+		if err == nil {
+			f.positions[tp] = position{feed.TopicID(), s.FromOffset}
+			delete(f.untailed, tp)
+		}
+		return s, err
+	}
+	end, err := feed.End(ctx, view.Replicated)
+	if err != nil || end <= at.next {
+		return &selection{Query: Query{FromOffset: 1}}, err
+	}
+	q.FromOffset, q.FromTime = at.next, math.MinInt64 // no search by time again
+	s, err := q.on(ctx, feed, view.Replicated)
+	if err != nil {
+		return nil, err
+	}
+	if s.FromTime = f.query.FromTime; s.FromOffset > at.next {
+		f.warn("offsets %d to %d of %s were deleted before they could be read", at.next, s.FromOffset-1, tp)
+		f.positions[tp] = position{at.topicID, s.FromOffset}
+	}
+	return s, nil
+}
+
+// advance goes past damage, which would only recur. After any other failure it stops, for the next round to go on there.
+func (f *follower) advance(ctx context.Context, s *selection) error {
+	tp := s.feed.Identify()
+	patient := &untilFailure{Feed: s.feed, next: s.FromOffset}
+	s.feed = patient
+	told := f.doubts
+	err := f.print(ctx, s, func(j *job) {
+		for _, p := range j.problems {
+			if p.kind == unreadable {
+				f.tell(ctx, p.err)
+			}
+		}
+	})
+	for kind, now := range f.doubts {
+		if told[kind].count == 0 && now.count > 0 {
+			f.warn("%s", now.first)
+		}
+	}
+	if f.tell(ctx, patient.err); patient.err == nil {
+		patient.next = s.ToOffset + 1
+	}
+	f.positions[tp] = position{patient.TopicID(), min(patient.next, s.ToOffset+1)}
+	return err
+}
+
+// untilFailure ends a feed's batches at the first error that is not damage.
+type untilFailure struct {
+	view.Feed
+	next record.Offset
+	err  error
+}
+
+func (u *untilFailure) Batches(ctx context.Context, from, to record.Offset) iter.Seq2[view.FeedBatch, error] {
+	return func(yield func(view.FeedBatch, error) bool) {
+		for batch, err := range u.Feed.Batches(ctx, from, to) {
+			switch {
+			case err == nil:
+				u.next = batch.LastOffset + 1
+			case !store.IsDamage(err):
+				u.err = err
+				return
+			}
+			if !yield(batch, err) {
+				return
+			}
+		}
+	}
+}

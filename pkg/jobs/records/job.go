@@ -1,0 +1,168 @@
+package records
+
+import (
+	"cmp"
+	"context"
+
+	"kdir/pkg/core/payload"
+	"kdir/pkg/core/view"
+	"kdir/store/record"
+)
+
+const (
+	// jobBytes keeps a job's input and output in a core's cache.
+	jobBytes = 128 << 10
+	// usualExpansion weighs compressed bytes against jobBytes.
+	usualExpansion = 4
+	// maxOutputBytes is where a worker leaves the rest of a job to the goroutine
+	// that prints, so that memory does not follow how well batches compress.
+	maxOutputBytes = 2 << 20
+)
+
+// worker is what a goroutine keeps between jobs.
+type worker struct {
+	decoder *record.Decoder
+	records []record.Record // of the batch that it decoded last
+	shown   payload.Shown
+	line    []byte
+}
+
+// job is a run of batches, and then their matching records.
+type job struct {
+	raw     []byte
+	batches []heldBatch
+	// batch and record are the next to format.
+	batch, record int
+
+	out      []byte
+	matches  []match
+	problems []problem
+}
+
+// heldBatch is a batch whose bytes lie in its job's raw, or damage in its place.
+type heldBatch struct {
+	header    record.Batch
+	aborted   bool
+	undecided bool
+	origin    string
+	err       error
+}
+
+type match struct {
+	offset record.Offset
+	end    int // in the job's out
+}
+
+type problem struct {
+	kind   problemKind
+	err    error
+	offset record.Offset // of a single record
+	after  int           // this many of the job's matches
+}
+
+func (j *job) fill(ctx context.Context, feed view.Feed, next func() (view.FeedBatch, error, bool), expansion int64) bool {
+	j.raw, j.batches, j.batch, j.record = j.raw[:0], j.batches[:0], 0, 0
+	for weight := int64(0); weight < jobBytes; {
+		batch, err, ok := next()
+		if !ok {
+			break
+		}
+		if err != nil {
+			j.batches = append(j.batches, heldBatch{err: err})
+			break
+		}
+		j.raw = append(j.raw, batch.Raw...)
+		j.batches = append(j.batches, heldBatch{header: *batch.Batch, aborted: batch.Aborted, undecided: isUndecided(ctx, feed, batch), origin: batch.Origin})
+		weight += batch.Size
+		if batch.Codec != record.None {
+			weight += batch.Size * (max(usualExpansion, expansion/usualExpansion) - 1)
+		}
+	}
+	raw := j.raw
+	for i := range j.batches {
+		header := &j.batches[i].header
+		header.Raw, raw = raw[:header.Size], raw[header.Size:]
+	}
+	return len(j.batches) > 0
+}
+
+func isUndecided(ctx context.Context, feed view.Feed, batch view.FeedBatch) bool {
+	if !batch.Transactional || batch.Control || batch.Aborted {
+		return false
+	}
+	committed, err := feed.Committed(ctx, batch)
+	return !committed || err != nil
+}
+
+func (j *job) finished() bool { return j.batch == len(j.batches) }
+
+// release lets go of buffers that one huge batch or record has made grow.
+func (j *job) release() {
+	if cap(j.raw)+cap(j.out) > 4*maxOutputBytes {
+		*j = job{}
+	}
+}
+
+// resume formats at least one more record, however large. If again is set, w holds the batch already.
+func (j *job) resume(ctx context.Context, s *selection, w *worker, format formatFunc, again bool) {
+	if !again {
+		w.records = nil
+	}
+	j.format(ctx, s, w, format, true)
+}
+
+func (j *job) format(ctx context.Context, s *selection, w *worker, format formatFunc, resuming bool) {
+	j.out, j.matches, j.problems = j.out[:0], j.matches[:0], j.problems[:0]
+	for ; !j.finished(); j.batch, j.record, w.records = j.batch+1, 0, nil {
+		held := &j.batches[j.batch]
+		if !resuming || w.records == nil {
+			var err error
+			if w.records, err = held.records(s, w.decoder); err != nil {
+				j.problems = append(j.problems, problem{kind: unreadable, err: err, after: len(j.matches)})
+			}
+		}
+		for ; j.record < len(w.records); j.record++ {
+			r := &w.records[j.record]
+			if !s.matches(r) {
+				continue
+			}
+			if len(j.out)+len(r.Key)+len(r.Value)+len(r.Headers) > maxOutputBytes && (!resuming || len(j.out) > 0) {
+				return
+			}
+			w.shown.Record, w.shown.Aborted, w.shown.Undecided = r, held.aborted, held.undecided
+			if s.KeyDecoder == nil && s.ValueDecoder == nil && s.Where == nil || j.decodeAndJudge(ctx, s, w) {
+				j.out = format(j.out, &held.header, &w.shown)
+				j.matches = append(j.matches, match{r.Offset, len(j.out)})
+			}
+		}
+	}
+}
+
+// decodeAndJudge tells whether the record passes Where.
+func (j *job) decodeAndJudge(ctx context.Context, s *selection, w *worker) bool {
+	r := &w.shown
+	r.DecodedKey, r.DecodedValue = s.KeyDecoder.Decode(ctx, r.Key), s.ValueDecoder.Decode(ctx, r.Value)
+	if err := cmp.Or(r.DecodedValue.Err, r.DecodedKey.Err); err != nil {
+		j.problems = append(j.problems, problem{undecoded, err, r.Offset, len(j.matches)})
+	}
+	if s.Where == nil {
+		return true
+	}
+	w.line = s.line(w.line[:0], r)
+	holds, err := s.Where.holds(ctx, w.line)
+	if err != nil {
+		j.problems = append(j.problems, problem{unjudged, err, r.Offset, len(j.matches)})
+	}
+	return holds
+}
+
+func (h *heldBatch) records(s *selection, decoder *record.Decoder) ([]record.Record, error) {
+	if h.err != nil {
+		return nil, h.err
+	}
+	batch := view.FeedBatch{Batch: &h.header, Aborted: h.aborted, Origin: h.origin}
+	if err := batch.Check(); err != nil || !s.mayMatch(batch) {
+		return nil, err
+	}
+	return batch.Records(decoder)
+}

@@ -1,0 +1,165 @@
+package replicas
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"kdir/pkg/core/filter"
+	"kdir/store"
+	"kdir/store/record"
+	"kdir/store/storetest"
+)
+
+// replica builds a log from words: k=v is a record and k= a tombstone, + joins
+// records in one zstd batch, _ is a gap, | rolls, e2 begins an epoch, ^ raises the
+// log start, t:k=v is transactional, and commit and abort are its markers.
+func replica(t *testing.T, policy, words string) string {
+	t.Helper()
+	fill := func(l *storetest.Log) {
+		for word := range strings.FieldsSeq(words) {
+			switch {
+			case word == "_":
+				l.End++
+			case word == "|":
+				l.Roll()
+			case word == "^":
+				l.Start = l.End
+			case word == "commit" || word == "abort":
+				l.EndTransaction(7, 1, word == "commit")
+			case !strings.Contains(word, "="):
+				epoch, _ := strconv.Atoi(word[1:])
+				l.Epoch = int32(epoch)
+			default:
+				l.Append(batchOf(word))
+			}
+		}
+	}
+	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: map[string]string{"cleanup.policy": policy}, Fill: fill}}})
+	// Each built node has ids of its own.
+	storetest.Must(t, os.WriteFile(filepath.Join(dir, "data", "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=c\n"), 0o644))
+	storetest.Must(t, os.Remove(filepath.Join(dir, "data", "t-0", "partition.metadata")))
+	return dir
+}
+
+func batchOf(word string) (batch storetest.Batch) {
+	word, batch.Transactional = strings.CutPrefix(word, "t:")
+	if batch.Transactional {
+		batch.Producer = 7
+	}
+	for pair := range strings.SplitSeq(word, "+") {
+		key, value, _ := strings.Cut(pair, "=")
+		batch.Records = append(batch.Records, storetest.Record(1, key, value))
+	}
+	if len(batch.Records) > 1 {
+		batch.Codec = record.Zstd
+	}
+	return batch
+}
+
+func compare(t *testing.T, dirs ...string) *Comparison {
+	t.Helper()
+	nodes, err := store.OpenEach(dirs, store.Options{})
+	storetest.Must(t, err)
+	comparison, err := Copies{Nodes: nodes}.Compare(t.Context(), filter.Filter{}, nil)
+	storetest.Must(t, err)
+	return comparison
+}
+
+func standing(r *Replica) string {
+	text := string(r.Status)
+	if d := r.Divergence; d != nil {
+		text = fmt.Sprintf("%s at %d", d.Kind, d.Offset)
+	}
+	if r.TruncatesTo != nil {
+		text += fmt.Sprint(", cut to ", *r.TruncatesTo)
+	}
+	return text
+}
+
+func TestStandingOfAReplica(t *testing.T) {
+	for _, c := range []struct{ name, policy, reference, replica, want string }{
+		{"other files", "delete", "a=1 b=2 | c=3", "a=1+b=2+c=3", "identical"},
+		{"shorter", "delete", "a=1 e1 b=2", "a=1", "behind"},
+		{"empty", "delete", "a=1", "", "behind"},
+		{"retention has gone further", "delete", "_ _ | ^ c=3 d=4", "a=1+b=2+c=3 d=4", "identical"},
+		{"start within a batch", "delete", "x=1 ^ b=2", "a=1+b=2", "identical"},
+		{"no overlap", "delete", "_ _ _ | ^ d=4", "a=1", "behind"},
+		{"old leader", "delete", "a=1 e1 x=1 y=2 z=3", "a=1 b=2", "epoch at 1, cut to 1"},
+		{"longer old leader", "delete", "a=1 e1 x=1", "a=1 b=2 c=3 d=4", "epoch at 1, cut to 1"},
+		{"same record under a new leader", "delete", "a=1 e1 b=2", "a=1 b=2", "epoch at 1, cut to 1"},
+		{"an epoch that was never followed", "delete", "a=1 b=2 e2 c=3", "a=1 e1 x=1", "epoch at 1, cut to 1"},
+		{"another value", "delete", "a=1 b=2 c=3", "a=1 b=9 c=3", "content at 1"},
+		{"a hole", "delete", "a=1 a=2 a=3", "a=1 _ a=3", "content at 1"},
+		{"a copy with a hole is not the reference", "delete", "a=1 _ a=3", "a=1 a=2 a=3", "reference"},
+		{"a hole in the longer copy", "delete", "a=1 _ a=3 a=4", "a=1 a=2 a=3", "content at 1"},
+		{"both faults", "delete", "a=1 b=2 e1 c=3", "a=9 b=2 x=1", "content at 0, cut to 2"},
+		{"compacted on one side", "compact", "_ b=1 a=2", "a=1 b=1 a=2", "identical"},
+		{"compacted on the other", "compact", "a=1 b=1 a=2", "_ b=1 a=2", "identical"},
+		{"tombstone gone on one side", "compact", "_ _ b=1", "a=1 a= b=1", "identical"},
+		{"newer value yet to come", "compact", "_ b=1 a=2", "a=1 b=1", "behind"},
+		{"aborted records gone", "compact", "a=1 _ _ b=1", "a=1 t:a=2 abort b=1", "identical"},
+		{"abort yet to come", "compact", "a=1 _ _ b=1", "a=1 t:a=2", "behind"},
+		{"commit yet to come", "compact", "_ t:a=2 commit", "a=1 t:a=2", "behind"},
+		{"missed a tombstone", "compact", "_ _ b=1", "a=1 _ b=1", "final_value at 0"},
+		{"kept the older value", "compact", "_ a=2 b=1", "a=1 _ b=1", "final_value at 1"},
+		{"divergence compacted away", "compact", "a=1 e1 | _ x=2", "a=1 b=2", "epoch at 1, cut to 1"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			reference, other := replica(t, c.policy, c.reference), replica(t, c.policy, c.replica)
+			if strings.Contains(c.reference, "e1 |") {
+				writeEpochs(t, reference, "0\n2\n0 0\n1 1\n")
+			}
+			p := compare(t, reference, other).Partitions[0]
+			if got := standing(p.Replicas[1]); got != c.want {
+				t.Errorf("got %s %s, want %s", got, p.Replicas[1].Error, c.want)
+			}
+			checkDigestsAgree(t, p.Replicas[1], reference, other)
+		})
+	}
+}
+
+func writeEpochs(t *testing.T, dir, text string) {
+	t.Helper()
+	storetest.Must(t, os.WriteFile(filepath.Join(dir, "data", "t-0", "leader-epoch-checkpoint"), []byte(text), 0o644))
+}
+
+func TestANewLeaderNeedNotHaveWritten(t *testing.T) {
+	old, elected := replica(t, "delete", "a=1 b=2"), replica(t, "delete", "a=1")
+	writeEpochs(t, elected, "0\n2\n0 0\n1 1\n")
+	if got := standing(compare(t, old, elected).Partitions[0].Replicas[0]); got != "epoch at 1, cut to 1" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestEpochsComeFromBatchesWhereTheCheckpointIsLost(t *testing.T) {
+	old, elected := replica(t, "delete", "a=1 b=2 c=3"), replica(t, "delete", "a=1 e1 x=1")
+	writeEpochs(t, elected, "")
+	if got := standing(compare(t, old, elected).Partitions[0].Replicas[0]); got != "epoch at 1, cut to 1" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestSalvageHasEachCommittedRecordOnce(t *testing.T) {
+	comparison := compare(t, replica(t, "delete", "a=1 e2 x=1"), replica(t, "delete", "a=1 b=2 e1 f=6"),
+		replica(t, "delete", "a=1 b=2 c=3 t:no=1 abort t:d=4 commit t:open=1"))
+	path := filepath.Join(t.TempDir(), "lost.jsonl")
+	storetest.Must(t, comparison.Salvage(t.Context(), path))
+	data, err := os.ReadFile(path)
+	storetest.Must(t, err)
+	var keys []string
+	for _, line := range storetest.JSONLines[struct {
+		Topic, Key, Value            string
+		Partition, Offset, Timestamp int64
+		Headers                      []struct{}
+	}](t, data) {
+		keys = append(keys, line.Key)
+	}
+	if !slices.Equal(keys, []string{"b", "f", "c", "d"}) || *comparison.Salvaged != (Salvage{path, 4, 2}) {
+		t.Errorf("got %v and %+v", keys, comparison.Salvaged)
+	}
+}

@@ -1,0 +1,141 @@
+package replicas
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+
+	"kdir/pkg/core/live"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// source is where a replica's records are read: in its files, or on its broker.
+type source interface {
+	// batches yields those that end at or after an offset, with their CRCs checked.
+	batches(ctx context.Context, from record.Offset) iter.Seq2[store.Batch, error]
+	records(store.Batch, *record.Decoder) ([]record.Record, error)
+	NewDecoder() *record.Decoder
+	outcomes(context.Context) (outcomes, error)
+}
+
+// outcomes tells how a log's transactions have ended.
+type outcomes interface {
+	Committed(*record.Batch) bool
+	FirstUndecided(end record.Offset) record.Offset
+}
+
+type files struct{ *store.Log }
+
+func (f files) batches(_ context.Context, from record.Offset) iter.Seq2[store.Batch, error] {
+	return f.Batches(from, store.Checked)
+}
+
+func (files) records(batch store.Batch, decoder *record.Decoder) ([]record.Record, error) {
+	return batch.Records(decoder)
+}
+
+func (f files) outcomes(context.Context) (outcomes, error) { return f.Outcomes() }
+
+type broker struct {
+	*live.ReplicaLog
+	limits record.Limits
+}
+
+func (b broker) batches(ctx context.Context, from record.Offset) iter.Seq2[store.Batch, error] {
+	return func(yield func(store.Batch, error) bool) {
+		b.Batches(ctx, from, b.Watermark)(func(batch *record.Batch, err error) bool { return yield(store.Batch{Batch: batch}, err) })
+	}
+}
+
+func (broker) records(batch store.Batch, decoder *record.Decoder) ([]record.Record, error) {
+	records, err := decoder.Records(batch.Batch)
+	if err != nil {
+		return nil, fmt.Errorf("at offset %d: %w", batch.BaseOffset, err)
+	}
+	return records, nil
+}
+
+func (b broker) NewDecoder() *record.Decoder { return record.NewDecoder(b.limits) }
+
+// outcomes goes by the markers, as a broker sends no index.
+func (b broker) outcomes(ctx context.Context) (outcomes, error) {
+	var aborts []store.Abort
+	open := map[int64]record.Offset{}
+	for batch, err := range b.batches(ctx, b.Start) {
+		if err != nil {
+			return markers{}, err
+		}
+		first, begun := open[batch.ProducerID]
+		switch marker, isMarker, _ := batch.Marker(); { // one that does not parse ends nothing
+		case batch.Transactional && !batch.Control && !begun:
+			open[batch.ProducerID] = batch.BaseOffset
+		case isMarker && begun:
+			delete(open, batch.ProducerID)
+			if !marker.Commit {
+				aborts = append(aborts, store.Abort{ProducerID: batch.ProducerID, First: first, Marker: batch.BaseOffset})
+			}
+		}
+	}
+	return markers{store.NewAbortedSet(aborts), open}, nil
+}
+
+type markers struct {
+	aborted store.AbortedSet
+	open    map[int64]record.Offset // by producer, the first offset
+}
+
+func (m markers) Committed(batch *record.Batch) bool {
+	first, open := m.open[batch.ProducerID]
+	pending := open && batch.Transactional && batch.BaseOffset >= first
+	return !batch.Control && !pending && !m.aborted.Contains(batch)
+}
+
+func (m markers) FirstUndecided(end record.Offset) record.Offset {
+	for _, first := range m.open {
+		end = min(end, first)
+	}
+	return end
+}
+
+// check reads a copy through, once, and fails it at any damage. A digest was checked when it was made.
+func (r *Replica) check(ctx context.Context) {
+	if r.checked || r.Status == Unreadable {
+		return
+	}
+	r.checked = true
+	var history epochHistory
+	end := r.localStart
+	for batch, err := range r.log.batches(ctx, r.localStart) {
+		if err == nil && end > r.localStart && batch.BaseOffset < end {
+			err = fmt.Errorf("at offset %d: a batch of offsets %d-%d is out of order", end, batch.BaseOffset, batch.LastOffset)
+		}
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			r.fail(err)
+			return
+		}
+		r.hasGaps = r.hasGaps || batch.Count >= 0 && batch.BaseOffset > end
+		history.reach(batch.LeaderEpoch, end, batch.BaseOffset)
+		end = batch.LastOffset + 1
+	}
+	if _, remote := r.log.(broker); remote {
+		history.reach(r.LeaderEpoch, end, r.End)
+		r.epochs = history
+		r.LeaderEpoch = r.epochAt(pastTheEnd)
+	}
+}
+
+// epochHistory is the leader epochs as batches show them.
+type epochHistory []store.LeaderEpoch
+
+// reach notes that an epoch holds at an offset. It may have begun anywhere in the gap before, so there it is unknown.
+func (h *epochHistory) reach(epoch int32, gap, offset record.Offset) {
+	if epoch < 0 || len(*h) > 0 && (*h)[len(*h)-1].Epoch >= epoch {
+		return
+	}
+	if gap < offset {
+		*h = append(*h, store.LeaderEpoch{Epoch: -1, Start: gap})
+	}
+	*h = append(*h, store.LeaderEpoch{Epoch: epoch, Start: offset})
+}

@@ -1,0 +1,314 @@
+package retention
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/store/record"
+)
+
+// With more partitions than this, only those with something amiss get a section of their own.
+const maxDetailed = 5
+
+// Print implements ui.Result.
+func (e *Explanation) Print(page *ui.Page) {
+	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("DUE"), ui.Right("HELD"), ui.Right("BLOCKER").Drop(2),
+		ui.Left("KEPT BY"), ui.Left("SET IN").Drop(1), ui.Left("EXPIRES"))
+	many := len(e.Partitions) > maxDetailed
+	shown := slices.DeleteFunc(slices.Clone(e.Partitions), func(h Holding) bool { return many && h.HeldBytes+h.DueBytes == 0 && !h.amiss() })
+	slices.SortStableFunc(shown, func(a, b Holding) int { return b.urgency() - a.urgency() })
+	for _, h := range shown {
+		h.addRow(table)
+	}
+	page.Table(table)
+	if empty := len(e.Partitions) - len(shown); empty > 0 {
+		page.Line("Not shown: %s.", ui.Count(empty, "empty partition"))
+	}
+	for _, h := range shown {
+		if !many || h.amiss() {
+			h.print(page)
+		}
+	}
+	if len(e.Partitions) > 0 {
+		e.printSummary(page)
+	}
+	e.Skipped.Print(page)
+}
+
+func (e *Explanation) printSummary(page *ui.Page) {
+	page.Break()
+	if slices.ContainsFunc(e.Partitions, Holding.restsOnAssumption) {
+		page.Styled(ui.Caution, "Settings marked (assumed) could be set where kdir has not looked. retention run does not act on them "+
+			"without --server-properties, --config or --assume-defaults.")
+	}
+	if len(e.Partitions) > maxDetailed {
+		page.Line("With --topic it explains each partition's blocker, the oldest segment that stays.")
+	}
+	if e.DueBytes == 0 {
+		page.Line("%s is held, and nothing is due now.", units.FormatSize(e.HeldBytes))
+		return
+	}
+	page.Line("%s is held, and %s is due now. With the broker stopped, this deletes what is due:", units.FormatSize(e.HeldBytes), units.FormatSize(e.DueBytes))
+	page.Suggest(append([]string{"retention", "run"}, e.scope...)...)
+}
+
+func (h Holding) restsOnAssumption() bool {
+	return h.rules.Cleanup.Assumed || h.rules.Millis != nil && h.rules.Millis.Assumed || h.rules.Bytes != nil && h.rules.Bytes.Assumed
+}
+
+// amiss tells whether data outlives its limit for a reason that an operator should look at.
+func (h Holding) amiss() bool {
+	return h.Cause == StampedAhead || h.Cause == AboveWatermark || h.Cause == NotUploaded || h.Cause == OpenTransaction || len(h.OddStamps) > 0 || h.OverdueBytes > 0
+}
+
+func (h Holding) urgency() int {
+	switch {
+	case h.amiss():
+		return 2
+	case h.DueBytes > 0:
+		return 1
+	}
+	return 0
+}
+
+func (h Holding) addRow(table *ui.Table) {
+	due, blocker, rule, origin := "-", "-", "-", "-"
+	if h.DueBytes > 0 {
+		due = units.FormatSize(h.DueBytes)
+	}
+	if h.Blocker != nil {
+		blocker = ui.Int(h.Blocker.BaseOffset)
+	}
+	if h.Rule != nil {
+		rule, origin = h.Rule.pair(), h.Rule.place()
+	}
+	switch h.Cause {
+	case AboveWatermark:
+		rule = "high watermark " + ui.Int(h.HighWatermark)
+	case KeptUnread:
+		rule = "--keep-unread"
+	case StampedAhead:
+		rule += ", future timestamp"
+	}
+	rule = cmp.Or(uploadWords[h.Cause].short, rule)
+	style := ui.Plain
+	if h.amiss() {
+		style = ui.Caution
+	}
+	table.StyledRow(style, h.String(), due, units.FormatSize(h.HeldBytes), blocker, rule, origin, h.expires())
+}
+
+func (h Holding) expires() string {
+	switch {
+	case h.Cause == Empty:
+		return "-"
+	case uploadWords[h.Cause].ends != "":
+		return uploadWords[h.Cause].ends
+	case h.Cause == AboveWatermark:
+		return "once replicated"
+	case h.Cause == KeptUnread:
+		return "once read"
+	case h.GoesAt != nil:
+		return "in " + units.FormatAge(int64(*h.GoesAt-h.now))
+	case h.GrowthBytes != nil:
+		return "after " + units.FormatSize(*h.GrowthBytes) + " more"
+	}
+	return "never"
+}
+
+func formatDate(t record.Timestamp) string {
+	if year := t.Time().UTC().Year(); year > 9999 {
+		return fmt.Sprintf("year %d", year)
+	}
+	return units.FormatTimestamp(int64(t))
+}
+
+func (s Setting) pair() string { return view.Pair(s.Name, s.Value) }
+
+func (s Setting) place() string { return view.Place(s.Origin, s.Assumed) }
+
+func (h Holding) print(page *ui.Page) {
+	page.Heading("%s", h.TopicPartition)
+	var fields []string
+	add := func(label, text string) {
+		if text != "" {
+			fields = append(fields, label, text)
+		}
+	}
+	for i, s := range h.Settings {
+		label := ""
+		if i == 0 {
+			label = "Settings"
+		}
+		add(label, s.pair()+", from "+s.place())
+	}
+	add("Unknown", h.Unknown)
+	add("Tiered", h.describeTier())
+	add("Due now", h.describeDue())
+	if b := h.Blocker; b != nil {
+		add("Blocker", b.describe())
+		add("Why", h.describeCause())
+		add("Holds", h.describeHeld())
+		if uploadWords[h.Cause].ends == "" {
+			add("Expires", h.describeForecast())
+		}
+		add("Rolls", h.describeRoll())
+	} else {
+		add("Holds", "nothing")
+	}
+	for _, stamp := range h.OddStamps {
+		add("Timestamp", stamp.describe())
+	}
+	page.Fields(fields...)
+	if !h.rules.Tiered { // its advice would delete from remote storage too
+		h.advise(page)
+	}
+}
+
+func (h Holding) describeDue() string {
+	if len(h.Due) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s in %s, offsets %s", units.FormatSize(h.DueBytes), ui.Count(len(h.Due), "segment"),
+		offsetRange(h.Due[0].BaseOffset, h.Due[len(h.Due)-1].LastOffset))
+}
+
+func (b *Blocker) describe() string {
+	text := fmt.Sprintf("%s, offsets %s, %s", filepath.Base(b.File), offsetRange(b.BaseOffset, b.LastOffset), units.FormatSize(b.SizeBytes))
+	if b.Active {
+		text += ", active"
+	}
+	return text
+}
+
+func (h Holding) describeCause() string {
+	b := h.Blocker
+	if words, waits := uploadWords[h.Cause]; waits {
+		return "It is past the local limit, but " + words.long
+	}
+	switch h.Cause {
+	case NoDelete:
+		return "cleanup.policy lacks delete, so retention.ms and retention.bytes do nothing here."
+	case KeptUnread:
+		return "It is due, but --keep-unread keeps it for " + removal.ListUnread(h.Spared.Groups) + "."
+	case Unlimited:
+		return "No limit of time or size is in force."
+	case UnderSize:
+		return fmt.Sprintf("Without it the log would have %s, and %s is a floor: a segment goes only if %s remain.",
+			units.FormatSize(h.HeldBytes-b.SizeBytes), h.Rule.Name, units.FormatSize(h.Rule.number))
+	case AboveWatermark:
+		return fmt.Sprintf("It is due, but reaches past the checkpointed high watermark %d. Only records known to be replicated are deleted.", h.HighWatermark)
+	case StampedAhead:
+		return fmt.Sprintf("A segment is as young as its newest timestamp, and this one's is %d (%s).", b.Newest, formatDate(b.Newest))
+	}
+	age := units.FormatRoughly(max(int64(h.now-b.Newest), 0))
+	if b.ByFileTime {
+		return fmt.Sprintf("It has no indexed timestamp, so its age is the file's: %s. Copying the file without its time makes it young again.", age)
+	}
+	text := fmt.Sprintf("Its newest record is %s old (%s).", age, formatDate(b.Newest))
+	if b.First >= 0 && int64(h.now-b.First) > h.Rule.number {
+		text += fmt.Sprintf(" Its first is %s old and past the limit, but segments go whole.", units.FormatRoughly(int64(h.now-b.First)))
+	}
+	return text
+}
+
+func (h Holding) describeHeld() string {
+	text := fmt.Sprintf("%s in %s", units.FormatSize(h.HeldBytes), ui.Count(h.HeldSegments, "segment"))
+	if h.OverdueBytes > 0 {
+		text += fmt.Sprintf(", of which %s have expired and only wait for the blocker", units.FormatSize(h.OverdueBytes))
+	}
+	return text
+}
+
+func (h Holding) describeForecast() string {
+	var ways []string
+	if h.GoesAt != nil {
+		way := fmt.Sprintf("%s, in %s", formatDate(*h.GoesAt), units.FormatRoughly(int64(*h.GoesAt-h.now)))
+		if h.Blocker.Active {
+			way += ", if nothing more is written to it"
+		}
+		ways = append(ways, way)
+	}
+	if h.GrowthBytes != nil {
+		way := "once the log has grown by " + units.FormatSize(*h.GrowthBytes)
+		if h.Blocker.Active {
+			way += " beyond this segment"
+		}
+		ways = append(ways, way)
+	}
+	if len(ways) == 0 {
+		return h.expires()
+	}
+	text := strings.Join(ways, "; or ")
+	if h.AllGoneAt != nil && *h.AllGoneAt != *h.GoesAt {
+		text += ". All that is here now is gone by " + formatDate(*h.AllGoneAt)
+	}
+	return text
+}
+
+// describeRoll says when an active blocker stops taking the writes that keep it young.
+func (h Holding) describeRoll() string {
+	b := h.Blocker
+	if !b.Active || !h.rules.Deletes() || h.Cause == Unlimited {
+		return ""
+	}
+	bySize := "at " + units.FormatSize(h.rollBytes)
+	after := expiry(b.First, h.rollMillis)
+	switch {
+	case b.First < 0:
+		return bySize + ", or segment.ms after the broker opens it"
+	case after == nil || b.First > h.now+plausibleLead:
+		return "only " + bySize + ", since segment.ms counts from the first batch's timestamp and never runs out"
+	}
+	return fmt.Sprintf("%s, or with the first record stamped %s or later", bySize, formatDate(*after))
+}
+
+func (s OddStamp) describe() string {
+	reading := fmt.Sprintf("looks like %s (%s)", s.LooksLike, formatDate(s.Meant))
+	if s.LooksLike == Future {
+		reading = fmt.Sprintf("is in the future (%s)", formatDate(s.Timestamp))
+	}
+	producer := "a producer without an id (idempotence off)"
+	if s.ProducerID != record.NoProducer {
+		producer = fmt.Sprintf("producer %d, epoch %d", s.ProducerID, s.Epoch)
+	}
+	text := fmt.Sprintf("%d %s, in the batch of offsets %s at position %d of %s, from %s.",
+		s.Timestamp, reading, offsetRange(s.BaseOffset, s.LastOffset), s.Position, filepath.Base(s.File), producer)
+	if s.LikeBatches > 1 {
+		text += fmt.Sprintf(" There are %s like it.", ui.Count(s.LikeBatches-1, "more batch"))
+	}
+	if s.LooksLike == Seconds {
+		text += " Kafka reads it as 1970, so a segment with only such records is deleted at once."
+	}
+	return text
+}
+
+func (h Holding) advise(page *ui.Page) {
+	if h.Cause == StampedAhead {
+		page.Break()
+		page.Line("To release it, delete up to its end. All its records go, young ones too, so read them first:")
+		page.Suggest("records", "delete", "--topic", h.Topic, "--partition", ui.Int(h.Partition), "--before-offset", ui.Int(h.Blocker.LastOffset+1), "--dry-run")
+	}
+	var bounds []string
+	for _, stamp := range h.OddStamps {
+		bound := "message.timestamp.after.max.ms=1h"
+		if stamp.LooksLike == Seconds {
+			bound = "message.timestamp.before.max.ms=365d"
+		}
+		if !slices.Contains(bounds, bound) {
+			bounds = append(bounds, bound)
+		}
+	}
+	if len(bounds) > 0 {
+		page.Break()
+		page.Line("Fix the producer: Kafka takes milliseconds. To have the broker refuse such records:")
+		page.Suggest("configs", "alter", "--entity-type", "topics", "--entity-name", h.Topic, "--add-config", strings.Join(bounds, ","))
+	}
+}

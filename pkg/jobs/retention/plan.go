@@ -1,0 +1,241 @@
+// Package retention deletes old segments as a broker does, and explains why the others stay.
+package retention
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/store"
+	"kdir/store/record"
+)
+
+// Plan is what a run would delete or, from Apply, what it did.
+type Plan struct {
+	Now time.Time `json:"now"`
+	// Checked counts the partitions that were looked at.
+	Checked int `json:"partitions_checked"`
+	// Partitions are those that change.
+	Partitions []Trim       `json:"partitions"`
+	Skipped    change.Skips `json:"skipped"`
+	// Spared are due, but stay for groups that have not read them.
+	Spared []Spared `json:"kept_unread"`
+	// Limits are the settings by which segments are deleted, and where each is set.
+	Limits view.Limits `json:"limits"`
+	// Notes name limits that could not be applied.
+	Notes []string `json:"notes"`
+
+	SegmentCount int `json:"deleted_segments"`
+	// UploadedCount are those of them that stay in remote storage.
+	UploadedCount int   `json:"uploaded_segments,omitempty"`
+	DeletedBytes  int64 `json:"deleted_bytes"` // of batches
+	FreedBytes    int64 `json:"freed_bytes"`   // on disk, with indexes and leftovers
+	MarkedBytes   int64 `json:"marked_bytes"`  // on disk, awaiting a later run
+
+	// These three are for a run with a FreeTarget.
+	Volumes         []Volume    `json:"volumes,omitempty"`
+	Directories     []Directory `json:"removed_directories,omitempty"`
+	PastPolicyBytes int64       `json:"past_policy_bytes,omitempty"` // of DeletedBytes
+
+	// Peers is set on a node whose partitions may have other replicas.
+	Peers *Peers `json:"other_replicas,omitempty"`
+
+	// Through is set if the node's broker is running, and does the deleting.
+	Through *Through `json:"through_cluster,omitempty"`
+
+	// NextUnlink is how long until the first file that stays marked is due, or 0 if none does.
+	NextUnlink time.Duration `json:"-"`
+
+	view  *view.View
+	guard *removal.Guard
+}
+
+// Trim is the change to one partition.
+type Trim struct {
+	store.TopicPartition
+	Path     string         `json:"path"`
+	OldStart record.Offset  `json:"old_log_start_offset"`
+	NewStart record.Offset  `json:"log_start_offset"`
+	Segments []view.Segment `json:"segments"`
+	// Unread are the groups that lose records they have not read.
+	Unread []removal.Unread `json:"unread"`
+	// Leftovers are files that an earlier run or the broker had taken out of the log already.
+	Leftovers   []string `json:"leftover_files"`
+	FreedBytes  int64    `json:"freed_bytes"`
+	MarkedBytes int64    `json:"marked_bytes"`
+
+	cut           removal.Cut
+	rules         view.Rules
+	lost          []change.Lost
+	releasedBytes int64 // under Through
+}
+
+// Spared is what --keep-unread keeps of one partition.
+type Spared struct {
+	store.TopicPartition
+	Segments  int              `json:"segments"`
+	SizeBytes int64            `json:"size_bytes"`
+	Groups    []removal.Unread `json:"groups"`
+}
+
+// Decide plans what retention deletes from the selected partitions or, with a
+// target, what frees that much space. It writes nothing.
+func Decide(ctx context.Context, v *view.View, guard *removal.Guard, target *FreeTarget) (*Plan, error) {
+	partitions, err := v.Partitions()
+	if err = cmp.Or(err, guard.Check()); err != nil {
+		return nil, err
+	}
+	plan := &Plan{Now: v.Now.UTC(), view: v, guard: guard, Peers: askPeers(ctx, v, target != nil)}
+	if v.Live() {
+		plan.Through = &Through{}
+	}
+	if target != nil {
+		plan.guard = guard.AtOnce()
+		err = (&freeing{*target, v, plan}).decide(ctx)
+	} else {
+		plan.decide(ctx, v, partitions)
+	}
+	if plan.LosesRecords() && guard.Readers().Blind != nil {
+		plan.note(fmt.Sprintf(unseenGroups, failure.Text(guard.Readers().Blind)))
+	}
+	return plan, cmp.Or(err, ctx.Err())
+}
+
+func (p *Plan) decide(ctx context.Context, v *view.View, partitions []*store.Partition) {
+	type outcome struct {
+		trim   Trim
+		spared *Spared
+	}
+	outcomes, errs := store.TryEach(partitions, func(partition *store.Partition) (o outcome, err error) {
+		if ctx.Err() != nil {
+			return o, nil
+		}
+		return store.Reread(func() (outcome, error) {
+			due, spared, err := dueIn(v, p.guard, partition)
+			if err != nil {
+				return o, err
+			}
+			trim, err := newTrim(p.guard, due)
+			return outcome{trim, spared}, err
+		})
+	})
+	p.Checked = len(partitions)
+	for i, o := range outcomes {
+		p.add(partitions[i].TopicPartition, o.trim, o.spared, errs[i])
+		if unknown := o.trim.rules.Unknown; unknown != nil {
+			p.note("The broker may delete more. For some topics " + failure.Text(unknown) + ".")
+		}
+	}
+}
+
+// LosesRecords tells whether any segment goes of which remote storage has no copy.
+func (p *Plan) LosesRecords() bool { return p.SegmentCount > p.UploadedCount }
+
+// dueIn returns what retention deletes from a partition under the guard. Every plan and explanation starts here.
+func dueIn(v *view.View, guard *removal.Guard, p *store.Partition) (*view.Due, *Spared, error) {
+	due, err := v.DueIn(p)
+	if err != nil {
+		return nil, nil, err
+	}
+	return due, spare(guard, due), nil
+}
+
+// spare takes back the segments that the guard keeps. It returns nil if there are none.
+func spare(guard *removal.Guard, due *view.Due) *Spared {
+	if due.Rules.Tiered {
+		return nil // a group reads on from remote storage
+	}
+	tp, wanted := due.Log.TopicPartition, due.NewStart()
+	kept := due.KeepFrom(guard.KeepsFrom(tp, due.Start))
+	if len(kept) == 0 {
+		return nil
+	}
+	return &Spared{tp, len(kept), view.SizeOf(kept), guard.Losing(tp, due.Start, wanted)}
+}
+
+func newTrim(guard *removal.Guard, due *view.Due) (Trim, error) {
+	log := due.Log
+	var cut removal.Cut
+	var err error
+	if due.Rules.Tiered {
+		cut, err = guard.PlanUploaded(log, due.Start, len(due.Segments))
+	} else {
+		cut, err = guard.Plan(log, due.Start, due.NewStart(), len(due.Segments))
+	}
+	trim := Trim{TopicPartition: log.TopicPartition, Path: log.Path, Segments: due.Segments, rules: due.Rules, lost: due.Lost()}.as(guard, cut)
+	trim.releasedBytes = store.DiskBytes(log.FilesOfOldest(cut.Segments)) - store.DiskBytes(log.FilesOfOldest(trim.belowStart()))
+	return trim, err
+}
+
+// as returns the trim as far as a cut goes.
+func (t Trim) as(guard *removal.Guard, cut removal.Cut) Trim {
+	t.cut, t.OldStart, t.NewStart, t.FreedBytes, t.MarkedBytes = cut, cut.Start, cut.NewStart, cut.FreedBytes, cut.MarkedBytes
+	t.Segments, t.Leftovers = t.Segments[:min(cut.Segments, len(t.Segments))], nil
+	for _, f := range cut.Leftovers {
+		t.Leftovers = append(t.Leftovers, f.Name())
+	}
+	t.Unread = guard.Losing(t.TopicPartition, t.OldStart, t.NewStart)
+	return t
+}
+
+func (p *Plan) add(tp store.TopicPartition, trim Trim, spared *Spared, err error) {
+	if err != nil {
+		p.Skipped.Add(tp, err)
+		return
+	}
+	if spared != nil {
+		p.Spared = append(p.Spared, *spared)
+	}
+	p.NextUnlink = removal.Sooner(p.NextUnlink, trim.cut.NextUnlink)
+	switch {
+	case p.Through == nil && trim.cut.Changes():
+		p.count(trim)
+	case p.Through != nil && trim.NewStart > trim.OldStart:
+		trim.Segments = trim.Segments[trim.belowStart():] // an earlier run has deleted those
+		p.count(trim)
+	}
+}
+
+func (p *Plan) count(trim Trim) {
+	p.Partitions = append(p.Partitions, trim)
+	p.Peers.count(trim)
+	trim.rules.AddLimits(&p.Limits, trim.Topic, trim.Segments)
+	p.SegmentCount += len(trim.Segments)
+	if trim.rules.Tiered {
+		p.UploadedCount += len(trim.Segments)
+	}
+	p.DeletedBytes += view.SizeOf(trim.Segments)
+	p.FreedBytes += trim.FreedBytes
+	p.MarkedBytes += trim.MarkedBytes
+	if p.Through != nil {
+		p.Through.ReleasedBytes += trim.releasedBytes
+	}
+	for _, s := range trim.Segments {
+		if s.Reason == view.PastPolicy {
+			p.PastPolicyBytes += s.SizeBytes
+		}
+	}
+}
+
+func (p *Plan) addDirectory(directory Directory) {
+	p.Directories = append(p.Directories, directory)
+	p.FreedBytes += directory.FreedBytes
+}
+
+func (p *Plan) note(text string) {
+	if !slices.Contains(p.Notes, text) {
+		p.Notes = append(p.Notes, text)
+	}
+}
+
+// belowStart counts the segments that were out of consumers' reach before the trim.
+func (t *Trim) belowStart() int {
+	return sort.Search(len(t.Segments), func(i int) bool { return t.Segments[i].LastOffset >= t.OldStart })
+}

@@ -1,0 +1,19 @@
+package retention_test
+
+import (
+	"testing"
+	"time"
+
+	"kdir/pkg/core/view"
+	"kdir/store"
+	"kdir/store/storetest"
+)
+
+func TestABusyCleanerIsNoDamageToExplain(t *testing.T) {
+	storetest.BesideCleaner(t, func(t *testing.T, node *store.Node) {
+		explained := explain(viewOf(node, time.UnixMilli(1_790_000_001_000), view.Options{}), true)
+		if len(explained.Partitions) != 1 || explained.HeldBytes == 0 {
+			t.Errorf("%d bytes are held; skipped: %v", explained.HeldBytes, explained.Skipped.Err())
+		}
+	})
+}

@@ -1,0 +1,35 @@
+package startup
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/view"
+)
+
+// checkLeaders finds the partitions that the node would lead with less of the log than another replica has.
+func (s *survey) checkLeaders(ctx context.Context) {
+	v := s.options.View
+	if v == nil || !s.options.Leaders || s.running || s.controllerOnly() {
+		return
+	}
+	risks, err := v.RiskyStarts(ctx)
+	switch {
+	case errors.Is(err, view.ErrClusterUnseen):
+		s.unchecked("whether an empty or shorter replica would become the leader (pass --bootstrap-server)")
+		if len(s.node.Partitions()) == 0 {
+			s.note("The broker holds no partition. If it has lost its disks, its start can make the other replicas truncate their logs, so check with --bootstrap-server first.")
+		}
+	case err != nil:
+		s.unknown("It is unknown whether an empty or shorter replica would become the leader: " + strings.ReplaceAll(failure.Text(err), "\n", "; ") + ".")
+	case v.Client != nil:
+		s.checked("the partitions that it would lead")
+	}
+	for _, risk := range risks {
+		s.addAt(nil, &Finding{Kind: ShortLeader, Effect: LosesRecords, Path: "node " + v.NodeID().Text(ui.Int),
+			Detail: risk.Detail, Advice: risk.Advice, Command: risk.Command})
+	}
+}
