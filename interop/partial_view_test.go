@@ -221,12 +221,7 @@ func (p *partly) askAll(way string, cause *regexp.Regexp, flags ...string) {
 		if writes {
 			line += " --dry-run"
 		}
-		began := time.Now()
-		exit, said := p.ask(line, flags...)
-		if time.Since(began) > 3*time.Second {
-			p.t.Log("SLOW", way, line, time.Since(began))
-		}
-		switch {
+		switch exit, said := p.ask(line, flags...); {
 		case exit == q.exit && strings.Contains(said, q.shows):
 			whole++
 		case cause != nil && exit == 0 && q.listing:
