@@ -5,7 +5,7 @@ package interop
 // question is a command line, and a superuser's answer to it on the cluster of fillPartly.
 type question struct {
 	// line starts with the command. NODE stands for the first node's --server-properties,
-	// LOGDIR for its log dir, and TMP for a directory with the files of questionFiles.
+	// LOGDIR for its log dir, EMPTY for a new directory, and TMP for a directory with the files of questionFiles.
 	// A command that writes is asked with --dry-run.
 	line string
 	exit int
@@ -69,7 +69,7 @@ var questions = []question{
 	{line: "records audit --topic secret --id value --expect 0..199", shows: "200"},
 	{line: "records delete --topic open --partition 0 --before-offset 50 --keep-unread", exit: 1, shows: "unread by hidden"},
 	{line: "records read --topic secret", shows: "199"},
-	{line: "records read --topic *", shows: "199", listing: true},
+	{line: "records read --topic *e*t", shows: "199"},
 	{line: "replicas audit", exit: 3, shows: "secret"},
 	{line: "replicas balance"},
 	{line: "replicas check --without 1", exit: 3, shows: "secret-0"},
@@ -81,7 +81,9 @@ var questions = []question{
 	{line: "segments repair NODE --topic secret"},
 	{line: "topics alter --topic secret --partitions 2", shows: "secret"},
 	{line: "topics apply -f TMP/topics.toml", shows: "Nothing would change"},
-	{line: "topics backup NODE --topic open --to TMP/backup"},
+	{line: "topics backup --to EMPTY", shows: "secret"},
+	{line: "topics backup --topic open --to EMPTY", shows: "open"},
+	{line: "topics backup NODE --to EMPTY", shows: "secret"},
 	{line: "topics create --topic secret --if-not-exists"},
 	{line: "topics delete --topic open --keep-unread", exit: 1, shows: "unread by hidden"},
 	{line: "topics delete --topic *e*", shows: "secret"},

@@ -190,7 +190,7 @@ func (p *partly) state() (state []string) {
 
 func (p *partly) ask(line string, flags ...string) (exit int, said string) {
 	node := p.Nodes[0]
-	line = strings.NewReplacer("NODE", "--server-properties "+node.Properties, "LOGDIR", node.LogDir(), "TMP", p.files).Replace(line)
+	line = strings.NewReplacer("NODE", "--server-properties "+node.Properties, "LOGDIR", node.LogDir(), "EMPTY", p.t.TempDir(), "TMP", p.files).Replace(line)
 	command := kafka.KdirCommand(p.t, slices.Concat(strings.Fields(line), []string{"--bootstrap-server", p.addr}, flags)...)
 	command.Stdin = strings.NewReader("a record\n")
 	result := kafka.Run(p.t, command)
@@ -228,7 +228,7 @@ func (p *partly) askAll(way string, cause *regexp.Regexp, flags ...string) {
 			partial++
 		case cause != nil && (exit == 1 || exit == 3 && q.exit == 3) && cause.MatchString(said):
 			if refused++; writes {
-				if exit, said := p.ask(q.line+" --yes", flags...); exit != 1 {
+				if exit, said := p.ask(q.line+" --yes", flags...); exit != 1 && exit != 4 {
 					p.t.Errorf("%s: kdir %s refuses only its dry run, and exits %d: %.600s", way, q.line, exit, said)
 				}
 			}

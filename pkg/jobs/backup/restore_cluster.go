@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -45,7 +47,7 @@ func (p *restorePlanner) liveTopic(ctx context.Context, t *savedTopic) (_ live.T
 	if at := slices.IndexFunc(topics, func(topic live.Topic) bool { return topic.Name == t.as }); at >= 0 {
 		return topics[at], true, err
 	}
-	return live.Topic{}, false, err
+	return live.Topic{}, false, cmp.Or(err, p.view.CheckAbsent(ctx, filter.Filter{Topics: []string{t.as}}))
 }
 
 // replicationFactor returns 0 for the cluster's default.
