@@ -95,6 +95,8 @@ var examplePreludes = map[string]string{
 	"--from broker1.kdir": "for n in 1 2 3; do kdir metadata backup --log-dir data --to broker$n.kdir; done",
 	"recovered.kdir": "kdir metadata recover --server-properties controller.properties --from data --initial-controllers 101@c1:9093,102@c2:9093,103@c3:9093 --yes" +
 		" && kdir metadata backup --server-properties controller.properties --to recovered.kdir",
+	"--topic tiers":           "kdir topics create --log-dir data --topic tiers --partitions 3",
+	"profiles-copy":           "kdir topics create --log-dir data --topic profiles-copy --partitions 3",
 	"orders-dlq":              "kdir topics create --log-dir data --topic orders-dlq",
 	"diff before.json":        "kdir groups describe -o json >before.json",
 	"from /mnt/spare/topics":  "kdir topics backup --log-dir data --topic orders --to spare/topics",

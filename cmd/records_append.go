@@ -71,9 +71,9 @@ func recordsAppend(a *app) *cobra.Command {
 		examples: `
 echo 'hello' | kdir records append --log-dir /var/lib/kafka --topic orders
 # A key and a tombstone
-printf 'ann:gold\nbob:NULL\n' | kdir records append --log-dir /var/lib/kafka --topic profiles --key-separator : --null-marker NULL
-# Copy the committed records of one topic to another, placed by their keys
-kdir records read --log-dir /var/lib/kafka --topic profiles --isolation-level read_committed -o json | kdir records append --log-dir /var/lib/kafka --topic orders --input json --repartition`,
+printf 'ann:gold\nbob:NULL\n' | kdir records append --log-dir /var/lib/kafka --topic tiers --key-separator : --null-marker NULL
+# Copy the records of one topic to another, placed by their keys
+kdir records read --log-dir /var/lib/kafka --topic profiles -o json | kdir records append --log-dir /var/lib/kafka --topic profiles-copy --input json --repartition`,
 		args:   cobra.MaximumNArgs(1),
 		writes: true,
 	}, func(ctx context.Context, args []string) error {

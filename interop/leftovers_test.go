@@ -141,8 +141,9 @@ func TestRecoverKeepsTheConfigsThatItCanKnow(t *testing.T) {
 func TestBalanceHeedsTheClustersThrottleAndItsRefusals(t *testing.T) {
 	t.Parallel()
 	const leaderRate, followerRate = "leader.replication.throttled.rate", "follower.replication.throttled.rate"
-	s := &skewed{t: t, Cluster: kafka.StartCluster(t, kafka.V4, 2, slices.Concat(smallFetches, []string{kafka.LongSession,
-		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "allow.everyone.if.no.acl.found=true"})...)}
+	shared := []string{kafka.LongSession, "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "allow.everyone.if.no.acl.found=true"}
+	s := &skewed{t: t, Cluster: kafka.FormatSplit(t, kafka.V4, kafka.Static, 1, 2, shared, smallFetches...)}
+	s.Start()
 	s.client, s.found = s.Nodes[0].Client(), map[string]string{}
 	kafka.Eventually(t, "every broker", func() error { return s.brokersUp(2) })
 	s.create("events", [][]int32{{1}})

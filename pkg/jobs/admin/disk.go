@@ -65,11 +65,11 @@ func (d *Disk) halfCreated(topic string) bool {
 	return len(d.neverMade(d.image.Topics[topic])) > 0 && d.node.CheckAllDirs() == nil
 }
 
-func (d *Disk) halfDeleted() []string {
+func (d *Disk) halfDeleted(ctx context.Context) []string {
 	if d.image == nil || d.node == nil {
 		return nil
 	}
-	names := d.topicsWithOnlyCommits(context.Background())
+	names := d.topicsWithOnlyCommits(ctx)
 	for name, directories := range d.directories() {
 		if d.image.Topics[name] == nil && slices.ContainsFunc(directories, d.goesWithTopic) {
 			names = append(names, name)

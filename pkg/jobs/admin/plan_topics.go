@@ -29,8 +29,8 @@ const (
 type resumer interface {
 	// halfCreated tells whether a topic lacks directories that it never had.
 	halfCreated(topic string) bool
-	// halfDeleted returns the deleted topics that still have directories.
-	halfDeleted() []string
+	// halfDeleted returns the deleted topics that still have directories, or groups' commits.
+	halfDeleted(context.Context) []string
 }
 
 // CheckTopicName says why Kafka would refuse a name.
@@ -228,7 +228,7 @@ func SelectForDeletion(ctx context.Context, c Cluster, f filter.Filter, ifExists
 func DeletableTopics(ctx context.Context, c Cluster) ([]string, error) {
 	names, err := c.TopicNames(ctx)
 	if r, ok := c.(resumer); ok {
-		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, r.halfDeleted()))))
+		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, r.halfDeleted(ctx)))))
 	}
 	return names, err
 }
