@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
@@ -59,7 +60,11 @@ func (s *Source) openAtTime(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	next, err := s.nextCopies(ctx, names, later, at)
+	readAfter := at
+	if len(later) > 0 {
+		readAfter = min(at, later[0].Time-1)
+	}
+	next, err := s.nextCopies(ctx, names, later, readAfter)
 	if err != nil {
 		return err
 	}
@@ -100,36 +105,60 @@ func (s *Source) errNothingBefore(what string) error {
 
 // snapshotsAround returns the last snapshot up to a time, which may be nil, and those that follow. One that is named is the only one.
 func (s *Source) snapshotsAround(ctx context.Context, at record.Timestamp) (before *repository.Snapshot, later []repository.Summary, _ error) {
-	if s.Snapshot != "" {
-		named, err := s.repository.Load(ctx, s.Snapshot)
-		if err != nil || named.Time <= at {
-			return named, nil, err
-		}
-		return nil, []repository.Summary{named.Summary}, nil
-	}
 	listed, err := s.repository.List(ctx)
+	if err == nil && s.Snapshot != "" {
+		var named *repository.Snapshot
+		if named, err = s.repository.Load(ctx, s.Snapshot); err == nil {
+			listed = []repository.Listed{{Summary: named.Summary}}
+		}
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	last, unreadable := "", []string{}
-	for _, l := range listed {
-		switch {
-		case l.Err != nil && len(later) == 0:
+	var unreadable []string
+	for _, l := range slices.Backward(listed) {
+		if l.Err != nil {
 			unreadable = append(unreadable, l.ID)
-		case l.Err != nil:
-		case l.Time <= at:
-			last, unreadable = l.ID, nil
-		default:
-			later = append(later, l.Summary)
+			continue
 		}
+		if l.Time <= at {
+			snapshot, err := s.repository.Load(ctx, l.ID)
+			if err != nil {
+				return nil, nil, err
+			}
+			if reaches, err := s.reaches(ctx, snapshot, at); err != nil {
+				return nil, nil, err
+			} else if !reaches {
+				before = snapshot
+				break
+			}
+		}
+		later, unreadable = append(later, l.Summary), nil
 	}
 	if len(unreadable) > 0 {
 		s.risk("The snapshots nearest to that time cannot be read, so records that only they held are missing: %s.", ui.List(unreadable, maxNamed))
 	}
-	if last != "" {
-		before, err = s.repository.Load(ctx, last)
+	slices.Reverse(later)
+	return before, later, nil
+}
+
+// reaches reports whether a snapshot that began before a time has selected records from after it. Its run may
+// have been slow, or its clock behind. A record that is stamped far ahead says nothing on when it was written.
+func (s *Source) reaches(ctx context.Context, snapshot *repository.Snapshot, at record.Timestamp) (bool, error) {
+	isJustAfter := func(e repository.Extent) bool {
+		return e.MaxTimestamp >= at && e.MaxTimestamp.Time().Sub(snapshot.Time.Time()) < time.Hour
 	}
-	return before, later, err
+	for _, t := range snapshot.Topics {
+		for _, p := range t.Partitions {
+			if !s.Filter.MatchTopic(t.Name) || p.Index != nil && p.Index.MaxTimestamp < at {
+				continue
+			}
+			if extents, err := s.repository.Extents(ctx, &p); err != nil || slices.ContainsFunc(extents, isJustAfter) {
+				return true, err
+			}
+		}
+	}
+	return false, nil
 }
 
 // nextCopies returns the topics with the first copy of each partition that was read after a time. Runs on

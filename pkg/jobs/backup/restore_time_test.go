@@ -126,6 +126,15 @@ func TestAPointInTimeHasTheGoodValuesAndNotTheGarbage(t *testing.T) {
 	}
 }
 
+func TestASnapshotThatWasReadLateIsCutToo(t *testing.T) {
+	t.Parallel()
+	w := watch(t, storetest.Topic{Configs: map[string]string{"cleanup.policy": "compact"}})
+	w.backUpAt(1000, batchesAt(0, "100:a", "999999999:ahead"))
+	w.backUpAt(2000, batchesAt(0, "100:a", "999999999:ahead", "1500:b", "2300:garbage"))
+	w.backUpAt(3000, batchesAt(0, "-", "-", "-", "2300:garbage"))
+	equal(t, "restored", w.restoreTo(2200), []string{"0 a", "1 ahead", "2 b"})
+}
+
 func TestAPointInTimeTakesTheLogThatWasTrueThen(t *testing.T) {
 	t.Parallel()
 	old := batchesAt(0, "100:a", "200:b", "300:c")
