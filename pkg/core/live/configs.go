@@ -193,6 +193,9 @@ func layersOf(values []config.Value) config.Layers {
 // file shows only in the value.
 func addUnlisted(layers config.Layers, values []config.Value) {
 	for _, v := range values {
+		if _, listed := layers.Topic[v.Name]; !listed && !v.Null && v.Source == config.SourceTopic {
+			layers.Topic[v.Name] = v.Value // or a default would decide what is deleted
+		}
 		brokerKey := config.BrokerKey(v.Name)
 		if brokerKey == "" || v.Null || v.Source == config.SourceTopic {
 			continue

@@ -166,6 +166,9 @@ func (r *runner) resume(ctx context.Context) error {
 	if err := undo(ctx, r.client, s, r.undone); err != nil {
 		return err
 	}
+	if err := r.checkUndone(ctx); err != nil {
+		return err
+	}
 	var flying []*step
 	for _, st := range r.journal.steps() {
 		isThis := func(other *step) bool { return note{Step: other}.text() == note{Step: st}.text() }
@@ -183,6 +186,24 @@ func (r *runner) resume(ctx context.Context) error {
 		return err
 	}
 	return r.complete(ctx, flying)
+}
+
+// checkUndone skips each move that finished before it could be cancelled, since its replica is on a broker to be drained.
+func (r *runner) checkUndone(ctx context.Context) error {
+	if len(r.undone) == 0 {
+		return nil
+	}
+	s, err := r.lookAt(ctx, r.undone)
+	if err != nil {
+		return err
+	}
+	for _, st := range r.undone {
+		if st.To != nil && len(without(st.receivers(), s.partitions[st.TopicPartition].Replicas)) == 0 {
+			r.Cancelled--
+			r.skipped.Add(st.TopicPartition, errors.New("its move to a broker that is now drained finished before it could be cancelled; run the command again"))
+		}
+	}
+	return nil
 }
 
 // check leaves out the steps that the cluster has outgrown since the plan.
