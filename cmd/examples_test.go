@@ -17,6 +17,7 @@ import (
 
 // TestExamplesRun runs every kdir line of the help and of the manual, each on a
 // fresh copy of a broker-written directory that stands in for the paths shown.
+// Servers of the test's own stand in for the brokers and buckets.
 func TestExamplesRun(t *testing.T) {
 	lines := append(helpExamples(Root()), manualExamples(t)...)
 	slices.Sort(lines)
@@ -85,6 +86,8 @@ var exampleFiles = map[string]string{
 	"controller.properties":  exampleController + "node.id=101\nlisteners=CONTROLLER://c1:9093\nlog.dirs=c1\n",
 	"controller2.properties": exampleController + "node.id=102\nlisteners=CONTROLLER://c2:9093\nlog.dirs=c2\n",
 	"offsets.json":           `{"partitions":[{"topic":"orders","partition":0,"offset":100}]}`,
+	"client.properties":      "security.protocol=PLAINTEXT\n",
+	"contexts.toml":          "context = \"test\"\n[contexts.test]\nlog-dir = \"data\"\n[contexts.prod]\nbootstrap-server = \"broker1:9092\"\n",
 	"sent.txt":               "1\n2\n",
 }
 
@@ -118,9 +121,10 @@ func runExample(t *testing.T, line string) {
 			script = prelude + " && " + script
 		}
 	}
-	command := exec.Command("sh", "-c", script)
+	script, env := withExampleServers(t, script, dir, now)
+	command := exec.CommandContext(t.Context(), "sh", "-c", script)
 	command.Dir = dir
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "CLOCK=" + now.Format(time.RFC3339)}
+	command.Env = append(env, "PATH="+os.Getenv("PATH"), "CLOCK="+now.Format(time.RFC3339))
 	if !regexp.MustCompile(`--log-dir|--server-properties|--bootstrap-server|node1/|capacity`).MatchString(script) {
 		command.Env = append(command.Env, "KDIR_SERVER_PROPERTIES=server.properties")
 	}
@@ -135,7 +139,7 @@ func exampleNode(t *testing.T, script string) (dir string, now time.Time) {
 	switch {
 	case strings.Contains(script, "node1/"), strings.Contains(script, "node2/"):
 		dir, now = storetest.Fixture(t, "cluster-4.4"), time.Date(2026, 12, 25, 6, 0, 0, 0, time.UTC)
-	case strings.Contains(script, "disk2"):
+	case strings.Contains(script, "disk2") && !brokerFlag.MatchString(script):
 		dir = storetest.Fixture(t, "kraft-4.4-jbod-killed")
 	default:
 		dir = storetest.Fixture(t, "kraft-4.4")
@@ -148,10 +152,6 @@ func exampleNode(t *testing.T, script string) (dir string, now time.Time) {
 			t.Fatal(err)
 		}
 	}
-	for name, content := range exampleFiles {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
+	writeExampleFiles(t, dir)
 	return dir, now
 }
