@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"encoding/binary"
+	"slices"
 	"testing"
 
 	"kdir/store/record"
@@ -13,9 +14,11 @@ func shareKey(kind byte) []byte {
 
 // shareValue takes each batch as its first offset, its last, and its state.
 func shareValue(isSnapshot bool, start int64, batches ...[3]int64) []byte {
-	value, snapshotOnly := make([]byte, 2+4+4), map[bool]int{true: 4}[isSnapshot]
-	value = binary.BigEndian.AppendUint64(append(value, make([]byte, snapshotOnly)...), uint64(start))
-	value = append(append(value, make([]byte, 4*snapshotOnly)...), byte(len(batches)+1))
+	before, after := 2+4+4, 0 // the version and the epochs, and then the timestamps
+	if isSnapshot {
+		before, after = before+4, 8+8
+	}
+	value := slices.Concat(make([]byte, before), binary.BigEndian.AppendUint64(nil, uint64(start)), make([]byte, after), []byte{byte(len(batches) + 1)})
 	for _, b := range batches {
 		value = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(value, uint64(b[0])), uint64(b[1]))
 		value = append(value, byte(b[2]), 0, 1, 0)

@@ -84,7 +84,7 @@ func (v *View) Lags(ctx context.Context, selection Selection) *Lags {
 			}
 		}
 	}
-	lags.Gaps = append(gaps, v.TopicGaps(ctx, v.Filter)...)
+	lags.Gaps = slices.Concat(gaps, v.TopicGaps(ctx, v.Filter))
 	return lags
 }
 

@@ -92,7 +92,7 @@ func (v *View) Replication(ctx context.Context) (*Replication, error) {
 
 // ReplicaGaps says why a list of the selected partitions that lack a leader or a replica may be short.
 func (v *View) ReplicaGaps(ctx context.Context, f filter.Filter) Gaps {
-	if v.node != nil && v.HasPeers() && !v.node.Running() {
+	if v.node != nil && !v.node.Standalone() && !v.node.Running() {
 		return Gaps{errStaleReplicas}
 	}
 	return v.TopicGaps(ctx, f)
