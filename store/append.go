@@ -15,7 +15,7 @@ type AppendRun struct {
 	writer    *Writer
 	appenders []*Appender
 	begun     map[*Partition]bool
-	markers   map[*Dir][]byte // the clean-stop markers that it has taken away
+	markers   map[*Dir][]byte // the clean-stop markers that the run has removed
 }
 
 // Append runs fill, which adds batches to any number of logs. If fill returns
@@ -23,8 +23,7 @@ type AppendRun struct {
 // a crash leaves a part: a prefix in each log.
 //
 // A broker that finds the clean-stop marker does not look for a torn tail, and
-// would acknowledge writes behind one. So the marker is away while any tail is
-// unsynced, and a crash leaves a node that counts as killed.
+// would acknowledge writes behind one. So the marker is removed while any tail is unsynced, and a crash leaves a node that counts as killed.
 func (w *Writer) Append(fill func(*AppendRun) error) error {
 	run := &AppendRun{writer: w, begun: map[*Partition]bool{}, markers: map[*Dir][]byte{}}
 	err := fill(run)

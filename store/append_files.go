@@ -113,7 +113,7 @@ func (a *Appender) finish() error {
 	return a.files.seal(a.active, a.end)
 }
 
-// settle follows finish, when the run is past taking back. It drops the
+// settle follows finish, when the run can no longer be undone. It drops the
 // snapshot of the old log end, and stages the checkpoints.
 func (a *Appender) settle() error {
 	e := a.files.editor
@@ -136,7 +136,7 @@ func (a *Appender) settle() error {
 // prefix without a hole. It needs no space until it has freed some.
 func (a *Appender) undo() error {
 	f, old := a.files, a.files.editor.log
-	_ = f.close() // what it failed to write is about to go
+	_ = f.close() // unwritten bytes are about to be removed anyway
 	if !f.touched {
 		return nil
 	}

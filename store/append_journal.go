@@ -13,7 +13,7 @@ const appendJournalVersion = 1
 
 // AppendJournal says what an append was about to write. It lies at the top of a log
 // dir, where the broker ignores files, from before the first record until after the last.
-// So only a crash leaves one, and the next run can tell what not to repeat.
+// So only a crash leaves one, and the next run can tell which records not to repeat.
 type AppendJournal struct {
 	Version int        `json:"version"`
 	TopicID kraft.UUID `json:"topic_id"`
@@ -59,7 +59,7 @@ func (n *Node) appendJournalDir(topic kraft.UUID) *Dir {
 	return nil
 }
 
-// AppendJournaled is Append under a journal. That replaces the topic's earlier one, or else goes in d.
+// AppendJournaled is Append with a journal. The journal replaces the topic's earlier one, or else is written to d.
 func (w *Writer) AppendJournaled(journal AppendJournal, d *Dir, fill func(*AppendRun) error) error {
 	if earlier := w.appendJournalDir(journal.TopicID); earlier != nil {
 		d = earlier

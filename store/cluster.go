@@ -41,7 +41,7 @@ func OpenCluster(opts Options) (Cluster, error) {
 
 func (n *Node) pathsByNode() (map[int32][]string, error) {
 	if len(n.Dirs) == 1 {
-		return nil, nil // which needs no meta.properties
+		return nil, nil // a single dir needs no meta.properties
 	}
 	paths := map[int32][]string{}
 	var first *Dir
@@ -128,7 +128,7 @@ func readReplica(p *Partition) (r replica, err error) {
 	if r.log, err = p.Log(); err != nil {
 		return replica{}, err
 	}
-	if epochs, _ := p.LeaderEpochs(); len(epochs) > 0 { // without them, length alone decides
+	if epochs, _ := p.LeaderEpochs(); len(epochs) > 0 { // without epochs, length alone decides
 		r.epoch = epochs[len(epochs)-1].Epoch
 	}
 	r.end, err = r.log.EndOffset()
@@ -136,7 +136,7 @@ func readReplica(p *Partition) (r replica, err error) {
 }
 
 // OpenEach opens each path by itself, so that even copies of one node stay apart.
-// A path is a log dir, a server.properties, or the directory of one that is no log dir.
+// A path is a log dir, a server.properties, or a directory that holds a server.properties and is not a log dir.
 func OpenEach(paths []string, opts Options) (Cluster, error) {
 	var nodes Cluster
 	seen := map[string]string{}
@@ -195,4 +195,51 @@ func (c Cluster) CoordinatorPartitions(topic string) (count int32, exact bool) {
 		}
 	}
 	return count, false
+}
+
+// Replicas returns the ids of the nodes that the metadata assigns a partition
+// to. exists is false only if the metadata is readable and has no such partition.
+func (c Cluster) Replicas(tp TopicPartition) (nodes []int32, exists bool) {
+	metadata, err := c.Metadata()
+	if err != nil {
+		return nil, true
+	}
+	if partition := metadata.Partition(tp); partition != nil {
+		return partition.Replicas, true
+	}
+	return nil, false
+}
+
+// ElsewhereError means that a partition is in none of the directories given.
+type ElsewhereError struct {
+	TopicPartition
+	Nodes []int32 // the nodes that have it, if the metadata is readable
+}
+
+func (e *ElsewhereError) Error() string {
+	if len(e.Nodes) == 0 {
+		return fmt.Sprintf("%s is in none of the directories given", e.TopicPartition)
+	}
+	ids := make([]string, len(e.Nodes))
+	for i, id := range e.Nodes {
+		ids[i] = strconv.Itoa(int(id))
+	}
+	return fmt.Sprintf("%s is on node %s, in none of the directories given",
+		e.TopicPartition, strings.Join(ids, " or "))
+}
+
+// IsElsewhere reports whether err is an ElsewhereError.
+func IsElsewhere(err error) bool {
+	_, is := errors.AsType[*ElsewhereError](err)
+	return is
+}
+
+// RequireLog is NewestLog that fails with an ElsewhereError if there is none.
+func (c Cluster) RequireLog(tp TopicPartition) (*Log, error) {
+	log, err := c.NewestLog(tp)
+	if log == nil && err == nil {
+		nodes, _ := c.Replicas(tp)
+		return nil, &ElsewhereError{tp, nodes}
+	}
+	return log, err
 }

@@ -18,7 +18,7 @@ const (
 	maxStateBytes = 512 << 20 // a producer snapshot or an index
 )
 
-// disk is what every reading type shares: the file system and the limits on what it may claim.
+// disk is what every reading type shares: the file system and the limits on the sizes that its files may claim.
 type disk struct {
 	fs     vfs.FS
 	limits record.Limits
@@ -136,6 +136,3 @@ func (d disk) removeDurably(path string) error {
 	}
 	return d.fs.SyncDir(filepath.Dir(path))
 }
-
-// Limits returns the bounds on batches with which the directory was opened.
-func (p *Partition) Limits() record.Limits { return p.limits }

@@ -31,18 +31,18 @@ func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at position %d: %s", e.Path, e.Position, e.Detail)
 }
 
-// IsDamage tells whether err is a DamageError.
+// IsDamage reports whether err is a DamageError.
 func IsDamage(err error) bool {
 	_, is := errors.AsType[*DamageError](err)
 	return is
 }
 
-// IsMetadataAbsent tells metadata that is simply elsewhere from metadata that is damaged.
+// IsMetadataAbsent reports whether err means that the metadata is not in the dirs given, as opposed to damaged.
 func IsMetadataAbsent(err error) bool {
 	return errors.Is(err, ErrZooKeeper) || errors.Is(err, errNoMetadata) || errors.Is(err, errMigrating)
 }
 
-// IsTextFile tells whether a name is that of one of the small text files that a broker keeps beside its segments.
+// IsTextFile reports whether a name is that of one of the small text files that a broker keeps next to its segments.
 func IsTextFile(name string) bool {
 	return slices.Contains([]string{metaPropertiesName, partitionMetadataName, leaderEpochsName, quorumStateName}, name) ||
 		slices.Contains(allCheckpoints, Checkpoint(name))

@@ -71,7 +71,7 @@ func (f *File) Path() string { return f.in.join(f.info.Name) }
 // Partition returns the directory that the file is in.
 func (f *File) Partition() *Partition { return f.in }
 
-// IsDir tells whether the entry is a directory after all.
+// IsDir reports whether the entry is a directory after all.
 func (f *File) IsDir() bool { return f.info.Mode.IsDir() }
 
 // Size returns the file's length.
@@ -91,7 +91,7 @@ func (f *File) ModTime() time.Time { return f.info.ModTime }
 // Renamed returns the latest time at which the file can have got its name.
 func (f *File) Renamed() time.Time { return f.info.Changed }
 
-// open follows a file that a broker has marked as deleted since it was listed.
+// open also finds a file that a broker has marked as deleted since it was listed.
 func (f *File) open() (vfs.Reader, error) {
 	if !f.info.Mode.IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", f.Path())

@@ -27,7 +27,7 @@ type Log struct {
 
 // Log lists the partition's files again, unless the node keeps its reads.
 func (p *Partition) Log() (*Log, error) {
-	return readOnce(p, keptLogs, func() (*Log, error) { return Reread(p.list) })
+	return readOnce(p, cachedLogs, func() (*Log, error) { return Reread(p.list) })
 }
 
 func (p *Partition) list() (*Log, error) {
@@ -47,8 +47,8 @@ func (p *Partition) list() (*Log, error) {
 	}
 	l.assemble(current)
 	if active := l.Active(); active != nil && p.State() != Stopped {
-		// Preallocated zeros and a half-written batch are no part of the log.
-		// Damage is for the call that needs those bytes to report.
+		// Preallocated zeros and a half-written batch are not part of the log.
+		// Damage is reported by the call that needs those bytes.
 		_, _ = active.tail()
 	}
 	return l, nil

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -35,11 +34,10 @@ type Metadata struct {
 	bootstrap [][]byte
 }
 
-// Metadata replays the newest snapshot and the log after it, once. It fails
-// with an error that IsMetadataAbsent knows where there is no metadata log.
+// Metadata replays the newest snapshot and the log after it, once. Where there is no metadata log, it fails with an error for which IsMetadataAbsent is true.
 func (n *Node) Metadata() (*Metadata, error) { return n.metadata() }
 
-// Standalone tells whether the node is known to be a whole cluster by itself:
+// Standalone reports whether the node is known to be a whole cluster by itself:
 // the only controller and the only broker.
 func (n *Node) Standalone() bool {
 	m, err := n.Metadata()
@@ -87,7 +85,7 @@ func (n *Node) replayLog(log *Log) (*Metadata, error) {
 	if err := m.replay(); err != nil {
 		return nil, fmt.Errorf("the metadata is unreadable: %w", err)
 	}
-	if !n.obeys(m) {
+	if !n.usesKRaftLog(m) {
 		return nil, errMigrating
 	}
 	m.VoterIDs = n.voterIDs(m)
@@ -96,69 +94,36 @@ func (n *Node) replayLog(log *Log) (*Metadata, error) {
 
 func (m *Metadata) replay() error {
 	decoder := m.Log.NewDecoder()
-	if err := m.replaySnapshot(decoder); err != nil {
-		return err
+	if snapshots := m.Log.metadataSnapshots(); len(snapshots) > 0 {
+		m.snapshot = snapshots[len(snapshots)-1]
+		if err := m.snapshot.replaySnapshot(decoder, m.apply); err != nil {
+			return err
+		}
+		m.end = m.snapshot.Base
 	}
-	begun := m.end > 0 // by more than an election
-	m.elected = begun
-	for batch, err := range m.Log.Batches(m.end, Checked) {
+	hasData := m.end > 0 // more than the records of an election
+	m.elected = hasData
+	for batch, err := range m.Log.metadataBatches(m.end) {
 		if err != nil {
 			return err
 		}
-		if batch.BaseOffset > m.end {
-			return damaged(batch.Segment.Log.Path(), batch.Position, record.BadHeader,
-				"offsets %d to %d are in neither the log nor a snapshot", m.end, batch.BaseOffset-1)
-		}
-		if err := m.apply(batch.Segment.Log, batch.Batch, decoder); err != nil {
+		if err := batch.Segment.Log.replayBatch(batch.Batch, decoder, m.apply); err != nil {
 			return err
 		}
-		m.end, begun, m.elected = batch.LastOffset+1, begun || !batch.Control, m.elected || batch.Control
+		m.end, hasData, m.elected = batch.LastOffset+1, hasData || !batch.Control, m.elected || batch.Control
 	}
-	if begun {
+	if hasData {
 		return nil
 	}
 	return m.readBootstrap(decoder)
 }
 
-func (m *Metadata) replaySnapshot(decoder *record.Decoder) error {
-	for _, f := range m.Log.Files {
-		if f.Kind == MetadataSnapshot && f.Stage == InUse && f.Base != noBase {
-			m.snapshot = f // names sort by offset
-		}
-	}
-	if m.snapshot == nil {
-		return nil
-	}
-	closed := false
-	for batch, err := range m.snapshot.Batches(0, Checked) {
-		if err != nil {
-			return err
-		}
-		if err := m.apply(m.snapshot, batch, decoder); err != nil {
-			return err
-		}
-		closed = batch.Control && batch.Position > 0
-	}
-	if !closed {
-		return damaged(m.snapshot.Path(), record.Position(m.snapshot.Size()), record.Truncated, "the snapshot has no footer")
-	}
-	m.end = m.snapshot.Base
-	return nil
-}
-
-func (m *Metadata) apply(in *File, batch *record.Batch, decoder *record.Decoder) error {
-	records, err := decoder.Records(batch)
-	if err != nil {
-		return InFile(in.Path(), err)
-	}
-	if err := m.Apply(batch, records); err != nil {
-		return damaged(in.Path(), batch.Position, record.BadRecords, "%v", err)
-	}
+func (m *Metadata) apply(batch *record.Batch, records []record.Record) error {
 	m.epoch, m.Time = batch.LeaderEpoch, batch.MaxTimestamp
 	if batch.Control || len(records) > 0 && kraft.IsNoOp(records[0].Value) {
 		m.controllerTime = batch.MaxTimestamp
 	}
-	return nil
+	return m.Apply(batch, records)
 }
 
 // voterIDs asks the log (a dynamic quorum), then server.properties and quorum-state (a static one).
@@ -176,22 +141,15 @@ func (n *Node) voterIDs(m *Metadata) []int32 {
 			ids = append(ids, int32(id))
 		}
 	}
-	var state struct {
-		CurrentVoters []struct {
-			VoterID int32 `json:"voterId"`
-		} `json:"currentVoters"`
-	}
 	// Without the file the voters stay unknown, and the node does not count as standalone.
-	if data, err := n.readFile(m.Log.join(quorumStateName), maxTextBytes); err == nil && json.Unmarshal(data, &state) == nil {
-		for _, voter := range state.CurrentVoters {
-			ids = append(ids, voter.VoterID)
-		}
+	if _, voters, err := m.Log.readQuorumState(); err == nil {
+		ids = append(ids, voters...)
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
 }
 
-// OnlyMember tells whether a node is the only controller and the only broker.
+// OnlyMember reports whether a node is the only controller and the only broker.
 func (m *Metadata) OnlyMember(node int32) bool {
 	for id := range m.Brokers {
 		if id != node {
@@ -201,7 +159,7 @@ func (m *Metadata) OnlyMember(node int32) bool {
 	return slices.Equal(m.VoterIDs, []int32{node})
 }
 
-// Partition returns what the metadata says of a partition, or nil if it has none such.
+// Partition returns what the metadata says of a partition, or nil if there is no such partition.
 func (m *Metadata) Partition(tp TopicPartition) *kraft.Partition {
 	if topic := m.Topics[tp.Topic]; topic != nil {
 		return topic.Partitions[tp.Partition]

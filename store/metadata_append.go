@@ -74,7 +74,7 @@ func (n *Node) checkSoleMember(m *Metadata) error {
 	}
 	dir, err := m.Log.Dir.Identity()
 	if err == nil && len(m.Voters) == 1 && m.Voters[0].DirectoryID != dir.DirectoryID {
-		return refuse("is no voter: the quorum knows the directory id %s, and %s has %s", m.Voters[0].DirectoryID, m.Log.Dir.Path, dir.DirectoryID)
+		return refuse("is not a voter: the quorum knows the directory id %s, and %s has %s", m.Voters[0].DirectoryID, m.Log.Dir.Path, dir.DirectoryID)
 	}
 	return err
 }
@@ -162,43 +162,6 @@ func (e *Editor) startMetadataLog(base record.Offset) error {
 	return e.startSegment(base)
 }
 
-// ensureQuorumState gives a log that no controller has led a quorum-state, in
-// which nobody leads or has voted. A controller warns if its log is ahead of that file.
-func (l *Log) ensureQuorumState(m *Metadata, epoch int32) error {
-	if slices.ContainsFunc(l.Files, func(f *File) bool { return f.Name() == quorumStateName }) {
-		return nil
-	}
-	return l.putQuorumState(m, epoch)
-}
-
-// ResetQuorumState writes quorum-state anew on a node that is the only voter.
-func (w *Writer) ResetQuorumState(m *Metadata) error {
-	if len(m.VoterIDs) != 1 {
-		return errors.New("other controllers may depend on this node's last vote")
-	}
-	return m.Log.putQuorumState(m, m.epoch)
-}
-
-func (l *Log) putQuorumState(m *Metadata, epoch int32) error {
-	var static []int32
-	if len(m.Voters) == 0 {
-		static = m.VoterIDs
-	}
-	return l.putDurably(l.join(quorumStateName), l.fileModel(), quorumState(epoch, static))
-}
-
-// quorumState is an election in which nobody leads or has voted. Only a static quorum lists its voters.
-func quorumState(epoch int32, staticVoters []int32) []byte {
-	if len(staticVoters) == 0 {
-		return fmt.Appendf(nil, `{"leaderId":-1,"leaderEpoch":%d,"votedId":-1,"votedDirectoryId":"%s","data_version":1}`, epoch, kraft.UUID{})
-	}
-	voters := make([]string, len(staticVoters))
-	for i, id := range staticVoters {
-		voters[i] = fmt.Sprintf(`{"voterId":%d}`, id)
-	}
-	return fmt.Appendf(nil, `{"clusterId":"","leaderId":-1,"leaderEpoch":%d,"votedId":-1,"appliedOffset":0,"currentVoters":[%s],"data_version":0}`, epoch, strings.Join(voters, ","))
-}
-
 func encodeMetadata(offset record.Offset, epoch int32, now time.Time, batches [][][]byte) ([]byte, error) {
 	var data []byte
 	builder := record.NewBuilder()
@@ -218,21 +181,4 @@ func encodeMetadata(offset record.Offset, epoch int32, now time.Time, batches []
 		data = append(data, batch.Raw...)
 	}
 	return data, nil
-}
-
-// relist flushes, and then reads the dirs again under the same locks.
-func (w *Writer) relist() error {
-	if err := w.Flush(); err != nil {
-		return err
-	}
-	opts := Options{ServerProperties: w.Static.Path, Overrides: w.Static.Overrides, Limits: w.limits, FS: w.fs}
-	for _, d := range w.Dirs {
-		opts.LogDirs = append(opts.LogDirs, d.Path)
-		opts.KeepUnreadable = opts.KeepUnreadable || d.Err != nil
-	}
-	node, err := open(opts, true)
-	if err == nil {
-		w.Node = node
-	}
-	return err
 }

@@ -50,7 +50,7 @@ func TestAppendMetadataRefusesACopyThatIsNotTheVoter(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "data", "meta.properties"), []byte(reformatted), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := appendMetadata(dir, &kraft.TopicRecord{Name: "a"}); err == nil || !strings.Contains(err.Error(), "is no voter") {
+	if err := appendMetadata(dir, &kraft.TopicRecord{Name: "a"}); err == nil || !strings.Contains(err.Error(), "is not a voter") {
 		t.Errorf("got %v", err)
 	}
 }

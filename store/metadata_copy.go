@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,11 +34,11 @@ type MetadataCopy struct {
 	HighestEpoch int32
 	// StaticVoters are those of quorum-state, which lists none for a dynamic quorum.
 	StaticVoters []int32
-	// Damage is what was passed over, or what ended the replay early.
+	// Damage is what was skipped, or what ended the replay early.
 	Damage error
 }
 
-// MetadataLog returns the node's __cluster_metadata-0, or an error that IsMetadataAbsent knows.
+// MetadataLog returns the node's __cluster_metadata-0, or an error for which IsMetadataAbsent is true.
 func (n *Node) MetadataLog() (*Partition, error) {
 	dir := n.metadataHolder()
 	switch {
@@ -77,14 +76,9 @@ func (p *Partition) MetadataHistory(ctx context.Context, watch func(LogPoint, kr
 	return log.replayFromFirst(ctx, log.replayStarts(), watch)
 }
 
-// replayStarts returns the snapshots to start from, oldest first. Nil stands for
-// the start of a log that is whole. Those that the log no longer reaches are left out, but for the newest.
-func (l *Log) replayStarts() (starts []*File) {
-	for _, f := range l.Files {
-		if f.Kind == MetadataSnapshot && f.Stage == InUse && f.Base != noBase {
-			starts = append(starts, f)
-		}
-	}
+// replayStarts returns the snapshots to start from, oldest first. A nil entry means offset 0 of a complete log. Snapshots that the log no longer reaches are left out, except for the newest.
+func (l *Log) replayStarts() []*File {
+	starts := l.metadataSnapshots()
 	for len(starts) > 1 && (l.Active() == nil || starts[0].Base < l.Segments[0].Base) {
 		starts = starts[1:]
 	}
@@ -95,24 +89,24 @@ func (l *Log) replayStarts() (starts []*File) {
 }
 
 func (l *Log) replayFromFirst(ctx context.Context, starts []*File, watch func(LogPoint, kraft.Change)) (*MetadataCopy, error) {
-	var passedOver error
+	var skipped error
 	for _, snapshot := range starts {
 		c, err := l.replayCopy(ctx, snapshot, maxOffset, watch)
 		if IsDamage(err) {
-			passedOver = errors.Join(passedOver, err)
+			skipped = errors.Join(skipped, err)
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		c.Damage = errors.Join(passedOver, c.Damage)
+		c.Damage = errors.Join(skipped, c.Damage)
 		if c.MetadataVersion() == 0 {
 			return nil, cmp.Or(c.Damage, l.errNoRecords())
 		}
 		l.readElections(c)
 		return c, nil
 	}
-	return nil, cmp.Or(passedOver, l.errNoRecords())
+	return nil, cmp.Or(skipped, l.errNoRecords())
 }
 
 func (l *Log) errNoRecords() error {
@@ -130,11 +124,7 @@ func (l *Log) replayCopy(ctx context.Context, snapshot *File, until record.Offse
 	if watch != nil {
 		c.Watch = func(change kraft.Change) { watch(at, change) }
 	}
-	for batch, err := range l.Batches(c.End.Offset, Checked) {
-		if err == nil && batch.BaseOffset > c.End.Offset {
-			err = damaged(batch.Segment.Log.Path(), batch.Position, record.BadHeader,
-				"offsets %d to %d are in neither the log nor a snapshot", c.End.Offset, batch.BaseOffset-1)
-		}
+	for batch, err := range l.metadataBatches(c.End.Offset) {
 		if IsDamage(err) {
 			c.Damage = err
 			break
@@ -149,7 +139,7 @@ func (l *Log) replayCopy(ctx context.Context, snapshot *File, until record.Offse
 			c.Start.Time = batch.MaxTimestamp
 		}
 		at = LogPoint{batch.BaseOffset, batch.LeaderEpoch, batch.MaxTimestamp}
-		if damage := c.applyBatch(batch.Segment.Log, batch.Batch, decoder); damage != nil {
+		if damage := batch.Segment.Log.replayBatch(batch.Batch, decoder, c.Apply); damage != nil {
 			// Half of the batch is in the state, so start again and stop before it.
 			if c, err = l.replayCopy(ctx, snapshot, batch.BaseOffset, nil); err == nil {
 				c.Damage = damage
@@ -165,32 +155,11 @@ func (c *MetadataCopy) loadSnapshot(snapshot *File, decoder *record.Decoder) err
 	if snapshot == nil {
 		return nil
 	}
-	closed := false
-	for batch, err := range snapshot.Batches(0, Checked) {
-		if err != nil {
-			return err
-		}
-		if err := c.applyBatch(snapshot, batch, decoder); err != nil {
-			return err
-		}
-		closed, c.End.Time = batch.Control && batch.Position > 0, batch.MaxTimestamp
-	}
-	if !closed {
-		return damaged(snapshot.Path(), record.Position(snapshot.Size()), record.Truncated, "the snapshot has no footer")
-	}
 	c.End.Offset, c.End.Epoch = snapshot.Base, snapshotEpoch(snapshot)
-	return nil
-}
-
-func (c *MetadataCopy) applyBatch(in *File, batch *record.Batch, decoder *record.Decoder) error {
-	records, err := decoder.Records(batch)
-	if err != nil {
-		return InFile(in.Path(), err)
-	}
-	if err := c.Apply(batch, records); err != nil {
-		return damaged(in.Path(), batch.Position, record.BadRecords, "%v", err)
-	}
-	return nil
+	return snapshot.replaySnapshot(decoder, func(batch *record.Batch, records []record.Record) error {
+		c.End.Time = batch.MaxTimestamp
+		return c.Apply(batch, records)
+	})
 }
 
 func snapshotName(at LogPoint) string {
@@ -203,21 +172,10 @@ func snapshotEpoch(f *File) int32 {
 	return int32(epoch)
 }
 
-// readElections passes over files that it cannot read: they only add to what the log shows.
+// readElections skips files that it cannot read: they only add to what the log shows.
 func (l *Log) readElections(c *MetadataCopy) {
-	var state struct {
-		LeaderEpoch   int32 `json:"leaderEpoch"`
-		CurrentVoters []struct {
-			VoterID int32 `json:"voterId"`
-		} `json:"currentVoters"`
-	}
-	data, _ := l.readFile(l.join(quorumStateName), maxTextBytes)
-	_ = json.Unmarshal(data, &state)
-	for _, voter := range state.CurrentVoters {
-		c.StaticVoters = append(c.StaticVoters, voter.VoterID)
-	}
-	slices.Sort(c.StaticVoters)
-	c.HighestEpoch = max(c.End.Epoch, state.LeaderEpoch)
+	elected, voters, _ := l.readQuorumState()
+	c.StaticVoters, c.HighestEpoch = voters, max(c.End.Epoch, elected)
 	if epochs, _ := l.LeaderEpochs(); len(epochs) > 0 {
 		c.HighestEpoch = max(c.HighestEpoch, epochs[len(epochs)-1].Epoch)
 	}

@@ -9,13 +9,13 @@ import (
 	"kdir/store/record"
 )
 
-// MetadataTail is what is legible in a metadata log after the damage that ended its replay.
+// MetadataTail is what is readable in a metadata log after the damage that ended its replay.
 type MetadataTail struct {
-	// Records are those that stand alone, in order.
+	// Records are the self-contained ones, in order.
 	Records []TailRecord `json:"records"`
 	// Gaps are the offsets that cannot be read.
 	Gaps []MetadataGap `json:"gaps"`
-	// End is after the last legible batch.
+	// End is after the last readable batch.
 	End LogPoint `json:"end"`
 }
 
@@ -74,7 +74,7 @@ func (t *MetadataTail) skipTo(offset record.Offset) {
 func (t *MetadataTail) add(batch *record.Batch, records []record.Record) {
 	t.skipTo(batch.BaseOffset)
 	for _, r := range records {
-		if !batch.Control && r.Offset >= t.End.Offset && kraft.StandsAlone(r.Value) {
+		if !batch.Control && r.Offset >= t.End.Offset && kraft.IsSelfContained(r.Value) {
 			t.Records = append(t.Records, TailRecord{LogPoint{r.Offset, batch.LeaderEpoch, batch.MaxTimestamp}, bytes.Clone(r.Value)})
 		}
 	}

@@ -69,7 +69,7 @@ func (l *watchedLog) check() error {
 	if pid, found := l.fs.WriterIn(l.path); found {
 		return fmt.Errorf("%w: process %d has %s open for writing; wait until it has stopped", ErrInUse, pid, l.path)
 	}
-	if l.hasUnseenWriter() {
+	if l.hasHiddenWriter() {
 		return fmt.Errorf("%w: another process has %s open for writing; wait until it has stopped", ErrInUse, l.path)
 	}
 	// Last, as it is quick, and the write follows at once.
@@ -79,7 +79,7 @@ func (l *watchedLog) check() error {
 	}
 	for name, how := range l.ours {
 		if how == created {
-			files[name] = l.files[name] // it grows unwatched
+			files[name] = l.files[name] // this process is still writing it
 		}
 	}
 	if !maps.Equal(files, l.files) {
@@ -88,8 +88,8 @@ func (l *watchedLog) check() error {
 	return nil
 }
 
-// hasUnseenWriter finds a controller of another user or container, which keeps its active segment open.
-func (l *watchedLog) hasUnseenWriter() bool {
+// hasHiddenWriter finds a controller of another user or container, which keeps its active segment open.
+func (l *watchedLog) hasHiddenWriter() bool {
 	active := ""
 	for name := range l.files {
 		if strings.HasSuffix(name, string(LogFile)) {
@@ -107,7 +107,7 @@ func (l *watchedLog) hasUnseenWriter() bool {
 	return vfs.OpenForWriting(file)
 }
 
-// write checks, makes a change of our own, and notes what became of the files at paths, and of no other.
+// write checks, makes this process's own change, and notes the new state of only the files at paths.
 func (l *watchedLog) write(change func() error, paths ...string) error {
 	if l == nil {
 		return change()

@@ -8,11 +8,11 @@ import (
 	"kdir/store/kraft"
 )
 
-// MoveOptions are what Writer.Move needs beside the partition and the dir.
+// MoveOptions are what Writer.Move needs besides the partition and the dir.
 type MoveOptions struct {
 	Config LogConfig
 	Now    time.Time
-	// Progress is told of bytes copied and of bytes read back.
+	// Progress gets the number of bytes copied and of bytes read back.
 	Progress func(bytes int64)
 }
 
@@ -51,7 +51,7 @@ func (w *Writer) MoveAll(ctx context.Context, partitions []TopicPartition, targe
 		now := optionsOf(batch[0].tp).Now
 		err := errors.Join(w.switchOver(batch, target, now), w.relist())
 		if err == nil {
-			err = w.tidyAfterMoves(batch, now)
+			err = w.cleanUpAfterMoves(batch, now)
 		}
 		for _, i := range members {
 			errs[i] = err
@@ -92,17 +92,17 @@ func (w *Writer) switchOver(batch []*Move, target *Dir, now time.Time) error {
 		switch change := w.reassignment(m.arrived, target); {
 		case m.arrived.Role == Current:
 		case m.Source == nil:
-			err = w.giveRole(m.arrived, Current)
+			err = w.renameToRole(m.arrived, Current)
 		case w.canHandOver(m.arrived, change):
-			// Until the record is in, the broker goes by the source. From then on it adopts the copy.
-			handedOver, err = append(handedOver, m), w.giveRole(m.arrived, Future)
+			// Until the record is in, the broker uses the source. From then on it adopts the copy.
+			handedOver, err = append(handedOver, m), w.renameToRole(m.arrived, Future)
 			if change != nil {
 				changes = append(changes, change)
 			}
 		default:
-			// A crash between the two leaves twins: the broker refuses to start, and nothing is lost.
-			if err = w.giveRole(m.arrived, Current); err == nil {
-				err = w.giveRole(m.Source.Partition, Deleting)
+			// A crash between the two leaves two current directories: the broker refuses to start, and nothing is lost.
+			if err = w.renameToRole(m.arrived, Current); err == nil {
+				err = w.renameToRole(m.Source.Partition, Deleting)
 			}
 		}
 		if err != nil {
@@ -115,17 +115,17 @@ func (w *Writer) switchOver(batch []*Move, target *Dir, now time.Time) error {
 		}
 	}
 	for _, m := range handedOver {
-		if err := w.giveRole(m.Source.Partition, Deleting); err != nil {
+		if err := w.renameToRole(m.Source.Partition, Deleting); err != nil {
 			return err
 		}
-		if err := w.giveRole(m.arrived, Current); err != nil {
+		if err := w.renameToRole(m.arrived, Current); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// canHandOver tells whether the broker could finish the move from a -future copy.
+// canHandOver reports whether the broker could finish the move from a -future copy.
 func (w *Writer) canHandOver(copied *Partition, change *kraft.PartitionChangeRecord) bool {
 	// A topic's name may be too long to survive the suffix.
 	if tp, _, _ := parsePartitionName(nameInRole(copied.TopicPartition, Future, kraft.UUID{})); tp != copied.TopicPartition {
@@ -146,7 +146,7 @@ func (n *Node) hasRoomToAppend() bool {
 	return err == nil && space.Free >= roomToAppend
 }
 
-func (w *Writer) giveRole(p *Partition, role Role) error {
+func (w *Writer) renameToRole(p *Partition, role Role) error {
 	path := p.Dir.join(p.String())
 	if role != Current {
 		path = p.Dir.join(nameInRole(p.TopicPartition, role, kraft.NewUUID()))
@@ -158,8 +158,8 @@ func (w *Writer) giveRole(p *Partition, role Role) error {
 	return w.fs.SyncDir(p.Dir.Path)
 }
 
-// tidyAfterMoves frees the sources, and then does what needs space there.
-func (w *Writer) tidyAfterMoves(batch []*Move, now time.Time) error {
+// cleanUpAfterMoves frees the sources, and then does what needs space there.
+func (w *Writer) cleanUpAfterMoves(batch []*Move, now time.Time) error {
 	var changes []kraft.Encodable
 	for _, m := range batch {
 		moved := w.Partition(m.tp)

@@ -1,20 +1,13 @@
 package store
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
 
-	"github.com/zeebo/xxh3"
-
 	"kdir/store/kraft"
 )
-
-const copyBuffer = 1 << 20
 
 // filePart is the beginning of a file, or all of it.
 type filePart struct {
@@ -68,7 +61,9 @@ func (w *Writer) fillCopy(ctx context.Context, source *Log, staged *Partition, o
 	// Logs last: the broker loads even a -delete directory, and complains of a log without its index.
 	for _, logs := range []bool{false, true} {
 		parts := slices.DeleteFunc(source.filesToCopy(), func(f filePart) bool { return (f.Kind == LogFile) != logs })
-		errs := Each(parts, func(f filePart) error { return w.copyVerified(ctx, f, staged.join(f.Name()), opts.Progress) })
+		errs := Each(parts, func(f filePart) error {
+			return f.copyVerified(ctx, 0, f.length, staged.join(f.Name()), f.model(), opts.Progress)
+		})
 		if err := firstError(errs); err != nil {
 			return err
 		}
@@ -76,10 +71,10 @@ func (w *Writer) fillCopy(ctx context.Context, source *Log, staged *Partition, o
 	if err := w.fs.SyncDir(staged.Path); err != nil {
 		return err
 	}
-	// The copy is recovered and not the source, whose disk may be full. It goes by the source's checkpoints.
-	standIn := *source.Partition
-	standIn.Path = staged.Path
-	log, err := standIn.Log()
+	// The copy is recovered and not the source, whose disk may be full. The recovery uses the source's checkpoints.
+	substitute := *source.Partition
+	substitute.Path = staged.Path
+	log, err := substitute.Log()
 	if err != nil {
 		return err
 	}
@@ -110,67 +105,7 @@ func carryCheckpoints(log *Log, target *Dir) error {
 	return errors.Join(errs...)
 }
 
-// copyVerified copies with owner, mode and modification time, and reads the copy
-// back from the disk. Only then does it get its name.
-func (w *Writer) copyVerified(ctx context.Context, from filePart, to string, progress func(int64)) error {
-	temporary := to + temporarySuffix
-	written, err := w.hashFile(ctx, from.Path(), from.length, progress, func(content io.Reader) error {
-		return w.writeFile(temporary, from.model(), content)
-	})
-	if err != nil {
-		return err
-	}
-	w.fs.Uncache(temporary)
-	read, err := w.hashFile(ctx, temporary, from.length, progress, nil)
-	if err != nil {
-		return err
-	}
-	if read != written {
-		return fmt.Errorf("%s reads back differently from %s, which was kept; check the disk", temporary, from.Path())
-	}
-	if err := w.fs.SetModTime(temporary, from.ModTime()); err != nil {
-		return err
-	}
-	return w.fs.Rename(temporary, to)
-}
-
-// hashFile returns the hash of a file's first bytes, which it also hands to use, if that is set.
-func (d disk) hashFile(ctx context.Context, path string, length int64, progress func(int64), use func(io.Reader) error) (xxh3.Uint128, error) {
-	file, err := d.fs.Open(path)
-	if err != nil {
-		return xxh3.Uint128{}, err
-	}
-	defer func() { _ = file.Close() }()
-	hash, left := xxh3.New(), length
-	section := io.NewSectionReader(file, 0, length)
-	content := bufio.NewReaderSize(readerFunc(func(p []byte) (int, error) {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		n, err := section.Read(p)
-		_, _ = hash.Write(p[:n]) // never fails
-		left -= int64(n)
-		if progress != nil {
-			progress(int64(n))
-		}
-		return n, err
-	}), int(min(length, copyBuffer)))
-	if use != nil {
-		err = use(content)
-	} else {
-		_, err = content.Discard(int(length))
-	}
-	if left > 0 && (err == nil || errors.Is(err, io.EOF)) {
-		err = fmt.Errorf("%s ends %d bytes early", path, left)
-	}
-	return hash.Sum128(), err
-}
-
-type readerFunc func([]byte) (int, error)
-
-func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
-
-// SameAs tells whether two logs are of one topic and hold the same segments, byte for byte.
+// SameAs reports whether two logs are of one topic and hold the same segments, byte for byte.
 func (l *Log) SameAs(other *Log) (bool, error) {
 	id, err := l.TopicID()
 	otherID, otherErr := other.TopicID()
@@ -179,8 +114,8 @@ func (l *Log) SameAs(other *Log) (bool, error) {
 		return false, err
 	}
 	for i, s := range l.Segments {
-		ours, err := l.hashFile(context.Background(), s.Log.Path(), s.Size, nil, nil)
-		theirs, otherErr := l.hashFile(context.Background(), other.Segments[i].Log.Path(), s.Size, nil, nil)
+		ours, err := l.hashFile(context.Background(), s.Log.Path(), 0, s.Size, nil, nil)
+		theirs, otherErr := l.hashFile(context.Background(), other.Segments[i].Log.Path(), 0, s.Size, nil, nil)
 		if err := errors.Join(err, otherErr); err != nil || ours != theirs {
 			return false, err
 		}

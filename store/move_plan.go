@@ -33,7 +33,7 @@ func (n *Node) PlanMove(tp TopicPartition, target *Dir) (*Move, error) {
 		case p.Role == Current && p.Dir == target:
 			m.arrived = p
 		case p.Role == Current && source != nil:
-			return nil, twinError(source, p)
+			return nil, duplicateError(source, p)
 		case p.Role == Current:
 			source = p
 		case p.Role == Future && n.adopts(p):
@@ -76,16 +76,16 @@ func (m *Move) takeSource(source *Partition) (err error) {
 	if m.arrived == nil {
 		return m.Source.checkStartIsHere()
 	}
-	twin, err := m.arrived.Log()
+	duplicate, err := m.arrived.Log()
 	if err != nil {
 		return err
 	}
-	if same, err := m.Source.SameAs(twin); err != nil {
+	if same, err := m.Source.SameAs(duplicate); err != nil {
 		return err
 	} else if !same {
-		return twinError(source, m.arrived)
+		return duplicateError(source, m.arrived)
 	}
-	// Copying again costs time, but trusts nothing about how the twin came to be.
+	// Copying again costs time, but trusts nothing about how the duplicate was made.
 	m.Obsolete, m.arrived = append(m.Obsolete, m.arrived), nil
 	return m.Source.checkStartIsHere()
 }
@@ -106,7 +106,7 @@ func (l *Log) checkStartIsHere() error {
 	return nil
 }
 
-// Finished tells whether the partition is in place, with nothing left to tidy.
+// Finished reports whether the partition is in place, with nothing left to tidy.
 func (m *Move) Finished() bool {
 	n := m.target.node
 	return m.Source == nil && m.arrived.Role == Current && len(m.Obsolete) == 0 &&
@@ -131,7 +131,7 @@ func (m *Move) Bytes() int64 {
 	return bytes
 }
 
-// copiesOf returns the partition's directories in all dirs, but for strays.
+// copiesOf returns the partition's directories in all dirs, except strays.
 func (n *Node) copiesOf(tp TopicPartition) []*Partition {
 	shortened, _, _ := parsePartitionName(nameInRole(tp, Deleting, kraft.UUID{}))
 	var copies []*Partition
@@ -159,7 +159,7 @@ func (n *Node) assignment(p *Partition) (*kraft.Topic, *kraft.Partition, int32) 
 	return m.TopicByID(id), m.TopicByID(id).Partitions[p.Partition], self.NodeID
 }
 
-// adopts tells whether a starting broker would put a future copy in place of the current log.
+// adopts reports whether a starting broker would put a future copy in place of the current log.
 func (n *Node) adopts(future *Partition) bool { return n.assignedTo(future, future.Dir) }
 
 func (n *Node) assignedTo(p *Partition, d *Dir) bool {
@@ -176,15 +176,15 @@ func (n *Node) reassignment(p *Partition, d *Dir) *kraft.PartitionChangeRecord {
 	return &kraft.PartitionChangeRecord{TopicID: topic.ID, Index: p.Partition, Directories: []kraft.UUID{d.ID()}}
 }
 
-// checkAlone refuses a log that has a rival: a twin, or a copy that the broker is about to prefer.
-func (l *Log) checkAlone() error {
+// checkNoOtherCopy refuses a log that has another copy on the node: a duplicate, or a future copy that the broker is about to prefer.
+func (l *Log) checkNoOtherCopy() error {
 	if l.Role != Current || l.State() == Running {
 		return nil
 	}
 	for _, other := range l.Dir.node.copiesOf(l.TopicPartition) {
 		switch {
 		case other.Role == Current && other.Path != l.Path:
-			return twinError(l.Partition, other)
+			return duplicateError(l.Partition, other)
 		case other.Role == Future && l.Dir.node.adopts(other):
 			return unfinishedMoveError(other)
 		}
@@ -192,7 +192,7 @@ func (l *Log) checkAlone() error {
 	return nil
 }
 
-func twinError(a, b *Partition) error {
+func duplicateError(a, b *Partition) error {
 	return DirsInconsistent.errorf("the partition is in both %s and %s, so the broker will not start", a.Path, b.Path)
 }
 

@@ -31,7 +31,7 @@ const (
 	ShareStateTopic   = "__share_group_state"
 )
 
-// IsInternal tells whether Kafka itself keeps the topic.
+// IsInternal reports whether Kafka itself keeps the topic.
 func IsInternal(topic string) bool {
 	return topic == OffsetsTopic || topic == TransactionsTopic || topic == ShareStateTopic || topic == MetadataTopic
 }
@@ -61,7 +61,7 @@ const (
 	Current  Role = ""
 	Deleting Role = "delete" // removed after the next start
 	Future   Role = "future" // the copy of a move between log dirs
-	Stray    Role = "stray"  // disowned, and kept forever
+	Stray    Role = "stray"  // no longer assigned to the broker, and kept forever
 )
 
 // parsePartitionName reads "<topic>-<partition>[.<id>-<role>]".

@@ -10,7 +10,7 @@ import (
 // Node is the directories of one Kafka node, as listed when it was opened. It is safe for concurrent use.
 type Node struct {
 	Dirs []*Dir
-	// Static holds the static settings in sight. Without a file it has no Path, and only the overrides.
+	// Static holds the known static settings. Without a file it has no Path, and only the overrides.
 	Static ServerProperties
 	// ServerProperties is Static if the file was seen, and otherwise nil.
 	ServerProperties *ServerProperties
@@ -18,7 +18,7 @@ type Node struct {
 	disk
 	partitions []*Partition
 	metadata   func() (*Metadata, error)
-	kept       *keptReads // nil before KeepReads
+	kept       *readCache // nil before KeepReads
 }
 
 // Open lists a node's directories for reading.
@@ -81,7 +81,7 @@ func (n *Node) Twin(p *Partition) *Partition {
 	return nil
 }
 
-// Running tells whether a process holds the lock of any dir.
+// Running reports whether a process holds the lock of any dir.
 func (n *Node) Running() bool {
 	return slices.ContainsFunc(n.Dirs, func(d *Dir) bool { return d.State == Running })
 }
@@ -116,7 +116,7 @@ func (n *Node) Identity() (Identity, error) {
 	return node, nil
 }
 
-// CheckOneNode fails if two dirs say that they belong to different nodes. It skips those that do not say.
+// CheckOneNode fails if two dirs say that they belong to different nodes. It skips dirs whose meta.properties cannot be read.
 func (n *Node) CheckOneNode() error {
 	var first *Dir
 	var node Identity

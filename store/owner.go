@@ -12,25 +12,25 @@ import (
 
 // New files and directories take the owner and mode of a model: a neighbour that the broker made.
 
-// ownedIn corrects a model that the broker cannot have made in dir, so that a
+// withBrokerOwner corrects a model that the broker cannot have made in dir, so that a
 // wrong owner does not spread: one of root's, or of a user who cannot write there.
-func ownedIn(dir, model vfs.Info) vfs.Info {
+func withBrokerOwner(dir, model vfs.Info) vfs.Info {
 	if dir.UID != 0 && model.UID != dir.UID && (model.UID == 0 || dir.Mode&0o022 == 0) {
 		model.UID, model.GID = dir.UID, dir.GID
 	}
 	return model
 }
 
-// model is what a copy of the partition's directory takes after.
+// model has the owner and mode for a copy of the partition's directory.
 func (p *Partition) model() vfs.Info {
 	if p.Dir == nil {
 		return p.info
 	}
-	return ownedIn(p.Dir.info, p.info)
+	return withBrokerOwner(p.Dir.info, p.info)
 }
 
-// model is what a copy of the file, or a file beside it, takes after.
-func (f *File) model() vfs.Info { return ownedIn(f.in.model(), f.info) }
+// model has the owner and mode for a copy of the file, or for a new file next to it.
+func (f *File) model() vfs.Info { return withBrokerOwner(f.in.model(), f.info) }
 
 // directories returns those that the broker made in the dir and that kdir may write to.
 func (d *Dir) directories() []*Partition {
@@ -40,7 +40,7 @@ func (d *Dir) directories() []*Partition {
 	return append(slices.Clip(d.Partitions), d.metadataLog)
 }
 
-// brokerOwner goes by who owns most partitions. It finds nobody in an empty dir of root's, such as a new volume.
+// brokerOwner returns the owner of most partitions. It finds nobody in an empty dir of root's, such as a new volume.
 func (n *Node) brokerOwner() (broker Owner, found bool) {
 	votes := map[Owner]int{}
 	for _, d := range n.Dirs {
@@ -61,8 +61,7 @@ func (n *Node) brokerOwner() (broker Owner, found bool) {
 	return broker, len(votes) > 0
 }
 
-// checkUser refuses a user whose new files the broker could not use. Beside root
-// and the broker's user, that leaves one who shares every directory with the
+// checkUser refuses a user whose new files the broker could not use. Besides root and the broker's user, it accepts a user who shares every directory with the
 // broker through a group, as containers with arbitrary user ids do.
 func (n *Node) checkUser() error {
 	me := n.fs.User()
@@ -70,7 +69,7 @@ func (n *Node) checkUser() error {
 	if me.Privileged || !found || me.UID == broker.UID {
 		return nil
 	}
-	why := n.whyNotShared(me, broker)
+	why := n.explainNotShared(me, broker)
 	if why == "" {
 		return nil
 	}
@@ -78,7 +77,7 @@ func (n *Node) checkUser() error {
 		fs.ErrPermission, userName(me.UID), why, userName(broker.UID))
 }
 
-func (n *Node) whyNotShared(me vfs.User, broker Owner) string {
+func (n *Node) explainNotShared(me vfs.User, broker Owner) string {
 	check := func(path string, dir vfs.Info) string {
 		switch {
 		case dir.UID != me.UID && dir.Mode&0o007 != 0o007 && (!me.InGroup(dir.GID) || dir.Mode&0o070 != 0o070):
@@ -125,4 +124,47 @@ func userName(uid int) string {
 		return account.Username
 	}
 	return strconv.Itoa(uid)
+}
+
+// fileModel is the file whose owner and mode new files in the dir take.
+func (d *Dir) fileModel() vfs.Info {
+	for _, name := range []string{string(RecoveryPoints), metaPropertiesName} {
+		if i := slices.IndexFunc(d.files, func(f vfs.Info) bool { return f.Name == name }); i >= 0 {
+			return writable(withBrokerOwner(d.info, d.files[i]))
+		}
+	}
+	return fileModelOf(d.info)
+}
+
+// fileModelOf derives a model from a directory that has no file to use as one.
+func fileModelOf(dir vfs.Info) vfs.Info {
+	dir.Mode = dir.Mode.Perm() &^ 0o111
+	return writable(dir)
+}
+
+func writable(model vfs.Info) vfs.Info {
+	model.Mode |= 0o600
+	return model
+}
+
+// directoryModel is the directory whose owner and mode a new partition takes.
+// The log dir itself may be a mount point of root's.
+func (d *Dir) directoryModel() vfs.Info {
+	switch {
+	case len(d.Partitions) > 0:
+		return d.Partitions[0].model()
+	case d.metadataLog != nil:
+		return d.metadataLog.model()
+	}
+	model, file := d.info, d.fileModel()
+	model.UID, model.GID = file.UID, file.GID
+	return model
+}
+
+// fileModel is the file whose owner and mode new files in the log take.
+func (l *Log) fileModel() vfs.Info {
+	if active := l.Active(); active != nil {
+		return writable(active.Log.model())
+	}
+	return fileModelOf(l.model())
 }

@@ -84,7 +84,7 @@ func TestWhoMayWrite(t *testing.T) {
 	}
 }
 
-// nothing leaves the judging to the sweep's own check of owners and modes.
+// nothing leaves the checking to the sweep's own check of owners and modes.
 func nothing(*testing.T, *storetest.Disk) {}
 
 func TestRootsFilesAreNoModel(t *testing.T) {

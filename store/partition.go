@@ -27,7 +27,7 @@ type Partition struct {
 type LeaderEpoch = checkpoint.Epoch
 
 // OpenPartition opens a directory of segments by itself, wherever it is and
-// whatever its name. With no checkpoints to go by, it counts as left by a killed node.
+// whatever its name. Since it has no checkpoints, it counts as left by a killed node.
 func OpenPartition(path string, opts Options) (*Partition, error) {
 	p := &Partition{Path: filepath.Clean(path), disk: opts.disk()}
 	p.TopicPartition, p.Role, _ = parsePartitionName(filepath.Base(realPath(path)))
@@ -83,7 +83,7 @@ func (p *Partition) TopicID() (kraft.UUID, error) {
 
 // LeaderEpochs reads leader-epoch-checkpoint, oldest first. Logs in the formats before v2 have none.
 func (p *Partition) LeaderEpochs() ([]LeaderEpoch, error) {
-	return readOnce(p, keptEpochs, p.readLeaderEpochs)
+	return readOnce(p, cachedEpochs, p.readLeaderEpochs)
 }
 
 func (p *Partition) readLeaderEpochs() ([]LeaderEpoch, error) {
@@ -99,5 +99,8 @@ func (p *Partition) readLeaderEpochs() ([]LeaderEpoch, error) {
 // NewDecoder returns a decoder under the limits that the partition was opened with.
 func (p *Partition) NewDecoder() *record.Decoder { return record.NewDecoder(p.limits) }
 
-// Vanished tells whether err only means that a running broker has removed a file since it was listed.
+// Vanished reports whether err only means that a running broker has removed a file since it was listed.
 func (p *Partition) Vanished(err error) bool { return isMissing(err) && p.State() == Running }
+
+// Limits returns the bounds on batches with which the directory was opened.
+func (p *Partition) Limits() record.Limits { return p.limits }

@@ -50,10 +50,10 @@ type Markers struct{ Batches []record.Batch }
 
 // CheckRepairable says why Writer.Repair would refuse a log of a node.
 func (l *Log) CheckRepairable() error {
-	if err := l.checkAlone(); err != nil {
+	if err := l.checkNoOtherCopy(); err != nil {
 		return err
 	}
-	return l.checkSurroundings()
+	return l.checkPathAndCheckpoints()
 }
 
 // Repair fixes a log that was listed under the writer's locks. After an
@@ -104,7 +104,7 @@ func (m *repairer) putEpochs() error {
 	return m.writer.ReplaceEpochs(m.log, m.Epochs)
 }
 
-// markUnclean comes before any cut: a shortened replica that passed for clean could be elected.
+// markUnclean comes before any cut: a shortened replica that counted as clean could be elected.
 func (m *repairer) markUnclean() error {
 	if !m.Unclean {
 		return nil
@@ -117,7 +117,7 @@ func (m *repairer) makeFirstSegment() error {
 	if m.FirstSegment == nil {
 		return nil
 	}
-	// Indexes that have outlived their log files must not pass for the new ones'.
+	// Indexes that have outlived their log files must not be mistaken for those of the new segments.
 	if err := m.Unlink(m.log.Debris); err != nil {
 		return err
 	}
@@ -201,7 +201,7 @@ func (m *repairer) shorten(s *Segment, at record.Position) error {
 		return err
 	}
 	if s.next == nil {
-		if err := m.log.forgetPast(m.End, nil); err != nil {
+		if err := m.log.dropStateAfter(m.End, nil); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"path/filepath"
@@ -12,7 +13,7 @@ import (
 // Refill is a range of offsets in another replica's log.
 type Refill struct {
 	Donor *Log
-	// Remote stands in for Donor, for a replica whose files are on another host.
+	// Remote replaces Donor, for a replica whose files are on another host.
 	Remote      RemoteLog
 	First, Next record.Offset
 }
@@ -88,7 +89,7 @@ func (m *repairer) rewrite(s *Segment, cuts []Cut) error {
 	if err := m.log.putSnapshot(m.End, producers); err != nil {
 		return err
 	}
-	if err := m.log.forgetPast(m.End, nil); err != nil {
+	if err := m.log.dropStateAfter(m.End, nil); err != nil {
 		return err
 	}
 	return replacement.swapIn()
@@ -144,7 +145,7 @@ func (w rewriter) add(batch *record.Batch) error {
 }
 
 // SavedPath returns where Repair saves what it cuts from a position of the
-// segment on: under backupDir or, without one, beside the segment. The name has
+// segment on: under backupDir or, without one, next to the segment. The name has
 // neither a leading number nor one of Kafka's endings, so the broker leaves it
 // alone. It has the file's size, so that a later repair does not overwrite it.
 func (s *Segment) SavedPath(backupDir string, at record.Position) string {
@@ -175,13 +176,13 @@ func (m *repairer) save(s *Segment, from, end record.Position) (err error) {
 		}
 	}
 	path := s.SavedPath(m.writer.BackupDir, from)
-	if err := s.Log.saveVerified(int64(from), int64(end-from), path, target.restrict(writable(s.Log.model()))); err != nil {
+	if err := s.Log.copyVerified(context.Background(), int64(from), int64(end-from), path, target.restrict(writable(s.Log.model())), nil); err != nil {
 		return CutBytesNotSaved.errorf("save the bytes to be cut: %w", err)
 	}
 	return m.log.fs.SyncDir(filepath.Dir(path))
 }
 
-// setAside takes a whole log file out of the log. Beside the log a rename saves it, which needs no space.
+// setAside takes a whole log file out of the log. Without a BackupDir a rename saves the file, which needs no space.
 func (m *repairer) setAside(s *Segment) error {
 	if s.Log.Size() > 0 && m.writer.BackupDir == "" {
 		return m.log.fs.Rename(s.Log.Path(), s.SavedPath("", 0))

@@ -84,14 +84,14 @@ func (w *Writer) Restore(ctx context.Context, r *Restoration, l *Log, config App
 	}
 	// Newest first, so that the log has no hole, and no value comes back before its tombstone.
 	for _, run := range slices.Backward(r.runs) {
-		if err := e.putBack(ctx, r.saved, run, newLogWriter(r.saved, run.from, config, progress)); err != nil {
+		if err := e.putBack(ctx, r.saved, run, newRestoreWriter(r.saved, run.from, config, progress)); err != nil {
 			return err
 		}
 	}
 	return r.settle(e.log)
 }
 
-func (e *Editor) putBack(ctx context.Context, saved *SavedLog, run offsetRange, w *logWriter) (err error) {
+func (e *Editor) putBack(ctx context.Context, saved *SavedLog, run offsetRange, w *restoreWriter) (err error) {
 	w.dir, w.model, w.stage = e.log.Partition, e.log.fileModel(), Cleaned
 	if w.producers, err = e.log.producersBefore(run.from); err != nil {
 		return err
@@ -109,21 +109,6 @@ func (e *Editor) putBack(ctx context.Context, saved *SavedLog, run offsetRange, 
 	return e.finishSwaps()
 }
 
-func (w *logWriter) copy(ctx context.Context, saved *SavedLog, run offsetRange) error {
-	if err := w.open(run.from); err != nil {
-		return err
-	}
-	for batch, err := range saved.Batches(ctx, run.from, run.to) {
-		if err == nil {
-			err = w.add(ctx, batch)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return w.seal()
-}
-
 func (r *Restoration) stageStart(l *Log, firstBase record.Offset) error {
 	if r.Start <= firstBase {
 		return l.Dir.dropCheckpoint(LogStarts, l.TopicPartition)
@@ -131,7 +116,7 @@ func (r *Restoration) stageStart(l *Log, firstBase record.Offset) error {
 	return l.Dir.setCheckpoint(LogStarts, l.TopicPartition, r.Start)
 }
 
-// settle does what must follow the records. Without a high watermark, a replica
+// settle updates the checkpoints and leader epochs once the records are in. Without a high watermark, a replica
 // shows nothing until enough others have joined it.
 func (r *Restoration) settle(l *Log) error {
 	if l.Active() == nil {
@@ -142,22 +127,4 @@ func (r *Restoration) settle(l *Log) error {
 		err = l.Dir.setCheckpoint(HighWatermarks, l.TopicPartition, r.saved.End)
 	}
 	return errors.Join(err, r.stageStart(l, l.Segments[0].Base), l.editEpochs(r.epochsAfter))
-}
-
-// Unformat undoes Format for a node that has no partition yet, and releases the locks. It leaves
-// the directory empty, or removes it. meta.properties goes first, so a crash leaves what Format finishes.
-func (w *Writer) Unformat(removeDir bool) error {
-	d := w.Dirs[0]
-	for _, name := range []string{metaPropertiesName, cleanStopName, serverPropertiesName} {
-		if err := w.removeDurably(d.join(name)); err != nil {
-			return err
-		}
-	}
-	if err := w.emptyDirectory(d.metadataLog); err != nil {
-		return err
-	}
-	if err := errors.Join(w.fs.Remove(d.metadataLog.Path), w.unlock()); err != nil || !removeDir {
-		return err
-	}
-	return w.fs.Remove(d.Path)
 }

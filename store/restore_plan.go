@@ -42,7 +42,7 @@ type Restoration struct {
 	epochs []LeaderEpoch // of the saved batches
 }
 
-// offsetRange is the offsets from one up to, but without, another.
+// offsetRange is the offsets from one up to, but excluding, another.
 type offsetRange struct{ from, to record.Offset }
 
 // PlanInto decides how the saved log gets into l, which is nil if it is yet to be made. Only into its
@@ -166,9 +166,9 @@ func (r *Restoration) compare(ctx context.Context, l *Log) ([]comparedSegment, e
 		case saved.Magic >= 2 && (held.LeaderEpoch != saved.LeaderEpoch || held.ProducerID != saved.ProducerID):
 			return ErrHoldsRecords
 		case sameRecords(held, saved):
-		case isRestOf(held, saved):
+		case isCompactedFrom(held, saved):
 			s.lacks = true
-		case isRestOf(saved, held):
+		case isCompactedFrom(saved, held):
 			s.exceeds = s.exceeds || saved.BaseOffset >= r.Start
 		default:
 			return ErrHoldsRecords
@@ -203,9 +203,9 @@ func (r *Restoration) checkContinues(ctx context.Context, l *Log, run offsetRang
 	if len(inTransaction(state)) == 0 {
 		return nil
 	}
-	committed, endingsErr := l.endings(state, to)
+	committed, markersErr := l.findMarkers(state, to)
 	outcomes, err := l.Outcomes()
-	if err := errors.Join(endingsErr, err); err != nil {
+	if err := errors.Join(markersErr, err); err != nil {
 		return err
 	}
 	for _, p := range inTransaction(state) {
@@ -253,9 +253,9 @@ func (r *Restoration) epochsAfter(held []LeaderEpoch) []LeaderEpoch {
 	return epochs
 }
 
-// endings finds, from an offset on, the markers of the transactions that are open in a
+// findMarkers finds, from an offset on, the markers of the transactions that are open in a
 // state. It returns whether each producer committed, and leaves out those without a marker.
-func (l *Log) endings(state *producer.State, from record.Offset) (committed map[int64]bool, err error) {
+func (l *Log) findMarkers(state *producer.State, from record.Offset) (committed map[int64]bool, err error) {
 	open, committed := map[int64]bool{}, map[int64]bool{}
 	for _, p := range inTransaction(state) {
 		open[p.ID] = true

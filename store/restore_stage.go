@@ -32,7 +32,7 @@ const (
 // restoredProducer moves an id to where no controller will hand it out. A new producer
 // with an old id would have its first batches acknowledged, and dropped as duplicates.
 func restoredProducer(id int64) int64 {
-	const unused, generation = 1 << 62, 1 << 48
+	const unused, generation = restoredProducers, 1 << 48
 	if id < unused {
 		return id + unused
 	}
@@ -152,7 +152,7 @@ func (s *Staging) Write(ctx context.Context, d *Dir, tp TopicPartition, saved *S
 		return nil, err
 	}
 	staged := &Staged{TopicPartition: tp, Dir: d, Start: saved.Start, dir: &Partition{Path: path, disk: s.node.disk}}
-	w := newLogWriter(saved, saved.Start, config, progress)
+	w := newRestoreWriter(saved, saved.Start, config, progress)
 	w.dir, w.model, w.producers = staged.dir, d.fileModel(), producer.NewState(nil)
 	if err := staged.fill(ctx, w, saved); err != nil {
 		w.discard()
@@ -165,7 +165,7 @@ func (s *Staging) Write(ctx context.Context, d *Dir, tp TopicPartition, saved *S
 	return staged, w.dir.fs.SyncDir(path)
 }
 
-func (s *Staged) fill(ctx context.Context, w *logWriter, saved *SavedLog) error {
+func (s *Staged) fill(ctx context.Context, w *restoreWriter, saved *SavedLog) error {
 	if err := w.open(saved.Start); err != nil {
 		return err
 	}
@@ -197,7 +197,7 @@ func (s *Staged) fill(ctx context.Context, w *logWriter, saved *SavedLog) error 
 	return w.put(w.end, ProducerSnapshot, w.producers.Snapshot())
 }
 
-func (s *Staged) add(ctx context.Context, w *logWriter, batch *record.Batch) error {
+func (s *Staged) add(ctx context.Context, w *restoreWriter, batch *record.Batch) error {
 	if batch.Magic >= 2 && s.epochs == nil {
 		s.epochs = []LeaderEpoch{{Epoch: restoredEpoch, Start: w.end}}
 	}
@@ -225,7 +225,7 @@ func withoutRecordsBelow(batch *record.Batch, start record.Offset, decoder *reco
 }
 
 // endLog takes the log to the end of the backup, and then ends each open transaction, which no coordinator knows.
-func (s *Staged) endLog(ctx context.Context, w *logWriter, saved *SavedLog, newest record.Timestamp) error {
+func (s *Staged) endLog(ctx context.Context, w *restoreWriter, saved *SavedLog, newest record.Timestamp) error {
 	builder := record.NewBuilder()
 	finish := func() error {
 		batch, err := builder.Finish()
@@ -275,7 +275,7 @@ func (s *Staged) Place(id kraft.UUID) error {
 	return d.fs.SyncDir(s.Dir.Path)
 }
 
-// Withdraw takes back a directory that was placed beside a running broker. The caller must know
+// Withdraw takes back a directory that was placed while the broker runs. The caller must know
 // that the broker has not loaded it. One that has a topic id is the broker's, and stays.
 func (s *Staging) Withdraw(d *Dir, tp TopicPartition) error {
 	placed := &Partition{Path: d.join(tp.String()), disk: s.node.disk}

@@ -26,7 +26,7 @@ func savedUpTo(end record.Offset) *store.SavedLog {
 	}}
 }
 
-// These are the writes of a restore beside a running broker, up to the creation of the topic.
+// These are the writes of a restore while the broker runs, up to the creation of the topic.
 func TestPlacingAPartitionSurvivesCrashes(t *testing.T) {
 	t.Parallel()
 	tp := store.TopicPartition{Topic: "restored"}

@@ -1,92 +1,68 @@
 package store
 
 import (
-	"bytes"
+	"bufio"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"time"
 
 	"kdir/store/internal/index"
 	"kdir/store/internal/producer"
-	"kdir/store/internal/vfs"
 	"kdir/store/record"
 )
 
 const (
-	segmentBuffer  = 256 << 10
-	writebackBytes = 8 << 20
+	segmentBuffer = 256 << 10
 	// minTimedSegment is about one fetch, within which a follower does not roll by time either.
 	// Without it, a compacted log of years would get a segment for every segment.ms.
 	minTimedSegment = 1 << 20
 )
 
-// logWriter writes batches into new segments, and builds their indexes from them.
+// restoreWriter writes a saved log's batches into new segments.
 // It rolls where the saved log did, and where the topic's configs say.
-type logWriter struct {
-	dir       *Partition
-	model     vfs.Info
-	stage     Stage
+type restoreWriter struct {
+	segmentWriter
 	config    AppendConfig
 	producers *producer.State
-	progress  func(bytes int64)
 	// boundaries are the saved segments that no batch has reached yet.
 	boundaries []SavedSegment
 	byTime     bool
 
-	// written are the paths of the files, by base offset.
-	written []string
 	// end is the offset after the last batch, or where the first segment is to begin.
 	end      record.Offset
 	modified record.Timestamp
-	segment  *openSegment // nil between two segments
-	file     vfs.Writer
-	buffer   []byte
-	// flushed is how much of the segment is in its file, and started how much the disk was told to begin on.
-	flushed, started int64
 }
 
-func newLogWriter(saved *SavedLog, base record.Offset, config AppendConfig, progress func(int64)) *logWriter {
-	return &logWriter{
-		config: config, progress: progress, boundaries: saved.Segments, byTime: len(saved.Segments) == 0,
-		end: base, buffer: make([]byte, 0, min(segmentBuffer, saved.Bytes+record.HeaderSize)),
+func newRestoreWriter(saved *SavedLog, base record.Offset, config AppendConfig, progress func(int64)) *restoreWriter {
+	buffer := bufio.NewWriterSize(nil, int(min(segmentBuffer, saved.Bytes+record.HeaderSize)))
+	return &restoreWriter{
+		segmentWriter: segmentWriter{indexInterval: config.IndexIntervalBytes, buffer: buffer, progress: progress, uncached: true},
+		config:        config, boundaries: saved.Segments, byTime: len(saved.Segments) == 0, end: base,
 	}
 }
 
-func (w *logWriter) add(ctx context.Context, batch *record.Batch) error {
-	// No checksum of Kafka's covers the offsets.
+func (w *restoreWriter) add(ctx context.Context, batch *record.Batch) error {
+	// No Kafka checksum covers the offsets.
 	if batch.BaseOffset < w.end || batch.LastOffset < batch.BaseOffset {
 		return BackupDamaged.errorf("the backup is not as it was written: offset %d is out of place after %d", batch.BaseOffset, w.end-1)
 	}
 	if err := w.rollFor(batch); err != nil {
 		return err
 	}
-	s := w.segment
 	abort, err := w.producers.Apply(batch)
 	if err != nil {
 		return fmt.Errorf("the saved batch at offset %d: %w", batch.BaseOffset, err)
 	}
 	if abort != nil {
-		s.indexes.AddAbort(*abort)
+		w.segment.indexes.AddAbort(*abort)
 	}
-	if s.size == 0 {
-		s.first = batch.MaxTimestamp
-	}
-	s.indexes.Add(batch, record.Position(s.size))
-	s.size, w.end = s.size+batch.Size, batch.LastOffset+1
-	for rest := batch.Raw; len(rest) > 0; {
-		n := min(len(rest), cap(w.buffer)-len(w.buffer))
-		if w.buffer, rest = append(w.buffer, rest[:n]...), rest[n:]; len(w.buffer) < cap(w.buffer) {
-			break
-		}
-		if err := errors.Join(ctx.Err(), w.flush()); err != nil {
-			return err
-		}
-	}
-	return nil
+	w.end = batch.LastOffset + 1
+	return cmp.Or(ctx.Err(), w.write(batch))
 }
 
 // rollFor makes sure that the open segment can take a batch.
-func (w *logWriter) rollFor(batch *record.Batch) error {
+func (w *restoreWriter) rollFor(batch *record.Batch) error {
 	if w.segment == nil {
 		if err := w.open(w.end); err != nil {
 			return err
@@ -117,67 +93,25 @@ func (w *logWriter) rollFor(batch *record.Batch) error {
 	return nil
 }
 
-func (w *logWriter) path(base record.Offset, kind FileKind) string {
-	return w.dir.join(fileName(base, kind, w.stage))
+// seal gives a segment with records the mtime of the saved one, if that is known.
+func (w *restoreWriter) seal() error {
+	if w.segment.size == 0 || w.modified <= 0 {
+		return w.segmentWriter.seal(time.Time{})
+	}
+	return w.segmentWriter.seal(w.modified.Time())
 }
 
-func (w *logWriter) open(base record.Offset) error {
-	file, err := w.dir.fs.Create(w.path(base, LogFile), w.model)
-	if err != nil {
+func (w *restoreWriter) copy(ctx context.Context, saved *SavedLog, run offsetRange) error {
+	if err := w.open(run.from); err != nil {
 		return err
 	}
-	w.written = append(w.written, w.path(base, LogFile))
-	w.file, w.flushed, w.started = file, 0, 0
-	w.segment = &openSegment{base: base, indexes: index.NewBuilder(base, w.config.IndexIntervalBytes)}
-	return nil
-}
-
-func (w *logWriter) flush() error {
-	if len(w.buffer) == 0 {
-		return nil
+	for batch, err := range saved.Batches(ctx, run.from, run.to) {
+		if err == nil {
+			err = w.add(ctx, batch)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	_, err := w.file.WriteAt(w.buffer, w.flushed)
-	w.progress(int64(len(w.buffer)))
-	w.flushed, w.buffer = w.flushed+int64(len(w.buffer)), w.buffer[:0]
-	if w.flushed-w.started >= writebackBytes {
-		vfs.DropWritten(w.file)
-		w.started = w.flushed
-	}
-	return err
-}
-
-// seal makes the open segment and its indexes durable.
-func (w *logWriter) seal() error {
-	s, err := w.segment, w.flush()
-	if err == nil && s.size > 0 && w.modified > 0 {
-		err = w.dir.fs.SetModTime(w.path(s.base, LogFile), w.modified.Time())
-	}
-	if err == nil {
-		err = w.file.Sync()
-		vfs.DropWritten(w.file)
-	}
-	err = errors.Join(err, w.file.Close())
-	if w.segment, w.file = nil, nil; err != nil {
-		return err
-	}
-	s.indexes.Seal()
-	if err := errors.Join(w.put(s.base, OffsetIndex, s.indexes.Offsets), w.put(s.base, TimeIndex, s.indexes.Times)); err != nil || len(s.indexes.Aborts) == 0 {
-		return err
-	}
-	return w.put(s.base, TransactionIndex, s.indexes.Aborts)
-}
-
-func (w *logWriter) put(base record.Offset, kind FileKind, content []byte) error {
-	w.written = append(w.written, w.path(base, kind))
-	return w.dir.writeFile(w.path(base, kind), w.model, bytes.NewReader(content))
-}
-
-// discard removes what was written. The loader deletes any .cleaned file that stays.
-func (w *logWriter) discard() {
-	if w.file != nil {
-		_ = w.file.Close()
-	}
-	for _, path := range w.written {
-		_ = w.dir.fs.Remove(path)
-	}
+	return w.seal()
 }

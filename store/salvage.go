@@ -36,13 +36,13 @@ type Fault struct {
 	Kind          FaultKind
 	Detail        string
 	Position, End record.Position
-	// First up to, but without, Next are the offsets between its sound neighbours.
+	// First up to, but excluding, Next are the offsets between its sound neighbours.
 	First, Next record.Offset
 	// OpenEnded is set at the end of a log, where nothing tells how many more offsets there were.
 	OpenEnded bool
 	// Single is set if it is known to be one batch.
 	Single bool
-	// Torn is set for a write that never completed, which is no damage on a killed or running node.
+	// Torn is set for a write that never completed, which is not damage on a killed or running node.
 	Torn bool
 	// Patch, if set, fixes it without loss.
 	Patch *Patch
@@ -97,13 +97,13 @@ func (s *Segment) Salvage(to Salvager) error {
 		}
 	}
 	if v.pending != nil && s.next == nil {
-		v.judgeTail()
+		v.measureTailFault()
 	}
 	v.flush(s.limit())
 	return nil
 }
 
-// AsSegment lets a log file that is no part of a log, such as a renamed copy, be read as a segment.
+// AsSegment lets a log file that is not part of a log, such as a renamed copy, be read as a segment.
 func (f *File) AsSegment() *Segment {
 	s := &Segment{Base: max(f.Base, 0), Size: f.Size(), Log: f}
 	if first, _ := s.FirstBatch(); first != nil && f.Base == noBase { // reading the segment reports any error
@@ -170,7 +170,7 @@ func (v *salvage) headerAt(at record.Position) (record.Batch, bool) {
 // take passes on a batch whose CRC is good, if the rest of it is too. fixes is what has been corrected already.
 func (v *salvage) take(batch *record.Batch, peek func() (record.Batch, bool), fixes *Fault) error {
 	if batch.BaseOffset != v.end || batch.LastOffset >= v.segment.limit() || batch.LastOffset < batch.BaseOffset {
-		if fault, restored := v.place(batch, peek); fault != nil && !restored {
+		if fault, restored := v.checkOffset(batch, peek); fault != nil && !restored {
 			v.add(fault)
 			return nil
 		} else if restored {
@@ -250,22 +250,22 @@ func (v *salvage) flush(next record.Offset) {
 	}
 }
 
-// judgeTail works out what damage at the very end of the log has taken.
-func (v *salvage) judgeTail() {
+// measureTailFault works out which offsets were lost to damage at the very end of the log.
+func (v *salvage) measureTailFault() {
 	fault, in := v.pending, v.segment.Log.in
-	point, listed, _ := in.Checkpoint(RecoveryPoints) // unreadable is as good as unlisted here
+	point, listed, _ := in.Checkpoint(RecoveryPoints) // an unreadable checkpoint counts as having no entry
 	exact := in.State() == Stopped && listed && point >= fault.First
 	fault.Next = max(point, fault.First)
 	if fault.header != nil && (!exact || point == fault.First) {
 		fault.Next = max(fault.Next, fault.header.LastOffset+1)
 	}
-	unwritten := fault.Kind == TruncatedBatch || fault.Kind == ZeroedBytes || v.fadesToZeros(fault)
+	unwritten := fault.Kind == TruncatedBatch || fault.Kind == ZeroedBytes || v.endsInZeros(fault)
 	fault.Torn = unwritten && (in.State() == Running || in.State() == Killed && point <= fault.First)
 	fault.OpenEnded = !exact && !fault.Torn && (fault.header == nil || fault.header.End() < fault.End)
 }
 
-// fadesToZeros tells whether a batch was being written into a preallocated file.
-func (v *salvage) fadesToZeros(fault *Fault) bool {
+// endsInZeros reports whether a batch was being written into a preallocated file.
+func (v *salvage) endsInZeros(fault *Fault) bool {
 	end := fault.Position + record.HeaderSize
 	if fault.header != nil {
 		end = fault.header.End()
@@ -275,7 +275,7 @@ func (v *salvage) fadesToZeros(fault *Fault) bool {
 	return len(b) == record.HeaderSize && isZeros(b)
 }
 
-// Replaced tells whether a running broker has deleted, compacted or truncated the segment since it was listed.
+// Replaced reports whether a running broker has deleted, compacted or truncated the segment since it was listed.
 func (s *Segment) Replaced() bool {
 	if s.Log.in.State() != Running {
 		return false

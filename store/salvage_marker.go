@@ -14,7 +14,7 @@ const (
 	largestMarker  = smallestMarker + binary.MaxVarintLen64 - 1
 )
 
-// MayHoldMarker tells whether a transaction marker can be among the batches that the fault has taken.
+// MayHoldMarker reports whether a transaction marker can be among the batches lost to the fault.
 func (f *Fault) MayHoldMarker() bool {
 	if !f.Single {
 		return f.Next > f.First || f.OpenEnded

@@ -9,10 +9,10 @@ import (
 	"kdir/store/record"
 )
 
-// place judges a batch that does not begin where the last one ended. No CRC
+// checkOffset checks a batch that does not begin where the last one ended. No CRC
 // covers its offset, so the neighbours must tell a gap from damage. If they
 // leave room for exactly this batch, it gets its offset back.
-func (v *salvage) place(batch *record.Batch, peek func() (record.Batch, bool)) (fault *Fault, restored bool) {
+func (v *salvage) checkOffset(batch *record.Batch, peek func() (record.Batch, bool)) (fault *Fault, restored bool) {
 	next, hasNext := peek()
 	var detail string
 	switch limit := v.segment.limit(); {
@@ -20,7 +20,7 @@ func (v *salvage) place(batch *record.Batch, peek func() (record.Batch, bool)) (
 		detail = fmt.Sprintf("the batch has offset %d where at least %d is due", batch.BaseOffset, v.end)
 	case batch.LastOffset >= limit:
 		detail = fmt.Sprintf("the batch ends at offset %d, but the next segment begins at %d", batch.LastOffset, limit)
-	case hasNext && next.BaseOffset <= batch.LastOffset && v.toBlame(batch, &next):
+	case hasNext && next.BaseOffset <= batch.LastOffset && v.isTooHigh(batch, &next):
 		detail = fmt.Sprintf("the batch ends at offset %d, but the next has %d", batch.LastOffset, next.BaseOffset)
 	case batch.End() == v.size && v.segment.next == nil && v.followsAtEnd(batch):
 		detail = fmt.Sprintf("the last batch has offset %d where %d is due", batch.BaseOffset, v.end)
@@ -54,7 +54,7 @@ func (v *salvage) dueOffset(batch *record.Batch) record.Offset {
 	if batch.Count >= 0 {
 		return v.end
 	}
-	// A legacy wrapper has the offset of its last message. Under a high one they decode whatever theirs are.
+	// A legacy wrapper has the offset of its last message. With a high wrapper offset, the messages decode whatever their own offsets are.
 	wrapper := *batch
 	wrapper.LastOffset = maxOffset / 2
 	records, err := v.segment.Log.NewDecoder().Records(&wrapper)
@@ -64,12 +64,12 @@ func (v *salvage) dueOffset(batch *record.Batch) record.Offset {
 	return v.end + records[len(records)-1].Offset - records[0].Offset
 }
 
-// followsAtEnd tells whether the log's last batch belongs right after the one
-// before, whatever it says. The recovery point of a clean stop knows; without
+// followsAtEnd reports whether the log's last batch belongs right after the one
+// before, whatever it says. The recovery point of a clean stop decides that; without
 // it, only one flipped bit that no broker could have written counts.
 func (v *salvage) followsAtEnd(batch *record.Batch) bool {
 	in := v.segment.Log.in
-	point, listed, _ := in.Checkpoint(RecoveryPoints) // unreadable is as good as unlisted here
+	point, listed, _ := in.Checkpoint(RecoveryPoints) // an unreadable checkpoint counts as having no entry
 	possible := batch.BaseOffset >= v.end && index.Fits(v.segment.Base, batch.LastOffset)
 	exact := in.State() == Stopped && listed
 	if exact && point == batch.LastOffset+1 || !exact && possible {
@@ -82,8 +82,8 @@ func (v *salvage) followsAtEnd(batch *record.Batch) bool {
 	return bits.OnesCount64(uint64(due^batch.BaseOffset)) == 1
 }
 
-// toBlame tells whether a batch is too high, rather than the next one too low.
-func (v *salvage) toBlame(batch, next *record.Batch) bool {
+// isTooHigh reports whether a batch is too high, rather than the next one too low.
+func (v *salvage) isTooHigh(batch, next *record.Batch) bool {
 	due := v.dueOffset(batch)
 	if due == batch.BaseOffset || !v.segment.intactAt(next.Position) {
 		return false
@@ -107,7 +107,7 @@ func (v *salvage) toBlame(batch, next *record.Batch) bool {
 	return oneBitFrom(batch.BaseOffset, due, highest) || !oneBitFrom(next.BaseOffset, batch.LastOffset+1, nextHighest)
 }
 
-// oneBitFrom tells whether flipping one bit brings offset into a range.
+// oneBitFrom reports whether flipping one bit brings offset into a range.
 func oneBitFrom(offset, lowest, highest record.Offset) bool {
 	for bit := range 64 {
 		if flipped := offset ^ 1<<bit; flipped >= lowest && flipped <= highest {

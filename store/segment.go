@@ -78,7 +78,7 @@ func (s *Segment) Batches(from record.Position, mode ScanMode) iter.Seq2[*record
 	}
 }
 
-// endsTorn tells whether err, met after the offset last, is only a write that never completed.
+// endsTorn reports whether err, met after the offset last, is only a write that never completed.
 func (s *Segment) endsTorn(err error, last record.Offset) bool {
 	damage, ok := errors.AsType[*DamageError](err)
 	if !ok || s.next != nil || s.Log.in.State() == Stopped || damage.Damage == record.OverLimit {
@@ -87,11 +87,11 @@ func (s *Segment) endsTorn(err error, last record.Offset) bool {
 	if damage.Damage == record.Zeros {
 		return true // not worth searching a preallocated gigabyte; Recovery does, before any write
 	}
-	return s.nothingFollows(damage.Position, last)
+	return s.noSoundBatchFollows(damage.Position, last)
 }
 
 // seek returns a position at or before the batch that holds offset. The index is
-// only a hint: an entry that the log does not bear out costs a scan from the start.
+// only a hint: an entry that the log does not confirm costs a scan from the start.
 func (s *Segment) seek(offset record.Offset) record.Position {
 	if s.Size <= smallSegment || offset <= s.Base {
 		return 0
@@ -178,7 +178,7 @@ func (s *Segment) LargestTimestamp() (record.Timestamp, error) {
 	return max(indexed, tail.largest), err
 }
 
-// sealed tells whether the broker will take the indexes as they are.
+// sealed reports whether the broker will take the indexes as they are.
 func (s *Segment) sealed() bool {
 	if s.OffsetIndex == nil {
 		return false

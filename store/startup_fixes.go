@@ -12,7 +12,7 @@ import (
 )
 
 // This file fixes what keeps a broker from starting. Each method changes one
-// name in one step and is durable when it returns, so a crash leaves the fault or its cure.
+// name in one step and is durable when it returns, so a crash leaves either the fault or the complete fix.
 
 // AsideSuffix ends the name of a file that was set aside. Kafka ignores such a file.
 const AsideSuffix = ".ignored"
@@ -37,7 +37,7 @@ func (w *Writer) ReplaceCheckpoint(d *Dir, name Checkpoint, entries map[TopicPar
 // The high watermark comes too where it has none, or the broker would warn of one that falls.
 func (w *Writer) BringCheckpoints(p *Partition, from *Dir) error {
 	for _, name := range []Checkpoint{HighWatermarks, LogStarts} {
-		offset, listed, _ := from.Checkpoint(name, p.TopicPartition) // nothing comes from a malformed one
+		offset, listed, _ := from.Checkpoint(name, p.TopicPartition) // a malformed checkpoint lists nothing
 		if _, own, _ := p.Checkpoint(name); !listed || own && name == HighWatermarks {
 			continue
 		}
@@ -46,15 +46,6 @@ func (w *Writer) BringCheckpoints(p *Partition, from *Dir) error {
 		}
 	}
 	return p.Dir.saveCheckpoints()
-}
-
-// SetIdentity writes a KRaft node's meta.properties.
-func (w *Writer) SetIdentity(d *Dir, id Identity) error {
-	if err := w.putDurably(d.IdentityPath(), d.fileModel(), []byte("#\n"+id.properties())); err != nil {
-		return err
-	}
-	d.identity = func() (Identity, error) { return id, nil }
-	return nil
 }
 
 // SetTopicID writes partition.metadata, or removes it for the zero id.
@@ -155,15 +146,14 @@ func (w *Writer) BackUpTornTail(l *Log) error {
 	return saver.save(active, record.Position(active.Size), record.Position(active.Log.Size()))
 }
 
-// Discard deletes one partition directory of any role, and no namesake's
-// checkpoint entries. A starting broker finishes an interrupted deletion.
+// Discard deletes one partition directory of any role, and keeps the checkpoint entries of other directories with the same name. A starting broker finishes an interrupted deletion.
 func (w *Writer) Discard(p *Partition) error {
-	doomed, err := w.markDeleting([]*Partition{p})
+	marked, err := w.markDeleting([]*Partition{p})
 	if err != nil {
 		return err
 	}
 	w.forget(p)
-	if err := w.emptyDirectory(doomed[0]); err != nil {
+	if err := w.emptyDirectory(marked[0]); err != nil {
 		return err
 	}
 	// Only now, since a full disk has no room for new checkpoints before.
@@ -172,7 +162,7 @@ func (w *Writer) Discard(p *Partition) error {
 			return err
 		}
 	}
-	return w.removeDurably(doomed[0].Path)
+	return w.removeDurably(marked[0].Path)
 }
 
 // forget takes a directory out of the listing. Slices that callers hold stay as they were.

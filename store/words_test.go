@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// The next step belongs to the caller: give the error a Cause, and its remedy a row in internal/remedy.
+// The next step belongs to the caller: give the error a Cause, and its remedy a row in pkg/base/failure.
 func TestNoStringNamesAFlagOrCommand(t *testing.T) {
 	pages, _ := filepath.Glob("../man/kdir-*.1")
 	if len(pages) == 0 {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 
 	"kdir/store/internal/vfs"
@@ -107,4 +108,54 @@ func (w *Writer) unlock() error {
 	}
 	w.locks = nil
 	return errors.Join(errs...)
+}
+
+// ensureDir makes and locks a dir that was missing. The dir gets the owner of the nearest directory above.
+func (w *Writer) ensureDir(d *Dir) error {
+	if d.Err == nil {
+		return nil
+	}
+	_, above, err := w.nearestExisting(d.Path)
+	if err != nil {
+		return err
+	}
+	above.Mode = above.Mode&^0o022 | 0o700 // that directory may be world-writable, as /tmp is
+	if err := w.makeDirs(d.Path, above); err != nil {
+		return err
+	}
+	if d.Err = d.list(); d.Err != nil {
+		return d.Err
+	}
+	lock, err := w.fs.Lock(d.join(lockName), d.fileModel())
+	if err != nil {
+		return d.lockFailure(err)
+	}
+	w.locks = append(w.locks, lock)
+	if d.holdsKafkaData() {
+		return fmt.Errorf("%w: another process has just made %s", ErrInUse, d.Path)
+	}
+	return nil
+}
+
+// SaveSecret writes a file outside the node that only this user can read. A crash leaves the old content or the new.
+func (n *Node) SaveSecret(path string, content []byte) error {
+	me := n.fs.User()
+	return n.putDurably(path, vfs.Info{Mode: fs.FileMode(0o600), UID: me.UID, GID: me.GID}, content)
+}
+
+// relist flushes, and then reads the dirs again under the same locks.
+func (w *Writer) relist() error {
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	opts := Options{ServerProperties: w.Static.Path, Overrides: w.Static.Overrides, Limits: w.limits, FS: w.fs}
+	for _, d := range w.Dirs {
+		opts.LogDirs = append(opts.LogDirs, d.Path)
+		opts.KeepUnreadable = opts.KeepUnreadable || d.Err != nil
+	}
+	node, err := open(opts, true)
+	if err == nil {
+		w.Node = node
+	}
+	return err
 }

@@ -39,7 +39,7 @@ const (
 type Options struct {
 	// Endpoint is the server's URL. There is no default.
 	Endpoint string
-	// Region may be empty, and is then asked of the server.
+	// If Region is empty, the server is asked for it.
 	Region      string
 	Credentials *credentials.Credentials
 	// Stall is how long a connection may be silent before a request is tried again. It is a minute if 0.
@@ -111,8 +111,8 @@ func (b *Bucket) failure(action, name string, err error) error {
 	return fmt.Errorf("%s %s%s: %w", action, Scheme, path.Join(b.name, b.key(name)), err)
 }
 
-// again repeats a request whose answer broke off. The client itself repeats only one that got no answer, or a bad status.
-func again(ctx context.Context, request func() (brokeOff bool, err error)) error {
+// retry repeats a request whose answer broke off. The client itself repeats only one that got no answer, or a bad status.
+func retry(ctx context.Context, request func() (brokeOff bool, err error)) error {
 	for attempt := 1; ; attempt++ {
 		if brokeOff, err := request(); !brokeOff || attempt == attempts || ctx.Err() != nil {
 			return err
@@ -126,7 +126,7 @@ func (b *Bucket) List(ctx context.Context, dir string) (files []repository.File,
 	if prefix != "" {
 		prefix += "/"
 	}
-	err := again(ctx, func() (bool, error) {
+	err := retry(ctx, func() (bool, error) {
 		files = nil
 		for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix}) {
 			if object.Err != nil {
@@ -151,7 +151,7 @@ func (b *Bucket) Read(ctx context.Context, name string, at int64, p []byte) (n i
 	if err := options.SetRange(at, at+int64(len(p))-1); err != nil {
 		return 0, err
 	}
-	err := again(ctx, func() (bool, error) {
+	err := retry(ctx, func() (bool, error) {
 		body, info, _, err := b.client.GetObject(ctx, b.name, b.key(name), options)
 		switch refusal := minio.ToErrorResponse(err); {
 		case refusal.Code == minio.NoSuchKey:

@@ -42,7 +42,7 @@ type Key struct {
 }
 
 // ParseKey reads a key of __consumer_offsets. A type that it does not know is
-// KindUnknown and no error, since brokers skip those too.
+// KindUnknown and not an error, since brokers skip those too.
 func ParseKey(key []byte) (Key, error) {
 	r := wire.Reader{Rest: key, Inflexible: true}
 	layout, known := groupRecordTypes[r.Int16()]

@@ -26,7 +26,7 @@ type ShareProgress struct {
 	finished []offsetRun
 }
 
-// offsetRun is the offsets from first up to, but without, next.
+// offsetRun is the offsets from first up to, but excluding, next.
 type offsetRun struct{ first, next record.Offset }
 
 // Finished counts the offsets above Start that the group has finished with.

@@ -34,7 +34,7 @@ func (s TransactionState) String() string {
 	return names[s]
 }
 
-// Unfinished tells whether the coordinator has markers still to write.
+// Unfinished reports whether the coordinator has markers still to write.
 func (s TransactionState) Unfinished() bool {
 	return s == Ongoing || s == PrepareCommit || s == PrepareAbort || s == PrepareEpochFence
 }

@@ -6,14 +6,14 @@ import (
 	"math"
 )
 
-// QuotaEntity is whom a quota is for.
+// QuotaEntity is the user, client or address that a quota applies to.
 type QuotaEntity struct{ User, ClientID, IP QuotaName }
 
-// QuotaName is one part of a QuotaEntity. The zero value is no part of it.
+// QuotaName is one part of a QuotaEntity. The zero value means that the entity lacks this part.
 type QuotaName struct {
 	Name    string
 	Present bool
-	Default bool // it stands for all that have no quota of their own
+	Default bool // it applies to all that have no quota of their own
 }
 
 // Parts returns the three by Kafka's names for them.

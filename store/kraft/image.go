@@ -2,7 +2,6 @@ package kraft
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -31,13 +30,12 @@ type Image struct {
 
 	acls map[UUID]bool
 	// mismatch is the first record that does not fit the records before it.
-	mismatch      error
-	topicsByID    map[UUID]*Topic
-	removed       map[UUID]bool
-	removedKeys   map[string][]string // by topic name
-	inTransaction bool
-	pending       []Record // of the open transaction
-	refusal       error
+	mismatch    error
+	topicsByID  map[UUID]*Topic
+	removed     map[UUID]bool
+	removedKeys map[string][]string // by topic name
+	pending     transaction[Record]
+	refusal     error
 }
 
 // Topic is a topic and its partitions.
@@ -118,12 +116,12 @@ func (m *Image) MetadataVersion() int16 { return m.Features[FeatureMetadataVersi
 
 // InTransaction reports whether a transaction has begun and not ended. Its
 // records are not in the image, and a controller would abort them.
-func (m *Image) InTransaction() bool { return m.inTransaction }
+func (m *Image) InTransaction() bool { return m.pending.open }
 
-// Refusal describes the first record that the image could pass, but on which Kafka's replay stops. It may be nil.
+// Refusal describes the first record that the image could skip, but on which Kafka's replay stops. It may be nil.
 func (m *Image) Refusal() error { return cmp.Or(m.refusal, m.mismatch) }
 
-// StopsOnlyControllers reports whether a node that is only a broker logs the Refusal and passes over the record.
+// StopsOnlyControllers reports whether a node that is only a broker logs the Refusal and skips the record.
 func (m *Image) StopsOnlyControllers() bool { return m.refusal == nil }
 
 func (m *Image) noteMismatch(format string, args ...any) {
@@ -141,8 +139,8 @@ func (p *Partition) Directory(broker int32) UUID {
 
 // ApplyRecord replays one record. The image shares the record's slices.
 func (m *Image) ApplyRecord(r Record) error {
-	if _, isMark := r.(transactionMark); m.inTransaction && !isMark {
-		m.pending = append(m.pending, r)
+	if _, isMark := r.(transactionMark); m.pending.open && !isMark {
+		m.pending.records = append(m.pending.records, r)
 		return nil
 	}
 	return r.applyTo(m)
@@ -202,20 +200,7 @@ func (m *Image) applyControl(key, value []byte) error {
 }
 
 func (mark transactionMark) applyTo(m *Image) error {
-	if m.inTransaction == (mark == beginTransaction) {
-		return errors.New("metadata transactions begin and end out of turn")
-	}
-	pending := m.pending
-	m.inTransaction, m.pending = mark == beginTransaction, nil
-	if mark != endTransaction {
-		return nil
-	}
-	for _, r := range pending {
-		if err := r.applyTo(m); err != nil {
-			return err
-		}
-	}
-	return nil
+	return m.pending.advance(mark, m.ApplyRecord)
 }
 
 func (t *TopicRecord) applyTo(m *Image) error {
@@ -225,7 +210,7 @@ func (t *TopicRecord) applyTo(m *Image) error {
 	}
 	topic := &Topic{Name: t.Name, ID: t.ID, Partitions: map[int32]*Partition{}}
 	m.Topics[t.Name], m.topicsByID[t.ID] = topic, topic
-	delete(m.removed, t.ID) // it is back
+	delete(m.removed, t.ID) // the topic was restored
 	return nil
 }
 
@@ -288,7 +273,7 @@ func (c *ConfigRecord) applyTo(m *Image) error {
 	case c.Resource == ResourceBroker && c.Name == "":
 		c.setIn(m.ClusterConfigs)
 	case c.Resource == ResourceBroker:
-		// A name that is no number matches no broker, so none obeys it.
+		// A name that is not a number matches no broker, so the config has no effect.
 		if id, err := strconv.ParseInt(c.Name, 10, 32); err == nil {
 			setEntityConfig(m.BrokerConfigs, int32(id), c)
 		}

@@ -127,7 +127,7 @@ func TestChangesAndRemoval(t *testing.T) {
 	}
 }
 
-func TestReplayRefusesWhatItCannotBelieve(t *testing.T) {
+func TestReplayRefusesInvalidRecords(t *testing.T) {
 	for want, value := range map[string][]byte{
 		"unknown topic id":      encode(&kraft.PartitionRecord{TopicID: topicID}),
 		"newer than 4.4":        append([]byte{1, 2, 1}, topic("a")[3:]...),

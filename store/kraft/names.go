@@ -7,7 +7,7 @@ import (
 
 var legalTopicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
-// IsTopicName tells whether a name has the characters and the length of a topic's.
+// IsTopicName reports whether a name has the characters and the length of a topic's.
 func IsTopicName(name string) bool { return legalTopicName.MatchString(name) }
 
 // MetricName returns a topic's name in Kafka's metrics. No two topics may share one.

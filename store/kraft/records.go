@@ -65,7 +65,7 @@ type Partition struct {
 	LastKnownELR   []int32
 }
 
-// Reassigning tells whether a reassignment is in progress.
+// Reassigning reports whether a reassignment is in progress.
 func (p *Partition) Reassigning() bool { return len(p.Adding)+len(p.Removing) > 0 }
 
 // ConfigRecord sets one config or, with a nil Value, deletes it.

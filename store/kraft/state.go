@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,13 +19,13 @@ type State struct {
 	*Image
 	// NextProducerID is the first id that no broker has been given.
 	NextProducerID int64
-	// Watch, if set, hears of each change just before it is made.
+	// Watch, if set, is called with each change just before it is made.
 	Watch func(Change)
 
 	// kept holds, byte for byte, the records that an Image does not hold in full.
 	kept map[keptKey][][]byte
-	// held is the records of the open transaction, or nil if none is open.
-	held [][]byte
+	// held has the values of the open transaction, since kept needs their bytes.
+	held transaction[[]byte]
 }
 
 // keptKey names one thing that records set, change and remove.
@@ -39,19 +38,8 @@ type keptKey struct {
 func NewState() *State { return &State{Image: NewImage(), kept: map[keptKey][][]byte{}} }
 
 // Apply replays one batch of a snapshot or of the log. After an error the state cannot be trusted.
-func (s *State) Apply(b *record.Batch, recs []record.Record) error {
-	for _, r := range recs {
-		var err error
-		if b.Control {
-			err = s.applyControl(r.Key, r.Value, b.LeaderEpoch)
-		} else {
-			err = s.ApplyValue(r.Value)
-		}
-		if err != nil {
-			return fmt.Errorf("metadata record at offset %d: %w", r.Offset, err)
-		}
-	}
-	return nil
+func (s *State) Apply(b *record.Batch, records []record.Record) error {
+	return applyEach(b, records, func(key, value []byte) error { return s.applyControl(key, value, b.LeaderEpoch) }, s.ApplyValue)
 }
 
 // ApplyValue replays one data record. Those of a transaction count only once it has ended.
@@ -62,9 +50,9 @@ func (s *State) ApplyValue(value []byte) error {
 	case err != nil:
 		return err
 	case isMark:
-		return s.applyMark(mark)
-	case s.held != nil:
-		s.held = append(s.held, bytes.Clone(value))
+		return s.held.advance(mark, s.ApplyValue)
+	case s.held.open:
+		s.held.records = append(s.held.records, bytes.Clone(value))
 		return nil
 	}
 	if err := s.keep(decoded, value); err != nil {
@@ -79,27 +67,8 @@ func (s *State) ApplyValue(value []byte) error {
 	return decoded.applyTo(s.Image)
 }
 
-func (s *State) applyMark(mark transactionMark) error {
-	held := s.held
-	if (held != nil) == (mark == beginTransaction) {
-		return errors.New("metadata transactions begin and end out of turn")
-	}
-	s.held = nil
-	switch mark {
-	case beginTransaction:
-		s.held = [][]byte{}
-	case endTransaction:
-		for _, value := range held {
-			if err := s.ApplyValue(value); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // InTransaction reports whether a transaction has begun and not ended. Its records are not in the state.
-func (s *State) InTransaction() bool { return s.held != nil }
+func (s *State) InTransaction() bool { return s.held.open }
 
 func (s *State) keep(decoded Record, value []byte) error {
 	broker := func(id int32) keptKey { return keptKey{typeRegisterBroker, strconv.Itoa(int(id))} }

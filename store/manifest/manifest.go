@@ -50,7 +50,7 @@ type Topic struct {
 	// Limits are the settings in force that remove records, inherited ones too, as far as they were known.
 	Limits  map[string]string `json:"limits"`
 	Commits []Commit          `json:"commits"`
-	// CommitsComplete is false if some groups were out of sight.
+	// CommitsComplete is false if some groups could not be read.
 	CommitsComplete bool        `json:"commits_complete"`
 	Partitions      []Partition `json:"partitions"` // by number
 }
@@ -63,7 +63,7 @@ type Commit struct {
 	Metadata  string        `json:"metadata,omitempty"`
 }
 
-// Partition is the copy of one log, from Start up to, but without, End.
+// Partition is the copy of one log, from Start up to, but excluding, End.
 type Partition struct {
 	Number int32         `json:"partition"`
 	Start  record.Offset `json:"log_start_offset"`

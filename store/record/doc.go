@@ -12,7 +12,7 @@
 //	51 producerEpoch i16   53 baseSequence i32
 //	57 count i32           61 records, compressed as one stream
 //
-// The CRC (Castagnoli) starts at byte 21, so it vouches for neither the base
+// The CRC (Castagnoli) starts at byte 21, so it covers neither the base
 // offset nor the leader epoch. A record is a row of zigzag varints and the
 // bytes that they measure, with -1 for null:
 //

@@ -19,7 +19,7 @@ import (
 	"kdir/store/record"
 )
 
-// Partition is a partition of one topic, and not of a namesake.
+// Partition is a partition of one topic, and not of another topic with the same name.
 type Partition struct {
 	TopicID kraft.UUID
 	Index   int32
@@ -62,7 +62,7 @@ func (l Ledger) Apply(value []byte) error {
 	r := &wire.Reader{Rest: value}
 	frame, kind, version := r.Uvarint(), r.Uvarint(), r.Uvarint()
 	if r.Err != nil || frame != 1 || kind > typePartitionDelete || version != 0 {
-		return errors.New("it is no record of remote log metadata that this kdir knows")
+		return errors.New("it is not a kind of remote log metadata record that this kdir knows")
 	}
 	r.Text() // the topic's name
 	p := Partition{r.UUID(), r.Int32()}
@@ -119,7 +119,7 @@ func (l Ledger) Finished(p Partition) (segments []*Segment) {
 	return segments
 }
 
-// Within tells whether each offset of the segment has the leader epoch that a log gives it. If not, the
+// Within reports whether each offset of the segment has the leader epoch that a log gives it. If not, the
 // segment is of a branch that an unclean election cut off. The log says nothing before its first epoch, or from its end on.
 func (s *Segment) Within(log []Epoch, logEnd record.Offset) bool {
 	if len(s.Epochs) == 0 || len(log) == 0 || s.Epochs[0].Start > s.Start {

@@ -82,7 +82,7 @@ func (inv *inventory) digest(through int64) uint32 {
 	defer inv.Unlock()
 	sum, known := inv.digests[through]
 	if !known {
-		sum = 1 // so that it differs from none
+		sum = 1 // so that it is never empty
 		for number, part := range inv.sums {
 			if number <= through {
 				sum += part

@@ -30,7 +30,7 @@ func (t *Topic) SameTopic(other *Topic) bool {
 	return t.ID == other.ID || t.ID.IsZero() || other.ID.IsZero()
 }
 
-// merge takes in what an overlapping run has read later. What that run only carried over from the parent does not count.
+// merge adds what an overlapping run has read later. What that run only carried over from the parent does not count.
 // All partitions of one run have one time, so two runs that read the same partitions are never mixed.
 func (s *Snapshot) merge(other, parent *Snapshot) (changed bool) {
 	if s.ACLs == nil && other.ACLs != nil {

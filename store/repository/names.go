@@ -56,7 +56,7 @@ func snapshotName(i id, content []byte) string {
 	return fmt.Sprintf("%s/%s.%08x%s", snapshotsDir, i, crc32.ChecksumIEEE(content), snapshotSuffix)
 }
 
-// fileSum covers the name too, so that no file passes for another.
+// fileSum covers the name too, so that no file can be mistaken for another.
 func fileSum(name string, content []byte) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE([]byte(strings.TrimSuffix(name, copySuffix))), crc32.IEEETable, content)
 }

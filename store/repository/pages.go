@@ -35,7 +35,7 @@ func (r *Repository) cachedPage(ctx context.Context, e Extent) []byte {
 		load = sync.OnceValue(func() []byte {
 			buffer := takeBuffer(indexFileBytes)
 			defer buffers.Put(buffer)
-			n, _ := r.storage.Read(ctx, e.File, 0, *buffer) // the read of the page itself reports a failure
+			n, _ := r.storage.Read(ctx, e.File, 0, *buffer) // reading the page itself reports any failure
 			return slices.Clone((*buffer)[:n])
 		})
 		r.roots.files[e.File] = load

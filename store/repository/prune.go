@@ -12,7 +12,7 @@ import (
 	"kdir/store/manifest"
 )
 
-// A prune takes no lock, and is safe beside runs because of the order of its listings:
+// A prune takes no lock, and is safe during backup runs because of the order of its listings:
 //
 //  1. The snapshots, for the newest. A run that begins after step 3 goes on from that one or a later one.
 //  2. The files. Each belongs to a run that has announced itself.
@@ -38,7 +38,7 @@ type Pruning struct {
 	last    []string
 }
 
-// Fate is a snapshot, and whether it goes.
+// Fate is a snapshot, and whether the prune deletes it.
 type Fate struct {
 	Listed
 	Pruned bool
@@ -252,7 +252,7 @@ func (p *Pruning) DeleteSnapshots(ctx context.Context) error {
 	return storage.Remove(ctx, p.snapshots...)
 }
 
-// DeleteFiles is the second step, once the snapshots are gone for good.
+// DeleteFiles is the second step, once the snapshots are durably deleted.
 func (p *Pruning) DeleteFiles(ctx context.Context) error {
 	if err := p.repository.storage.Remove(ctx, slices.Concat(p.runs, p.garbage)...); err != nil {
 		return err

@@ -31,7 +31,7 @@ func takeBuffer(size int64) *[]byte {
 	return buffer
 }
 
-// Batches yields the batches that hold a partition's offsets from one up to, but without, another.
+// Batches yields the batches that hold a partition's offsets from one up to, but excluding, another.
 // Each has passed its extent's checksum. The caller may change its bytes, which last until the next one.
 func (r *Repository) Batches(ctx context.Context, p *Partition, from, to record.Offset) iter.Seq2[*record.Batch, error] {
 	return func(yield func(*record.Batch, error) bool) {

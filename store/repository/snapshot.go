@@ -83,7 +83,7 @@ type Unproved struct {
 	Partitions []string `json:"partitions"`
 }
 
-// Partition is the copy of one log, from Start up to, but without, End.
+// Partition is the copy of one log, from Start up to, but excluding, End.
 type Partition struct {
 	Number int32         `json:"partition"`
 	Start  record.Offset `json:"log_start_offset"`
@@ -107,7 +107,7 @@ type Partition struct {
 	// Resume lets the next run go on without reading the extents.
 	Resume Resume `json:"resume"`
 
-	// listed stands in for Index in a backup of version 1.
+	// listed replaces Index in a backup of version 1.
 	listed []Extent
 }
 
@@ -157,7 +157,7 @@ type Extent struct {
 	// Encrypted is set if the range is an age file, whose content is the batches.
 	Encrypted bool `json:"encrypted,omitempty"`
 
-	// The batches hold offsets from First up to, but without, End, in Bytes bytes.
+	// The batches hold offsets from First up to, but excluding, End, in Bytes bytes.
 	First        record.Offset    `json:"first_offset"`
 	End          record.Offset    `json:"end_offset"`
 	Bytes        int64            `json:"size_bytes"`
@@ -214,7 +214,7 @@ func (t *Topic) search(number int32) (int, bool) {
 	return slices.BinarySearchFunc(t.Partitions, number, func(p Partition, n int32) int { return cmp.Compare(p.Number, n) })
 }
 
-// Count returns the number of partitions. Where that was unknown, it goes by the highest one that is held.
+// Count returns the number of partitions. Where that was unknown, it is derived from the highest partition that the snapshot holds.
 func (t *Topic) Count() int32 {
 	if len(t.Partitions) == 0 {
 		return t.PartitionCount

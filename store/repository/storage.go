@@ -24,7 +24,7 @@ type Storage interface {
 	Read(ctx context.Context, name string, at int64, p []byte) (int, error)
 	// Put makes a file appear whole, and durably.
 	Put(ctx context.Context, name string, content []byte) error
-	// Remove deletes files durably. One that is missing is no error.
+	// Remove deletes files durably. A missing file is not an error.
 	Remove(ctx context.Context, names ...string) error
 }
 

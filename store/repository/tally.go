@@ -58,7 +58,7 @@ func NewTally(earlier []Producer, encrypted bool) *Tally {
 	return t
 }
 
-// Add takes in the next batch. Only a control batch needs its bytes.
+// Add accounts for the next batch. Only a control batch needs its bytes.
 func (t *Tally) Add(b *record.Batch) error {
 	t.last, t.last.Raw, t.hasLast = *b, nil, true
 	if !b.Transactional {

@@ -97,7 +97,7 @@ func (r *Repository) Verify(ctx context.Context, start func(totalBytes int64) (c
 	return verdict, nil
 }
 
-// note takes in damage, and returns any other error.
+// note records damage, and returns any other error.
 func (v *verifier) note(err error) error {
 	damage, is := errors.AsType[*DamageError](err)
 	if !is {
@@ -113,7 +113,7 @@ func (v *verifier) note(err error) error {
 
 func hasTrailer(file string) bool { return path.Dir(file) == dataDir || path.Dir(file) == indexDir }
 
-// checkFile takes a file that has gone as no damage. If a snapshot needs it, that shows later.
+// checkFile does not count a file that has gone as damage. If a snapshot needs it, that shows later.
 func (v *verifier) checkFile(ctx context.Context, f Extent) error {
 	var err error
 	switch _, listed := v.sizes[f.File]; {

@@ -1,6 +1,6 @@
 // Package secret finds passwords in text, and hides them.
 //
-// It goes by the form of the text and never by a known value, so a password
+// It looks at the form of the text and never by a known value, so a password
 // such as "kafka" cannot be guessed from the places where it was hidden.
 package secret
 
@@ -11,7 +11,7 @@ import (
 	"sync"
 )
 
-// Hidden stands in for a secret.
+// Hidden is shown in place of a secret.
 const Hidden = "(hidden)"
 
 // keyWords mark the keys that Kafka types as passwords, and the like in plugins.

@@ -10,8 +10,8 @@ import (
 	"kdir/store/internal/vfs"
 )
 
-// sweptOwner stands in for root as the broker's user and group, since a file
-// that nobody gave an owner would pass for one of root's.
+// sweptOwner replaces root as the broker's user and group, since a file
+// that nobody gave an owner would look like one of root's.
 const sweptOwner = 4321
 
 // RunAs makes an ordinary user the one who writes from now on. At first that is root.

@@ -43,7 +43,7 @@ func ParseOffsets(data []byte) (Offsets, error) {
 	return offsets, nil
 }
 
-// SalvageOffsets returns the entries that are still legible in a checkpoint that does not parse.
+// SalvageOffsets returns the entries that are still readable in a checkpoint that does not parse.
 func SalvageOffsets(data []byte) Offsets {
 	offsets := Offsets{}
 	for line := range strings.Lines(strings.ReplaceAll(string(data), "\x00", "\n")) {
@@ -82,7 +82,7 @@ func ParseEpochs(data []byte) ([]Epoch, error) {
 }
 
 // SalvageEpochs returns the entries of leader-epoch-checkpoint up to the first
-// that is cut short, illegible or out of order, and whether they are the whole file.
+// that is cut short, unreadable or out of order, and whether they are the whole file.
 func SalvageEpochs(data []byte) (epochs []Epoch, whole bool) {
 	lines := strings.Split(string(data), "\n")
 	for i := 2; i < len(lines)-1; i++ {

@@ -38,10 +38,10 @@ func Resume(base record.Offset, interval int64, size record.Position, offsets, t
 	return b
 }
 
-// Fits tells whether an index of the segment at base can name offset.
+// Fits reports whether an index of the segment at base can name offset.
 func Fits(base, offset record.Offset) bool { return offset >= base && offset-base <= math.MaxInt32 }
 
-// Add takes in the next batch, which lies at position in the segment.
+// Add accounts for the next batch, which lies at position in the segment.
 func (b *Builder) Add(batch *record.Batch, position record.Position) {
 	if batch.MaxTimestamp > b.largest.Timestamp {
 		b.largest = TimeEntry{batch.MaxTimestamp, batch.LastOffset}
@@ -64,7 +64,7 @@ func (b *Builder) Seal() {
 	}
 }
 
-// Full tells whether segment.index.bytes forces a roll. The time index keeps one slot for Seal.
+// Full reports whether segment.index.bytes forces a roll. The time index keeps one slot for Seal.
 func (b *Builder) Full(maxBytes int64) bool {
 	return int64(len(b.Offsets)/OffsetEntrySize) >= maxBytes/OffsetEntrySize ||
 		int64(len(b.Times)/TimeEntrySize) >= maxBytes/TimeEntrySize-1

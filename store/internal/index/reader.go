@@ -126,7 +126,7 @@ func (r *Reader[E]) load(first int) {
 		r.page = make([]byte, min(r.size, int64(pageEntries*r.width)))
 	}
 	r.pageFirst = first
-	// A short read is no error: a running broker trims the padding when it rolls.
+	// A short read is not an error: a running broker trims the padding when it rolls.
 	n, err := r.file.ReadAt(r.page, int64(first)*int64(r.width))
 	clear(r.page[n:])
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -25,7 +25,7 @@ type Entry struct {
 	TransactionStart record.Offset // the first offset of its open transaction
 }
 
-// InTransaction tells whether the producer has a transaction open.
+// InTransaction reports whether the producer has a transaction open.
 func (e Entry) InTransaction() bool { return e.TransactionStart >= 0 }
 
 // State is the state of all producers at one offset of a log.
@@ -91,7 +91,7 @@ func (s *State) Reach(offset record.Offset) {
 	s.next = offset
 }
 
-// Apply takes in the log's next batch. If that aborts a transaction with
+// Apply accounts for the log's next batch. If that aborts a transaction with
 // records, it returns the entry for the transaction index.
 func (s *State) Apply(batch *record.Batch) (*index.Abort, error) {
 	s.Reach(batch.BaseOffset)

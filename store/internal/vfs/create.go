@@ -37,7 +37,7 @@ func createLike(path string, like Info) (file *os.File, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := resemble(file, like); err != nil {
+	if err := applyRemainingAccess(file, like); err != nil {
 		return nil, errors.Join(err, file.Close(), os.Remove(path))
 	}
 	return file, nil
@@ -50,7 +50,7 @@ func (OS) Mkdir(path string, like Info) error {
 	}
 	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW, 0)
 	if err == nil {
-		err = errors.Join(resemble(dir, like), dir.Close())
+		err = errors.Join(applyRemainingAccess(dir, like), dir.Close())
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(path))
@@ -84,9 +84,9 @@ func makeAs(like Info, create func() error) error {
 	return create()
 }
 
-// resemble sets what an entry could not begin with, such as a group other than
+// applyRemainingAccess sets the owner and mode that an entry could not be created with, such as a group other than
 // its setgid directory's. It never takes the setgid bit away.
-func resemble(f *os.File, like Info) error {
+func applyRemainingAccess(f *os.File, like Info) error {
 	info, err := f.Stat()
 	if err != nil {
 		return err
@@ -110,7 +110,7 @@ func (OS) SetAccess(path string, like Info) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(resemble(file, like), file.Close())
+		return errors.Join(applyRemainingAccess(file, like), file.Close())
 	}
 	// By name, since an owner cannot open a file whose mode shuts them out.
 	switch info, err := os.Lstat(path); {

@@ -11,7 +11,7 @@ import (
 // Leases see every user and every container. The kernel grants one to the
 // file's owner or to root, on most local file systems.
 
-// OpenForWriting tells whether any process is known to have the file open for writing.
+// OpenForWriting reports whether any process is known to have the file open for writing.
 func OpenForWriting(file Reader) bool {
 	d, onDisk := file.(*descriptor)
 	if !onDisk {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The locks are fcntl locks, as a JVM's are. flock(2) would succeed beside a running broker.
+// The locks are fcntl locks, as a JVM's are. flock(2) would succeed even while a broker holds the lock.
 
 type lock struct {
 	file    *os.File

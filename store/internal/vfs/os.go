@@ -20,7 +20,7 @@ import (
 // Reading uses bare descriptors: on a node with thousands of partitions, the
 // set-up of an os.File costs more than the few bytes read from each file.
 type OS struct {
-	// Pace, if set, is told of the bytes of each read from a segment, and may wait.
+	// Pace, if set, gets the size of each read from a segment, and may wait.
 	Pace func(bytes int64)
 	// KeepCache lets the segments that it reads stay in the page cache.
 	KeepCache bool

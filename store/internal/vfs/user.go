@@ -11,12 +11,12 @@ const AccessBits = fs.ModePerm | fs.ModeSetgid
 // User is who writes to a file system.
 type User struct {
 	UID, GID int
-	Groups   []int // beside GID
+	Groups   []int // besides GID
 	// Privileged is set if the user may give files to others, as root may.
 	Privileged bool
 }
 
-// InGroup tells whether the user is a member of a group.
+// InGroup reports whether the user is a member of a group.
 func (u User) InGroup(gid int) bool { return gid == u.GID || slices.Contains(u.Groups, gid) }
 
 // GroupIn returns the group with which the user's new entries in dir begin.

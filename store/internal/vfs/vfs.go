@@ -75,7 +75,7 @@ type FS interface {
 	// Lock takes the lock that a JVM takes on a file. A file that it had to
 	// create is removed again on release.
 	Lock(path string, like Info) (io.Closer, error)
-	// Locked tells whether a process holds that lock, without taking it.
+	// Locked reports whether a process holds that lock, without taking it.
 	Locked(path string) bool
 	// WriterIn finds another process that has a file in dir open for writing,
 	// on systems that show it.

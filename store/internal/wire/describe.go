@@ -9,7 +9,7 @@ import (
 	"strconv"
 )
 
-// Hidden stands in for a secret.
+// Hidden is shown in place of a secret.
 const Hidden = "(hidden)"
 
 // Describe reads a whole message as a JSON object.

@@ -15,7 +15,7 @@ import (
 var ErrShort = errors.New("a field runs past the end of the record")
 
 // Reader decodes fields. After one short read it yields zeros, so callers check
-// Err once, and no length is believed before it is compared with the bytes left.
+// Err once, and no length is trusted before it is compared with the bytes left.
 type Reader struct {
 	Rest []byte
 	Err  error

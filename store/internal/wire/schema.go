@@ -14,7 +14,7 @@ func Layout(name string, maxVersion int, fields ...Field) *Schema {
 	return &Schema{Name: name, maxVersion: maxVersion, fields: fields}
 }
 
-// Check reports why a record that r has just read cannot be believed.
+// Check reports why a record that r has just read is invalid.
 func (s *Schema) Check(version int, r *Reader) error {
 	switch {
 	case version > s.maxVersion:

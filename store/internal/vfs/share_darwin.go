@@ -1,4 +1,0 @@
-package vfs
-
-// Reflink shares nothing: macOS clones only into a file that does not exist yet.
-func Reflink(Reader, Writer) bool { return false }
