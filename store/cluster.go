@@ -210,13 +210,13 @@ func (c Cluster) Replicas(tp TopicPartition) (nodes []int32, exists bool) {
 	return nil, false
 }
 
-// ElsewhereError means that a partition is in none of the directories given.
-type ElsewhereError struct {
+// NotLocalError means that a partition is in none of the directories given.
+type NotLocalError struct {
 	TopicPartition
 	Nodes []int32 // the nodes that have it, if the metadata is readable
 }
 
-func (e *ElsewhereError) Error() string {
+func (e *NotLocalError) Error() string {
 	if len(e.Nodes) == 0 {
 		return fmt.Sprintf("%s is in none of the directories given", e.TopicPartition)
 	}
@@ -228,18 +228,18 @@ func (e *ElsewhereError) Error() string {
 		e.TopicPartition, strings.Join(ids, " or "))
 }
 
-// IsElsewhere reports whether err is an ElsewhereError.
-func IsElsewhere(err error) bool {
-	_, is := errors.AsType[*ElsewhereError](err)
+// IsNotLocal reports whether err is a NotLocalError.
+func IsNotLocal(err error) bool {
+	_, is := errors.AsType[*NotLocalError](err)
 	return is
 }
 
-// RequireLog is NewestLog that fails with an ElsewhereError if there is none.
+// RequireLog is NewestLog that fails with a NotLocalError if there is none.
 func (c Cluster) RequireLog(tp TopicPartition) (*Log, error) {
 	log, err := c.NewestLog(tp)
 	if log == nil && err == nil {
 		nodes, _ := c.Replicas(tp)
-		return nil, &ElsewhereError{tp, nodes}
+		return nil, &NotLocalError{tp, nodes}
 	}
 	return log, err
 }

@@ -91,9 +91,9 @@ func (l *Log) movedStart(first LeaderEpoch) record.Offset {
 	return 0
 }
 
-// StartElsewhere returns a log start that another dir lists for the partition,
+// StartInOtherDir returns a log start that another dir lists for the partition,
 // above the log's own and within it: what a plain mv leaves behind.
-func (l *Log) StartElsewhere() (start record.Offset, from *Dir) {
+func (l *Log) StartInOtherDir() (start record.Offset, from *Dir) {
 	own, err := l.LocalStartOffset()
 	for _, d := range l.Dir.node.Dirs {
 		listed, _, _ := d.Checkpoint(LogStarts, l.TopicPartition) // 0 if unreadable

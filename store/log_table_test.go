@@ -97,7 +97,7 @@ func TestClusterPrefersTheNewLeaderToTheDivergedOne(t *testing.T) {
 	if log, err := cluster.RequireLog(store.TopicPartition{Topic: "acks-one"}); err != nil || log.Dir.Path != two {
 		t.Errorf("got %v, %v; want the replica in %s", log, err, two)
 	}
-	if _, err := cluster[:1].RequireLog(store.TopicPartition{Topic: "single-copy"}); !store.IsElsewhere(err) {
+	if _, err := cluster[:1].RequireLog(store.TopicPartition{Topic: "single-copy"}); !store.IsNotLocal(err) {
 		t.Errorf("node 1 alone gave %v for a partition of node 2", err)
 	}
 	foreign := filepath.Join(storetest.Fixture(t, "kraft-4.4"), "data")

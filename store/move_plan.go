@@ -100,7 +100,7 @@ func (m *Move) checkArrived() error {
 
 // checkStartIsHere keeps a move from dropping the only record of a log start.
 func (l *Log) checkStartIsHere() error {
-	if start, from := l.StartElsewhere(); from != nil {
+	if start, from := l.StartInOtherDir(); from != nil {
 		return StaleLogStart.errorf("%s lists the log start %d for %s, which is now in %s", from.CheckpointPath(LogStarts), start, l.TopicPartition, l.Dir.Path)
 	}
 	return nil

@@ -70,9 +70,9 @@ func (n *Node) search(tp TopicPartition) (int, bool) {
 	return slices.BinarySearchFunc(n.partitions, tp, func(p *Partition, tp TopicPartition) int { return p.Compare(tp) })
 }
 
-// Twin returns another current directory of the same partition, on which the
+// Duplicate returns another current directory of the same partition, on which the
 // broker would refuse to start, or nil.
-func (n *Node) Twin(p *Partition) *Partition {
+func (n *Node) Duplicate(p *Partition) *Partition {
 	for i, _ := n.search(p.TopicPartition); i < len(n.partitions) && n.partitions[i].TopicPartition == p.TopicPartition; i++ {
 		if n.partitions[i] != p {
 			return n.partitions[i]

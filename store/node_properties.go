@@ -59,9 +59,9 @@ func (n *Node) logDirNames() []string {
 	return strings.Split(cmp.Or(n.property("log.dirs"), n.property("log.dir")), ",")
 }
 
-// Anonymous reports whether this is a file that no broker could start on,
+// NamesNoNode reports whether this is a file that no broker could start on,
 // because it names no node. An empty file and a client's properties are such files.
-func (s *ServerProperties) Anonymous() bool {
+func (s *ServerProperties) NamesNoNode() bool {
 	for _, key := range []string{"node.id", "broker.id", "process.roles", "zookeeper.connect"} {
 		if s.Values[key] != "" {
 			return false

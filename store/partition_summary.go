@@ -11,9 +11,9 @@ import (
 // restoredProducers is where the ids begin that a restore gives to old batches. No controller gave those out.
 const restoredProducers = 1 << 62
 
-// Standing is a replica's end offset, leader epochs and size, by which replicas are compared.
+// PartitionSummary is a replica's end offset, leader epochs and size, by which replicas are compared.
 // It comes from the ends of the files, so it is cheap for a log of any size.
-type Standing struct {
+type PartitionSummary struct {
 	TopicID kraft.UUID    `json:"topic_id"`
 	End     record.Offset `json:"log_end_offset"`
 	// HighWatermark is the checkpoint's, which lags.
@@ -31,9 +31,9 @@ type Standing struct {
 	Unsealed bool `json:"unsealed,omitempty"`
 }
 
-// Standing reads a Standing. Along with an error it returns what could be read.
-func (p *Partition) Standing() (Standing, error) {
-	s := Standing{LastEpoch: -1, HighestEpoch: -1, Producer: record.NoProducer}
+// Summary reads a PartitionSummary. Along with an error it returns what could be read.
+func (p *Partition) Summary() (PartitionSummary, error) {
+	s := PartitionSummary{LastEpoch: -1, HighestEpoch: -1, Producer: record.NoProducer}
 	l, err := p.Log()
 	if err != nil {
 		return s, err

@@ -6,10 +6,10 @@ import (
 	"kdir/store/record"
 )
 
-// DisownedLog lists the directory of a topic that the broker has deleted or marked as stray,
+// LeftoverLog lists the directory of a topic that the broker has deleted or marked as stray,
 // and returns where its log starts. Even a clean stop leaves its last segment unsealed,
 // and the checkpoints have dropped it, but its first leader epoch begins at the log start.
-func (p *Partition) DisownedLog() (_ *Log, start record.Offset, _ error) {
+func (p *Partition) LeftoverLog() (_ *Log, start record.Offset, _ error) {
 	alone := *p
 	alone.Dir, alone.info = nil, p.model()
 	l, err := alone.Log()
@@ -35,18 +35,18 @@ func (l *Log) startOfDeleted() record.Offset {
 	return l.movedStart(epochs[0])
 }
 
-// CheckRevivable says why Revive would refuse a log from DisownedLog.
-func (l *Log) CheckRevivable() error {
+// CheckUndelete says why Undelete would refuse a log from LeftoverLog.
+func (l *Log) CheckUndelete() error {
 	if l.Active() == nil {
 		return nil
 	}
 	return l.Active().readThrough()
 }
 
-// Revive makes deleted or stray directories the partitions of a topic again, with their checkpoint
+// Undelete makes deleted or stray directories the partitions of a topic again, with their checkpoint
 // entries, and lists the node again. It comes before the metadata has the topic: a broker
 // that starts in between marks them as strays, and keeps them.
-func (w *Writer) Revive(topic string, dirs []*Partition, config LogConfig) error {
+func (w *Writer) Undelete(topic string, dirs []*Partition, config LogConfig) error {
 	for _, p := range dirs {
 		p.Topic = topic // a long name was cut short
 		if p.Role != Deleting {
@@ -76,7 +76,7 @@ func (w *Writer) Revive(topic string, dirs []*Partition, config LogConfig) error
 // seal rebuilds the last segment's indexes. After a clean stop the broker would read
 // their zero padding as the year 1970, and retention would delete the records.
 func (w *Writer) seal(p *Partition, config LogConfig) error {
-	l, start, err := p.DisownedLog()
+	l, start, err := p.LeftoverLog()
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (w *Writer) seal(p *Partition, config LogConfig) error {
 	if err := errors.Join(e.finishSwaps(), p.Dir.dropCheckpoints(p.TopicPartition)); err != nil || e.log.Active() == nil {
 		return err
 	}
-	if err := e.log.CheckRevivable(); err != nil {
+	if err := e.log.CheckUndelete(); err != nil {
 		return err
 	}
 	if err := e.reindex([]*Segment{e.log.Active()}); err != nil {

@@ -9,8 +9,8 @@ import (
 	"kdir/store/repository"
 )
 
-// BackupDir returns a directory as a place for snapshots. New files take the owner and mode of the repository's first file, so that a run by root does not shut the usual user out.
-func BackupDir(path string, opts Options) *repository.Dir {
+// RepositoryDir returns a directory as a place for snapshots. New files take the owner and mode of the repository's first file, so that a run by root does not shut the usual user out.
+func RepositoryDir(path string, opts Options) *repository.Dir {
 	d := opts.disk()
 	model, err := d.fs.Stat(filepath.Join(path, repository.FormatName))
 	if user := d.fs.User(); err != nil {
@@ -21,9 +21,9 @@ func BackupDir(path string, opts Options) *repository.Dir {
 	return dir
 }
 
-// BackupDir returns a directory as a place for snapshots of some of the node's partitions.
+// RepositoryDir returns a directory as a place for snapshots of some of the node's partitions.
 // New files belong to the broker, and are open only to users who can read all of those partitions.
-func (n *Node) BackupDir(path string, logs []*Log) (*repository.Dir, error) {
+func (n *Node) RepositoryDir(path string, logs []*Log) (*repository.Dir, error) {
 	if _, err := n.BackupSpace(path); err != nil {
 		return nil, err
 	}

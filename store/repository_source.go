@@ -53,7 +53,7 @@ func (l *Log) LostOldest() bool {
 	return true
 }
 
-// Hold opens the segments of a DisownedLog, so that they can still be read once the broker has removed
+// Hold opens the segments of a LeftoverLog, so that they can still be read once the broker has removed
 // the directory. It opens as many as the limit on open files allows.
 func (l *Log) Hold() io.Closer {
 	held := heldFiles{l.fs, map[string]vfs.Reader{}}

@@ -24,7 +24,7 @@ import (
 // Pruning is what a prune deletes.
 type Pruning struct {
 	// Snapshots are all that there are, oldest first.
-	Snapshots []Fate
+	Snapshots []Decision
 	// Files counts the data and index files that no kept snapshot needs, and Bytes their size.
 	Files int
 	Bytes int64
@@ -38,8 +38,8 @@ type Pruning struct {
 	last    []string
 }
 
-// Fate is a snapshot, and whether the prune deletes it.
-type Fate struct {
+// Decision is a snapshot, and whether the prune deletes it.
+type Decision struct {
 	Listed
 	Pruned bool
 	// InUse is set if it stays only because a run may be going on from it.
@@ -48,7 +48,7 @@ type Fate struct {
 
 // PlanPrune decides what to delete, and writes nothing. choose sets Pruned in the snapshots that should go.
 // The newest one that can be read always stays. now is the real time, by which a silent run counts as dead.
-func (r *Repository) PlanPrune(ctx context.Context, now time.Time, choose func([]Fate) error) (*Pruning, error) {
+func (r *Repository) PlanPrune(ctx context.Context, now time.Time, choose func([]Decision) error) (*Pruning, error) {
 	floor, err := r.newestNumber(ctx)
 	if err != nil {
 		return nil, err
@@ -127,13 +127,13 @@ func (p *Pruning) findRuns(ctx context.Context, now time.Time) (working map[stri
 	return working, err
 }
 
-func (p *Pruning) decide(ctx context.Context, files []snapshotFile, newest int64, working map[string]int64, choose func([]Fate) error) (kept []snapshotFile, _ error) {
+func (p *Pruning) decide(ctx context.Context, files []snapshotFile, newest int64, working map[string]int64, choose func([]Decision) error) (kept []snapshotFile, _ error) {
 	listed, err := p.repository.summaries(ctx, files)
 	if err != nil {
 		return nil, err
 	}
 	for _, l := range listed {
-		p.Snapshots = append(p.Snapshots, Fate{Listed: l})
+		p.Snapshots = append(p.Snapshots, Decision{Listed: l})
 	}
 	if err := choose(p.Snapshots); err != nil {
 		return nil, err

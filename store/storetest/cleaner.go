@@ -13,11 +13,11 @@ import (
 	"kdir/store/record"
 )
 
-// BesideCleaner calls read many times on a running node whose cleaner replaces
+// DuringCleaning calls read many times on a running node whose cleaner replaces
 // three of the five segments of t-0, a compacted log that ends at offset 100.
 // The cleaner begins before each of read's disk accesses in turn. It is done at
 // once or takes one step per access, and it keeps the old files as .deleted or not.
-func BesideCleaner(t *testing.T, read func(*testing.T, *store.Node)) {
+func DuringCleaning(t *testing.T, read func(*testing.T, *store.Node)) {
 	disk, cleaned := cleanerNode(t, false), cleanerNode(t, true)
 	for _, mode := range []struct{ gradual, unlinks bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
 		for wait, begun := 0, true; begun && !t.Failed(); wait++ {

@@ -82,7 +82,7 @@ func stepFor(err error) string {
 		return byCause[err.Cause]
 	case *repository.DamageError:
 		return "kdir backups verify names the snapshots that are whole"
-	case *store.ElsewhereError:
+	case *store.NotLocalError:
 		return "add its log dir with --log-dir"
 	case *store.DamageError:
 		if name := filepath.Base(err.Path); store.IsTextFile(name) || filepath.Ext(name) == string(store.MetadataSnapshot) {

@@ -3,7 +3,6 @@
 package textfile
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"os"
@@ -19,15 +18,7 @@ import (
 // NewReader drops a byte order mark and turns UTF-16 that has one into UTF-8.
 // Any other bytes pass unchanged.
 func NewReader(r io.Reader) io.Reader {
-	buffered := bufio.NewReader(r)
-	start, _ := buffered.Peek(3) // the first Read meets the same error
-	switch head := string(start); {
-	case head == "\xef\xbb\xbf":
-		_, _ = buffered.Discard(len(head)) // the bytes are in the buffer
-	case strings.HasPrefix(head, "\xff\xfe"), strings.HasPrefix(head, "\xfe\xff"):
-		return transform.NewReader(buffered, unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder())
-	}
-	return buffered
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
 // Read returns a file's text with every line ending in \n. It refuses more than maxBytes.

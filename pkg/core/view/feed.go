@@ -25,6 +25,8 @@ type Feed interface {
 	Batches(ctx context.Context, from, to record.Offset) iter.Seq2[FeedBatch, error]
 	// Committed tells whether a batch is data that is neither aborted nor in an open transaction.
 	Committed(context.Context, FeedBatch) (bool, error)
+	// NewDecoder returns a decoder with the limits that the user has set.
+	NewDecoder() *record.Decoder
 }
 
 // Horizon is how far a Feed is read.
@@ -87,7 +89,7 @@ func EachRecord(ctx context.Context, feed Feed, horizon Horizon, visit func(*rec
 	if err != nil {
 		return err
 	}
-	decoder := record.NewDecoder(record.Limits{})
+	decoder := feed.NewDecoder()
 	for batch, err := range feed.Batches(ctx, start, end) {
 		var records []record.Record
 		if err == nil {

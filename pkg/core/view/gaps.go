@@ -53,7 +53,7 @@ func (g Gaps) Failures() Gaps { return g.without(isExpected) }
 
 func isExpected(err error) bool {
 	_, denied := errors.AsType[*live.MissingRightError](err)
-	return denied || store.IsElsewhere(err)
+	return denied || store.IsNotLocal(err)
 }
 
 // For returns the gaps that bear on one topic that is in sight, or for "" on all topics.

@@ -30,7 +30,7 @@ func (c cluster) feeds(ctx context.Context, f filter.Filter, afresh bool) ([]Fee
 	var feeds []Feed
 	for _, topic := range leaders.topics {
 		for _, p := range topic.Partitions {
-			feeds = append(feeds, &liveFeed{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Index}, leaders: leaders, topic: topic, state: p})
+			feeds = append(feeds, &liveFeed{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Index}, leaders: leaders, topic: topic, state: p, limits: c.Limits})
 		}
 	}
 	return feeds, nil
@@ -48,17 +48,14 @@ type liveFeed struct {
 	leaders *leaderOffsets
 	topic   live.Topic
 	state   kraft.Partition
-	// unstable is nil until a transaction is met at or above the last stable offset.
-	unstable *unstable
-}
-
-// unstable is how the transactions above the last stable offset stand, which only their markers tell.
-type unstable struct {
-	aborted store.AbortedSet
-	open    map[int64]record.Offset // by producer, the first offset
+	limits  record.Limits
+	// unstable has the transactions at or above the last stable offset. It is nil until one is met.
+	unstable *store.Outcomes
 }
 
 func (f *liveFeed) TopicID() kraft.UUID { return f.topic.ID }
+
+func (f *liveFeed) NewDecoder() *record.Decoder { return record.NewDecoder(f.limits) }
 
 func (f *liveFeed) offsetAt(ctx context.Context, at record.Timestamp) (record.Offset, error) {
 	l := f.leaders
@@ -111,7 +108,7 @@ func (f *liveFeed) Batches(ctx context.Context, from, to record.Offset) iter.Seq
 		for batch, err := range f.leaders.client.Consume(ctx, f.topic, f.state, from, min(to, max(end, stable)), stable) {
 			if err == nil && batch.Transactional && batch.BaseOffset >= stable {
 				if err = f.readMarkers(ctx, stable, end); err == nil {
-					batch.Aborted = f.unstable.aborted.Contains(batch.Batch)
+					batch.Aborted = f.unstable.Aborted(batch.Batch)
 				}
 			}
 			if !yield(FeedBatch{batch.Batch, batch.Aborted, origin}, err) || err != nil {
@@ -125,33 +122,17 @@ func (f *liveFeed) readMarkers(ctx context.Context, stable, end record.Offset) e
 	if f.unstable != nil {
 		return nil
 	}
-	var aborts []store.Abort
-	open := map[int64]record.Offset{}
+	outcomes := store.NewOutcomes()
 	for batch, err := range f.leaders.client.Consume(ctx, f.topic, f.state, stable, end, stable) {
 		if err != nil {
 			return err
 		}
-		first, isOpen := open[batch.ProducerID]
-		marker, isMarker, _ := batch.Marker() // the read itself reports damage
-		switch {
-		case isMarker:
-			if isOpen && !marker.Commit {
-				aborts = append(aborts, store.Abort{ProducerID: batch.ProducerID, First: first, Marker: batch.BaseOffset})
-			}
-			delete(open, batch.ProducerID)
-		case batch.Transactional && !isOpen:
-			open[batch.ProducerID] = batch.BaseOffset
-		}
+		outcomes.Add(batch.Batch)
 	}
-	f.unstable = &unstable{store.NewAbortedSet(aborts), open}
+	f.unstable = &outcomes
 	return nil
 }
 
 func (f *liveFeed) Committed(_ context.Context, b FeedBatch) (bool, error) {
-	if b.Transactional && f.unstable != nil {
-		if first, isOpen := f.unstable.open[b.ProducerID]; isOpen && b.BaseOffset >= first {
-			return false, nil
-		}
-	}
-	return !b.Control && !b.Aborted, nil
+	return !b.Control && !b.Aborted && (f.unstable == nil || !f.unstable.Pending(b.Batch)), nil
 }

@@ -31,7 +31,7 @@ func (c cluster) snapshot(ctx context.Context, request Request) (*Snapshot, erro
 	}
 	s := &Snapshot{Time: c.Now, ClusterID: client.ClusterID}
 	replicas := s.askDirs(ctx, client, live.IDsOf(brokers), topics)
-	logs, tiers := s.askLogs(ctx, client, topics, request), c.tiers(ctx, topics, sizesOf(replicas), request.Topics)
+	logs, tiers := s.askLogs(ctx, client, topics, request, c.Limits), c.tiers(ctx, topics, sizesOf(replicas), request.Topics)
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
 			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
@@ -127,7 +127,7 @@ func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []i
 }
 
 // askLogs returns what each partition's leader tells of its log.
-func (s *Snapshot) askLogs(ctx context.Context, client *live.Client, topics []live.Topic, request Request) map[store.TopicPartition]Replica {
+func (s *Snapshot) askLogs(ctx context.Context, client *live.Client, topics []live.Topic, request Request, limits record.Limits) map[store.TopicPartition]Replica {
 	starts, ends := client.Range(ctx, topics)
 	s.Gaps.Add(ends.Err())
 	filled := live.Keep(topics, func(tp store.TopicPartition) bool { return ends[tp].Err == nil && ends[tp].Offset > starts[tp].Offset })
@@ -148,7 +148,7 @@ func (s *Snapshot) askLogs(ctx context.Context, client *live.Client, topics []li
 				log.StartOffset, log.EndOffset = Known(int64(starts[tp].Offset)), Known(int64(ends[tp].Offset))
 			}
 			if request.Records && log.EndOffset.Known {
-				count, err := countRecords(client.Batches(ctx, topic, p, starts[tp].Offset, ends[tp].Offset), record.NewDecoder(record.Limits{}), starts[tp].Offset)
+				count, err := countRecords(client.Batches(ctx, topic, p, starts[tp].Offset, ends[tp].Offset), record.NewDecoder(limits), starts[tp].Offset)
 				s.Gaps.Add(err)
 				log.Records = FactOf(count, err)
 			}

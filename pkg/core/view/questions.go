@@ -96,7 +96,7 @@ func (v *View) AllPartitions(ctx context.Context) ([]store.TopicPartition, error
 	return v.ask().allPartitions(ctx)
 }
 
-// Ranges returns what the partitions, which are in order, hold. One may be unknown for ErrDeleted, a store.ElsewhereError or a failure.
+// Ranges returns what the partitions, which are in order, hold. One may be unknown for ErrDeleted, a store.NotLocalError or a failure.
 func (v *View) Ranges(ctx context.Context, partitions []store.TopicPartition) map[store.TopicPartition]Fact[Range] {
 	return v.ask().ranges(ctx, partitions)
 }

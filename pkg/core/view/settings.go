@@ -301,7 +301,7 @@ func (v *View) doubt(key string, value config.Value, err error) *UnknownError {
 		return &UnknownError{key, failure.Text(v.metadataErr()), "or " + supply}
 	case v.isUnseenBrokers(value):
 		return &UnknownError{key, errController.Error(), "use a broker's directory, or pass --assume-defaults if the brokers do not set it"}
-	case err == nil && v.node.ServerProperties != nil && v.node.Static.Anonymous() && config.BrokerKey(key) != "" &&
+	case err == nil && v.node.ServerProperties != nil && v.node.Static.NamesNoNode() && config.BrokerKey(key) != "" &&
 		(value.YieldsToFile() || value.Source == config.SourceStatic && !value.Overridden()):
 		return &UnknownError{key, v.node.Static.Path + " has no node.id or broker.id, so it is not the file that a broker starts on",
 			"pass the broker's own file as --server-properties, or --assume-defaults if the broker has no other settings"}

@@ -46,7 +46,7 @@ type levelsSource func(ctx context.Context, topics []string, eachBroker bool) (f
 
 func (d *Disk) levels(context.Context, []string, bool) (func(string) []levels, error) {
 	return func(topic string) []levels {
-		return []levels{{d.view.LayersOf(view.OfTopic(topic)), d.id, d.node.ServerProperties == nil || d.node.Static.Anonymous()}}
+		return []levels{{d.view.LayersOf(view.OfTopic(topic)), d.id, d.node.ServerProperties == nil || d.node.Static.NamesNoNode()}}
 	}, nil
 }
 

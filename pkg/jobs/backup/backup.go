@@ -121,7 +121,7 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 		}
 		defer node.release()
 		if from = node; !options.InBucket() {
-			storage, err = v.Node().BackupDir(options.Path, node.logs())
+			storage, err = v.Node().RepositoryDir(options.Path, node.logs())
 		}
 	}
 	if err != nil {
@@ -237,7 +237,7 @@ func (r *run) setCommits(t *repository.Topic, commits []repository.Commit, gaps 
 func (r *run) tellOfHiddenGroups(gaps view.Gaps) {
 	switch {
 	case gaps.Whole():
-	case store.IsElsewhere(gaps[0]):
+	case store.IsNotLocal(gaps[0]):
 		r.report.fallShort("Some groups' commits are on other brokers. Add --bootstrap-server to get them.")
 	default:
 		r.report.fallShort("Some groups' commits may be missing: %s.", failure.Text(gaps.Err()))

@@ -161,7 +161,7 @@ func newBusyCluster(t *testing.T) (*busyCluster, repository.Storage, *store.Node
 	node := storetest.OK(store.Open(disk.Options()))
 	node.Dirs[0].State = store.Running
 	c := &busyCluster{random: rand.New(rand.NewPCG(1, 2)), clock: record.TimestampOf(time.Date(2026, 12, 25, 6, 0, 0, 0, time.UTC))}
-	return c, store.BackupDir(disk.Root+"/backup", disk.Options()), node
+	return c, store.RepositoryDir(disk.Root+"/backup", disk.Options()), node
 }
 
 func TestASnapshotHoldsEachTransactionWholeOrNotAtAll(t *testing.T) {

@@ -71,10 +71,10 @@ func (r *run) openNode() (*nodeOrigin, error) {
 	}
 	store.Each(o.replicas, func(p *replica) error {
 		if p.disowned {
-			if p.log, p.start, p.err = p.dir.DisownedLog(); p.err == nil {
+			if p.log, p.start, p.err = p.dir.LeftoverLog(); p.err == nil {
 				p.held = p.log.Hold()
 			}
-		} else if twin := node.Twin(p.dir); twin != nil {
+		} else if twin := node.Duplicate(p.dir); twin != nil {
 			p.err = fmt.Errorf("it is in both %s and %s; run kdir log-dirs check", p.dir.Dir.Path, twin.Dir.Path)
 		} else if p.log, p.err = p.dir.Log(); p.err == nil {
 			p.inSync = r.Cluster().InSync(p.log)
@@ -150,7 +150,7 @@ func (o *nodeOrigin) describeTopic(ctx context.Context, s *source) *repository.T
 	case !s.disowned:
 		o.tellOfHiddenGroups(gaps)
 	case gaps.Whole():
-	case store.IsElsewhere(gaps[0]):
+	case store.IsNotLocal(gaps[0]):
 		o.report.note("Some groups' commits are on other brokers. Run this there too, into the same place.")
 	default:
 		o.report.note("Some groups' commits may be missing: %s.", failure.Text(gaps.Err()))

@@ -114,7 +114,7 @@ func readPositions(ctx context.Context, v *view.View, wanted view.Selection) (po
 		return positions{}, nil
 	}
 	groups, unseen := v.Groups(ctx, wanted)
-	if unseen = slices.DeleteFunc(unseen, store.IsElsewhere); len(unseen) > 0 {
+	if unseen = slices.DeleteFunc(unseen, store.IsNotLocal); len(unseen) > 0 {
 		return positions{}, fmt.Errorf("the groups' commits cannot be read: %w", unseen.Err())
 	}
 	commits, _ := view.CommitsOf(groups, nil) // a share group has none to keep

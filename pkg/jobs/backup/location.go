@@ -59,7 +59,7 @@ func (l Location) storage() (repository.Storage, error) {
 		if scheme, _, isURL := strings.Cut(l.Path, "://"); isURL && !strings.Contains(scheme, "/") {
 			return nil, failure.Invalid("a backup is in a directory or at %sBUCKET/PREFIX, and not at %.20s://", bucket.Scheme, scheme)
 		}
-		return store.BackupDir(l.Path, l.Disk), nil
+		return store.RepositoryDir(l.Path, l.Disk), nil
 	}
 	options := bucket.Options{
 		Endpoint: cmp.Or(l.Endpoint, l.Getenv("AWS_ENDPOINT_URL_S3"), l.Getenv("AWS_ENDPOINT_URL")),

@@ -73,7 +73,7 @@ func PlanPrune(ctx context.Context, r *repository.Repository, options PruneOptio
 }
 
 // chooseByRules counts back from the newest snapshot, so that backups which have stopped do not age away.
-func (o PruneOptions) chooseByRules(fates []repository.Fate) error {
+func (o PruneOptions) chooseByRules(fates []repository.Decision) error {
 	var from time.Time
 	count, laterIsPruned := 0, false
 	for i := range slices.Backward(fates) {
@@ -91,13 +91,13 @@ func (o PruneOptions) chooseByRules(fates []repository.Fate) error {
 	return nil
 }
 
-func (o PruneOptions) chooseNamed(fates []repository.Fate) error {
+func (o PruneOptions) chooseNamed(fates []repository.Decision) error {
 	for _, name := range o.Snapshots {
-		at := slices.IndexFunc(fates, func(f repository.Fate) bool { return f.ID == name })
+		at := slices.IndexFunc(fates, func(f repository.Decision) bool { return f.ID == name })
 		if at < 0 {
 			return failure.Invalid("there is no snapshot %s; kdir backups list shows their ids", strconv.Quote(name))
 		}
-		if fates[at].Err == nil && !slices.ContainsFunc(fates[at+1:], func(f repository.Fate) bool { return f.Err == nil }) {
+		if fates[at].Err == nil && !slices.ContainsFunc(fates[at+1:], func(f repository.Decision) bool { return f.Err == nil }) {
 			return failure.Invalid("%s is the newest snapshot, from which the next backup goes on; make another one first", name)
 		}
 		fates[at].Pruned = true

@@ -180,11 +180,11 @@ func (inv *inventory) namesakes(s *source) (notes []string) {
 // longest keeps one directory of each partition: of several that were left over time, the one that reaches furthest.
 func (s *source) longest() (dirs []*store.Partition) {
 	end := func(p *store.Partition) int64 {
-		log, _, err := p.DisownedLog()
+		log, _, err := p.LeftoverLog()
 		if err != nil {
 			return -1
 		}
-		end, _ := log.EndOffset() // DisownedLog has read it
+		end, _ := log.EndOffset() // LeftoverLog has read it
 		return int64(end)
 	}
 	for _, p := range slices.SortedStableFunc(slices.Values(s.dirs), func(a, b *store.Partition) int { return cmp.Compare(a.Partition, b.Partition) }) {

@@ -171,11 +171,11 @@ func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 }
 
 func readRevived(dir *store.Partition) (p RevivedPartition, err error) {
-	log, start, err := dir.DisownedLog()
+	log, start, err := dir.LeftoverLog()
 	if err != nil {
 		return p, err
 	}
-	if err := log.CheckRevivable(); err != nil {
+	if err := log.CheckUndelete(); err != nil {
 		return p, err
 	}
 	p = RevivedPartition{Partition: dir.Partition, Path: dir.Path, Start: start, Bytes: log.Size(), dir: dir}
@@ -189,7 +189,7 @@ func readRevived(dir *store.Partition) (p RevivedPartition, err error) {
 
 func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic) error {
 	commits, unseen := commitsBefore(ctx, u.view, removed)
-	if unseen = slices.DeleteFunc(unseen, store.IsElsewhere); len(unseen) > 0 {
+	if unseen = slices.DeleteFunc(unseen, store.IsNotLocal); len(unseen) > 0 {
 		return fmt.Errorf("the groups' commits cannot be read: %w", view.Gaps(unseen).Err())
 	}
 	current, err := readPositions(ctx, u.view, nil)
@@ -245,7 +245,7 @@ func (u *Undelete) revive(w *store.Writer, now time.Time) error {
 	}
 	layers := u.view.LayersOf(view.OfTopic(u.Topic))
 	layers.Topic = u.Configs
-	if err := w.Revive(u.Topic, dirs, u.view.Supposing(layers).LogConfig(u.Topic)); err != nil {
+	if err := w.Undelete(u.Topic, dirs, u.view.Supposing(layers).LogConfig(u.Topic)); err != nil {
 		return err
 	}
 	if err := commitOnDisk(w, u.Commits, now); err != nil {

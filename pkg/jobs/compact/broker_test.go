@@ -12,7 +12,7 @@ import (
 )
 
 func TestABusyCleanerIsNoDamageToARehearsal(t *testing.T) {
-	storetest.BesideCleaner(t, func(t *testing.T, node *store.Node) {
+	storetest.DuringCleaning(t, func(t *testing.T, node *store.Node) {
 		plan := storetest.OK(planOn(t, node, Options{Now: time.UnixMilli(1_790_000_001_000), Force: true, Memory: 1 << 20}, nil))
 		done, err := plan.rehearse(t.Context(), noProgress)
 		if err != nil || len(done.Partitions) != 1 || done.Partitions[0].Result == nil || done.Partitions[0].Result.RecordsAfter != 7 {

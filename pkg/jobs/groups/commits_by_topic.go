@@ -19,7 +19,7 @@ const tombstoneBatchBytes = 8 << 10
 // Along with an error it returns those that could be read.
 func CommitsByTopic(ctx context.Context, v *view.View) (map[string][]coordinator.Key, error) {
 	logs, gaps := v.CommitLogs(nil)
-	gaps = slices.DeleteFunc(gaps, store.IsElsewhere) // a partition without a directory holds no commit
+	gaps = slices.DeleteFunc(gaps, store.IsNotLocal) // a partition without a directory holds no commit
 	progress := v.Progress("Reading commits", view.LogBytes(logs))
 	defer progress.Done()
 	byLog, errs := store.TryEach(logs, func(log *store.Log) ([]coordinator.Key, error) { return commitKeysIn(ctx, log, progress.Add) })

@@ -93,7 +93,7 @@ func newPosition(g view.Group, c view.Commit, log Partition) Position {
 	if pending, found := find(g.Pending, c.TopicPartition); found {
 		p.Pending = &pending.Offset
 	}
-	elsewhere, isElsewhere := errors.AsType[*store.ElsewhereError](log.Err)
+	elsewhere, isElsewhere := errors.AsType[*store.NotLocalError](log.Err)
 	switch {
 	case isElsewhere:
 		p.Status, p.Nodes = OtherNode, elsewhere.Nodes

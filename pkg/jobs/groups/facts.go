@@ -27,7 +27,7 @@ type Facts struct {
 // Partition is the offsets that a partition holds: from Start up to, but without, End.
 type Partition struct {
 	Start, End record.Offset
-	// Err says why the offsets are unknown: view.ErrDeleted, a store.ElsewhereError, or a failure.
+	// Err says why the offsets are unknown: view.ErrDeleted, a store.NotLocalError, or a failure.
 	Err error
 }
 
@@ -71,7 +71,7 @@ func (f *Facts) Err() error {
 	for _, tp := range f.partitionsOf(view.Group.Positions) {
 		failures = append(failures, f.Partitions[tp].Err)
 	}
-	return failure.Join(slices.DeleteFunc(failures, func(err error) bool { return store.IsElsewhere(err) || errors.Is(err, view.ErrDeleted) })...)
+	return failure.Join(slices.DeleteFunc(failures, func(err error) bool { return store.IsNotLocal(err) || errors.Is(err, view.ErrDeleted) })...)
 }
 
 func find(commits []view.Commit, tp store.TopicPartition) (view.Commit, bool) {

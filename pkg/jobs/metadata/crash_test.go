@@ -89,7 +89,7 @@ func TestRecoverySurvivesEveryCrash(t *testing.T) {
 						t.Errorf("quorum-state is %s", state)
 					}
 					for _, p := range storetest.OK(store.Open(d.Options())).Partitions() {
-						if standing := storetest.OK(p.Standing()); standing.End != 4 || standing.TopicID != id {
+						if standing := storetest.OK(p.Summary()); standing.End != 4 || standing.TopicID != id {
 							t.Errorf("%s is %+v", p, standing)
 						}
 					}
@@ -106,7 +106,7 @@ func checkBrokerSurvived(t *testing.T, d *storetest.Disk, id kraft.UUID) {
 		t.Fatalf("records or metadata are lost: %+v", s)
 	}
 	p := storetest.OK(store.Open(d.Options())).Partition(store.TopicPartition{Topic: "orders"})
-	if p == nil || storetest.OK(p.Standing()).End == 0 {
+	if p == nil || storetest.OK(p.Summary()).End == 0 {
 		return
 	}
 	if start := storetest.OK(storetest.OK(p.Log()).StartOffset()); start != logStart || p.State() != store.Killed {

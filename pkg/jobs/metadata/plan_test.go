@@ -30,7 +30,7 @@ var (
 func copyOf(epoch int32, end record.Offset) Replica {
 	return Replica{
 		TopicPartition: store.TopicPartition{Topic: "orders"}, Name: "orders-0",
-		Standing: store.Standing{TopicID: ordersID, End: end, HighWatermark: end, Bytes: int64(end), LastEpoch: epoch, HighestEpoch: epoch, Producer: -1},
+		PartitionSummary: store.PartitionSummary{TopicID: ordersID, End: end, HighWatermark: end, Bytes: int64(end), LastEpoch: epoch, HighestEpoch: epoch, Producer: -1},
 	}
 }
 

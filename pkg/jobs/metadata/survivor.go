@@ -77,7 +77,7 @@ type Dir struct {
 // Replica is one partition directory.
 type Replica struct {
 	store.TopicPartition
-	store.Standing
+	store.PartitionSummary
 	Name    string     `json:"name"` // of the directory
 	Role    store.Role `json:"role,omitempty"`
 	Problem string     `json:"problem,omitempty"` // what could not be read
@@ -240,7 +240,7 @@ func inventory(ctx context.Context, node *store.Node) (dirs []Dir) {
 				return r
 			}
 			var err error
-			if r.Standing, err = store.Reread(p.Standing); p.Vanished(err) {
+			if r.PartitionSummary, err = store.Reread(p.Summary); p.Vanished(err) {
 				r.Role = store.Deleting
 			} else if err != nil {
 				r.Problem = failure.Text(err)

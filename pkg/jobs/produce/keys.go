@@ -137,7 +137,7 @@ func (l *keyLayout) sample(ctx context.Context, feed view.Feed, oldestToo bool) 
 
 // read adds the first keys from an offset on. It counts records, since compaction leaves gaps.
 func (l *keyLayout) read(ctx context.Context, feed view.Feed, from, to record.Offset) error {
-	decoder, seen := record.NewDecoder(record.Limits{}), 0
+	decoder, seen := feed.NewDecoder(), 0
 	for batch, err := range feed.Batches(ctx, from, to) {
 		var records []record.Record
 		if err == nil {

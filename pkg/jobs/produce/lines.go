@@ -15,7 +15,8 @@ const readBytes = 1 << 20
 
 // newLineScanner splits as Java's BufferedReader does: at LF, CRLF or a lone CR.
 func newLineScanner(ctx context.Context, r io.Reader, maxLine int) *bufio.Scanner {
-	scanner := bufio.NewScanner(textfile.NewReader(interruptible{ctx, r}))
+	buffered := bufio.NewReaderSize(interruptible{ctx, r}, readBytes) // the text decoder reads only 4 KiB at a time
+	scanner := bufio.NewScanner(textfile.NewReader(buffered))
 	scanner.Buffer(make([]byte, readBytes), maxLine+readBytes)
 	scanner.Split((&lineSplitter{maxLine: maxLine}).split)
 	return scanner

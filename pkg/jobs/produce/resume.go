@@ -103,7 +103,7 @@ func (d *disk) hashesFrom(ctx context.Context, tp store.TopicPartition, from rec
 	if partition == nil {
 		return nil, 0, fmt.Errorf("%s is in none of the log dirs given", tp)
 	}
-	feed, decoder := view.FeedsOf([]*store.Partition{partition})[0], record.NewDecoder(record.Limits{})
+	feed, decoder := view.FeedsOf([]*store.Partition{partition})[0], partition.NewDecoder()
 	if end, err = feed.End(ctx, view.Written); err != nil {
 		return nil, 0, err
 	}

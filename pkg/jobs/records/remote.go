@@ -18,7 +18,7 @@ func Caveats(v *view.View, feeds []view.Feed, q Query) (caveats []string) {
 	for _, feed := range feeds {
 		p := v.Node().Partition(feed.Identify())
 		if len(partitions) > 0 && partitions[len(partitions)-1] == p {
-			caveats = append(caveats, fmt.Sprintf("%s has more than one directory, and each is printed in turn: %s and %s", p.TopicPartition, p.Path, v.Node().Twin(p).Path))
+			caveats = append(caveats, fmt.Sprintf("%s has more than one directory, and each is printed in turn: %s and %s", p.TopicPartition, p.Path, v.Node().Duplicate(p).Path))
 		} else {
 			partitions = append(partitions, p)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"kdir/pkg/base/spill"
+	"kdir/store"
 	"kdir/store/record"
 )
 
@@ -53,7 +54,7 @@ func (w *walk) compareFinalValues(ctx context.Context) error {
 	return nil
 }
 
-func (w *walk) sortKeys(ctx context.Context, sorter *spill.Sorter, log source, outcomes outcomes, side byte) error {
+func (w *walk) sortKeys(ctx context.Context, sorter *spill.Sorter, log source, outcomes store.Outcomes, side byte) error {
 	var value []byte
 	return eachRecord(ctx, log, w.from, func(batch *record.Batch, r *record.Record) error {
 		if r.Key == nil || !outcomes.Committed(batch) {

@@ -17,13 +17,7 @@ type source interface {
 	batches(ctx context.Context, from record.Offset) iter.Seq2[store.Batch, error]
 	records(store.Batch, *record.Decoder) ([]record.Record, error)
 	NewDecoder() *record.Decoder
-	outcomes(context.Context) (outcomes, error)
-}
-
-// outcomes tells how a log's transactions have ended.
-type outcomes interface {
-	Committed(*record.Batch) bool
-	FirstUndecided(end record.Offset) record.Offset
+	outcomes(context.Context) (store.Outcomes, error)
 }
 
 type files struct{ *store.Log }
@@ -36,7 +30,7 @@ func (files) records(batch store.Batch, decoder *record.Decoder) ([]record.Recor
 	return batch.Records(decoder)
 }
 
-func (f files) outcomes(context.Context) (outcomes, error) { return f.Outcomes() }
+func (f files) outcomes(context.Context) (store.Outcomes, error) { return f.Outcomes() }
 
 type broker struct {
 	*live.ReplicaLog
@@ -59,44 +53,16 @@ func (broker) records(batch store.Batch, decoder *record.Decoder) ([]record.Reco
 
 func (b broker) NewDecoder() *record.Decoder { return record.NewDecoder(b.limits) }
 
-// outcomes goes by the markers, as a broker sends no index.
-func (b broker) outcomes(ctx context.Context) (outcomes, error) {
-	var aborts []store.Abort
-	open := map[int64]record.Offset{}
+// outcomes reads the markers, since a broker sends no transaction index.
+func (b broker) outcomes(ctx context.Context) (store.Outcomes, error) {
+	outcomes := store.NewOutcomes()
 	for batch, err := range b.batches(ctx, b.Start) {
 		if err != nil {
-			return markers{}, err
+			return store.Outcomes{}, err
 		}
-		first, begun := open[batch.ProducerID]
-		switch marker, isMarker, _ := batch.Marker(); { // one that does not parse ends nothing
-		case batch.Transactional && !batch.Control && !begun:
-			open[batch.ProducerID] = batch.BaseOffset
-		case isMarker && begun:
-			delete(open, batch.ProducerID)
-			if !marker.Commit {
-				aborts = append(aborts, store.Abort{ProducerID: batch.ProducerID, First: first, Marker: batch.BaseOffset})
-			}
-		}
+		outcomes.Add(batch.Batch)
 	}
-	return markers{store.NewAbortedSet(aborts), open}, nil
-}
-
-type markers struct {
-	aborted store.AbortedSet
-	open    map[int64]record.Offset // by producer, the first offset
-}
-
-func (m markers) Committed(batch *record.Batch) bool {
-	first, open := m.open[batch.ProducerID]
-	pending := open && batch.Transactional && batch.BaseOffset >= first
-	return !batch.Control && !pending && !m.aborted.Contains(batch)
-}
-
-func (m markers) FirstUndecided(end record.Offset) record.Offset {
-	for _, first := range m.open {
-		end = min(end, first)
-	}
-	return end
+	return outcomes, nil
 }
 
 // check reads a copy through, once, and fails it at any damage. A digest was checked when it was made.

@@ -10,7 +10,7 @@ import (
 )
 
 func TestABusyCleanerIsNoDamageToExplain(t *testing.T) {
-	storetest.BesideCleaner(t, func(t *testing.T, node *store.Node) {
+	storetest.DuringCleaning(t, func(t *testing.T, node *store.Node) {
 		explained := explain(viewOf(node, time.UnixMilli(1_790_000_001_000), view.Options{}), true)
 		if len(explained.Partitions) != 1 || explained.HeldBytes == 0 {
 			t.Errorf("%d bytes are held; skipped: %v", explained.HeldBytes, explained.Skipped.Err())

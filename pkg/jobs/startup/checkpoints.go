@@ -148,7 +148,7 @@ func (s *survey) checkLogStart(l *listing) *Finding {
 				Advice: fmt.Sprintf("If those records were deleted on purpose, start the broker. To keep them, remove the partition's line from %s and lower the count on line 2.", l.Dir.CheckpointPath(store.LogStarts))}
 		}
 	}
-	elsewhere, from := l.log.StartElsewhere()
+	elsewhere, from := l.log.StartInOtherDir()
 	if from == nil || slices.ContainsFunc(from.Partitions, func(p *store.Partition) bool { return p.TopicPartition == l.TopicPartition }) {
 		return nil
 	}

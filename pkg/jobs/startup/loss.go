@@ -32,8 +32,8 @@ func lossOfDirectory(l *listing, f *Finding) change.Loss {
 
 // lossOfStart is the cost of giving a log the higher start that another dir has checkpointed for it.
 func lossOfStart(log *store.Log) change.Loss {
-	own, _ := log.LocalStartOffset() // StartElsewhere has read it
-	start, from := log.StartElsewhere()
+	own, _ := log.LocalStartOffset() // StartInOtherDir has read it
+	start, from := log.StartInOtherDir()
 	return change.Loss{Records: []change.Lost{{TopicPartition: log.TopicPartition, Offsets: change.Span(own, start), Later: true,
 		Cause: fmt.Sprintf("they were deleted before, as %s says", from.CheckpointPath(store.LogStarts))}}}
 }

@@ -94,7 +94,7 @@ func (s *survey) idByName(l *listing) kraft.UUID {
 	if l.Topic == store.MetadataTopic {
 		return kraft.MetadataTopicID
 	}
-	if !l.holdsTopic() || !s.knowsAssignments() || s.node.Twin(l.Partition) != nil {
+	if !l.holdsTopic() || !s.knowsAssignments() || s.node.Duplicate(l.Partition) != nil {
 		return kraft.UUID{}
 	}
 	if topic := s.metadata.Topics[l.Topic]; s.replicaOf(topic, l.Partition.Partition) != nil {

@@ -152,7 +152,7 @@ func (s *survey) findDeletable(name string) (found *listing, cause *Finding, err
 func (s *survey) discard(l *listing, does string, heir *store.Partition, loss change.Loss) *fix {
 	handOver := func(*store.Writer) error { return nil }
 	if at := slices.IndexFunc(s.logs, func(other *listing) bool { return other.Partition == heir }); at >= 0 {
-		if _, from := s.logs[at].log.StartElsewhere(); from == l.Dir {
+		if _, from := s.logs[at].log.StartInOtherDir(); from == l.Dir {
 			loss = change.Join(loss, lossOfStart(s.logs[at].log))
 		}
 		handOver = func(w *store.Writer) error {
@@ -160,7 +160,7 @@ func (s *survey) discard(l *listing, does string, heir *store.Partition, loss ch
 			if err != nil {
 				return err
 			}
-			if _, from := log.StartElsewhere(); from == l.Dir {
+			if _, from := log.StartInOtherDir(); from == l.Dir {
 				return w.BringCheckpoints(heir, from)
 			}
 			return nil
