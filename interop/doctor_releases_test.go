@@ -41,8 +41,8 @@ func TestDoctorAcrossAnUpgrade(t *testing.T) {
 	node.SetConfigs("_schemas", "cleanup.policy=compact")
 	node.Offsets("orders")
 	must(t, write())
-	r.says(doctor(), 3, "The brokers run Kafka 3.9, but metadata.version is still 3.3-IV3", "found 1 problem")
-	kafka.V3.Tool(t, "org.apache.kafka.tools.FeatureCommand", "--bootstrap-server", node.Addr, "upgrade", "--release-version", "3.9").OK()
+	r.says(doctor(), 3, "The brokers run Kafka 3.9, but metadata.version is still 3.3-IV3", "upgrade --metadata 3.9", "found 1 problem")
+	kafka.V3.Tool(t, "org.apache.kafka.tools.FeatureCommand", "--bootstrap-server", node.Addr, "upgrade", "--metadata", "3.9").OK()
 	r.until(0, "metadata.version is 3.9-IV0", doctor)
 }
 

@@ -31,6 +31,9 @@ func (e *exam) checkCommitsOnDisk(ctx context.Context, v *view.View) {
 func (e *exam) checkLiveCommits(ctx context.Context, v *view.View, lags *view.Lags) {
 	var epochs []view.EpochOf
 	for _, g := range lags.Groups {
+		if g.Members > 0 {
+			continue // a running consumer that tracks epochs notices by itself, and one that does not commits stale ones
+		}
 		for _, l := range g.Lags {
 			epochs = append(epochs, view.EpochOf{TopicPartition: l.TopicPartition, Epoch: l.LeaderEpoch})
 		}
@@ -49,7 +52,7 @@ func (e *exam) checkCommits(lags *view.Lags, epochEnds map[view.EpochOf]record.O
 		var deleted []view.Lag
 		for _, l := range inUse(g) {
 			kept := l.Held.End
-			if end, ended := epochEnds[view.EpochOf{TopicPartition: l.TopicPartition, Epoch: l.LeaderEpoch}]; ended {
+			if end, ended := epochEnds[view.EpochOf{TopicPartition: l.TopicPartition, Epoch: l.LeaderEpoch}]; ended && g.Members == 0 {
 				kept = min(kept, end)
 			}
 			switch {
@@ -83,10 +86,17 @@ func (e *exam) addLostUnread(group string, lags []view.Lag) {
 }
 
 func (e *exam) addAhead(group string, l view.Lag, kept record.Offset) {
-	e.add(Finding{
+	f := Finding{
 		Kind: kindGroupAheadOfLog, Severity: warning, Subject: group, Partitions: only(l.TopicPartition),
 		Message: fmt.Sprintf("Group %q has committed offset %d of %s, but the log has lost what it held from offset %d on.", group, l.Offset, l.TopicPartition, kept),
 		Advice:  "An unclean election, a crash or a restore does that. New records reuse those offsets, and the group would skip them. Move it back:",
 		Fix:     e.change(about(l.TopicPartition, "groups", "reset-offsets", "--group", group, "--to-offset", ui.Int(kept))...),
-	})
+	}
+	if l.Offset <= l.Held.End { // only the commit's leader epoch shows it
+		f.Advice = "That goes by the leader epoch in the commit, so ignore this if the group's client does not track epochs. Otherwise: " + f.Advice
+		if l.LeaderEpoch == 0 { // what such a client most often sends
+			f.Severity = info
+		}
+	}
+	e.add(f)
 }

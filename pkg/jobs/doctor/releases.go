@@ -38,7 +38,11 @@ func (e *exam) checkReleases(ctx context.Context, v *view.View, configs []view.E
 		e.saw("%s, and metadata.version is %s.", summary, *e.report.MetadataVersion)
 		if config.ReleaseOf(level) != names[0] {
 			f.Message = fmt.Sprintf("The brokers run Kafka %s, but metadata.version is still %s, so the newer features are off.", names[0], *e.report.MetadataVersion)
-			f.Advice = fmt.Sprintf("Once the controllers run it too and you will not go back, finish with kafka-features.sh upgrade --release-version %s.", names[0])
+			flag := "--release-version"
+			if names[0] < "4" {
+				flag = "--metadata"
+			}
+			f.Advice = fmt.Sprintf("Once the controllers run it too and you will not go back, finish with kafka-features.sh upgrade %s %s.", flag, names[0])
 		}
 	} else {
 		e.saw("%s.", summary)
