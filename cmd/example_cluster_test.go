@@ -47,8 +47,16 @@ func withExampleServers(t *testing.T, script, dir string, now time.Time) (_ stri
 	}
 	if brokerFlag.MatchString(script) {
 		m := newExampleCluster(t, filepath.Join(dir, "data"), now)
+		if strings.Contains(script, "topics restore") {
+			// Only a real broker can take over the files, and this one has orders already.
+			if script += " --dry-run"; !strings.Contains(script, " --as ") {
+				script += " --as restored"
+			}
+			holdLock(t, filepath.Join(dir, "data"))
+			m.change(func() { m.dirs = []string{filepath.Join(dir, "data")} })
+		}
 		script = strings.NewReplacer(
-			"--to disk2", "--to "+m.dirs[1],
+			"--to disk2", "--to /disk2/kafka",
 			"--follow", "--follow --partition 0 --to-offset 9", // or it would never end
 			"age1...", storetest.OK(age.GenerateX25519Identity()).Recipient().String(),
 		).Replace(brokerFlag.ReplaceAllString(script, "--bootstrap-server "+m.ListenAddrs()[0]))
@@ -57,14 +65,19 @@ func withExampleServers(t *testing.T, script, dir string, now time.Time) (_ stri
 }
 
 // newExampleCluster is the cluster of the examples and screens. It has the ids of the
-// node in logDir, which is its broker 1. The group billing has read some of orders.
+// node in logDir, if there is one, which is its broker 1. The group billing has read some
+// of orders, and a transaction hangs in payments.
 func newExampleCluster(t *testing.T, logDir string, now time.Time) *modelCluster {
 	// These requests name topics by id in later versions, and kfake knows only its own ids.
 	versions := kversion.Stable()
 	for key, version := range map[kmsg.Key]int16{kmsg.Produce: 12, kmsg.Fetch: 12, kmsg.OffsetCommit: 9, kmsg.OffsetFetch: 9} {
 		versions.SetMaxKeyVersion(key.Int16(), version)
 	}
-	m := newModelCluster(t, 6, kfake.MaxVersions(versions), kfake.ClusterID(idIn(logDir, "meta.properties")), kfake.SeedTopics(3, "orders"), kfake.SeedTopics(1, "stuck", "payments", "acks-one", "__consumer_offsets"))
+	clusterID := "fake-id"
+	if _, err := os.Stat(logDir); err == nil {
+		clusterID = idIn(logDir, "meta.properties")
+	}
+	m := newModelCluster(t, 6, kfake.MaxVersions(versions), kfake.ClusterID(clusterID), kfake.SeedTopics(3, "orders"), kfake.SeedTopics(1, "stuck", "payments", "acks-one", "__consumer_offsets"))
 	m.dirs = []string{"/disk1/kafka", "/disk2/kafka"}
 	producer := storetest.OK(kgo.NewClient(kgo.SeedBrokers(m.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression())))
 	defer producer.Close()
@@ -77,6 +90,8 @@ func newExampleCluster(t *testing.T, logDir string, now time.Time) *modelCluster
 	storetest.Must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 	m.send(stamped("payments", now.Add(-time.Minute), 3), kgo.TransactionalID("pay"), kgo.TransactionTimeout(10*time.Minute))
 	m.kdir(exitDone, "groups reset-offsets --group billing --topic orders --to-offset 4 --yes")
+	m.pastMaxTimeout()
+	m.always(kmsg.ListTransactions, func(kmsg.Response) {})
 	m.model()
 	for name, topic := range m.topics {
 		for i := range topic.partitions {

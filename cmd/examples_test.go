@@ -26,12 +26,16 @@ func TestExamplesRun(t *testing.T) {
 		t.Fatalf("found only %d examples", len(lines))
 	}
 	for _, line := range lines {
-		t.Run(strings.Join(strings.Fields(line)[1:min(3, len(strings.Fields(line)))], " "), func(t *testing.T) {
+		words := strings.Fields(strings.TrimPrefix(line, exportNode))
+		t.Run(strings.Join(words[1:min(3, len(words))], " "), func(t *testing.T) {
 			t.Parallel()
 			runExample(t, line)
 		})
 	}
 }
+
+// exportNode is what some runbooks ask for once, before all their commands.
+const exportNode = "export KDIR_SERVER_PROPERTIES=/etc/kafka/server.properties; "
 
 var kdirLine = regexp.MustCompile(`(^|\| )kdir `)
 
@@ -62,8 +66,14 @@ func manualExamples(t *testing.T) (lines []string) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		exports := slices.Contains(runbooks, page) && strings.Contains(string(text), strings.TrimSuffix(exportNode, "; "))
 		for _, match := range append(script.FindAllSubmatch(text, -1), session.FindAllSubmatch(text, -1)...) {
-			lines = append(lines, commandLines(string(match[1]))...)
+			for _, line := range commandLines(string(match[1])) {
+				if exports && brokerFlag.MatchString(line) { // the others get the variable anyway
+					line = exportNode + line
+				}
+				lines = append(lines, line)
+			}
 		}
 	}
 	return lines
@@ -76,6 +86,7 @@ var examplePaths = strings.NewReplacer(
 	"/mnt/node2/kafka --topic orders", "node2/data --topic acks-one",
 	"/mnt/node1/kafka", "node1/data", "/mnt/node2/kafka", "node2/data", "/mnt/node3/kafka", "node3/data",
 	"/mnt/spare", "spare",
+	"--until-free 20%", "--until-free 1MB", // which any machine has
 )
 
 const exampleController = "process.roles=controller\ncontroller.listener.names=CONTROLLER\ncontroller.quorum.bootstrap.servers=c1:9093,c2:9093,c3:9093\n"
@@ -93,13 +104,15 @@ var exampleFiles = map[string]string{
 
 // examplePreludes make what an example takes for granted, by a word that it has.
 var examplePreludes = map[string]string{
-	"'test-*'":            "kdir topics create --log-dir data --topic test-1",
+	"--topic 'test-*'":    "kdir topics create --log-dir data --topic test-1",
 	"--from node.kdir":    "kdir metadata backup --log-dir data --to node.kdir",
 	"--from broker1.kdir": "for n in 1 2 3; do kdir metadata backup --log-dir data --to broker$n.kdir; done",
 	"recovered.kdir": "kdir metadata recover --server-properties controller.properties --from data --initial-controllers 101@c1:9093,102@c2:9093,103@c3:9093 --yes" +
 		" && kdir metadata backup --server-properties controller.properties --to recovered.kdir",
 	"--topic tiers":           "kdir topics create --log-dir data --topic tiers --partitions 3",
 	"profiles-copy":           "kdir topics create --log-dir data --topic profiles-copy --partitions 3",
+	"--group 'test-*'":        "kdir groups reset-offsets --bootstrap-server localhost:9092 --group test-1 --topic orders --to-earliest --yes",
+	"append lost.jsonl":       `echo '{"value":"a"}' >lost.jsonl`,
 	"orders-dlq":              "kdir topics create --log-dir data --topic orders-dlq",
 	"diff before.json":        "kdir groups describe -o json >before.json",
 	"from /mnt/spare/topics":  "kdir topics backup --log-dir data --topic orders --to spare/topics",
@@ -109,9 +122,6 @@ var examplePreludes = map[string]string{
 
 func runExample(t *testing.T, line string) {
 	script := examplePaths.Replace(line)
-	if strings.Contains(line, "--bootstrap-server") {
-		script += " --help" // it needs a cluster, so only its flags are checked here
-	}
 	if outside := regexp.MustCompile(`[ =]/[a-z]+/`).FindString(script); outside != "" {
 		t.Fatalf("%s: %s has no stand-in in examplePaths", line, outside)
 	}
@@ -137,9 +147,11 @@ func runExample(t *testing.T, line string) {
 
 func exampleNode(t *testing.T, script string) (dir string, now time.Time) {
 	switch {
+	case brokerFlag.MatchString(script) && !regexp.MustCompile(`data|server\.properties`).MatchString(script):
+		dir, now = t.TempDir(), time.Now().Add(time.Hour) // well past the writes that kfake stamps
 	case strings.Contains(script, "node1/"), strings.Contains(script, "node2/"):
 		dir, now = storetest.Fixture(t, "cluster-4.4"), time.Date(2026, 12, 25, 6, 0, 0, 0, time.UTC)
-	case strings.Contains(script, "disk2") && !brokerFlag.MatchString(script):
+	case strings.Contains(script, "disk2"):
 		dir = storetest.Fixture(t, "kraft-4.4-jbod-killed")
 	default:
 		dir = storetest.Fixture(t, "kraft-4.4")

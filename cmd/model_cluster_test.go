@@ -106,6 +106,7 @@ func (m *modelCluster) change(edit func()) {
 // place gives a partition of 1 GB its replicas, all in sync, of which the first leads.
 func (m *modelCluster) place(topic string, partition int, replicas ...int32) {
 	storetest.Must(m.t, m.MoveTopicPartition(topic, int32(partition), replicas[0]))
+	m.SetFollowers(topic, int32(partition), replicas[1:])
 	m.change(func() {
 		m.topics[topic].partitions[partition] = &modelPartition{
 			leader: replicas[0], replicas: replicas, isr: replicas, bytes: 1e9, dir: map[int32]string{}, future: map[int32]string{},
@@ -161,7 +162,7 @@ func (m *modelCluster) metadata(request *kmsg.MetadataRequest, response *kmsg.Me
 	}
 }
 
-func (m *modelCluster) describeLogDirs(_ *kmsg.DescribeLogDirsRequest, response *kmsg.DescribeLogDirsResponse) {
+func (m *modelCluster) describeLogDirs(request *kmsg.DescribeLogDirsRequest, response *kmsg.DescribeLogDirsResponse) {
 	broker := m.CurrentNode()
 	for _, path := range m.dirs {
 		dir := kmsg.DescribeLogDirsResponseDir{Dir: path, TotalBytes: modelDiskBytes, UsableBytes: modelDiskBytes}
@@ -175,7 +176,9 @@ func (m *modelCluster) describeLogDirs(_ *kmsg.DescribeLogDirsRequest, response 
 				replica.Size /= 2
 			}
 			dir.UsableBytes -= replica.Size
-			dir.Topics = append(dir.Topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: topic, Partitions: []kmsg.DescribeLogDirsResponseDirTopicPartition{replica}})
+			if request.Topics == nil || slices.ContainsFunc(request.Topics, func(asked kmsg.DescribeLogDirsRequestTopic) bool { return asked.Topic == topic }) {
+				dir.Topics = append(dir.Topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: topic, Partitions: []kmsg.DescribeLogDirsResponseDirTopicPartition{replica}})
+			}
 		})
 		response.Dirs = append(response.Dirs, dir)
 	}

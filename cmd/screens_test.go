@@ -69,6 +69,9 @@ var unsteady = []struct {
 }{
 	{regexp.MustCompile(`\b(\d{6})-[a-z2-7]{8}\b`), "$1-RANDOMID"},
 	{regexp.MustCompile(`(?m)^(10\d  c\d:9093  )\S{22}$`), "${1}ID"},
+	{regexp.MustCompile(`(Producer     |that producer )\d+`), "${1}ID"},
+	{regexp.MustCompile(`(Last write   |--now is )\S+`), "${1}TIME"},
+	{regexp.MustCompile(`in \d+ files of`), "in N files of"},
 	{regexp.MustCompile(`That took .* to map`), "That took TIME to map"},
 	{regexp.MustCompile(`(kdir_dir_(free|total)_bytes\S+) \S+`), "$1 SIZE"},
 	{regexp.MustCompile(`(node\.kdir \(|files of |[Ff]reed? |log, |Metadata takes |Leftovers hold |dir has )` + sizePattern + `( free \([\d.]+%\))?`), "${1}SIZE"},
