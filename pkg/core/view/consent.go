@@ -39,7 +39,21 @@ func (v *View) checkPolicy(d *Due) error {
 			d.cause = fmt.Sprintf("the broker kept such segments while it ran, so %s (%s) is not its policy", Pair(limit.Name, limit.Value.Value), limit.Origin)
 		}
 	}
+	if cause := v.BlanketPolicy(d.Log.Topic); cause != "" {
+		d.allowed, d.cause = d.Start, cause
+	}
 	return nil
+}
+
+// BlanketPolicy says, as the cause of a loss, that a topic's cleanup.policy is out of sight and that
+// --config gives it one without naming it. One value seldom fits all topics. Otherwise it returns "".
+func (v *View) BlanketPolicy(topic string) string {
+	typed, place, given := v.given(topic, config.CleanupPolicy)
+	_, told := v.options.Cluster.TopicConfigs(topic)
+	if !given || place != "--config" || told || v.metadataErr() == nil || keepsState(topic) || v.options.Filter.NamesLiterally(topic) {
+		return ""
+	}
+	return fmt.Sprintf("its own cleanup.policy is unknown, and may not be %s; name the topics that have it with --topic, or in kdir.toml", typed)
 }
 
 // keepsState reports whether a topic is one that Kafka creates as compacted, for its coordinators.

@@ -298,7 +298,7 @@ func (p *Plan) cleansPastPolicy(topic string) string {
 			return given.Replacing()
 		}
 	}
-	return ""
+	return p.view.BlanketPolicy(topic)
 }
 
 // Verdict implements change.Plan.
