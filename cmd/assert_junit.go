@@ -52,6 +52,9 @@ func (a *app) outdateJUnit(path string, why error) error {
 
 // writeJUnit shows the error that the run ends with, if the report alone would pass.
 func (a *app) writeJUnit(path string, report *assertion.Report, ending error) error {
+	if err := checkReplaceable("--junit", path, "<testsuite"); err != nil {
+		return err
+	}
 	problem := ""
 	if ending != nil {
 		problem = failure.Text(ending)

@@ -49,8 +49,22 @@ func checkCommandLine(c *cobra.Command, args []string) error {
 		if flag.Name == "delete-config" && strings.Contains(value, "=") && !isDropIn(c) { // an unknown key would be quoted, value and all
 			return errors.New("--delete-config takes keys, with no values")
 		}
+		if isFlagOf(flags, value) && slices.Contains(args, value) && !slices.Contains(args, "--"+flag.Name+"="+value) {
+			name, _, _ := strings.Cut(value, "=")
+			return fmt.Errorf("--%s has no value before %s, as when a variable is unset; if that is its value, write --%[1]s=%[2]s", flag.Name, name)
+		}
 		return checkValue("--"+flag.Name, flag.Name, value)
 	})
+}
+
+// isFlagOf reports whether a word is one of the flags. The parser takes any word for a
+// value, so "--backup-dir $UNSET --dry-run" would otherwise be a real run.
+func isFlagOf(flags *pflag.FlagSet, word string) bool {
+	if long, isLong := strings.CutPrefix(word, "--"); isLong {
+		name, _, _ := strings.Cut(long, "=")
+		return flags.Lookup(name) != nil
+	}
+	return len(word) == 2 && word[0] == '-' && flags.ShorthandLookup(word[1:]) != nil
 }
 
 // checkFile checks every context, as an unknown key is an error in every context.

@@ -29,6 +29,9 @@ kdir metadata backup --server-properties /etc/kafka/server.properties --to node.
 # From cron: silent unless it fails
 kdir metadata backup --server-properties /etc/kafka/server.properties --to node.kdir --quiet`,
 	}, func(ctx context.Context, _ []string) error {
+		if err := a.checkSaves(); err != nil {
+			return err
+		}
 		return a.look(ctx, func(v *view.View) error {
 			options, err := a.storeOptions()
 			if err != nil {

@@ -62,6 +62,9 @@ kdir metrics --server-properties /etc/kafka/server.properties --file kdir.prom`,
 		if a.ui.Format == ui.FormatKafka {
 			return failure.Invalid("no Kafka tool prints metrics: leave out -o, or use -o json")
 		}
+		if err := checkReplaceable("--file", file, "kdir_"); err != nil {
+			return err
+		}
 		// One node's files show too little of the cluster for an alert.
 		request := view.Request{Topics: true, Backlog: true, Replication: a.live(), Lag: a.live(), Transactions: a.live()}
 		return a.lookAtSnapshot(ctx, request, func(snapshot *view.Snapshot) (err error) {

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -63,7 +64,7 @@ kdir replicas compare /var/lib/kafka --bootstrap-server broker2:9092`,
 			return failure.Invalid("--salvage takes a file, as the report goes to standard output")
 		}
 		if salvaging {
-			if err := replicas.CheckSalvageFile(copies.Nodes, salvage); err != nil {
+			if err := cmp.Or(a.checkSaves(), replicas.CheckSalvageFile(copies.Nodes, salvage)); err != nil {
 				return err
 			}
 		}

@@ -70,6 +70,9 @@ func (a *app) carryOutPlan(ctx context.Context, plan change.Plan, guard *removal
 	if a.auditLog == standardStream {
 		return failure.Invalid("--audit-log takes a file, as the report goes to standard output; -o json prints that for scripts")
 	}
+	if err := checkOutput("--audit-log", a.auditLog); err != nil {
+		return err
+	}
 	loss := change.Join(plan.Loss(), change.Risky(a.clockRisks()...))
 	if guard != nil {
 		if err := guard.Admit(loss); err != nil {

@@ -57,6 +57,9 @@ func NeedsFormat(opts Options) (bool, error) {
 	if real := realPath(path); strings.Contains(real, ",") || strings.Contains(real, "${") || real != strings.TrimSpace(real) {
 		return false, fmt.Errorf("log.dirs cannot name %q, because of its comma, ${ or final blank; choose another directory", real)
 	}
+	if around := opts.disk().logDirAround(path); around != "" {
+		return false, fmt.Errorf("%s is inside the log dir %s, whose broker would not start with a node in it; name that log dir, or a place outside it", path, around)
+	}
 	if _, err := opts.disk().fs.Stat(filepath.Join(path, "lost+found")); err == nil {
 		return false, fmt.Errorf("%s holds lost+found, on which Kafka refuses to start; use a subdirectory, such as %s", path, filepath.Join(path, "kafka"))
 	}
