@@ -3,6 +3,7 @@ package cmd
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +38,8 @@ A bucket's keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or from
 are encrypted, and this host needs no secret key; names, offsets, configs and
 ACLs stay readable.`
 
+const backupGCPercent = 30
+
 func topicsBackup(a *app) *cobra.Command {
 	var options backup.Options
 	c := a.command(spec{
@@ -60,6 +63,10 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 		if !a.namesDirs() {
 			a.spec.live = liveInstead
 		}
+		if a.getenv("GOGC") == "" {
+			// The heap is a few large buffers, so collecting early costs little and saves a third of the memory.
+			defer debug.SetGCPercent(debug.SetGCPercent(backupGCPercent))
+		}
 		options.DryRun, a.ifInterrupted = a.dryRun, "every snapshot is whole, and the same command copies the rest"
 		return a.look(ctx, func(v *view.View) error {
 			if err := a.ui.CheckFormat(&backup.Report{}); err != nil {
@@ -77,6 +84,7 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 	flags.StringVar(&options.Path, "to", "", "the `PLACE` of the snapshots: a directory, or s3://BUCKET/PREFIX")
 	flags.StringArrayVar(&options.Recipients, "recipient", nil, "encrypt the records to this public age `KEY`; repeatable")
 	flags.BoolVar(&options.Deleted, "deleted", false, "take -delete and -stray directories, and not the current ones")
+	flags.BoolVar(&options.Recheck, "recheck", false, "copy again what the backup has lost; a large one is otherwise checked once a day")
 	flags.BoolVar(&a.dryRun, "dry-run", false, "say what would be copied, and write nothing")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only when the backup fails, falls short or finds something gone")
 	share(flags, "recipient")

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"kdir/interop/internal/kafka"
 	"kdir/pkg/jobs/backup"
@@ -89,5 +90,34 @@ func TestASnapshotHasTheACLs(t *testing.T) {
 			}
 			return nil
 		})
+	}
+}
+
+// The tombstone comes and goes between two runs, so only a second reading of the log shows that its key is gone.
+func TestASnapshotOverTheNetworkFollowsTheCleaner(t *testing.T) {
+	t.Parallel()
+	node, to := kafka.Format(t, kafka.V4), filepath.Join(t.TempDir(), "backup")
+	node.Start(kafka.RunCleaner)
+	node.CreateTopic("keys", 1, "cleanup.policy=compact", "delete.retention.ms=1", "min.cleanable.dirty.ratio=0", "segment.ms=1")
+	client := node.Client()
+	send := func(key string, value []byte) {
+		storetest.Must(t, client.ProduceSync(node.Context(), &kgo.Record{Topic: "keys", Key: []byte(key), Value: value}).FirstErr())
+	}
+	hasKey := func(records []kafka.Record, key string) bool {
+		return slices.ContainsFunc(records, func(r kafka.Record) bool { return string(r.Key) == key })
+	}
+	send("kept", []byte("v"))
+	send("deleted", []byte("v"))
+	first := takeSnapshot(t, to, "--bootstrap-server", node.Addr)
+	send("deleted", nil)
+	kafka.Eventually(t, "the tombstone to go", func() error {
+		if send("filler", []byte("v")); hasKey(node.Consume(kafka.Committed), "deleted") {
+			return errors.New("it is still there")
+		}
+		return nil
+	})
+	_, after := committedIn(t, to, takeSnapshot(t, to, "--bootstrap-server", node.Addr).Snapshot)
+	if _, before := committedIn(t, to, first.Snapshot); !hasKey(before, "deleted") || hasKey(after, "deleted") || !hasKey(after, "kept") {
+		t.Errorf("the snapshots hold %v and %v", before, after)
 	}
 }

@@ -49,7 +49,7 @@ func TestBackupOverTheNetwork(t *testing.T) {
 	})
 }
 
-// Every one of the earlier runs has found a new record in every partition.
+// Every one of the earlier runs has found a new record in every partition. The daily check for missing files is not timed.
 func TestBackupAfterManySnapshots(t *testing.T) {
 	const topicCount, partitions, snapshots = 10, 100, 1000
 	event := func(offset record.Offset) record.Record {

@@ -2,7 +2,7 @@
 //
 //	kdir-repository-2             empty; names the format
 //	snapshots/ID.CRC.json.gz      one snapshot
-//	index/RUN.N.json, .json.copy  pages that list extents, twice
+//	index/RUN.N.pages, and .copy  pages that list extents, twice
 //	data/RUN.N.log, .log.age      extents: batches of one topic
 //	runs/RUN.EVENT                empty; tells a prune which runs are at work
 //

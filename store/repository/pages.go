@@ -2,7 +2,6 @@ package repository
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -59,7 +58,7 @@ func (r *Repository) page(ctx context.Context, e Extent, isRoot bool) (entries [
 			return nil, err
 		}
 	}
-	if err := json.Unmarshal(content, &entries); err != nil {
+	if err := unzipJSON(content, indexFileBytes, &entries); err != nil {
 		return nil, r.damage(e.File, "cannot be used: "+err.Error())
 	}
 	next := e.First
@@ -192,11 +191,10 @@ func (run *Run) group(entries []Extent) (grouped []Extent, _ error) {
 }
 
 func (run *Run) putPage(entries []Extent) (Extent, error) {
-	content, err := json.Marshal(entries)
+	content, err := zipJSON(entries)
 	if err != nil {
 		return Extent{}, err
 	}
-	content = append(content, '\n')
 	page := Extent{Length: int64(len(content)), CRC: crc32.ChecksumIEEE(content), First: entries[0].First, End: entries[len(entries)-1].End, MaxTimestamp: record.NoTimestamp}
 	for _, e := range entries {
 		page.Level, page.Bytes, page.MaxTimestamp = max(page.Level, e.Level+1), page.Bytes+e.Bytes, max(page.MaxTimestamp, e.MaxTimestamp)
@@ -208,7 +206,7 @@ func (run *Run) putPage(entries []Extent) (Extent, error) {
 		run.flushPages()
 	}
 	if run.pages.name == "" {
-		run.pages.name = run.nextName(indexDir, ".json")
+		run.pages.name = run.nextName(indexDir, ".pages")
 	}
 	page.File, page.Position = run.pages.name, int64(len(run.pages.content))
 	run.pages.content = append(run.pages.content, content...)

@@ -1,12 +1,9 @@
 package repository
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -14,7 +11,6 @@ import (
 	"sync"
 
 	"filippo.io/age"
-	"github.com/klauspost/compress/gzip"
 	"golang.org/x/sync/errgroup"
 
 	"kdir/store/kraft"
@@ -251,8 +247,6 @@ func (r *Repository) find(files []snapshotFile, name string) (int, error) {
 	}
 }
 
-var gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
-
 // load returns fs.ErrNotExist for a snapshot that has gone since it was listed.
 func (r *Repository) load(ctx context.Context, f snapshotFile, whole bool) (*Snapshot, error) {
 	if f.Size > maxSnapshotBytes {
@@ -279,13 +273,8 @@ func (r *Repository) load(ctx context.Context, f snapshotFile, whole bool) (*Sna
 }
 
 func parseSnapshot(content []byte, whole bool) (*Snapshot, error) {
-	unzipped := gzipReaders.Get().(*gzip.Reader)
-	defer gzipReaders.Put(unzipped)
-	if err := unzipped.Reset(bytes.NewReader(content)); err != nil {
-		return nil, err
-	}
-	s, decoder := &Snapshot{}, json.NewDecoder(io.LimitReader(unzipped, maxSnapshotBytes))
-	switch err := decoder.Decode(&s.Summary); {
+	s := &Snapshot{}
+	switch err := unzipJSON(content, maxSnapshotBytes, &s.Summary); {
 	case err != nil:
 		return nil, err
 	case s.Version != version:
@@ -293,7 +282,7 @@ func parseSnapshot(content []byte, whole bool) (*Snapshot, error) {
 	case !whole:
 		return s, nil
 	}
-	if err := decoder.Decode(s); err != nil {
+	if err := unzipJSON(content, maxSnapshotBytes, &s.Summary, s); err != nil {
 		return nil, err
 	}
 	return s, s.check()
@@ -303,11 +292,7 @@ func (s *Snapshot) encode() ([]byte, error) {
 	if err := s.check(); err != nil {
 		return nil, fmt.Errorf("the snapshot would be unreadable: %w", err)
 	}
-	var content bytes.Buffer
-	zipped, _ := gzip.NewWriterLevel(&content, gzip.BestSpeed) // the level is valid
-	encoder := json.NewEncoder(zipped)
-	err := errors.Join(encoder.Encode(s.Summary), encoder.Encode(s), zipped.Close())
-	return content.Bytes(), err
+	return zipJSON(s.Summary, s)
 }
 
 // check keeps every name and number in its range, since a restore makes paths of them.

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	uploads = 4
+	uploads = 3
 	// A run shows that it is alive every heartbeat. A prune takes one that is silent for runExpiry as dead.
 	heartbeat = 5 * time.Minute
 	runExpiry = time.Hour
@@ -38,6 +38,8 @@ type Recipient struct {
 // RunOptions say how a run writes.
 type RunOptions struct {
 	Recipients []Recipient
+	// Recheck looks for missing files now, however many there are.
+	Recheck bool
 	// DryRun writes nothing.
 	DryRun bool
 }
@@ -56,7 +58,10 @@ type Run struct {
 	keys       []string
 	// seen are the snapshots that Parent, or an earlier attempt to commit, accounts for.
 	seen      map[id]bool
-	inventory *inventory
+	inventory inventory
+	listing   sync.Once
+	started   time.Time
+	recheck   bool
 
 	// writing outlives an interruption, after which a run still commits what it has copied.
 	writing context.Context
@@ -78,6 +83,7 @@ type Run struct {
 func (r *Repository) Begin(ctx context.Context, options RunOptions) (_ *Run, err error) {
 	run := &Run{Repository: r, dryRun: options.DryRun, seen: map[id]bool{}, writing: context.WithoutCancel(ctx), spare: make(chan []byte, 2*uploads)}
 	run.uploads.SetLimit(uploads)
+	run.started, run.recheck, run.inventory.sizes, run.inventory.digests = time.Now(), options.Recheck, map[string]int64{}, map[int64]uint32{}
 	for _, recipient := range options.Recipients {
 		run.recipients, run.keys = append(run.recipients, recipient.Recipient), append(run.keys, recipient.Text)
 	}
@@ -111,15 +117,12 @@ func nextNumber(files []snapshotFile) int64 {
 	return files[len(files)-1].number + 1
 }
 
-func (run *Run) prepare(ctx context.Context) (err error) {
+func (run *Run) prepare(ctx context.Context) error {
 	if err := run.loadParent(ctx); err != nil {
 		return err
 	}
 	if len(run.Parent.Recipients) > 0 && !run.Encrypts() {
 		return fmt.Errorf("%s: %w, to %s", run, ErrNeedsRecipient, strings.Join(run.Parent.Recipients, " and "))
-	}
-	if run.inventory, err = run.takeInventory(ctx); err != nil {
-		return err
 	}
 	var old []*Partition
 	for _, t := range run.Parent.Topics {
@@ -234,7 +237,7 @@ func (run *Run) checkAlive() error {
 
 // upload stores a file in the background, and waits while too many are on their way.
 func (run *Run) upload(name string, content []byte, release func()) {
-	run.inventory.add(run.id, name, int64(len(content)))
+	run.inventory.add(name, int64(len(content)))
 	run.uploads.Go(func() error {
 		defer release()
 		if err := run.Err(); err != nil {
@@ -248,7 +251,7 @@ func (run *Run) upload(name string, content []byte, release func()) {
 	})
 }
 
-// Err returns the first failure to store a file. After one, the run cannot commit.
+// Err returns the first failure to store or list files. After one, the run cannot commit.
 func (run *Run) Err() error {
 	if err := run.failure.Load(); err != nil {
 		return *err
@@ -268,18 +271,11 @@ func (run *Run) settle() error {
 // Of two that commit at once, at least one finds the other's afterwards, and adds a snapshot with both.
 func (run *Run) Commit(s *Snapshot) error {
 	const attempts = 4
-	if err := cmp.Or(run.settle(), run.checkAlive()); err != nil {
+	if err := cmp.Or(run.settle(), run.Err(), run.checkAlive()); err != nil {
 		return err
 	}
 	s.Version, s.Recipients = version, run.keys
-	inventory := run.inventory.digest(run.id.number)
-	for _, t := range s.Topics {
-		for i := range t.Partitions {
-			if p := &t.Partitions[i]; p.Run == run.ID() {
-				p.Resume.Inventory = inventory
-			}
-		}
-	}
+	run.noteChecks(s)
 	for attempt := range attempts {
 		number, changed, err := run.mergeOthers(s)
 		if err != nil || attempt > 0 && !changed {

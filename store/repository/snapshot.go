@@ -21,6 +21,8 @@ type Summary struct {
 	// Bytes are those of all its batches. Its run added NewBytes to the repository.
 	Bytes    int64 `json:"size_bytes"`
 	NewBytes int64 `json:"new_bytes"`
+	// Files is about how many the repository had.
+	Files int `json:"files"`
 	// Recipients are the age keys to which its run encrypted.
 	Recipients []string `json:"recipients,omitempty"`
 	// Shortfalls are sentences on what its run could not save.
@@ -133,9 +135,16 @@ type Resume struct {
 	From  record.Offset `json:"from_offset"`
 	Bytes int64         `json:"size_bytes"`
 	// Key is a digest of the recipients, or empty without encryption.
-	Key string `json:"key,omitempty"`
-	// Inventory is a digest of the names of the repository's files when the copy was made.
-	Inventory uint32 `json:"inventory"`
+	Key   string    `json:"key,omitempty"`
+	Check FileCheck `json:"check"`
+}
+
+// FileCheck says when a run last found all of a copy's files.
+type FileCheck struct {
+	Time record.Timestamp `json:"timestamp"`
+	// Digest is of the files that the runs up to the number Through had written. It is 0 if they were not listed.
+	Through int64  `json:"through"`
+	Digest  uint32 `json:"digest"`
 }
 
 // Mark identifies a batch. It is zero if there is none.

@@ -33,6 +33,8 @@ type Options struct {
 	Source string
 	// Deleted takes -delete and -stray directories, and not the current ones.
 	Deleted bool
+	// Recheck looks for files that the repository has lost. A large one otherwise gets that once a day.
+	Recheck bool
 	DryRun  bool
 }
 
@@ -131,7 +133,7 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 	if err != nil {
 		return nil, err
 	}
-	if r.writer, err = repo.Begin(ctx, repository.RunOptions{Recipients: recipients, DryRun: options.DryRun}); err != nil {
+	if r.writer, err = repo.Begin(ctx, repository.RunOptions{Recipients: recipients, Recheck: options.Recheck, DryRun: options.DryRun}); err != nil {
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, r.writer.Close()) }()

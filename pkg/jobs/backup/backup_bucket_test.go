@@ -25,7 +25,7 @@ func inBucket(server *buckettest.Server, prefix string) backup.Location {
 
 func newKey(t *testing.T) (recipient, identityFile string) {
 	identity, path := storetest.OK(age.GenerateX25519Identity()), filepath.Join(t.TempDir(), "key")
-	storetest.Must(t, os.WriteFile(path, []byte(identity.String()+"\n"), 0o600))
+	storetest.Must(t, os.WriteFile(path, []byte(" \r\n"+identity.String()+" \r\n"), 0o600))
 	return identity.Recipient().String(), path
 }
 

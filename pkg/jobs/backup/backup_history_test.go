@@ -455,6 +455,27 @@ func TestTheNextRunDoesWithoutAMissingFile(t *testing.T) {
 	}
 }
 
+func TestALargeRepositoryIsListedOnRequest(t *testing.T) {
+	t.Parallel()
+	dir := build(t, storetest.Topic{Name: "t", Fill: counting(0, 2)})
+	to := at(filepath.Join(dir, "backup"))
+	storetest.OK(snapshotOf(dir, to))
+	for i := range 3000 {
+		storetest.Must(t, os.WriteFile(fmt.Sprintf("%s/data/000001-stranger.%d.log", to.Path, i), nil, 0o644))
+	}
+	storetest.OK(snapshotOf(dir, to))
+	replaceLog(t, dir, counting(0, 3))
+	unlisted := storetest.OK(snapshotOf(dir, to))
+	storetest.Must(t, os.Remove(storetest.OK(filepath.Glob(filepath.Join(to.Path, "data", unlisted.Snapshot+".*")))[0]))
+	if storetest.OK(snapshotOf(dir, to)).Warns() {
+		t.Error("it lists the files at every run")
+	}
+	if report := storetest.OK(backUpWith(storetest.Options(dir), backup.Options{Location: to, Recheck: true})); !report.Warns() {
+		t.Error("it does not tell of the missing file")
+	}
+	equal(t, "mended", storetest.OK(held(to, "", "t")), written(t, storetest.Options(dir)))
+}
+
 func TestABackupIsNoMoreReadableThanItsSource(t *testing.T) {
 	t.Parallel()
 	for _, closed := range []string{"", "data", "data/t-0", "data/t-0/00000000000000000001.log"} {

@@ -89,7 +89,11 @@ func readIdentities(path string) ([]age.Identity, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--identity: %w", err)
 	}
-	identities, err := age.ParseIdentities(strings.NewReader(text))
+	var trimmed strings.Builder // a pasted key may have blanks around it
+	for line := range strings.Lines(text) {
+		trimmed.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	identities, err := age.ParseIdentities(strings.NewReader(trimmed.String()))
 	if err != nil { // its text may quote a secret
 		return nil, failure.Invalid("--identity: %s is not a file of secret keys, as age-keygen writes it", path)
 	}

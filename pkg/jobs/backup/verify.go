@@ -101,5 +101,5 @@ func (v *Verified) Print(page *ui.Page) {
 	default:
 		page.Line("The newest whole snapshot is %s.", newestWhole)
 	}
-	page.Line("Put the files back from another copy. Or move them away, and the next backup copies their records again, if the logs still have them.")
+	page.Line("Put the files back from another copy. Or move them away, and run the backup with --recheck, which copies their records again if the logs still have them.")
 }
