@@ -3,6 +3,7 @@ package cmd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/backup"
+	"kdir/store"
 )
 
 const topicsBackupHelp = `Add a snapshot of topics to a directory or an S3-compatible bucket: their
@@ -59,6 +61,12 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 	}, func(ctx context.Context, _ []string) error {
 		if options.Path == "" {
 			return failure.Invalid("say where the backup goes with --to DIR or --to s3://BUCKET/PREFIX")
+		}
+		if around := store.LogDirAround(options.Path); around != "" && !urlStart.MatchString(options.Path) {
+			return fmt.Errorf("the backup directory %s is inside the log dir %s, on which the broker would not start; choose another", options.Path, around)
+		}
+		if err := a.checkSaves(); err != nil {
+			return err
 		}
 		if !a.namesDirs() {
 			a.spec.live = liveInstead
