@@ -3,6 +3,7 @@ package cmd
 import (
 	"context"
 
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/compact"
 	"kdir/pkg/jobs/doctor"
@@ -23,7 +24,7 @@ func (a *app) checkNode(ctx context.Context, v *view.View, cluster *view.Fact[*v
 	if err != nil {
 		return nil, err
 	}
-	node := &doctor.Node{Start: a.startOf(report), WithCluster: withCluster, Suggester: a.ui.Suggester, View: view.FactOf(v.WithPolicy(view.Options{Settings: a.settings}))}
+	node := &doctor.Node{Start: a.startOf(report), WithCluster: withCluster, Suggester: a.ui.Suggester, View: view.FactOf(v.WithPolicy(policy.Options{Settings: a.settings}))}
 	if !node.View.Known {
 		return node, nil
 	}

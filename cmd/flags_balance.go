@@ -119,7 +119,7 @@ func (f *balanceFlags) balanceLiveDirs(ctx context.Context, a *app, broker chose
 		if broker.node == nil {
 			return balance.PlanDirs(ctx, v.Client, goal, f.Options)
 		}
-		if err := view.CheckMember(v.Client, broker.node); err != nil {
+		if err := v.Client.CheckMember(broker.node); err != nil {
 			return nil, err
 		}
 		goal.To = absolute(goal.To)

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/base/ui"
-	"kdir/pkg/core/view"
 )
 
 // liveUse says what a command does with --bootstrap-server.
@@ -31,7 +30,7 @@ func (a *app) addLiveFlags(flags *pflag.FlagSet) {
 }
 
 // suggesters name the cluster outright, so that a directory in a variable or a context cannot take its place.
-func (a *app) suggesters() view.Suggesters {
+func (a *app) suggesters() ui.Suggesters {
 	var cluster []string
 	if a.live() {
 		cluster = []string{"--bootstrap-server", a.cluster.Servers}
@@ -39,5 +38,5 @@ func (a *app) suggesters() view.Suggesters {
 	if a.live() && a.cluster.CommandConfig != "" {
 		cluster = append(cluster, "--command-config", a.cluster.CommandConfig)
 	}
-	return view.Suggesters{Node: a.ui.Suggester, Cluster: ui.Suggester{NodeFlags: cluster}, Both: ui.Suggester{NodeFlags: slices.Concat(a.ui.NodeFlags, cluster)}}
+	return ui.Suggesters{Node: a.ui.Suggester, Cluster: ui.Suggester{NodeFlags: cluster}, Both: ui.Suggester{NodeFlags: slices.Concat(a.ui.NodeFlags, cluster)}}
 }

@@ -38,12 +38,12 @@ kdir retention explain --server-properties /etc/kafka/server.properties --topic 
 		scans:   true,
 	}, func(ctx context.Context, _ []string) error {
 		return a.look(ctx, func(v *view.View) error {
-			explanation, err := retention.Why(ctx, v.Assuming(), a.guard(ctx, v), scan)
+			explanation, err := retention.Explain(ctx, v.Assuming(), a.guard(ctx, v), scan)
 			if err != nil {
 				return err
 			}
 			a.warnOf(v)
-			for _, risk := range v.Risks(v.Now) {
+			for _, risk := range v.Policy.Risks(v.Now) {
 				a.ui.Warn("%s", risk)
 			}
 			return a.report(explanation, explanation.Skipped.Err())

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/base/failure"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 )
 
@@ -49,11 +49,8 @@ func (a *app) watchRetention(ctx context.Context, flags retentionRunFlags) error
 		wasInUse = inUse
 		wait := flags.interval
 		if wait == 0 {
-			var source view.Source
-			if node, err := a.open(); err == nil { // otherwise the pass has said why
-				source.Nodes = store.Cluster{node}
-			}
-			wait = view.New(source).CheckInterval()
+			node, _ := a.open() // the pass has reported a failure
+			wait = policy.New(node).CheckInterval()
 		}
 		if nextUnlink > 0 && err == nil && !a.dryRun {
 			wait = min(wait, nextUnlink+unlinkSlack)

@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -53,7 +54,7 @@ func (a *app) lookAtEach(ctx context.Context, use func(node *view.View, cluster 
 	case node != nil && errors.Is(err, live.ErrUnreachable):
 		return use(node, new(view.Unknown[*view.View](err)))
 	case err == nil && node != nil:
-		err = view.CheckMember(source.Client, node.Node())
+		err = source.Client.CheckMember(node.Node())
 	}
 	if err != nil {
 		return err
@@ -181,7 +182,7 @@ func (a *app) withPolicy(ctx context.Context, v *view.View) (_ *view.View, err e
 	if a.spec.policy == 0 {
 		return v, nil
 	}
-	options := view.Options{Filter: a.filter, Settings: a.settings, AssumeDefaults: a.policy.assumeDefaults, Getenv: a.getenv}
+	options := policy.Options{Filter: a.filter, Settings: a.settings, AssumeDefaults: a.policy.assumeDefaults, Getenv: a.getenv}
 	if a.spec.policy == policyFillsGaps {
 		options.Filter = filter.Filter{} // so no topic counts as named
 	}
@@ -189,7 +190,7 @@ func (a *app) withPolicy(ctx context.Context, v *view.View) (_ *view.View, err e
 		return nil, failure.Invalid("--config: %w", err)
 	}
 	if v.Client != nil && v.Node() != nil {
-		if options.Cluster, err = view.Consult(ctx, v.Client, v.Node()); err != nil {
+		if options.Cluster, err = policy.Consult(ctx, v.Client, v.Node()); err != nil {
 			return nil, err
 		}
 	}
@@ -273,7 +274,7 @@ func (a *app) storeOptions() (store.Options, error) {
 }
 
 func (a *app) warnOf(v *view.View) {
-	for _, warning := range v.Warnings() {
+	for _, warning := range v.Policy.Warnings() {
 		a.ui.Warn("%s", warning)
 	}
 }

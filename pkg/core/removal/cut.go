@@ -42,7 +42,7 @@ func (g *Guard) Plan(log *store.Log, start, newStart record.Offset, segments int
 	cut, err := g.PlanLive(log.TopicPartition, start, newStart)
 	cut.Segments, cut.partition = segments, log.Partition
 	if err == nil && cut.Changes() {
-		err = g.view.CheckLog(log)
+		err = g.view.Policy.CheckLog(log)
 	}
 	return g.measure(log, cut, err)
 }
@@ -54,7 +54,7 @@ func (g *Guard) PlanUploaded(log *store.Log, start record.Offset, segments int) 
 	if segments > 0 && g.Client != nil {
 		err = errors.New("the topic uses tiered storage, and a running broker frees its disk only by local.retention.ms and local.retention.bytes; lower those, or stop it")
 	} else if segments > 0 {
-		err = g.view.CheckUploaded(log, segments)
+		err = g.view.Policy.CheckUploaded(log, segments)
 	}
 	return g.measure(log, cut, err)
 }
@@ -133,7 +133,7 @@ func (g *Guard) Begin(w *store.Writer, cut Cut) (*store.Editor, Cut) {
 	}
 	var editor *store.Editor
 	if did.Err == nil {
-		editor, did.Err = w.Edit(log, g.view.LogConfig(cut.Topic))
+		editor, did.Err = w.Edit(log, g.view.Policy.LogConfig(cut.Topic))
 	}
 	if did.Err != nil {
 		return nil, did

@@ -21,23 +21,9 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
 	"kdir/store"
-	"kdir/store/record"
 )
-
-// View is what a Guard must know of a node or a cluster.
-type View interface {
-	// CheckLog says why no record may be removed from a log.
-	CheckLog(*store.Log) error
-	// CheckUploaded says why the oldest segments of a tiered log may not leave its disk.
-	CheckUploaded(log *store.Log, segments int) error
-	LogConfig(topic string) store.LogConfig
-	DeleteDelay(topic string) time.Duration
-	Commits(ctx context.Context, maxBytes int64) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error)
-	// Live tells whether the brokers run, so that only they may remove files.
-	Live() bool
-	LiveTopics(context.Context) ([]live.Topic, error)
-}
 
 // Options are the guards that the user asked for.
 type Options struct {
@@ -57,7 +43,7 @@ type Guard struct {
 	Options
 	// Readers returns the groups' commits, which it reads once.
 	Readers func() *Readers
-	view    View
+	view    *view.View
 }
 
 // maxCommitsToName is the most of __consumer_offsets that a run reads only to
@@ -65,7 +51,7 @@ type Guard struct {
 const maxCommitsToName = 2_000_000_000
 
 // New returns a guard. It reads the groups' commits only once it needs them.
-func New(ctx context.Context, v View, options Options) *Guard {
+func New(ctx context.Context, v *view.View, options Options) *Guard {
 	maxBytes := int64(maxCommitsToName)
 	if options.KeepUnread {
 		maxBytes = math.MaxInt64
@@ -101,7 +87,7 @@ func (g *Guard) wait(topic string, marked time.Time) time.Duration {
 	}
 	delay := g.Delay
 	if delay == 0 {
-		delay = g.view.DeleteDelay(topic)
+		delay = g.view.Policy.DeleteDelay(topic)
 	}
 	return max(delay-max(g.Now.Sub(marked), 0), 0)
 }

@@ -71,27 +71,27 @@ func (c *CatchUp) On(dir *store.Dir) Backlog {
 
 // HasPeers tells whether the node is known to be one broker of several.
 func (v *View) HasPeers() bool {
-	if v.node == nil || v.controllerOnly() {
+	if v.node == nil || v.Policy.ControllerOnly() {
 		return false
 	}
-	if v.options.Cluster != nil {
-		return v.options.Cluster.brokers > 1
+	if v.Policy.Cluster() != nil {
+		return v.Policy.Cluster().Brokers > 1
 	}
 	if metadata, err := v.node.Metadata(); err == nil {
 		return len(metadata.Brokers) > 1
 	}
-	return v.configuredForCluster()
+	return v.Policy.ConfiguredForCluster()
 }
 
 // MayBeStale tells whether other brokers may have gone on since this node stopped, with none of them in view.
-func (v *View) MayBeStale() bool { return v.Client == nil && v.HasPeers() && !v.node.Running() }
+func (v *View) MayBeStale() bool { return !v.Mode.HasCluster() && v.HasPeers() && !v.node.Running() }
 
 // CatchUp measures the node's replicas against their leaders, in a few requests for each broker.
 func (v *View) CatchUp(ctx context.Context) *CatchUp {
 	c := &CatchUp{LeaderStarts: map[store.TopicPartition]record.Offset{}, Left: map[store.TopicPartition]bool{}}
 	switch {
-	case v.node == nil || v.controllerOnly():
-	case v.Client != nil:
+	case v.node == nil || v.Policy.ControllerOnly():
+	case v.Mode.HasCluster():
 		c.Unknown = v.measureCatchUp(ctx, c)
 	case v.Unreached != nil:
 		c.Unknown = v.Unreached
@@ -127,7 +127,7 @@ func (v *View) measureCatchUp(ctx context.Context, c *CatchUp) error {
 	// A leader's size is that of its local part, and a follower fetches no more than that.
 	localStarts := v.Client.Offsets(ctx, followed, live.LocalStart)
 	for _, topic := range followed {
-		compacted := v.Guess(topic.Name, config.CleanupPolicy).Has("compact")
+		compacted := v.Policy.Guess(topic.Name, config.CleanupPolicy).Has("compact")
 		for _, p := range topic.Partitions {
 			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
 			size := sizes[replicaOn{tp, p.Leader}].SizeBytes

@@ -77,8 +77,8 @@ func (c *coordinators) read(ctx context.Context, cluster store.Cluster, tp store
 	return nil
 }
 
-// judge compares a partition's view of a transaction with the coordinator's.
-func (c *coordinators) judge(t *Transaction, now record.Timestamp) {
+// classify compares a partition's view of a transaction with the coordinator's.
+func (c *coordinators) classify(t *Transaction, now record.Timestamp) {
 	owner, known := c.byProducer[t.ProducerID]
 	if known {
 		t.TransactionalID, t.State = &owner.id, new(owner.State.String())
@@ -94,14 +94,14 @@ func (c *coordinators) judge(t *Transaction, now record.Timestamp) {
 	case tracked:
 		t.Status = TransactionOpen
 	default:
-		c.judgeUntracked(t, known, now)
+		c.classifyUntracked(t, known, now)
 	}
 }
 
-// judgeUntracked calls a transaction hanging only on two proofs: every coordinator that could
+// classifyUntracked calls a transaction hanging only on two proofs: every coordinator that could
 // track it was seen, and its last write is older than any transaction may become. Neither is
 // enough alone, since an authorizer may hide an id without a sign, and a producer sets its own timestamps.
-func (c *coordinators) judgeUntracked(t *Transaction, ownerSeen bool, now record.Timestamp) {
+func (c *coordinators) classifyUntracked(t *Transaction, ownerSeen bool, now record.Timestamp) {
 	timeout := c.maxTimeout()
 	t.MaxTimeout = timeout.Value
 	switch {

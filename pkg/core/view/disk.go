@@ -3,14 +3,13 @@ package view
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/kraft"
 )
@@ -20,14 +19,12 @@ import (
 // stands for the one that store.Format would make.
 type disk struct{ *View }
 
-var errController = errors.New("this is a controller's directory, which holds neither the brokers' settings nor their records")
-
 // image returns nil if the metadata is unreadable.
 func (v *View) image() *kraft.Image {
 	switch {
 	case v.node == nil:
 		return kraft.NewImage()
-	case v.metadataErr() != nil:
+	case v.Policy.MetadataErr() != nil:
 		return nil
 	}
 	metadata, _ := v.node.Metadata() // it is readable
@@ -38,43 +35,33 @@ func (v *View) id() int32 {
 	if v.node == nil {
 		return store.FormattedNodeID
 	}
-	identity, _ := v.node.Identity() // metadataErr reports it
+	identity, _ := v.node.Identity() // MetadataErr reports it
 	return identity.NodeID
-}
-
-// isControllerOnly tells a dedicated controller from a node that has a broker.
-func isControllerOnly(node *store.Node) bool {
-	if roles := node.Static.Values["process.roles"]; roles != "" || len(node.Partitions()) > 0 {
-		return len(node.Partitions()) == 0 && !strings.Contains(roles, "broker")
-	}
-	metadata, err := node.Metadata()
-	identity, _ := node.Identity()
-	return err == nil && len(metadata.Brokers) > 0 && metadata.Brokers[identity.NodeID] == nil && slices.Contains(metadata.VoterIDs, identity.NodeID)
 }
 
 // damage returns why the metadata is missing, unless that is in the nature of the directory.
 func (d disk) damage() error {
-	if store.IsMetadataAbsent(d.metadataErr()) {
+	if store.IsMetadataAbsent(d.Policy.MetadataErr()) {
 		return nil
 	}
-	return d.metadataErr()
+	return d.Policy.MetadataErr()
 }
 
 func (d disk) info(context.Context) (Info, error) {
-	info := Info{Brokers: []int32{d.id()}, Unstarted: d.layers().Version == config.VersionUnknown}
+	info := Info{Brokers: []int32{d.id()}, Unstarted: d.Policy.Layers().Version == config.VersionUnknown}
 	if image := d.image(); image != nil && len(image.Brokers) > 0 {
 		info.Brokers = slices.Sorted(maps.Keys(image.Brokers))
 	}
-	switch err := d.metadataErr(); {
+	switch err := d.Policy.MetadataErr(); {
 	case d.node == nil:
 	case err != nil && d.damage() == nil:
 		info.Warnings = append(info.Warnings, failure.Text(err))
-	case err == nil && d.controllerOnly():
-		info.Warnings = append(info.Warnings, errController.Error()+"; what topics inherit from them is unknown, so ask a broker's directory or --bootstrap-server")
+	case err == nil && d.Policy.ControllerOnly():
+		info.Warnings = append(info.Warnings, policy.ErrController.Error()+"; what topics inherit from them is unknown, so ask a broker's directory or --bootstrap-server")
 	case err == nil && d.node.ServerProperties == nil:
 		info.Warnings = append(info.Warnings, "no server.properties was seen, and it may override what is shown as Kafka's default; pass --server-properties")
 	}
-	info.Warnings = append(info.Warnings, d.layers().NearMisses()...)
+	info.Warnings = append(info.Warnings, d.Policy.Layers().NearMisses()...)
 	return info, nil
 }
 
@@ -132,7 +119,7 @@ func (d disk) topicFromDirectories(name string) Topic {
 			id, err := p.TopicID()
 			topic.ID = Fact[kraft.UUID]{id, !id.IsZero(), err}
 		}
-		topic.Partitions = append(topic.Partitions, Partition{TopicPartition: p.TopicPartition, State: Unknown[*kraft.Partition](d.metadataErr())})
+		topic.Partitions = append(topic.Partitions, Partition{TopicPartition: p.TopicPartition, State: Unknown[*kraft.Partition](d.Policy.MetadataErr())})
 	}
 	return topic
 }

@@ -15,7 +15,7 @@ func (d disk) configs(_ context.Context, entities []Entity, _ bool) ([]EntityCon
 	found := make([]EntityConfigs, len(entities))
 	errs := distinctErrors{}
 	for i, entity := range entities {
-		found[i] = EntityConfigs{Entity: entity, Why: d.metadataErr()}
+		found[i] = EntityConfigs{Entity: entity, Why: d.Policy.MetadataErr()}
 		switch layers := d.LayersOf(entity); {
 		case entity == ClusterDefault:
 			found[i].Values = onlyFrom(config.SourceCluster, layers.AllBroker())
@@ -26,21 +26,16 @@ func (d disk) configs(_ context.Context, entities []Entity, _ bool) ([]EntityCon
 			found[i].Values = layers.AllBroker()
 		case d.image() != nil:
 			values, err := layers.AllTopic()
-			found[i].Values = slices.DeleteFunc(values, d.isUnseenBrokers)
+			found[i].Values = slices.DeleteFunc(values, d.Policy.SetByOtherBrokers)
 			errs.add(entity, err)
 		}
 	}
 	return found, errs.join()
 }
 
-// isUnseenBrokers tells whether a topic's value is for brokers to decide whose settings are not here.
-func (v *View) isUnseenBrokers(value config.Value) bool {
-	return v.controllerOnly() && value.Source == config.SourceDefault && config.BrokerKey(value.Name) != ""
-}
-
 // LayersOf returns the levels of an entity's configs, as a node's files have them.
 func (v *View) LayersOf(entity Entity) config.Layers {
-	layers, image := v.layers(), v.image()
+	layers, image := v.Policy.Layers(), v.image()
 	switch {
 	case image == nil:
 	case entity.Type == TopicEntity:

@@ -8,6 +8,7 @@ import (
 	"sort"
 	"time"
 
+	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -177,7 +178,7 @@ func withinLag(s *store.Segment, now record.Timestamp, lagMillis int64) (bool, e
 	if lagMillis <= 0 {
 		return false, nil
 	}
-	newest, _, err := NewestIn(s)
+	newest, _, err := policy.NewestIn(s)
 	return int64(now-newest) < lagMillis && !StampBlocksRetention(int64(newest), now.Time(), lagMillis), err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -85,11 +86,14 @@ func (r *reading) readAll(v *View, p *store.Partition, request Request, withDirt
 		r.Records = r.fact(countRecords(batchesOf(log, start), log.NewDecoder(), start))
 	}
 	if request.Backlog {
-		r.OverdueBytes = v.Overdue(log)
+		due, err := v.Policy.Forecast(log, v.Now)
+		if r.OverdueBytes = Unknown[int64](err); err == nil {
+			r.OverdueBytes = Known(policy.SizeOf(due.Segments))
+		}
 	}
 	if withDirtyRatio && r.err == nil {
-		r.DirtyRatio = FactOf(dirtyRatio(log, record.TimestampOf(v.Now), v.Guess(p.Topic, "min.compaction.lag.ms").Int()))
-		r.MinDirtyRatio = Known(v.Guess(p.Topic, "min.cleanable.dirty.ratio").Float())
+		r.DirtyRatio = FactOf(dirtyRatio(log, record.TimestampOf(v.Now), v.Policy.Guess(p.Topic, "min.compaction.lag.ms").Int()))
+		r.MinDirtyRatio = Known(v.Policy.Guess(p.Topic, "min.cleanable.dirty.ratio").Float())
 		r.err = r.DirtyRatio.Why
 	}
 }
@@ -150,8 +154,8 @@ func readLeftover(node *store.Node, p *store.Partition) (Leftover, error) {
 // addTopics describes the selected topics, those without a replica here included.
 func (d disk) addTopics(s *Snapshot, request Request) error {
 	metadata, err := d.node.Metadata()
-	if s.ConfigGaps.Add(err); d.controllerOnly() {
-		s.ConfigGaps.Add(errController)
+	if s.ConfigGaps.Add(err); d.Policy.ControllerOnly() {
+		s.ConfigGaps.Add(policy.ErrController)
 	}
 	if err == nil {
 		s.Brokers = Known(int64(max(len(metadata.Brokers), 1)))
@@ -168,9 +172,9 @@ func (d disk) addTopics(s *Snapshot, request Request) error {
 		topic := factsOf(layout)
 		topic.Gaps.Add(d.missingReplicas(layout, unseenDirs))
 		for _, key := range keys {
-			setting, err := d.Get(name, key)
+			setting, err := d.Policy.Get(name, key)
 			if err != nil {
-				setting = d.Guess(name, key)
+				setting = d.Policy.Guess(name, key)
 			}
 			if !setting.Null {
 				topic.Configs[key] = Config{Value: setting.Value.Value, Assumed: err != nil}
@@ -180,9 +184,9 @@ func (d disk) addTopics(s *Snapshot, request Request) error {
 	})
 	s.BrokerConfigs = map[string]Config{}
 	for _, key := range request.BrokerKeys {
-		setting, err := d.Broker(key)
+		setting, err := d.Policy.Broker(key)
 		s.Gaps.Add(err)
-		if err == nil && !setting.Null && (!setting.Assumed || !d.controllerOnly()) {
+		if err == nil && !setting.Null && (!setting.Assumed || !d.Policy.ControllerOnly()) {
 			s.BrokerConfigs[key] = Config{Value: setting.Value.Value, Assumed: setting.Assumed}
 		}
 	}
@@ -191,8 +195,8 @@ func (d disk) addTopics(s *Snapshot, request Request) error {
 
 // missingReplicas says why this node may hold more of a topic than is in sight.
 func (d disk) missingReplicas(topic Topic, unseenDirs error) error {
-	if d.controllerOnly() {
-		return errController
+	if d.Policy.ControllerOnly() {
+		return policy.ErrController
 	}
 	isMissing := func(p Partition) bool {
 		return !p.State.Known || slices.Contains(p.State.Value.Replicas, d.id()) && d.node.Partition(p.TopicPartition) == nil

@@ -94,7 +94,7 @@ func (d disk) missingTopics(context.Context, filter.Filter) error { return nil }
 
 // CheckAbsent fails if a name or a pattern of the filter matches no topic that is listed, and may match one that is hidden.
 func (v *View) CheckAbsent(ctx context.Context, f filter.Filter) error {
-	if v.node != nil || v.Client == nil {
+	if v.Mode != OnCluster {
 		return nil
 	}
 	listed, err := v.listedTopics(ctx)

@@ -73,7 +73,7 @@ var ErrDeleted = errors.New("the partition no longer exists")
 // Groups returns the selected groups, and maybe others, by name, and why the selection may have more.
 // A running cluster's word beats the disk's. It leaves out the commits on the topics of TopicGaps.
 func (v *View) Groups(ctx context.Context, selection Selection) ([]Group, Gaps) {
-	if v.Client != nil {
+	if v.Mode.HasCluster() {
 		return v.askGroups(ctx, selection)
 	}
 	logs, gaps := v.CommitLogs(selection)
@@ -83,7 +83,7 @@ func (v *View) Groups(ctx context.Context, selection Selection) ([]Group, Gaps) 
 // Commits returns each group's position on each partition, share groups too, and why there may be
 // more. It gives up on a __consumer_offsets of more than maxBytes.
 func (v *View) Commits(ctx context.Context, maxBytes int64) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
-	if v.Client != nil {
+	if v.Mode.HasCluster() {
 		return readersOf(v.askGroups(ctx, nil))
 	}
 	logs, gaps := v.CommitLogs(nil)

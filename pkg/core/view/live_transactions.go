@@ -57,7 +57,7 @@ func (c cluster) producers(ctx context.Context) (*Producers, error) {
 	return all, ctx.Err()
 }
 
-// askCoordinators judges the open transactions, and drops those that have ended meanwhile.
+// askCoordinators classifies the open transactions, and drops those that have ended meanwhile.
 func (c cluster) askCoordinators(ctx context.Context, topics []live.Topic, all *Producers) {
 	if len(all.Open) == 0 {
 		return
@@ -75,10 +75,10 @@ func (c cluster) askCoordinators(ctx context.Context, topics []live.Topic, all *
 	for id, transaction := range known {
 		told.byProducer[transaction.ProducerID] = owned{id, transaction}
 	}
-	after, judged := c.Client.Producers(ctx, holding(topics, all.Open)), all.Open
+	after, open := c.Client.Producers(ctx, holding(topics, all.Open)), all.Open
 	all.Open = nil
-	for _, t := range judged {
-		told.judge(&t, record.TimestampOf(c.Now))
+	for _, t := range open {
+		told.classify(&t, record.TimestampOf(c.Now))
 		switch now := after[t.TopicPartition]; {
 		case now.Err != nil:
 			t.Status, t.Why = TransactionUnknown, now.Err

@@ -34,7 +34,7 @@ type answerer interface {
 
 // ask picks the node's files wherever there are any.
 func (v *View) ask() answerer {
-	if v.node == nil && v.Client != nil {
+	if v.Mode == OnCluster {
 		return cluster{v}
 	}
 	return disk{v}

@@ -22,7 +22,7 @@ type Releases struct {
 // Releases asks the running brokers, or else reads what they last registered with. Along with an error it returns the others' answers.
 func (v *View) Releases(ctx context.Context) (Releases, error) {
 	releases := Releases{Brokers: map[int32]string{}}
-	if v.Client == nil {
+	if !v.Mode.HasCluster() {
 		if image := v.image(); image != nil {
 			releases.MetadataVersion = image.MetadataVersion()
 			for id, b := range image.Brokers {

@@ -143,7 +143,7 @@ func (d disk) replication(context.Context) (*Replication, error) {
 			}
 		}
 	}
-	r.settle(func(topic, key string) (config.Value, error) { return d.Guess(topic, key).Value, nil })
+	r.settle(func(topic, key string) (config.Value, error) { return d.Policy.Guess(topic, key).Value, nil })
 	return r, nil
 }
 

@@ -8,13 +8,11 @@ import (
 	"slices"
 	"sync"
 
-	"kdir/pkg/base/failure"
-	"kdir/pkg/base/ui"
-	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/partitioner"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/remotelog"
@@ -49,10 +47,10 @@ const ledgerElsewhere = "pass --bootstrap-server, to read which segments are upl
 func (v *View) openLedgers() (ledgers []func() (remotelog.Ledger, error), _ error) {
 	ctx := context.Background()
 	var feeds []Fact[Feed]
-	if v.Client != nil {
+	if v.Mode.HasCluster() {
 		all, err := cluster{v}.feeds(ctx, filter.Filter{Topics: []string{store.RemoteLogMetadataTopic}}, false)
 		if err != nil {
-			return nil, fmt.Errorf("%w: the cluster shows no %s, as its user may not read that, or a plugin keeps the upload state", errTiered, store.RemoteLogMetadataTopic)
+			return nil, fmt.Errorf("%w: the cluster shows no %s, as its user may not read that, or a plugin keeps the upload state", store.ErrTiered, store.RemoteLogMetadataTopic)
 		}
 		for _, feed := range all {
 			feeds = append(feeds, Known(feed))
@@ -63,7 +61,7 @@ func (v *View) openLedgers() (ledgers []func() (remotelog.Ledger, error), _ erro
 		}
 	}
 	if len(feeds) == 0 {
-		return nil, fmt.Errorf("%w; %s", errTiered, ledgerElsewhere)
+		return nil, fmt.Errorf("%w; %s", store.ErrTiered, ledgerElsewhere)
 	}
 	var reading sync.Mutex // the feeds of a cluster share their offsets
 	for _, feed := range feeds {
@@ -85,7 +83,7 @@ func (v *View) ledgerOnDisk(partition int32) (Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return FeedOf(log), CheckTopicID(v.node, log)
+	return FeedOf(log), policy.CheckTopicID(v.node, log)
 }
 
 func readLedger(ctx context.Context, feed Fact[Feed]) (remotelog.Ledger, error) {
@@ -122,8 +120,8 @@ func (v *View) uploads(log *store.Log) ([]*remotelog.Segment, error) {
 	return slices.DeleteFunc(ledger.Finished(p), func(s *remotelog.Segment) bool { return !s.Within(epochs, end) }), err
 }
 
-// UploadedEnd returns the offset below which each record of a log that can still be read is in remote storage too.
-func (v *View) UploadedEnd(log *store.Log) (record.Offset, error) {
+// uploadedEnd returns the offset below which each record of a log that can still be read is in remote storage too.
+func (v *View) uploadedEnd(log *store.Log) (record.Offset, error) {
 	local, err := log.LocalStartOffset()
 	if err != nil {
 		return 0, err
@@ -139,18 +137,6 @@ func coveredFrom(offset record.Offset, uploads []*remotelog.Segment) record.Offs
 		}
 	}
 	return offset
-}
-
-// CheckUploaded says why the oldest segments of a tiered log may not leave its disk.
-func (v *View) CheckUploaded(log *store.Log, segments int) error {
-	if err := v.checkReplica(log); err != nil || segments == 0 {
-		return err
-	}
-	end, err := v.UploadedEnd(log)
-	if err == nil && (segments >= len(log.Segments) || log.Segments[segments].Base > end) {
-		err = fmt.Errorf("the records from offset %d on are not in remote storage", end)
-	}
-	return err
 }
 
 func newTier(localStart Fact[int64], uploads []*remotelog.Segment, unknown error) *Tier {
@@ -238,18 +224,4 @@ func TiersOf(replicas []Replica) (tiers []PartitionTier) {
 		}
 	}
 	return tiers
-}
-
-// PrintTiers shows those that lag the most.
-func PrintTiers(page *ui.Page, tiers []PartitionTier) {
-	slices.SortStableFunc(tiers, func(a, b PartitionTier) int { return cmp.Compare(b.LagBytes.Value, a.LagBytes.Value) })
-	table := ui.NewTable(ui.Left("TIERED"), ui.Right("LOCAL START"), ui.Right("UPLOADED TO").Drop(1), ui.Right("REMOTE"), ui.Right("NOT UPLOADED"))
-	var unknown error
-	ui.FirstRows(page, tiers, table, func(t PartitionTier) []string {
-		unknown = cmp.Or(unknown, t.RemoteBytes.Why)
-		return []string{t.String(), t.LocalStart.Text(ui.Int), t.UploadedEnd.Text(ui.Int), t.RemoteBytes.Text(units.FormatSize), t.LagBytes.Text(units.FormatSize)}
-	})
-	if unknown != nil {
-		page.Styled(ui.Caution, "What is uploaded is unknown: %s.", failure.Text(unknown))
-	}
 }

@@ -118,7 +118,7 @@ func ProducersIn(ctx context.Context, nodes store.Cluster, partitions []store.To
 		coordinators := readCoordinators(ctx, nodes)
 		all.Gaps.Add(coordinators.gaps.Failures()...)
 		for i := range all.Open {
-			coordinators.judge(&all.Open[i], record.TimestampOf(now))
+			coordinators.classify(&all.Open[i], record.TimestampOf(now))
 		}
 	}
 	return all

@@ -150,7 +150,7 @@ func (l logsOf) loss(p view.Partition, c policyChange) *change.Lost {
 }
 
 // expired returns the first offset that a policy's time limit keeps at the next pass.
-func (l logsOf) expired(p view.Partition, rule policy) view.Fact[record.Offset] {
+func (l logsOf) expired(p view.Partition, rule removalConfigs) view.Fact[record.Offset] {
 	if rule.millis == unlimited {
 		return view.Known[record.Offset](0)
 	}
@@ -162,7 +162,7 @@ func (l logsOf) expired(p view.Partition, rule policy) view.Fact[record.Offset] 
 }
 
 // overSize returns the first offset that a policy's size limit keeps. Only the files show where a log's segments end.
-func (l logsOf) overSize(p view.Partition, rule policy) (first view.Fact[record.Offset]) {
+func (l logsOf) overSize(p view.Partition, rule removalConfigs) (first view.Fact[record.Offset]) {
 	size := p.Replica.SizeBytes
 	if rule.bytes == unlimited || size.Known && size.Value <= rule.bytes && !rule.tiered {
 		return view.Known[record.Offset](0)

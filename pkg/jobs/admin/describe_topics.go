@@ -10,6 +10,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/view"
@@ -143,7 +144,7 @@ func (r *TopicDescriptions) Print(page *ui.Page) {
 				tiers = append(tiers, view.PartitionTier{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Partition}, Tier: p.Tier})
 			}
 		}
-		view.PrintTiers(page, tiers)
+		advice.PrintTiers(page, tiers)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 )
 
@@ -41,27 +41,27 @@ func (d *Disk) forecast(ctx context.Context, step *Step) {
 }
 
 func (d *Disk) retentionAfter(ctx context.Context, step *Step) (expiring Expiring, skipped change.Skips, err error) {
-	v, err := d.view.At(d.Now).WithPolicy(view.Options{AssumeDefaults: true})
+	assuming, err := d.view.Policy.With(policy.Options{AssumeDefaults: true})
 	if err != nil {
 		return expiring, nil, err
 	}
-	v, partitions := v.Supposing(d.layersAfter(step)), d.node.Partitions()
+	after, partitions := assuming.Supposing(d.layersAfter(step)), d.node.Partitions()
 	if step.Type == TopicEntity {
 		partitions = slices.DeleteFunc(slices.Clone(d.directories()[step.Name]), func(p *store.Partition) bool { return p.Role != store.Current })
 	}
-	due, errs := store.TryEach(partitions, func(p *store.Partition) ([]view.Segment, error) {
+	due, errs := store.TryEach(partitions, func(p *store.Partition) ([]policy.Segment, error) {
 		log, err := p.Log()
 		if err != nil {
 			return nil, err
 		}
-		due, err := v.Judge(log)
+		due, err := after.Forecast(log, d.Now)
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}
 		return due.Segments, nil
 	})
 	for i, segments := range due {
-		expiring.Segments, expiring.Bytes = expiring.Segments+len(segments), expiring.Bytes+view.SizeOf(segments)
+		expiring.Segments, expiring.Bytes = expiring.Segments+len(segments), expiring.Bytes+policy.SizeOf(segments)
 		if errs[i] != nil {
 			skipped.Add(partitions[i].TopicPartition, errs[i])
 		}

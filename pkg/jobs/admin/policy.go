@@ -9,6 +9,7 @@ import (
 
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 )
 
@@ -86,8 +87,8 @@ func (l *Live) levels(ctx context.Context, topics []string, eachBroker bool) (fu
 // unlimited stands for a limit that is off, so that a smaller number always removes more.
 const unlimited = math.MaxInt64
 
-// policy is the configs that decide which records a broker removes from a topic.
-type policy struct {
+// removalConfigs are the configs that decide which records a broker removes from a topic.
+type removalConfigs struct {
 	deletes, compacts, tiered, unclean bool
 	// millis and bytes are unlimited if the topic does not delete.
 	millis, bytes           int64
@@ -97,7 +98,7 @@ type policy struct {
 // policyChange is what one step does to the policy of one topic.
 type policyChange struct {
 	step          *Step
-	before, after policy
+	before, after removalConfigs
 	// guessed is set if the step exposes a value that kdir has not seen.
 	guessed bool
 }
@@ -177,11 +178,11 @@ func (c policyChange) cause() string {
 		case one.Value == nil:
 			changed = append(changed, one.Name+" is deleted")
 		default:
-			changed = append(changed, view.Pair(one.Name, *one.Value))
+			changed = append(changed, policy.Pair(one.Name, *one.Value))
 		}
 	}
 	cause := strings.Join(changed, ", ")
-	switch limit := view.Pair(config.RetentionMs, strconv.FormatInt(c.after.millis, 10)); {
+	switch limit := policy.Pair(config.RetentionMs, strconv.FormatInt(c.after.millis, 10)); {
 	case c.guessed:
 		return cause + ", and the broker's own settings, which kdir has not seen, then apply"
 	case c.tightensTime() && !strings.Contains(cause, limit):

@@ -14,6 +14,7 @@ import (
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/coordinator"
@@ -59,8 +60,8 @@ func (r *run) openNode() (*nodeOrigin, error) {
 		r.asOf = min(r.asOf, metadata.Time)
 		r.report.note("This broker is stopped, so the copy is as of %s. Other replicas may have later records.", units.FormatTimestamp(int64(r.asOf)))
 	}
-	if r.Cluster().Serving() {
-		o.cluster = r.newClusterOrigin(r.Cluster().Topics())
+	if r.Policy.Cluster().Serving() {
+		o.cluster = r.newClusterOrigin(r.Policy.Cluster().Topics())
 	} else if node.Standalone() {
 		o.states = &transactionLogs{node: node}
 	}
@@ -77,7 +78,7 @@ func (r *run) openNode() (*nodeOrigin, error) {
 		} else if twin := node.Duplicate(p.dir); twin != nil {
 			p.err = fmt.Errorf("it is in both %s and %s; run kdir log-dirs check", p.dir.Dir.Path, twin.Dir.Path)
 		} else if p.log, p.err = p.dir.Log(); p.err == nil {
-			p.inSync = r.Cluster().InSync(p.log)
+			p.inSync = r.Policy.Cluster().InSync(p.log)
 		}
 		return nil
 	})
@@ -190,9 +191,9 @@ func (o *nodeOrigin) describeConfigs(ctx context.Context, s *source, t *reposito
 		o.askConfigs(ctx, t)
 	}
 	t.InForce = copyOf(t.InForce)
-	for _, key := range config.TopicKeys(o.Version()) {
+	for _, key := range config.TopicKeys(o.Policy.Version()) {
 		if s.removed == nil {
-			if setting, err := o.Get(s.name, key); err == nil && !setting.Null {
+			if setting, err := o.Policy.Get(s.name, key); err == nil && !setting.Null {
 				t.InForce[key] = setting.Value.Value
 			}
 		} else if value, err := layers.Get(key); err == nil && !value.Null && (o.Node().ServerProperties != nil || !value.YieldsToFile()) {
@@ -210,7 +211,7 @@ func copyOf(configs map[string]string) map[string]string {
 
 // askConfigs is for a node whose metadata is old, or in ZooKeeper. What the cluster does not tell stays unknown.
 func (o *nodeOrigin) askConfigs(ctx context.Context, t *repository.Topic) {
-	if told, known := o.Cluster().TopicConfigs(t.Name); known {
+	if told, known := o.Policy.Cluster().TopicConfigs(t.Name); known {
 		t.Configs = copyOf(told)
 	}
 	topics, _ := o.LiveTopics(ctx)
@@ -224,10 +225,10 @@ func (o *nodeOrigin) existing(ctx context.Context) (map[string]*kraft.Topic, fun
 	if metadata, err := o.Node().Metadata(); err == nil {
 		return metadata.Topics, func(string) bool { return o.running || !o.HasPeers() }
 	}
-	if o.Cluster() == nil {
+	if o.Policy.Cluster() == nil {
 		return nil, func(string) bool { return false }
 	}
-	return o.newClusterOrigin(o.Cluster().Topics()).existing(ctx)
+	return o.newClusterOrigin(o.Policy.Cluster().Topics()).existing(ctx)
 }
 
 // relist follows a running broker.
@@ -295,9 +296,9 @@ func (o *nodeOrigin) open(t *task, p *replica) (*sourceLog, error) {
 	}
 	if !p.disowned {
 		s.local, localErr = log.LocalStartOffset()
-		s.start, startErr = o.Cluster().Start(log)
+		s.start, startErr = o.Policy.Cluster().Start(log)
 		s.local, s.startLags = max(s.local, s.start), o.running && o.cluster == nil
-		s.authoritative = p.inSync || !o.HasPeers() || view.SoleReplica(o.Node(), t.TopicPartition) == nil
+		s.authoritative = p.inSync || !o.HasPeers() || policy.SoleReplica(o.Node(), t.TopicPartition) == nil
 		s.lostOldest, s.unchanged = log.LostOldest, func() error { return p.checkID() }
 	}
 	_, cleaned, _ := log.Checkpoint(store.CleanerOffsets) // it matters only where the policy is unknown

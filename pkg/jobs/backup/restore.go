@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
@@ -209,7 +210,7 @@ func (p *restorePlanner) addPartition(t *savedTopic, log *savedLog, plan *store.
 		TopicPartition: store.TopicPartition{Topic: t.as, Partition: log.number},
 		Action:         plan.Kind, Start: plan.Start, End: log.End, Bytes: plan.Bytes, plan: plan, saved: log,
 	}
-	if restored.config, err = view.AppendConfig(layers); err != nil {
+	if restored.config, err = policy.AppendConfig(layers); err != nil {
 		return fmt.Errorf("%s: %w", t.as, err)
 	}
 	if plan.Kind == store.Fill {

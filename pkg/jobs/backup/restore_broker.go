@@ -13,7 +13,6 @@ import (
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/placement"
-	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/kraft"
 	"kdir/store/record"
@@ -48,7 +47,7 @@ type arrival struct {
 func (p *restorePlanner) readBroker(ctx context.Context) error {
 	client, node := p.view.Client, p.Broker
 	identity, err := node.Identity()
-	if err = cmp.Or(err, view.CheckMember(client, node)); err != nil {
+	if err = cmp.Or(err, client.CheckMember(node)); err != nil {
 		return err
 	}
 	b := &runningBroker{id: identity.NodeID, node: node}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/groups"
 	"kdir/store"
@@ -169,7 +170,7 @@ func (p *restorePlanner) openLog(dir *store.Partition, shape *kraft.Topic) (*sto
 		return nil, kraft.UUID{}, err
 	}
 	id, err := log.TopicID()
-	if err = cmp.Or(err, view.CheckTopicID(p.view.Node(), log)); err == nil && log.Tiered() {
+	if err = cmp.Or(err, policy.CheckTopicID(p.view.Node(), log)); err == nil && log.Tiered() {
 		err = store.ErrTiered
 	}
 	return log, id, err

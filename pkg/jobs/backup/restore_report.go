@@ -9,6 +9,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -123,7 +124,7 @@ func (r *Restore) origin() string {
 func pairs(configs map[string]string) string {
 	var texts []string
 	for _, key := range slices.Sorted(maps.Keys(configs)) {
-		texts = append(texts, view.Pair(key, configs[key]))
+		texts = append(texts, policy.Pair(key, configs[key]))
 	}
 	return strings.Join(texts, ", ")
 }

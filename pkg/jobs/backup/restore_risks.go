@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/record"
@@ -38,7 +39,7 @@ func (p *restorePlanner) warnOfLimits(t *savedTopic, limits map[string]string, h
 	} {
 		limit, err := strconv.ParseInt(limits[key], 10, 64)
 		if err == nil && limit >= 0 && slices.ContainsFunc(t.logs, func(log *savedLog) bool { return exceeds(log, limit) }) {
-			p.risk("With %s, the broker will delete records of %s soon after it has them. To keep them, set %s=-1 with %s.", view.Pair(key, limits[key]), t.as, key, how)
+			p.risk("With %s, the broker will delete records of %s soon after it has them. To keep them, set %s=-1 with %s.", policy.Pair(key, limits[key]), t.as, key, how)
 		}
 	}
 	slices.Sort(p.risks)

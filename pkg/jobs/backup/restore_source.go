@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/record"
@@ -210,7 +211,7 @@ func withdrawing(p *repository.Partition, markers []record.Offset) *repository.P
 
 // measureOldest goes by the saved segments or, in a copy from the network, by where the topic's configs would roll.
 func (l *savedLog) measureOldest(extents []repository.Extent, configs map[string]string) {
-	rolling, _ := view.AppendConfig(config.Layers{Topic: configs}) // a bad value makes the segment one extent
+	rolling, _ := policy.AppendConfig(config.Layers{Topic: configs}) // a bad value makes the segment one extent
 	for i, e := range extents {
 		rolled := l.oldestBytes+e.Bytes > rolling.SegmentBytes || int64(e.MaxTimestamp-extents[0].MaxTimestamp) > rolling.SegmentMillis
 		if len(l.Segments) > 0 {

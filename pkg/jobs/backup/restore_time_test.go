@@ -40,7 +40,8 @@ func (w *watched) backUpAt(at record.Timestamp, fill func(*storetest.Log)) (snap
 	for _, name := range []store.Checkpoint{store.LogStarts, store.HighWatermarks, store.RecoveryPoints} {
 		storetest.Must(w.t, os.Rename(filepath.Join(other, string(name)), filepath.Join(own, string(name))))
 	}
-	v := viewOf(storetest.OK(store.Open(storetest.Options(w.dir)))).At((stamp + at).Time())
+	v := viewOf(storetest.OK(store.Open(storetest.Options(w.dir))))
+	v.Now = (stamp + at).Time()
 	report, err := backup.Run(w.t.Context(), v, backup.Options{Location: backup.Location{Path: w.to}})
 	if report == nil || report.Snapshot == "" { // a run that finds records gone fails, and still makes its snapshot
 		w.t.Fatal(err)

@@ -16,6 +16,7 @@ import (
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/groups"
 	"kdir/store"
@@ -165,7 +166,7 @@ func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 	layers := u.view.LayersOf(view.OfTopic(u.Topic))
 	layers.Topic = u.Configs
 	if limits := limitsOf(layers); strings.Contains(limits[config.CleanupPolicy], "delete") && limits[config.RetentionMs] != "-1" {
-		u.note("Retention applies again as the broker starts: %s.", view.Pair(config.RetentionMs, limits[config.RetentionMs]))
+		u.note("Retention applies again as the broker starts: %s.", policy.Pair(config.RetentionMs, limits[config.RetentionMs]))
 	}
 	return failure.Join(errs...)
 }
@@ -245,7 +246,7 @@ func (u *Undelete) revive(w *store.Writer, now time.Time) error {
 	}
 	layers := u.view.LayersOf(view.OfTopic(u.Topic))
 	layers.Topic = u.Configs
-	if err := w.Undelete(u.Topic, dirs, u.view.Supposing(layers).LogConfig(u.Topic)); err != nil {
+	if err := w.Undelete(u.Topic, dirs, u.view.Policy.Supposing(layers).LogConfig(u.Topic)); err != nil {
 		return err
 	}
 	if err := commitOnDisk(w, u.Commits, now); err != nil {

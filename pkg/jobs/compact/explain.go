@@ -9,7 +9,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 )
 
 // Explanation shows a Plan by what holds each log back.
@@ -21,16 +21,16 @@ type Explanation struct {
 	scanned bool
 }
 
-// Explain adds what only the broker's cleaner suffers from. The plan's view may assume defaults.
+// Explain adds what only the broker's cleaner suffers from. The plan's policy may assume defaults.
 func (p *Plan) Explain() *Explanation {
 	x := &Explanation{Plan: *p}
-	disabled := cleanerDisabled(p.view)
+	disabled := cleanerDisabled(p.policy)
 	for _, part := range x.Partitions {
 		if disabled != "" {
 			part.Blockers = append(part.Blockers, Blocker{Kind: CleanerDisabled, Detail: disabled, Bytes: part.DirtyBytes})
 		}
 		for _, key := range []string{"min.cleanable.dirty.ratio", "min.compaction.lag.ms", "delete.retention.ms"} {
-			if p.view.Guess(part.Topic, key).Assumed && !slices.Contains(x.Assumed, key) {
+			if p.policy.Guess(part.Topic, key).Assumed && !slices.Contains(x.Assumed, key) {
 				x.Assumed = append(x.Assumed, key)
 			}
 		}
@@ -38,12 +38,12 @@ func (p *Plan) Explain() *Explanation {
 	return x
 }
 
-func cleanerDisabled(v *view.View) string {
+func cleanerDisabled(p *policy.Policy) string {
 	const so = "so the broker compacts nothing"
-	if enabled, err := v.Broker("log.cleaner.enable"); err == nil && !enabled.Bool() {
+	if enabled, err := p.Broker("log.cleaner.enable"); err == nil && !enabled.Bool() {
 		return fmt.Sprintf("log.cleaner.enable is false (%s), %s", enabled.Origin, so)
 	}
-	if threads, err := v.Broker("log.cleaner.threads"); err == nil && !threads.Null && threads.Int() == 0 {
+	if threads, err := p.Broker("log.cleaner.threads"); err == nil && !threads.Null && threads.Int() == 0 {
 		return fmt.Sprintf("log.cleaner.threads is 0 (%s), %s", threads.Origin, so)
 	}
 	return ""

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -23,7 +24,7 @@ const day = 24 * time.Hour
 func noProgress(int64) {}
 
 func planOn(t testing.TB, node *store.Node, options Options, overrides map[string]string) (*Plan, error) {
-	v, err := view.New(view.Source{Nodes: store.Cluster{node}, Filter: options.Filter}).WithPolicy(view.Options{Filter: options.Filter, Overrides: overrides, AssumeDefaults: true})
+	v, err := view.New(view.Source{Nodes: store.Cluster{node}, Filter: options.Filter}).WithPolicy(policy.Options{Filter: options.Filter, Overrides: overrides, AssumeDefaults: true})
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -44,11 +45,11 @@ type Plan struct {
 	Partitions []*Partition `json:"partitions"`
 	Skipped    change.Skips `json:"skipped"`
 	// Limits are the settings by which records are removed, and where each is set.
-	Limits view.Limits `json:"limits"`
+	Limits policy.Limits `json:"limits"`
 	// FreedBytes counts the batches that retention and compaction remove.
 	FreedBytes int64 `json:"freed_bytes"`
 
-	view    *view.View
+	policy  *policy.Policy
 	guard   *removal.Guard
 	options Options
 	// applied is set once the partitions say what was done, or rehearsed.
@@ -60,7 +61,7 @@ type Partition struct {
 	store.TopicPartition
 	Path string `json:"path"`
 	// Retention is the segments that go whole, before the rest is judged.
-	Retention []view.Segment `json:"deleted_segments"`
+	Retention []policy.Segment `json:"deleted_segments"`
 
 	// Keys from FirstDirtyOffset up to CleanableEnd replace their older records.
 	FirstDirtyOffset record.Offset `json:"first_dirty_offset"`
@@ -124,7 +125,7 @@ const (
 
 // settings are a topic's configs that bear on compaction.
 type settings struct {
-	minRatio, minLag         view.Setting
+	minRatio, minLag         policy.Setting
 	maxLag, deleteRetention  int64
 	segmentBytes, indexBytes int64
 	producerExpiry           int64
@@ -141,7 +142,7 @@ func Decide(ctx context.Context, v *view.View, guard *removal.Guard, options Opt
 	if err = cmp.Or(err, guard.Check()); err != nil {
 		return nil, err
 	}
-	plan := &Plan{Now: options.Now.UTC(), view: v.At(options.Now), guard: guard, options: options}
+	plan := &Plan{Now: options.Now.UTC(), policy: v.Policy, guard: guard, options: options}
 	parts, errs := store.TryEach(partitions, func(p *store.Partition) (*Partition, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -175,7 +176,7 @@ func (p *Plan) judge(partition *store.Partition) (*Partition, error) {
 		err = part.findRange(p.options)
 	}
 	if err == nil && part.writes() {
-		err = p.view.CheckLog(part.log)
+		err = p.policy.CheckLog(part.log)
 	}
 	// CheckLog has read a killed node's segments through, and may have found newer timestamps.
 	if err == nil && part.Due && len(part.log.Unrecovered()) > 0 {
@@ -186,7 +187,7 @@ func (p *Plan) judge(partition *store.Partition) (*Partition, error) {
 
 // planRetention comes first, as in the broker.
 func (p *Plan) planRetention(part *Partition) error {
-	due, err := p.view.Due(part.log)
+	due, err := p.policy.Due(part.log, p.Now)
 	if err != nil {
 		return err
 	}
@@ -202,13 +203,13 @@ func (p *Plan) planRetention(part *Partition) error {
 }
 
 func (p *Plan) addLimits(part *Partition) {
-	rules, _ := p.view.Rules(part.Topic) // judge has resolved them
+	rules, _ := p.policy.Rules(part.Topic) // judge has resolved them
 	rules.AddLimits(&p.Limits, part.Topic, part.Retention)
 	if !part.Due {
 		return
 	}
 	for _, key := range []string{config.CleanupPolicy, "min.compaction.lag.ms", "delete.retention.ms"} {
-		p.Limits.Add(part.Topic, p.view.Guess(part.Topic, key))
+		p.Limits.Add(part.Topic, p.policy.Guess(part.Topic, key))
 	}
 }
 
@@ -233,7 +234,7 @@ func (part *Partition) writes() bool {
 }
 
 func (p *Plan) settingsOf(topic string) (s settings, err error) {
-	r := p.view
+	r := p.policy
 	cleanup, err := r.Get(topic, config.CleanupPolicy)
 	if err != nil {
 		return s, err
@@ -283,22 +284,22 @@ func (p *Plan) Loss() (loss change.Loss) {
 			loss.Records = append(loss.Records, change.Lost{TopicPartition: part.TopicPartition, Offsets: offsets, Cause: cause, AtMost: true})
 		}
 	}
-	loss.Risks = p.view.Risks(p.Now)
+	loss.Risks = p.policy.Risks(p.Now)
 	return loss
 }
 
 // cleansPastPolicy says which of the user's settings removes records that the topic's stored policy keeps, or returns "".
 func (p *Plan) cleansPastPolicy(topic string) string {
-	stored := p.view.Stored()
-	if cleanup := p.view.Guess(topic, config.CleanupPolicy); cleanup.Replaces && !stored.Guess(topic, config.CleanupPolicy).Has("compact") {
+	stored := p.policy.Stored()
+	if cleanup := p.policy.Guess(topic, config.CleanupPolicy); cleanup.Replaces && !stored.Guess(topic, config.CleanupPolicy).Has("compact") {
 		return cleanup.Replacing() + ", which keeps older values and records without a key"
 	}
 	for _, key := range []string{"min.compaction.lag.ms", "delete.retention.ms"} {
-		if given := p.view.Guess(topic, key); given.Replaces && given.Int() < stored.Guess(topic, key).Int() {
+		if given := p.policy.Guess(topic, key); given.Replaces && given.Int() < stored.Guess(topic, key).Int() {
 			return given.Replacing()
 		}
 	}
-	return p.view.BlanketPolicy(topic)
+	return p.policy.BlanketPolicy(topic)
 }
 
 // Verdict implements change.Plan.

@@ -60,7 +60,7 @@ func (p *Plan) Print(page *ui.Page) {
 	switch {
 	case waiting > 0:
 		page.Line("Nothing is due in %s. To learn why:", ui.Count(waiting, "compacted partition"))
-		page.Suggest(append([]string{"compact", "explain"}, p.view.Flags()...)...)
+		page.Suggest(append([]string{"compact", "explain"}, p.policy.Flags()...)...)
 	case len(p.Partitions) == 0 && len(p.Skipped) == 0:
 		page.Line("No selected topic has compact in its cleanup.policy.")
 	}

@@ -44,7 +44,7 @@ func switchesOff(v config.Value) bool {
 func (e *exam) checkCleaner(v *view.View) {
 	var settings []config.Value
 	for _, key := range []string{enableKey, threadsKey} {
-		if setting, err := v.Broker(key); err == nil {
+		if setting, err := v.Policy.Broker(key); err == nil {
 			settings = append(settings, setting.Value)
 		}
 	}
@@ -86,7 +86,7 @@ func (e *exam) longDue(v *view.View, c Cleaning) bool {
 		next, _ := s.Next().FirstBatch() // without one, the file's time tells
 		return next != nil && next.MaxTimestamp > then || next == nil && record.TimestampOf(s.Next().Log.ModTime()) > then
 	})
-	bytes := bytesBefore(dirty, then-record.Timestamp(min(v.Guess(c.Topic, "min.compaction.lag.ms").Int(), int64(then))))
+	bytes := bytesBefore(dirty, then-record.Timestamp(min(v.Policy.Guess(c.Topic, "min.compaction.lag.ms").Int(), int64(then))))
 	return float64(bytes) > c.MinDirtyRatio*float64(c.CleanBytes+bytes)
 }
 

@@ -155,7 +155,7 @@ func (e *exam) examineAlone(ctx context.Context, s *view.Snapshot) {
 	if upToDate := err == nil || v.Node().Standalone(); s != nil && upToDate {
 		e.checkMinISR(s, e.checkReleases(ctx, v, nil))
 		e.checkCoordinatorTopics(ctx, v, s, func(key string) int64 {
-			if setting, err := v.Broker(key); err == nil && !setting.Assumed {
+			if setting, err := v.Policy.Broker(key); err == nil && !setting.Assumed {
 				return setting.Int()
 			}
 			e.skip("whether the internal topics can be created, which a broker's server.properties decides")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/view"
 	"kdir/store"
 )
@@ -15,7 +16,7 @@ import (
 // checkRiskyStart comes before any advice to start the node.
 func (e *exam) checkRiskyStart(ctx context.Context) {
 	v := e.Node.WithCluster
-	risks, err := v.RiskyStarts(ctx)
+	risks, err := advice.RiskyStarts(ctx, v)
 	for _, risk := range slices.Backward(risks) {
 		e.ownCause = e.add(Finding{
 			Kind: kindStartLosesRecords, Severity: critical, Subject: risk.Partitions[0].String(), Partitions: risk.Partitions,

@@ -9,6 +9,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/record"
@@ -49,15 +50,15 @@ func (e *exam) checkStamps(s *view.Snapshot) {
 func (e *exam) checkRetention(ctx context.Context, v *view.View) {
 	v = v.Assuming()
 	patience := e.StalledAfter
-	if interval, err := v.Broker("log.retention.check.interval.ms"); err == nil {
+	if interval, err := v.Policy.Broker("log.retention.check.interval.ms"); err == nil {
 		patience += time.Duration(min(interval.Int(), (24*time.Hour).Milliseconds())) * time.Millisecond
 	}
-	earlier := v.At(v.Now.Add(-patience))
+	earlier := v.Now.Add(-patience)
 	findings, errs := store.TryEach(v.Node().Partitions(), func(p *store.Partition) (*Finding, error) {
-		if ctx.Err() != nil || v.CheckTopic(p.Topic) != nil { // it is tiered, or a stray
+		if ctx.Err() != nil || v.Policy.CheckTopic(p.Topic) != nil { // it is tiered, or a stray
 			return nil, nil
 		}
-		f, err := store.Reread(func() (*Finding, error) { return e.judgeRetention(earlier, p, v.Now) })
+		f, err := store.Reread(func() (*Finding, error) { return e.checkRetentionOf(v, p, earlier) })
 		if p.Vanished(err) {
 			return nil, nil
 		}
@@ -67,7 +68,7 @@ func (e *exam) checkRetention(ctx context.Context, v *view.View) {
 		if f != nil {
 			e.add(*f)
 		}
-		if errors.As(errs[i], new(*view.UnknownError)) {
+		if errors.As(errs[i], new(*policy.UnknownError)) {
 			e.skip("this node's retention and compaction, where a topic's configs are not on its disk")
 		} else {
 			e.unknown(errs[i])
@@ -75,31 +76,31 @@ func (e *exam) checkRetention(ctx context.Context, v *view.View) {
 	}
 }
 
-// judgeRetention gets a view of an earlier time, so that what is due in it has been due for long.
-func (e *exam) judgeRetention(earlier *view.View, p *store.Partition, now time.Time) (*Finding, error) {
-	if rules, err := earlier.Rules(p.Topic); err != nil || !rules.Deletes() {
+// checkRetentionOf goes by an earlier time, so that what is due then has been due for long.
+func (e *exam) checkRetentionOf(v *view.View, p *store.Partition, earlier time.Time) (*Finding, error) {
+	if rules, err := v.Policy.Rules(p.Topic); err != nil || !rules.Deletes() {
 		return nil, err
 	}
 	log, err := p.Log()
 	if err != nil {
 		return nil, err
 	}
-	due, err := earlier.Judge(log)
+	due, err := v.Policy.Forecast(log, earlier)
 	if err != nil {
 		return nil, err
 	}
 	explain := func() string { return e.Node.Command(about(p.TopicPartition, "retention", "explain")...) }
-	if e.Node.Start.Running && leftStanding(due, earlier.Now) {
+	if e.Node.Start.Running && leftStanding(due, earlier) {
 		return &Finding{
 			Kind: kindRetentionBlocked, Severity: warning, Subject: brokerName(e.own.Value), Partitions: only(p.TopicPartition), Fix: explain(),
 			Message: fmt.Sprintf("Broker %d does not delete segments that have long been due.", e.own.Value),
 			Advice:  "Unless it has just started, or a limit was just lowered, look for errors in its log. Its cleaner does the deleting in a compact,delete topic.",
 		}, nil
 	}
-	millis, timed := view.InForce(due.Rules.Millis)
+	millis, timed := policy.InForce(due.Rules.Millis)
 	if kept := due.Kept(); timed && len(kept) > 0 && kept[0].Size > 0 {
-		newest, _, err := view.NewestIn(kept[0])
-		if err != nil || !view.StampBlocksRetention(int64(newest), now, millis) {
+		newest, _, err := policy.NewestIn(kept[0])
+		if err != nil || !view.StampBlocksRetention(int64(newest), v.Now, millis) {
 			return nil, err
 		}
 		f := stampedAhead(p.TopicPartition, int64(newest), explain())
@@ -112,12 +113,12 @@ func (e *exam) judgeRetention(earlier *view.View, p *store.Partition, now time.T
 }
 
 // leftStanding tells whether the oldest segment was already due at a time, by the files that were complete then.
-func leftStanding(due *view.Due, then time.Time) bool {
+func leftStanding(due *policy.Due, then time.Time) bool {
 	if len(due.Segments) == 0 || due.Log.Segments[0].Log.ModTime().After(then) {
 		return false
 	}
-	if due.Segments[0].Reason != view.OverSize {
-		return due.Segments[0].Reason == view.Expired
+	if due.Segments[0].Reason != policy.OverSize {
+		return due.Segments[0].Reason == policy.Expired
 	}
 	return bytesBefore(due.Log.Segments[1:], record.TimestampOf(then)) >= due.Rules.Bytes.Int()
 }

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 
 	"kdir/pkg/base/ui"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/advice"
 )
 
 // Start is what the check of a node's next start has found.
@@ -29,7 +29,7 @@ type Fault struct {
 // NoRoom is a volume of one broker among several that is full, or will be before the broker is in sync.
 type NoRoom struct {
 	Fault
-	Lossless []view.Step
+	Lossless []advice.Step
 }
 
 func (e *exam) ownName() string {
@@ -71,7 +71,7 @@ func (e *exam) addNoRoom(volume NoRoom) {
 	f := Finding{
 		Kind: kindDiskFilling, Severity: critical, Subject: dirSubject(e.own.Value, volume.Path),
 		Message: fmt.Sprintf("%s has no room in %s: %s.", e.ownName(), volume.Path, volume.Detail),
-		Advice:  view.TrimSpreads + " So make room without a loss.",
+		Advice:  advice.TrimSpreads + " So make room without a loss.",
 	}
 	for _, step := range volume.Lossless {
 		if f.Fix == "" {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/coordinator"
@@ -66,14 +67,14 @@ func CheckOffsetsTopic(node *store.Node, group string) error {
 	metadata, err := node.Metadata()
 	switch {
 	case err != nil:
-		return view.UnknownReplicas(err)
+		return policy.UnknownReplicas(err)
 	case metadata.Topics[store.OffsetsTopic] == nil && node.Standalone():
 		return nil
 	case metadata.Topics[store.OffsetsTopic] == nil:
 		return errors.New("no consumer group has used this cluster yet, so it has no " + store.OffsetsTopic + "; go through the running cluster, which creates it")
 	}
 	tp := PartitionOf(node, group)
-	if err = view.SoleReplica(node, tp); err == nil && (node.Partition(tp) != nil || !node.Standalone()) {
+	if err = policy.SoleReplica(node, tp); err == nil && (node.Partition(tp) != nil || !node.Standalone()) {
 		err = checkLog(node, tp)
 	}
 	if err != nil {
@@ -87,7 +88,7 @@ func checkLog(node *store.Node, tp store.TopicPartition) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(view.CheckTopicID(node, log), log.CheckEditable())
+	return cmp.Or(policy.CheckTopicID(node, log), log.CheckEditable())
 }
 
 // AppendCommits writes the batches, stamped now.
@@ -108,7 +109,7 @@ func AppendCommits(w *store.Writer, batches []Batch, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	appending, err := view.AppendConfig(layers)
+	appending, err := policy.AppendConfig(layers)
 	if err != nil {
 		return err
 	}

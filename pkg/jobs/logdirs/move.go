@@ -11,7 +11,7 @@ import (
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/filter"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 )
 
@@ -28,7 +28,7 @@ type MovePlan struct {
 	// Bytes are those of all partitions.
 	Bytes int64 `json:"bytes"`
 
-	configs *view.View
+	configs *policy.Policy
 	// unlisted is set if nothing shows that the broker uses the target.
 	unlisted bool
 }
@@ -57,7 +57,7 @@ func PlanMove(node *store.Node, selection filter.Filter, path string) (*MovePlan
 
 // PlanMoveOf is PlanMove for a list of partitions.
 func PlanMoveOf(node *store.Node, selected []store.TopicPartition, path string) (*MovePlan, error) {
-	configs, err := view.New(view.Source{Nodes: store.Cluster{node}}).WithPolicy(view.Options{})
+	configs, err := policy.New(node).With(policy.Options{})
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/freespace"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -26,7 +27,7 @@ func (d *Description) Print(page *ui.Page) {
 		d.printPartitions(page, all)
 	case ByDir:
 	}
-	view.PrintTiers(page, view.TiersOf(d.snapshot.Partitions))
+	advice.PrintTiers(page, view.TiersOf(d.snapshot.Partitions))
 	page.Line("%s in %s: %s of log%s.", ui.Count(all.Partitions, "partition"), ui.Count(len(d.Topics), "topic"), size(all.SizeBytes), d.diskSummary(all))
 	if d.ClusterID != "" {
 		page.Line("The cluster id is %s.", d.ClusterID)

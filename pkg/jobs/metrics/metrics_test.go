@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/retention"
@@ -25,7 +26,7 @@ func TestPrometheusReadsTheFile(t *testing.T) {
 	}
 	node := storetest.OK(store.Open(store.Options{LogDirs: []string{logDir}, ServerProperties: filepath.Join(fixture, "server.properties")}))
 	now := storetest.ExpectedNow(t, fixture)
-	v := storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Now: now}).WithPolicy(view.Options{}))
+	v := storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Now: now}).WithPolicy(policy.Options{}))
 	path := filepath.Join(t.TempDir(), "kdir.prom")
 	if err := New(storetest.OK(v.Snapshot(t.Context(), view.Request{Topics: true, Backlog: true}))).WriteFile(path); err != nil {
 		t.Fatal(err)
@@ -45,7 +46,8 @@ func TestPrometheusReadsTheFile(t *testing.T) {
 			}
 		}
 	}
-	plan := storetest.OK(retention.Decide(t.Context(), v.At(now), removal.New(t.Context(), v, removal.Options{Now: now}), nil))
+	v.Now = now
+	plan := storetest.OK(retention.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{Now: now}), nil))
 	for name, want := range map[string]float64{
 		"kdir_log_size_bytes/sized": 82858, "kdir_log_segments/orders": 18, "kdir_log_end_offset/sized": 1300,
 		"kdir_log_dirty_ratio/profiles": 2, "kdir_log_overdue_bytes": float64(plan.DeletedBytes),
@@ -69,7 +71,7 @@ func TestALogThatWaitsOutItsCompactionLagIsNotDirty(t *testing.T) {
 	}}})
 	node := storetest.OK(store.Open(store.Options{ServerProperties: filepath.Join(dir, "server.properties")}))
 	for age, want := range map[time.Duration]float64{6 * day: 0, 8 * day: 1, -365 * day: 1} {
-		v := storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Now: time.UnixMilli(written).Add(age)}).WithPolicy(view.Options{}))
+		v := storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Now: time.UnixMilli(written).Add(age)}).WithPolicy(policy.Options{}))
 		got := storetest.OK(v.Snapshot(t.Context(), view.Request{Topics: true, Backlog: true})).Partitions[0]
 		if got.DirtyRatio != view.Known(want) || got.MinDirtyRatio != view.Known(0.95) {
 			t.Errorf("at the age %s the ratio is %v of %v, want %v", age, got.DirtyRatio, got.MinDirtyRatio, want)

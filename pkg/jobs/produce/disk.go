@@ -12,7 +12,7 @@ import (
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/freespace"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -35,7 +35,7 @@ func onDisk(t *topic, levels freespace.Levels) (*disk, error) {
 	d := &disk{topic: t, node: t.view.Node()}
 	metadata, err := d.node.Metadata()
 	if err != nil {
-		return nil, view.UnknownReplicas(err)
+		return nil, policy.UnknownReplicas(err)
 	}
 	known := metadata.Topics[t.name]
 	if known == nil {
@@ -63,7 +63,7 @@ func onDisk(t *topic, levels freespace.Levels) (*disk, error) {
 func (d *disk) checkSomeSoleReplica() error {
 	err := fmt.Errorf("%s has no partitions", d.name)
 	for partition := d.partitions - 1; partition >= 0 && err != nil; partition-- {
-		if err = view.SoleReplica(d.node, d.partition(partition)); err != nil {
+		if err = policy.SoleReplica(d.node, d.partition(partition)); err != nil {
 			err = fmt.Errorf("%s: %w", d.partition(partition), err)
 		}
 	}
@@ -236,7 +236,7 @@ func (s *diskSink) admit(dir *store.Dir) error {
 }
 
 func (s *diskSink) openLog(tp store.TopicPartition) (*openLog, error) {
-	if err := view.SoleReplica(s.node, tp); err != nil {
+	if err := policy.SoleReplica(s.node, tp); err != nil {
 		return nil, err
 	}
 	partition := s.node.Partition(tp)
@@ -247,7 +247,7 @@ func (s *diskSink) openLog(tp store.TopicPartition) (*openLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(view.CheckTopicID(s.node, log), log.CheckEditable(), s.levels.Admit(log.Dir, 0)); err != nil {
+	if err := errors.Join(policy.CheckTopicID(s.node, log), log.CheckEditable(), s.levels.Admit(log.Dir, 0)); err != nil {
 		return nil, err
 	}
 	appender, err := s.open(log, s.rules.Log)

@@ -8,7 +8,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -32,7 +32,7 @@ type Rules struct {
 
 // RulesOf reads a topic's configs.
 func RulesOf(layers config.Layers) (Rules, error) {
-	log, err := view.AppendConfig(layers)
+	log, err := policy.AppendConfig(layers)
 	errs := []error{err}
 	get := func(key string) config.Value {
 		value, err := layers.Get(key)

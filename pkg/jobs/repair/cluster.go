@@ -50,7 +50,7 @@ func peersOf(ctx context.Context, v *view.View, log *store.Log) (*peers, error) 
 	if id, err := log.TopicID(); err != nil || id != topics[0].ID {
 		return nil, cmp.Or(err, fmt.Errorf("its partition.metadata does not name the id %s that the topic has in the cluster; run kdir log-dirs check", topics[0].ID))
 	}
-	return &peers{ctx, v.Client, topics[0], topics[0].Partitions[0], self.NodeID, v.Guess(log.Topic, "cleanup.policy").Has("compact"), log.Tiered()}, nil
+	return &peers{ctx, v.Client, topics[0], topics[0].Partitions[0], self.NodeID, v.Policy.Guess(log.Topic, "cleanup.policy").Has("compact"), log.Tiered()}, nil
 }
 
 func (p *peers) others(ids ...[]int32) (others []int32) {

@@ -173,7 +173,7 @@ func (p *planner) reportLoss(g *gap) {
 	if p.result.Transactional {
 		p.warn("Offsets %s may have held records of a transaction. Its other records keep their outcome, so consumers may get only a part of it.", offsets)
 	}
-	if cleanup := p.resolver.Guess(p.Topic, "cleanup.policy"); cleanup.Has("compact") || cleanup.Assumed {
+	if cleanup := p.resolver.Policy.Guess(p.Topic, "cleanup.policy"); cleanup.Has("compact") || cleanup.Assumed {
 		p.warn("Offsets %s may have held a tombstone or a key's newest value. If the topic is compacted, an older value then stands.", offsets)
 	}
 	switch {

@@ -9,6 +9,7 @@ import (
 
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/verify"
 	"kdir/pkg/core/view"
@@ -84,7 +85,7 @@ func (s site) tryRepair(opts repair.Options) (done *repair.Plan, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, writer.Close()) }()
-	v, err := view.New(view.Source{Nodes: store.Cluster{writer.Node}}).WithPolicy(view.Options{})
+	v, err := view.New(view.Source{Nodes: store.Cluster{writer.Node}}).WithPolicy(policy.Options{})
 	if err != nil {
 		return nil, err
 	}

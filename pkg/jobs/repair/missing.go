@@ -68,7 +68,7 @@ func (p *planner) refillWhole(from source, next record.Offset) error {
 		}
 		bytes, end = bytes+batch.Size, batch.LastOffset+1
 	}
-	if end < next && (bytes == 0 || !p.resolver.Guess(p.Topic, "cleanup.policy").Has("compact")) {
+	if end < next && (bytes == 0 || !p.resolver.Policy.Guess(p.Topic, "cleanup.policy").Has("compact")) {
 		return fmt.Errorf("it does not have offsets %s", change.Span(max(end, p.start), next))
 	}
 	if theirStart > p.start && !p.log.Tiered() {
@@ -88,10 +88,10 @@ func (p *planner) startAt(base, end record.Offset, refill *store.Refill) {
 // withRefillableGaps makes a finding of each gap between segments that another replica can fill, as when a segment was deleted by hand.
 func withRefillableGaps(ctx context.Context, v *view.View, result *verify.Result, opts Options) *verify.Result {
 	log := result.Log
-	if len(result.Gaps) == 0 || v.Guess(log.Topic, "cleanup.policy").Has("compact") {
+	if len(result.Gaps) == 0 || v.Policy.Guess(log.Topic, "cleanup.policy").Has("compact") {
 		return result
 	}
-	p := &planner{Partition: newPartition(log, v.LogConfig(log.Topic), result.End), opts: opts}
+	p := &planner{Partition: newPartition(log, v.Policy.LogConfig(log.Topic), result.End), opts: opts}
 	p.peers, _ = peersOf(ctx, v, log) // without them, the gaps count as normal
 	widened := *result
 	for _, gap := range result.Gaps {

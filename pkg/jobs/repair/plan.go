@@ -95,7 +95,7 @@ func planPartition(ctx context.Context, resolver *view.View, result *verify.Resu
 		return nil, err
 	}
 	p := &planner{
-		Partition: newPartition(log, resolver.LogConfig(log.Topic), result.End),
+		Partition: newPartition(log, resolver.Policy.LogConfig(log.Topic), result.End),
 		opts:      opts, resolver: resolver, result: result, copies: copiesOf(resolver.Node(), log.TopicPartition),
 	}
 	if err := p.meetPeers(ctx); err != nil {

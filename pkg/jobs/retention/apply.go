@@ -24,7 +24,7 @@ func (p *Plan) Loss() change.Loss {
 		loss.Risks = append(loss.Risks, "The other replicas lose those records too, once this broker leads.")
 	}
 	if p.LosesRecords() {
-		loss.Risks = append(loss.Risks, p.view.Risks(p.Now)...)
+		loss.Risks = append(loss.Risks, p.view.Policy.Risks(p.Now)...)
 	}
 	if p.UploadedCount > 0 && p.view.MayBeStale() {
 		loss.Risks = append(loss.Risks, staleUploads)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"kdir/pkg/core/filter"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/storetest"
 )
@@ -45,7 +45,7 @@ func TestALimitThatTheBrokerDidNotApply(t *testing.T) {
 			}
 			clear(storetest.OK(node.Metadata()).ClusterConfigs)
 			// The evidence must not age away.
-			plan := decide(viewOf(node, stop.Add(30*24*time.Hour), view.Options{Filter: filter.Filter{Topics: []string{"inherits"}}}), nil)
+			plan := decide(viewOf(node, stop.Add(30*24*time.Hour), policy.Options{Filter: filter.Filter{Topics: []string{"inherits"}}}), nil)
 			got := "nothing"
 			switch {
 			case len(plan.Skipped) > 0 && strings.Contains(plan.Skipped[0].Reason, "pass the broker's own value as --override log.retention."):

@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -51,8 +52,8 @@ type Explanation struct {
 type Holding struct {
 	store.TopicPartition
 	// Due are the segments that a run would delete now.
-	Due      []view.Segment `json:"due_segments"`
-	DueBytes int64          `json:"due_bytes"`
+	Due      []policy.Segment `json:"due_segments"`
+	DueBytes int64            `json:"due_bytes"`
 
 	Cause    Cause     `json:"cause"`
 	Blocker  *Blocker  `json:"blocking_segment"` // nil if the log would be empty
@@ -79,7 +80,7 @@ type Holding struct {
 	// Unknown names a limit that kdir cannot see.
 	Unknown string `json:"unknown,omitempty"`
 
-	rules           view.Rules
+	rules           policy.Rules
 	now             record.Timestamp
 	start, newStart record.Offset
 
@@ -113,7 +114,7 @@ type Setting struct {
 	number int64
 }
 
-func settingOf(s view.Setting) Setting {
+func settingOf(s policy.Setting) Setting {
 	setting := Setting{Name: s.Name, Value: s.Value.Value, Source: s.Source, Origin: s.Origin, Assumed: s.Assumed}
 	if s.Name != config.CleanupPolicy {
 		setting.number = s.Int()
@@ -121,9 +122,9 @@ func settingOf(s view.Setting) Setting {
 	return setting
 }
 
-// Why looks at what a run under the guard would leave of the selected partitions.
+// Explain looks at what a run under the guard would leave of the selected partitions.
 // With searchAll it reads every batch header for odd timestamps.
-func Why(ctx context.Context, v *view.View, guard *removal.Guard, searchAll bool) (*ExplanationWithLosses, error) {
+func Explain(ctx context.Context, v *view.View, guard *removal.Guard, searchAll bool) (*ExplanationWithLosses, error) {
 	partitions, err := v.Partitions()
 	if err = cmp.Or(err, guard.Check()); err != nil {
 		return nil, err
@@ -137,7 +138,7 @@ func Why(ctx context.Context, v *view.View, guard *removal.Guard, searchAll bool
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	explanation := &Explanation{Now: v.Now.UTC(), scope: v.Flags()}
+	explanation := &Explanation{Now: v.Now.UTC(), scope: v.Policy.Flags()}
 	if guard.KeepUnread {
 		explanation.scope = append(explanation.scope, "--keep-unread")
 	}
@@ -160,15 +161,15 @@ func explainPartition(v *view.View, guard *removal.Guard, p *store.Partition, se
 	}
 	log, r, now := c.Log, c.Rules, c.Now
 	h := &Holding{
-		TopicPartition: p.TopicPartition, Due: c.Segments, DueBytes: view.SizeOf(c.Segments), Cause: Empty,
+		TopicPartition: p.TopicPartition, Due: c.Segments, DueBytes: policy.SizeOf(c.Segments), Cause: Empty,
 		HeldBytes: c.KeptBytes(), HeldSegments: len(c.Kept()), Spared: spared, Tier: v.TierOf(log),
 		rules: r, now: now, start: c.Start, newStart: c.NewStart(),
 	}
 	h.listSettings(v)
-	if h.HighWatermark, err = v.Cluster().Watermark(log); err != nil {
+	if h.HighWatermark, err = v.Policy.Cluster().Watermark(log); err != nil {
 		return nil, err
 	}
-	if _, timed := view.InForce(r.Millis); timed {
+	if _, timed := policy.InForce(r.Millis); timed {
 		if h.OddStamps, err = findOddStamps(log, now, searchAll); err != nil {
 			return nil, err
 		}
@@ -184,13 +185,13 @@ func explainPartition(v *view.View, guard *removal.Guard, p *store.Partition, se
 }
 
 func (h *Holding) listSettings(v *view.View) {
-	for _, s := range []*view.Setting{&h.rules.Cleanup, h.rules.Millis, h.rules.Bytes} {
+	for _, s := range []*policy.Setting{&h.rules.Cleanup, h.rules.Millis, h.rules.Bytes} {
 		if s != nil {
 			h.Settings = append(h.Settings, settingOf(*s))
 		}
 	}
 	if h.rules.Deletes() {
-		byAge, bySize := settingOf(v.Guess(h.Topic, segmentMs)), settingOf(v.Guess(h.Topic, config.SegmentBytes))
+		byAge, bySize := settingOf(v.Policy.Guess(h.Topic, segmentMs)), settingOf(v.Policy.Guess(h.Topic, config.SegmentBytes))
 		h.Settings, h.rollMillis, h.rollBytes = append(h.Settings, byAge, bySize), byAge.number, bySize.number
 	}
 	if h.rules.Unknown != nil {
@@ -202,20 +203,20 @@ const segmentMs = "segment.ms"
 
 func blockerOf(log *store.Log, s *store.Segment) (*Blocker, error) {
 	b := &Blocker{BaseOffset: s.Base, File: s.Log.Path(), SizeBytes: s.Size, Active: s.Next() == nil, First: record.NoTimestamp}
-	end, endErr := view.EndOf(log, s)
+	end, endErr := policy.EndOf(log, s)
 	first, firstErr := s.FirstBatch()
 	if first != nil {
 		b.First = first.MaxTimestamp
 	}
 	var err error
 	b.LastOffset = end - 1
-	b.Newest, b.ByFileTime, err = view.NewestIn(s)
+	b.Newest, b.ByFileTime, err = policy.NewestIn(s)
 	return b, errors.Join(endErr, firstErr, err)
 }
 
-func (h *Holding) findCause(c *view.Due) {
-	_, timed := view.InForce(h.rules.Millis)
-	_, sized := view.InForce(h.rules.Bytes)
+func (h *Holding) findCause(c *policy.Due) {
+	_, timed := policy.InForce(h.rules.Millis)
+	_, sized := policy.InForce(h.rules.Bytes)
 	rule := h.rules.Millis
 	switch {
 	case h.Spared != nil:
@@ -241,11 +242,11 @@ func (h *Holding) findCause(c *view.Due) {
 }
 
 // forecast works out when the kept segments go, if nothing more is written.
-func (h *Holding) forecast(c *view.Due) error {
-	if bytes, sized := view.InForce(h.rules.Bytes); sized && h.HeldBytes-h.Blocker.SizeBytes < bytes {
+func (h *Holding) forecast(c *policy.Due) error {
+	if bytes, sized := policy.InForce(h.rules.Bytes); sized && h.HeldBytes-h.Blocker.SizeBytes < bytes {
 		h.GrowthBytes = new(bytes - (h.HeldBytes - h.Blocker.SizeBytes))
 	}
-	millis, timed := view.InForce(h.rules.Millis)
+	millis, timed := policy.InForce(h.rules.Millis)
 	if !timed {
 		return nil
 	}
@@ -254,7 +255,7 @@ func (h *Holding) forecast(c *view.Due) error {
 		if s.Size == 0 {
 			continue
 		}
-		newest, _, err := view.NewestIn(s)
+		newest, _, err := policy.NewestIn(s)
 		if err != nil {
 			return err
 		}

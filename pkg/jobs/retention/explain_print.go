@@ -9,8 +9,8 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
-	"kdir/pkg/core/view"
 	"kdir/store/record"
 )
 
@@ -130,9 +130,9 @@ func formatDate(t record.Timestamp) string {
 	return units.FormatTimestamp(int64(t))
 }
 
-func (s Setting) pair() string { return view.Pair(s.Name, s.Value) }
+func (s Setting) pair() string { return policy.Pair(s.Name, s.Value) }
 
-func (s Setting) place() string { return view.Place(s.Origin, s.Assumed) }
+func (s Setting) place() string { return policy.Place(s.Origin, s.Assumed) }
 
 func (h Holding) print(page *ui.Page) {
 	page.Heading("%s", h.TopicPartition)

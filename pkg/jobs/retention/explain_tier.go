@@ -7,12 +7,12 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/store/record"
 )
 
 // uploadCause says why the broker has not uploaded the oldest segment that stays.
-func uploadCause(c *view.Due) Cause {
+func uploadCause(c *policy.Due) Cause {
 	next := c.Kept()[0].Next()
 	switch {
 	case c.Rules.CopyDisabled:

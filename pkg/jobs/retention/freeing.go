@@ -8,6 +8,7 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -48,7 +49,7 @@ type Volume struct {
 	// Obstacles say what keeps the target out of reach.
 	Obstacles []string `json:"obstacles"`
 	// Steps make room without a loss, where policy alone does not meet the target.
-	Steps []view.Step `json:"lossless_steps,omitempty"`
+	Steps []advice.Step `json:"lossless_steps,omitempty"`
 
 	id   uint64
 	dirs []*store.Dir

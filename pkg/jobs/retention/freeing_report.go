@@ -6,8 +6,8 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/freespace"
-	"kdir/pkg/core/view"
 )
 
 // Verdict implements change.Plan: the partitions skipped, and the volumes that stay short.
@@ -48,7 +48,7 @@ func (v *Volume) printOn(page *ui.Page, later bool) {
 	}
 	page.Styled(style, "%s had %s free and %s %s; the target is %s.", name, free(v.FreeBefore), page.Tense(has, "would have"), free(v.FreeAfter), target)
 	v.printBacklog(page)
-	view.PrintSteps(page, "  ", v.Steps)
+	advice.PrintSteps(page, "  ", v.Steps)
 	if v.fellShort {
 		page.Styled(ui.Caution, "  That is less than planned: the volume frees space late, keeps some for root, or is being written to.")
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"kdir/pkg/base/units"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -34,7 +34,7 @@ type source struct {
 
 	// due holds every segment that may go, with a step for each. The first
 	// allowed are within policy, and the first taken do go.
-	due            *view.Due
+	due            *policy.Due
 	unread         *Spared
 	steps          []step
 	allowed, taken int
@@ -77,8 +77,8 @@ func (f *freeing) examine(p *store.Partition) *source {
 			s.err = err
 			return s
 		}
-		start, _ := f.view.Cluster().Start(log) // only for the report
-		s.due = &view.Due{Log: log, Start: start}
+		start, _ := f.view.Policy.Cluster().Start(log) // only for the report
+		s.due = &policy.Due{Log: log, Start: start}
 	}
 	log := s.due.Log
 	if f.plan.Through != nil {
@@ -87,7 +87,7 @@ func (f *freeing) examine(p *store.Partition) *source {
 		s.hasLeftovers = len(log.Debris) > 0 && log.CheckEditable() == nil
 	}
 	if s.err == nil && s.due.Rules.Tiered && f.plan.Through == nil {
-		s.err = s.due.Pass(view.Uploaded, func(*store.Segment) (string, error) { return "in remote storage too", nil })
+		s.err = s.due.Pass(policy.Uploaded, func(*store.Segment) (string, error) { return "in remote storage too", nil })
 	}
 	s.allowed = len(s.due.Segments)
 	if s.err == nil && s.selected && !s.due.Rules.Tiered {
@@ -97,7 +97,7 @@ func (f *freeing) examine(p *store.Partition) *source {
 		s.due.Segments = s.due.Segments[:s.allowed]
 	}
 	s.measure()
-	s.chargeRecovery(f.view.LogConfig(p.Topic))
+	s.chargeRecovery(f.view.Policy.LogConfig(p.Topic))
 	return s
 }
 
@@ -121,10 +121,10 @@ func (f *freeing) extend(s *source) error {
 	if s.spared != "" || len(c.Kept()) < 2 {
 		return nil
 	}
-	if err := f.view.CheckLog(c.Log); err != nil {
+	if err := f.view.Policy.CheckLog(c.Log); err != nil {
 		return err
 	}
-	return c.Pass(view.PastPolicy, func(segment *store.Segment) (string, error) {
+	return c.Pass(policy.PastPolicy, func(segment *store.Segment) (string, error) {
 		if segment.Next() == nil {
 			return "", nil
 		}
@@ -145,16 +145,16 @@ func (f *freeing) extend(s *source) error {
 }
 
 // mayKeepForEver is true unless a limit is known to be in force.
-func mayKeepForEver(r view.Rules) bool {
-	millis, timed := view.InForce(r.Millis)
-	bytes, sized := view.InForce(r.Bytes)
+func mayKeepForEver(r policy.Rules) bool {
+	millis, timed := policy.InForce(r.Millis)
+	bytes, sized := policy.InForce(r.Bytes)
 	return (!timed || millis >= foreverMillis) && (!sized || bytes >= foreverBytes)
 }
 
-// writtenBy is view.NewestIn, but goes by the file for a segment stamped in the
+// writtenBy is policy.NewestIn, but goes by the file for a segment stamped in the
 // future: that is often the very segment which filled the disk.
 func writtenBy(s *store.Segment, now record.Timestamp) (record.Timestamp, error) {
-	newest, _, err := view.NewestIn(s)
+	newest, _, err := policy.NewestIn(s)
 	if newest > now {
 		newest = record.TimestampOf(s.Log.ModTime())
 	}

@@ -15,7 +15,7 @@ import (
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/filter"
-	"kdir/pkg/core/view"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/jobs/retention"
 	"kdir/store"
 	"kdir/store/storetest"
@@ -49,7 +49,7 @@ func runUntilFree(disk *storetest.Disk, target retention.FreeTarget) (*retention
 	if err != nil {
 		return nil, err
 	}
-	plan := decide(viewOf(writer.Node, days(10)[0], view.Options{Filter: target.PastPolicy}), &target)
+	plan := decide(viewOf(writer.Node, days(10)[0], policy.Options{Filter: target.PastPolicy}), &target)
 	done, err := plan.Apply(context.Background(), change.Env{Writer: writer})
 	return done.(*retention.Plan), errors.Join(err, writer.Close())
 }
@@ -118,7 +118,7 @@ func TestUntilFreeGoesByWhatItMeasures(t *testing.T) {
 	target := retention.FreeTarget{Free: units.Space{Bytes: 1<<20 + segmentBytes(disk)}}
 	writer := storetest.OK(store.Lock(disk.Options()))
 	defer writer.Close()
-	plan := decide(viewOf(writer.Node, days(10)[0], view.Options{}), &target)
+	plan := decide(viewOf(writer.Node, days(10)[0], policy.Options{}), &target)
 	if err := plan.Verdict(); err != nil {
 		t.Fatal(err)
 	}
@@ -138,7 +138,7 @@ func TestUntilFreeKeepsConfigToItsTopic(t *testing.T) {
 	// Without server.properties every topic's policy is unknown, so --config could fill in all of them.
 	node := storetest.OK(store.Open(store.Options{LogDirs: []string{storetest.OK(store.Open(storetest.Options(dir))).Dirs[0].Path}}))
 	selected := filter.Filter{Topics: []string{"named"}, Partitions: []int32{1}}
-	v := viewOf(node, days(10)[0], view.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}})
+	v := viewOf(node, days(10)[0], policy.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}})
 	target := retention.FreeTarget{Free: units.Space{Percent: 100}, PastPolicy: selected}
 	plan := decide(v, &target)
 	if len(plan.Partitions) != 1 || plan.Partitions[0].String() != "named-1" {
@@ -182,7 +182,7 @@ func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 		}
 		writer := storetest.OK(store.Lock(storetest.Options(dir)))
 		writer.BackupDir = backup
-		plan := decide(viewOf(writer.Node, days(10)[0], view.Options{}), nil)
+		plan := decide(viewOf(writer.Node, days(10)[0], policy.Options{}), nil)
 		storetest.OK(plan.Apply(t.Context(), change.Env{Writer: writer}))
 		if err := writer.Close(); err != nil {
 			t.Fatal(err)

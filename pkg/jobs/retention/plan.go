@@ -11,6 +11,7 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -28,7 +29,7 @@ type Plan struct {
 	// Spared are due, but stay for groups that have not read them.
 	Spared []Spared `json:"kept_unread"`
 	// Limits are the settings by which segments are deleted, and where each is set.
-	Limits view.Limits `json:"limits"`
+	Limits policy.Limits `json:"limits"`
 	// Notes name limits that could not be applied.
 	Notes []string `json:"notes"`
 
@@ -60,10 +61,10 @@ type Plan struct {
 // Trim is the change to one partition.
 type Trim struct {
 	store.TopicPartition
-	Path     string         `json:"path"`
-	OldStart record.Offset  `json:"old_log_start_offset"`
-	NewStart record.Offset  `json:"log_start_offset"`
-	Segments []view.Segment `json:"segments"`
+	Path     string           `json:"path"`
+	OldStart record.Offset    `json:"old_log_start_offset"`
+	NewStart record.Offset    `json:"log_start_offset"`
+	Segments []policy.Segment `json:"segments"`
 	// Unread are the groups that lose records they have not read.
 	Unread []removal.Unread `json:"unread"`
 	// Leftovers are files that an earlier run or the broker had taken out of the log already.
@@ -72,7 +73,7 @@ type Trim struct {
 	MarkedBytes int64    `json:"marked_bytes"`
 
 	cut           removal.Cut
-	rules         view.Rules
+	rules         policy.Rules
 	lost          []change.Lost
 	releasedBytes int64 // under Through
 }
@@ -139,8 +140,8 @@ func (p *Plan) decide(ctx context.Context, v *view.View, partitions []*store.Par
 func (p *Plan) LosesRecords() bool { return p.SegmentCount > p.UploadedCount }
 
 // dueIn returns what retention deletes from a partition under the guard. Every plan and explanation starts here.
-func dueIn(v *view.View, guard *removal.Guard, p *store.Partition) (*view.Due, *Spared, error) {
-	due, err := v.DueIn(p)
+func dueIn(v *view.View, guard *removal.Guard, p *store.Partition) (*policy.Due, *Spared, error) {
+	due, err := v.Policy.DueIn(p, v.Now)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -148,7 +149,7 @@ func dueIn(v *view.View, guard *removal.Guard, p *store.Partition) (*view.Due, *
 }
 
 // spare takes back the segments that the guard keeps. It returns nil if there are none.
-func spare(guard *removal.Guard, due *view.Due) *Spared {
+func spare(guard *removal.Guard, due *policy.Due) *Spared {
 	if due.Rules.Tiered {
 		return nil // a group reads on from remote storage
 	}
@@ -157,10 +158,10 @@ func spare(guard *removal.Guard, due *view.Due) *Spared {
 	if len(kept) == 0 {
 		return nil
 	}
-	return &Spared{tp, len(kept), view.SizeOf(kept), guard.Losing(tp, due.Start, wanted)}
+	return &Spared{tp, len(kept), policy.SizeOf(kept), guard.Losing(tp, due.Start, wanted)}
 }
 
-func newTrim(guard *removal.Guard, due *view.Due) (Trim, error) {
+func newTrim(guard *removal.Guard, due *policy.Due) (Trim, error) {
 	log := due.Log
 	var cut removal.Cut
 	var err error
@@ -211,14 +212,14 @@ func (p *Plan) count(trim Trim) {
 	if trim.rules.Tiered {
 		p.UploadedCount += len(trim.Segments)
 	}
-	p.DeletedBytes += view.SizeOf(trim.Segments)
+	p.DeletedBytes += policy.SizeOf(trim.Segments)
 	p.FreedBytes += trim.FreedBytes
 	p.MarkedBytes += trim.MarkedBytes
 	if p.Through != nil {
 		p.Through.ReleasedBytes += trim.releasedBytes
 	}
 	for _, s := range trim.Segments {
-		if s.Reason == view.PastPolicy {
+		if s.Reason == policy.PastPolicy {
 			p.PastPolicyBytes += s.SizeBytes
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/view"
 	"kdir/store"
 )
@@ -51,9 +52,9 @@ func (p *Peers) count(trim Trim) {
 // spread says what the other replicas lose.
 func (p *Peers) spread() string {
 	if p.Offsets.Known && p.Offsets.Value > 0 {
-		return fmt.Sprintf("%s They still hold %s of those that go here.", view.TrimSpreads, ui.Count(p.Offsets.Value, "offset"))
+		return fmt.Sprintf("%s They still hold %s of those that go here.", advice.TrimSpreads, ui.Count(p.Offsets.Value, "offset"))
 	}
-	return view.TrimSpreads
+	return advice.TrimSpreads
 }
 
 // err fails a run that was given the cluster, and still could not size the backlog.
@@ -107,7 +108,7 @@ func (f *freeing) takeMoved(v *Volume, partitions []*store.Partition) (kept []*s
 func (f *freeing) offerSteps(ctx context.Context, v *Volume) {
 	if f.plan.Peers != nil {
 		c := f.plan.Peers.catchUp
-		v.Steps = f.view.MovingSteps(ctx, c, c.On(v.backlogDir()))
+		v.Steps = advice.MovingSteps(ctx, f.view, c, c.On(v.backlogDir()))
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/retention"
@@ -27,7 +28,7 @@ const day = 24 * time.Hour
 
 var dayOne = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 
-func viewOf(node *store.Node, now time.Time, options view.Options) *view.View {
+func viewOf(node *store.Node, now time.Time, options policy.Options) *view.View {
 	return storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Filter: options.Filter, Now: now}).WithPolicy(options))
 }
 
@@ -40,7 +41,7 @@ func decide(v *view.View, target *retention.FreeTarget) *retention.Plan {
 }
 
 func explain(v *view.View, searchAll bool) *retention.Explanation {
-	return storetest.OK(retention.Why(context.Background(), v, noGuards(v), searchAll)).Explanation
+	return storetest.OK(retention.Explain(context.Background(), v, noGuards(v), searchAll)).Explanation
 }
 
 func runRetention(node store.Options, now time.Time, topics ...string) (*retention.Plan, error) {
@@ -48,7 +49,7 @@ func runRetention(node store.Options, now time.Time, topics ...string) (*retenti
 	if err != nil {
 		return nil, err
 	}
-	v := viewOf(writer.Node, now, view.Options{Filter: filter.Filter{Topics: topics}})
+	v := viewOf(writer.Node, now, policy.Options{Filter: filter.Filter{Topics: topics}})
 	done, err := decide(v, nil).Apply(context.Background(), change.Env{Writer: writer})
 	return done.(*retention.Plan), errors.Join(err, writer.Close())
 }
@@ -275,7 +276,7 @@ func TestExplainNamesTheUnitAndTheProducer(t *testing.T) {
 			log.Roll()
 			segmentsAt(days(1, 5))(log)
 		})
-		v := viewOf(storetest.OK(store.Open(storetest.Options(dir))), now, view.Options{})
+		v := viewOf(storetest.OK(store.Open(storetest.Options(dir))), now, policy.Options{})
 		h := explain(v, false).Partitions[0]
 		if len(h.OddStamps) != 1 {
 			t.Fatalf("%s: %+v", want, h.OddStamps)
@@ -291,7 +292,7 @@ func TestExplainNamesTheUnitAndTheProducer(t *testing.T) {
 
 func TestExplainsDateIsWhenARunDeletes(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
-	v := viewOf(storetest.OK(store.Open(storetest.Options(dir))), storetest.ExpectedNow(t, dir), view.Options{})
+	v := viewOf(storetest.OK(store.Open(storetest.Options(dir))), storetest.ExpectedNow(t, dir), policy.Options{})
 	dated := 0
 	for _, h := range explain(v, false).Partitions {
 		if h.GoesAt == nil {
@@ -299,7 +300,8 @@ func TestExplainsDateIsWhenARunDeletes(t *testing.T) {
 		}
 		dated++
 		for at, want := range map[record.Timestamp]bool{*h.GoesAt - 1: false, *h.GoesAt: true} {
-			plan := decide(v.At(at.Time()), nil)
+			v.Now = at.Time()
+			plan := decide(v, nil)
 			goes := slices.ContainsFunc(plan.Partitions, func(trim retention.Trim) bool {
 				return trim.TopicPartition == h.TopicPartition && trim.NewStart > h.Blocker.BaseOffset
 			})

@@ -9,6 +9,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/record"
@@ -107,7 +108,7 @@ func (l *Listing) Print(page *ui.Page) {
 		total += s.SizeBytes
 	}
 	page.Table(table)
-	view.PrintTiers(page, l.Tiers)
+	advice.PrintTiers(page, l.Tiers)
 	page.Line("%s, %s.", ui.Count(len(l.Segments), "segment"), units.FormatSize(total))
 }
 
@@ -128,7 +129,7 @@ func (s Segment) note() string {
 // AddTiers says of each tiered partition what is in remote storage.
 func (l *Listing) AddTiers(v *view.View, partitions []*store.Partition) {
 	for _, p := range partitions {
-		if !errors.Is(v.CheckTopic(p.Topic), store.ErrTiered) {
+		if !errors.Is(v.Policy.CheckTopic(p.Topic), store.ErrTiered) {
 			continue
 		}
 		if log, err := p.Log(); err == nil && log.Tiered() { // List reports the others

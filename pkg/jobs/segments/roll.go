@@ -49,7 +49,7 @@ func PlanRoll(v *view.View) (*RollPlan, error) {
 		case roll == nil:
 			plan.AlreadyEmpty++
 		default:
-			roll.config = v.LogConfig(partition.Topic)
+			roll.config = v.Policy.LogConfig(partition.Topic)
 			plan.Partitions = append(plan.Partitions, *roll)
 		}
 	}

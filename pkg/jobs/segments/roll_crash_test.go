@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/record"
@@ -40,7 +41,7 @@ func TestRollSurvivesACrashAtEveryWrite(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				v, err := view.New(view.Source{Nodes: store.Cluster{w.Node}}).WithPolicy(view.Options{})
+				v, err := view.New(view.Source{Nodes: store.Cluster{w.Node}}).WithPolicy(policy.Options{})
 				var plan *RollPlan
 				if err == nil {
 					plan, err = PlanRoll(v)

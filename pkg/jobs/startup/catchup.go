@@ -9,6 +9,7 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/view"
 )
 
@@ -44,8 +45,8 @@ func (s *survey) checkCatchUp(ctx context.Context) {
 	}
 	for _, f := range s.report.Findings {
 		if f.Kind == NoRoomToCatchUp || f.Kind == NoSpace && len(f.dir.Partitions) > 0 {
-			f.Steps = &Steps{v.LosslessSteps(ctx, c, c.On(f.dir))}
-			f.Advice = view.TrimSpreads + " So go past policy only if nothing else helps:"
+			f.Steps = &Steps{advice.LosslessSteps(ctx, v, c, c.On(f.dir))}
+			f.Advice = advice.TrimSpreads + " So go past policy only if nothing else helps:"
 			f.Command = v.Suggest.Both.Command("retention", "run", "--until-free", "10%", "--dry-run")
 		}
 	}
@@ -53,7 +54,7 @@ func (s *survey) checkCatchUp(ctx context.Context) {
 
 // Steps are ways out of a fault that are better than its Command.
 type Steps struct {
-	Lossless []view.Step `json:"lossless_steps"`
+	Lossless []advice.Step `json:"lossless_steps"`
 }
 
 // catchUpBytes returns what the broker must fetch into all of its dirs.

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"kdir/pkg/base/ui"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -84,7 +85,7 @@ type survey struct {
 	// guard is nil in a check, which runs no fix.
 	guard *removal.Guard
 	// configs is for fixes, which run once meta.properties is sound.
-	configs          func() (*view.View, error)
+	configs          func() (*policy.Policy, error)
 	metadataWritable func() error
 }
 
@@ -114,8 +115,8 @@ func Check(ctx context.Context, node *store.Node, options Options) (*Report, err
 
 func takeSurvey(ctx context.Context, node *store.Node, options Options) (*survey, error) {
 	s := &survey{node: node, options: options, running: node.Running(), metadataWritable: sync.OnceValue(node.CheckMetadataWritable)}
-	s.configs = sync.OnceValues(func() (*view.View, error) {
-		return view.New(view.Source{Nodes: store.Cluster{node}}).WithPolicy(view.Options{})
+	s.configs = sync.OnceValues(func() (*policy.Policy, error) {
+		return policy.New(node).With(policy.Options{})
 	})
 	s.report = &Report{Running: s.running}
 	s.dirs = slices.DeleteFunc(slices.Clone(node.Dirs), func(d *store.Dir) bool { return d.Err != nil })

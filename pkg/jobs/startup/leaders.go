@@ -7,6 +7,7 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/view"
 )
 
@@ -16,7 +17,7 @@ func (s *survey) checkLeaders(ctx context.Context) {
 	if v == nil || !s.options.Leaders || s.running || s.controllerOnly() {
 		return
 	}
-	risks, err := v.RiskyStarts(ctx)
+	risks, err := advice.RiskyStarts(ctx, v)
 	switch {
 	case errors.Is(err, view.ErrClusterUnseen):
 		s.unchecked("whether an empty or shorter replica would become the leader (pass --bootstrap-server)")

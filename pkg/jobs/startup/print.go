@@ -9,8 +9,8 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/advice"
 	"kdir/pkg/core/change"
-	"kdir/pkg/core/view"
 	"kdir/store"
 )
 
@@ -81,7 +81,7 @@ func printFindings(page *ui.Page, findings []*Finding) {
 			page.Verbatim("  " + f.Path)
 			page.Line("    %s", sentence(f.Detail))
 			if f.Steps != nil {
-				view.PrintSteps(page, "    ", f.Lossless)
+				advice.PrintSteps(page, "    ", f.Lossless)
 			}
 			page.Line("    %s", f.Advice)
 			if f.Command != "" {

@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -48,7 +49,7 @@ func decide(ctx context.Context, v *view.View, guard *removal.Guard, only filter
 	if err := guard.Check(); err != nil {
 		return nil, err
 	}
-	plan := &Plan{guard: guard, risks: v.Risks(v.Now)}
+	plan := &Plan{guard: guard, risks: v.Policy.Risks(v.Now)}
 	if v.Live() {
 		return plan, plan.decideLive(ctx, v, only, boundOf, before)
 	}
@@ -63,11 +64,11 @@ func decide(ctx context.Context, v *view.View, guard *removal.Guard, only filter
 }
 
 func planCut(v *view.View, guard *removal.Guard, partition *store.Partition, bound Bound) (none removal.Cut, err error) {
-	if err := view.SoleReplica(v.Node(), partition.TopicPartition); err != nil {
+	if err := policy.SoleReplica(v.Node(), partition.TopicPartition); err != nil {
 		return none, err
 	}
 	err = checkTopic(partition.Topic, func() (config.Value, error) {
-		setting, err := v.Get(partition.Topic, config.CleanupPolicy)
+		setting, err := v.Policy.Get(partition.Topic, config.CleanupPolicy)
 		return setting.Value, err
 	})
 	if err != nil {
@@ -75,7 +76,7 @@ func planCut(v *view.View, guard *removal.Guard, partition *store.Partition, bou
 	}
 	log, err := partition.Log()
 	if err == nil {
-		err = v.CheckLog(log) // first, as it finds a killed node's true timestamps
+		err = v.Policy.CheckLog(log) // first, as it finds a killed node's true timestamps
 	}
 	if err != nil {
 		return none, err

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -33,7 +34,7 @@ func deleteBefore(disk *storetest.Disk, bound Bound) (done *Plan, err error) {
 	if err != nil {
 		return done, err
 	}
-	v, err := view.New(view.Source{Nodes: store.Cluster{w.Node}}).WithPolicy(view.Options{})
+	v, err := view.New(view.Source{Nodes: store.Cluster{w.Node}}).WithPolicy(policy.Options{})
 	var plan *Plan
 	if err == nil {
 		plan, err = Decide(context.Background(), v, removal.New(context.Background(), v, removal.Options{}), bound)

@@ -1,4 +1,4 @@
-package view
+package policy
 
 import (
 	"fmt"
@@ -11,9 +11,9 @@ import (
 	"kdir/store/record"
 )
 
-// checkPolicy holds what is due against the topic's stored policy. It fails if the
-// limit is evidently not the broker's, and notes what goes only by the user's word.
-func (v *View) checkPolicy(d *Due) error {
+// checkAgainstStored compares what is due with the topic's stored policy. It fails if the
+// limit is evidently not the broker's, and notes what is deleted only because of the user's values.
+func (p *Policy) checkAgainstStored(d *Due) error {
 	first := slices.IndexFunc(d.Segments, func(s Segment) bool { return s.Reason != BelowLogStart })
 	if first < 0 || d.Rules.Tiered {
 		return nil
@@ -28,10 +28,10 @@ func (v *View) checkPolicy(d *Due) error {
 		}
 		limit := d.Rules.limitOf(reason)
 		if limit.Replaces || d.Rules.Cleanup.Replaces {
-			d.allowed, d.cause = min(d.allowed, v.allowedByStored(d)), replacementCause(d.Rules.Cleanup, *limit)
+			d.allowed, d.cause = min(d.allowed, p.allowedByStored(d)), replacementCause(d.Rules.Cleanup, *limit)
 			continue
 		}
-		switch o, found := v.contradiction(d.Log.Topic, d.Rules, reason); {
+		switch o, found := p.contradiction(d.Log.Topic, d.Rules, reason); {
 		case found && !limit.Stated && limit.fromStartUp():
 			return o
 		case found && o.survived:
@@ -39,7 +39,7 @@ func (v *View) checkPolicy(d *Due) error {
 			d.cause = fmt.Sprintf("the broker kept such segments while it ran, so %s (%s) is not its policy", Pair(limit.Name, limit.Value.Value), limit.Origin)
 		}
 	}
-	if cause := v.BlanketPolicy(d.Log.Topic); cause != "" {
+	if cause := p.BlanketPolicy(d.Log.Topic); cause != "" {
 		d.allowed, d.cause = d.Start, cause
 	}
 	return nil
@@ -47,10 +47,10 @@ func (v *View) checkPolicy(d *Due) error {
 
 // BlanketPolicy says, as the cause of a loss, that a topic's cleanup.policy is out of sight and that
 // --config gives it one without naming it. One value seldom fits all topics. Otherwise it returns "".
-func (v *View) BlanketPolicy(topic string) string {
-	typed, place, given := v.given(topic, config.CleanupPolicy)
-	_, told := v.options.Cluster.TopicConfigs(topic)
-	if !given || place != "--config" || told || v.metadataErr() == nil || keepsState(topic) || v.options.Filter.NamesLiterally(topic) {
+func (p *Policy) BlanketPolicy(topic string) string {
+	typed, place, given := p.given(topic, config.CleanupPolicy)
+	_, told := p.options.Cluster.TopicConfigs(topic)
+	if !given || place != "--config" || told || p.MetadataErr() == nil || keepsState(topic) || p.options.Filter.NamesLiterally(topic) {
 		return ""
 	}
 	return fmt.Sprintf("its own cleanup.policy is unknown, and may not be %s; name the topics that have it with --topic, or in kdir.toml", typed)
@@ -61,8 +61,8 @@ func keepsState(topic string) bool {
 	return topic == store.OffsetsTopic || topic == store.TransactionsTopic
 }
 
-func (v *View) allowedByStored(d *Due) record.Offset {
-	stored, err := v.Stored().Due(d.Log)
+func (p *Policy) allowedByStored(d *Due) record.Offset {
+	stored, err := p.Stored().Due(d.Log, d.Now.Time())
 	if err != nil {
 		return d.Start
 	}

@@ -1,10 +1,11 @@
-package view
+package policy
 
 import (
 	"errors"
 	"fmt"
 	"sort"
 	"sync"
+	"time"
 
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
@@ -38,27 +39,27 @@ type Rules struct {
 	Tiered, CopyDisabled bool
 }
 
-// Rules resolves a topic's once. It fails for a topic from which nothing may be removed.
-func (v *View) Rules(topic string) (Rules, error) {
-	resolve, found := v.rules.Load(topic)
+// Rules resolves a topic's rules once. It fails for a topic from which nothing may be removed.
+func (p *Policy) Rules(topic string) (Rules, error) {
+	resolve, found := p.rules.Load(topic)
 	if !found {
-		resolve, _ = v.rules.LoadOrStore(topic, sync.OnceValues(func() (Rules, error) { return v.resolveRules(topic) }))
+		resolve, _ = p.rules.LoadOrStore(topic, sync.OnceValues(func() (Rules, error) { return p.resolveRules(topic) }))
 	}
 	return resolve.(func() (Rules, error))()
 }
 
-func (v *View) resolveRules(topic string) (r Rules, err error) {
-	if err := v.CheckTopic(topic); errors.Is(err, errTiered) {
-		r.Tiered, r.CopyDisabled = true, v.Guess(topic, "remote.log.copy.disable").Value.Value == "true"
+func (p *Policy) resolveRules(topic string) (r Rules, err error) {
+	if err := p.CheckTopic(topic); errors.Is(err, store.ErrTiered) {
+		r.Tiered, r.CopyDisabled = true, p.Guess(topic, "remote.log.copy.disable").Value.Value == "true"
 	} else if err != nil {
 		return r, err
 	}
-	r.Cleanup, err = v.Get(topic, config.CleanupPolicy)
+	r.Cleanup, err = p.Get(topic, config.CleanupPolicy)
 	if err != nil || !r.Deletes() {
 		return r, err
 	}
 	limit := func(key string) (*Setting, error) {
-		setting, err := v.limit(topic, key, r.Tiered)
+		setting, err := p.limit(topic, key, r.Tiered)
 		unknown, isUnknown := errors.AsType[*UnknownError](err)
 		switch {
 		case !isUnknown:
@@ -75,14 +76,14 @@ func (v *View) resolveRules(topic string) (r Rules, err error) {
 	return r, err
 }
 
-func (v *View) limit(topic, key string, local bool) (Setting, error) {
+func (p *Policy) limit(topic, key string, local bool) (Setting, error) {
 	const sameAsTotal = -2
 	if local {
-		if setting, err := v.Get(topic, "local."+key); err != nil || setting.Int() != sameAsTotal {
+		if setting, err := p.Get(topic, "local."+key); err != nil || setting.Int() != sameAsTotal {
 			return setting, err
 		}
 	}
-	return v.Get(topic, key)
+	return p.Get(topic, key)
 }
 
 // Deletes tells whether the topic's cleanup.policy has delete.
@@ -133,61 +134,52 @@ type Due struct {
 	uploadedEnd func() (record.Offset, error)
 }
 
-// verdict says why a segment is deleted, or "" if it stays.
-type verdict func(*store.Segment) (detail string, err error)
+// rule says why a segment is deleted, or "" if it stays.
+type rule func(*store.Segment) (detail string, err error)
 
-// Due judges a log that may really be cut. The checks cost more than the
+// Due returns what retention deletes from a log that may really be trimmed. The checks cost more than the
 // rules, so they are made only where a segment is due.
-func (v *View) Due(log *store.Log) (*Due, error) {
-	d, err := v.Judge(log)
+func (p *Policy) Due(log *store.Log, now time.Time) (*Due, error) {
+	d, err := p.Forecast(log, now)
 	if err != nil || len(d.Segments) == 0 {
 		return d, err
 	}
 	if d.Rules.Tiered {
-		err = v.CheckUploaded(log, len(d.Segments))
+		err = p.CheckUploaded(log, len(d.Segments))
 	} else {
-		err = v.CheckLog(log)
+		err = p.CheckLog(log)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if len(log.Unrecovered()) > 0 { // CheckLog has read them through, and may have found newer timestamps
-		if d, err = v.Judge(log); err != nil {
+		if d, err = p.Forecast(log, now); err != nil {
 			return nil, err
 		}
 	}
-	if err := v.checkPolicy(d); err != nil {
+	if err := p.checkAgainstStored(d); err != nil {
 		return nil, err
 	}
 	return d, nil
 }
 
 // DueIn is Due for a partition whose files have yet to be listed.
-func (v *View) DueIn(p *store.Partition) (*Due, error) {
-	if _, err := v.Rules(p.Topic); err != nil {
+func (p *Policy) DueIn(partition *store.Partition, now time.Time) (*Due, error) {
+	if _, err := p.Rules(partition.Topic); err != nil {
 		return nil, err
 	}
-	log, err := p.Log()
+	log, err := partition.Log()
 	if err != nil {
 		return nil, err
 	}
-	return v.Due(log)
+	return p.Due(log, now)
 }
 
-// Overdue returns the bytes that are due, without the checks that a deletion needs.
-func (v *View) Overdue(log *store.Log) Fact[int64] {
-	d, err := v.Judge(log)
-	if err != nil {
-		return Unknown[int64](err)
-	}
-	return Known(SizeOf(d.Segments))
-}
-
-// Judge is Due for a reader, without those checks.
-func (v *View) Judge(log *store.Log) (d *Due, err error) {
-	d = &Due{Log: log, Now: record.TimestampOf(v.Now), cluster: v.options.Cluster}
-	d.uploadedEnd = sync.OnceValues(func() (record.Offset, error) { return v.UploadedEnd(log) })
-	if d.Rules, err = v.Rules(log.Topic); err != nil {
+// Forecast is Due for a reader, without those checks.
+func (p *Policy) Forecast(log *store.Log, now time.Time) (d *Due, err error) {
+	d = &Due{Log: log, Now: record.TimestampOf(now), cluster: p.options.Cluster}
+	d.uploadedEnd = sync.OnceValues(func() (record.Offset, error) { return p.UploadedEnd(log) })
+	if d.Rules, err = p.Rules(log.Topic); err != nil {
 		return nil, err
 	}
 	if d.Start, err = d.cluster.Start(log); err != nil {
@@ -243,12 +235,12 @@ func SizeOf(segments []Segment) (bytes int64) {
 }
 
 // Pass adds the oldest of the kept segments for as long as a rule gives a reason.
-func (d *Due) Pass(reason Reason, judge verdict) error {
+func (d *Due) Pass(reason Reason, explain rule) error {
 	for _, s := range d.Kept() {
 		if s.Next() == nil && s.Size == 0 {
 			return nil
 		}
-		detail, err := judge(s)
+		detail, err := explain(s)
 		if detail == "" || err != nil {
 			return err
 		}
@@ -298,7 +290,7 @@ func (d *Due) belowLogStart(s *store.Segment) (string, error) {
 }
 
 // overSize keeps at least limit bytes: the limit is a floor, not a ceiling.
-func (d *Due) overSize(limit int64) verdict {
+func (d *Due) overSize(limit int64) rule {
 	size := d.KeptBytes()
 	return func(s *store.Segment) (string, error) {
 		if size-s.Size < limit {
@@ -310,7 +302,7 @@ func (d *Due) overSize(limit int64) verdict {
 	}
 }
 
-func (d *Due) expired(limit int64) verdict {
+func (d *Due) expired(limit int64) rule {
 	const year = 366 * 24 * 60 * 60 * 1000
 	return func(s *store.Segment) (string, error) {
 		newest, byFileTime, err := NewestIn(s)

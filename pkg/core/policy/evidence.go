@@ -1,4 +1,4 @@
-package view
+package policy
 
 import (
 	"fmt"
@@ -61,12 +61,12 @@ func (r Rules) unverified(limit *Setting) bool {
 }
 
 // contradiction returns an overdue segment which shows that the broker does not delete from a topic for a reason.
-func (v *View) contradiction(topic string, rules Rules, reason Reason) (overdue, bool) {
+func (p *Policy) contradiction(topic string, rules Rules, reason Reason) (overdue, bool) {
 	limit := rules.limitOf(reason)
-	if v.options.Cluster.Serving() || rules.Tiered || !rules.unverified(limit) {
+	if p.options.Cluster.Serving() || rules.Tiered || !rules.unverified(limit) {
 		return overdue{}, false
 	}
-	all := v.evidence()
+	all := p.evidence()
 	found, ok := all.ofTopic[topicRule{topic, reason}]
 	if other, inherited := all.inherited[reason]; inherited && limit.fromStartUp() && !found.survived {
 		return other, true
@@ -75,25 +75,25 @@ func (v *View) contradiction(topic string, rules Rules, reason Reason) (overdue,
 }
 
 // gatherEvidence looks at every log of the node, selected or not, since they share the broker's limits.
-func (v *View) gatherEvidence() evidence {
+func (p *Policy) gatherEvidence() evidence {
 	all := evidence{map[topicRule]overdue{}, map[Reason]overdue{}}
 	lastServed := map[*store.Dir]time.Time{}
-	for _, dir := range v.node.Dirs {
+	for _, dir := range p.node.Dirs {
 		if at, served := dir.LastServed(); served {
 			lastServed[dir] = at
 		}
 	}
-	margin := v.passesMargin()
+	margin := p.passesMargin()
 	var adding sync.Mutex
-	_ = store.Each(v.node.Partitions(), func(p *store.Partition) error { // a log that cannot be read shows nothing
-		stop, served := lastServed[p.Dir]
+	_ = store.Each(p.node.Partitions(), func(part *store.Partition) error { // a log that cannot be read shows nothing
+		stop, served := lastServed[part.Dir]
 		if !served {
 			return nil
 		}
-		for _, o := range v.overdueIn(p, stop, margin) {
+		for _, o := range p.overdueIn(part, stop, margin) {
 			adding.Lock()
-			keepStronger(all.ofTopic, topicRule{p.Topic, o.reason}, o)
-			if o.limit.fromStartUp() && v.metadataErr() == nil { // otherwise the topic may have a limit of its own
+			keepStronger(all.ofTopic, topicRule{part.Topic, o.reason}, o)
+			if o.limit.fromStartUp() && p.MetadataErr() == nil { // otherwise the topic may have a limit of its own
 				keepStronger(all.inherited, o.reason, o)
 			}
 			adding.Unlock()
@@ -111,28 +111,28 @@ func keepStronger[K comparable](found map[K]overdue, key K, o overdue) {
 }
 
 // passesMargin is a time in which a running broker certainly makes a retention pass.
-func (v *View) passesMargin() time.Duration {
-	return 2*v.CheckInterval() + time.Minute
+func (p *Policy) passesMargin() time.Duration {
+	return 2*p.CheckInterval() + time.Minute
 }
 
 // CheckInterval is the time between the broker's retention passes.
-func (v *View) CheckInterval() time.Duration {
+func (p *Policy) CheckInterval() time.Duration {
 	const key, longest = "log.retention.check.interval.ms", 365 * 24 * time.Hour
-	value, err := v.layers().GetBroker(key)
+	value, err := p.Layers().GetBroker(key)
 	if err != nil {
 		value, _ = config.Layers{}.GetBroker(key) // a default always parses
 	}
 	return time.Duration(min(max(value.Int(), 1), longest.Milliseconds())) * time.Millisecond
 }
 
-// overdueIn judges a log's oldest segment as of the broker's stop.
-func (v *View) overdueIn(p *store.Partition, stop time.Time, margin time.Duration) (found []overdue) {
-	rules, err := v.Rules(p.Topic)
+// overdueIn checks a log's oldest segment as of the broker's stop.
+func (p *Policy) overdueIn(part *store.Partition, stop time.Time, margin time.Duration) (found []overdue) {
+	rules, err := p.Rules(part.Topic)
 	// The cleaner trims a compacted topic, and an upload holds back a tiered one.
 	if err != nil || rules.Tiered || rules.Cleanup.Has("compact") || !rules.unverified(rules.Millis) && !rules.unverified(rules.Bytes) {
 		return nil
 	}
-	log, err := p.Log()
+	log, err := part.Log()
 	if err != nil || len(log.Segments) == 0 || log.Segments[0].Size == 0 {
 		return nil
 	}
@@ -142,7 +142,7 @@ func (v *View) overdueIn(p *store.Partition, stop time.Time, margin time.Duratio
 		return nil
 	}
 	if limit, limited := InForce(rules.Bytes); limited && rules.unverified(rules.Bytes) && oldest.Next() != nil && sizeBefore(log.Segments[1:], passed) > limit {
-		found = append(found, overdue{p.TopicPartition, OverSize, rules.Bytes, true})
+		found = append(found, overdue{part.TopicPartition, OverSize, rules.Bytes, true})
 	}
 	newest, _, err := NewestIn(oldest)
 	if limit, limited := InForce(rules.Millis); limited && rules.unverified(rules.Millis) && err == nil {
@@ -150,7 +150,7 @@ func (v *View) overdueIn(p *store.Partition, stop time.Time, margin time.Duratio
 		late, written := int64(record.TimestampOf(passed)-newest)-limit, oldest.Log.ModTime()
 		survived := late > 0 && written.Before(passed)
 		if survived || late > longExpired.Milliseconds() && written.Before(stop.Add(time.Minute)) {
-			found = append(found, overdue{p.TopicPartition, Expired, rules.Millis, survived})
+			found = append(found, overdue{part.TopicPartition, Expired, rules.Millis, survived})
 		}
 	}
 	return found

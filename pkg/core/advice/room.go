@@ -1,4 +1,5 @@
-package view
+// Package advice turns the View's facts into the advice and the tables that several jobs print alike.
+package advice
 
 import (
 	"context"
@@ -8,6 +9,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
 )
 
 // TrimSpreads is what every report says that deletes, or offers to delete, records of one replica among several.
@@ -19,30 +21,27 @@ type Step struct {
 	Command string `json:"command,omitempty"`
 }
 
-// Suggesters write commands for the node's files, for the running cluster, and for both at once.
-type Suggesters struct{ Node, Cluster, Both ui.Suggester }
-
 // LosslessSteps returns the ways to make room on a volume that keep every record, the quickest first.
-func (v *View) LosslessSteps(ctx context.Context, c *CatchUp, b Backlog) (steps []Step) {
-	if v.node.Running() {
-		return v.MovingSteps(ctx, c, b)
+func LosslessSteps(ctx context.Context, v *view.View, c *view.CatchUp, b view.Backlog) (steps []Step) {
+	if v.Node().Running() {
+		return MovingSteps(ctx, v, c, b)
 	}
 	remove := v.Suggest.Both.Command("retention", "run", "--until-free", "10%", "--dry-run")
-	if moved := c.movedBytes(b); moved > 0 {
+	if moved := movedBytes(c, b); moved > 0 {
 		steps = append(steps, Step{fmt.Sprintf("Remove the copies of partitions that have moved to other brokers (%s):", units.FormatSize(moved)), remove})
 	}
-	if uploaded := v.uploadedBytes(b); uploaded > 0 {
+	if uploaded := uploadedBytes(v, b); uploaded > 0 {
 		steps = append(steps, Step{fmt.Sprintf("Remove the segments that remote storage has too (%s):", units.FormatSize(uploaded)), remove})
 	}
-	return append(steps, v.MovingSteps(ctx, c, b)...)
+	return append(steps, MovingSteps(ctx, v, c, b)...)
 }
 
 // MovingSteps are the LosslessSteps that remove nothing.
-func (v *View) MovingSteps(ctx context.Context, c *CatchUp, b Backlog) []Step {
-	return append([]Step{v.moveStep(c, b)}, v.reassignSteps(ctx, c, b)...)
+func MovingSteps(ctx context.Context, v *view.View, c *view.CatchUp, b view.Backlog) []Step {
+	return append([]Step{moveStep(v, c, b)}, reassignSteps(ctx, v, c, b)...)
 }
 
-func (c *CatchUp) movedBytes(b Backlog) (bytes int64) {
+func movedBytes(c *view.CatchUp, b view.Backlog) (bytes int64) {
 	for _, p := range c.Moved {
 		if log, err := p.Log(); err == nil && slices.Contains(b.Dirs, p.Dir) {
 			bytes += log.DiskBytes()
@@ -51,7 +50,7 @@ func (c *CatchUp) movedBytes(b Backlog) (bytes int64) {
 	return bytes
 }
 
-func (v *View) uploadedBytes(b Backlog) (bytes int64) {
+func uploadedBytes(v *view.View, b view.Backlog) (bytes int64) {
 	for _, dir := range b.Dirs {
 		for _, p := range dir.Partitions {
 			if log, err := p.Log(); err == nil {
@@ -64,13 +63,13 @@ func (v *View) uploadedBytes(b Backlog) (bytes int64) {
 	return bytes
 }
 
-func (v *View) moveStep(c *CatchUp, b Backlog) Step {
+func moveStep(v *view.View, c *view.CatchUp, b view.Backlog) Step {
 	suggest := v.Suggest.Node
-	if v.node.Running() {
+	if v.Node().Running() {
 		return Step{Text: "Grow the volume, or move partitions to another disk with kdir log-dirs balance."}
 	}
 	for _, r := range b.Replicas {
-		size := Backlog{Bytes: r.HeldBytes + r.FetchBytes}
+		size := view.Backlog{Bytes: r.HeldBytes + r.FetchBytes}
 		for _, other := range c.Volumes {
 			if other.Volume != b.Volume && r.HeldBytes > 0 && other.Free-other.Needs() > size.Needs() {
 				return Step{
@@ -85,11 +84,11 @@ func (v *View) moveStep(c *CatchUp, b Backlog) Step {
 
 // reassignSteps take a replica off the node: to another broker or, if every broker has one, for a while to none.
 // The step for the larger replica comes first.
-func (v *View) reassignSteps(ctx context.Context, c *CatchUp, b Backlog) (steps []Step) {
-	if v.Client == nil {
+func reassignSteps(ctx context.Context, v *view.View, c *view.CatchUp, b view.Backlog) (steps []Step) {
+	if !v.Mode.HasCluster() {
 		return []Step{{Text: "Reassign a replica to a broker with room, or drop it here and add it again later, with kdir replicas balance."}}
 	}
-	brokers, _ := v.brokers(ctx) // without them, no replica is offered to another broker
+	brokers, _ := v.LiveBrokers(ctx) // without them, no replica is offered to another broker
 	var moves, drops bool
 	for _, r := range b.Replicas {
 		lacks := func(broker live.Broker) bool { return !broker.Down && !slices.Contains(r.Replicas, broker.ID) }

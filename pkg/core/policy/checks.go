@@ -1,4 +1,4 @@
-package view
+package policy
 
 import (
 	"cmp"
@@ -13,31 +13,28 @@ import (
 	"kdir/store"
 )
 
-// errTiered means that a topic's segments may go only once uploaded, which the disk does not show.
-var errTiered = store.ErrTiered
-
 // CheckTopic says why no record of a topic may be removed, whatever its settings.
-func (v *View) CheckTopic(topic string) error {
+func (p *Policy) CheckTopic(topic string) error {
 	if topic == store.MetadataTopic {
 		return errors.New("the metadata log is never trimmed")
 	}
-	if v.options.Cluster != nil {
-		return v.options.Cluster.checkTopic(topic)
+	if p.options.Cluster != nil {
+		return p.options.Cluster.checkTopic(topic)
 	}
-	if metadata, err := v.node.Metadata(); err == nil {
+	if metadata, err := p.node.Metadata(); err == nil {
 		if metadata.Topics[topic] == nil {
 			return errors.New("the metadata has no such topic, so the broker would set the directory aside as a stray")
 		}
 		if strings.EqualFold(strings.TrimSpace(metadata.TopicConfigs[topic][config.RemoteStorageEnable]), "true") {
-			return errTiered // not through Get: --config must not switch it off
+			return store.ErrTiered // not through Get: --config must not switch it off
 		}
 		return nil
 	}
-	tiered := v.Guess(topic, config.RemoteStorageEnable)
+	tiered := p.Guess(topic, config.RemoteStorageEnable)
 	if tiered.Bool() {
-		return errTiered
+		return store.ErrTiered
 	}
-	if tiered.Assumed && strings.EqualFold(v.static("remote.log.storage.system.enable"), "true") {
+	if tiered.Assumed && strings.EqualFold(p.static("remote.log.storage.system.enable"), "true") {
 		return &UnknownError{config.RemoteStorageEnable, "this broker has tiered storage, and the topic's configs are out of sight",
 			"pass --config " + config.RemoteStorageEnable + "=false if the topic is not tiered"}
 	}
@@ -46,42 +43,42 @@ func (v *View) CheckTopic(topic string) error {
 
 // CheckLog says why no record may be removed from a log. Call it once there is
 // something to remove: on a killed node it reads the unrecovered segments through.
-func (v *View) CheckLog(log *store.Log) error {
-	if err := v.CheckTopic(log.Topic); err != nil {
+func (p *Policy) CheckLog(log *store.Log) error {
+	if err := p.CheckTopic(log.Topic); err != nil {
 		return err
 	}
 	if log.Tiered() { // by its files, or CheckTopic would have said so
-		return fmt.Errorf("the log reaches back before its first segment, so it seems that %w; if the broker has no tiered storage, pass --server-properties", errTiered)
+		return fmt.Errorf("the log reaches back before its first segment, so it seems that %w; if the broker has no tiered storage, pass --server-properties", store.ErrTiered)
 	}
-	return v.checkReplica(log)
+	return p.checkReplica(log)
 }
 
 // checkReplica refuses a directory that is not the partition's replica as the cluster knows it, or cannot be edited.
-func (v *View) checkReplica(log *store.Log) error {
-	if v.options.Cluster != nil {
-		return cmp.Or(v.options.Cluster.checkReplica(log), log.CheckEditable())
+func (p *Policy) checkReplica(log *store.Log) error {
+	if p.options.Cluster != nil {
+		return cmp.Or(p.options.Cluster.checkReplica(log), log.CheckEditable())
 	}
-	return cmp.Or(CheckTopicID(v.node, log), log.CheckEditable())
+	return cmp.Or(CheckTopicID(p.node, log), log.CheckEditable())
 }
 
 // Risks returns what the user must confirm before records are removed from this node.
-func (v *View) Risks(now time.Time) []string {
+func (p *Policy) Risks(now time.Time) []string {
 	var risks []string
-	if v.node == nil {
+	if p.node == nil {
 		return nil
 	}
-	for _, risk := range v.layers().NearMisses() {
+	for _, risk := range p.Layers().NearMisses() {
 		if !strings.HasSuffix(risk, "?") {
 			risk += "."
 		}
 		risks = append(risks, risk)
 	}
 	const spreads = "and once it leads, the other replicas lose what it has lost."
-	metadata, err := v.node.Metadata()
+	metadata, err := p.node.Metadata()
 	switch {
-	case err == nil && v.node.Standalone():
-	case v.options.Cluster != nil:
-		if len(v.options.Overrides) > 0 && v.options.Cluster.brokers > 1 {
+	case err == nil && p.node.Standalone():
+	case p.options.Cluster != nil:
+		if len(p.options.Overrides) > 0 && p.options.Cluster.Brokers > 1 {
 			risks = append(risks, "--config takes the place of the cluster's own configs, and the other replicas lose what this one does.")
 		}
 	case err == nil && len(metadata.VoterIDs) == 0 && len(metadata.Brokers) <= 1:
@@ -89,16 +86,16 @@ func (v *View) Risks(now time.Time) []string {
 	case err == nil:
 		risks = append(risks, fmt.Sprintf("This node is part of a larger cluster. Its copy of the configs is %s old (%s), %s",
 			units.FormatDuration(max(now.Sub(metadata.Time.Time()), 0).Round(time.Second)), units.FormatTimestamp(int64(metadata.Time)), spreads))
-	case v.configuredForCluster():
+	case p.ConfiguredForCluster():
 		risks = append(risks, "By its server.properties this node is part of a larger cluster, "+spreads)
 	}
 	return risks
 }
 
 // Warnings returns what the user should know about the answers given so far.
-func (v *View) Warnings() []string {
+func (p *Policy) Warnings() []string {
 	var warnings []string
-	v.unused.Range(func(key, _ any) bool {
+	p.unused.Range(func(key, _ any) bool {
 		warnings = append(warnings, fmt.Sprintf("--config %s does not apply to topics whose own value keeps more records; to override one, name it with --topic", key))
 		return true
 	})
@@ -106,11 +103,23 @@ func (v *View) Warnings() []string {
 	return warnings
 }
 
-// configuredForCluster is for a node without readable metadata.
-func (v *View) configuredForCluster() bool {
-	replicated := func(key string) bool { return v.static(key) != "" && v.static(key) != "1" }
+// ConfiguredForCluster reports whether server.properties points to other brokers. It is for a node without readable metadata.
+func (p *Policy) ConfiguredForCluster() bool {
+	replicated := func(key string) bool { return p.static(key) != "" && p.static(key) != "1" }
 	return replicated("default.replication.factor") || replicated("offsets.topic.replication.factor") ||
-		v.static("process.roles") == "broker" || strings.Count(v.static("controller.quorum.voters"), "@") > 1
+		p.static("process.roles") == "broker" || strings.Count(p.static("controller.quorum.voters"), "@") > 1
 }
 
-func (v *View) static(key string) string { return strings.TrimSpace(v.layers().Static[key]) }
+func (p *Policy) static(key string) string { return strings.TrimSpace(p.Layers().Static[key]) }
+
+// CheckUploaded says why the oldest segments of a tiered log may not leave its disk.
+func (p *Policy) CheckUploaded(log *store.Log, segments int) error {
+	if err := p.checkReplica(log); err != nil || segments == 0 {
+		return err
+	}
+	end, err := p.UploadedEnd(log)
+	if err == nil && (segments >= len(log.Segments) || log.Segments[segments].Base > end) {
+		err = fmt.Errorf("the records from offset %d on are not in remote storage", end)
+	}
+	return err
+}

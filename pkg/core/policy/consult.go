@@ -1,4 +1,4 @@
-package view
+package policy
 
 import (
 	"cmp"
@@ -15,10 +15,12 @@ import (
 )
 
 // Consulted is what a running cluster says of one node's partitions. It is
-// fresher than the node's own metadata and checkpoints. Nil says nothing.
+// fresher than the node's own metadata and checkpoints. A nil value means that no cluster was asked.
 type Consulted struct {
-	nodeID  int32
-	brokers int
+	// Brokers counts those that are registered.
+	Brokers int
+
+	nodeID int32
 	// serving is set if the node's own broker is running, and gave the answers.
 	serving bool
 	topics  map[string]live.Topic
@@ -30,14 +32,14 @@ type Consulted struct {
 // Consult asks a cluster about a node, and fails unless the node is one of its own.
 func Consult(ctx context.Context, client *live.Client, node *store.Node) (*Consulted, error) {
 	identity, err := node.Identity()
-	if err = cmp.Or(err, CheckMember(client, node)); err != nil {
+	if err = cmp.Or(err, client.CheckMember(node)); err != nil {
 		return nil, err
 	}
 	brokers, err := client.Brokers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &Consulted{nodeID: identity.NodeID, brokers: len(brokers), serving: node.Running(), topics: map[string]live.Topic{}}
+	c := &Consulted{nodeID: identity.NodeID, Brokers: len(brokers), serving: node.Running(), topics: map[string]live.Topic{}}
 	if c.serving && !slices.ContainsFunc(brokers, func(b live.Broker) bool { return b.ID == c.nodeID && !b.Down }) {
 		return nil, fmt.Errorf("%w, but broker %d does not serve; wait until it has started or stopped", store.ErrInUse, c.nodeID)
 	}
@@ -59,14 +61,6 @@ func Consult(ctx context.Context, client *live.Client, node *store.Node) (*Consu
 		return nil, err
 	}
 	return c, ctx.Err()
-}
-
-// CheckMember fails if a node is known to belong to another cluster than the client's.
-func CheckMember(client *live.Client, node *store.Node) error {
-	if identity, err := node.Identity(); err == nil && (identity.ClusterID == "" || identity.ClusterID != client.ClusterID) {
-		return fmt.Errorf("%s belongs to the cluster %q, but --bootstrap-server leads to %q; name a broker of the node's own cluster", node.Dirs[0].Path, identity.ClusterID, client.ClusterID)
-	}
-	return nil
 }
 
 // Serving tells whether the node's broker is running, so that only it may remove files.
@@ -123,7 +117,7 @@ func (c *Consulted) checkTopic(topic string) error {
 	}
 	tiered, err := layers.Get(config.RemoteStorageEnable)
 	if tiered.Bool() {
-		return errTiered
+		return store.ErrTiered
 	}
 	return err
 }
