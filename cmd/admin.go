@@ -27,16 +27,16 @@ func (a *app) lookAtTopics(ctx context.Context, use func(*view.View) error) erro
 }
 
 // lookAt shows what look found, even beside an error.
-func (a *app) lookAt(ctx context.Context, look func(admin.Cluster) (ui.Result, error)) error {
+func (a *app) lookAt(ctx context.Context, look func(*view.View) (ui.Result, error)) error {
 	return a.lookAtTopics(ctx, func(v *view.View) error {
-		return a.renderAny(look(admin.For(v, nil, a.clock)))
+		return a.renderAny(look(v))
 	})
 }
 
 // administer is the path of the commands that change topics and configs.
 func (a *app) administer(ctx context.Context, plan admin.Planner) error {
 	return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
-		return plan(admin.For(v, guard, a.clock))
+		return plan(admin.NewEditor(v, guard, a.clock))
 	})
 }
 

@@ -7,23 +7,23 @@ import (
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/base/failure"
-	"kdir/pkg/jobs/admin"
+	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/clients"
 )
 
 // entityFlags are the flags with which kafka-configs names what it works on.
 type entityFlags struct {
-	kind           admin.EntityType
+	kind           view.EntityType
 	names, topics  []string
 	brokers        []string
 	clusterDefault bool
 	// others are the names given by the short flags of package clients, by type.
-	others map[admin.EntityType]*[]string
+	others map[view.EntityType]*[]string
 }
 
 func addEntityFlags(flags *pflag.FlagSet) *entityFlags {
-	e := &entityFlags{others: map[admin.EntityType]*[]string{}}
-	flags.Var(choiceFlag(&e.kind, append([]admin.EntityType{admin.TopicEntity, admin.BrokerEntity}, clients.Types()...)...), "entity-type",
+	e := &entityFlags{others: map[view.EntityType]*[]string{}}
+	flags.Var(choiceFlag(&e.kind, append([]view.EntityType{view.TopicEntity, view.BrokerEntity}, clients.Types()...)...), "entity-type",
 		"`TYPE`: topics (the default), brokers, users, clients, ips, groups, client-metrics or broker-loggers")
 	flags.StringArrayVar(&e.names, "entity-name", nil, "the entity's `NAME`, or a broker's id; topics take * as a wildcard; repeatable")
 	flags.BoolVar(&e.clusterDefault, "entity-default", false, "the default for every broker, user, client or IP")
@@ -61,14 +61,14 @@ func (e *entityFlags) subject() (*clients.Subject, error) {
 
 // settle folds the short forms into kind and names.
 func (e *entityFlags) settle() error {
-	topics := e.kind == admin.TopicEntity || len(e.topics) > 0
-	brokers := e.kind == admin.BrokerEntity || len(e.brokers) > 0 || e.clusterDefault
+	topics := e.kind == view.TopicEntity || len(e.topics) > 0
+	brokers := e.kind == view.BrokerEntity || len(e.brokers) > 0 || e.clusterDefault
 	if topics && brokers {
 		return failure.Invalid("topics and brokers cannot be named together, and --entity-default is for brokers: run the command once for each")
 	}
-	e.kind = admin.TopicEntity
+	e.kind = view.TopicEntity
 	if brokers {
-		e.kind = admin.BrokerEntity
+		e.kind = view.BrokerEntity
 	}
 	e.names = append(append(e.names, e.topics...), e.brokers...)
 	return nil

@@ -62,12 +62,12 @@ kdir configs alter --log-dir /var/lib/kafka --user ann --add-config 'SCRAM-SHA-2
 		case len(entity.names) == 0 && !entity.clusterDefault:
 			return failure.Invalid("nothing was named: pass --topic NAME, --broker ID or --entity-default")
 		}
-		return a.administer(ctx, func(cluster admin.Cluster) (*admin.Plan, error) {
-			entities, err := admin.SelectEntitiesForChange(ctx, cluster, entity.kind, entity.names, entity.clusterDefault)
+		return a.administer(ctx, func(editor *admin.Editor) (*admin.Plan, error) {
+			entities, err := admin.SelectEntitiesForChange(ctx, editor.View, entity.kind, entity.names, entity.clusterDefault)
 			if err != nil {
 				return nil, err
 			}
-			return admin.PlanConfigs(ctx, cluster, entities, set, deleted)
+			return admin.PlanConfigs(ctx, editor, entities, set, deleted)
 		})
 	})
 	entity = addEntityFlags(c.Flags())

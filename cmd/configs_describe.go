@@ -43,12 +43,12 @@ kdir configs describe --log-dir /var/lib/kafka --entity-type users`,
 		if err := entity.settle(); err != nil {
 			return err
 		}
-		return a.lookAt(ctx, func(cluster admin.Cluster) (ui.Result, error) {
-			entities, err := admin.SelectEntities(ctx, cluster, entity.kind, entity.names, entity.clusterDefault)
+		return a.lookAt(ctx, func(v *view.View) (ui.Result, error) {
+			entities, err := admin.SelectEntities(ctx, v, entity.kind, entity.names, entity.clusterDefault)
 			if err != nil {
 				return nil, err
 			}
-			result, err := admin.DescribeConfigs(ctx, cluster, entities, all)
+			result, err := admin.DescribeConfigs(ctx, v, entities, all)
 			if err != nil && len(result.Entities) == 0 {
 				return nil, err
 			}

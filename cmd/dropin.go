@@ -108,7 +108,7 @@ func (a *app) runJob(read func(dropin.Line) (dropin.Job, error)) func(context.Co
 			a.ui.Note("%s", reading)
 		}
 		if job.Look != nil {
-			return job.Finish(a.ui.Out, a.lookAt(ctx, func(cluster admin.Cluster) (ui.Result, error) { return job.Look(ctx, cluster) }))
+			return job.Finish(a.ui.Out, a.lookAt(ctx, func(v *view.View) (ui.Result, error) { return job.Look(ctx, v) }))
 		}
 		if job.Read != nil {
 			return job.Finish(a.ui.Out, a.look(ctx, func(v *view.View) error { return a.renderAny(job.Read(ctx, v)) }))
@@ -124,8 +124,8 @@ func (a *app) runJob(read func(dropin.Line) (dropin.Job, error)) func(context.Co
 		if job.Creates {
 			administer = a.administerOrCreate
 		}
-		err = administer(ctx, func(cluster admin.Cluster) (_ *admin.Plan, err error) {
-			plan, err = job.Plan(ctx, cluster)
+		err = administer(ctx, func(editor *admin.Editor) (_ *admin.Plan, err error) {
+			plan, err = job.Plan(ctx, editor)
 			if err == nil && len(job.Readings) > 0 && len(plan.Loss().Records) > 0 {
 				a.ui.Yes = a.running.Flags().Changed("yes") // Kafka's tool would have refused the line, so it is no consent
 			}

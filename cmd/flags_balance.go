@@ -104,7 +104,7 @@ func (f *balanceFlags) moveLive(ctx context.Context, a *app, makePlan func(*view
 	a.onlyPlanForKafka()
 	return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
 		if f.cancel {
-			return balance.PlanCancel(ctx, v.Client)
+			return balance.PlanCancel(ctx, v)
 		}
 		return makePlan(v)
 	})
@@ -117,7 +117,7 @@ func (f *balanceFlags) balanceLiveDirs(ctx context.Context, a *app, broker chose
 	goal.Broker = broker.id
 	return f.moveLive(ctx, a, func(v *view.View) (*balance.Plan, error) {
 		if broker.node == nil {
-			return balance.PlanDirs(ctx, v.Client, goal, f.Options)
+			return balance.PlanDirs(ctx, v, goal, f.Options)
 		}
 		if err := v.Client.CheckMember(broker.node); err != nil {
 			return nil, err
@@ -126,7 +126,7 @@ func (f *balanceFlags) balanceLiveDirs(ctx context.Context, a *app, broker chose
 		for i, path := range goal.Drain {
 			goal.Drain[i] = absolute(path)
 		}
-		return balance.PlanDirs(ctx, v.Client, goal, f.Options)
+		return balance.PlanDirs(ctx, v, goal, f.Options)
 	})
 }
 

@@ -15,7 +15,7 @@ func addGroupFlag(flags *pflag.FlagSet, selection *view.Selection) {
 }
 
 // lookAtGroups reads the selected groups, and what the partitions hold that they read.
-func (a *app) lookAtGroups(ctx context.Context, selection view.Selection, use func(*view.View, *groups.Facts) error) error {
+func (a *app) lookAtGroups(ctx context.Context, selection view.Selection, use func(*view.View, *view.GroupOffsets) error) error {
 	return a.look(ctx, func(v *view.View) error {
 		facts, err := groups.Read(ctx, v, selection)
 		if err != nil {

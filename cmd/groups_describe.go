@@ -52,7 +52,7 @@ kdir groups describe --log-dir /var/lib/kafka --group billing --history`,
 		if history && !a.onDisk() {
 			return failure.Invalid("--history needs the commits on disk: name a directory instead of --bootstrap-server")
 		}
-		return a.lookAtGroups(ctx, selection, func(v *view.View, facts *groups.Facts) error {
+		return a.lookAtGroups(ctx, selection, func(v *view.View, facts *view.GroupOffsets) error {
 			if members {
 				list, err := groups.ListMembers(facts)
 				if err != nil {

@@ -28,7 +28,7 @@ kdir groups list --log-dir /var/lib/kafka --group 'bill*' -o json`,
 		joinsNodes: true,
 		scans:      true,
 	}, func(ctx context.Context, _ []string) error {
-		return a.lookAtGroups(ctx, selection, func(_ *view.View, facts *groups.Facts) error {
+		return a.lookAtGroups(ctx, selection, func(_ *view.View, facts *view.GroupOffsets) error {
 			return a.report(groups.List(facts), facts.Err())
 		})
 	})

@@ -49,7 +49,7 @@ kdir replicas balance --bootstrap-server localhost:9092 --topic orders --replica
 			return failure.Invalid("--leaders-only moves no replica, so it does not go with --drain or --replication-factor")
 		}
 		return f.moveLive(ctx, a, func(v *view.View) (*balance.Plan, error) {
-			return balance.PlanBrokers(ctx, v.Client, goal, f.Options)
+			return balance.PlanBrokers(ctx, v, goal, f.Options)
 		})
 	})
 	flags := c.Flags()

@@ -49,7 +49,7 @@ kdir replicas elect --bootstrap-server localhost:9092 --unclean --topic orders -
 			if unclean {
 				return balance.PlanUncleanElection(ctx, v)
 			}
-			return balance.PlanElection(ctx, v.Client, a.filter, awayFrom)
+			return balance.PlanElection(ctx, v, awayFrom)
 		})
 	})
 	addBrokerList(c.Flags(), &awayFrom, "away-from", "the `ID` of a broker that is to lead nothing; repeatable")

@@ -28,12 +28,12 @@ kdir configs alter.`,
 		if partitions == 0 {
 			return failure.Invalid("nothing to alter: pass --partitions N, or change configs with kdir configs alter")
 		}
-		return a.administer(ctx, func(cluster admin.Cluster) (*admin.Plan, error) {
-			names, err := admin.SelectForChange(ctx, cluster, a.filter, ifExists)
+		return a.administer(ctx, func(editor *admin.Editor) (*admin.Plan, error) {
+			names, err := admin.SelectForChange(ctx, editor.View, a.filter, ifExists)
 			if err != nil {
 				return nil, err
 			}
-			return admin.PlanGrow(ctx, cluster, names, partitions, nil)
+			return admin.PlanGrow(ctx, editor, names, partitions, nil)
 		})
 	})
 	c.Flags().Var(wholeNumberFlag(&partitions, 1), "partitions", "the new total of `N` partitions")

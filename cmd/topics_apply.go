@@ -52,8 +52,8 @@ kdir topics apply --log-dir /var/lib/kafka -f topics.toml --dry-run`,
 		if len(file.Topics) == 0 {
 			return failure.Invalid("%s names no topic: add a [topics.NAME] table", file.Path)
 		}
-		return a.administerOrCreate(ctx, func(cluster admin.Cluster) (*admin.Plan, error) {
-			return options.Plan(ctx, cluster, file)
+		return a.administerOrCreate(ctx, func(editor *admin.Editor) (*admin.Plan, error) {
+			return options.Plan(ctx, editor, file)
 		})
 	})
 	c.Flags().StringArrayVarP(&paths, "file", "f", nil, "a TOML `FILE` of topics, or - for standard input; repeatable")

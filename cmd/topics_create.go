@@ -45,8 +45,8 @@ kdir topics create --log-dir ./kafka-data --topic users --config cleanup.policy=
 		for i, name := range names {
 			topics[i], topics[i].Name = shape, name
 		}
-		return a.administerOrCreate(ctx, func(cluster admin.Cluster) (*admin.Plan, error) {
-			return admin.PlanCreate(ctx, cluster, topics, ifNotExists)
+		return a.administerOrCreate(ctx, func(editor *admin.Editor) (*admin.Plan, error) {
+			return admin.PlanCreate(ctx, editor, topics, ifNotExists)
 		})
 	})
 	c.Flags().StringArrayVar(&names, "topic", nil, "the new topic's `NAME`; repeatable")

@@ -26,12 +26,12 @@ kdir topics delete --log-dir /var/lib/kafka --topic orders --yes`,
 		writes:  true,
 		removes: removesRecords,
 	}, func(ctx context.Context, _ []string) error {
-		return a.administer(ctx, func(cluster admin.Cluster) (*admin.Plan, error) {
-			names, err := admin.SelectForDeletion(ctx, cluster, a.filter, ifExists)
+		return a.administer(ctx, func(editor *admin.Editor) (*admin.Plan, error) {
+			names, err := admin.SelectForDeletion(ctx, editor, a.filter, ifExists)
 			if err != nil {
 				return nil, err
 			}
-			return admin.PlanDelete(ctx, cluster, names)
+			return admin.PlanDelete(ctx, editor, names)
 		})
 	})
 	c.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if no topic matches")

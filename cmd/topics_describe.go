@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/base/ui"
+	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
 )
 
@@ -32,21 +33,21 @@ kdir topics describe --bootstrap-server localhost:9092 --under-replicated-partit
 kdir topics describe --server-properties /etc/kafka/server.properties -o json`,
 		filters: byTopic,
 	}, func(ctx context.Context, _ []string) error {
-		return a.lookAt(ctx, func(cluster admin.Cluster) (ui.Result, error) {
-			names, err := admin.SelectTopics(ctx, cluster, a.filter, excludeInternal)
+		return a.lookAt(ctx, func(v *view.View) (ui.Result, error) {
+			names, err := admin.SelectTopics(ctx, v, a.filter, excludeInternal)
 			if err != nil {
 				return nil, err
 			}
-			detail := admin.Offsets
+			detail := view.Offsets
 			if a.ui.Format == ui.FormatKafka {
-				detail = admin.Placement
+				detail = view.Placement
 			}
-			described, err := admin.DescribeTopics(ctx, cluster, names, detail)
+			described, err := admin.DescribeTopics(ctx, v, names, detail)
 			if unseen := described.Narrow(trouble); unseen != nil {
 				return nil, errors.Join(err, unseen)
 			}
 			if trouble != (admin.Trouble{}) {
-				if gap := cluster.View().ReplicaGaps(ctx, a.filter).Err(); gap != nil && len(described.Topics) == 0 {
+				if gap := v.ReplicaGaps(ctx, a.filter).Err(); gap != nil && len(described.Topics) == 0 {
 					return nil, errors.Join(err, gap) // to print that none is in trouble would be a wrong answer
 				} else if gap != nil {
 					err = errors.Join(err, gap)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/base/ui"
+	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
 )
 
@@ -26,12 +27,12 @@ ZooKeeper knows is left out, or null in JSON.`,
 kdir topics list --log-dir /var/lib/kafka --exclude-internal -o kafka`,
 		filters: byTopic,
 	}, func(ctx context.Context, _ []string) error {
-		return a.lookAt(ctx, func(cluster admin.Cluster) (ui.Result, error) {
-			names, err := admin.SelectTopics(ctx, cluster, a.filter, excludeInternal)
+		return a.lookAt(ctx, func(v *view.View) (ui.Result, error) {
+			names, err := admin.SelectTopics(ctx, v, a.filter, excludeInternal)
 			if err != nil {
 				return nil, err
 			}
-			return admin.ListTopics(ctx, cluster, names)
+			return admin.ListTopics(ctx, v, names)
 		})
 	})
 	c.Flags().BoolVar(&excludeInternal, "exclude-internal", false, "leave out Kafka's own topics")

@@ -62,10 +62,10 @@ func (a *app) lookAtEach(ctx context.Context, use func(node *view.View, cluster 
 	return use(node, new(view.Known(view.New(source))))
 }
 
-// live tells whether the command has a running cluster to ask. Only this file decides between live and disk.
+// live reports whether the command has a running cluster to ask. Only this file decides what is opened, and the View's Mode follows from that.
 func (a *app) live() bool { return a.cluster.Servers != "" }
 
-// onDisk tells whether the command works on a node's files.
+// onDisk reports whether the command works on a node's files.
 func (a *app) onDisk() bool { return a.spec.live != liveInstead || !a.live() }
 
 // withView builds the one View. With lock, use gets the node's writer too, unless the brokers make the change.
@@ -119,7 +119,7 @@ func (a *app) withView(ctx context.Context, lock bool, use func(*view.View, *sto
 	return use(v, writer)
 }
 
-// goesThroughCluster tells whether the brokers, and not kdir, would make the command's change.
+// goesThroughCluster reports whether the brokers, and not kdir, would make the command's change.
 func (a *app) goesThroughCluster() (bool, error) {
 	switch {
 	case a.liveOnly && !a.live():

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"kdir/interop/internal/kafka"
+	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
 	"kdir/store"
 	"kdir/store/storetest"
@@ -27,11 +28,9 @@ func TestBrokersStartOnInterruptedTopicChanges(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			cluster := adminOnDisk(t, w.Node)
-			cluster.Writer = w
-			return errors.Join(cluster.Apply(t.Context(), []*admin.Step{
-				{Action: admin.DeleteTopic, Entity: admin.Entity{Type: admin.TopicEntity, Name: "old"}},
-				{Action: admin.CreateTopic, Entity: admin.Entity{Type: admin.TopicEntity, Name: "new"}, Partitions: 1},
+			return errors.Join(adminOnDisk(t, w.Node).Apply(t.Context(), w, []*admin.Step{
+				{Action: admin.DeleteTopic, Entity: view.Entity{Type: view.TopicEntity, Name: "old"}},
+				{Action: admin.CreateTopic, Entity: view.Entity{Type: view.TopicEntity, Name: "new"}, Partitions: 1},
 			}), w.Close())
 		},
 		Survived: func(*testing.T, *storetest.Disk) {}, // the broker judges, below

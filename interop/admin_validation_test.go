@@ -89,11 +89,11 @@ func TestControllersAcceptAndRefuseWhatKdirDoes(t *testing.T) {
 			}
 		}
 		for _, configs := range validationBrokerConfigs {
-			j.alter(admin.Entity{Type: admin.BrokerEntity, Name: "1"}, configs)
-			j.alter(admin.ClusterDefault, configs)
+			j.alter(view.Entity{Type: view.BrokerEntity, Name: "1"}, configs)
+			j.alter(view.ClusterDefault, configs)
 		}
-		j.alter(admin.Entity{Type: admin.TopicEntity, Name: "taken"}, "min.compaction.lag.ms=101")
-		j.alter(admin.Entity{Type: admin.TopicEntity, Name: "taken"}, "min.compaction.lag.ms=100")
+		j.alter(view.Entity{Type: view.TopicEntity, Name: "taken"}, "min.compaction.lag.ms=101")
+		j.alter(view.Entity{Type: view.TopicEntity, Name: "taken"}, "min.compaction.lag.ms=100")
 		t.Logf("%d accepted and %d refused by both", j.accepted, j.refused)
 	})
 }
@@ -127,7 +127,7 @@ type judges struct {
 	t                 *testing.T
 	node              *kafka.Node
 	client            *kadm.Client
-	disk              *admin.Disk
+	disk              *admin.Editor
 	accepted, refused int
 }
 
@@ -158,9 +158,9 @@ func (j *judges) create(name, configs string) {
 	j.compare(fmt.Sprintf("create %.20q with %q", name, configs), ours, answers[name].Err, answers[name].ErrMessage)
 }
 
-func (j *judges) alter(entity admin.Entity, configs string) {
+func (j *judges) alter(entity view.Entity, configs string) {
 	plain, pointers := judgedConfigs(configs)
-	_, ours := admin.PlanConfigs(context.Background(), j.disk, []admin.Entity{entity}, plain, nil)
+	_, ours := admin.PlanConfigs(context.Background(), j.disk, []view.Entity{entity}, plain, nil)
 	var changes []kadm.AlterConfig
 	for key, value := range pointers {
 		changes = append(changes, kadm.AlterConfig{Name: key, Value: value})
@@ -168,9 +168,9 @@ func (j *judges) alter(entity admin.Entity, configs string) {
 	var answers kadm.AlterConfigsResponses
 	var err error
 	switch {
-	case entity.Type == admin.TopicEntity:
+	case entity.Type == view.TopicEntity:
 		answers, err = j.client.ValidateAlterTopicConfigs(j.node.Context(), changes, entity.Name)
-	case entity == admin.ClusterDefault:
+	case entity == view.ClusterDefault:
 		answers, err = j.client.ValidateAlterBrokerConfigs(j.node.Context(), changes)
 	default:
 		answers, err = j.client.ValidateAlterBrokerConfigs(j.node.Context(), changes, 1)
@@ -191,7 +191,7 @@ func (j *judges) compare(request string, ours, theirs error, message string) {
 }
 
 // adminOnDisk returns the back end for a node, without guards.
-func adminOnDisk(t testing.TB, node *store.Node) *admin.Disk {
+func adminOnDisk(t testing.TB, node *store.Node) *admin.Editor {
 	v := view.New(view.Source{Nodes: store.Cluster{node}, Now: time.Now()})
-	return admin.For(v, removal.New(t.Context(), v, removal.Options{}), time.Now).(*admin.Disk)
+	return admin.NewEditor(v, removal.New(t.Context(), v, removal.Options{}), time.Now)
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"math"
@@ -21,7 +22,9 @@ type Batch struct {
 // Records decodes the batch. They are valid until the decoder's next use.
 func (b Batch) Records(decoder *record.Decoder) ([]record.Record, error) {
 	records, err := decoder.Records(b.Batch)
-	if err != nil {
+	if err != nil && b.Segment == nil { // a broker sent it
+		return nil, fmt.Errorf("at offset %d: %w", b.BaseOffset, err)
+	} else if err != nil {
 		return nil, InFile(b.Segment.Log.Path(), err)
 	}
 	return records, nil

@@ -25,11 +25,11 @@ import (
 // shortForms are the flags that stand for a type and a name, or a type's default, in the order in which Kafka reads them.
 var shortForms = []struct {
 	flag string
-	kind admin.EntityType
+	kind view.EntityType
 }{
-	{"topic", admin.TopicEntity}, {"client", clients.Clients}, {"user", clients.Users}, {"broker", admin.BrokerEntity},
+	{"topic", view.TopicEntity}, {"client", clients.Clients}, {"user", clients.Users}, {"broker", view.BrokerEntity},
 	{"broker-logger", clients.BrokerLoggers}, {"ip", clients.IPs}, {"client-metrics", clients.ClientMetrics}, {"group", clients.Groups},
-	{"client-defaults", clients.Clients}, {"user-defaults", clients.Users}, {"broker-defaults", admin.BrokerEntity}, {"ip-defaults", clients.IPs},
+	{"client-defaults", clients.Clients}, {"user-defaults", clients.Users}, {"broker-defaults", view.BrokerEntity}, {"ip-defaults", clients.IPs},
 }
 
 // Configs is the grammar of kafka-configs.
@@ -65,7 +65,7 @@ func Configs() Tool {
 
 // configsLine is a command line of kafka-configs.
 type configsLine struct {
-	admin.Entity
+	view.Entity
 	named bool // rather than every entity of the type
 	all   bool
 
@@ -85,7 +85,7 @@ func ConfigsJob(line Line) (Job, error) {
 	if len(subject.Types) == 0 {
 		return Job{}, failure.Invalid("name a type, as in --entity-type topics --entity-name NAME, or --topic NAME")
 	}
-	if c.Type = subject.Types[0]; len(subject.Types) > 1 || c.Type != admin.TopicEntity && c.Type != admin.BrokerEntity {
+	if c.Type = subject.Types[0]; len(subject.Types) > 1 || c.Type != view.TopicEntity && c.Type != view.BrokerEntity {
 		return c.clientsJob(line, subject, action)
 	}
 	if err := c.readName(subject.Names); err != nil {
@@ -105,7 +105,7 @@ func ConfigsJob(line Line) (Job, error) {
 // subjectOf pairs the names with the types in the order typed.
 func subjectOf(line Line) (s clients.Subject) {
 	for _, kind := range line["entity-type"] {
-		s.Types = append(s.Types, admin.EntityType(kind))
+		s.Types = append(s.Types, view.EntityType(kind))
 	}
 	names := line["entity-name"]
 	for _, flag := range line[Order] {
@@ -162,9 +162,9 @@ func (c *configsLine) readName(names []string) error {
 	switch {
 	case !c.named:
 		return nil
-	case c.Type == admin.TopicEntity && name == "":
+	case c.Type == view.TopicEntity && name == "":
 		return failure.Invalid("topics have no default entity: name one, or use --entity-type brokers --entity-default")
-	case c.Type == admin.TopicEntity:
+	case c.Type == view.TopicEntity:
 		return admin.CheckTopicName(name)
 	case name == "":
 		return nil
@@ -201,7 +201,7 @@ func (c *configsLine) readChanges(line Line) error {
 		}
 	}
 	c.readings, err = append(readingsOf(c.set), readingsOfLists(pairs, c.set)...), cmp.Or(err, refuseMonths(c.set))
-	if err != nil || c.Type != admin.TopicEntity && c.Type != admin.BrokerEntity {
+	if err != nil || c.Type != view.TopicEntity && c.Type != view.BrokerEntity {
 		return err
 	}
 	return normalize(c.set)
@@ -255,32 +255,32 @@ func readConfigFile(path string) (map[string]string, error) {
 }
 
 // exists tells whether the cluster has the named entity.
-func (c *configsLine) exists(ctx context.Context, cluster admin.Cluster) (bool, error) {
-	if c.Type == admin.TopicEntity {
-		names, err := cluster.TopicNames(ctx)
+func (c *configsLine) exists(ctx context.Context, v *view.View) (bool, error) {
+	if c.Type == view.TopicEntity {
+		names, err := v.TopicNames(ctx)
 		if err != nil || slices.Contains(names, c.Name) {
 			return err == nil, err
 		}
-		return false, cluster.View().CheckAbsent(ctx, filter.Filter{Topics: []string{c.Name}})
+		return false, v.CheckAbsent(ctx, filter.Filter{Topics: []string{c.Name}})
 	}
-	info, err := cluster.Info(ctx)
+	info, err := v.Info(ctx)
 	return c.Name == "" || slices.ContainsFunc(info.Brokers, func(id int32) bool { return ui.Int(id) == c.Name }), err
 }
 
-func (c *configsLine) describe(ctx context.Context, cluster admin.Cluster) (ui.Result, error) {
+func (c *configsLine) describe(ctx context.Context, v *view.View) (ui.Result, error) {
 	if !c.named {
-		entities, err := admin.SelectEntities(ctx, cluster, c.Type, nil, false)
+		entities, err := admin.SelectEntities(ctx, v, c.Type, nil, false)
 		if err != nil {
 			return nil, err
 		}
-		return admin.DescribeConfigs(ctx, cluster, entities, c.all)
+		return admin.DescribeConfigs(ctx, v, entities, c.all)
 	}
 	out := &text{}
-	switch exists, err := c.exists(ctx, cluster); {
+	switch exists, err := c.exists(ctx, v); {
 	case err != nil:
 		return nil, err
 	case exists:
-		return admin.DescribeConfigs(ctx, cluster, []admin.Entity{c.Entity}, c.all)
+		return admin.DescribeConfigs(ctx, v, []view.Entity{c.Entity}, c.all)
 	case c.all:
 		fmt.Fprintf(out, "All configs for %s are:\n", c.Entity)
 		return out, c.absent()
@@ -293,16 +293,16 @@ func (c *configsLine) absent() error {
 	return fmt.Errorf("there is no %s; --describe --entity-type %s lists them", c.Entity, c.Type)
 }
 
-func (c *configsLine) alter(ctx context.Context, cluster admin.Cluster) (*admin.Plan, error) {
-	if exists, err := c.exists(ctx, cluster); err != nil || !exists {
+func (c *configsLine) alter(ctx context.Context, editor *admin.Editor) (*admin.Plan, error) {
+	if exists, err := c.exists(ctx, editor.View); err != nil || !exists {
 		return nil, cmp.Or(err, c.absent())
 	}
-	entities := []admin.Entity{c.Entity}
+	entities := []view.Entity{c.Entity}
 	if len(c.remove) == 0 {
-		return admin.PlanConfigs(ctx, cluster, entities, c.set, nil)
+		return admin.PlanConfigs(ctx, editor, entities, c.set, nil)
 	}
 	// Kafka deletes a key that is not set, even a misspelt one, without complaint.
-	own, err := admin.DescribeConfigs(ctx, cluster, entities, false)
+	own, err := admin.DescribeConfigs(ctx, editor.View, entities, false)
 	if len(own.Entities) == 0 {
 		return nil, err
 	}
@@ -311,5 +311,5 @@ func (c *configsLine) alter(ctx context.Context, cluster admin.Cluster) (*admin.
 		return !added && name != config.SegmentBytes && // which may be stored under its internal name
 			!slices.ContainsFunc(own.Entities[0].Configs, func(set admin.ConfigDescription) bool { return set.Name == name })
 	})
-	return admin.PlanConfigs(ctx, cluster, entities, c.set, remove)
+	return admin.PlanConfigs(ctx, editor, entities, c.set, remove)
 }

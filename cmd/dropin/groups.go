@@ -91,7 +91,7 @@ type groupsLine struct {
 }
 
 // read returns the consumer groups that the line names. A name holds no wildcard here.
-func (g *groupsLine) read(ctx context.Context, v *view.View) (facts *groups.Facts, absent []string, err error) {
+func (g *groupsLine) read(ctx context.Context, v *view.View) (facts *view.GroupOffsets, absent []string, err error) {
 	if facts, err = groups.Read(ctx, v, nil); err != nil {
 		return nil, nil, err
 	}

@@ -187,7 +187,7 @@ func PlanOffsetsTopic(ctx context.Context, v *view.View, clock func() time.Time)
 	if missing == nil || err != nil {
 		return nil, err
 	}
-	cluster := admin.For(v, removal.New(ctx, v, removal.Options{}), clock)
+	editor := admin.NewEditor(v, removal.New(ctx, v, removal.Options{}), clock)
 	topic := admin.NewTopic{Name: store.OffsetsTopic, Partitions: missing.Partitions, ReplicationFactor: 1, Configs: missing.Configs}
-	return admin.PlanCreate(ctx, cluster, []admin.NewTopic{topic}, false)
+	return admin.PlanCreate(ctx, editor, []admin.NewTopic{topic}, false)
 }

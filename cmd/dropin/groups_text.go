@@ -142,7 +142,7 @@ func (g *groupsLine) describe(ctx context.Context, v *view.View) (ui.Result, err
 	return out, err
 }
 
-func (g *groupsLine) offsets(group view.Group, facts *groups.Facts) *columns {
+func (g *groupsLine) offsets(group view.Group, facts *view.GroupOffsets) *columns {
 	table := newColumns(column{"GROUP", 15, true}, column{"TOPIC", 15, true}, column{"PARTITION", 10, false},
 		column{titleIf(g.has("verbose"), "LEADER-EPOCH"), 15, false}, column{"CURRENT-OFFSET", 15, false}, column{"LOG-END-OFFSET", 15, false},
 		column{"LAG", 15, false}, column{"CONSUMER-ID", 15, true}, column{"HOST", 15, true}, column{"CLIENT-ID", 0, false})
@@ -154,9 +154,9 @@ func (g *groupsLine) offsets(group view.Group, facts *groups.Facts) *columns {
 		if c.Offset >= 0 {
 			offset = ui.Int(c.Offset)
 		}
-		if log := facts.Partitions[c.TopicPartition]; log.Err == nil {
-			if end = ui.Int(log.End); c.Offset >= 0 {
-				lag = ui.Int(log.End - c.Offset)
+		if held := facts.Ranges[c.TopicPartition]; held.Why == nil {
+			if end = ui.Int(held.Value.End); c.Offset >= 0 {
+				lag = ui.Int(held.Value.End - c.Offset)
 			}
 		}
 		member := cmp.Or(c.Consumer, &live.Member{ID: "-", Host: "-", ClientID: "-"})

@@ -112,8 +112,8 @@ func (t Tool) action(line Line) (string, error) {
 
 // Job is what a command line asks of a cluster. One of Look, Plan, Read and Edit is set.
 type Job struct {
-	Look func(context.Context, admin.Cluster) (ui.Result, error)
-	Plan func(context.Context, admin.Cluster) (*admin.Plan, error)
+	Look func(context.Context, *view.View) (ui.Result, error)
+	Plan func(context.Context, *admin.Editor) (*admin.Plan, error)
 	Read func(context.Context, *view.View) (ui.Result, error)
 	Edit func(context.Context, *view.View, *removal.Guard) (change.Plan, error)
 	// Readings say what kdir makes of each value that Kafka's tool would refuse.

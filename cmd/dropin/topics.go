@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -138,18 +139,22 @@ func (t *topicsLine) finish(out io.Writer, err error) error {
 }
 
 // selected returns the topics that the line names. If it names some and finds none, that fails where required.
-func (t *topicsLine) selected(ctx context.Context, cluster admin.Cluster, required bool) ([]string, error) {
-	pattern, err := t.one("topic")
+func (t *topicsLine) selected(ctx context.Context, v *view.View, required bool) ([]string, error) {
+	names, err := t.candidates(ctx, v)
 	if err != nil {
 		return nil, err
 	}
-	names, err := t.candidates(ctx, cluster)
+	return t.selectAmong(ctx, v, names, required)
+}
+
+func (t *topicsLine) selectAmong(ctx context.Context, v *view.View, names []string, required bool) ([]string, error) {
+	pattern, err := t.one("topic")
 	if err != nil || !t.has("topic") {
 		return names, err
 	}
 	names, err = matchingTopics(names, pattern)
 	if err == nil && len(names) == 0 && t.action != "list" && admin.CheckTopicName(pattern) == nil {
-		err = cluster.View().CheckAbsent(ctx, filter.Filter{Topics: []string{pattern}})
+		err = v.CheckAbsent(ctx, filter.Filter{Topics: []string{pattern}})
 	}
 	if err == nil && len(names) == 0 && pattern != "" && required {
 		err = worded(fmt.Errorf("no topic matches %q; --list shows them all, and --if-exists accepts none", pattern), "Topic '%s' does not exist as expected", pattern)
@@ -165,19 +170,16 @@ func (t *topicsLine) scope(found []string) filter.Filter {
 	return filter.Filter{}
 }
 
-func (t *topicsLine) candidates(ctx context.Context, cluster admin.Cluster) ([]string, error) {
-	if t.action == "delete" {
-		return admin.DeletableTopics(ctx, cluster)
-	}
-	names, err := cluster.TopicNames(ctx)
+func (t *topicsLine) candidates(ctx context.Context, v *view.View) ([]string, error) {
+	names, err := v.TopicNames(ctx)
 	if t.has("exclude-internal") {
 		names = slices.DeleteFunc(slices.Clone(names), store.IsInternal)
 	}
 	return names, err
 }
 
-func (t *topicsLine) list(ctx context.Context, cluster admin.Cluster) (ui.Result, error) {
-	names, err := t.selected(ctx, cluster, false)
+func (t *topicsLine) list(ctx context.Context, v *view.View) (ui.Result, error) {
+	names, err := t.selected(ctx, v, false)
 	if err != nil {
 		return nil, err
 	}
@@ -188,20 +190,20 @@ func (t *topicsLine) list(ctx context.Context, cluster admin.Cluster) (ui.Result
 	return list, nil
 }
 
-func (t *topicsLine) describe(ctx context.Context, cluster admin.Cluster) (ui.Result, error) {
+func (t *topicsLine) describe(ctx context.Context, v *view.View) (ui.Result, error) {
 	out := &text{}
 	if t.has("if-exists") && t.has("topic") && t.has("topic-id") {
 		fmt.Fprintln(out, "Only topic id will be used when both --topic and --topic-id are specified and topicId is not Uuid.ZERO_UUID")
 	}
-	names, err := t.toDescribe(ctx, cluster)
+	names, err := t.toDescribe(ctx, v)
 	var gap error
 	if err == nil && t.reportsPartitions() { // printing none would look like good health
-		gap = cluster.View().ReplicaGaps(ctx, t.scope(names)).Err()
+		gap = v.ReplicaGaps(ctx, t.scope(names)).Err()
 	}
 	if err != nil || len(names) == 0 {
 		return out, cmp.Or(err, gap)
 	}
-	described, err := admin.DescribeTopics(ctx, cluster, names, admin.Placement)
+	described, err := admin.DescribeTopics(ctx, v, names, view.Placement)
 	err = errors.Join(err, gap)
 	for _, topic := range described.Topics {
 		if len(topic.Unknown) > 0 && (t.reportsPartitions() || t.has("topics-with-overrides")) {
@@ -213,7 +215,7 @@ func (t *topicsLine) describe(ctx context.Context, cluster admin.Cluster) (ui.Re
 	return out, err
 }
 
-func (t *topicsLine) toDescribe(ctx context.Context, cluster admin.Cluster) ([]string, error) {
+func (t *topicsLine) toDescribe(ctx context.Context, v *view.View) ([]string, error) {
 	typed, err := t.one("topic-id")
 	var id kraft.UUID
 	if err == nil && t.has("topic-id") {
@@ -222,15 +224,15 @@ func (t *topicsLine) toDescribe(ctx context.Context, cluster admin.Cluster) ([]s
 	if err != nil {
 		return nil, err
 	} else if id.IsZero() {
-		return t.selected(ctx, cluster, !t.has("if-exists"))
+		return t.selected(ctx, v, !t.has("if-exists"))
 	}
 	t.byID = true
-	names, err := t.candidates(ctx, cluster)
+	names, err := t.candidates(ctx, v)
 	if err != nil {
 		return nil, err
 	}
-	topics, err := cluster.Topics(ctx, names, admin.Placement)
-	if at := slices.IndexFunc(topics, func(topic admin.Topic) bool { return topic.ID != nil && *topic.ID == id }); at >= 0 {
+	topics, err := v.Topics(ctx, names, view.Placement)
+	if at := slices.IndexFunc(topics, func(topic view.Topic) bool { return topic.ID == view.Known(id) }); at >= 0 {
 		return []string{topics[at].Name}, nil
 	}
 	if err == nil && !t.has("if-exists") {
@@ -257,10 +259,13 @@ func (t *topicsLine) print(out io.Writer, topic admin.TopicDescription) {
 	}
 }
 
-func (t *topicsLine) delete(ctx context.Context, cluster admin.Cluster) (*admin.Plan, error) {
-	names, err := t.selected(ctx, cluster, !t.has("if-exists"))
+func (t *topicsLine) delete(ctx context.Context, editor *admin.Editor) (*admin.Plan, error) {
+	names, err := admin.DeletableTopics(ctx, editor)
+	if err == nil {
+		names, err = t.selectAmong(ctx, editor.View, names, !t.has("if-exists"))
+	}
 	if err != nil {
 		return nil, err
 	}
-	return admin.PlanDelete(ctx, cluster, names)
+	return admin.PlanDelete(ctx, editor, names)
 }

@@ -13,24 +13,25 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
 	"kdir/store"
 	"kdir/store/kraft"
 )
 
-func (t *topicsLine) create(ctx context.Context, cluster admin.Cluster) (*admin.Plan, error) {
+func (t *topicsLine) create(ctx context.Context, editor *admin.Editor) (*admin.Plan, error) {
 	topic, err := t.newTopic()
 	if err != nil {
 		return nil, err
 	}
-	t.plan, err = admin.PlanCreate(ctx, cluster, []admin.NewTopic{topic}, t.has("if-not-exists"))
+	t.plan, err = admin.PlanCreate(ctx, editor, []admin.NewTopic{topic}, t.has("if-not-exists"))
 	if err == nil && len(t.plan.Steps) == 0 {
 		err = checkConfigs(topic.Configs) // Kafka checks them even for a topic that exists
 	}
 	if err == nil {
 		return t.plan, nil
 	}
-	if words := cmp.Or(config.KafkaComplaint(topic.Configs), nameComplaint(ctx, cluster, topic.Name, err), placementComplaint(ctx, cluster, topic)); words != "" {
+	if words := cmp.Or(config.KafkaComplaint(topic.Configs), nameComplaint(ctx, editor.View, topic.Name, err), placementComplaint(ctx, editor.View, topic)); words != "" {
 		err = worded(err, "%s", words)
 	}
 	return nil, err
@@ -133,12 +134,12 @@ func (t *topicsLine) assignment() (assignment [][]int32, err error) {
 
 // The complaints below only put a refusal in Kafka's words. They return "" where they have none.
 
-func nameComplaint(ctx context.Context, cluster admin.Cluster, name string, refusal error) string {
+func nameComplaint(ctx context.Context, v *view.View, name string, refusal error) string {
 	switch {
 	case errors.Is(refusal, admin.ErrTopicExists):
 		return fmt.Sprintf("Topic '%s' already exists.", name)
 	case errors.Is(refusal, admin.ErrCollision):
-		names, _ := cluster.TopicNames(ctx) // the plan has just read them
+		names, _ := v.TopicNames(ctx) // the plan has just read them
 		for _, other := range names {
 			if kraft.MetricName(other) == kraft.MetricName(name) {
 				return fmt.Sprintf("Topic '%s' collides with existing topic: %s", name, other)
@@ -159,8 +160,8 @@ func nameComplaint(ctx context.Context, cluster admin.Cluster, name string, refu
 	return fmt.Sprintf("Topic name is invalid: '%s' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'", name)
 }
 
-func placementComplaint(ctx context.Context, cluster admin.Cluster, topic admin.NewTopic) string {
-	info, err := cluster.Info(ctx)
+func placementComplaint(ctx context.Context, v *view.View, topic admin.NewTopic) string {
+	info, err := v.Info(ctx)
 	switch {
 	case err != nil:
 		return ""
@@ -179,17 +180,17 @@ func placementComplaint(ctx context.Context, cluster admin.Cluster, topic admin.
 }
 
 // alter judges each topic by itself, as a controller does: some may grow while the command fails.
-func (t *topicsLine) alter(ctx context.Context, cluster admin.Cluster) (*admin.Plan, error) {
+func (t *topicsLine) alter(ctx context.Context, editor *admin.Editor) (*admin.Plan, error) {
 	count, countErr := t.number("partitions")
 	assignment, assignmentErr := t.assignment()
 	if err := cmp.Or(countErr, assignmentErr); err != nil {
 		return nil, err
 	}
-	names, err := t.selected(ctx, cluster, !t.has("if-exists"))
+	names, err := t.selected(ctx, editor.View, !t.has("if-exists"))
 	if err != nil {
 		return nil, err
 	}
-	topics, err := cluster.Topics(ctx, names, admin.Placement)
+	topics, err := editor.View.Topics(ctx, names, view.Placement)
 	if err != nil {
 		return nil, err
 	}
@@ -205,16 +206,16 @@ func (t *topicsLine) alter(ctx context.Context, cluster admin.Cluster) (*admin.P
 			added = append(added, assignment[len(topic.Partitions):]...)
 		}
 	}
-	plan, err := admin.PlanGrow(ctx, cluster, growing, *count, assignment)
+	plan, err := admin.PlanGrow(ctx, editor, growing, *count, assignment)
 	if err != nil {
-		if words := placementComplaint(ctx, cluster, admin.NewTopic{Assignment: added}); words != "" {
+		if words := placementComplaint(ctx, editor.View, admin.NewTopic{Assignment: added}); words != "" {
 			err = worded(err, "%s", words)
 		}
 	}
 	return plan, err
 }
 
-func checkGrowth(topic admin.Topic, count int, assignment [][]int32) error {
+func checkGrowth(topic view.Topic, count int, assignment [][]int32) error {
 	have := len(topic.Partitions)
 	tooFew := failure.Invalid("topic %s has %d partitions, and they can only grow; give a higher number", topic.Name, have)
 	switch assigned := max(0, len(assignment)-have); {

@@ -241,3 +241,8 @@ func sameAs(earlier, fresh []Topic) []Topic {
 	}
 	return slices.DeleteFunc(fresh, func(t Topic) bool { return t.ID != ids[t.Name] })
 }
+
+// IDsUp returns the ids of the brokers that serve.
+func IDsUp(brokers []Broker) []int32 {
+	return IDsOf(slices.DeleteFunc(slices.Clone(brokers), func(b Broker) bool { return b.Down }))
+}

@@ -45,7 +45,7 @@ func (p *Policy) checkAgainstStored(d *Due) error {
 	return nil
 }
 
-// BlanketPolicy says, as the cause of a loss, that a topic's cleanup.policy is out of sight and that
+// BlanketPolicy says, as the cause of a loss, that a topic's cleanup.policy is unknown and that
 // --config gives it one without naming it. One value seldom fits all topics. Otherwise it returns "".
 func (p *Policy) BlanketPolicy(topic string) string {
 	typed, place, given := p.given(topic, config.CleanupPolicy)

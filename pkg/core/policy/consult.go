@@ -63,7 +63,7 @@ func Consult(ctx context.Context, client *live.Client, node *store.Node) (*Consu
 	return c, ctx.Err()
 }
 
-// Serving tells whether the node's broker is running, so that only it may remove files.
+// Serving reports whether the node's broker is running, so that only it may remove files.
 func (c *Consulted) Serving() bool { return c != nil && c.serving }
 
 // Start returns a log's first offset. A running broker checkpoints it up to a minute late.
@@ -141,5 +141,5 @@ func (c *Consulted) checkReplica(log *store.Log) error {
 	return nil
 }
 
-// InSync tells whether the log is a replica of the running cluster's that is in the ISR.
+// InSync reports whether the log is a replica of the running cluster's that is in the ISR.
 func (c *Consulted) InSync(log *store.Log) bool { return c.Serving() && c.checkReplica(log) == nil }

@@ -106,7 +106,7 @@ func (p *Policy) Layers() config.Layers {
 	return layers
 }
 
-// MetadataErr says why the topics' own configs are out of sight.
+// MetadataErr says why the topics' own configs are unknown.
 func (p *Policy) MetadataErr() error {
 	_, err := p.nodeLayers()
 	return err

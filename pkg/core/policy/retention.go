@@ -86,7 +86,7 @@ func (p *Policy) limit(topic, key string, local bool) (Setting, error) {
 	return p.Get(topic, key)
 }
 
-// Deletes tells whether the topic's cleanup.policy has delete.
+// Deletes reports whether the topic's cleanup.policy has delete.
 func (r Rules) Deletes() bool { return r.Cleanup.Has("delete") }
 
 // InForce returns a limit's value, unless it is unknown or off.

@@ -34,7 +34,7 @@ type Cut struct {
 	log *store.Log
 }
 
-// Changes tells whether the cut removes anything.
+// Changes reports whether the cut removes anything.
 func (c Cut) Changes() bool { return c.NewStart > c.Start || c.Segments > 0 || len(c.Leftovers) > 0 }
 
 // Plan checks the raising of a log's start, with which its oldest segments go. It writes nothing.
@@ -86,7 +86,7 @@ func (g *Guard) measure(log *store.Log, cut Cut, err error) (Cut, error) {
 	return cut, log.CheckEditable()
 }
 
-// PlanLive is Plan for a partition of a running cluster, whose files are out of sight.
+// PlanLive is Plan for a partition of a running cluster, whose files kdir cannot read.
 func (g *Guard) PlanLive(tp store.TopicPartition, start, newStart record.Offset) (Cut, error) {
 	return Cut{TopicPartition: tp, Start: start, NewStart: newStart}, g.CheckRange(tp, start, newStart)
 }

@@ -43,7 +43,7 @@ func (g *Guard) DeletePartitions(w *store.Writer, partitions []*store.Partition,
 // Discard removes a directory that is no part of any log: one that is deleted, stray or a duplicate.
 func Discard(w *store.Writer, p *store.Partition) error { return w.Discard(p) }
 
-// DiscardCopy removes a stray or a duplicate once it is backed up. beforeRemoval runs in between.
+// DiscardCopy removes a stray, a duplicate or a replica that has moved away, once it is backed up. beforeRemoval runs in between.
 func (g *Guard) DiscardCopy(w *store.Writer, p *store.Partition, beforeRemoval func() error) error {
 	g.arm(w)
 	if err := w.BackUp(p); err != nil {

@@ -67,8 +67,8 @@ func (g *Guard) Check() error {
 	if g.Client != nil && g.BackupDir != "" {
 		return ErrLiveBackup
 	}
-	if g.KeepUnread && g.Readers().Blind != nil {
-		return fmt.Errorf("--keep-unread cannot see every group, so nothing was deleted: %w", g.Readers().Blind)
+	if g.KeepUnread && g.Readers().Incomplete != nil {
+		return fmt.Errorf("--keep-unread cannot see every group, so nothing was deleted: %w", g.Readers().Incomplete)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"kdir/store"
 )
 
-// Admit holds a plan's loss against the guards, before anything is written.
+// Admit checks a plan's loss against the guards, before anything is written.
 func (g *Guard) Admit(loss change.Loss) error {
 	if len(loss.Records) == 0 {
 		return nil

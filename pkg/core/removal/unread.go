@@ -15,8 +15,8 @@ import (
 // Readers tells, for each partition, which groups have committed on it.
 type Readers struct {
 	commits map[store.TopicPartition]map[string]record.Offset
-	// Blind says why there may be more readers than these, or is nil.
-	Blind error
+	// Incomplete says why there may be more readers than these, or is nil.
+	Incomplete error
 }
 
 // Unread is a group that has yet to read some records.

@@ -69,7 +69,7 @@ func (c *CatchUp) On(dir *store.Dir) Backlog {
 	return Backlog{}
 }
 
-// HasPeers tells whether the node is known to be one broker of several.
+// HasPeers reports whether the node is known to be one broker of several.
 func (v *View) HasPeers() bool {
 	if v.node == nil || v.Policy.ControllerOnly() {
 		return false
@@ -83,7 +83,7 @@ func (v *View) HasPeers() bool {
 	return v.Policy.ConfiguredForCluster()
 }
 
-// MayBeStale tells whether other brokers may have gone on since this node stopped, with none of them in view.
+// MayBeStale reports whether other brokers may have gone on since this node stopped, with none of them in view.
 func (v *View) MayBeStale() bool { return !v.Mode.HasCluster() && v.HasPeers() && !v.node.Running() }
 
 // CatchUp measures the node's replicas against their leaders, in a few requests for each broker.
@@ -130,7 +130,7 @@ func (v *View) measureCatchUp(ctx context.Context, c *CatchUp) error {
 		compacted := v.Policy.Guess(topic.Name, config.CleanupPolicy).Has("compact")
 		for _, p := range topic.Partitions {
 			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
-			size := sizes[replicaOn{tp, p.Leader}].SizeBytes
+			size := sizes[ReplicaOn{tp, p.Leader}].SizeBytes
 			err := cmp.Or(starts[tp].Err, ends[tp].Err)
 			if err == nil && !size.Known {
 				err = cmp.Or(dirs.Gaps.Join(), errors.New("its leader did not tell its size"))
@@ -277,3 +277,6 @@ func (c *CatchUp) place() (emptiest *store.Dir) {
 	c.placed[emptiest]++
 	return emptiest
 }
+
+// Standalone reports whether the node is known to be a whole cluster by itself.
+func (v *View) Standalone() bool { return v.node != nil && v.node.Standalone() }

@@ -19,8 +19,8 @@ import (
 // stands for the one that store.Format would make.
 type disk struct{ *View }
 
-// image returns nil if the metadata is unreadable.
-func (v *View) image() *kraft.Image {
+// Image returns the node's copy of the cluster's metadata, or nil if that is unreadable.
+func (v *View) Image() *kraft.Image {
 	switch {
 	case v.node == nil:
 		return kraft.NewImage()
@@ -49,7 +49,7 @@ func (d disk) damage() error {
 
 func (d disk) info(context.Context) (Info, error) {
 	info := Info{Brokers: []int32{d.id()}, Unstarted: d.Policy.Layers().Version == config.VersionUnknown}
-	if image := d.image(); image != nil && len(image.Brokers) > 0 {
+	if image := d.Image(); image != nil && len(image.Brokers) > 0 {
 		info.Brokers = slices.Sorted(maps.Keys(image.Brokers))
 	}
 	switch err := d.Policy.MetadataErr(); {
@@ -66,7 +66,7 @@ func (d disk) info(context.Context) (Info, error) {
 }
 
 func (d disk) topicNames(context.Context) ([]string, error) {
-	if image := d.image(); image != nil {
+	if image := d.Image(); image != nil {
 		return slices.Sorted(maps.Keys(image.Topics)), nil
 	}
 	return d.topicsWithDirectories(), nil
@@ -80,7 +80,7 @@ func (d disk) topicsWithDirectories() (names []string) {
 }
 
 func (d disk) topics(_ context.Context, names []string) ([]Topic, error) {
-	image, topics := d.image(), make([]Topic, len(names))
+	image, topics := d.Image(), make([]Topic, len(names))
 	for i, name := range names {
 		if image != nil && image.Topics[name] == nil {
 			return nil, fmt.Errorf("there is no topic %q", name)
@@ -91,7 +91,7 @@ func (d disk) topics(_ context.Context, names []string) ([]Topic, error) {
 }
 
 func (d disk) topic(name string) Topic {
-	image := d.image()
+	image := d.Image()
 	if image == nil || image.Topics[name] == nil {
 		return d.topicFromDirectories(name)
 	}

@@ -24,7 +24,7 @@ func (d disk) configs(_ context.Context, entities []Entity, _ bool) ([]EntityCon
 			found[i].Values = slices.DeleteFunc(layers.AllBroker(), func(v config.Value) bool { return v.Source == config.SourceDefault })
 		case entity.Type == BrokerEntity:
 			found[i].Values = layers.AllBroker()
-		case d.image() != nil:
+		case d.Image() != nil:
 			values, err := layers.AllTopic()
 			found[i].Values = slices.DeleteFunc(values, d.Policy.SetByOtherBrokers)
 			errs.add(entity, err)
@@ -35,7 +35,7 @@ func (d disk) configs(_ context.Context, entities []Entity, _ bool) ([]EntityCon
 
 // LayersOf returns the levels of an entity's configs, as a node's files have them.
 func (v *View) LayersOf(entity Entity) config.Layers {
-	layers, image := v.Policy.Layers(), v.image()
+	layers, image := v.Policy.Layers(), v.Image()
 	switch {
 	case image == nil:
 	case entity.Type == TopicEntity:

@@ -58,7 +58,7 @@ type EntityConfigs struct {
 	Entity
 	// Values may hold secrets, which rendering hides.
 	Values []config.Value
-	// Why says what keeps the entity's own configs out of sight, if anything does.
+	// Why says why the entity's own configs are unknown, if they are.
 	Why error
 }
 

@@ -11,7 +11,7 @@ import (
 type Fact[T any] struct {
 	Value T
 	Known bool
-	// Why says what kept the value out of sight. It is nil if nobody asked for the value.
+	// Why says what kept kdir from knowing the value. It is nil if nobody asked for the value.
 	Why error
 }
 

@@ -19,11 +19,11 @@ type Feed interface {
 	TopicID() kraft.UUID
 	// Start returns the first offset that can be read or, for a time from 0 on, the first stamped at or after it.
 	Start(context.Context, record.Timestamp) (record.Offset, error)
-	// End returns the offset after the last. Beside an error it returns one that is safe to search back from.
+	// End returns the offset after the last. Along with an error it returns one that is safe to search back from.
 	End(context.Context, Horizon) (record.Offset, error)
 	// Batches yields those that reach from one offset up to, but without, another. After an error it may go on.
 	Batches(ctx context.Context, from, to record.Offset) iter.Seq2[FeedBatch, error]
-	// Committed tells whether a batch is data that is neither aborted nor in an open transaction.
+	// Committed reports whether a batch is data that is neither aborted nor in an open transaction.
 	Committed(context.Context, FeedBatch) (bool, error)
 	// NewDecoder returns a decoder with the limits that the user has set.
 	NewDecoder() *record.Decoder

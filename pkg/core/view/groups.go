@@ -58,7 +58,7 @@ type Commit struct {
 // Selection picks groups by name, with * as a wildcard. An empty one picks all.
 type Selection []string
 
-// Match tells whether the selection picks a group.
+// Match reports whether the selection picks a group.
 func (s Selection) Match(group string) bool {
 	return len(s) == 0 || slices.ContainsFunc(s, func(pattern string) bool { return filter.Glob(pattern, group) })
 }

@@ -66,7 +66,7 @@ func (c cluster) measure(ctx context.Context, topics []Topic, detail Detail) err
 		}
 	}
 	var dirs Snapshot
-	var replicas map[replicaOn]Replica
+	var replicas map[ReplicaOn]Replica
 	var starts, ends live.Offsets
 	var asking sync.WaitGroup
 	asking.Go(func() { replicas = dirs.askDirs(ctx, c.Client, leaders, asked) })
@@ -81,7 +81,7 @@ func (c cluster) measure(ctx context.Context, topics []Topic, detail Detail) err
 	for _, t := range topics {
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
-			p.Replica = replicas[replicaOn{p.TopicPartition, p.State.Value.Leader}]
+			p.Replica = replicas[ReplicaOn{p.TopicPartition, p.State.Value.Leader}]
 			p.Replica.Tier = tiers[p.TopicPartition]
 			if end, asked := ends[p.TopicPartition]; asked {
 				p.Replica.StartOffset, p.Replica.EndOffset = FactOf(int64(starts[p.TopicPartition].Offset), end.Err), FactOf(int64(end.Offset), end.Err)

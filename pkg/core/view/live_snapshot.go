@@ -36,7 +36,7 @@ func (c cluster) snapshot(ctx context.Context, request Request) (*Snapshot, erro
 		for _, p := range topic.Partitions {
 			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
 			for _, broker := range slices.Sorted(slices.Values(p.Replicas)) {
-				replica, held := logs[tp], replicas[replicaOn{tp, broker}]
+				replica, held := logs[tp], replicas[ReplicaOn{tp, broker}]
 				if !slices.Contains(p.ISR, broker) || slices.ContainsFunc(brokers, func(b live.Broker) bool { return b.ID == broker && b.Down }) {
 					replica = Replica{TopicPartition: tp, StartOffset: Unknown[int64](errOutOfSync), EndOffset: Unknown[int64](errOutOfSync)}
 				}
@@ -85,19 +85,14 @@ func (c cluster) dirSizes(ctx context.Context, wantsBroker func(int32) bool, wan
 	return s, nil
 }
 
-type replicaOn struct {
-	store.TopicPartition
-	broker int32
-}
-
-func sizesOf(replicas map[replicaOn]Replica) func(store.TopicPartition, int32) Fact[int64] {
+func sizesOf(replicas map[ReplicaOn]Replica) func(store.TopicPartition, int32) Fact[int64] {
 	return func(tp store.TopicPartition, broker int32) Fact[int64] {
-		return replicas[replicaOn{tp, broker}].SizeBytes
+		return replicas[ReplicaOn{tp, broker}].SizeBytes
 	}
 }
 
 // askDirs returns the dir and the size of each replica that a broker reports.
-func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []int32, topics []live.Topic) map[replicaOn]Replica {
+func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []int32, topics []live.Topic) map[ReplicaOn]Replica {
 	dirs, err := client.LogDirs(ctx, brokers, topics)
 	s.Gaps.Add(err)
 	for _, id := range brokers {
@@ -105,7 +100,7 @@ func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []i
 			s.DirGaps.Add(BrokerError{id})
 		}
 	}
-	replicas := map[replicaOn]Replica{}
+	replicas := map[ReplicaOn]Replica{}
 	for i, from := range dirs {
 		dir := Dir{Path: from.Path, Broker: Known(from.Broker), State: store.Running, Volume: uint64(i), Offline: from.Err != nil}
 		if dir.Offline {
@@ -118,7 +113,7 @@ func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []i
 			if r.Future {
 				dir.Leftovers = append(dir.Leftovers, Leftover{Kind: FutureCopy, TopicPartition: r.TopicPartition, Path: from.Path, DiskBytes: r.SizeBytes, SizeBytes: r.SizeBytes, OffsetLag: r.OffsetLag})
 			} else {
-				replicas[replicaOn{r.TopicPartition, from.Broker}] = Replica{TopicPartition: r.TopicPartition, Broker: Known(from.Broker), Dir: from.Path, SizeBytes: Known(r.SizeBytes)}
+				replicas[ReplicaOn{r.TopicPartition, from.Broker}] = Replica{TopicPartition: r.TopicPartition, Broker: Known(from.Broker), Dir: from.Path, SizeBytes: Known(r.SizeBytes)}
 			}
 		}
 		s.Dirs = append(s.Dirs, dir)

@@ -7,7 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/live"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -46,7 +48,7 @@ func (v *View) Info(ctx context.Context) (Info, error) { return v.ask().info(ctx
 // TopicNames returns every topic, internal ones too, sorted.
 func (v *View) TopicNames(ctx context.Context) ([]string, error) { return v.ask().topicNames(ctx) }
 
-// Topics answers in the order asked. Beside an error it returns what it did learn.
+// Topics answers in the order asked. Along with an error it returns what it did learn.
 func (v *View) Topics(ctx context.Context, names []string, detail Detail) ([]Topic, error) {
 	topics, err := v.ask().topics(ctx, names)
 	if detail == Placement {
@@ -56,7 +58,7 @@ func (v *View) Topics(ctx context.Context, names []string, detail Detail) ([]Top
 }
 
 // Configs returns every config of each entity, sorted, with its synonyms. It
-// answers in the order asked. Beside an error it returns what it did learn.
+// answers in the order asked. Along with an error it returns what it did learn.
 func (v *View) Configs(ctx context.Context, entities []Entity) ([]EntityConfigs, error) {
 	return v.ask().configs(ctx, entities, true)
 }
@@ -111,7 +113,7 @@ var ErrNotMounted = errors.New("holds no Kafka data, so its disk may not be moun
 
 func errNotMounted(dir *store.Dir) error { return fmt.Errorf("%s %w", dir.Path, ErrNotMounted) }
 
-// DirGaps says which of the directories given are out of sight, so that any answer about the node is partial.
+// DirGaps says which of the directories given cannot be read, so that any answer about the node is partial.
 func (v *View) DirGaps() (gaps Gaps) {
 	for _, node := range v.Nodes {
 		for _, dir := range node.Dirs {
@@ -121,4 +123,9 @@ func (v *View) DirGaps() (gaps Gaps) {
 		}
 	}
 	return gaps
+}
+
+// TopicLayers returns the levels of the named topics' configs, as any running broker has them.
+func (v *View) TopicLayers(ctx context.Context, names ...string) (map[string]config.Layers, error) {
+	return v.Client.TopicLayers(ctx, live.AnyBroker, names)
 }

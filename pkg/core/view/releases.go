@@ -23,7 +23,7 @@ type Releases struct {
 func (v *View) Releases(ctx context.Context) (Releases, error) {
 	releases := Releases{Brokers: map[int32]string{}}
 	if !v.Mode.HasCluster() {
-		if image := v.image(); image != nil {
+		if image := v.Image(); image != nil {
 			releases.MetadataVersion = image.MetadataVersion()
 			for id, b := range image.Brokers {
 				if level := b.Features[kraft.FeatureMetadataVersion].Max; level > 0 && (!b.Fenced || v.node.Standalone()) {
@@ -34,12 +34,7 @@ func (v *View) Releases(ctx context.Context) (Releases, error) {
 		return releases, nil
 	}
 	brokers, err := v.brokers(ctx)
-	var up []int32
-	for _, b := range brokers {
-		if !b.Down {
-			up = append(up, b.ID)
-		}
-	}
+	up := live.IDsUp(brokers)
 	answers, errs := store.TryEach(up, func(id int32) (live.Release, error) { return v.Client.Release(ctx, id) })
 	for i, id := range up {
 		if errs[i] != nil {

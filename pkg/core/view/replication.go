@@ -38,7 +38,7 @@ type Broker struct {
 	Silence error
 }
 
-// Down tells whether the broker does not serve.
+// Down reports whether the broker does not serve.
 func (b Broker) Down() bool { return b.Fenced || b.Silence != nil }
 
 // Degraded is a partition that has no leader, or a replica out of sync.
@@ -50,13 +50,13 @@ type Degraded struct {
 	Throttles []string
 }
 
-// Offline tells whether the partition has no leader.
+// Offline reports whether the partition has no leader.
 func (d Degraded) Offline() bool { return d.State.Leader == kraft.NoLeader }
 
-// UnderReplicated tells whether a replica is out of sync, other than one that a reassignment is adding.
+// UnderReplicated reports whether a replica is out of sync, other than one that a reassignment is adding.
 func (d Degraded) UnderReplicated() bool { return len(d.Missing()) > 0 }
 
-// UnderMinISR tells whether writes with acks=all are refused.
+// UnderMinISR reports whether writes with acks=all are refused.
 func (d Degraded) UnderMinISR() bool {
 	return d.Offline() || d.UnderReplicated() && int64(len(d.State.ISR)) < d.MinISR.Value
 }
@@ -127,7 +127,7 @@ func (r *Replication) settle(get func(topic, key string) (config.Value, error)) 
 }
 
 func (d disk) replication(context.Context) (*Replication, error) {
-	image := d.image()
+	image := d.Image()
 	if image == nil || !d.node.Running() {
 		return nil, ErrNeedsCluster
 	}

@@ -15,11 +15,11 @@ import (
 	"kdir/store/record"
 )
 
-// nextPass is how far ahead a new policy is judged: Kafka's default time between two retention passes.
+// nextPass is how far ahead a new policy is evaluated: Kafka's default time between two retention passes.
 const nextPass = 5 * time.Minute
 
 // condemn gives each step the records that its new configs let the brokers remove, and the old ones did not.
-func (b backEnd) condemn(ctx context.Context, steps []*Step, levelsOf levelsSource) error {
+func (b base) condemn(ctx context.Context, steps []*Step, levelsOf levelsSource) error {
 	steps = slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return s.Action != AlterConfigs || !slices.ContainsFunc(s.Configs, changesPolicy) })
 	if len(steps) == 0 {
 		return nil
@@ -30,8 +30,8 @@ func (b backEnd) condemn(ctx context.Context, steps []*Step, levelsOf levelsSour
 	}
 	// A partition that cannot be measured may lose anything.
 	names := slices.Sorted(maps.Keys(changes))
-	topics, _ := b.view.Topics(ctx, names, Offsets)
-	logs := logsOf{backEnd: b, ctx: ctx, byAge: map[int64]map[store.TopicPartition]view.Fact[record.Offset]{}}
+	topics, _ := b.view.Topics(ctx, names, view.Offsets)
+	logs := logsOf{base: b, ctx: ctx, byAge: map[int64]map[store.TopicPartition]view.Fact[record.Offset]{}}
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
 			logs.partitions = append(logs.partitions, p.TopicPartition)
@@ -51,12 +51,12 @@ func (b backEnd) condemn(ctx context.Context, steps []*Step, levelsOf levelsSour
 }
 
 // policyChanges returns, by topic, the changes that could remove more. A topic has one for each broker whose defaults differ.
-func (b backEnd) policyChanges(ctx context.Context, steps []*Step, levelsOf levelsSource) (map[string][]policyChange, error) {
+func (b base) policyChanges(ctx context.Context, steps []*Step, levelsOf levelsSource) (map[string][]policyChange, error) {
 	var names []string
 	for _, step := range steps {
 		names = append(names, step.Name)
 	}
-	if steps[0].Type == BrokerEntity {
+	if steps[0].Type == view.BrokerEntity {
 		var err error
 		if names, err = b.view.TopicNames(ctx); err != nil {
 			return nil, err
@@ -72,12 +72,12 @@ func (b backEnd) policyChanges(ctx context.Context, steps []*Step, levelsOf leve
 	changes := map[string][]policyChange{}
 	for _, step := range steps {
 		affected := names
-		if step.Type == TopicEntity {
+		if step.Type == view.TopicEntity {
 			affected = []string{step.Name}
 		}
 		for _, name := range affected {
 			for _, before := range all(name) {
-				if step.Type == BrokerEntity && step.Entity != ClusterDefault && before.broker != step.BrokerID() {
+				if step.Type == view.BrokerEntity && step.Entity != view.ClusterDefault && before.broker != step.BrokerID() {
 					continue
 				}
 				if c := newPolicyChange(step, before); c.tightens() && !slices.Contains(changes[name], c) {
@@ -91,7 +91,7 @@ func (b backEnd) policyChanges(ctx context.Context, steps []*Step, levelsOf leve
 
 // logsOf measures the partitions whose policy changes. It asks once for each age.
 type logsOf struct {
-	backEnd
+	base
 	ctx        context.Context
 	partitions []store.TopicPartition
 	byAge      map[int64]map[store.TopicPartition]view.Fact[record.Offset]
@@ -100,7 +100,7 @@ type logsOf struct {
 // worstLoss returns the largest loss that any of the changes causes in a partition, or nil.
 func (l logsOf) worstLoss(p view.Partition, changes []policyChange) (step *Step, worst *change.Lost) {
 	for _, c := range changes {
-		if c.step.Type == BrokerEntity && c.step.Entity != ClusterDefault && p.State.Known && !slices.Contains(p.State.Value.Replicas, c.step.BrokerID()) {
+		if c.step.Type == view.BrokerEntity && c.step.Entity != view.ClusterDefault && p.State.Known && !slices.Contains(p.State.Value.Replicas, c.step.BrokerID()) {
 			continue
 		}
 		switch lost := l.loss(p, c); {

@@ -21,7 +21,7 @@ import (
 	"kdir/store/storetest"
 )
 
-type planFunc func(context.Context, Cluster) (*Plan, error)
+type planFunc func(context.Context, *Editor) (*Plan, error)
 
 func optionsOn(disk *storetest.Disk) store.Options {
 	return store.Options{LogDirs: []string{filepath.Join(disk.Root, "data")}, FS: disk}
@@ -54,7 +54,7 @@ func summary(t *testing.T, node *store.Node) string {
 	return strings.Join(topics, " ")
 }
 
-// checkLoadable holds the disk against what a broker's loader asks, and returns the summary.
+// checkLoadable checks the disk against what a broker's loader asks, and returns the summary.
 func checkLoadable(t *testing.T, disk *storetest.Disk) (*store.Node, string) {
 	t.Helper()
 	node, err := store.Open(optionsOn(disk))
@@ -67,7 +67,7 @@ func checkLoadable(t *testing.T, disk *storetest.Disk) (*store.Node, string) {
 		storetest.Must(t, err)
 		topic := m.TopicByID(id)
 		if p.Role == store.Current && !m.WasRemoved(id) && (topic == nil || topic.Partitions[p.Partition] == nil) {
-			t.Errorf("the broker would disown %s", p.Path)
+			t.Errorf("the broker would mark %s as stray", p.Path)
 		}
 	}
 	for _, topic := range []string{"kept", "old"} {
@@ -99,7 +99,7 @@ func checkFinished(t *testing.T, disk *storetest.Disk, want string) {
 	}
 }
 
-func creating(ctx context.Context, c Cluster) (*Plan, error) {
+func creating(ctx context.Context, c *Editor) (*Plan, error) {
 	return PlanCreate(ctx, c, []NewTopic{{Name: "new", Partitions: 2, Configs: map[string]string{"retention.ms": "5"}}}, true)
 }
 
@@ -115,18 +115,18 @@ func TestEveryChangeSurvivesACrashAtEveryWrite(t *testing.T) {
 		states []string
 	}{
 		"create": {creating, []string{"kept:1[] new:2[retention.ms:5] old:2[]"}},
-		"grow": {func(ctx context.Context, c Cluster) (*Plan, error) {
+		"grow": {func(ctx context.Context, c *Editor) (*Plan, error) {
 			return PlanGrow(ctx, c, []string{"kept"}, 3, nil)
 		}, []string{"kept:3[] old:2[]"}},
-		"configs": {func(ctx context.Context, c Cluster) (*Plan, error) {
+		"configs": {func(ctx context.Context, c *Editor) (*Plan, error) {
 			return PlanConfigs(ctx, c, view.TopicEntities([]string{"kept"}), map[string]string{"segment.ms": "1", "flush.ms": "2"}, nil)
 		}, []string{"kept:1[flush.ms:2 segment.ms:1] old:2[]"}},
-		"delete": {func(ctx context.Context, c Cluster) (*Plan, error) {
+		"delete": {func(ctx context.Context, c *Editor) (*Plan, error) {
 			names, err := SelectForDeletion(ctx, c, filter.Filter{Topics: []string{"old"}}, true)
 			storetest.Must(t, err)
 			return PlanDelete(ctx, c, names)
 		}, []string{"kept:1[]"}},
-		"apply": {func(ctx context.Context, c Cluster) (*Plan, error) {
+		"apply": {func(ctx context.Context, c *Editor) (*Plan, error) {
 			return ApplyOptions{}.Plan(ctx, c, file)
 		}, []string{"kept:2[] old:2[]", "kept:2[] new:1[retention.ms:5] old:2[]"}},
 	} {
@@ -169,7 +169,7 @@ func TestMakingANodeSurvivesACrashAtEveryWrite(t *testing.T) {
 func TestAFullDiskLeavesTheMetadataAsItWas(t *testing.T) {
 	disk := storetest.LoadDisk(t, storetest.Build(t, storetest.Node{}))
 	disk.SetFree(0)
-	err := run(t.Context(), disk, func(ctx context.Context, c Cluster) (*Plan, error) {
+	err := run(t.Context(), disk, func(ctx context.Context, c *Editor) (*Plan, error) {
 		return PlanCreate(ctx, c, []NewTopic{{Name: "new", Partitions: 500}}, false)
 	})
 	if _, got := checkLoadable(t, disk); err == nil || !strings.Contains(failure.Text(err), "--until-free") || got != "" {

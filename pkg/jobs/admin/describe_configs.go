@@ -35,13 +35,13 @@ func readable(name, value string) string {
 
 // SelectEntities returns the entities of a type that the names select. With no
 // names and no clusterDefault, that is all of them.
-func SelectEntities(ctx context.Context, c Cluster, kind EntityType, names []string, clusterDefault bool) ([]Entity, error) {
-	if kind == TopicEntity {
-		topics, err := SelectTopics(ctx, c, filter.Filter{Topics: names}, false)
+func SelectEntities(ctx context.Context, v *view.View, kind view.EntityType, names []string, clusterDefault bool) ([]view.Entity, error) {
+	if kind == view.TopicEntity {
+		topics, err := SelectTopics(ctx, v, filter.Filter{Topics: names}, false)
 		return view.TopicEntities(topics), err
 	}
-	var entities []Entity
-	info, err := c.Info(ctx)
+	var entities []view.Entity
+	info, err := v.Info(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func SelectEntities(ctx context.Context, c Cluster, kind EntityType, names []str
 		}
 	}
 	if len(names) == 0 || clusterDefault {
-		entities = append(entities, ClusterDefault)
+		entities = append(entities, view.ClusterDefault)
 	}
 	return entities, nil
 }
@@ -76,7 +76,7 @@ type ConfigDescriptions struct {
 
 // EntityDescription is an entity's configs, without their secrets.
 type EntityDescription struct {
-	Entity
+	view.Entity
 	Configs []ConfigDescription `json:"configs"`
 }
 
@@ -99,9 +99,9 @@ type SynonymDescription struct {
 }
 
 // DescribeConfigs returns the configs set on each entity or, with all, every
-// one in force. Beside an error it returns what it could learn.
-func DescribeConfigs(ctx context.Context, c Cluster, entities []Entity, all bool) (*ConfigDescriptions, error) {
-	found, err := c.Configs(ctx, entities)
+// one in force. Along with an error it returns what it could learn.
+func DescribeConfigs(ctx context.Context, v *view.View, entities []view.Entity, all bool) (*ConfigDescriptions, error) {
+	found, err := v.Configs(ctx, entities)
 	result := &ConfigDescriptions{all: all}
 	unseen := 0
 	for _, entity := range found {

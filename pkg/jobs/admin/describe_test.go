@@ -20,11 +20,11 @@ import (
 
 var kraftFixtures = []string{"kraft-4.4", "kraft-4.4-jbod-killed"}
 
-func openDisk(t *testing.T, dir string) (*Disk, []string) {
+func openDisk(t *testing.T, dir string) (*view.View, []string) {
 	t.Helper()
 	node, err := store.Open(storetest.Options(dir))
 	storetest.Must(t, err)
-	disk := onDisk(node)
+	disk := onDisk(node).View
 	names, err := disk.TopicNames(t.Context())
 	storetest.Must(t, err)
 	return disk, names
@@ -34,7 +34,7 @@ func TestTopicsEqualTheAdminClients(t *testing.T) {
 	for _, fixture := range storetest.SingleNodeFixtures() {
 		dir := storetest.Fixture(t, fixture)
 		disk, names := openDisk(t, dir)
-		described, err := DescribeTopics(t.Context(), disk, names, Offsets)
+		described, err := DescribeTopics(t.Context(), disk, names, view.Offsets)
 		storetest.Must(t, err)
 		var got storetest.State
 		for _, topic := range described.Topics {
@@ -109,7 +109,7 @@ func TestKafkaTextEqualsTheTools(t *testing.T) {
 	for _, fixture := range kraftFixtures {
 		dir := storetest.Fixture(t, fixture)
 		disk, names := openDisk(t, dir)
-		topics, err := DescribeTopics(t.Context(), disk, names, Placement)
+		topics, err := DescribeTopics(t.Context(), disk, names, view.Placement)
 		compareWithKafka(t, dir, "kafka-topics-describe.txt", topics, err)
 		configs, err := DescribeConfigs(t.Context(), disk, view.TopicEntities(names), false)
 		compareWithKafka(t, dir, "kafka-configs-describe.txt", configs, err)
@@ -118,12 +118,12 @@ func TestKafkaTextEqualsTheTools(t *testing.T) {
 	}
 	dir := storetest.Fixture(t, "cluster-4.4")
 	disk, names := openDisk(t, filepath.Join(dir, "node2"))
-	topics, err := DescribeTopics(t.Context(), disk, names, Placement)
+	topics, err := DescribeTopics(t.Context(), disk, names, view.Placement)
 	compareWithKafka(t, dir, "kafka-topics-describe.txt", topics, err)
 }
 
-// onDisk returns the back end for a node, without guards.
-func onDisk(node *store.Node) *Disk {
+// onDisk returns the editor for a node, without guards.
+func onDisk(node *store.Node) *Editor {
 	v := view.New(view.Source{Nodes: store.Cluster{node}, Now: time.Now()})
-	return newDisk(v, removal.New(context.Background(), v, removal.Options{}))
+	return NewEditor(v, removal.New(context.Background(), v, removal.Options{}), time.Now)
 }

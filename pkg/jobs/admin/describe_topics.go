@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -19,9 +18,9 @@ import (
 )
 
 // SelectTopics returns the names of the topics that a filter selects.
-func SelectTopics(ctx context.Context, c Cluster, f filter.Filter, excludeInternal bool) ([]string, error) {
-	names, err := c.TopicNames(ctx)
-	if err = cmp.Or(err, c.View().CheckAbsent(ctx, f)); err != nil {
+func SelectTopics(ctx context.Context, v *view.View, f filter.Filter, excludeInternal bool) ([]string, error) {
+	names, err := v.TopicNames(ctx)
+	if err = cmp.Or(err, v.CheckAbsent(ctx, f)); err != nil {
 		return nil, err
 	}
 	names, err = f.SelectTopics(names)
@@ -59,10 +58,10 @@ type TopicDescription struct {
 	values []config.Value
 }
 
-// DescribeTopics describes the named topics. Beside an error it returns what it could learn.
-func DescribeTopics(ctx context.Context, c Cluster, names []string, detail Detail) (*TopicDescriptions, error) {
-	topics, configs, err := topicsWithConfigs(ctx, c, names, detail)
-	byName := map[string]EntityConfigs{}
+// DescribeTopics describes the named topics. Along with an error it returns what it could learn.
+func DescribeTopics(ctx context.Context, v *view.View, names []string, detail view.Detail) (*TopicDescriptions, error) {
+	topics, configs, err := v.TopicsWithConfigs(ctx, names, detail)
+	byName := map[string]view.EntityConfigs{}
 	for _, entity := range configs {
 		byName[entity.Name] = entity
 	}
@@ -73,22 +72,12 @@ func DescribeTopics(ctx context.Context, c Cluster, names []string, detail Detai
 	return result, err
 }
 
-func topicsWithConfigs(ctx context.Context, c Cluster, names []string, detail Detail) ([]Topic, []EntityConfigs, error) {
-	if remote, isLive := c.(*Live); isLive {
-		topics, configs, err := remote.view.TopicsWithConfigs(ctx, names, detail)
-		return topicsOf(topics), configs, err
-	}
-	topics, err := c.Topics(ctx, names, detail)
-	configs, configsErr := c.Configs(ctx, view.TopicEntities(names))
-	return topics, configs, errors.Join(err, configsErr)
-}
-
-func describeTopic(topic Topic, configs EntityConfigs) TopicDescription {
+func describeTopic(topic view.Topic, configs view.EntityConfigs) TopicDescription {
 	d := TopicDescription{
-		TopicOutline: TopicOutline{Name: topic.Name, ID: topic.ID, Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions), SizeBytes: topic.sizeBytes()},
-		Partitions:   topic.Partitions, Configs: map[string]string{}, Inherited: map[string]string{},
+		TopicOutline: TopicOutline{Name: topic.Name, ID: orNil(topic.ID.Value, topic.ID.Known), Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions), SizeBytes: sizeBytes(topic)},
+		Partitions:   partitionsOf(topic), Configs: map[string]string{}, Inherited: map[string]string{},
 	}
-	if factor := topic.replicationFactor(); factor > 0 {
+	if factor := replicationFactor(topic); factor > 0 {
 		d.ReplicationFactor = &factor
 	} else {
 		d.Unknown = append(d.Unknown, "replicas")

@@ -7,20 +7,15 @@ import (
 	"time"
 
 	"kdir/pkg/core/config"
-	"kdir/pkg/core/removal"
-	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/kraft"
 )
 
-// Disk is the Cluster whose changes kdir writes to one node's files.
-type Disk struct {
-	backEnd
-	// Writer holds the node's locks. Only Apply needs it.
-	Writer *store.Writer
-	// Now is the time for which retention is forecast, and Clock stamps new records.
-	Now   time.Time
-	Clock func() time.Time
+// diskBackEnd writes the changes to one node's files.
+type diskBackEnd struct {
+	base
+	writer *store.Writer // holds the node's locks, during Apply
+	clock  func() time.Time
 
 	node    *store.Node  // nil for a node that is yet to be made
 	id      int32        // the node's
@@ -30,28 +25,18 @@ type Disk struct {
 	commits *groupCommits                 // see readCommits
 }
 
-func newDisk(v *view.View, guard *removal.Guard) *Disk {
-	node := v.Node()
-	d := &Disk{backEnd: backEnd{v, guard}, node: node, Now: v.Now, Clock: time.Now}
-	identity, _ := node.Identity() // ForNode reports it
-	d.id = identity.NodeID
-	layers, err := config.ForNode(node)
-	d.layers = layers
-	if err == nil {
-		metadata, _ := node.Metadata()
-		d.image = metadata.Image
+// newDiskBackEnd stands, in a view without a node, for the one that store.Format would make.
+func newDiskBackEnd(b base, clock func() time.Time) *diskBackEnd {
+	d := &diskBackEnd{base: b, clock: clock, node: b.view.Node(), id: store.FormattedNodeID, image: b.view.Image()}
+	if d.node != nil {
+		d.id = b.view.NodeID().Value
+		d.layers, _ = config.ForNode(d.node) // after an error the image is nil
 	}
 	return d
 }
 
-// NewBlankDisk stands in for the node that store.Format would make, so that a
-// plan can be checked and shown before anything exists.
-func NewBlankDisk() *Disk {
-	return &Disk{backEnd: backEnd{view: view.New(view.Source{})}, id: store.FormattedNodeID, image: kraft.NewImage()}
-}
-
 // neverMade returns the partitions that have no directory, and that no controller has touched since they were created.
-func (d *Disk) neverMade(topic *kraft.Topic) []*kraft.Partition {
+func (d *diskBackEnd) neverMade(topic *kraft.Topic) []*kraft.Partition {
 	var missing []*kraft.Partition
 	for _, index := range slices.Sorted(maps.Keys(topic.Partitions)) {
 		if p := topic.Partitions[index]; p.PartitionEpoch == 0 && d.node.Partition(store.TopicPartition{Topic: topic.Name, Partition: index}) == nil {
@@ -61,11 +46,13 @@ func (d *Disk) neverMade(topic *kraft.Topic) []*kraft.Partition {
 	return missing
 }
 
-func (d *Disk) halfCreated(topic string) bool {
+// halfCreated reports whether a topic lacks directories that it never had.
+func (d *diskBackEnd) halfCreated(topic string) bool {
 	return len(d.neverMade(d.image.Topics[topic])) > 0 && d.node.CheckAllDirs() == nil
 }
 
-func (d *Disk) halfDeleted(ctx context.Context) []string {
+// halfDeleted returns the deleted topics that still have directories, or groups' commits.
+func (d *diskBackEnd) halfDeleted(ctx context.Context) []string {
 	if d.image == nil || d.node == nil {
 		return nil
 	}
@@ -79,7 +66,7 @@ func (d *Disk) halfDeleted(ctx context.Context) []string {
 }
 
 // directories returns the partition directories of every role, by topic.
-func (d *Disk) directories() map[string][]*store.Partition {
+func (d *diskBackEnd) directories() map[string][]*store.Partition {
 	if d.byTopic == nil {
 		d.byTopic = map[string][]*store.Partition{}
 		for _, dir := range d.node.Dirs {
@@ -92,12 +79,12 @@ func (d *Disk) directories() map[string][]*store.Partition {
 }
 
 // directoriesOf returns what deleting a topic removes.
-func (d *Disk) directoriesOf(topic string) []*store.Partition {
+func (d *diskBackEnd) directoriesOf(topic string) []*store.Partition {
 	return slices.DeleteFunc(slices.Clone(d.directories()[topic]), func(p *store.Partition) bool { return !d.goesWithTopic(p) })
 }
 
-// goesWithTopic is false for the directory of an unknown namesake: nobody has asked to delete that.
-func (d *Disk) goesWithTopic(p *store.Partition) bool {
+// goesWithTopic is false for the directory of an unknown topic with the same name: nobody has asked to delete that.
+func (d *diskBackEnd) goesWithTopic(p *store.Partition) bool {
 	if p.Role == store.Deleting {
 		return true
 	}

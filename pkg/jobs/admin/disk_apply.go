@@ -6,27 +6,29 @@ import (
 	"maps"
 	"slices"
 
+	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/kraft"
 )
 
-// Apply implements Cluster. The metadata append is the commit: before it
+// Apply implements backEnd. The metadata append is the commit: before it
 // nothing is lost, and after it the broker or a second run finishes the directories.
 // Only a second run finishes the commits, so they come first.
-func (d *Disk) Apply(ctx context.Context, steps []*Step) error {
-	e := &edit{Disk: d, load: map[*store.Dir]int{}}
+func (d *diskBackEnd) Apply(ctx context.Context, w *store.Writer, steps []*Step) error {
+	d.writer = w
+	e := &edit{diskBackEnd: d, load: map[*store.Dir]int{}}
 	for _, step := range steps {
 		if err := errors.Join(ctx.Err(), e.add(step)); err != nil {
 			return err
 		}
 	}
-	committed, now := false, d.Clock()
+	committed, now := false, d.clock()
 	var commitsErr error
-	err := d.guard.DeletePartitions(d.Writer, e.removed, func() error {
-		if err := d.Writer.ClearNames(e.created); err != nil {
+	err := d.guard.DeletePartitions(d.writer, e.removed, func() error {
+		if err := d.writer.ClearNames(e.created); err != nil {
 			return err
 		}
-		err := d.Writer.AppendMetadata(now, e.batches...)
+		err := d.writer.AppendMetadata(now, e.batches...)
 		if committed = err == nil; committed {
 			commitsErr = d.deleteCommits(steps, now)
 		}
@@ -41,12 +43,12 @@ func (d *Disk) Apply(ctx context.Context, steps []*Step) error {
 	for _, step := range steps {
 		step.Done = true
 	}
-	return errors.Join(err, commitsLeft(steps, commitsErr), d.Writer.CreatePartitions(e.created))
+	return errors.Join(err, commitsLeft(steps, commitsErr), d.writer.CreatePartitions(e.created))
 }
 
 // edit gathers what steps come to on disk.
 type edit struct {
-	*Disk
+	*diskBackEnd
 	batches [][]kraft.Encodable // one for each step
 	created []store.NewPartition
 	removed []*store.Partition
@@ -69,7 +71,7 @@ func (e *edit) add(step *Step) error {
 		return e.finish(topic)
 	}
 	resource := kraft.ResourceBroker
-	if step.Type == TopicEntity {
+	if step.Type == view.TopicEntity {
 		resource = kraft.ResourceTopic
 	}
 	// The controller adds a ClearElr to a change of min.insync.replicas. Here that

@@ -21,7 +21,7 @@ type groupCommits struct {
 	unread  error // why there may be more
 }
 
-func (d *Disk) readCommits(ctx context.Context) *groupCommits {
+func (d *diskBackEnd) readCommits(ctx context.Context) *groupCommits {
 	if d.commits == nil {
 		d.commits = &groupCommits{}
 		// Only a node that is a whole cluster deletes topics offline.
@@ -33,7 +33,7 @@ func (d *Disk) readCommits(ctx context.Context) *groupCommits {
 }
 
 // topicsWithOnlyCommits returns the deleted topics that groups still have commits on.
-func (d *Disk) topicsWithOnlyCommits(ctx context.Context) (names []string) {
+func (d *diskBackEnd) topicsWithOnlyCommits(ctx context.Context) (names []string) {
 	for name := range d.readCommits(ctx).byTopic {
 		if d.image.Topics[name] == nil && CheckTopicName(name) == nil {
 			names = append(names, name)
@@ -43,7 +43,7 @@ func (d *Disk) topicsWithOnlyCommits(ctx context.Context) (names []string) {
 }
 
 // planCommits gives each deletion the commits that go with it.
-func (d *Disk) planCommits(ctx context.Context, steps []*Step) {
+func (d *diskBackEnd) planCommits(ctx context.Context, steps []*Step) {
 	if slices.ContainsFunc(steps, func(s *Step) bool { return s.Action == DeleteTopic && s.Name == store.OffsetsTopic }) {
 		return // they all go
 	}
@@ -64,12 +64,12 @@ func (d *Disk) planCommits(ctx context.Context, steps []*Step) {
 }
 
 // deleteCommits stamps the tombstones with the time of the deletion, by which an undelete knows to pass over them.
-func (d *Disk) deleteCommits(steps []*Step, deleted time.Time) error {
+func (d *diskBackEnd) deleteCommits(steps []*Step, deleted time.Time) error {
 	var batches []groups.Batch
 	for _, step := range steps {
 		batches = append(batches, groups.Tombstones(step.commits)...)
 	}
-	return groups.AppendCommits(d.Writer, batches, deleted)
+	return groups.AppendCommits(d.writer, batches, deleted)
 }
 
 // commitsLeft fails unless every commit on the deleted topics is known to be gone.

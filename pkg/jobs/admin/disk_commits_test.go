@@ -34,7 +34,7 @@ func diskWithCommits(t *testing.T) *storetest.Disk {
 	return disk
 }
 
-func deletingOld(ctx context.Context, c Cluster) (*Plan, error) {
+func deletingOld(ctx context.Context, c *Editor) (*Plan, error) {
 	names, err := SelectForDeletion(ctx, c, filter.Filter{Topics: []string{"old"}}, true)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/policy"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 
@@ -19,7 +20,7 @@ func changesRetention(c ConfigChange) bool {
 
 // forecast tells a step that changes retention what the next run would delete.
 // What keeps it from knowing is only noted: the change may be the cure.
-func (d *Disk) forecast(ctx context.Context, step *Step) {
+func (d *diskBackEnd) forecast(ctx context.Context, step *Step) {
 	if !slices.ContainsFunc(step.Configs, changesRetention) {
 		return
 	}
@@ -40,13 +41,13 @@ func (d *Disk) forecast(ctx context.Context, step *Step) {
 	}
 }
 
-func (d *Disk) retentionAfter(ctx context.Context, step *Step) (expiring Expiring, skipped change.Skips, err error) {
+func (d *diskBackEnd) retentionAfter(ctx context.Context, step *Step) (expiring Expiring, skipped change.Skips, err error) {
 	assuming, err := d.view.Policy.With(policy.Options{AssumeDefaults: true})
 	if err != nil {
 		return expiring, nil, err
 	}
 	after, partitions := assuming.Supposing(d.layersAfter(step)), d.node.Partitions()
-	if step.Type == TopicEntity {
+	if step.Type == view.TopicEntity {
 		partitions = slices.DeleteFunc(slices.Clone(d.directories()[step.Name]), func(p *store.Partition) bool { return p.Role != store.Current })
 	}
 	due, errs := store.TryEach(partitions, func(p *store.Partition) ([]policy.Segment, error) {
@@ -54,7 +55,7 @@ func (d *Disk) retentionAfter(ctx context.Context, step *Step) (expiring Expirin
 		if err != nil {
 			return nil, err
 		}
-		due, err := after.Forecast(log, d.Now)
+		due, err := after.Forecast(log, d.view.Now)
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}

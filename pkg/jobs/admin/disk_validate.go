@@ -9,12 +9,13 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/kraft"
 )
 
-// Validate implements Cluster, in the place of the node's controller.
-func (d *Disk) Validate(ctx context.Context, steps []*Step) error {
+// Validate implements backEnd, in the place of the node's controller.
+func (d *diskBackEnd) Validate(ctx context.Context, steps []*Step) error {
 	if err := d.checkNode(steps); err != nil {
 		return err
 	}
@@ -33,7 +34,7 @@ func (d *Disk) Validate(ctx context.Context, steps []*Step) error {
 	return d.condemn(ctx, steps, d.levels)
 }
 
-func (d *Disk) checkNode(steps []*Step) error {
+func (d *diskBackEnd) checkNode(steps []*Step) error {
 	if d.node == nil {
 		return nil
 	}
@@ -50,22 +51,22 @@ func (d *Disk) checkNode(steps []*Step) error {
 	return d.node.CheckCheckpoints()
 }
 
-func (d *Disk) validate(step *Step) error {
+func (d *diskBackEnd) validate(step *Step) error {
 	switch step.Action {
 	case CreateTopic:
 		d.notePolicy(step, "create.topic.policy.class.name")
 		if err := d.fillDefaults(step); err != nil {
 			return err
 		}
-		d.noteNamesakes(step)
+		d.noteLeftoverDirs(step)
 		return d.validateTopicConfigs(step)
 	case AddPartitions:
-		d.noteNamesakes(step)
+		d.noteLeftoverDirs(step)
 	case DeleteTopic:
 		return d.validateDeletion(step)
 	case AlterConfigs:
 		d.notePolicy(step, "alter.config.policy.class.name")
-		if step.Type == TopicEntity {
+		if step.Type == view.TopicEntity {
 			return d.validateTopicConfigs(step)
 		}
 		return d.validateBrokerConfigs(step)
@@ -73,13 +74,13 @@ func (d *Disk) validate(step *Step) error {
 	return nil
 }
 
-func (d *Disk) notePolicy(step *Step, key string) {
+func (d *diskBackEnd) notePolicy(step *Step, key string) {
 	if class, _ := d.layers.GetBroker(key); class.Value != "" {
 		step.note("The controller would also ask %s (%s), which kdir cannot run.", class.Value, key)
 	}
 }
 
-func (d *Disk) noteNamesakes(step *Step) {
+func (d *diskBackEnd) noteLeftoverDirs(step *Step) {
 	for index := step.OldPartitions; d.node != nil && index < step.Partitions; index++ {
 		if old := d.node.Partition(store.TopicPartition{Topic: step.Name, Partition: index}); old != nil {
 			step.note("%s is left from an earlier topic. It is set aside under a -stray name, as the broker would do.", old.Path)
@@ -87,7 +88,7 @@ func (d *Disk) noteNamesakes(step *Step) {
 	}
 }
 
-func (d *Disk) fillDefaults(step *Step) error {
+func (d *diskBackEnd) fillDefaults(step *Step) error {
 	for key, field := range map[string]*int32{"num.partitions": &step.Partitions, "default.replication.factor": &step.ReplicationFactor} {
 		if *field != 0 {
 			continue
@@ -102,9 +103,9 @@ func (d *Disk) fillDefaults(step *Step) error {
 }
 
 // layersAfter returns the levels of the step's entity once the step is taken.
-func (d *Disk) layersAfter(step *Step) config.Layers {
+func (d *diskBackEnd) layersAfter(step *Step) config.Layers {
 	layers := d.layers
-	if step.Type == TopicEntity {
+	if step.Type == view.TopicEntity {
 		layers.Topic = d.image.TopicConfigs[step.Name]
 	}
 	return step.over(layers)
@@ -113,9 +114,9 @@ func (d *Disk) layersAfter(step *Step) config.Layers {
 // over returns the layers with the step taken at its own level.
 func (s *Step) over(layers config.Layers) config.Layers {
 	switch {
-	case s.Type == TopicEntity:
+	case s.Type == view.TopicEntity:
 		layers.Topic = s.appliedTo(layers.Topic)
-	case s.Entity == ClusterDefault:
+	case s.Entity == view.ClusterDefault:
 		layers.Cluster = s.appliedTo(layers.Cluster)
 	default:
 		layers.Broker = s.appliedTo(layers.Broker)
@@ -136,7 +137,7 @@ func (s *Step) appliedTo(before map[string]string) map[string]string {
 	return after
 }
 
-func (d *Disk) validateTopicConfigs(step *Step) error {
+func (d *diskBackEnd) validateTopicConfigs(step *Step) error {
 	if err := d.layersAfter(step).CheckTopic(d.image.TopicConfigs[step.Name]); err != nil {
 		return fmt.Errorf("%s: %w", step.Entity, err)
 	}
@@ -148,8 +149,8 @@ func (d *Disk) validateTopicConfigs(step *Step) error {
 	return nil
 }
 
-func (d *Disk) validateBrokerConfigs(step *Step) error {
-	clusterWide := step.Entity == ClusterDefault
+func (d *diskBackEnd) validateBrokerConfigs(step *Step) error {
+	clusterWide := step.Entity == view.ClusterDefault
 	var errs []error
 	for _, c := range step.Configs {
 		if c.Name == config.MinInsyncReplicas && d.image.Features[kraft.FeatureELR] > 0 && clusterWide == (c.Value == nil) {
@@ -174,7 +175,7 @@ func (d *Disk) validateBrokerConfigs(step *Step) error {
 	return err
 }
 
-func (d *Disk) validateDeletion(step *Step) error {
+func (d *diskBackEnd) validateDeletion(step *Step) error {
 	enabled, err := d.layers.GetBroker("delete.topic.enable")
 	if err == nil && !enabled.Bool() {
 		err = fmt.Errorf("%s sets delete.topic.enable=false, so no topic may be deleted; change it there first", d.node.Static.Place("delete.topic.enable"))

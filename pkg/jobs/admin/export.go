@@ -24,7 +24,7 @@ func Export(ctx context.Context, v *view.View, w io.Writer) error {
 		return err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return isKafkas(name) && !v.Filter.NamesLiterally(name) })
-	topics, configs, err := v.TopicsWithConfigs(ctx, names, Placement)
+	topics, configs, err := v.TopicsWithConfigs(ctx, names, view.Placement)
 	if err != nil {
 		return err
 	}
@@ -34,10 +34,10 @@ func Export(ctx context.Context, v *view.View, w io.Writer) error {
 		Configs           map[string]string `toml:"configs,omitempty"`
 	}
 	tables := map[string]table{}
-	for i, topic := range topicsOf(topics) {
+	for i, topic := range topics {
 		// A file that lacks what cannot be seen would, once applied, take it away.
-		if configs[i].Why != nil || topic.replicationFactor() == 0 {
-			return fmt.Errorf("the configs of %s are out of sight: %w", topic.Name, cmp.Or(configs[i].Why, topics[i].Partitions[0].State.Why))
+		if configs[i].Why != nil || replicationFactor(topic) == 0 {
+			return fmt.Errorf("the configs of %s are out of sight: %w", topic.Name, cmp.Or(configs[i].Why, topic.Partitions[0].State.Why))
 		}
 		own := configs[i].Own()
 		maps.DeleteFunc(own, func(key, _ string) bool { return isThrottle(key) })
@@ -45,7 +45,7 @@ func Export(ctx context.Context, v *view.View, w io.Writer) error {
 			own[config.SegmentBytes] = size
 			delete(own, config.InternalSegmentBytes)
 		}
-		tables[topic.Name] = table{len(topic.Partitions), topic.replicationFactor(), own}
+		tables[topic.Name] = table{len(topic.Partitions), replicationFactor(topic), own}
 	}
 	encoder := toml.NewEncoder(w)
 	encoder.Indent = ""

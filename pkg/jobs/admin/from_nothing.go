@@ -13,7 +13,7 @@ import (
 )
 
 // Planner plans a change to the topics or configs of a cluster.
-type Planner func(Cluster) (*Plan, error)
+type Planner func(*Editor) (*Plan, error)
 
 // FromNothing is a plan that first makes the node which it changes.
 type FromNothing struct {
@@ -24,7 +24,7 @@ type FromNothing struct {
 
 // PlanFromNothing plans before anything is made, so that a refused topic leaves no directory.
 func PlanFromNothing(options store.Options, plan Planner) (*FromNothing, error) {
-	preview, err := plan(NewBlankDisk())
+	preview, err := plan(NewEditor(view.New(view.Source{}), nil, nil))
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (n *FromNothing) Apply(ctx context.Context, env change.Env) (_ change.Repor
 	defer func() { err = errors.Join(err, env.Writer.Close()) }()
 	// Planned again under the lock, since another process may have come first.
 	v := view.New(view.Source{Nodes: store.Cluster{env.Writer.Node}, Now: env.Now})
-	plan, err := n.replan(For(v, removal.New(ctx, v, removal.Options{}), func() time.Time { return env.Now }))
+	plan, err := n.replan(NewEditor(v, removal.New(ctx, v, removal.Options{}), func() time.Time { return env.Now }))
 	if err != nil {
 		return nil, err
 	}

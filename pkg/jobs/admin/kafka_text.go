@@ -8,6 +8,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/view"
 )
 
 // PrintKafka prints as kafka-topics --list does.
@@ -37,7 +38,7 @@ func (d TopicDescription) KafkaOverrides() (configs []string) {
 		if v.Source == config.SourceDefault {
 			continue
 		}
-		if c := describeConfig(v).asKafkaReports(TopicEntity); c.Source != config.SourceDefault {
+		if c := describeConfig(v).asKafkaReports(view.TopicEntity); c.Source != config.SourceDefault {
 			configs = append(configs, c.Name+"="+valueOr(c.Value, "null"))
 		}
 	}
@@ -79,7 +80,7 @@ func idsOrNA(ids []int32) string {
 func (r *ConfigDescriptions) PrintKafka(w io.Writer) {
 	for _, entity := range r.Entities {
 		switch {
-		case entity.Entity == ClusterDefault:
+		case entity.Entity == view.ClusterDefault:
 			fmt.Fprintln(w, "Default configs for brokers in the cluster are:")
 		case r.all:
 			fmt.Fprintf(w, "All configs for %s are:\n", ui.Escape(entity.String()))
@@ -100,8 +101,8 @@ func (r *ConfigDescriptions) PrintKafka(w io.Writer) {
 // asKafkaReports repeats a quirk of Kafka's ConfigHelper: it lists a topic
 // config's broker synonyms only from the first one under the main broker key.
 // So a broker calls a retention that comes from log.retention.hours a default.
-func (c ConfigDescription) asKafkaReports(kind EntityType) ConfigDescription {
-	if kind != TopicEntity || len(c.Synonyms) == 0 { // without any, the source is a broker's own word
+func (c ConfigDescription) asKafkaReports(kind view.EntityType) ConfigDescription {
+	if kind != view.TopicEntity || len(c.Synonyms) == 0 { // without any, the source is a broker's own word
 		return c
 	}
 	reached := false
@@ -143,8 +144,8 @@ func PrintCollisionWarning(w io.Writer, topic string) {
 	}
 }
 
-func printCompleted(w io.Writer, entity Entity) {
-	if entity == ClusterDefault {
+func printCompleted(w io.Writer, entity view.Entity) {
+	if entity == view.ClusterDefault {
 		fmt.Fprintln(w, "Completed updating default config for brokers in the cluster.")
 	} else {
 		fmt.Fprintf(w, "Completed updating config for %s.\n", ui.Escape(entity.String()))

@@ -7,6 +7,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/view"
 )
 
 // TopicList is the result of `topics list`.
@@ -22,9 +23,9 @@ type TopicSummary struct {
 	RetentionBytes *int64  `json:"retention_bytes"`
 }
 
-// ListTopics sums up the named topics. Beside an error it returns what it could learn.
-func ListTopics(ctx context.Context, c Cluster, names []string) (*TopicList, error) {
-	described, err := DescribeTopics(ctx, c, names, Sizes)
+// ListTopics sums up the named topics. Along with an error it returns what it could learn.
+func ListTopics(ctx context.Context, v *view.View, names []string) (*TopicList, error) {
+	described, err := DescribeTopics(ctx, v, names, view.Sizes)
 	list := &TopicList{Topics: make([]TopicSummary, len(described.Topics))}
 	for i, d := range described.Topics {
 		summary := TopicSummary{TopicOutline: d.TopicOutline, RetentionMs: d.number(config.RetentionMs), RetentionBytes: d.number(config.RetentionBytes)}

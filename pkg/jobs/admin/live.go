@@ -13,28 +13,29 @@ import (
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 
-// Live is the Cluster whose changes the running brokers make.
-type Live struct {
-	backEnd
+// liveBackEnd has the running brokers make the changes.
+type liveBackEnd struct {
+	base
 	client *live.Client
 }
 
 // maxSettle bounds the wait for a broker to show a change that the controller has accepted.
 const maxSettle = 3 * time.Second
 
-// Validate implements Cluster through the broker's validate-only mode.
-func (l *Live) Validate(ctx context.Context, steps []*Step) error {
+// Validate implements backEnd through the broker's validate-only mode.
+func (l *liveBackEnd) Validate(ctx context.Context, steps []*Step) error {
 	if err := errors.Join(store.Each(steps, func(step *Step) error { return l.send(ctx, step, true) })...); err != nil {
 		return err
 	}
 	return l.condemn(ctx, steps, l.levels)
 }
 
-// Apply implements Cluster. A step that fails does not stop the others.
-func (l *Live) Apply(ctx context.Context, steps []*Step) error {
+// Apply implements backEnd. A step that fails does not stop the others.
+func (l *liveBackEnd) Apply(ctx context.Context, _ *store.Writer, steps []*Step) error {
 	var errs []error
 	for _, step := range steps {
 		if err := ctx.Err(); err != nil {
@@ -50,7 +51,7 @@ func (l *Live) Apply(ctx context.Context, steps []*Step) error {
 	return errors.Join(errs...)
 }
 
-func (l *Live) send(ctx context.Context, step *Step, validateOnly bool) (err error) {
+func (l *liveBackEnd) send(ctx context.Context, step *Step, validateOnly bool) (err error) {
 	configs := map[string]*string{}
 	for _, c := range step.Configs {
 		configs[c.Name] = c.Value
@@ -67,7 +68,7 @@ func (l *Live) send(ctx context.Context, step *Step, validateOnly bool) (err err
 		err = l.client.GrowTopic(ctx, step.Name, step.Partitions, step.Assignment, validateOnly)
 	case step.Action == DeleteTopic && !validateOnly:
 		err = l.guard.DeleteTopic(ctx, step.Name, step.topicID)
-	case step.Action == AlterConfigs && step.Type == TopicEntity:
+	case step.Action == AlterConfigs && step.Type == view.TopicEntity:
 		err = l.client.AlterTopicConfigs(ctx, step.Name, configs, validateOnly)
 	case step.Action == AlterConfigs:
 		err = l.client.AlterBrokerConfigs(ctx, step.BrokerID(), configs, validateOnly)
@@ -92,7 +93,7 @@ func (s *Step) refused(err error) error {
 		return fmt.Errorf("%s: %w", s.Entity, err)
 	}
 	for _, c := range s.Configs {
-		if s.Type == TopicEntity && !config.IsTopicKey(c.Name) { // the broker suggests no near miss
+		if s.Type == view.TopicEntity && !config.IsTopicKey(c.Name) { // the broker suggests no near miss
 			return failure.Invalid("%s: %w\n%w", s.Entity, err, config.VersionUnknown.CheckTopicKey(c.Name))
 		}
 	}
@@ -101,7 +102,7 @@ func (s *Step) refused(err error) error {
 
 // settle waits until the broker shows the steps. It learns of them a moment after
 // the controller has answered, and the next line of a script can come sooner.
-func (l *Live) settle(ctx context.Context, steps []*Step) {
+func (l *liveBackEnd) settle(ctx context.Context, steps []*Step) {
 	ctx, cancel := context.WithTimeout(ctx, min(maxSettle, l.client.Timeout()))
 	defer cancel()
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
@@ -112,7 +113,7 @@ func (l *Live) settle(ctx context.Context, steps []*Step) {
 	}
 }
 
-func (l *Live) shows(ctx context.Context, step *Step) bool {
+func (l *liveBackEnd) shows(ctx context.Context, step *Step) bool {
 	if step.Action != AlterConfigs {
 		topics, err := l.client.Topics(ctx, []string{step.Name})
 		if step.Action == DeleteTopic {
@@ -120,7 +121,7 @@ func (l *Live) shows(ctx context.Context, step *Step) bool {
 		}
 		return len(topics) == 1 && len(topics[0].Partitions) >= int(step.Partitions)
 	}
-	found, _ := l.Configs(ctx, []Entity{step.Entity})
+	found, _ := l.view.Configs(ctx, []view.Entity{step.Entity})
 	if len(found) == 0 {
 		return false
 	}

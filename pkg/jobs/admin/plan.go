@@ -9,6 +9,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/view"
 	"kdir/store/coordinator"
 	"kdir/store/kraft"
 )
@@ -29,7 +30,7 @@ const (
 // Step is one change to one entity.
 type Step struct {
 	Action Action `json:"action"`
-	Entity
+	view.Entity
 	// Partitions is the count afterwards, and for a deletion the count before.
 	// For a new topic 0 asks for the broker's default, as for ReplicationFactor.
 	Partitions        int32 `json:"partitions,omitempty"`
@@ -100,15 +101,15 @@ type Plan struct {
 	Conflicts []string `json:"conflicts"`
 	Notes     []string `json:"notes"`
 
-	cluster   Cluster
-	unaltered []Entity // that already have the configs asked for
+	editor    *Editor
+	unaltered []view.Entity // that already have the configs asked for
 	// fromFile makes any step count as drift.
 	fromFile bool
 }
 
 // validated returns the plan once the cluster has nothing against it.
 func (p *Plan) validated(ctx context.Context) (*Plan, error) {
-	if err := p.cluster.Validate(ctx, p.Steps); err != nil {
+	if err := p.editor.Validate(ctx, p.Steps); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -132,11 +133,8 @@ func (p *Plan) Verdict() error {
 
 // Apply implements change.Plan. Afterwards the plan lists only the steps that took effect.
 func (p *Plan) Apply(ctx context.Context, env change.Env) (_ change.Report, err error) {
-	if disk, onDisk := p.cluster.(*Disk); onDisk {
-		disk.Writer = env.Writer
-	}
 	if len(p.Steps) > 0 {
-		err = p.cluster.Apply(ctx, p.Steps)
+		err = p.editor.Apply(ctx, env.Writer, p.Steps)
 	}
 	p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool { return !s.Done })
 	if len(p.Conflicts) > 0 {

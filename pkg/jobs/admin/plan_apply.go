@@ -55,8 +55,8 @@ type ApplyOptions struct {
 }
 
 // Plan plans making topics match a file. It deletes no topic and, unless Strict, leaves the configs that the file does not name.
-func (o ApplyOptions) Plan(ctx context.Context, c Cluster, file *settings.File) (*Plan, error) {
-	p, err := newPlanner(ctx, c)
+func (o ApplyOptions) Plan(ctx context.Context, e *Editor, file *settings.File) (*Plan, error) {
+	p, err := newPlanner(ctx, e)
 	if err != nil {
 		return nil, err
 	}
@@ -77,11 +77,11 @@ func (o ApplyOptions) Plan(ctx context.Context, c Cluster, file *settings.File) 
 			names = append(names, wish.Name)
 		}
 	}
-	topics, err := c.Topics(ctx, names, Placement)
+	topics, err := e.View.Topics(ctx, names, view.Placement)
 	if err != nil {
 		return nil, err
 	}
-	configs, err := c.Configs(ctx, view.TopicEntities(names))
+	configs, err := e.View.Configs(ctx, view.TopicEntities(names))
 	if len(configs) < len(names) {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (o ApplyOptions) Plan(ctx context.Context, c Cluster, file *settings.File) 
 	return p.done(ctx, errs)
 }
 
-func (p *planner) match(wish NewTopic, topic Topic, own map[string]string, strict bool) error {
+func (p *planner) match(wish NewTopic, topic view.Topic, own map[string]string, strict bool) error {
 	p.finish(topic.Name)
 	unlisted := unlistedKeys(wish, own)
 	if !strict && len(unlisted) > 0 {
@@ -111,7 +111,7 @@ func (p *planner) match(wish NewTopic, topic Topic, own map[string]string, stric
 	if len(unlisted) > 0 {
 		step.warn(fmt.Sprintf("Topic %s loses %s, and inherits the broker's values.", wish.Name, strings.Join(unlisted, ", ")))
 	}
-	if have := topic.replicationFactor(); wish.ReplicationFactor > 0 && wish.ReplicationFactor != have {
+	if have := replicationFactor(topic); wish.ReplicationFactor > 0 && wish.ReplicationFactor != have {
 		p.Conflicts = append(p.Conflicts, fmt.Sprintf("Topic %s has replication factor %d, not %d, and only a reassignment changes that: see kdir replicas balance.", topic.Name, have, wish.ReplicationFactor))
 	}
 	switch have := int32(len(topic.Partitions)); {

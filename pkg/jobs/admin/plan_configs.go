@@ -14,27 +14,27 @@ import (
 )
 
 // SelectEntitiesForChange is SelectEntities with SelectForChange's care for internal topics.
-func SelectEntitiesForChange(ctx context.Context, c Cluster, kind EntityType, names []string, clusterDefault bool) ([]Entity, error) {
-	if kind == BrokerEntity {
-		return SelectEntities(ctx, c, kind, names, clusterDefault)
+func SelectEntitiesForChange(ctx context.Context, v *view.View, kind view.EntityType, names []string, clusterDefault bool) ([]view.Entity, error) {
+	if kind == view.BrokerEntity {
+		return SelectEntities(ctx, v, kind, names, clusterDefault)
 	}
-	topics, err := SelectForChange(ctx, c, filter.Filter{Topics: names}, false)
+	topics, err := SelectForChange(ctx, v, filter.Filter{Topics: names}, false)
 	return view.TopicEntities(topics), err
 }
 
 // PlanConfigs plans setting and deleting configs of each entity. The values must be normalized.
-func PlanConfigs(ctx context.Context, c Cluster, entities []Entity, set map[string]string, remove []string) (*Plan, error) {
+func PlanConfigs(ctx context.Context, e *Editor, entities []view.Entity, set map[string]string, remove []string) (*Plan, error) {
 	for _, name := range remove {
 		if _, both := set[name]; both {
 			return nil, failure.Invalid("%.80q is both added and deleted: choose one", name)
 		}
 	}
-	p, err := newPlanner(ctx, c)
+	p, err := newPlanner(ctx, e)
 	if err != nil {
 		return nil, err
 	}
 	// A value that cannot be parsed is listed all the same, and this may be its repair.
-	found, err := c.Configs(ctx, entities)
+	found, err := e.View.Configs(ctx, entities)
 	if len(found) < len(entities) {
 		return nil, err
 	}
@@ -53,13 +53,13 @@ func PlanConfigs(ctx context.Context, c Cluster, entities []Entity, set map[stri
 }
 
 // checkRemovals catches a typo, which would otherwise pass as a key that is not set.
-func checkRemovals(entity EntityConfigs, remove []string) error {
+func checkRemovals(entity view.EntityConfigs, remove []string) error {
 	own := entity.Own()
 	for _, name := range remove {
 		if _, set := own[name]; set {
 			continue
 		}
-		if entity.Type == TopicEntity && !config.IsTopicKey(name) {
+		if entity.Type == view.TopicEntity && !config.IsTopicKey(name) {
 			return config.VersionUnknown.CheckTopicKey(name)
 		}
 		if near := filter.Nearest(name, slices.Sorted(maps.Keys(own))); near != "" && !config.IsKnown(name) {
@@ -78,7 +78,7 @@ func (p *planner) diffConfigs(step *Step, own, set map[string]string, remove []s
 	for name, value := range set {
 		wanted[name] = &value
 	}
-	if step.Type == TopicEntity {
+	if step.Type == view.TopicEntity {
 		p.redirectSegmentBytes(step, own, wanted)
 	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
@@ -94,7 +94,7 @@ func (p *planner) diffConfigs(step *Step, own, set map[string]string, remove []s
 			c.New = new(visible(name, *c.Value))
 		}
 		step.Configs = append(step.Configs, c)
-		if step.Type == TopicEntity && store.IsInternal(step.Name) && name == config.CleanupPolicy && old == "compact" {
+		if step.Type == view.TopicEntity && store.IsInternal(step.Name) && name == config.CleanupPolicy && old == "compact" {
 			step.warn(fmt.Sprintf("Kafka keeps the state of groups or transactions in %s. Unless it is only compacted, the broker's retention deletes that state.", step.Name))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/view"
 )
 
 // Changes implements change.Report.
@@ -15,7 +16,7 @@ func (p *Plan) Changes() []change.Change {
 	for _, step := range p.Steps {
 		base := change.Change{Action: string(step.Action), Bytes: valueOr(step.SizeBytes, 0)}
 		prefix := step.String() + ": "
-		if step.Type == TopicEntity {
+		if step.Type == view.TopicEntity {
 			base.Topic, prefix = step.Name, ""
 		}
 		if step.Action != AlterConfigs {

@@ -25,14 +25,6 @@ const (
 	MaxNewPartitions = 10_000
 )
 
-// resumer is a Cluster on which a crash can leave a change half made.
-type resumer interface {
-	// halfCreated tells whether a topic lacks directories that it never had.
-	halfCreated(topic string) bool
-	// halfDeleted returns the deleted topics that still have directories, or groups' commits.
-	halfDeleted(context.Context) []string
-}
-
 // CheckTopicName says why Kafka would refuse a name.
 func CheckTopicName(name string) error {
 	legal := func(r rune) bool {
@@ -65,23 +57,23 @@ type NewTopic struct {
 // planner builds a plan from what the cluster has.
 type planner struct {
 	Plan
-	info  Info
+	info  view.Info
 	names []string
 	// taken maps each name, with its dots as underscores, to the topic that has it.
 	taken map[string]string
 }
 
-func newPlanner(ctx context.Context, c Cluster) (*planner, error) {
-	info, err := c.Info(ctx)
+func newPlanner(ctx context.Context, e *Editor) (*planner, error) {
+	info, err := e.View.Info(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// With no steps, this asks whether the cluster takes changes at all.
-	if err := c.Validate(ctx, nil); err != nil {
+	if err := e.Validate(ctx, nil); err != nil {
 		return nil, err
 	}
-	names, err := c.TopicNames(ctx)
-	p := &planner{Plan: Plan{cluster: c}, info: info, names: names, taken: map[string]string{}}
+	names, err := e.View.TopicNames(ctx)
+	p := &planner{Plan: Plan{editor: e}, info: info, names: names, taken: map[string]string{}}
 	for _, name := range names {
 		p.taken[kraft.MetricName(name)] = name
 	}
@@ -101,8 +93,8 @@ func (p *planner) done(ctx context.Context, errs []error) (*Plan, error) {
 }
 
 // PlanCreate plans new topics. If one is refused, so are all.
-func PlanCreate(ctx context.Context, c Cluster, topics []NewTopic, ifNotExists bool) (*Plan, error) {
-	p, err := newPlanner(ctx, c)
+func PlanCreate(ctx context.Context, e *Editor, topics []NewTopic, ifNotExists bool) (*Plan, error) {
+	p, err := newPlanner(ctx, e)
 	if err != nil {
 		return nil, err
 	}
@@ -143,8 +135,8 @@ func (p *planner) create(topic NewTopic) error {
 
 // finish adds a step if an interrupted run left the topic half made.
 func (p *planner) finish(topic string) bool {
-	r, ok := p.cluster.(resumer)
-	ok = ok && r.halfCreated(topic)
+	disk, ok := p.editor.backEnd.(*diskBackEnd)
+	ok = ok && disk.halfCreated(topic)
 	if ok {
 		p.Steps = append(p.Steps, &Step{Action: FinishTopic, Entity: view.OfTopic(topic)})
 	}
@@ -174,12 +166,12 @@ func (s *Step) checkPlacement(brokers []int32) error {
 
 // PlanGrow plans raising topics to a count of partitions. An assignment, if
 // given, lists the replicas of every partition, old and new.
-func PlanGrow(ctx context.Context, c Cluster, names []string, count int32, assignment [][]int32) (*Plan, error) {
-	p, err := newPlanner(ctx, c)
+func PlanGrow(ctx context.Context, e *Editor, names []string, count int32, assignment [][]int32) (*Plan, error) {
+	p, err := newPlanner(ctx, e)
 	if err != nil {
 		return nil, err
 	}
-	topics, err := c.Topics(ctx, names, Placement)
+	topics, err := e.View.Topics(ctx, names, view.Placement)
 	errs := []error{err}
 	for _, topic := range topics {
 		p.finish(topic.Name)
@@ -195,7 +187,7 @@ func PlanGrow(ctx context.Context, c Cluster, names []string, count int32, assig
 	return p.done(ctx, errs)
 }
 
-func (p *planner) grow(topic Topic, count int32, assignment [][]int32) error {
+func (p *planner) grow(topic view.Topic, count int32, assignment [][]int32) error {
 	step := &Step{Action: AddPartitions, Entity: view.OfTopic(topic.Name), Partitions: count, OldPartitions: int32(len(topic.Partitions)), Assignment: assignment}
 	step.note("Keys will map to different partitions: new records of a key may not follow its old ones.")
 	if store.IsInternal(topic.Name) {
@@ -207,28 +199,28 @@ func (p *planner) grow(topic Topic, count int32, assignment [][]int32) error {
 
 // SelectForChange is SelectTopics for a command that writes: a wildcard never
 // selects an internal topic, and with ifExists a name may match nothing.
-func SelectForChange(ctx context.Context, c Cluster, f filter.Filter, ifExists bool) ([]string, error) {
-	names, err := c.TopicNames(ctx)
-	if err = cmp.Or(err, c.View().TopicGaps(ctx, f).Err()); err != nil {
+func SelectForChange(ctx context.Context, v *view.View, f filter.Filter, ifExists bool) ([]string, error) {
+	names, err := v.TopicNames(ctx)
+	if err = cmp.Or(err, v.TopicGaps(ctx, f).Err()); err != nil {
 		return nil, err
 	}
 	return selectForChange(names, f, ifExists)
 }
 
 // SelectForDeletion is SelectForChange, with the topics whose deletion was interrupted.
-func SelectForDeletion(ctx context.Context, c Cluster, f filter.Filter, ifExists bool) ([]string, error) {
-	names, err := DeletableTopics(ctx, c)
-	if err = cmp.Or(err, c.View().TopicGaps(ctx, f).Err()); err != nil {
+func SelectForDeletion(ctx context.Context, e *Editor, f filter.Filter, ifExists bool) ([]string, error) {
+	names, err := DeletableTopics(ctx, e)
+	if err = cmp.Or(err, e.View.TopicGaps(ctx, f).Err()); err != nil {
 		return nil, err
 	}
 	return selectForChange(names, f, ifExists)
 }
 
 // DeletableTopics returns every topic, and those whose deletion was interrupted.
-func DeletableTopics(ctx context.Context, c Cluster) ([]string, error) {
-	names, err := c.TopicNames(ctx)
-	if r, ok := c.(resumer); ok {
-		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, r.halfDeleted(ctx)))))
+func DeletableTopics(ctx context.Context, e *Editor) ([]string, error) {
+	names, err := e.View.TopicNames(ctx)
+	if disk, ok := e.backEnd.(*diskBackEnd); ok {
+		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, disk.halfDeleted(ctx)))))
 	}
 	return names, err
 }
@@ -247,18 +239,18 @@ func selectForChange(names []string, f filter.Filter, ifExists bool) ([]string, 
 }
 
 // PlanDelete plans deleting topics with all their records.
-func PlanDelete(ctx context.Context, c Cluster, names []string) (*Plan, error) {
-	p, err := newPlanner(ctx, c)
+func PlanDelete(ctx context.Context, e *Editor, names []string) (*Plan, error) {
+	p, err := newPlanner(ctx, e)
 	if err != nil {
 		return nil, err
 	}
 	// Damage is no reason to keep a topic. A partition that cannot be measured counts as losing any record.
-	topics, _ := c.View().Topics(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }), Offsets)
+	topics, _ := e.View.Topics(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }), view.Offsets)
 	for _, name := range names {
 		step := &Step{Action: DeleteTopic, Entity: view.OfTopic(name)}
 		if len(topics) > 0 && topics[0].Name == name {
-			shown := topicsOf(topics[:1])[0]
-			step.Partitions, step.SizeBytes, step.topicID, step.lost = int32(len(shown.Partitions)), shown.sizeBytes(), shown.ID, lostWith(topics[0])
+			topic := topics[0]
+			step.Partitions, step.SizeBytes, step.topicID, step.lost = int32(len(topic.Partitions)), sizeBytes(topic), orNil(topic.ID.Value, topic.ID.Known), lostWith(topic)
 			topics = topics[1:]
 		} else if p.exists(name) {
 			return nil, fmt.Errorf("topic %s could not be examined, so nothing was deleted; try again", name)
@@ -287,4 +279,19 @@ func lostWith(topic view.Topic) (lost []change.Lost) {
 		lost = append(lost, one)
 	}
 	return lost
+}
+
+// Errors that callers tell apart, as Kafka's tools do.
+var (
+	ErrTopicExists = errors.New("already exists")
+	ErrCollision   = errors.New("collides with the topic")
+)
+
+// replicationFactor does not count the replicas that a reassignment is adding. It is 0 if unknown.
+func replicationFactor(t view.Topic) int32 {
+	if len(t.Partitions) == 0 || !t.Partitions[0].State.Known {
+		return 0
+	}
+	state := t.Partitions[0].State.Value
+	return int32(len(state.Replicas) - len(state.Adding))
 }

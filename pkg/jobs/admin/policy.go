@@ -31,35 +31,35 @@ func changesPolicy(c ConfigChange) bool { return slices.ContainsFunc(policyKeys,
 
 // inherits reports whether the step's outcome depends on the brokers' own levels.
 func (s *Step) inherits() bool {
-	return s.Type == BrokerEntity || slices.ContainsFunc(s.Configs, func(c ConfigChange) bool { return c.Value == nil && changesPolicy(c) })
+	return s.Type == view.BrokerEntity || slices.ContainsFunc(s.Configs, func(c ConfigChange) bool { return c.Value == nil && changesPolicy(c) })
 }
 
 // levels are the configs that one broker applies to one topic.
 type levels struct {
 	config.Layers
 	broker int32
-	// blind is set if the broker's server.properties is unknown.
-	blind bool
+	// fileUnknown is set if the broker's server.properties is unknown.
+	fileUnknown bool
 }
 
 // levelsSource looks up the levels of the named topics. With eachBroker it gives those of every broker, which may differ.
 type levelsSource func(ctx context.Context, topics []string, eachBroker bool) (func(topic string) []levels, error)
 
-func (d *Disk) levels(context.Context, []string, bool) (func(string) []levels, error) {
+func (d *diskBackEnd) levels(context.Context, []string, bool) (func(string) []levels, error) {
 	return func(topic string) []levels {
 		return []levels{{d.view.LayersOf(view.OfTopic(topic)), d.id, d.node.ServerProperties == nil || d.node.Static.NamesNoNode()}}
 	}, nil
 }
 
 // levels asks each broker for its own configs, because a topic's description leaves out a log.retention.hours that the topic overrides.
-func (l *Live) levels(ctx context.Context, topics []string, eachBroker bool) (func(string) []levels, error) {
-	own, err := l.client.TopicLayers(ctx, live.AnyBroker, topics)
+func (l *liveBackEnd) levels(ctx context.Context, topics []string, eachBroker bool) (func(string) []levels, error) {
+	own, err := l.view.TopicLayers(ctx, topics...)
 	if err != nil {
 		return nil, err
 	}
 	var brokers []levels
 	if eachBroker {
-		info, err := l.Info(ctx)
+		info, err := l.view.Info(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +72,7 @@ func (l *Live) levels(ctx context.Context, topics []string, eachBroker bool) (fu
 	}
 	return func(topic string) (all []levels) {
 		for _, broker := range brokers {
-			if broker.Topic = own[topic].Topic; broker.blind {
+			if broker.Topic = own[topic].Topic; broker.fileUnknown {
 				broker.Layers = own[topic]
 			}
 			all = append(all, broker)
@@ -110,7 +110,7 @@ func newPolicyChange(step *Step, before levels) policyChange {
 	after := step.over(before.Layers)
 	seen := func(layers config.Layers, key string) (config.Value, bool) {
 		value, err := layers.Get(key)
-		return value, err == nil && (!before.blind || !value.YieldsToFile() || config.BrokerKey(key) == "")
+		return value, err == nil && (!before.fileUnknown || !value.YieldsToFile() || config.BrokerKey(key) == "")
 	}
 	values := func(key, keepsAll, keepsNothing string) (config.Value, config.Value) {
 		old, oldSeen := seen(before.Layers, key)

@@ -203,15 +203,15 @@ func (o *clusterOrigin) open(t *task) *sourceLog {
 		currentStart: func(ctx context.Context) record.Offset {
 			return max(start, o.Client.Offsets(ctx, o.topicsOf([]*task{t}), live.LogStart)[t.TopicPartition].Offset)
 		},
-		batches: func(ctx context.Context, from, to record.Offset, _ bool) iter.Seq2[sourceBatch, error] {
-			return func(yield func(sourceBatch, error) bool) {
+		batches: func(ctx context.Context, from, to record.Offset, _ bool) iter.Seq2[store.Batch, error] {
+			return func(yield func(store.Batch, error) bool) {
 				for batch, err := range o.Client.Consume(ctx, topic, topic.Partitions[t.Partition], from, to, 0) {
 					if err == nil {
 						if err = batch.CheckCRC(); err != nil {
 							err = fmt.Errorf("its leader has a damaged batch at offset %d: %w", batch.BaseOffset, err)
 						}
 					}
-					if !yield(sourceBatch{Batch: batch.Batch}, err) {
+					if !yield(store.Batch{Batch: batch.Batch}, err) {
 						return
 					}
 				}

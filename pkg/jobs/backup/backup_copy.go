@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"kdir/pkg/base/ui"
+	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/repository"
 )
@@ -29,7 +30,7 @@ type sourceLog struct {
 
 	// batches yields those that reach from one offset up to, but without, another. Unless only
 	// their headers are asked for, they have passed their CRC.
-	batches func(ctx context.Context, from, to record.Offset, headersOnly bool) iter.Seq2[sourceBatch, error]
+	batches func(ctx context.Context, from, to record.Offset, headersOnly bool) iter.Seq2[store.Batch, error]
 	// holds reports whether the batches from one offset up to another can have that size. It may not be known.
 	holds func(from, to record.Offset, bytes int64) (can, known bool)
 	// currentStart looks again, since retention goes on while the log is read.
@@ -38,11 +39,6 @@ type sourceLog struct {
 	lostOldest func() bool
 	// unchanged fails if the files have become another topic's. It may be nil.
 	unchanged func() error
-}
-
-type sourceBatch struct {
-	*record.Batch
-	segment *repository.Segment
 }
 
 // copied is what came of a task.
@@ -89,6 +85,9 @@ type logCopy struct {
 	out   copied
 	// thinned is set once records are seen to be missing, between batches or within one.
 	thinned bool
+	// segment is how the repository records the one that is being read. Both are nil over the network.
+	reading *store.Segment
+	segment *repository.Segment
 }
 
 func (c *logCopy) copy(ctx context.Context) (_ copied, err error) {
@@ -328,7 +327,7 @@ func (c *logCopy) observe(batch *record.Batch) error {
 }
 
 // store writes a batch, without its records below the log start.
-func (c *logCopy) store(ctx context.Context, b sourceBatch) (err error) {
+func (c *logCopy) store(ctx context.Context, b store.Batch) (err error) {
 	if c.out.newBytes += b.Size; b.Raw != nil && (b.BaseOffset < c.out.Start || b.Count < 0 && c.out.newBytes == b.Size) {
 		size := b.Size
 		if b.Batch, err = c.withoutDeleted(b.Batch); err != nil {
@@ -337,7 +336,10 @@ func (c *logCopy) store(ctx context.Context, b sourceBatch) (err error) {
 		c.out.newBytes += b.Size - size
 	}
 	c.progress.Add(b.Size)
-	return cmp.Or(c.packer.Add(c.Topic, b.Batch, b.segment), ctx.Err())
+	if b.Segment != nil && b.Segment != c.reading {
+		c.reading, c.segment = b.Segment, &repository.Segment{Base: b.Segment.Base, Modified: record.TimestampOf(b.Segment.Log.ModTime())}
+	}
+	return cmp.Or(c.packer.Add(c.Topic, b.Batch, c.segment), ctx.Err())
 }
 
 // withoutDeleted thins a batch out as compaction would.

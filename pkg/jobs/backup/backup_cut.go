@@ -34,7 +34,7 @@ type producerCut struct {
 
 // patience is how long a run waits for a leader, or for a producer to pause.
 func (r *run) patience() time.Duration {
-	if r.Client != nil {
+	if r.Mode.HasCluster() {
 		return r.Client.Timeout()
 	}
 	return live.DefaultTimeout

@@ -77,9 +77,9 @@ func (c *busyCluster) describe(context.Context) (tasks []*task) {
 		t.open = func(context.Context) (*sourceLog, error) {
 			return &sourceLog{
 				end: t.end, authoritative: true, holds: func(_, _ record.Offset, _ int64) (bool, bool) { return true, true },
-				batches: func(_ context.Context, from, to record.Offset, _ bool) iter.Seq2[sourceBatch, error] {
-					return func(yield func(sourceBatch, error) bool) {
-						for at := from; at < to && yield(sourceBatch{Batch: &c.logs[number][at]}, nil); at++ {
+				batches: func(_ context.Context, from, to record.Offset, _ bool) iter.Seq2[store.Batch, error] {
+					return func(yield func(store.Batch, error) bool) {
+						for at := from; at < to && yield(store.Batch{Batch: &c.logs[number][at]}, nil); at++ {
 						}
 					}
 				},

@@ -109,7 +109,7 @@ func (o *nodeOrigin) describe(ctx context.Context) (tasks []*task) {
 	}
 	for _, p := range o.replicas {
 		t := &task{TopicPartition: store.TopicPartition{Topic: p.name, Partition: p.dir.Partition}, topic: topics[p.source], err: p.err}
-		t.lagging = p.disowned || !p.inSync && !o.Node().Standalone()
+		t.lagging = p.disowned || !p.inSync && !o.Standalone()
 		t.open = func(context.Context) (*sourceLog, error) { return o.open(t, p) }
 		if other := o.writer.Parent.Topic(p.name); other != nil && !other.SameTopic(t.topic) && (p.disowned && !other.Deleted || o.isOutdated(other.Time)) {
 			t.err = fmt.Errorf("the backup holds a later topic of that name, with the id %s; use another directory", other.ID)
@@ -182,12 +182,12 @@ func (o *nodeOrigin) describeConfigs(ctx context.Context, s *source, t *reposito
 		t.Configs, layers.Topic = s.removed.Configs, s.removed.Configs
 	case s.shape != nil:
 		t.Configs = copyOf(layers.Topic)
-		if o.Client != nil && !s.disowned && !o.running {
+		if o.Mode.HasCluster() && !s.disowned && !o.running {
 			o.askConfigs(ctx, t)
 		}
 	case s.disowned:
 		return
-	case o.Client != nil:
+	case o.Mode.HasCluster():
 		o.askConfigs(ctx, t)
 	}
 	t.InForce = copyOf(t.InForce)
@@ -303,7 +303,7 @@ func (o *nodeOrigin) open(t *task, p *replica) (*sourceLog, error) {
 	}
 	_, cleaned, _ := log.Checkpoint(store.CleanerOffsets) // it matters only where the policy is unknown
 	s.compacted = o.mayBeCompacted(t.topic, cleaned)
-	s.batches = func(_ context.Context, from, to record.Offset, headersOnly bool) iter.Seq2[sourceBatch, error] {
+	s.batches = func(_ context.Context, from, to record.Offset, headersOnly bool) iter.Seq2[store.Batch, error] {
 		return batchesOf(log, from, to, headersOnly)
 	}
 	s.holds = func(from, to record.Offset, bytes int64) (bool, bool) {
@@ -328,8 +328,8 @@ func (p *replica) checkID() error {
 	return err
 }
 
-func batchesOf(log *store.Log, from, to record.Offset, headersOnly bool) iter.Seq2[sourceBatch, error] {
-	return func(yield func(sourceBatch, error) bool) {
+func batchesOf(log *store.Log, from, to record.Offset, headersOnly bool) iter.Seq2[store.Batch, error] {
+	return func(yield func(store.Batch, error) bool) {
 		if from >= to {
 			return
 		}
@@ -337,21 +337,16 @@ func batchesOf(log *store.Log, from, to record.Offset, headersOnly bool) iter.Se
 		if headersOnly {
 			mode = store.HeadersOnly
 		}
-		var in *store.Segment
-		var segment *repository.Segment
 		next := record.Offset(0)
 		for batch, err := range log.Batches(from, mode) {
-			if err == nil && batch.Segment != in {
-				in, segment = batch.Segment, &repository.Segment{Base: batch.Segment.Base, Modified: record.TimestampOf(batch.Segment.Log.ModTime())}
-			}
 			if err == nil {
-				err = in.CheckPlace(batch.Batch, next)
+				err = batch.Segment.CheckPlace(batch.Batch, next)
 			}
 			if err != nil {
-				yield(sourceBatch{}, err)
+				yield(store.Batch{}, err)
 				return
 			}
-			if next = batch.LastOffset + 1; batch.BaseOffset >= to || !yield(sourceBatch{batch.Batch, segment}, nil) || next >= to {
+			if next = batch.LastOffset + 1; batch.BaseOffset >= to || !yield(batch, nil) || next >= to {
 				return
 			}
 		}
@@ -360,7 +355,7 @@ func batchesOf(log *store.Log, from, to record.Offset, headersOnly bool) iter.Se
 
 func (o *nodeOrigin) acls(ctx context.Context) ([]kraft.ACL, bool, error) {
 	for _, dir := range o.Node().Dirs {
-		if _, err := o.Node().Metadata(); err == nil && dir.MetadataLog() != nil && (o.running || o.Client == nil) {
+		if _, err := o.Node().Metadata(); err == nil && dir.MetadataLog() != nil && (o.running || !o.Mode.HasCluster()) {
 			replayed, err := dir.MetadataLog().MetadataCopy(ctx)
 			if err != nil { // as on a node that has never run, which has none
 				return nil, false, nil
@@ -368,7 +363,7 @@ func (o *nodeOrigin) acls(ctx context.Context) ([]kraft.ACL, bool, error) {
 			return replayed.ACLs(), true, nil
 		}
 	}
-	if o.Client == nil {
+	if !o.Mode.HasCluster() {
 		return nil, false, nil
 	}
 	return o.newClusterOrigin(nil).acls(ctx)

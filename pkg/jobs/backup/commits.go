@@ -54,7 +54,7 @@ func commitsByTopic(groups []view.Group) map[string][]repository.Commit {
 // has written tombstones for them since, but they stay in its log until that is compacted.
 func commitsBefore(ctx context.Context, v *view.View, topic *store.RemovedTopic) (commits []repository.Commit, unseen []error) {
 	slack := record.Timestamp(0)
-	if !v.Node().Standalone() {
+	if !v.Standalone() {
 		slack = record.Timestamp(clockSkew.Milliseconds())
 	}
 	logs, unseen := v.CommitLogs(nil)
@@ -110,7 +110,7 @@ type positions struct {
 
 // readPositions takes a partition of __consumer_offsets that a whole cluster lacks for one that is yet to be made.
 func readPositions(ctx context.Context, v *view.View, wanted view.Selection) (positions, error) {
-	if v.Node() == nil && v.Client == nil {
+	if v.Node() == nil && !v.Mode.HasCluster() {
 		return positions{}, nil
 	}
 	groups, unseen := v.Groups(ctx, wanted)

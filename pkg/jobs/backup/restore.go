@@ -98,11 +98,7 @@ func (p *restorePlanner) validateCreation(ctx context.Context) error {
 	if len(topics) == 0 {
 		return nil
 	}
-	var cluster admin.Cluster = admin.NewBlankDisk()
-	if p.view.Live() || p.view.Node() != nil {
-		cluster = admin.For(p.view, p.guard, nil)
-	}
-	creation, err := admin.PlanCreate(ctx, cluster, topics, false)
+	creation, err := admin.PlanCreate(ctx, admin.NewEditor(p.view, p.guard, nil), topics, false)
 	if err == nil {
 		p.risks = append(p.risks, creation.Loss().Risks...)
 	}

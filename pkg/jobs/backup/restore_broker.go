@@ -155,7 +155,7 @@ func (p *restorePlanner) wasCreatedBy(ctx context.Context, j *journal, topic liv
 	case !j.ID.IsZero() || j.Checked:
 		return j.ID == topic.ID, nil
 	}
-	told, err := p.view.Client.TopicLayers(ctx, live.AnyBroker, []string{topic.Name})
+	told, err := p.view.TopicLayers(ctx, topic.Name)
 	for key, value := range holding {
 		if told[topic.Name].Topic[key] != value {
 			return false, err

@@ -81,7 +81,7 @@ func (p *restorePlanner) checkInCluster(ctx context.Context, t *savedTopic, topi
 	if !topic.ID.IsZero() && topic.ID == t.ID {
 		return fmt.Errorf("%s is the same topic that was backed up; a restore never overwrites records, so give it a new name with --as, or delete it first", t.as)
 	}
-	told, err := p.view.Client.TopicLayers(ctx, live.AnyBroker, []string{t.as})
+	told, err := p.view.TopicLayers(ctx, t.as)
 	if err != nil {
 		return err
 	}

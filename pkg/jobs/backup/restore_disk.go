@@ -35,7 +35,7 @@ func (p *restorePlanner) readNode() (err error) {
 }
 
 // isWhole reports whether the target is a cluster by itself, so that topics and commits can be written to its files.
-func (p *restorePlanner) isWhole() bool { return p.view.Node() == nil || p.view.Node().Standalone() }
+func (p *restorePlanner) isWhole() bool { return p.view.Node() == nil || p.view.Standalone() }
 
 // isOriginal reports whether the target on disk is the same topic that was backed up, whose groups have gone on since.
 func (p *restorePlanner) isOriginal(t *savedTopic) bool {

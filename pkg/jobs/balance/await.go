@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 
@@ -30,7 +31,7 @@ func brokersOf(steps []*step) (ids []int32) {
 }
 
 // lookAt sees the steps' partitions, on those of their brokers that are up.
-func (r *runner) lookAt(ctx context.Context, steps []*step) (*sight, error) {
+func (r *runner) lookAt(ctx context.Context, steps []*step) (*view.Layout, error) {
 	up, err := r.client.Serving(ctx)
 	if err != nil {
 		return nil, err
@@ -45,11 +46,11 @@ func (r *runner) lookAt(ctx context.Context, steps []*step) (*sight, error) {
 	}
 	topics = live.Keep(topics, func(tp store.TopicPartition) bool { return wanted[tp] })
 	brokers := without(brokersOf(steps), r.excused)
-	return look(ctx, r.client, topics, without(brokers, without(brokers, up)))
+	return r.view.LayoutOf(ctx, topics, without(brokers, without(brokers, up)))
 }
 
 // watch is lookAt for a run at work. It outlasts a short failure, but not a broker that is down.
-func (r *runner) watch(ctx context.Context, steps []*step) (s *sight, err error) {
+func (r *runner) watch(ctx context.Context, steps []*step) (s *view.Layout, err error) {
 	var notes []string
 	err = persist(ctx, r.client, func() (err error) {
 		if notes, err = r.client.Notes(ctx, live.AnyBroker, notePrefix); err == nil {
@@ -64,7 +65,7 @@ func (r *runner) watch(ctx context.Context, steps []*step) (s *sight, err error)
 		return nil, errReplaced
 	}
 	for _, id := range without(brokersOf(steps), r.excused) {
-		if !slices.ContainsFunc(s.dirs, func(d live.LogDir) bool { return d.Broker == id }) {
+		if !slices.ContainsFunc(s.Dirs, func(d live.LogDir) bool { return d.Broker == id }) {
 			return nil, fmt.Errorf("broker %d has gone down", id)
 		}
 	}
@@ -88,14 +89,14 @@ func (r *runner) await(ctx context.Context, wave []*step) error {
 		if err != nil {
 			return err
 		}
-		if err := s.checkDirsOnline(pending); err != nil {
+		if err := checkDirsOnline(s, pending); err != nil {
 			return err
 		}
 		pending = slices.DeleteFunc(pending, func(st *step) bool {
-			if s.inFlight(st) {
+			if st.inFlight(s) {
 				var bytes int64
 				for _, id := range st.receivers() {
-					bytes += min(s.copied(st, id), st.Bytes)
+					bytes += min(st.copied(s, id), st.Bytes)
 				}
 				count(st, bytes)
 				lastBusy[st] = time.Now()
@@ -105,7 +106,7 @@ func (r *runner) await(ctx context.Context, wave []*step) error {
 			switch err := r.arrived(ctx, s, st); {
 			case err == nil:
 				r.done = append(r.done, st)
-			case errors.Is(err, errDeleted) || time.Since(lastBusy[st]) > patience(r.client):
+			case errors.Is(err, errDeleted) || time.Since(lastBusy[st]) > retryTimeout(r.client):
 				r.skipped.Add(st.TopicPartition, err)
 			default:
 				return false
@@ -116,7 +117,7 @@ func (r *runner) await(ctx context.Context, wave []*step) error {
 		if len(pending) == 0 {
 			break
 		}
-		if stall.stalled(s.backlog(pending)) {
+		if stall.stalled(backlog(s, pending)) {
 			r.tell("The copies have not caught up for %d minutes, among them %s. If producers write faster than the throttle, run the command again with a higher --throttle.",
 				int(stallWarning.Minutes()), pending[0].TopicPartition)
 		}
@@ -125,8 +126,8 @@ func (r *runner) await(ctx context.Context, wave []*step) error {
 	return nil
 }
 
-func (s *sight) checkDirsOnline(steps []*step) error {
-	for _, d := range s.dirs {
+func checkDirsOnline(s *view.Layout, steps []*step) error {
+	for _, d := range s.Dirs {
 		if d.Err != nil && slices.ContainsFunc(steps, func(st *step) bool { return st.Dirs[d.Broker] == d.Path }) {
 			return fmt.Errorf("%s on broker %d has gone offline", d.Path, d.Broker)
 		}
@@ -136,8 +137,8 @@ func (s *sight) checkDirsOnline(steps []*step) error {
 
 // arrived says why a step that is not in flight is not done either. A broker that has
 // restarted has forgotten the dir for a new replica, so it is told again.
-func (r *runner) arrived(ctx context.Context, s *sight, st *step) error {
-	p, exists := s.partitions[st.TopicPartition]
+func (r *runner) arrived(ctx context.Context, s *view.Layout, st *step) error {
+	p, exists := s.Partitions[st.TopicPartition]
 	switch {
 	case !exists:
 		return errDeleted
@@ -145,7 +146,7 @@ func (r *runner) arrived(ctx context.Context, s *sight, st *step) error {
 		return errChanged
 	}
 	for broker, dir := range st.Dirs {
-		if s.current[replicaOn{st.TopicPartition, broker}].Dir != dir {
+		if s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: broker}].Dir != dir {
 			return errors.Join(fmt.Errorf("broker %d does not move it to %s; its log says why", broker, dir), r.placeInDirs(ctx, st))
 		}
 	}
@@ -153,14 +154,14 @@ func (r *runner) arrived(ctx context.Context, s *sight, st *step) error {
 }
 
 // backlog returns the bytes by which the copies are behind their sources.
-func (s *sight) backlog(steps []*step) (bytes int64) {
+func backlog(s *view.Layout, steps []*step) (bytes int64) {
 	for _, st := range steps {
 		for _, id := range st.receivers() {
 			source := id
 			if st.To != nil {
-				source = s.partitions[st.TopicPartition].Leader
+				source = s.Partitions[st.TopicPartition].Leader
 			}
-			bytes += s.current[replicaOn{st.TopicPartition, source}].Bytes - s.copied(st, id)
+			bytes += s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: source}].Bytes - st.copied(s, id)
 		}
 	}
 	return bytes

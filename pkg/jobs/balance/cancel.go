@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 
@@ -19,29 +20,29 @@ type Cancellation struct {
 	// Throttled are the brokers on which that run has set a rate.
 	Throttled []int32 `json:"throttled_brokers"`
 
-	client *live.Client
+	view   *view.View
 	tidies bool
 }
 
 // PlanCancel reads the journal. It changes nothing.
-func PlanCancel(ctx context.Context, client *live.Client) (*Cancellation, error) {
-	j, err := readJournal(ctx, client)
+func PlanCancel(ctx context.Context, v *view.View) (*Cancellation, error) {
+	j, err := readJournal(ctx, v.Client)
 	if err != nil {
 		return nil, err
 	}
-	c, _, err := (&runner{Plan: &Plan{client: client}, journal: j}).cancellation(ctx)
+	c, _, err := (&runner{Plan: &Plan{view: v, client: v.Client}, journal: j}).cancellation(ctx)
 	return c, err
 }
 
-func (r *runner) cancellation(ctx context.Context) (*Cancellation, *sight, error) {
+func (r *runner) cancellation(ctx context.Context) (*Cancellation, *view.Layout, error) {
 	s, err := r.lookAt(ctx, r.journal.steps())
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &Cancellation{client: r.client, tidies: len(r.journal) > 0}
+	c := &Cancellation{view: r.view, tidies: len(r.journal) > 0}
 	for _, st := range r.journal.steps() {
-		if s.inFlight(st) {
-			c.Moves = append(c.Moves, s.movesOf(st)...)
+		if st.inFlight(s) {
+			c.Moves = append(c.Moves, st.movesIn(s)...)
 		}
 	}
 	for _, text := range r.journal.texts(isRate) {
@@ -63,7 +64,7 @@ func (c *Cancellation) Apply(ctx context.Context, _ change.Env) (change.Report, 
 	if !c.tidies {
 		return c, nil
 	}
-	r := &runner{Plan: &Plan{client: c.client}}
+	r := &runner{Plan: &Plan{view: c.view, client: c.view.Client}}
 	if err := r.claim(ctx); err != nil {
 		return nil, err
 	}
@@ -71,12 +72,12 @@ func (c *Cancellation) Apply(ctx context.Context, _ change.Env) (change.Report, 
 	if err != nil {
 		return nil, err
 	}
-	if err := undo(ctx, c.client, s, r.journal.steps()); err != nil {
+	if err := undo(ctx, r.client, s, r.journal.steps()); err != nil {
 		return nil, err
 	}
 	for _, st := range r.journal.steps() {
 		// Its note must stay, for the broker takes the copy up again when it starts.
-		if st.To == nil && !slices.ContainsFunc(s.dirs, func(d live.LogDir) bool { return d.Broker == st.receivers()[0] }) {
+		if st.To == nil && !slices.ContainsFunc(s.Dirs, func(d live.LogDir) bool { return d.Broker == st.receivers()[0] }) {
 			return nil, fmt.Errorf("broker %d is down, so its move of %s cannot be cancelled; run the command again when it is back", st.receivers()[0], st.TopicPartition)
 		}
 	}
@@ -92,18 +93,18 @@ func (c *Cancellation) Apply(ctx context.Context, _ change.Env) (change.Report, 
 }
 
 // undo puts the partitions of those steps that are in flight back as they were.
-func undo(ctx context.Context, client *live.Client, s *sight, steps []*step) error {
+func undo(ctx context.Context, client *live.Client, s *view.Layout, steps []*step) error {
 	cancel, restore := map[store.TopicPartition][]int32{}, map[store.TopicPartition][]int32{}
 	for _, st := range steps {
-		if r, found := s.reassigning[st.TopicPartition]; found && st.owns(r) {
+		if r, found := s.Reassigning[st.TopicPartition]; found && st.owns(r) {
 			cancel[st.TopicPartition], restore[st.TopicPartition] = nil, st.From
 		}
 		for broker, dir := range st.Dirs {
-			on := replicaOn{st.TopicPartition, broker}
-			if s.future[on].Dir != dir {
+			on := view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: broker}
+			if s.Future[on].Dir != dir {
 				continue
 			}
-			if err := client.MoveToDir(ctx, broker, st.TopicPartition, s.current[on].Dir); err != nil {
+			if err := client.MoveToDir(ctx, broker, st.TopicPartition, s.Current[on].Dir); err != nil {
 				return fmt.Errorf("%s on broker %d: %w", st.TopicPartition, broker, err)
 			}
 		}

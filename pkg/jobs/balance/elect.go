@@ -12,6 +12,7 @@ import (
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/placement"
+	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/kraft"
 )
@@ -28,7 +29,8 @@ type Election struct {
 
 // PlanElection gives each selected partition to its preferred leader or, with
 // brokers to keep away from, to another replica that is in sync. It changes nothing.
-func PlanElection(ctx context.Context, client *live.Client, selection filter.Filter, awayFrom []int32) (*Election, error) {
+func PlanElection(ctx context.Context, v *view.View, awayFrom []int32) (*Election, error) {
+	client, selection := v.Client, v.Filter
 	topics, err := client.AllTopics(ctx)
 	if err != nil {
 		return nil, err

@@ -123,7 +123,7 @@ func (e *UncleanElection) measureLoss(ctx context.Context, v *view.View, topics 
 		l := &e.Leaders[i]
 		end, reached := l.LostFrom, l.LostFrom
 		for _, other := range l.Survivors[1:] {
-			if fork, asked := forks[replicaOn{l.TopicPartition, other.Broker}]; asked && fork < other.End {
+			if fork, asked := forks[view.ReplicaOn{TopicPartition: l.TopicPartition, Broker: other.Broker}]; asked && fork < other.End {
 				l.LostFrom = min(l.LostFrom, fork)
 				l.KnownLost = change.Span(l.LostFrom, other.End)
 				reached = max(reached, other.End)
@@ -142,7 +142,7 @@ func (e *UncleanElection) measureLoss(ctx context.Context, v *view.View, topics 
 }
 
 // forks returns, for each survivor whose log ends in an older epoch, where that epoch ends on the new leader.
-func (e *UncleanElection) forks(ctx context.Context, topics []live.Topic) (map[replicaOn]record.Offset, error) {
+func (e *UncleanElection) forks(ctx context.Context, topics []live.Topic) (map[view.ReplicaOn]record.Offset, error) {
 	type pair struct{ leader, other int32 }
 	epochs := map[pair]map[store.TopicPartition]int32{}
 	for _, l := range e.Leaders {
@@ -157,14 +157,14 @@ func (e *UncleanElection) forks(ctx context.Context, topics []live.Topic) (map[r
 			epochs[key][l.TopicPartition] = other.Epoch
 		}
 	}
-	forks := map[replicaOn]record.Offset{}
+	forks := map[view.ReplicaOn]record.Offset{}
 	for key, asked := range epochs {
 		ends := e.client.EpochEnds(ctx, key.leader, topics, asked)
 		if err := ends.Err(); err != nil {
 			return nil, err
 		}
 		for tp, end := range ends {
-			forks[replicaOn{tp, key.other}] = end.Offset
+			forks[view.ReplicaOn{TopicPartition: tp, Broker: key.other}] = end.Offset
 		}
 	}
 	return forks, nil

@@ -62,7 +62,7 @@ func (s *step) receivers() []int32 {
 
 func (s *step) brokers() []int32 { return slices.Concat(s.From, s.receivers()) }
 
-// owns tells whether a reassignment in flight is this step.
+// owns reports whether a reassignment in flight is this step.
 func (s *step) owns(r live.Reassignment) bool {
 	target := without(r.Replicas, r.Removing)
 	return len(target) == len(s.To) && len(without(target, s.To)) == 0

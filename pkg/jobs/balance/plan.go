@@ -15,6 +15,7 @@ import (
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/placement"
+	"kdir/pkg/core/view"
 	"kdir/store/kraft"
 )
 
@@ -45,14 +46,15 @@ type BrokerGoal struct {
 // Plan is the moves of one run.
 type Plan struct {
 	*Report
-	client  *live.Client
+	view    *view.View
+	client  *live.Client // the view's, which makes the changes
 	options Options
 	// clusterRates are the throttles that are set for every broker, by key.
 	clusterRates map[string]string
 	// resumed are in flight from an earlier run, and undone too, but towards a broker that is now drained.
 	resumed, undone []*step
 	waves           [][]*step
-	// concerns tells whether someone else's move on a broker is in the way.
+	// concerns reports whether someone else's move on a broker is in the way.
 	concerns func(broker int32) bool
 	// excused are the draining brokers that are down.
 	excused []int32
@@ -68,12 +70,12 @@ func (p *Plan) Loss() change.Loss { return change.Risky(p.risks...) }
 func (p *Plan) IfInterrupted() string { return inFlight }
 
 // PlanBrokers plans moves between the brokers of a running cluster. It changes nothing.
-func PlanBrokers(ctx context.Context, client *live.Client, goal BrokerGoal, options Options) (*Plan, error) {
-	s, err := scan(ctx, client)
+func PlanBrokers(ctx context.Context, v *view.View, goal BrokerGoal, options Options) (*Plan, error) {
+	s, err := scan(ctx, v)
 	if err != nil {
 		return nil, err
 	}
-	p, before := newPlan(client, s, options, func(int32) bool { return true }), s.cluster()
+	p, before := newPlan(v, s, options, func(int32) bool { return true }), s.Placement()
 	if err := p.admitBrokers(s, before, goal.Drain); err != nil {
 		return nil, err
 	}
@@ -83,7 +85,7 @@ func PlanBrokers(ctx context.Context, client *live.Client, goal BrokerGoal, opti
 	}
 	for i := range start.Partitions {
 		partition := &start.Partitions[i]
-		if partition.Pinned || s.partitions[partition.TopicPartition].Leader != kraft.NoLeader {
+		if partition.Pinned || s.Partitions[partition.TopicPartition].Leader != kraft.NoLeader {
 			continue
 		}
 		partition.Pinned = true
@@ -108,15 +110,15 @@ func PlanBrokers(ctx context.Context, client *live.Client, goal BrokerGoal, opti
 	if placed.MoreRacks > 0 {
 		p.note("Replicas that share a rack are spread out, for %s.", ui.Count(placed.MoreRacks, "partition"))
 	}
-	return p, p.readTopicConfigs(ctx, client)
+	return p, p.readTopicConfigs(ctx, p.client)
 }
 
-func newPlan(client *live.Client, s *survey, options Options, concerns func(int32) bool) *Plan {
-	p := &Plan{Report: newReport(options), client: client, options: options, concerns: concerns, tidies: len(s.journal) > 0}
+func newPlan(v *view.View, s *survey, options Options, concerns func(int32) bool) *Plan {
+	p := &Plan{Report: newReport(options), view: v, client: v.Client, options: options, concerns: concerns, tidies: len(s.journal) > 0}
 	if options.Throttle.Rate > 0 {
 		p.ThrottleRate = &options.Throttle.Rate
 	}
-	if slices.ContainsFunc(s.dirs, func(d live.LogDir) bool { return d.Err == nil && d.TotalBytes < 0 }) {
+	if slices.ContainsFunc(s.Dirs, func(d live.LogDir) bool { return d.Err == nil && d.TotalBytes < 0 }) {
 		p.risks = append(p.risks, "Brokers before Kafka 3.3 do not tell the size of their disks. All count as equal, and nothing checks that the moves fit.")
 	}
 	return p
@@ -139,13 +141,13 @@ func (p *Plan) admitBrokers(s *survey, c *placement.Cluster, drain []int32) erro
 		c.Broker(id).Draining = true
 	}
 	holders := map[int32]bool{}
-	for _, partition := range s.partitions {
+	for _, partition := range s.Partitions {
 		for _, id := range partition.Replicas {
 			holders[id] = true
 		}
 	}
 	for _, b := range c.Brokers {
-		switch err, down := s.checkHealth(b.ID), !slices.Contains(s.up(), b.ID); {
+		switch err, down := s.checkHealth(b.ID), !slices.Contains(live.IDsUp(s.Brokers), b.ID); {
 		case b.Draining && down:
 			p.excused = append(p.excused, b.ID)
 		case b.Draining || err == nil:
@@ -160,21 +162,21 @@ func (p *Plan) admitBrokers(s *survey, c *placement.Cluster, drain []int32) erro
 
 // prepare returns the layout from which to plan: with an earlier run's moves done, and with what may not move pinned.
 func (p *Plan) prepare(s *survey, before *placement.Cluster) (*placement.Cluster, error) {
-	if err := s.checkAlone(s.journal.steps(), p.concerns); err != nil {
+	if err := checkAlone(s.Layout, s.journal.steps(), p.concerns); err != nil {
 		return nil, err
 	}
-	if _, err := filter.Apply(p.options.Filter, live.PartitionsOf(s.topics)); err != nil {
+	if _, err := filter.Apply(p.options.Filter, live.PartitionsOf(s.Topics)); err != nil {
 		return nil, err
 	}
 	start := before.Clone()
 	isDraining := func(id int32) bool { return start.Broker(id) != nil && start.Broker(id).Draining }
 	for _, st := range s.journal.steps() {
 		switch {
-		case !s.inFlight(st):
+		case !st.inFlight(s.Layout):
 		case slices.ContainsFunc(st.receivers(), isDraining):
 			p.undone = append(p.undone, st)
 		default:
-			st.moves = s.movesOf(st)
+			st.moves = st.movesIn(s.Layout)
 			p.resumed = append(p.resumed, st)
 			s.assumeDone(start, st)
 		}

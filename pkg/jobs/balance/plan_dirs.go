@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"kdir/pkg/base/failure"
-	"kdir/pkg/core/live"
 	"kdir/pkg/core/placement"
+	"kdir/pkg/core/view"
 )
 
 // DirGoal is what a balance of log dirs is to do. The zero value evens out those of every broker.
@@ -21,12 +21,12 @@ type DirGoal struct {
 }
 
 // PlanDirs plans moves between the log dirs of running brokers. It changes nothing.
-func PlanDirs(ctx context.Context, client *live.Client, goal DirGoal, options Options) (*Plan, error) {
-	s, err := scan(ctx, client)
+func PlanDirs(ctx context.Context, v *view.View, goal DirGoal, options Options) (*Plan, error) {
+	s, err := scan(ctx, v)
 	if err != nil {
 		return nil, err
 	}
-	before := s.cluster()
+	before := s.Placement()
 	if len(before.Brokers) == 1 {
 		goal.Broker = cmp.Or(goal.Broker, &before.Brokers[0].ID)
 	}
@@ -36,7 +36,7 @@ func PlanDirs(ctx context.Context, client *live.Client, goal DirGoal, options Op
 	case goal.Broker != nil && before.Broker(*goal.Broker) == nil:
 		return nil, errNoBroker(before, *goal.Broker)
 	}
-	p := newPlan(client, s, options, func(id int32) bool { return goal.Broker == nil || id == *goal.Broker })
+	p := newPlan(v, s, options, func(id int32) bool { return goal.Broker == nil || id == *goal.Broker })
 	for _, b := range before.Brokers {
 		if err := s.checkHealth(b.ID); err != nil && p.concerns(b.ID) {
 			return nil, fmt.Errorf("%w; bring it back first, or name another broker with --broker", err)
@@ -73,7 +73,7 @@ func PlanDirs(ctx context.Context, client *live.Client, goal DirGoal, options Op
 		return nil, err
 	}
 	p.schedule(before, start, placed)
-	return p, p.readTopicConfigs(ctx, client)
+	return p, p.readTopicConfigs(ctx, p.client)
 }
 
 // mark sets the dirs that the selected partitions leave.

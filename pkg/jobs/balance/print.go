@@ -8,6 +8,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/view"
 )
 
 // Print implements ui.Result.
@@ -96,7 +97,7 @@ func (r *Report) printUsage(page *ui.Page) {
 	table := ui.NewTable(ui.Left("BROKER"), ui.Left("BEFORE"), ui.Right(""), ui.Left("AFTER"), ui.Right(""), ui.Right("OF").Drop(1), leaders)
 	row := func(name string, u Usage, leaders string) {
 		scale, capacity := int64(fullest*float64(u.CapacityBytes)), units.FormatSize(u.CapacityBytes)
-		if u.CapacityBytes == 0 || u.CapacityBytes >= unknownDisk/64 {
+		if u.CapacityBytes == 0 || u.CapacityBytes >= view.UnknownDiskBytes/64 {
 			capacity = "?"
 		}
 		table.Row(name, "|"+ui.Bar(u.BeforeBytes, scale)+"|", units.FormatSize(u.BeforeBytes), "|"+ui.Bar(u.AfterBytes, scale)+"|", units.FormatSize(u.AfterBytes), capacity, leaders)

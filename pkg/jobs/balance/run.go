@@ -15,6 +15,7 @@ import (
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/placement"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 
@@ -42,8 +43,8 @@ func (r *runner) tell(format string, args ...any) {
 	}
 }
 
-// patience is how long a cluster may fail to answer, or to show a change.
-func patience(client *live.Client) time.Duration { return max(30*time.Second, client.Timeout()) }
+// retryTimeout is how long a cluster may fail to answer, or to show a change.
+func retryTimeout(client *live.Client) time.Duration { return max(30*time.Second, client.Timeout()) }
 
 // Apply implements change.Plan. It has Kafka make the moves, and waits for them.
 func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
@@ -67,8 +68,8 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 	for _, id := range down {
 		outcome.note("Broker %d is down, so it keeps kdir's throttle. If it comes back, remove that with --cancel.", id)
 	}
-	if after, scanErr := scan(ctx, p.client); scanErr == nil { // the bars are no reason to fail
-		outcome.measure(after.cluster(), p.concerns)
+	if after, scanErr := scan(ctx, p.view); scanErr == nil { // the bars are no reason to fail
+		outcome.measure(after.Placement(), p.concerns)
 	}
 	outcome.Even = p.Even && err == nil && len(outcome.Skipped) == 0
 	outcome.whole = err == nil && len(outcome.Skipped) == 0
@@ -92,10 +93,10 @@ func (r *runner) claim(ctx context.Context) (err error) {
 	})
 }
 
-// persist tries until it works, or patience runs out.
+// persist tries until it works, or retryTimeout has passed.
 func persist(ctx context.Context, client *live.Client, try func() error) error {
 	for began := time.Now(); ; live.Pause(ctx, min(time.Second, 20*time.Millisecond+time.Since(began)/4)) {
-		if err := try(); err == nil || ctx.Err() != nil || time.Since(began) > patience(client) {
+		if err := try(); err == nil || ctx.Err() != nil || time.Since(began) > retryTimeout(client) {
 			return err
 		}
 	}
@@ -174,8 +175,8 @@ func (r *runner) resume(ctx context.Context) error {
 		isThis := func(other *step) bool { return note{Step: other}.text() == note{Step: st}.text() }
 		if at := slices.IndexFunc(r.resumed, isThis); at >= 0 {
 			flying = append(flying, r.resumed[at])
-		} else if s.inFlight(st) && !slices.ContainsFunc(r.undone, isThis) {
-			st.moves = s.movesOf(st)
+		} else if st.inFlight(s) && !slices.ContainsFunc(r.undone, isThis) {
+			st.moves = st.movesIn(s)
 			flying = append(flying, st)
 		}
 	}
@@ -198,7 +199,7 @@ func (r *runner) checkUndone(ctx context.Context) error {
 		return err
 	}
 	for _, st := range r.undone {
-		if st.To != nil && len(without(st.receivers(), s.partitions[st.TopicPartition].Replicas)) == 0 {
+		if st.To != nil && len(without(st.receivers(), s.Partitions[st.TopicPartition].Replicas)) == 0 {
 			r.Cancelled--
 			r.skipped.Add(st.TopicPartition, errors.New("its move to a broker that is now drained finished before it could be cancelled; run the command again"))
 		}
@@ -212,7 +213,7 @@ func (r *runner) check(ctx context.Context, wave []*step) ([]*step, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkAlone(nil, r.concerns); err != nil {
+	if err := checkAlone(s, nil, r.concerns); err != nil {
 		return nil, err
 	}
 	promised := map[placement.Place]int64{}
@@ -225,8 +226,8 @@ func (r *runner) check(ctx context.Context, wave []*step) ([]*step, error) {
 	}), nil
 }
 
-func (r *runner) checkStep(s *sight, st *step, promised map[placement.Place]int64) error {
-	p, exists := s.partitions[st.TopicPartition]
+func (r *runner) checkStep(s *view.Layout, st *step, promised map[placement.Place]int64) error {
+	p, exists := s.Partitions[st.TopicPartition]
 	switch {
 	case !exists:
 		return errDeleted
@@ -240,12 +241,12 @@ func (r *runner) checkStep(s *sight, st *step, promised map[placement.Place]int6
 		if st.To == nil {
 			source = id
 		}
-		bytes := max(st.Bytes, s.current[replicaOn{st.TopicPartition, source}].Bytes)
-		at := slices.IndexFunc(s.dirs, func(d live.LogDir) bool { return d.Broker == id && d.Path == cmp.Or(st.Dirs[id], d.Path) })
-		if at < 0 || s.dirs[at].Err != nil {
+		bytes := max(st.Bytes, s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: source}].Bytes)
+		at := slices.IndexFunc(s.Dirs, func(d live.LogDir) bool { return d.Broker == id && d.Path == cmp.Or(st.Dirs[id], d.Path) })
+		if at < 0 || s.Dirs[at].Err != nil {
 			return fmt.Errorf("its log dir on broker %d has gone offline", id)
 		}
-		d, place := s.dirs[at], placement.Place{Broker: id, Dir: s.dirs[at].Path}
+		d, place := s.Dirs[at], placement.Place{Broker: id, Dir: s.Dirs[at].Path}
 		if d.TotalBytes >= 0 && promised[place]+bytes > d.FreeBytes-r.options.KeepFree.Of(d.TotalBytes) {
 			return fmt.Errorf("%s on broker %d no longer has room for it; run the command again for a new plan", d.Path, id)
 		}

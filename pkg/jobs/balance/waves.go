@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kdir/pkg/core/placement"
+	"kdir/pkg/core/view"
 )
 
 // A wave is small, so that little is in flight when something goes wrong.
@@ -89,9 +90,11 @@ func movesBetweenDirs(was, now *placement.Partition) (steps []*step) {
 	return steps
 }
 
-// movesOf describes a step from the journal.
-func (s *sight) movesOf(st *step) (moves []Move) {
-	dirOn := func(id int32) string { return s.current[replicaOn{st.TopicPartition, id}].Dir }
+// movesIn describes a step from the journal.
+func (st *step) movesIn(s *view.Layout) (moves []Move) {
+	dirOn := func(id int32) string {
+		return s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: id}].Dir
+	}
 	if st.To != nil {
 		return pairUp(st, func(id int32) string { return cmp.Or(st.Dirs[id], dirOn(id)) })
 	}

@@ -96,7 +96,7 @@ func (p *Plan) rehearse(ctx context.Context, progress func(bytes int64)) (*Plan,
 		partition, stale := part.log.Partition, false
 		groups, err := store.Reread(func() ([]*group, error) {
 			if stale { // the broker's cleaner has been here since the plan was made
-				fresh, err := p.judge(partition)
+				fresh, err := p.planPartition(partition)
 				if err != nil {
 					return nil, err
 				}

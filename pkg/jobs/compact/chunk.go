@@ -67,8 +67,8 @@ type worker struct {
 	raw     []byte
 	batches []record.Batch
 	fates   []fate
-	// misjudged waits until the CRCs have been checked, as a bad one explains it better.
-	misjudged error
+	// fateErr waits until the CRCs have been checked, as a bad one explains it better.
+	fateErr error
 
 	decoder *record.Decoder
 	builder *record.Builder
@@ -113,7 +113,7 @@ func (w *worker) read(s *store.Segment, at record.Position, size int) error {
 }
 
 func (w *worker) parse(at record.Position) error {
-	w.batches, w.misjudged = w.batches[:0], nil
+	w.batches, w.fateErr = w.batches[:0], nil
 	for rest := w.raw; len(rest) > 0; {
 		batch, err := record.ParseBatchAt(rest, at)
 		if err != nil {
@@ -124,14 +124,14 @@ func (w *worker) parse(at record.Position) error {
 	return nil
 }
 
-// judge sets the fates of the loaded batches.
-func (w *worker) judge(open transactions, r *rules) {
+// decideFates sets the fates of the loaded batches.
+func (w *worker) decideFates(open transactions, r *rules) {
 	w.fates = w.fates[:0]
 	for i := range w.batches {
-		fate, err := open.judge(&w.batches[i], r)
+		fate, err := open.fateOf(&w.batches[i], r)
 		w.fates = append(w.fates, fate)
-		if w.misjudged == nil {
-			w.misjudged = err
+		if w.fateErr == nil {
+			w.fateErr = err
 		}
 	}
 }
@@ -141,7 +141,7 @@ func (w *worker) checkOrder(s *store.Segment, next record.Offset) record.Offset 
 	for i := range w.batches {
 		b := &w.batches[i]
 		if b.BaseOffset < next || s.Next() != nil && b.LastOffset >= s.Next().Base {
-			w.misjudged = errors.Join(w.misjudged, &record.CorruptError{Position: b.Position, Damage: record.BadHeader,
+			w.fateErr = errors.Join(w.fateErr, &record.CorruptError{Position: b.Position, Damage: record.BadHeader,
 				Detail: fmt.Sprintf("offset %d is out of place after %d", b.BaseOffset, next-1)})
 			break
 		}

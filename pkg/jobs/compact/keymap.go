@@ -90,7 +90,7 @@ func (s *shard) free() {
 	s.slots, s.release = nil, func() {}
 }
 
-// spilled tells whether the keys have left the table for the scratch file.
+// spilled reports whether the keys have left the table for the scratch file.
 func (s *shard) spilled() bool { return s.overflow != nil && s.overflow.dirty != nil }
 
 // close frees the map's memory.

@@ -136,7 +136,7 @@ func (k *cursor) advance(w *worker) (*chunk, error) {
 		return nil, errChanged(current)
 	}
 	k.position, k.visited = k.position+record.Position(current.size), k.visited+1
-	w.judge(k.open, k.rules)
+	w.decideFates(k.open, k.rules)
 	k.next = w.checkOrder(s, k.next)
 	return current, nil
 }
@@ -165,7 +165,7 @@ func (c *cleaning) scanChunk(w *worker, ch *chunk, dirty bool) error {
 			pending = 0
 		}
 	}
-	return w.misjudged
+	return w.fateErr
 }
 
 // note records what rewriting must know of a batch without reading it again.

@@ -60,7 +60,7 @@ type Plan struct {
 type Partition struct {
 	store.TopicPartition
 	Path string `json:"path"`
-	// Retention is the segments that go whole, before the rest is judged.
+	// Retention is the segments that go whole, before the rest is planned.
 	Retention []policy.Segment `json:"deleted_segments"`
 
 	// Keys from FirstDirtyOffset up to CleanableEnd replace their older records.
@@ -136,7 +136,7 @@ type settings struct {
 
 var errNotCompacted = errors.New("its cleanup.policy lacks compact")
 
-// Decide judges the selected partitions whose policy has compact. It writes nothing.
+// Decide plans the selected partitions whose policy has compact. It writes nothing.
 func Decide(ctx context.Context, v *view.View, guard *removal.Guard, options Options) (*Plan, error) {
 	partitions, err := v.Partitions()
 	if err = cmp.Or(err, guard.Check()); err != nil {
@@ -147,7 +147,7 @@ func Decide(ctx context.Context, v *view.View, guard *removal.Guard, options Opt
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		return store.Reread(func() (*Partition, error) { return plan.judge(p) })
+		return store.Reread(func() (*Partition, error) { return plan.planPartition(p) })
 	})
 	for i, err := range errs {
 		tp := partitions[i].TopicPartition
@@ -162,8 +162,8 @@ func Decide(ctx context.Context, v *view.View, guard *removal.Guard, options Opt
 	return plan, ctx.Err()
 }
 
-// judge returns a damaged log as a partition with a blocker, as that is an answer for explain.
-func (p *Plan) judge(partition *store.Partition) (*Partition, error) {
+// planPartition returns a damaged log as a partition with a blocker, as that is an answer for explain.
+func (p *Plan) planPartition(partition *store.Partition) (*Partition, error) {
 	s, err := p.settingsOf(partition.Topic)
 	if err != nil {
 		return nil, err
@@ -203,7 +203,7 @@ func (p *Plan) planRetention(part *Partition) error {
 }
 
 func (p *Plan) addLimits(part *Partition) {
-	rules, _ := p.policy.Rules(part.Topic) // judge has resolved them
+	rules, _ := p.policy.Rules(part.Topic) // planPartition has resolved them
 	rules.AddLimits(&p.Limits, part.Topic, part.Retention)
 	if !part.Due {
 		return

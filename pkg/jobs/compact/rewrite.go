@@ -90,7 +90,7 @@ func (s *step) hasOutput() bool {
 	return ch != nil && s.group.changes && (ch.kept > 0 || ch.pinned || ch.transactional)
 }
 
-// fill reads only the chunks that must be judged in order. Workers read the others, side by side.
+// fill reads only the chunks that must be decided in order. Workers read the others, side by side.
 func (r *rewriter) fill(ctx context.Context, worker int, s *step) (bool, error) {
 	if len(r.steps) == 0 {
 		return false, nil
@@ -114,9 +114,9 @@ func (r *rewriter) fill(ctx context.Context, worker int, s *step) (bool, error) 
 	if err := w.load(ch); err != nil {
 		return false, err
 	}
-	w.judge(r.transactions, r.rules)
+	w.decideFates(r.transactions, r.rules)
 	s.loaded = true
-	return true, store.InFile(ch.segment.Log.Path(), w.misjudged)
+	return true, store.InFile(ch.segment.Log.Path(), w.fateErr)
 }
 
 func (r *rewriter) work(worker int, s *step) error {
@@ -128,7 +128,7 @@ func (r *rewriter) work(worker int, s *step) error {
 		if err := w.load(s.chunk); err != nil {
 			return err
 		}
-		w.judge(transactions{}, r.rules)
+		w.decideFates(transactions{}, r.rules)
 	}
 	w.out, w.growth = w.out[:0], growth{}
 	first := 0

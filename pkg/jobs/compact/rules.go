@@ -56,7 +56,7 @@ func newRules(part *Partition, options Options) (*rules, error) {
 	return r, err
 }
 
-// pinned tells whether a batch stays as a bare header once it has no records.
+// pinned reports whether a batch stays as a bare header once it has no records.
 // A producer's last batch holds its sequence number, and its markers its epoch.
 func (r *rules) pinned(b *record.Batch) bool {
 	if b.Magic < 2 {
@@ -72,7 +72,7 @@ func (r *rules) pinned(b *record.Batch) bool {
 	return b.Control && b.ProducerEpoch == p.Epoch
 }
 
-// tombstonesExpired tells whether the tombstones in a batch have had their time.
+// tombstonesExpired reports whether the tombstones in a batch have had their time.
 func (r *rules) tombstonesExpired(b *record.Batch, in *store.Segment) bool {
 	if b.Magic < 2 {
 		return record.TimestampOf(in.Log.ModTime()) <= r.legacyHorizon
@@ -108,9 +108,9 @@ type batchesMet struct {
 	readable, readableAborted bool
 }
 
-// judge returns a batch's fate. A marker stays while this pass meets any batch
+// fateOf returns a batch's fate. A marker stays while this pass meets any batch
 // of its transaction, even one that it drops.
-func (t transactions) judge(b *record.Batch, r *rules) (fate, error) {
+func (t transactions) fateOf(b *record.Batch, r *rules) (fate, error) {
 	if !b.Control {
 		if b.Transactional {
 			met, aborted := t[b.ProducerID], r.aborted.Contains(b)

@@ -58,7 +58,7 @@ func (e *exam) checkCoordinatorTopics(ctx context.Context, v *view.View, s *view
 		if s.Topic(t.name) != nil || !s.Brokers.Known || factor <= s.Brokers.Value {
 			continue
 		}
-		if v.Client != nil { // the list leaves out a topic that the user may not see
+		if v.Mode.HasCluster() { // the list leaves out a topic that the user may not see
 			if _, err := v.Client.Topics(ctx, []string{t.name}); !errors.Is(err, kerr.UnknownTopicOrPartition) {
 				e.unknown(err)
 				continue

@@ -125,7 +125,7 @@ func (e *exam) examineNode(ctx context.Context) *view.Snapshot {
 	e.checkRetention(ctx, v)
 	e.checkCleaner(v)
 	e.checked("retention", "compaction")
-	if !v.Node().Standalone() {
+	if !v.Standalone() {
 		e.checkUncleanElections(ctx, v)
 	}
 	e.skip("damage inside the segments, which kdir segments verify finds")
@@ -144,7 +144,7 @@ func (e *exam) examineAlone(ctx context.Context, s *view.Snapshot) {
 		e.checkBrokers(r)
 		e.checkPartitions(r, nil)
 		e.skip("the quorum, the groups' progress and the other nodes' disks; add --bootstrap-server HOST:PORT")
-	case v.Node().Standalone():
+	case v.Standalone():
 		e.skip("the groups' progress, as the node is stopped")
 	default:
 		e.skip("the rest of the cluster; add --bootstrap-server HOST:PORT")
@@ -152,7 +152,7 @@ func (e *exam) examineAlone(ctx context.Context, s *view.Snapshot) {
 	if s != nil && s.ConfigGaps.Whole() {
 		e.checkCleanupPolicies(s)
 	}
-	if upToDate := err == nil || v.Node().Standalone(); s != nil && upToDate {
+	if upToDate := err == nil || v.Standalone(); s != nil && upToDate {
 		e.checkMinISR(s, e.checkReleases(ctx, v, nil))
 		e.checkCoordinatorTopics(ctx, v, s, func(key string) int64 {
 			if setting, err := v.Policy.Broker(key); err == nil && !setting.Assumed {
@@ -162,7 +162,7 @@ func (e *exam) examineAlone(ctx context.Context, s *view.Snapshot) {
 			return 0
 		})
 	}
-	if v.Node().Standalone() {
+	if v.Standalone() {
 		e.checkCommitsOnDisk(ctx, v)
 	}
 	producers, err := v.Producers(ctx)
@@ -303,7 +303,7 @@ func (e *exam) cluster() ui.Suggester {
 
 // change writes a command that changes a topic or a group. Only a stopped single node takes that on disk.
 func (e *exam) change(words ...string) string {
-	if e.Cluster == nil && !e.Node.Start.Running && e.Node.WithCluster.Node().Standalone() {
+	if e.Cluster == nil && !e.Node.Start.Running && e.Node.WithCluster.Standalone() {
 		return e.Node.Command(words...)
 	}
 	return e.throughCluster(words...)

@@ -66,12 +66,13 @@ func checkCommitsVisible(ctx context.Context, v *view.View, filters []filter.Fil
 
 // NewUnlistedDeletion is NewDeletion for a caller that shows no commits, as Kafka's tool does.
 func NewUnlistedDeletion(ctx context.Context, v *view.View, selection view.Selection, filters []filter.Filter) (*Deletion, error) {
-	facts := factsOf(v.Groups(ctx, selection))
-	if err := cmp.Or(facts.Select(selection), facts.Gaps.Join()); err != nil {
+	groups, gaps := v.Groups(ctx, selection)
+	groups, err := Select(groups, gaps, selection)
+	if err = cmp.Or(err, gaps.Join()); err != nil {
 		return nil, err
 	}
 	d := &Deletion{view: v}
-	for _, g := range facts.Groups {
+	for _, g := range groups {
 		one := Deleting{Group: g.Name, Whole: len(filters) == 0}
 		for _, c := range g.Commits {
 			if one.Whole || slices.ContainsFunc(filters, func(f filter.Filter) bool { return f.Match(c.Topic, c.Partition) }) {

@@ -63,11 +63,11 @@ type AutoReset struct {
 }
 
 // Describe returns the groups' positions on the partitions that only selects.
-func Describe(facts *Facts, only filter.Filter) (*Description, error) {
+func Describe(facts *view.GroupOffsets, only filter.Filter) (*Description, error) {
 	var positions []Position
 	for _, g := range facts.Groups {
 		for _, c := range g.Positions() {
-			positions = append(positions, newPosition(g, c, facts.Partitions[c.TopicPartition]))
+			positions = append(positions, newPosition(g, c, facts.Ranges[c.TopicPartition]))
 		}
 	}
 	positions, err := filter.Apply(only, positions)
@@ -85,7 +85,7 @@ func Describe(facts *Facts, only filter.Filter) (*Description, error) {
 	return d, nil
 }
 
-func newPosition(g view.Group, c view.Commit, log Partition) Position {
+func newPosition(g view.Group, c view.Commit, held view.Fact[view.Range]) Position {
 	p := Position{Group: g.Name, TopicPartition: c.TopicPartition, Offset: c.Offset, Metadata: c.Metadata, Status: InRange, Consumer: c.Consumer}
 	if c.Time >= 0 {
 		p.Time = &c.Time
@@ -93,21 +93,21 @@ func newPosition(g view.Group, c view.Commit, log Partition) Position {
 	if pending, found := find(g.Pending, c.TopicPartition); found {
 		p.Pending = &pending.Offset
 	}
-	elsewhere, isElsewhere := errors.AsType[*store.NotLocalError](log.Err)
+	elsewhere, isElsewhere := errors.AsType[*store.NotLocalError](held.Why)
 	switch {
 	case isElsewhere:
 		p.Status, p.Nodes = OtherNode, elsewhere.Nodes
-	case errors.Is(log.Err, view.ErrDeleted):
+	case errors.Is(held.Why, view.ErrDeleted):
 		p.Status = Deleted
-	case log.Err != nil:
+	case held.Why != nil:
 		p.Status = Unreadable
 	default:
-		p.place(log, c.Finished)
+		p.place(held.Value, c.Finished)
 	}
 	return p
 }
 
-func (p *Position) place(log Partition, finished int64) {
+func (p *Position) place(log view.Range, finished int64) {
 	p.LogStart, p.LogEnd = &log.Start, &log.End
 	if p.Offset < 0 {
 		p.Status = NoCommit // clients take a negative commit for none, too

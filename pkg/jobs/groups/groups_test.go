@@ -21,7 +21,7 @@ import (
 
 var orders = store.TopicPartition{Topic: "orders"}
 
-func gather(t testing.TB, opts store.Options) (*view.View, *groups.Facts) {
+func gather(t testing.TB, opts store.Options) (*view.View, *view.GroupOffsets) {
 	t.Helper()
 	cluster, err := store.OpenCluster(opts)
 	storetest.Must(t, err)
@@ -31,7 +31,7 @@ func gather(t testing.TB, opts store.Options) (*view.View, *groups.Facts) {
 	return v, facts
 }
 
-func describe(t testing.TB, facts *groups.Facts) *groups.Description {
+func describe(t testing.TB, facts *view.GroupOffsets) *groups.Description {
 	t.Helper()
 	d, err := groups.Describe(facts, filter.Filter{})
 	storetest.Must(t, err)
@@ -132,10 +132,10 @@ func TestDamageHidesOnlyItsOwnPartitionsGroups(t *testing.T) {
 	if err := facts.Err(); err == nil || !strings.Contains(err.Error(), path) {
 		t.Errorf("the error does not name the file: %v", err)
 	}
-	if len(facts.Groups) == 0 || facts.Select(view.Selection{"billing"}) == nil {
+	if _, err := groups.Select(facts.Groups, facts.Gaps, view.Selection{"billing"}); len(facts.Groups) == 0 || err == nil {
 		t.Errorf("want some groups, but not billing; got %v", facts.Groups)
 	}
-	if removal.NewReaders(view.CommitsOf(facts.Groups, facts.Gaps)).Blind == nil {
+	if removal.NewReaders(view.CommitsOf(facts.Groups, facts.Gaps)).Incomplete == nil {
 		t.Error("the readers claim to be complete")
 	}
 }

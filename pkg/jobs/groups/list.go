@@ -37,7 +37,7 @@ type Summary struct {
 }
 
 // List sums up each group.
-func List(facts *Facts) *Listing {
+func List(facts *view.GroupOffsets) *Listing {
 	listing := &Listing{Complete: facts.Gaps.Whole() && facts.CommitGaps.Whole()}
 	for _, g := range facts.Groups {
 		listing.Groups = append(listing.Groups, summary(g, facts))
@@ -45,7 +45,7 @@ func List(facts *Facts) *Listing {
 	return listing
 }
 
-func summary(g view.Group, facts *Facts) Summary {
+func summary(g view.Group, facts *view.GroupOffsets) Summary {
 	s := Summary{Name: g.Name, Protocol: g.Protocol, Members: g.Members, Partitions: len(g.Positions())}
 	lag, known := int64(0), len(g.Commits)+len(g.Progress) > 0 && facts.CommitGaps.Whole()
 	for _, c := range g.Positions() {
@@ -53,7 +53,7 @@ func summary(g view.Group, facts *Facts) Summary {
 		if c.Time >= 0 && (s.LastCommit == nil || c.Time > *s.LastCommit) {
 			s.LastCommit = &c.Time
 		}
-		position := newPosition(g, c, facts.Partitions[c.TopicPartition])
+		position := newPosition(g, c, facts.Ranges[c.TopicPartition])
 		if position.Lag != nil {
 			lag += max(*position.Lag, 0)
 		} else if position.waiting() {

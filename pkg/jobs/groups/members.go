@@ -7,6 +7,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
 	"kdir/store"
 )
 
@@ -23,7 +24,7 @@ type Member struct {
 }
 
 // ListMembers fails where only a count is known.
-func ListMembers(facts *Facts) (*Members, error) {
+func ListMembers(facts *view.GroupOffsets) (*Members, error) {
 	m := &Members{}
 	for _, g := range facts.Groups {
 		if g.Live == nil && g.Members > 0 {

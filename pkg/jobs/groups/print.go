@@ -63,7 +63,7 @@ func (p Position) offset() string {
 	return ui.Int(p.Offset)
 }
 
-// waiting tells whether there are records of which the group has committed none.
+// waiting reports whether there are records of which the group has committed none.
 func (p Position) waiting() bool { return p.Status == NoCommit && *p.LogEnd > *p.LogStart }
 
 func (p Position) member() live.Member {

@@ -81,12 +81,12 @@ type ResetOffset struct {
 
 // ResetScope returns the partitions to reset: those among all that any of the
 // filters selects or, where they name no topic, those with a commit by the group.
-func ResetScope(facts *Facts, group string, filters []filter.Filter, all []store.TopicPartition) ([]store.TopicPartition, error) {
+func ResetScope(groups []view.Group, group string, filters []filter.Filter, all []store.TopicPartition) ([]store.TopicPartition, error) {
 	var scope []store.TopicPartition
 	for _, f := range filters {
 		candidates := slices.DeleteFunc(slices.Clone(all), func(tp store.TopicPartition) bool {
 			if len(f.Topics) == 0 {
-				_, committed := find(facts.group(group).Commits, tp)
+				_, committed := find(groupNamed(groups, group).Commits, tp)
 				return !committed
 			}
 			return store.IsInternal(tp.Topic) && !f.NamesLiterally(tp.Topic)
@@ -103,25 +103,25 @@ func ResetScope(facts *Facts, group string, filters []filter.Filter, all []store
 	return store.Distinct(scope), nil
 }
 
-// group returns the zero Group if there is none of that name.
-func (f *Facts) group(name string) view.Group {
-	if i, found := slices.BinarySearchFunc(f.Groups, name, func(g view.Group, name string) int { return cmp.Compare(g.Name, name) }); found {
-		return f.Groups[i]
+// groupNamed returns the zero Group if there is none of that name.
+func groupNamed(groups []view.Group, name string) view.Group {
+	if i, found := slices.BinarySearchFunc(groups, name, func(g view.Group, name string) int { return cmp.Compare(g.Name, name) }); found {
+		return groups[i]
 	}
 	return view.Group{}
 }
 
-// PlanReset moves a group on the partitions of scope, which must have been
-// located. One partition that cannot be moved fails the plan: half a reset would
+// PlanReset moves a group on the partitions of scope, whose ranges must be
+// in facts. One partition that cannot be moved fails the plan: half a reset would
 // leave the group at a point in its input that nobody chose.
-func PlanReset(facts *Facts, group string, scope []store.TopicPartition, target Target) (*Reset, error) {
-	g := facts.group(group)
+func PlanReset(facts *view.GroupOffsets, group string, scope []store.TopicPartition, target Target) (*Reset, error) {
+	g := groupNamed(facts.Groups, group)
 	if g.Protocol == coordinator.Share {
 		return nil, fmt.Errorf("%q is a share group, which has no commits; use kafka-share-groups.sh on the running broker", group)
 	}
 	reset := &Reset{Group: group, IsNew: g.Name == "", members: g.Members, state: g.State()}
 	for _, tp := range scope {
-		offset, err := planOffset(g, tp, facts.Partitions[tp], target)
+		offset, err := planOffset(g, tp, facts.Ranges[tp], target)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", tp, err)
 		}
@@ -130,10 +130,10 @@ func PlanReset(facts *Facts, group string, scope []store.TopicPartition, target 
 	return reset, nil
 }
 
-func planOffset(g view.Group, tp store.TopicPartition, log Partition, target Target) (ResetOffset, error) {
-	o := ResetOffset{TopicPartition: tp}
-	if log.Err != nil {
-		return o, log.Err
+func planOffset(g view.Group, tp store.TopicPartition, held view.Fact[view.Range], target Target) (ResetOffset, error) {
+	o, log := ResetOffset{TopicPartition: tp}, held.Value
+	if held.Why != nil {
+		return o, held.Why
 	}
 	if commit, found := find(g.Commits, tp); found && commit.Offset >= 0 {
 		o.Old = &commit.Offset

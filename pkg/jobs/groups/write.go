@@ -37,16 +37,15 @@ func lookAndPlan(ctx context.Context, v *view.View, group string, filters []filt
 	if err != nil {
 		return nil, err
 	}
-	facts := factsOf(v.Groups(ctx, view.Selection{group}))
-	if err := cmp.Or(facts.Gaps.Join(), checkCommitsVisible(ctx, v, filters)); err != nil {
+	groups, gaps := v.Groups(ctx, view.Selection{group})
+	if err := cmp.Or(gaps.Join(), checkCommitsVisible(ctx, v, filters)); err != nil {
 		return nil, err
 	}
-	scope, err := ResetScope(facts, group, filters, all)
+	scope, err := ResetScope(groups, group, filters, all)
 	if err != nil {
 		return nil, err
 	}
-	facts.locate(ctx, v, scope)
-	reset, err := PlanReset(facts, group, scope, target(scope))
+	reset, err := PlanReset(&view.GroupOffsets{Groups: groups, Ranges: v.Ranges(ctx, scope)}, group, scope, target(scope))
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ func inCluster(ctx context.Context, t *topic) (*cluster, error) {
 			c.offline = append(c.offline, p.Index)
 		}
 	}
-	layers, err := t.view.Client.TopicLayers(ctx, live.AnyBroker, []string{t.name})
+	layers, err := t.view.TopicLayers(ctx, t.name)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ type peers struct {
 
 // peersOf returns nil without a cluster, and for the metadata log, which no broker serves.
 func peersOf(ctx context.Context, v *view.View, log *store.Log) (*peers, error) {
-	if v.Client == nil || log.Topic == store.MetadataTopic {
+	if !v.Mode.HasCluster() || log.Topic == store.MetadataTopic {
 		return nil, nil
 	}
 	self, err := v.Node().Identity()

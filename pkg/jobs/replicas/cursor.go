@@ -51,7 +51,7 @@ func (c *cursor) decode() bool {
 	if !c.atBatchStart() {
 		return true
 	}
-	if c.records, c.err = c.log.records(c.batch, c.decoder); c.err != nil {
+	if c.records, c.err = c.batch.Records(c.decoder); c.err != nil {
 		return false
 	}
 	for len(c.records) > 0 && c.records[0].Offset < c.from {

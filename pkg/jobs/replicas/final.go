@@ -101,7 +101,7 @@ func eachRecord(ctx context.Context, log source, from record.Offset, visit func(
 		if batch.Control {
 			continue
 		}
-		records, err := log.records(batch, decoder)
+		records, err := batch.Records(decoder)
 		for i := 0; i < len(records) && err == nil; i++ {
 			if records[i].Offset >= from {
 				err = visit(batch.Batch, &records[i])

@@ -69,7 +69,7 @@ func (r *Replica) marksAt(ctx context.Context, offsets []record.Offset, progress
 		if batch.BaseOffset <= last {
 			return nil, fmt.Errorf("at offset %d: a batch of offsets %d-%d is out of order", last+1, batch.BaseOffset, batch.LastOffset)
 		}
-		records, err := r.log.records(batch, decoder)
+		records, err := batch.Records(decoder)
 		if err != nil {
 			return nil, err
 		}

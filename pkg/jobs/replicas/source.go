@@ -15,7 +15,6 @@ import (
 type source interface {
 	// batches yields those that end at or after an offset, with their CRCs checked.
 	batches(ctx context.Context, from record.Offset) iter.Seq2[store.Batch, error]
-	records(store.Batch, *record.Decoder) ([]record.Record, error)
 	NewDecoder() *record.Decoder
 	outcomes(context.Context) (store.Outcomes, error)
 }
@@ -24,10 +23,6 @@ type files struct{ *store.Log }
 
 func (f files) batches(_ context.Context, from record.Offset) iter.Seq2[store.Batch, error] {
 	return f.Batches(from, store.Checked)
-}
-
-func (files) records(batch store.Batch, decoder *record.Decoder) ([]record.Record, error) {
-	return batch.Records(decoder)
 }
 
 func (f files) outcomes(context.Context) (store.Outcomes, error) { return f.Outcomes() }
@@ -41,14 +36,6 @@ func (b broker) batches(ctx context.Context, from record.Offset) iter.Seq2[store
 	return func(yield func(store.Batch, error) bool) {
 		b.Batches(ctx, from, b.Watermark)(func(batch *record.Batch, err error) bool { return yield(store.Batch{Batch: batch}, err) })
 	}
-}
-
-func (broker) records(batch store.Batch, decoder *record.Decoder) ([]record.Record, error) {
-	records, err := decoder.Records(batch.Batch)
-	if err != nil {
-		return nil, fmt.Errorf("at offset %d: %w", batch.BaseOffset, err)
-	}
-	return records, nil
 }
 
 func (b broker) NewDecoder() *record.Decoder { return record.NewDecoder(b.limits) }

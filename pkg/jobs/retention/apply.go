@@ -46,7 +46,7 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 		if ctx.Err() != nil {
 			break
 		}
-		if err := directory.remove(writer); err != nil {
+		if err := directory.remove(p.guard, writer); err != nil {
 			done.Skipped.Add(directory.TopicPartition, err)
 			continue
 		}
@@ -75,11 +75,9 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 	return done, errors.Join(err, done.Verdict(), ctx.Err())
 }
 
-func (d Directory) remove(writer *store.Writer) error {
+func (d Directory) remove(guard *removal.Guard, writer *store.Writer) error {
 	if d.Moved {
-		if err := writer.BackUp(d.partition); err != nil {
-			return err
-		}
+		return guard.DiscardCopy(writer, d.partition, func() error { return nil })
 	}
 	return removal.Discard(writer, d.partition)
 }

@@ -63,7 +63,7 @@ func (h Holding) restsOnAssumption() bool {
 	return h.rules.Cleanup.Assumed || h.rules.Millis != nil && h.rules.Millis.Assumed || h.rules.Bytes != nil && h.rules.Bytes.Assumed
 }
 
-// amiss tells whether data outlives its limit for a reason that an operator should look at.
+// amiss reports whether data outlives its limit for a reason that an operator should look at.
 func (h Holding) amiss() bool {
 	return h.Cause == StampedAhead || h.Cause == AboveWatermark || h.Cause == NotUploaded || h.Cause == OpenTransaction || len(h.OddStamps) > 0 || h.OverdueBytes > 0
 }

@@ -103,8 +103,8 @@ func Decide(ctx context.Context, v *view.View, guard *removal.Guard, target *Fre
 	} else {
 		plan.decide(ctx, v, partitions)
 	}
-	if plan.LosesRecords() && guard.Readers().Blind != nil {
-		plan.note(fmt.Sprintf(unseenGroups, failure.Text(guard.Readers().Blind)))
+	if plan.LosesRecords() && guard.Readers().Incomplete != nil {
+		plan.note(fmt.Sprintf(unseenGroups, failure.Text(guard.Readers().Incomplete)))
 	}
 	return plan, cmp.Or(err, ctx.Err())
 }
@@ -136,7 +136,7 @@ func (p *Plan) decide(ctx context.Context, v *view.View, partitions []*store.Par
 	}
 }
 
-// LosesRecords tells whether any segment goes of which remote storage has no copy.
+// LosesRecords reports whether any segment goes of which remote storage has no copy.
 func (p *Plan) LosesRecords() bool { return p.SegmentCount > p.UploadedCount }
 
 // dueIn returns what retention deletes from a partition under the guard. Every plan and explanation starts here.

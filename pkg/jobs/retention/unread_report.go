@@ -32,8 +32,8 @@ func (e *Explanation) withLosses(guard *removal.Guard) *ExplanationWithLosses {
 			result.Unread = append(result.Unread, Loss{h.TopicPartition, losing})
 		}
 	}
-	if e.DueBytes > 0 && guard.Readers().Blind != nil {
-		result.UnseenGroups = failure.Text(guard.Readers().Blind)
+	if e.DueBytes > 0 && guard.Readers().Incomplete != nil {
+		result.UnseenGroups = failure.Text(guard.Readers().Incomplete)
 	}
 	return result
 }

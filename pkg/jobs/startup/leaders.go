@@ -26,7 +26,7 @@ func (s *survey) checkLeaders(ctx context.Context) {
 		}
 	case err != nil:
 		s.unknown("It is unknown whether an empty or shorter replica would become the leader: " + strings.ReplaceAll(failure.Text(err), "\n", "; ") + ".")
-	case v.Client != nil:
+	case v.Mode.HasCluster():
 		s.checked("the partitions that it would lead")
 	}
 	for _, risk := range risks {

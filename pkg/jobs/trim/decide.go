@@ -12,7 +12,6 @@ import (
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
-	"kdir/pkg/core/live"
 	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
@@ -150,7 +149,7 @@ func (p *Plan) decideLive(ctx context.Context, v *view.View, only filter.Filter,
 	for _, tp := range partitions {
 		names = append(names, tp.Topic)
 	}
-	layers, err := v.Client.TopicLayers(ctx, live.AnyBroker, slices.Compact(names))
+	layers, err := v.TopicLayers(ctx, slices.Compact(names)...)
 	if err != nil {
 		return err
 	}
