@@ -51,3 +51,6 @@ func shellQuote(word string) string {
 	}
 	return "$'" + spelt.String() + "'"
 }
+
+// Suggesters write commands for the node's files, for the running cluster, and for both at once.
+type Suggesters struct{ Node, Cluster, Both Suggester }

@@ -46,18 +46,15 @@ func (c *Client) Tips(ctx context.Context, broker int32, topics []Topic) (map[st
 	ends, endsErr := c.listOffsets(ctx, c.broker(broker), debuggingID, partitions, HighWatermark)
 	type interval struct{ low, high int32 }
 	tips, failed, searching := map[store.TopicPartition]Tip{}, Refusals{}, map[store.TopicPartition]interval{}
-	for _, t := range topics {
-		for _, p := range t.Partitions {
-			tp := store.TopicPartition{Topic: t.Name, Partition: p.Index}
-			end, answered := ends[tp]
-			switch err := cmp.Or(startsErr, endsErr, starts[tp].Err, end.Err); {
-			case err != nil || !answered:
-				failed[tp] = cmp.Or(err, errNoAnswer)
-			case end.Offset <= starts[tp].Offset:
-				tips[tp] = Tip{NoEpoch, end.Offset}
-			default:
-				searching[tp] = interval{0, max(p.LeaderEpoch, 0)}
-			}
+	for tp, p := range EachPartition(topics) {
+		end, answered := ends[tp]
+		switch err := cmp.Or(startsErr, endsErr, starts[tp].Err, end.Err); {
+		case err != nil || !answered:
+			failed[tp] = cmp.Or(err, errNoAnswer)
+		case end.Offset <= starts[tp].Offset:
+			tips[tp] = Tip{NoEpoch, end.Offset}
+		default:
+			searching[tp] = interval{0, max(p.LeaderEpoch, 0)}
 		}
 	}
 	for len(searching) > 0 {

@@ -75,10 +75,15 @@ func (c *Client) Select(ctx context.Context, f filter.Filter) ([]Topic, error) {
 	if err == nil {
 		err = c.MissingTopics(ctx, topics, f)
 	}
-	if err == nil {
-		_, err = filter.Apply(f, PartitionsOf(topics))
-	}
 	if err != nil {
+		return nil, err
+	}
+	return Selected(topics, f)
+}
+
+// Selected returns a copy of the topics with only the partitions that a filter selects, which must exist.
+func Selected(topics []Topic, f filter.Filter) ([]Topic, error) {
+	if _, err := filter.Apply(f, PartitionsOf(topics)); err != nil {
 		return nil, err
 	}
 	return Keep(topics, func(tp store.TopicPartition) bool { return f.Match(tp.Topic, tp.Partition) }), nil

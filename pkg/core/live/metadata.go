@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -149,10 +150,8 @@ func Keep(topics []Topic, wanted func(store.TopicPartition) bool) []Topic {
 // PartitionsOf lists the partitions of topics.
 func PartitionsOf(topics []Topic) []store.TopicPartition {
 	var partitions []store.TopicPartition
-	for _, t := range topics {
-		for _, p := range t.Partitions {
-			partitions = append(partitions, store.TopicPartition{Topic: t.Name, Partition: p.Index})
-		}
+	for tp := range EachPartition(topics) {
+		partitions = append(partitions, tp)
 	}
 	return partitions
 }
@@ -245,4 +244,25 @@ func sameAs(earlier, fresh []Topic) []Topic {
 // IDsUp returns the ids of the brokers that serve.
 func IDsUp(brokers []Broker) []int32 {
 	return IDsOf(slices.DeleteFunc(slices.Clone(brokers), func(b Broker) bool { return b.Down }))
+}
+
+// CheckMember fails if a node is known to belong to another cluster than the client's.
+func (c *Client) CheckMember(node *store.Node) error {
+	if identity, err := node.Identity(); err == nil && (identity.ClusterID == "" || identity.ClusterID != c.ClusterID) {
+		return fmt.Errorf("%s belongs to the cluster %q, but --bootstrap-server leads to %q; name a broker of the node's own cluster", node.Dirs[0].Path, identity.ClusterID, c.ClusterID)
+	}
+	return nil
+}
+
+// EachPartition yields the topics' partitions, in order.
+func EachPartition(topics []Topic) iter.Seq2[store.TopicPartition, kraft.Partition] {
+	return func(yield func(store.TopicPartition, kraft.Partition) bool) {
+		for _, t := range topics {
+			for _, p := range t.Partitions {
+				if !yield(store.TopicPartition{Topic: t.Name, Partition: p.Index}, p) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -163,10 +163,8 @@ func (c *Client) askLeaders(ctx context.Context, topics []Topic, send leaderRequ
 
 func (c *Client) askLeadersOnce(topics []Topic, send leaderRequest, all Offsets) {
 	led := map[int32][]store.TopicPartition{}
-	for _, t := range topics {
-		for _, p := range t.Partitions {
-			led[p.Leader] = append(led[p.Leader], store.TopicPartition{Topic: t.Name, Partition: p.Index})
-		}
+	for tp, p := range EachPartition(topics) {
+		led[p.Leader] = append(led[p.Leader], tp)
 	}
 	var asking sync.WaitGroup
 	var merging sync.Mutex

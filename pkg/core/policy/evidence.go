@@ -83,7 +83,7 @@ func (p *Policy) gatherEvidence() evidence {
 			lastServed[dir] = at
 		}
 	}
-	margin := p.passesMargin()
+	margin := 2*p.CheckInterval() + time.Minute // a running broker certainly makes a retention pass in that time
 	var adding sync.Mutex
 	_ = store.Each(p.node.Partitions(), func(part *store.Partition) error { // a log that cannot be read shows nothing
 		stop, served := lastServed[part.Dir]
@@ -108,11 +108,6 @@ func keepStronger[K comparable](found map[K]overdue, key K, o overdue) {
 	if old, ok := found[key]; !ok || o.survived && !old.survived || o.survived == old.survived && o.Compare(old.TopicPartition) < 0 {
 		found[key] = o
 	}
-}
-
-// passesMargin is a time in which a running broker certainly makes a retention pass.
-func (p *Policy) passesMargin() time.Duration {
-	return 2*p.CheckInterval() + time.Minute
 }
 
 // CheckInterval is the time between the broker's retention passes.

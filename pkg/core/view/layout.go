@@ -3,6 +3,7 @@ package view
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"kdir/pkg/core/filter"
@@ -59,12 +60,7 @@ func (v *View) Layout(ctx context.Context) (*Layout, error) {
 
 // LayoutOf is Layout for some partitions on some brokers. It leaves Brokers empty.
 func (v *View) LayoutOf(ctx context.Context, topics []live.Topic, brokers []int32) (*Layout, error) {
-	l := &Layout{Topics: topics, Partitions: map[store.TopicPartition]kraft.Partition{}, Current: map[ReplicaOn]placement.Replica{}, Future: map[ReplicaOn]placement.Replica{}}
-	for _, t := range topics {
-		for _, p := range t.Partitions {
-			l.Partitions[store.TopicPartition{Topic: t.Name, Partition: p.Index}] = p
-		}
-	}
+	l := &Layout{Topics: topics, Partitions: maps.Collect(live.EachPartition(topics)), Current: map[ReplicaOn]placement.Replica{}, Future: map[ReplicaOn]placement.Replica{}}
 	var err error
 	if l.Reassigning, err = v.Client.Reassignments(ctx); err != nil {
 		return nil, fmt.Errorf("the reassignments in flight: %w", err)
@@ -98,8 +94,8 @@ func (l *Layout) Placement() *placement.Cluster {
 			b.Dirs = append(b.Dirs, placement.Dir{Path: d.Path, TotalBytes: d.TotalBytes, FreeBytes: d.FreeBytes, Closed: d.Cordoned})
 		}
 	}
-	for _, tp := range live.PartitionsOf(l.Topics) {
-		state, p := l.Partitions[tp], placement.Partition{TopicPartition: tp}
+	for tp, state := range live.EachPartition(l.Topics) {
+		p := placement.Partition{TopicPartition: tp}
 		replicas := state.Replicas
 		if r, moving := l.Reassigning[tp]; moving {
 			replicas = slices.DeleteFunc(slices.Clone(r.Replicas), func(id int32) bool { return slices.Contains(r.Adding, id) })

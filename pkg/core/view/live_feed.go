@@ -19,14 +19,13 @@ func (c cluster) feeds(ctx context.Context, f filter.Filter, afresh bool) ([]Fee
 		ask = c.Client.TopicsFromAny
 	}
 	topics, err := ask(ctx)
+	if err == nil {
+		topics, err = live.Selected(topics, f)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if _, err := filter.Apply(f, live.PartitionsOf(topics)); err != nil {
-		return nil, err
-	}
-	leaders := &leaderOffsets{client: c.Client, listed: map[record.Timestamp]live.Offsets{}}
-	leaders.topics = live.Keep(topics, func(tp store.TopicPartition) bool { return f.Match(tp.Topic, tp.Partition) })
+	leaders := &leaderOffsets{client: c.Client, topics: topics, listed: map[record.Timestamp]live.Offsets{}}
 	var feeds []Feed
 	for _, topic := range leaders.topics {
 		for _, p := range topic.Partitions {

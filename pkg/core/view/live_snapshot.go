@@ -32,24 +32,21 @@ func (c cluster) snapshot(ctx context.Context, request Request) (*Snapshot, erro
 	s := &Snapshot{Time: c.Now, ClusterID: client.ClusterID}
 	replicas := s.askDirs(ctx, client, live.IDsOf(brokers), topics)
 	logs, tiers := s.askLogs(ctx, client, topics, request, c.Limits), c.tiers(ctx, topics, sizesOf(replicas), request.Topics)
-	for _, topic := range topics {
-		for _, p := range topic.Partitions {
-			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
-			for _, broker := range slices.Sorted(slices.Values(p.Replicas)) {
-				replica, held := logs[tp], replicas[ReplicaOn{tp, broker}]
-				if !slices.Contains(p.ISR, broker) || slices.ContainsFunc(brokers, func(b live.Broker) bool { return b.ID == broker && b.Down }) {
-					replica = Replica{TopicPartition: tp, StartOffset: Unknown[int64](errOutOfSync), EndOffset: Unknown[int64](errOutOfSync)}
-				}
-				replica.Broker, replica.Dir, replica.SizeBytes, replica.Tier = Known(broker), held.Dir, held.SizeBytes, tiers[tp]
-				written := replica.SizeBytes
-				if replica.Tier != nil { // its oldest record is a remote one
-					written = Add(replica.Tier.RemoteBytes, replica.Tier.LagBytes)
-				}
-				if request.Writes && written.Known && replica.Oldest.Value >= int64(beforeKafka) {
-					replica.Writes = Known(Writes{Bytes: written.Value, Since: replica.Oldest.Value})
-				}
-				s.Partitions = append(s.Partitions, replica)
+	for tp, p := range live.EachPartition(topics) {
+		for _, broker := range slices.Sorted(slices.Values(p.Replicas)) {
+			replica, held := logs[tp], replicas[ReplicaOn{tp, broker}]
+			if !slices.Contains(p.ISR, broker) || slices.ContainsFunc(brokers, func(b live.Broker) bool { return b.ID == broker && b.Down }) {
+				replica = Replica{TopicPartition: tp, StartOffset: Unknown[int64](errOutOfSync), EndOffset: Unknown[int64](errOutOfSync)}
 			}
+			replica.Broker, replica.Dir, replica.SizeBytes, replica.Tier = Known(broker), held.Dir, held.SizeBytes, tiers[tp]
+			written := replica.SizeBytes
+			if replica.Tier != nil { // its oldest record is a remote one
+				written = Add(replica.Tier.RemoteBytes, replica.Tier.LagBytes)
+			}
+			if request.Writes && written.Known && replica.Oldest.Value >= int64(beforeKafka) {
+				replica.Writes = Known(Writes{Bytes: written.Value, Since: replica.Oldest.Value})
+			}
+			s.Partitions = append(s.Partitions, replica)
 		}
 	}
 	if request.Topics {

@@ -175,10 +175,8 @@ func (c cluster) replication(ctx context.Context) (*Replication, error) {
 	if r.Quorum.Value.Leader != kraft.NoLeader { // or the question would be held until the timeout
 		c.Client.AddELR(ctx, topics)
 	}
-	for _, topic := range topics {
-		for _, p := range topic.Partitions {
-			r.add(topic.Name, p)
-		}
+	for tp, p := range live.EachPartition(topics) {
+		r.add(tp.Topic, p)
 	}
 	var names []string
 	for _, d := range r.Degraded {
@@ -200,10 +198,7 @@ func (c cluster) selected(ctx context.Context) ([]live.Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := filter.Apply(c.Filter, live.PartitionsOf(topics)); err != nil {
-		return nil, err
-	}
-	return live.Keep(topics, func(tp store.TopicPartition) bool { return c.Filter.Match(tp.Topic, tp.Partition) }), nil
+	return live.Selected(topics, c.Filter)
 }
 
 // IsOffline, IsUnderReplicated and IsUnderMinISR are the states that Count takes.

@@ -42,11 +42,8 @@ func Survivals(ctx context.Context, client *live.Client, topics []live.Topic) ([
 	}
 	var all []Survival
 	replicas := map[store.TopicPartition][]int32{}
-	for _, t := range topics {
-		for _, p := range t.Partitions {
-			tp := store.TopicPartition{Topic: t.Name, Partition: p.Index}
-			all, replicas[tp] = append(all, Survival{TopicPartition: tp, State: p}), p.Replicas
-		}
+	for tp, p := range live.EachPartition(topics) {
+		all, replicas[tp] = append(all, Survival{TopicPartition: tp, State: p}), p.Replicas
 	}
 	type answer struct {
 		tips   map[store.TopicPartition]live.Tip

@@ -2,9 +2,11 @@ package view
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/core/live"
 	"kdir/store"
 	"kdir/store/kraft"
 	"kdir/store/record"
@@ -69,12 +71,7 @@ func (v *View) EpochEnds(ctx context.Context, epochs []EpochOf) (map[EpochOf]rec
 	if err != nil || len(epochs) == 0 {
 		return nil, err
 	}
-	states := map[store.TopicPartition]kraft.Partition{}
-	for _, t := range topics {
-		for _, p := range t.Partitions {
-			states[store.TopicPartition{Topic: t.Name, Partition: p.Index}] = p
-		}
-	}
+	states := maps.Collect(live.EachPartition(topics))
 	// A request has room for one epoch of each partition.
 	type request struct {
 		leader int32

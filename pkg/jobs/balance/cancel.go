@@ -115,18 +115,15 @@ func undo(ctx context.Context, client *live.Client, s *view.Layout, steps []*ste
 	// Kafka gives the old replicas back in another order. One that has just finished stays where it is.
 	err := persist(ctx, client, func() error {
 		topics, err := client.Topics(ctx, topicsOf(steps))
-		for _, t := range topics {
-			for _, p := range t.Partitions {
-				tp := store.TopicPartition{Topic: t.Name, Partition: p.Index}
-				switch from := restore[tp]; {
-				case from == nil:
-				case len(without(from, p.Replicas)) > 0:
-					delete(restore, tp)
-				case len(p.Replicas) > len(from) && len(without(p.Replicas, p.ISR)) > 0:
-					return fmt.Errorf("%s still has the replicas %v", tp, p.Replicas)
-				case len(p.Replicas) > len(from):
-					delete(restore, tp)
-				}
+		for tp, p := range live.EachPartition(topics) {
+			switch from := restore[tp]; {
+			case from == nil:
+			case len(without(from, p.Replicas)) > 0:
+				delete(restore, tp)
+			case len(p.Replicas) > len(from) && len(without(p.Replicas, p.ISR)) > 0:
+				return fmt.Errorf("%s still has the replicas %v", tp, p.Replicas)
+			case len(p.Replicas) > len(from):
+				delete(restore, tp)
 			}
 		}
 		return ignoreDeleted(err)

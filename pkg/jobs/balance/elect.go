@@ -9,9 +9,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
-	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
-	"kdir/pkg/core/placement"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -38,62 +36,45 @@ func PlanElection(ctx context.Context, v *view.View, awayFrom []int32) (*Electio
 	if err := client.MissingTopics(ctx, topics, selection); err != nil {
 		return nil, err
 	}
-	if _, err := filter.Apply(selection, live.PartitionsOf(topics)); err != nil {
+	selected, err := live.Selected(topics, selection)
+	if err != nil {
 		return nil, err
 	}
-	if err := checkBrokersExist(ctx, client, awayFrom); err != nil {
+	brokers, err := v.LiveBrokers(ctx)
+	if err != nil {
 		return nil, err
+	}
+	if unknown := without(awayFrom, live.IDsOf(brokers)); len(unknown) > 0 {
+		return nil, errNoBroker(live.IDsOf(brokers), unknown[0])
 	}
 	reassigning, err := client.Reassignments(ctx)
 	if err != nil {
 		return nil, err
 	}
 	led := map[int32]int{}
-	for _, t := range topics {
-		for _, p := range t.Partitions {
-			led[p.Leader]++
-		}
+	for _, p := range live.EachPartition(topics) {
+		led[p.Leader]++
 	}
 	e := &Election{client: client, orders: map[store.TopicPartition][]int32{}, away: len(awayFrom) > 0}
-	for _, t := range live.Keep(topics, func(tp store.TopicPartition) bool { return selection.Match(tp.Topic, tp.Partition) }) {
-		for _, p := range t.Partitions {
-			tp := store.TopicPartition{Topic: t.Name, Partition: p.Index}
-			order, err := orderFor(p, awayFrom, led)
-			_, moving := reassigning[tp]
-			switch reordered := !slices.Equal(order, p.Replicas); {
-			case err != nil:
-				e.Skipped.Add(tp, err)
-			case order == nil:
-			case reordered && moving:
-				e.Skipped.Add(tp, errors.New("it is being reassigned; run the command again when that is done"))
-			default:
-				if reordered {
-					e.orders[tp] = order
-				}
-				led[p.Leader]--
-				led[order[0]]++
-				e.Leaders = append(e.Leaders, LeaderChange{tp, p.Leader, order[0]})
+	for tp, p := range live.EachPartition(selected) {
+		order, err := orderFor(p, awayFrom, led)
+		_, moving := reassigning[tp]
+		switch reordered := !slices.Equal(order, p.Replicas); {
+		case err != nil:
+			e.Skipped.Add(tp, err)
+		case order == nil:
+		case reordered && moving:
+			e.Skipped.Add(tp, errors.New("it is being reassigned; run the command again when that is done"))
+		default:
+			if reordered {
+				e.orders[tp] = order
 			}
+			led[p.Leader]--
+			led[order[0]]++
+			e.Leaders = append(e.Leaders, LeaderChange{tp, p.Leader, order[0]})
 		}
 	}
 	return e, nil
-}
-
-func checkBrokersExist(ctx context.Context, client *live.Client, ids []int32) error {
-	brokers, err := client.Brokers(ctx)
-	if err != nil {
-		return err
-	}
-	c := &placement.Cluster{}
-	for _, b := range brokers {
-		c.Brokers = append(c.Brokers, placement.Broker{ID: b.ID})
-	}
-	for _, id := range ids {
-		if c.Broker(id) == nil {
-			return errNoBroker(c, id)
-		}
-	}
-	return nil
 }
 
 // orderFor returns the replicas with the next leader first, or nil if all is well. A broker
@@ -176,14 +157,11 @@ func (e *Election) elect(ctx context.Context, client *live.Client, batch []Leade
 		}
 		topics, err := client.Topics(ctx, slices.Compact(slices.Clone(names)))
 		err = ignoreDeleted(err)
-		for _, t := range topics {
-			for _, p := range t.Partitions {
-				tp := store.TopicPartition{Topic: t.Name, Partition: p.Index}
-				if leader, asked := wanted[tp]; unordered[tp] != nil {
-					failed[tp] = unordered[tp]
-				} else if asked && failed[tp] == nil && p.Leader != leader {
-					failed[tp], err = errWaiting, cmp.Or(err, errWaiting)
-				}
+		for tp, p := range live.EachPartition(topics) {
+			if leader, asked := wanted[tp]; unordered[tp] != nil {
+				failed[tp] = unordered[tp]
+			} else if asked && failed[tp] == nil && p.Leader != leader {
+				failed[tp], err = errWaiting, cmp.Or(err, errWaiting)
 			}
 		}
 		return err

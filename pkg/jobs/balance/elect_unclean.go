@@ -92,12 +92,7 @@ func leaderless(topics []live.Topic) []live.Topic {
 }
 
 func statesOf(topics []live.Topic) map[store.TopicPartition]kraft.Partition {
-	states := map[store.TopicPartition]kraft.Partition{}
-	for _, t := range topics {
-		for _, p := range t.Partitions {
-			states[store.TopicPartition{Topic: t.Name, Partition: p.Index}] = p
-		}
-	}
+	states := maps.Collect(live.EachPartition(topics))
 	return states
 }
 

@@ -124,19 +124,22 @@ func newPlan(v *view.View, s *survey, options Options, concerns func(int32) bool
 	return p
 }
 
-func errNoBroker(c *placement.Cluster, id int32) error {
-	var ids []string
+func brokerIDs(c *placement.Cluster) (ids []int32) {
 	for _, b := range c.Brokers {
-		ids = append(ids, ui.Int(b.ID))
+		ids = append(ids, b.ID)
 	}
-	return failure.Invalid("the cluster has no broker %d; it has %s", id, ui.List(ids, 12))
+	return ids
+}
+
+func errNoBroker(ids []int32, id int32) error {
+	return failure.Invalid("the cluster has no broker %d; it has %s", id, ui.List(ui.Ints(ids), 12))
 }
 
 // admitBrokers marks the brokers to drain, and refuses trouble on any other that holds data.
 func (p *Plan) admitBrokers(s *survey, c *placement.Cluster, drain []int32) error {
 	for _, id := range drain {
 		if c.Broker(id) == nil {
-			return errNoBroker(c, id)
+			return errNoBroker(brokerIDs(c), id)
 		}
 		c.Broker(id).Draining = true
 	}

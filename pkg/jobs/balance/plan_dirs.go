@@ -34,7 +34,7 @@ func PlanDirs(ctx context.Context, v *view.View, goal DirGoal, options Options) 
 	case goal.Broker == nil && (goal.To != "" || len(goal.Drain) > 0):
 		return nil, failure.Invalid("name the log dir's broker with --broker ID")
 	case goal.Broker != nil && before.Broker(*goal.Broker) == nil:
-		return nil, errNoBroker(before, *goal.Broker)
+		return nil, errNoBroker(brokerIDs(before), *goal.Broker)
 	}
 	p := newPlan(v, s, options, func(id int32) bool { return goal.Broker == nil || id == *goal.Broker })
 	for _, b := range before.Brokers {
