@@ -89,7 +89,8 @@ stays if --keep-within or --keep-last keeps it, and the newest always does.
 Nothing else deletes from a backup, so run this from cron, with --yes.
 
 --keep-within counts back from the newest snapshot. If the backups stop, the
-last ones therefore stay.
+last ones therefore stay. So does the last snapshot before that time, and the
+newest one that lacks no file.
 
 It is safe beside a running backup, on any host: it keeps that run's files, and
 the snapshot that the run goes on from. A run that has been silent for an hour

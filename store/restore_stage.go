@@ -77,6 +77,15 @@ func (n *Node) BeginStaging() (_ *Staging, err error) {
 	return s, nil
 }
 
+// Staged returns the partitions that wait in a directory of StagingTopic.
+func (p *Partition) Staged() (staged []TopicPartition, _ error) {
+	entries, err := p.fs.List(p.Path)
+	for _, dir := range p.partitionsAmong(p.Path, entries) {
+		staged = append(staged, dir.TopicPartition)
+	}
+	return staged, err
+}
+
 // removeStaged leaves the directory itself to a broker that has opened a log in it.
 func (p *Partition) removeStaged() error {
 	entries, err := p.fs.List(p.Path)
@@ -122,6 +131,9 @@ func (s *Staging) pathFor(d *Dir, tp TopicPartition) (string, error) {
 			return "", err
 		}
 		s.roots[d] = root
+		if err := root.fs.SyncDir(d.Path); err != nil {
+			return "", err
+		}
 	}
 	return s.roots[d].join(tp.String()), nil
 }
@@ -162,7 +174,8 @@ func (s *Staging) Write(ctx context.Context, d *Dir, tp TopicPartition, saved *S
 	if err := w.dir.writeFile(w.dir.join(leaderEpochsName), w.model, bytes.NewReader(checkpoint.EncodeEpochs(staged.epochs))); err != nil {
 		return nil, err
 	}
-	return staged, w.dir.fs.SyncDir(path)
+	// The parent too, so that after a power loss a check can tell what the restore has left undone.
+	return staged, errors.Join(w.dir.fs.SyncDir(path), w.dir.fs.SyncDir(filepath.Dir(path)))
 }
 
 func (s *Staged) fill(ctx context.Context, w *restoreWriter, saved *SavedLog) error {

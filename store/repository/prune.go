@@ -1,6 +1,7 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -30,6 +31,8 @@ type Pruning struct {
 	Bytes int64
 	// Blocked is the damage that hides which files a kept snapshot needs. No data is deleted then.
 	Blocked error
+	// LastWhole names a snapshot that stays only because every later one lacks a file.
+	LastWhole string
 
 	repository               *Repository
 	runs, snapshots, garbage []string
@@ -42,6 +45,8 @@ type Pruning struct {
 type Decision struct {
 	Listed
 	Pruned bool
+	// Named is set if the user has asked for this one by its id.
+	Named bool
 	// InUse is set if it stays only because a run may be going on from it.
 	InUse bool
 }
@@ -70,7 +75,12 @@ func (r *Repository) PlanPrune(ctx context.Context, now time.Time, choose func([
 	if err != nil {
 		return nil, err
 	}
-	kept, err := p.decide(ctx, files, floor, working, choose)
+	kept, err := p.decide(ctx, files, floor, working, func(fates []Decision) error {
+		if err := choose(fates); err != nil {
+			return err
+		}
+		return p.keepOneWhole(ctx, files, floor, stored)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -170,6 +180,53 @@ func (p *Pruning) decide(ctx context.Context, files []snapshotFile, newest int64
 		}
 	}
 	return kept, nil
+}
+
+// keepOneWhole spares the newest snapshot that has all its files. Those above newest may have files that were not listed.
+func (p *Pruning) keepOneWhole(ctx context.Context, files []snapshotFile, newest int64, stored []storedFile) error {
+	sizes := make(map[string]int64, len(stored))
+	for _, f := range stored {
+		sizes[f.Name] = f.Size
+	}
+	for _, f := range slices.Backward(files) {
+		at := slices.IndexFunc(p.Snapshots, func(d Decision) bool { return d.ID == f.id.String() })
+		if at < 0 || f.number > newest || p.Snapshots[at].Named {
+			continue
+		}
+		switch err := p.repository.checkFilesOf(ctx, f, sizes); {
+		case IsDamage(err), isMissing(err):
+			continue
+		case err != nil:
+			return err
+		case p.Snapshots[at].Pruned && f.number < newest:
+			p.Snapshots[at].Pruned, p.LastWhole = false, f.id.String()
+		}
+		break
+	}
+	return nil
+}
+
+// checkFilesOf returns a DamageError if a snapshot needs a file that is missing or cut short. It reads no batch.
+func (r *Repository) checkFilesOf(ctx context.Context, f snapshotFile, sizes map[string]int64) error {
+	s, err := r.load(ctx, f, true)
+	if err != nil {
+		return err
+	}
+	var lacking error
+	visit := func(e Extent) bool {
+		if e.Level == 0 && sizes[e.File] < e.Position+e.Length {
+			lacking = r.damage(e.File, problemMissing)
+		}
+		return lacking == nil
+	}
+	for _, t := range s.Topics {
+		for _, p := range t.Partitions {
+			if err := r.walk(ctx, &p, visit); err != nil || lacking != nil {
+				return cmp.Or(err, lacking)
+			}
+		}
+	}
+	return nil
 }
 
 // filesOf returns the names of the files that snapshots need.

@@ -99,6 +99,9 @@ func (r *Repository) Begin(ctx context.Context, options RunOptions) (_ *Run, err
 			return nil, err
 		}
 	}
+	if err := run.fenceVersion1(); err != nil {
+		return nil, err
+	}
 	// From here on a prune keeps every snapshot that this run could take as its parent.
 	if err := run.announce(begunEvent); err != nil {
 		return nil, err
@@ -121,8 +124,8 @@ func (run *Run) prepare(ctx context.Context) error {
 	if err := run.loadParent(ctx); err != nil {
 		return err
 	}
-	if len(run.Parent.Recipients) > 0 && !run.Encrypts() {
-		return fmt.Errorf("%s: %w, to %s", run, ErrNeedsRecipient, strings.Join(run.Parent.Recipients, " and "))
+	if err := run.checkEncryption(ctx); err != nil {
+		return err
 	}
 	var old []*Partition
 	for _, t := range run.Parent.Topics {
@@ -136,6 +139,23 @@ func (run *Run) prepare(ctx context.Context) error {
 		return err
 	}
 	return run.settle() // their pages are read again
+}
+
+// checkEncryption refuses to add plain records to encrypted ones. Without a readable snapshot it goes by the files' names.
+func (run *Run) checkEncryption(ctx context.Context) error {
+	switch {
+	case run.Encrypts():
+		return nil
+	case len(run.Parent.Recipients) > 0:
+		return fmt.Errorf("%s: %w, to %s", run, ErrNeedsRecipient, strings.Join(run.Parent.Recipients, " and "))
+	case run.Parent.ID != "" || !run.has(dataDir):
+		return nil
+	}
+	files, err := run.storage.List(ctx, dataDir)
+	if slices.ContainsFunc(files, func(f File) bool { return strings.HasSuffix(f.Name, ".age") }) {
+		return fmt.Errorf("%s: %w", run, ErrNeedsRecipient)
+	}
+	return err
 }
 
 // loadParent takes the newest snapshot that can be read. Runs that overlapped may have given several the same number.

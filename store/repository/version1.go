@@ -18,6 +18,8 @@ const (
 	retiredName    = manifest.Name + ".pruned"
 	unfinishedName = "kdir-backup.unfinished"
 	lockName       = ".lock"
+	// fenceName turns the lock file into a directory, on which a kdir that writes version 1 fails before it changes a file.
+	fenceName = lockName + "/needs-a-newer-kdir"
 )
 
 var version1ID = id{0, "version1"}
@@ -116,6 +118,20 @@ func (r *Repository) version1Files(ctx context.Context) (files []Extent, err err
 		}
 	}
 	return files, nil
+}
+
+// fenceVersion1 shuts out an older kdir, which would delete segments that later snapshots share.
+func (run *Run) fenceVersion1() error {
+	_, isDir := run.storage.(*Dir)
+	if !isDir || run.dryRun || !run.has(manifest.Name) && !run.has(unfinishedName) {
+		return nil
+	}
+	if slices.ContainsFunc(run.top, func(f File) bool { return f.Name == lockName && !f.IsDir }) {
+		if err := run.storage.Remove(run.writing, lockName); err != nil {
+			return err
+		}
+	}
+	return run.put(fenceName, nil)
 }
 
 // adopt reads a partition of version 1 once, for what a run needs to go on from it.

@@ -83,18 +83,16 @@ func (d *diskBackEnd) directoriesOf(topic string) []*store.Partition {
 	return slices.DeleteFunc(slices.Clone(d.directories()[topic]), func(p *store.Partition) bool { return !d.goesWithTopic(p) })
 }
 
-// goesWithTopic is false for the directory of an unknown topic with the same name: nobody has asked to delete that.
+// goesWithTopic is false for the directory of another topic with the same name: nobody has asked to delete that.
+// A topic that was created again by accident is often deleted to make room for undeleting the earlier one.
 func (d *diskBackEnd) goesWithTopic(p *store.Partition) bool {
-	if p.Role == store.Deleting {
-		return true
-	}
 	id, _ := p.TopicID() // zero if unreadable
 	topic := d.image.Topics[p.Topic]
 	switch {
 	case topic == nil:
-		return d.image.WasRemoved(id)
+		return p.Role == store.Deleting || d.image.WasRemoved(id)
 	case id.IsZero():
-		return p.Role != store.Stray
+		return p.Role != store.Stray && p.Role != store.Deleting
 	}
 	return id == topic.ID
 }

@@ -24,7 +24,7 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 	if parent.ClusterID != "" && s.ClusterID != "" && parent.ClusterID != s.ClusterID {
 		r.report.fallShort("Snapshot %s was of another cluster, %s. A prune treats the snapshots of both alike.", parent.ID, parent.ClusterID)
 	}
-	var lost, skipped, mended []string
+	var lost, holes, skipped, mended []string
 	for _, t := range tasks {
 		if t.err != nil {
 			r.report.Skipped.Add(t.TopicPartition, t.err)
@@ -36,6 +36,9 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 		if gone := t.result.lost; !gone.isEmpty() {
 			lost = append(lost, fmt.Sprintf("%s within offsets %d to %d", t.TopicPartition, gone.first, gone.end-1))
 		}
+		if hole := t.result.hole; !hole.isEmpty() {
+			holes = append(holes, fmt.Sprintf("%s within offsets %d to %d", t.TopicPartition, hole.first, hole.end-1))
+		}
 		if t.earlier != nil && t.result.Start > t.earlier.End && t.result.Branch == t.earlier.Branch {
 			skipped = append(skipped, fmt.Sprintf("%s, offsets %d to %d", t.TopicPartition, t.earlier.End, t.result.Start-1))
 		}
@@ -44,7 +47,7 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 	for _, earlier := range parent.Topics {
 		if t := taken[earlier.Name]; t != nil {
 			if !t.SameTopic(&earlier) {
-				replaced = append(replaced, t.Name)
+				replaced, t.NamesakeIn = append(replaced, t.Name), parent.ID
 			}
 			continue
 		}
@@ -65,10 +68,36 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 	}
 	slices.Sort(mended)
 	tell(r.report.fallShort, lost, "The log has lost records that no policy removed: %s. Snapshot "+parent.ID+" has them, until it is pruned.")
+	tell(r.report.fallShort, holes, "The log has lost records that no policy removed, before any run could copy them: %s. Another replica may have them.")
 	tell(r.report.fallShort, replaced, "Deleted and made again: %s. Snapshot "+parent.ID+" has the earlier records, until it is pruned.")
 	tell(r.report.warn, deleted, "Deleted since the last run: %s. Later snapshots keep the records until "+parent.ID+" is pruned.")
 	tell(r.report.warn, slices.Compact(mended), "Missing from the repository, or damaged: %s. This snapshot does without them; kdir backups verify names those that cannot.")
 	tell(r.report.warn, skipped, "Gone from the log before any run could copy them: %s.")
+	r.checkKeys(s)
+}
+
+// checkKeys names the partitions that an encrypted snapshot has carried over as other runs stored them.
+func (r *run) checkKeys(s *repository.Snapshot) {
+	if !r.writer.Encrypts() {
+		return
+	}
+	var plain, plainDeleted, otherKeys []string
+	for _, t := range s.Topics {
+		for _, p := range t.Partitions {
+			switch name := (store.TopicPartition{Topic: t.Name, Partition: p.Number}).String(); {
+			case p.Index == nil || p.Resume.Key == r.writer.Key():
+			case p.Resume.Key != "":
+				otherKeys = append(otherKeys, name)
+			case t.Deleted:
+				plainDeleted = append(plainDeleted, name)
+			default:
+				plain = append(plain, name)
+			}
+		}
+	}
+	tell(r.report.fallShort, plain, "Still not encrypted, since this run did not copy them: %s. Back them up with --recipient too, and then prune.")
+	tell(r.report.note, plainDeleted, "Deleted, and not encrypted until their last snapshot is pruned: %s.")
+	tell(r.report.note, otherKeys, "Still encrypted to other recipients, since this run did not copy them: %s. Keep their keys.")
 }
 
 // tell says a sentence about some names, if there are any.

@@ -50,6 +50,8 @@ type copied struct {
 	behind bool
 	// lost are offsets of the earlier copy among which the log has lost records, by no policy.
 	lost lostRange
+	// hole is the same for the offsets since the earlier copy, which no snapshot holds.
+	hole lostRange
 	// mended are files of the repository that the earlier copy needs, and that are missing or damaged.
 	mended []string
 }
@@ -283,6 +285,7 @@ func (c *logCopy) copyTail(ctx context.Context, from record.Offset, last *reposi
 			err = c.observe(batch.Batch)
 		}
 		if err == nil && batch.LastOffset >= from {
+			c.noteHole(next, batch.BaseOffset)
 			c.thinned = c.thinned || batch.BaseOffset > next || batch.Count >= 0 && record.Offset(batch.Count) <= batch.LastOffset-batch.BaseOffset
 			next, err = batch.LastOffset+1, c.store(ctx, batch)
 		}
@@ -297,6 +300,14 @@ func (c *logCopy) copyTail(ctx context.Context, from record.Offset, last *reposi
 		c.out.Resume.Last = repository.Mark{} // or every later run would look for it
 	}
 	return c.packer.Take()
+}
+
+// noteHole leaves out a first copy, whose gaps may be from a time when the topic was compacted.
+func (c *logCopy) noteHole(first, end record.Offset) {
+	continues := c.earlier != nil && c.out.Branch == c.earlier.Branch && first >= c.earlier.End
+	if continues && !c.log.compacted && c.out.Start < first && first < end {
+		c.out.hole.add(first, end)
+	}
 }
 
 // checkLast compares the earlier copy's last batch with the one that the log has at or after its offset.

@@ -162,7 +162,7 @@ func TestAPruneSurvivesCrashesAtEveryWrite(t *testing.T) {
 		},
 		Completed: func(t *testing.T, d *storetest.Disk) {
 			count := func(dir string) int { return len(storetest.OK(d.List(filepath.Join(to, dir)))) }
-			if got := []int{count(""), count("snapshots"), count("data"), count("index"), count("runs")}; !slices.Equal(got, []int{5, 1, 2, 2, 0}) {
+			if got := []int{count(""), count("snapshots"), count("data"), count("index"), count("runs")}; !slices.Equal(got, []int{6, 1, 2, 2, 0}) {
 				t.Errorf("the directories have %v entries", got)
 			}
 		},

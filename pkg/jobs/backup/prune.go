@@ -73,9 +73,10 @@ func PlanPrune(ctx context.Context, r *repository.Repository, options PruneOptio
 }
 
 // chooseByRules counts back from the newest snapshot, so that backups which have stopped do not age away.
+// It also keeps the last one before KeepWithin, which holds the state at its beginning. After a pause that is the only earlier one.
 func (o PruneOptions) chooseByRules(fates []repository.Decision) error {
 	var from time.Time
-	count, laterIsPruned := 0, false
+	count, laterIsPruned, covered := 0, false, false
 	for i := range slices.Backward(fates) {
 		fate := &fates[i]
 		if fate.Err != nil { // its time is unknown, but it is older than the one after it
@@ -85,8 +86,9 @@ func (o PruneOptions) chooseByRules(fates []repository.Decision) error {
 		if count++; count == 1 {
 			from = slices.MinFunc([]time.Time{fate.Time.Time(), o.Until}, time.Time.Compare)
 		}
-		fate.Pruned = count > max(o.KeepLast, 1) && (o.KeepWithin == 0 || from.Sub(fate.Time.Time()) > o.KeepWithin)
-		laterIsPruned = fate.Pruned
+		age := from.Sub(fate.Time.Time())
+		fate.Pruned = count > max(o.KeepLast, 1) && (o.KeepWithin == 0 || covered && age > o.KeepWithin)
+		laterIsPruned, covered = fate.Pruned, age >= o.KeepWithin
 	}
 	return nil
 }
@@ -100,7 +102,7 @@ func (o PruneOptions) chooseNamed(fates []repository.Decision) error {
 		if fates[at].Err == nil && !slices.ContainsFunc(fates[at+1:], func(f repository.Decision) bool { return f.Err == nil }) {
 			return failure.Invalid("%s is the newest snapshot, from which the next backup goes on; make another one first", name)
 		}
-		fates[at].Pruned = true
+		fates[at].Pruned, fates[at].Named = true, true
 	}
 	return nil
 }
@@ -127,10 +129,13 @@ func (p *Prune) Loss() change.Loss {
 
 // Verdict implements change.Plan.
 func (p *Prune) Verdict() error {
-	if p.pruning.Blocked == nil {
-		return nil
+	switch {
+	case p.pruning.Blocked != nil:
+		return fmt.Errorf("no data is deleted while a damaged snapshot may need it; prune that one with --snapshot: %w", p.pruning.Blocked)
+	case p.pruning.LastWhole != "":
+		return fmt.Errorf("snapshot %s stays, since every later one lacks a file; run kdir backups verify", p.pruning.LastWhole)
 	}
-	return fmt.Errorf("no data is deleted while a damaged snapshot may need it; prune that one with --snapshot: %w", p.pruning.Blocked)
+	return nil
 }
 
 // Changes implements change.Report.

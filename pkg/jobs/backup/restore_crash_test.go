@@ -11,6 +11,7 @@ import (
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/backup"
+	"kdir/pkg/jobs/startup"
 	"kdir/store"
 	"kdir/store/coordinator"
 	"kdir/store/kraft"
@@ -31,6 +32,11 @@ func TestRestoreSurvivesCrashes(t *testing.T) {
 				Survived: func(t *testing.T, d *storetest.Disk) {
 					if got := visible(t, logOf(t, d.Options(), "copy")); len(got) > 0 || commitOf(t, d.Options(), "copy") != 0 {
 						equal(t, "all records or none, and none below the log start", got, want)
+					} else if node := storetest.OK(store.Open(d.Options())); more == nil && len(node.Dirs[0].Leftovers) > 0 && storetest.OK(node.Metadata()).Topics["copy"] != nil {
+						findings := storetest.OK(startup.Check(t.Context(), node, startup.Options{})).Findings
+						if !slices.ContainsFunc(findings, func(f *startup.Finding) bool { return f.Effect == startup.LosesRecords }) {
+							t.Errorf("the new topic is empty, and a check finds only %+v", findings)
+						}
 					}
 					equal(t, "the original", visible(t, logOf(t, d.Options(), "t")), want)
 				},

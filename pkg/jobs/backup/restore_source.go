@@ -133,8 +133,29 @@ func (s *Source) openSnapshot(ctx context.Context) error {
 			s.note("All records of %s were gone when this snapshot was made. For an earlier state, pass --to-time or --snapshot.", name)
 		}
 	}
+	if s.Snapshot == "" {
+		s.tellOfNamesakes(ctx)
+	}
 	s.noteUnproved(snapshot)
 	return nil
+}
+
+// tellOfNamesakes is for whoever wants a deleted topic back, and would get the one that has taken its name.
+func (s *Source) tellOfNamesakes(ctx context.Context) {
+	kept := map[string]bool{"": false}
+	for _, t := range s.topics {
+		if _, known := kept[t.NamesakeIn]; !known {
+			_, err := s.repository.Load(ctx, t.NamesakeIn)
+			kept[t.NamesakeIn] = err == nil
+		}
+		tell := s.risk
+		if slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return p.Start < p.End }) {
+			tell = s.note
+		}
+		if kept[t.NamesakeIn] {
+			tell("%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.", t.Name, t.NamesakeIn)
+		}
+	}
 }
 
 func (s *Source) noteUnproved(snapshot *repository.Snapshot) {

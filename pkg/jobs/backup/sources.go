@@ -153,7 +153,7 @@ func selectSources(v *view.View, onlyDeleted bool) (selected []*source, notes []
 			return nil, nil, failure.Invalid("two of the topics are named %s; give each a directory of its own", s.name)
 		}
 		taken[s.name] = true
-		selected, notes = append(selected, s), append(notes, inv.namesakes(s)...)
+		selected, notes = append(selected, s), append(notes, inv.namesakes(s, " and another directory")...)
 	}
 	if err == nil && len(selected) == 0 {
 		err = errors.New("this node has no topic to back up")
@@ -168,10 +168,11 @@ func errNotHere(topic string, deleted bool) error {
 	return fmt.Errorf("no partition of %s is on this node; run this on a broker that has one, or pass --deleted for its -delete and -stray directories", topic)
 }
 
-func (inv *inventory) namesakes(s *source) (notes []string) {
+// namesakes tells of the other deleted topics with the name of s. how ends the advice.
+func (inv *inventory) namesakes(s *source, how string) (notes []string) {
 	for _, other := range inv.disowned {
 		if s.disowned && other != s && other.name == s.name {
-			notes = append(notes, fmt.Sprintf("Another deleted topic was named %s too. To take that one, pass --topic %s and another directory.", s.name, other.id))
+			notes = append(notes, fmt.Sprintf("Another deleted topic was named %s too. To take that one, pass --topic=%s%s.", s.name, other.id, how))
 		}
 	}
 	return notes

@@ -92,7 +92,7 @@ func PlanUndelete(ctx context.Context, v *view.View, name string, suggest ui.Sug
 		return nil, err
 	}
 	u := &Undelete{Topic: s.name, ID: s.id, DeletedAt: s.removed.Time, Configs: s.removed.Configs, view: v, was: s.shape}
-	u.Notes = inv.namesakes(s)
+	u.Notes = inv.namesakes(s, " while the name is free")
 	if err := u.planPartitions(s.longest()); err != nil {
 		return nil, err
 	}

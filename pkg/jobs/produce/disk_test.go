@@ -212,9 +212,13 @@ func TestAfterACrashTheSameInputIsAppendedOnce(t *testing.T) {
 	})
 	midway := crashes[at].Disk
 	t.Run("and a second crash", func(t *testing.T) { sweepAppend(t, midway, text, want) })
-	t.Run("but another input is appended whole", func(t *testing.T) {
+	t.Run("but another input is appended whole, after consent", func(t *testing.T) {
 		disk := midway.Clone()
 		other, _ := numbered(15)
+		plan := storetest.OK(planOn(storetest.OK(store.Open(disk.Options())), inputOf(other, Lines), record.None, freespace.Defaults()))
+		if risks := plan.Loss().Risks; len(risks) != 1 || !strings.Contains(risks[0], "Run that again first") {
+			t.Errorf("the risks are %q", risks)
+		}
 		if report := storetest.OK(appendTo(disk, inputOf(other, Lines), record.None, freespace.Defaults())); report.Records != 15 || hasJournal(t, disk) {
 			t.Errorf("got %+v", report)
 		}

@@ -47,7 +47,9 @@ func mix(sum, next uint64) uint64 {
 // remainder returns the input without the records that the interrupted run has already appended.
 func (d *disk) remainder(ctx context.Context, p *Plan, whole *spool) (batches, error) {
 	if d.interrupted.Input != uint64(p.digest) {
-		p.note("An earlier append to %s was interrupted, and may have left the first of its records. This input is another, and is appended whole.", d.name)
+		if d.interruptedRunWrote(ctx) {
+			p.risks = append(p.risks, fmt.Sprintf("An append of another input to %s was interrupted. Run that again first: after this one, it would repeat the records that it has left.", d.name))
+		}
 		return whole.batches(ctx), nil
 	}
 	done, err := d.countDone(ctx, whole)
@@ -69,6 +71,16 @@ func (d *disk) remainder(ctx context.Context, p *Plan, whole *spool) (batches, e
 			return take(&entry{Record: r, partition: partition})
 		})
 	}), nil
+}
+
+// interruptedRunWrote is true also where a log cannot tell.
+func (d *disk) interruptedRunWrote(ctx context.Context) bool {
+	for number, start := range d.interrupted.Partitions {
+		if written, _, err := d.hashesFrom(ctx, d.partition(number), start.Offset); err != nil || len(written) > 0 || start.Done > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // countDone compares the logs with the input, since a broker may have written to them after the crash.

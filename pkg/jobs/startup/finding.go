@@ -55,6 +55,7 @@ const (
 	DuplicatePartition   Kind = "duplicate_partition"
 	MissingPartition     Kind = "missing_partition"
 	UnfinishedMove       Kind = "unfinished_move"
+	UnfinishedRestore    Kind = "unfinished_restore"
 	UnfinishedSwap       Kind = "unfinished_swap"
 	MissingIndex         Kind = "missing_index"
 	BadTimeIndex         Kind = "bad_time_index"

@@ -32,6 +32,8 @@ func (s *survey) checkPlacement() {
 			copies[l.TopicPartition] = append(copies[l.TopicPartition], l)
 		case l.Role == store.Future:
 			s.addIn(l, s.unfinishedMove(l))
+		case l.Topic == store.StagingTopic:
+			s.addIn(l, s.unfinishedRestore(l))
 		}
 	}
 	for _, twins := range copies {
@@ -175,6 +177,21 @@ func (s *survey) unfinishedMove(l *listing) *Finding {
 	return &Finding{Kind: UnfinishedMove, Effect: Warning, Path: l.Path, Detail: "it is the copy of an unfinished move between log dirs",
 		Advice:  "The broker takes the move up again, or kdir can finish it.",
 		Command: s.command("log-dirs", "move", "--topic", l.Topic, "--partition", ui.Int(l.Partition.Partition), "--to", l.Dir.Path)}
+}
+
+// unfinishedRestore loses records once the restore has created its topic, whose partitions the broker would make empty.
+func (s *survey) unfinishedRestore(l *listing) *Finding {
+	f := &Finding{Kind: UnfinishedRestore, Effect: Warning, Path: l.Path, Detail: "it is left of a restore that was interrupted",
+		Advice: "Run the same kdir topics restore again before the start."}
+	staged, _ := l.Staged() // what cannot be listed leaves the warning
+	for _, tp := range staged {
+		if s.metadata != nil && s.metadata.Partition(tp) != nil {
+			f.Effect = LosesRecords
+			f.Detail += fmt.Sprintf(", so the broker would serve %s without its records", tp)
+			break
+		}
+	}
+	return f
 }
 
 // checkTwins reports all copies of a partition but the likeliest to be in use.
