@@ -2,14 +2,12 @@ package cmd
 
 import (
 	"context"
-	"path/filepath"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
-	"kdir/store"
 )
 
 // lookAtTopics is look for a command that reads topics and configs. It first says what limits the answers.
@@ -26,7 +24,7 @@ func (a *app) lookAtTopics(ctx context.Context, use func(*view.View) error) erro
 	})
 }
 
-// lookAt shows what look found, even beside an error.
+// lookAt renders the result of look, even along with an error.
 func (a *app) lookAt(ctx context.Context, look func(*view.View) (ui.Result, error)) error {
 	return a.lookAtTopics(ctx, func(v *view.View) error {
 		return a.renderAny(look(v))
@@ -40,26 +38,9 @@ func (a *app) administer(ctx context.Context, plan admin.Planner) error {
 	})
 }
 
-// administerOrCreate is administer for a command that makes the node where there is none.
+// administerOrCreate is administer for a command that makes the node if there is none.
 func (a *app) administerOrCreate(ctx context.Context, plan admin.Planner) error {
-	if !a.onDisk() {
-		return a.administer(ctx, plan)
-	}
-	options, err := a.storeOptions()
-	if err != nil {
-		return err
-	}
-	switch needed, err := store.NeedsFormat(options); {
-	case err != nil:
-		return err
-	case !needed:
-		return a.administer(ctx, plan)
-	}
-	planned, err := admin.PlanFromNothing(options, plan)
-	if err != nil {
-		return err
-	}
-	dir, _ := filepath.Abs(options.LogDirs[0]) // it fails only without a working directory
-	a.ui.Target = "a new node in " + dir
-	return a.carryOutPlan(ctx, planned, nil, nil)
+	return a.runPlanOrFormat(ctx, func(v *view.View, guard *removal.Guard) (admin.NodePlan, error) {
+		return plan(admin.NewEditor(v, guard, a.clock))
+	})
 }

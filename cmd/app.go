@@ -50,7 +50,7 @@ type app struct {
 	spec    spec             // of the running command
 	// ifInterrupted is what a Ctrl-C at this point leaves, for a command that writes.
 	ifInterrupted string
-	// pacer holds the disks and the cluster together to --rate.
+	// pacer limits the reads from the disks and the cluster, together, to --rate.
 	pacer pace.Pacer
 	// applying is held while a change is made and recorded.
 	applying sync.Mutex
@@ -89,7 +89,7 @@ func (a *app) report(result ui.Result, verdict error) error {
 	return verdict
 }
 
-// renderAny shows a result even beside an error, if there is one.
+// renderAny renders the result, if there is one, even along with an error.
 func (a *app) renderAny(result ui.Result, err error) error {
 	if result == nil || reflect.ValueOf(result).IsZero() {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"kdir/pkg/core/settings"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/assertion"
-	"kdir/pkg/jobs/capacity"
 )
 
 const assertHelp = `Check rules, and print expected and actual for each. A rule is a fact, one of
@@ -87,8 +85,8 @@ kdir assert --bootstrap-server localhost:9092 --wait 10m 'brokers_down == 0' 'un
 		if f.junit == standardStream && a.ui.Format != ui.FormatTable {
 			return failure.Invalid("--junit - and -o both want standard output: give --junit a file, or leave out -o")
 		}
-		report, verdict := a.judgeRules(ctx, rules, f)
-		verdict = errors.Join(verdict, a.writeJUnit(f.junit, cmp.Or(report, &assertion.Report{}), verdict))
+		report, verdict := f.check(ctx, a, rules)
+		verdict = errors.Join(verdict, writeJUnit(a.ui.Out, f.junit, cmp.Or(report, &assertion.Report{}), verdict))
 		if report == nil || f.junit == standardStream {
 			return verdict
 		}
@@ -97,74 +95,57 @@ kdir assert --bootstrap-server localhost:9092 --wait 10m 'brokers_down == 0' 'un
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	command.Flags().StringArrayVarP(&f.files, "file", "f", nil, "also check the rules in this TOML `FILE`, or - for standard input; repeatable")
 	command.Flags().Var(intervalFlag(&f.wait), "wait", "check again every second until all rules hold, for at most this long")
-	a.addJUnitFlag(command, &f.junit)
+	addJUnitFlag(a, command, &f.junit)
 	addGroupFlag(command.Flags(), &f.groups)
 	addAssumeDefaults(command.Flags(), &a.policy.assumeDefaults)
 	return command
 }
 
-// judgeRules returns no report if nothing could be checked.
-func (a *app) judgeRules(ctx context.Context, rules []string, f assertFlags) (*assertion.Report, error) {
-	suite, err := a.suiteOf(rules, f.files)
+// check returns no report if nothing could be checked.
+func (f *assertFlags) check(ctx context.Context, a *app, rules []string) (*assertion.Report, error) {
+	suite, err := f.suite(a, rules)
 	if err != nil {
 		return nil, err
 	}
-	request := suite.Needs(capacity.Ask)
-	request.Groups = f.groups
-	judge := func(ctx context.Context) (report *assertion.Report, err error) {
-		err = a.lookAtSnapshot(ctx, request, func(snapshot *view.Snapshot) error {
-			if report = suite.Judge(snapshot, a.filter, capacity.Estimator(snapshot)); report.Unknown > 0 {
-				return errors.Join(report.Verdict(), snapshot.Err())
-			}
-			return report.Verdict()
+	check := func(ctx context.Context) (report *assertion.Report, err error) {
+		err = a.look(ctx, func(v *view.View) (verdict error) {
+			report, verdict = suite.Check(ctx, v, f.groups)
+			return verdict
 		})
 		return report, err
 	}
 	if f.wait == 0 {
-		return judge(ctx)
+		return check(ctx)
 	}
-	return assertion.Await(ctx, f.wait, judge, func(why error) {
+	return assertion.Await(ctx, f.wait, check, func(why error) {
 		if reason, _, _ := strings.Cut(failure.Text(why), "\n"); !a.quiet {
 			a.ui.Note("Waiting for up to %s: %s", units.FormatDuration(f.wait), reason)
 		}
 	})
 }
 
-func (a *app) suiteOf(rules, paths []string) (*assertion.Suite, error) {
+// suite takes the rules of the command line and of --file, or else those of kdir.toml.
+func (f *assertFlags) suite(a *app, rules []string) (*assertion.Suite, error) {
 	suite := &assertion.Suite{}
-	if err := suite.Add(a.filter.Topics, rules); err != nil {
-		return nil, err
-	}
-	file := a.settings
-	if len(paths) > 0 {
-		var err error
-		if file, err = a.readTOML(paths); err != nil {
-			return nil, err
+	err := suite.Add(a.filter.Topics, rules)
+	switch {
+	case err != nil:
+	case len(f.files) > 0:
+		var file *settings.File
+		if file, err = a.readTOML(f.files); err == nil {
+			err = cmp.Or(suite.AddDeclared(file, a.filter), suite.AddFile(file, a.filter))
 		}
-	} else if len(rules) > 0 {
-		return suite, nil
+	case len(rules) == 0:
+		var hasPolicies bool
+		if hasPolicies, err = suite.AddSettings(a.settings, a.filter); hasPolicies && !a.quiet {
+			a.ui.Note("The configs in %s are policies, and are not checked. To check them, pass that file with --file.", a.settings.Path)
+		}
 	}
-	declared := file
-	if len(paths) == 0 {
-		declared = a.withoutPolicies(file)
-	}
-	if err := cmp.Or(suite.AddDeclared(declared, a.filter), suite.AddFile(file, a.filter)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if suite.IsEmpty() {
 		return nil, failure.Invalid(`there is no rule to check: give one such as 'size < 10GB', or a --file with assert = ["size < 10GB"]`)
 	}
 	return suite, nil
-}
-
-// withoutPolicies drops the configs of kdir.toml. They fill in what kdir cannot see, and a topic may well set others.
-func (a *app) withoutPolicies(file *settings.File) *settings.File {
-	bare := &settings.File{Path: file.Path, Topics: slices.Clone(file.Topics)}
-	if slices.ContainsFunc(bare.Topics, func(t settings.Topic) bool { return len(t.Configs) > 0 }) && !a.quiet {
-		a.ui.Note("The configs in %s are policies, and are not checked. To check them, pass that file with --file.", file.Path)
-	}
-	for i := range bare.Topics {
-		bare.Topics[i].Configs = nil
-	}
-	return bare
 }

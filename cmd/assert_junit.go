@@ -15,20 +15,20 @@ import (
 
 var errUnfinished = errors.New("kdir assert did not finish")
 
-// addJUnitFlag also has a command line that is refused replace the report of an earlier run, which CI would take for this one's.
-func (a *app) addJUnitFlag(command *cobra.Command, path *string) {
+// addJUnitFlag adds --junit. Even a refused command line replaces the report of an earlier run, which CI would take for the new one.
+func addJUnitFlag(a *app, command *cobra.Command, path *string) {
 	command.Flags().StringVar(path, "junit", "", "write JUnit XML to this `FILE`; - prints it in place of the table")
 	command.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		err = c.Parent().FlagErrorFunc()(c, err)
-		return errors.Join(err, a.outdateJUnit(junitPathIn(a.args), err))
+		return errors.Join(err, outdateJUnit(junitPathIn(a.args), err))
 	})
 	resolveFlags := command.PreRunE
 	command.PreRunE = func(c *cobra.Command, args []string) error {
 		err := resolveFlags(c, args)
 		if err == nil {
-			return a.outdateJUnit(*path, errUnfinished) // in case the run is killed
+			return outdateJUnit(*path, errUnfinished) // in case the run is killed
 		}
-		return errors.Join(err, a.outdateJUnit(*path, err))
+		return errors.Join(err, outdateJUnit(*path, err))
 	}
 }
 
@@ -43,15 +43,15 @@ func junitPathIn(args []string) string {
 }
 
 // outdateJUnit replaces a report that exists. It leaves a pipe alone, whose reader expects one document.
-func (a *app) outdateJUnit(path string, why error) error {
+func outdateJUnit(path string, why error) error {
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && path != standardStream {
-		return a.writeJUnit(path, &assertion.Report{}, why)
+		return writeJUnit(io.Discard, path, &assertion.Report{}, why)
 	}
 	return nil
 }
 
 // writeJUnit shows the error that the run ends with, if the report alone would pass.
-func (a *app) writeJUnit(path string, report *assertion.Report, ending error) error {
+func writeJUnit(stdout io.Writer, path string, report *assertion.Report, ending error) error {
 	if err := checkReplaceable("--junit", path, "<testsuite"); err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (a *app) writeJUnit(path string, report *assertion.Report, ending error) er
 	switch {
 	case err != nil, path == "":
 	case path == standardStream:
-		_, err = a.ui.Out.Write(text)
+		_, err = stdout.Write(text)
 	default:
 		if err = os.WriteFile(path, text, 0o644); errors.Is(err, os.ErrPermission) && os.Remove(path) == nil {
 			err = os.WriteFile(path, text, 0o644) // the earlier report was another user's

@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,7 @@ import (
 )
 
 // backupsCommand builds a command that works on the repository at --from.
-func (a *app) backupsCommand(s spec, from *backup.Location, run func(context.Context, *repository.Repository) error) *cobra.Command {
+func backupsCommand(a *app, s spec, from *backup.Location, run func(context.Context, *repository.Repository) error) *cobra.Command {
 	c := a.command(s, func(ctx context.Context, _ []string) error {
 		if from.Path == "" {
 			return failure.Invalid("say where the backup is with --from DIR or --from s3://BUCKET/PREFIX")
@@ -39,19 +38,15 @@ the sentences on what it lacks.`
 
 func backupsList(a *app) *cobra.Command {
 	var from backup.Location
-	c := a.backupsCommand(spec{
+	c := backupsCommand(a, spec{
 		use:      "list --from PLACE",
 		short:    "List the snapshots of a backup",
 		long:     backupsListHelp,
 		examples: `kdir backups list --from /mnt/spare/topics`,
 	}, &from, func(ctx context.Context, r *repository.Repository) error {
-		listing, err := backup.List(ctx, r)
-		if listing == nil {
-			return err
-		}
-		return errors.Join(err, a.ui.Render(listing))
+		return a.renderAny(backup.List(ctx, r))
 	})
-	a.addBucketFlags(c.Flags(), &from)
+	addBucketFlags(c.Flags(), &from, a.getenv)
 	return c
 }
 
@@ -64,7 +59,7 @@ that the key opens every file.`
 
 func backupsVerify(a *app) *cobra.Command {
 	var from backup.Location
-	c := a.backupsCommand(spec{
+	c := backupsCommand(a, spec{
 		use:      "verify --from PLACE",
 		short:    "Check every checksum of a backup",
 		long:     backupsVerifyHelp,
@@ -75,12 +70,12 @@ func backupsVerify(a *app) *cobra.Command {
 			return err
 		}
 		verified, err := backup.Verify(ctx, r, a.ui.Progress)
-		if err != nil || a.quiet && verified.Verdict() == nil {
+		if err != nil {
 			return err
 		}
-		return errors.Join(verified.Verdict(), a.ui.Render(verified))
+		return a.report(verified, verified.Verdict())
 	})
-	a.addRepositoryFlags(c.Flags(), &from)
+	addRepositoryFlags(c.Flags(), &from, a.getenv)
 	return c
 }
 
@@ -100,7 +95,7 @@ backup.`
 func backupsPrune(a *app) *cobra.Command {
 	var from backup.Location
 	var options backup.PruneOptions
-	c := a.backupsCommand(spec{
+	c := backupsCommand(a, spec{
 		use:   "prune --from PLACE",
 		short: "Delete the old snapshots of a backup",
 		long:  backupsPruneHelp,
@@ -118,12 +113,12 @@ kdir backups prune --from /mnt/spare/topics --keep-within 30d --yes`,
 		if err != nil {
 			return err
 		}
-		return a.carryOutPlan(ctx, plan, nil, nil)
+		return a.applyPlan(ctx, plan, nil, nil)
 	})
 	flags := c.Flags()
 	flags.Var(intervalFlag(&options.KeepWithin), "keep-within", "keep the snapshots of this `DURATION` before the newest")
 	flags.IntVar(&options.KeepLast, "keep-last", 0, "keep the newest `N` snapshots")
 	flags.StringArrayVar(&options.Snapshots, "snapshot", nil, "delete the snapshot with this `ID` instead; repeatable")
-	a.addBucketFlags(flags, &from)
+	addBucketFlags(flags, &from, a.getenv)
 	return c
 }

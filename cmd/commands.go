@@ -2,170 +2,116 @@ package cmd
 
 import "github.com/spf13/cobra"
 
-// constructor builds one command.
-type constructor func(*app) *cobra.Command
+// commands holds constructors by name, so that only the command that runs has to be built.
+type commands map[string]func(*app) *cobra.Command
 
 // group is a noun and its verbs.
 type group struct {
-	name, short string
-	verbs       []constructor
+	short string
+	verbs commands
 }
 
-// verbGroups lists every command that has verbs, in the order of the help.
-func verbGroups() []group {
-	return []group{
-		{
-			name:  "topics",
-			short: "List, change, back up and restore topics",
-			verbs: []constructor{
-				topicsList,
-				topicsDescribe,
-				topicsCreate,
-				topicsAlter,
-				topicsDelete,
-				topicsApply,
-				topicsExport,
-				topicsBackup,
-				topicsRestore,
-				topicsUndelete,
-			},
-		},
-		{
-			name:  "backups",
-			short: "List, verify and prune the snapshots of a backup",
-			verbs: []constructor{
-				backupsList,
-				backupsVerify,
-				backupsPrune,
-			},
-		},
-		{
-			name:  "configs",
-			short: "Show and change topic and broker configs",
-			verbs: []constructor{
-				configsDescribe,
-				configsAlter,
-			},
-		},
-		{
-			name:  "log-dirs",
-			short: "See what fills the log dirs, check them and repair them",
-			verbs: []constructor{
-				logDirsDescribe,
-				logDirsCheck,
-				logDirsRepair,
-				logDirsMove,
-				logDirsBalance,
-			},
-		},
-		{
-			name:  "metadata",
-			short: "Show and back up the KRaft metadata, and recover lost controllers",
-			verbs: []constructor{
-				metadataDescribe,
-				metadataHistory,
-				metadataBackup,
-				metadataRecover,
-			},
-		},
-		{
-			name:  "segments",
-			short: "List, inspect, verify, repair and roll segment files",
-			verbs: []constructor{
-				segmentsList,
-				segmentsInspect,
-				segmentsVerify,
-				segmentsRepair,
-				segmentsRoll,
-			},
-		},
-		{
-			name:  "records",
-			short: "Read, analyze, audit, append and delete records",
-			verbs: []constructor{
-				recordsRead,
-				recordsAnalyze,
-				recordsAudit,
-				recordsAppend,
-				recordsDelete,
-			},
-		},
-		{
-			name:  "retention",
-			short: "Learn why data stays, and delete what has expired",
-			verbs: []constructor{
-				retentionExplain,
-				retentionRun,
-			},
-		},
-		{
-			name:  "compact",
-			short: "Learn why a log is not compacted, and compact it now",
-			verbs: []constructor{
-				compactExplain,
-				compactRun,
-			},
-		},
-		{
-			name:  "capacity",
-			short: "Plan disks and partitions, and check free space",
-			verbs: []constructor{
-				capacityPlan,
-				capacityPartitions,
-				capacityCheck,
-			},
-		},
-		{
-			name:  "groups",
-			short: "Show, reset and delete consumer groups",
-			verbs: []constructor{
-				groupsList,
-				groupsDescribe,
-				groupsResetOffsets,
-				groupsDelete,
-			},
-		},
-		{
-			name:  "transactions",
-			short: "Find open transactions, and abort those that hang",
-			verbs: []constructor{
-				transactionsList,
-				transactionsAbort,
-			},
-		},
-		{
-			name:  "replicas",
-			short: "Compare, check and balance replicas, and elect leaders",
-			verbs: []constructor{
-				replicasCompare,
-				replicasDigest,
-				replicasAudit,
-				replicasBalance,
-				replicasElect,
-				replicasCheck,
-			},
-		},
-		{
-			name:  "contexts",
-			short: "List the contexts in kdir.toml",
-			verbs: []constructor{contextsList},
-		},
+// verbGroups lists every command that has verbs.
+func verbGroups() map[string]group {
+	return map[string]group{
+		"topics": {"List, change, back up and restore topics", commands{
+			"list":     topicsList,
+			"describe": topicsDescribe,
+			"create":   topicsCreate,
+			"alter":    topicsAlter,
+			"delete":   topicsDelete,
+			"apply":    topicsApply,
+			"export":   topicsExport,
+			"backup":   topicsBackup,
+			"restore":  topicsRestore,
+			"undelete": topicsUndelete,
+		}},
+		"backups": {"List, verify and prune the snapshots of a backup", commands{
+			"list":   backupsList,
+			"verify": backupsVerify,
+			"prune":  backupsPrune,
+		}},
+		"configs": {"Show and change topic and broker configs", commands{
+			"describe": configsDescribe,
+			"alter":    configsAlter,
+		}},
+		"log-dirs": {"See what fills the log dirs, check them and repair them", commands{
+			"describe": logDirsDescribe,
+			"check":    logDirsCheck,
+			"repair":   logDirsRepair,
+			"move":     logDirsMove,
+			"balance":  logDirsBalance,
+		}},
+		"metadata": {"Show and back up the KRaft metadata, and recover lost controllers", commands{
+			"describe": metadataDescribe,
+			"history":  metadataHistory,
+			"backup":   metadataBackup,
+			"recover":  metadataRecover,
+		}},
+		"segments": {"List, inspect, verify, repair and roll segment files", commands{
+			"list":    segmentsList,
+			"inspect": segmentsInspect,
+			"verify":  segmentsVerify,
+			"repair":  segmentsRepair,
+			"roll":    segmentsRoll,
+		}},
+		"records": {"Read, analyze, audit, append and delete records", commands{
+			"read":    recordsRead,
+			"analyze": recordsAnalyze,
+			"audit":   recordsAudit,
+			"append":  recordsAppend,
+			"delete":  recordsDelete,
+		}},
+		"retention": {"Learn why data stays, and delete what has expired", commands{
+			"explain": retentionExplain,
+			"run":     retentionRun,
+		}},
+		"compact": {"Learn why a log is not compacted, and compact it now", commands{
+			"explain": compactExplain,
+			"run":     compactRun,
+		}},
+		"capacity": {"Plan disks and partitions, and check free space", commands{
+			"plan":       capacityPlan,
+			"partitions": capacityPartitions,
+			"check":      capacityCheck,
+		}},
+		"groups": {"Show, reset and delete consumer groups", commands{
+			"list":          groupsList,
+			"describe":      groupsDescribe,
+			"reset-offsets": groupsResetOffsets,
+			"delete":        groupsDelete,
+		}},
+		"transactions": {"Find open transactions, and abort those that hang", commands{
+			"list":  transactionsList,
+			"abort": transactionsAbort,
+		}},
+		"replicas": {"Compare, check and balance replicas, and elect leaders", commands{
+			"compare": replicasCompare,
+			"digest":  replicasDigest,
+			"audit":   replicasAudit,
+			"balance": replicasBalance,
+			"elect":   replicasElect,
+			"check":   replicasCheck,
+		}},
+		"contexts": {"List the contexts in kdir.toml", commands{
+			"list": contextsList,
+		}},
 	}
 }
 
 // loneCommands lists the commands that have no verbs.
-func loneCommands() []constructor {
-	return []constructor{
-		doctorCommand,
-		assert,
-		metricsCommand,
-		kafkaTopics,
-		kafkaConfigs,
-		kafkaLogDirs,
-		kafkaConsumerGroups,
-		kafkaGetOffsets,
-		kafkaDeleteRecords,
-		completion,
-		version,
+func loneCommands() commands {
+	return commands{
+		"doctor":                doctorCommand,
+		"assert":                assert,
+		"metrics":               metricsCommand,
+		"kafka-topics":          kafkaTopics,
+		"kafka-configs":         kafkaConfigs,
+		"kafka-log-dirs":        kafkaLogDirs,
+		"kafka-consumer-groups": kafkaConsumerGroups,
+		"kafka-get-offsets":     kafkaGetOffsets,
+		"kafka-delete-records":  kafkaDeleteRecords,
+		"completion":            completion,
+		"version":               version,
 	}
 }

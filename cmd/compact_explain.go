@@ -37,15 +37,16 @@ kdir compact explain --server-properties /etc/kafka/server.properties --topic __
 		policy:  policyWithFlags,
 		removes: explainsRemoval,
 		scans:   true,
+		finishFlags: func() error {
+			if top > maxTopKeys {
+				return failure.Invalid("--top is %d: give at most %d", top, maxTopKeys)
+			}
+			scan = scan || a.running.Flags().Changed("top")
+			return flags.finish()
+		},
 	}, func(ctx context.Context, _ []string) error {
-		if top > maxTopKeys {
-			return failure.Invalid("--top is %d: give at most %d", top, maxTopKeys)
-		}
-		if err := flags.check(); err != nil {
-			return err
-		}
 		return a.look(ctx, func(v *view.View) error {
-			return a.explainCompaction(ctx, v, &flags, scan || a.running.Flags().Changed("top"), int(top))
+			return flags.explain(ctx, a, v, scan, int(top))
 		})
 	})
 	flags.addTo(command.Flags())
@@ -55,16 +56,16 @@ kdir compact explain --server-properties /etc/kafka/server.properties --topic __
 	return command
 }
 
-func (a *app) explainCompaction(ctx context.Context, v *view.View, flags *compactFlags, scan bool, top int) error {
+func (f *compactFlags) explain(ctx context.Context, a *app, v *view.View, scan bool, top int) error {
 	v = v.Assuming()
-	planned, err := flags.plan(ctx, a, v, a.guard(ctx, v))
+	planned, err := f.plan(ctx, a, v, a.guard(ctx, v))
 	a.warnOf(v)
 	if err != nil {
 		return err
 	}
 	explanation := planned.Explain()
 	if scan {
-		progress := a.ui.Progress("Scanning", explanation.Work())
+		progress := a.ui.Progress.Start("Scanning", explanation.Work())
 		err := explanation.Scan(ctx, top, progress.Add)
 		progress.Done()
 		if err != nil {

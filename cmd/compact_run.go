@@ -50,10 +50,9 @@ kdir compact run --server-properties /etc/kafka/server.properties --topic __cons
 		removes: removesRecords,
 		policy:  policyWithFlags,
 		scans:   true,
+
+		finishFlags: flags.finish,
 	}, func(ctx context.Context, _ []string) error {
-		if err := flags.check(); err != nil {
-			return err
-		}
 		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) { return flags.plan(ctx, a, v, guard) })
 	})
 	flags.addTo(command.Flags())

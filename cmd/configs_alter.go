@@ -42,7 +42,7 @@ kdir configs alter --log-dir /var/lib/kafka --entity-type topics --entity-name o
 kdir configs alter --log-dir /var/lib/kafka --entity-type brokers --entity-default --add-config log.retention.ms=36h
 kdir configs alter --log-dir /var/lib/kafka --user ann --add-config 'SCRAM-SHA-256=[password=secret],producer_byte_rate=10MB'`,
 		writes:  true,
-		removes: removesDamage,
+		removes: mayLoseRecords,
 	}, func(ctx context.Context, _ []string) error {
 		subject, err := entity.subject()
 		if subject == nil {

@@ -8,7 +8,6 @@ import (
 
 	"kdir/pkg/core/freespace"
 	"kdir/pkg/core/view"
-	"kdir/pkg/jobs/capacity"
 	"kdir/pkg/jobs/doctor"
 )
 
@@ -31,7 +30,7 @@ checked. A group that has old records to read is watched for up to 10 seconds.
 A finding of the severity info leaves the exit code alone.`
 
 func doctorCommand(a *app) *cobra.Command {
-	options := doctor.Options{StalledAfter: 10 * time.Minute, Ask: capacity.Ask, Estimator: capacity.Estimator}
+	options := doctor.Options{StalledAfter: 10 * time.Minute}
 	var levels *freespace.Levels
 	command := a.command(spec{
 		use:   "doctor",
@@ -46,25 +45,13 @@ kdir doctor --server-properties /etc/kafka/server.properties --bootstrap-server 
 		finds:      "a critical finding or a warning",
 		checksDirs: true,
 		scans:      true,
+		finishFlags: func() error {
+			options.Levels, options.Settings, options.Clock = *levels, a.settings, a.clock()
+			return options.Ignore.Check()
+		},
 	}, func(ctx context.Context, _ []string) error {
-		if err := options.Ignore.Check(); err != nil {
-			return err
-		}
-		return a.lookAtEach(ctx, func(node *view.View, cluster *view.Fact[*view.View]) (err error) {
-			var patient doctor.Patient
-			options.Levels = *levels
-			if cluster != nil {
-				patient.Cluster = &doctor.Cluster{View: *cluster, Suggester: a.suggesters().Cluster}
-			}
-			if node != nil {
-				if options.Levels, err = levels.With(&node.Node().Static); err != nil {
-					return err
-				}
-				if patient.Node, err = a.checkNode(ctx, node, cluster); err != nil {
-					return err
-				}
-			}
-			report, err := doctor.Examine(ctx, patient, options)
+		return a.lookAtEach(ctx, func(node *view.View, cluster *view.Fact[*view.View]) error {
+			report, err := doctor.Examine(ctx, node, cluster, options)
 			if err != nil {
 				return err
 			}
@@ -74,8 +61,7 @@ kdir doctor --server-properties /etc/kafka/server.properties --bootstrap-server 
 	flags := command.Flags()
 	flags.StringArrayVar((*[]string)(&options.Ignore), "ignore", nil, "leave out a `KIND`, or KIND:SUBJECT, in which * is a wildcard; repeatable")
 	flags.Var(intervalFlag(&options.StalledAfter), "stalled-after", "how long a group, retention or the cleaner may leave work undone")
-	share(flags, "ignore")
-	share(flags, "stalled-after")
+	share(flags, "ignore", "stalled-after")
 	levels = addFreeSpaceFlags(flags)
 	_ = command.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(doctor.KindNames(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return command

@@ -254,7 +254,7 @@ func TestLiveCapacityCheck(t *testing.T) {
 
 func TestAlertRulesUseGaugesThatExist(t *testing.T) {
 	t.Parallel()
-	source := string(storetest.OK(os.ReadFile("../pkg/metrics/metrics.go"))) + string(storetest.OK(os.ReadFile("../pkg/metrics/health.go")))
+	source := string(storetest.OK(os.ReadFile("../pkg/jobs/metrics/metrics.go"))) + string(storetest.OK(os.ReadFile("../pkg/jobs/metrics/health.go")))
 	used := regexp.MustCompile(`kdir_\w+`).FindAllString(string(storetest.OK(os.ReadFile("../packaging/examples/kdir.rules.yml"))), -1)
 	for _, name := range used {
 		if !strings.Contains(source, `"`+name+`"`) {

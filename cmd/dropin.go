@@ -35,19 +35,24 @@ func dropInTools() []dropin.Tool {
 func isDropIn(c *cobra.Command) bool { return strings.HasPrefix(c.Name(), dropInPrefix) }
 
 // dropIn builds the command that stands in for one of Kafka's tools.
-func (a *app) dropIn(tool dropin.Tool, s spec, run func(context.Context, dropin.Line) error) *cobra.Command {
-	options := slices.Concat(tool.Actions, tool.Options)
+func dropIn(a *app, tool dropin.Tool, s spec, read func(dropin.Line) (dropin.Job, error)) *cobra.Command {
 	s.use, s.short, s.args = tool.Name, "Stand in for "+tool.Name+".sh, with its flags and its text", cobra.ArbitraryArgs
 	s.live = liveInstead
 	line := dropin.Line{}
-	c := a.command(s, func(ctx context.Context, stray []string) error {
-		if len(stray) > 0 { // they are not quoted, since a blank may have split them from a password
-			a.ui.Warn("skipping %s outside any flag, as Kafka's tool does; quote a value that holds a blank", ui.Count(len(stray), "word"))
+	var job dropin.Job
+	s.finishFlags = func() (err error) {
+		if stray := a.running.Flags().NArg(); stray > 0 { // they are not quoted, since a blank may have split them from a password
+			a.ui.Warn("skipping %s outside any flag, as Kafka's tool does; quote a value that holds a blank", ui.Count(stray, "word"))
 		}
 		// KDIR_OUTPUT and KDIR_QUIET must not change what an old script reads.
-		a.ui.Format, a.ui.Yes, a.quiet = ui.FormatKafka, true, false
-		return run(ctx, line)
-	})
+		a.ui.Format, a.quiet = ui.FormatKafka, false
+		if job, err = read(line); a.dryRun && (job.Plan != nil || job.Edit != nil) {
+			a.ui.Format = ui.FormatTable // Kafka's text has no way to say "would"
+		}
+		return err
+	}
+	s.impliesYes = func(plan change.Plan) bool { return job.ImpliesYes(plan) }
+	c := a.command(s, func(ctx context.Context, _ []string) error { return job.Finish(a.ui.Out, runJob(ctx, a, job)) })
 	names := strings.NewReplacer("TOOL", tool.Name)
 	setHelp(c, strings.TrimSpace(s.long)+names.Replace(dropInHelp), dropInEnding)
 	c.Version = buildVersion().String()
@@ -58,7 +63,7 @@ func (a *app) dropIn(tool dropin.Tool, s spec, run func(context.Context, dropin.
 		}
 		return resolve(c, args)
 	}
-	for _, option := range options {
+	for _, option := range slices.Concat(tool.Actions, tool.Options) {
 		flag := c.Flags().VarPF(lineFlag{line, option}, option.Name, "", option.Usage)
 		if flag.Hidden = option.Refusal != ""; !option.TakesValue() {
 			flag.NoOptDefVal = "true"
@@ -97,49 +102,32 @@ func (f lineFlag) Set(text string) error {
 	return nil
 }
 
-// runJob carries out a line of one of the tools.
-func (a *app) runJob(read func(dropin.Line) (dropin.Job, error)) func(context.Context, dropin.Line) error {
-	return func(ctx context.Context, line dropin.Line) error {
-		job, err := read(line)
-		if err != nil {
-			return err
-		}
-		for _, reading := range job.Readings {
-			a.ui.Note("%s", reading)
-		}
-		if job.Look != nil {
-			return job.Finish(a.ui.Out, a.lookAt(ctx, func(v *view.View) (ui.Result, error) { return job.Look(ctx, v) }))
-		}
-		if job.Read != nil {
-			return job.Finish(a.ui.Out, a.look(ctx, func(v *view.View) error { return a.renderAny(job.Read(ctx, v)) }))
-		}
-		if a.dryRun {
-			a.ui.Format = ui.FormatTable // Kafka's text has no way to say "would"
-		}
-		if job.Edit != nil {
-			return job.Finish(a.ui.Out, a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) { return job.Edit(ctx, v, guard) }))
-		}
-		var plan *admin.Plan
-		administer := a.administer
-		if job.Creates {
-			administer = a.administerOrCreate
-		}
-		err = administer(ctx, func(editor *admin.Editor) (_ *admin.Plan, err error) {
-			plan, err = job.Plan(ctx, editor)
-			if err == nil && len(job.Readings) > 0 && len(plan.Loss().Records) > 0 {
-				a.ui.Yes = a.running.Flags().Changed("yes") // Kafka's tool would have refused the line, so it is no consent
-			}
-			return plan, err
-		})
-		if err == nil {
-			a.tellUnasked(plan)
-		}
-		return job.Finish(a.ui.Out, err)
+// runJob runs a command line of one of the tools.
+func runJob(ctx context.Context, a *app, job dropin.Job) error {
+	for _, reading := range job.Readings {
+		a.ui.Note("%s", reading)
 	}
-}
-
-// tellUnasked puts on standard error what Kafka's text has no room for.
-func (a *app) tellUnasked(plan *admin.Plan) {
+	switch {
+	case job.Look != nil:
+		return a.lookAt(ctx, func(v *view.View) (ui.Result, error) { return job.Look(ctx, v) })
+	case job.Read != nil:
+		return a.look(ctx, func(v *view.View) error { return a.renderAny(job.Read(ctx, v)) })
+	case job.Edit != nil:
+		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) { return job.Edit(ctx, v, guard) })
+	}
+	var plan *admin.Plan
+	administer := a.administer
+	if job.Creates {
+		administer = a.administerOrCreate
+	}
+	err := administer(ctx, func(editor *admin.Editor) (_ *admin.Plan, err error) {
+		plan, err = job.Plan(ctx, editor)
+		return plan, err
+	})
+	if err != nil {
+		return err
+	}
+	// Kafka's text has no room for the rest, so it goes to standard error.
 	if plan.NewNode != "" && !a.dryRun {
 		a.ui.Note("There was no Kafka data, so a new node was made: %s", plan.NewNode)
 	}
@@ -148,4 +136,5 @@ func (a *app) tellUnasked(plan *admin.Plan) {
 			a.ui.Warn("%s", risk)
 		}
 	}
+	return nil
 }

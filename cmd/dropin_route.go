@@ -24,35 +24,32 @@ func argsOf(argv []string) []string {
 // be asked which command is meant: it would take the name in --topic list for a verb.
 func routeDropIn(root *cobra.Command, args []string) []string {
 	first := skipFlags(root.PersistentFlags(), args, 0)
-	if first == len(args) {
+	verb := skipFlags(root.PersistentFlags(), args, first+1)
+	if first == len(args) || !strings.HasPrefix(args[first], dropInPrefix) && (verb == len(args) || !strings.HasPrefix(args[verb], "-")) {
 		return args
 	}
+	_, isGroup := verbGroups()[args[first]]
 	for _, tool := range dropInTools() {
-		command, _, _ := root.Find([]string{tool.Name}) // it is always there
-		if args[first] != tool.Name && (dropInPrefix+args[first] != tool.Name || !isGroup(args[first])) {
+		if args[first] != tool.Name && (dropInPrefix+args[first] != tool.Name || !isGroup) {
 			continue
 		}
+		command, _, _ := root.Find([]string{tool.Name}) // newRoot has built it
 		flags := pflag.NewFlagSet(tool.Name, pflag.ContinueOnError)
 		flags.AddFlagSet(command.Flags())
 		flags.AddFlagSet(root.PersistentFlags())
 		rest := doubleDashes(flags, inKdirsForm(tool, slices.Concat(args[:first], args[first+1:])))
 		hasAction := slices.ContainsFunc(tool.Actions, func(action dropin.Option) bool { return slices.Contains(rest, "--"+action.Name) })
-		verb := skipFlags(root.PersistentFlags(), args, first+1)
-		if args[first] == tool.Name || hasAction && verb < len(args) && strings.HasPrefix(args[verb], "-") {
+		if args[first] == tool.Name || hasAction {
 			return append([]string{tool.Name}, rest...)
 		}
 	}
 	return args
 }
 
-func isGroup(name string) bool {
-	return slices.ContainsFunc(verbGroups(), func(g group) bool { return g.name == name })
-}
-
 // leftOut is the value of a flag that was given none. Unlike an empty one, no command line can hold it.
 const leftOut = "\x00"
 
-// inKdirsForm marks a flag whose value is left out, and a --timeout in bare milliseconds its unit.
+// inKdirsForm marks each flag whose value is left out, and adds the unit to a --timeout in bare milliseconds.
 func inKdirsForm(tool dropin.Tool, args []string) []string {
 	for i, word := range args {
 		next := strings.Join(args[i+1:min(i+2, len(args))], "")
@@ -80,7 +77,7 @@ func skipFlags(flags *pflag.FlagSet, args []string, at int) int {
 	return len(args)
 }
 
-// lookUp finds the flag that a word names with one dash or two, and tells whether the word holds its value.
+// lookUp finds the flag that a word names with one dash or two, and reports whether the word holds its value.
 func lookUp(flags *pflag.FlagSet, word string) (flag *pflag.Flag, attached bool) {
 	name, _, attached := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(word, "-"), "-"), "=")
 	switch {

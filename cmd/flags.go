@@ -22,25 +22,19 @@ func (a *app) addGlobalFlags(flags *pflag.FlagSet) {
 	flags.Var(timeFlag(&a.nowFlag), "now", "decide as if it were this `TIME` (RFC 3339)")
 	flags.Var(limitFlag(&a.limits.BatchBytes), "max-batch-bytes", "largest batch `SIZE` to read")
 	flags.Var(limitFlag(&a.limits.DecompressedBytes), "max-decompressed-bytes", "largest `SIZE` that a batch may unpack to")
-	share(flags, "log-dir", isPath, namesNode, aboutDirs)
-	share(flags, "server-properties", isPath, namesNode, aboutDirs)
-	share(flags, "override", namesNode, aboutDirs)
-	share(flags, "settings", choosesSettings, namesNode)
-	share(flags, "context", choosesSettings, namesNode)
-	share(flags, "output")
-	share(flags, "max-batch-bytes")
-	share(flags, "max-decompressed-bytes")
+	share(flags, "log-dir", "server-properties", "override", "settings", "context", "output", "max-batch-bytes", "max-decompressed-bytes")
 
 	// Every command accepts these, so that they may stand before the verb. Only
 	// the commands that act on them show them.
 	a.addWriteSwitches(flags)
-	a.addLiveFlags(flags)
+	addLiveFlags(flags, &a.cluster)
 	for _, name := range append([]string{"dry-run", "yes", "quiet"}, liveFlags...) {
 		flags.Lookup(name).Hidden = true
 	}
 }
 
-func (a *app) addDeclaredFlags(flags *pflag.FlagSet, s spec) {
+// addFlags adds the shared flags that the spec declares.
+func (s spec) addFlags(a *app, flags *pflag.FlagSet) {
 	if s.filters >= byTopic {
 		flags.StringArrayVar(&a.filter.Topics, "topic", nil, "only the topic `NAME`; * is a wildcard; repeatable")
 		share(flags, "topic")
@@ -52,18 +46,18 @@ func (a *app) addDeclaredFlags(flags *pflag.FlagSet, s spec) {
 	if s.writes {
 		a.addWriteSwitches(flags)
 		flags.StringVar(&a.auditLog, "audit-log", "", "append a JSON line for each change to `FILE`")
-		share(flags, "audit-log", isPath)
+		share(flags, "audit-log")
 	} else if s.finds != "" {
-		a.addQuiet(flags)
+		addQuiet(flags, &a.quiet)
 	}
 	if s.scans {
 		flags.Var(rateFlag(&a.pacer.Rate), "rate", "read at most this `SIZE` of records a second")
 		share(flags, "rate")
 	}
 	if s.live != 0 {
-		a.addLiveFlags(flags)
+		addLiveFlags(flags, &a.cluster)
 	}
-	a.addGuardFlags(flags, s.removes)
+	s.removes.addFlags(a, flags)
 	if s.policy == policyWithFlags {
 		a.policy.addTo(flags)
 	}
@@ -73,11 +67,11 @@ func (a *app) addWriteSwitches(flags *pflag.FlagSet) {
 	flags.BoolVar(&a.dryRun, "dry-run", false, "print the same report, and change nothing")
 	flags.BoolVar(&a.ui.Yes, "yes", false, "confirm a loss or a risk without being asked")
 	share(flags, "dry-run")
-	a.addQuiet(flags)
+	addQuiet(flags, &a.quiet)
 }
 
-func (a *app) addQuiet(flags *pflag.FlagSet) {
-	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only a change, a failure or a finding")
+func addQuiet(flags *pflag.FlagSet, quiet *bool) {
+	flags.BoolVarP(quiet, "quiet", "q", false, "print only a change, a failure or a finding")
 	share(flags, "quiet")
 }
 

@@ -100,8 +100,6 @@ func (f *balanceFlags) moveLive(ctx context.Context, a *app, makePlan func(*view
 	if !a.live() {
 		return errNeedsCluster
 	}
-	f.Filter = a.filter
-	a.onlyPlanForKafka()
 	return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
 		if f.cancel {
 			return balance.PlanCancel(ctx, v)
@@ -110,8 +108,10 @@ func (f *balanceFlags) moveLive(ctx context.Context, a *app, makePlan func(*view
 	})
 }
 
-// onlyPlanForKafka makes -o kafka a dry run, since that JSON is for Kafka's tool to execute.
-func (a *app) onlyPlanForKafka() { a.dryRun = a.dryRun || a.ui.Format == ui.FormatKafka }
+// finish makes -o kafka a dry run, since that JSON is for Kafka's tool to execute.
+func (f *balanceFlags) finish(a *app) {
+	f.Filter, a.dryRun = a.filter, a.dryRun || a.ui.Format == ui.FormatKafka
+}
 
 func (f *balanceFlags) balanceLiveDirs(ctx context.Context, a *app, broker chosenBroker, goal balance.DirGoal) error {
 	goal.Broker = broker.id

@@ -13,27 +13,31 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/view"
+	"kdir/store"
 )
 
 // completionTime bounds a look at the disk: a shell must not hang on a huge __consumer_offsets.
 const completionTime = 2 * time.Second
 
-// completeFlags teaches the shell the values of every flag under c.
-func (a *app) completeFlags(c *cobra.Command) {
-	register := func(flag *pflag.Flag) {
+// completer offers the values of flags to a shell. It reads the node that the flags name.
+type completer struct{ *app }
+
+// register teaches the shell the values of every flag under c.
+func (a completer) register(c *cobra.Command) {
+	registerFlag := func(flag *pflag.Flag) {
 		if complete := a.completerOf(flag); complete != nil {
 			// It fails only for a flag that has its own completion already.
 			_ = c.RegisterFlagCompletionFunc(flag.Name, complete)
 		}
 	}
-	c.Flags().VisitAll(register)
-	c.PersistentFlags().VisitAll(register)
+	c.Flags().VisitAll(registerFlag)
+	c.PersistentFlags().VisitAll(registerFlag)
 	for _, child := range c.Commands() {
-		a.completeFlags(child)
+		a.register(child)
 	}
 }
 
-func (a *app) completerOf(flag *pflag.Flag) cobra.CompletionFunc {
+func (a completer) completerOf(flag *pflag.Flag) cobra.CompletionFunc {
 	if value, isChoice := flag.Value.(choice); isChoice {
 		return cobra.FixedCompletions(value.words, cobra.ShellCompDirectiveNoFileComp)
 	}
@@ -60,9 +64,9 @@ func (a *app) completerOf(flag *pflag.Flag) cobra.CompletionFunc {
 }
 
 // completeFrom completes the last item of a list with commas. A node that cannot be read offers nothing.
-func (a *app) completeFrom(names func(context.Context, *cobra.Command) []string, suffix string) cobra.CompletionFunc {
+func (a completer) completeFrom(names func(context.Context, *cobra.Command) []string, suffix string) cobra.CompletionFunc {
 	return func(c *cobra.Command, _ []string, typed string) (offers []cobra.Completion, _ cobra.ShellCompDirective) {
-		_ = a.resolveFlags(c, spec{}) // the node may be named by a variable or by kdir.toml
+		_ = resolver{a.app, c.Flags()}.resolve(spec{}) // the node may be named by a variable or by kdir.toml
 		ctx, cancel := context.WithTimeout(c.Context(), completionTime)
 		defer cancel()
 		earlier := typed[:strings.LastIndexByte(typed, ',')+1]
@@ -79,7 +83,7 @@ func (a *app) completeFrom(names func(context.Context, *cobra.Command) []string,
 	}
 }
 
-func (a *app) topicNames(context.Context, *cobra.Command) (names []string) {
+func (a completer) topicNames(context.Context, *cobra.Command) (names []string) {
 	node, err := a.open()
 	if err != nil {
 		return nil
@@ -93,7 +97,7 @@ func (a *app) topicNames(context.Context, *cobra.Command) (names []string) {
 	return names
 }
 
-func (a *app) entityNames(ctx context.Context, c *cobra.Command) (names []string) {
+func (a completer) entityNames(ctx context.Context, c *cobra.Command) (names []string) {
 	if !aboutBrokers(c) {
 		return a.topicNames(ctx, c)
 	}
@@ -107,9 +111,12 @@ func (a *app) entityNames(ctx context.Context, c *cobra.Command) (names []string
 	return names
 }
 
-func (a *app) groupNames(ctx context.Context, _ *cobra.Command) []string {
-	a.spec.joinsNodes = true
-	nodes, _, err := a.openNodes(false)
+func (a completer) groupNames(ctx context.Context, _ *cobra.Command) []string {
+	options, err := a.storeOptions()
+	if err != nil {
+		return nil
+	}
+	nodes, err := store.OpenCluster(options)
 	if err != nil {
 		return nil
 	}
@@ -122,10 +129,10 @@ func (a *app) groupNames(ctx context.Context, _ *cobra.Command) []string {
 }
 
 // configKeys offers the keys of the node's Kafka version, or those that every version has.
-func (a *app) configKeys(_ context.Context, c *cobra.Command) (keys []string) {
+func (a completer) configKeys(_ context.Context, c *cobra.Command) (keys []string) {
 	var layers config.Layers
 	if node, err := a.open(); err == nil {
-		layers, _ = config.ForNode(node) // the version is set even beside an error
+		layers, _ = config.ForNode(node) // the version is set even along with an error
 	}
 	if !aboutBrokers(c) {
 		return config.TopicKeys(layers.Version)

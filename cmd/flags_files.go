@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/core/removal"
@@ -23,16 +22,16 @@ import (
 var guardFlags = []string{"keep-unread", "backup-dir", "delete-delay", "dry-run", "audit-log"}
 
 // loadSettings returns each file as one source, with its context in place.
-func (a *app) loadSettings(c *cobra.Command) (sources []flagSource, err error) {
-	files, err := settings.LoadAll(a.settingsPath, a.getenv, settingsKeys(c.Root()))
+func (r resolver) loadSettings() (sources []flagSource, err error) {
+	files, err := settings.LoadAll(r.settingsPath, r.getenv, settingsKeys())
 	if err != nil {
 		return nil, err
 	}
 	if len(files) > 0 {
-		a.settings = files[0]
+		r.settings = files[0]
 	}
 	for i, file := range files {
-		name := a.contextName
+		name := r.contextName
 		if names, _ := file.Contexts(); i > 0 && !slices.Contains(names, name) {
 			name = "" // the file's own choice
 		}
@@ -44,14 +43,14 @@ func (a *app) loadSettings(c *cobra.Command) (sources []flagSource, err error) {
 		maps.Copy(values, file.Defaults())
 		maps.Copy(values, context)
 		path, _ := filepath.Abs(file.Path) // it fails only without a working directory
-		sources, a.ui.SettingsFiles = append(sources, fileSource(c.Flags(), file.Path, values)), append(a.ui.SettingsFiles, cmp.Or(path, file.Path))
+		sources, r.ui.SettingsFiles = append(sources, fileSource(r.flags, file.Path, values)), append(r.ui.SettingsFiles, cmp.Or(path, file.Path))
 	}
 	return sources, nil
 }
 
-// settingsKeys names the flags that kdir.toml may set: the shared ones of any command.
-func settingsKeys(root *cobra.Command) []string {
-	return flagNames(root, func(f *pflag.Flag) bool { return has(f, isShared) && !has(f, choosesSettings) })
+// settingsKeys names the flags that kdir.toml may set.
+func settingsKeys() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(sharedFlags)), func(name string) bool { return sharedFlags[name]&choosesSettings != 0 })
 }
 
 func fileSource(flags *pflag.FlagSet, path string, from settings.Flags) flagSource {
@@ -109,15 +108,15 @@ func (s flagSource) strictness(flag *pflag.Flag) int64 {
 
 // addOverridesOf takes the overrides of the later files that are about the target, since they may be what keeps its data.
 // A file that names no node is about any, unless --settings has put another in its place.
-func (a *app) addOverridesOf(files []flagSource) error {
-	target := flagSource{values: settings.Flags{"log-dir": a.logDirs, "server-properties": {a.serverProperties}, "override": a.overrides.GetSlice()}}
+func (r resolver) addOverridesOf(files []flagSource) error {
+	target := flagSource{values: settings.Flags{"log-dir": r.logDirs, "server-properties": {r.serverProperties}, "override": r.overrides.GetSlice()}}
 	for _, file := range files {
 		pairs := file.values["override"]
-		if len(pairs) == 0 || !a.namesDirs() {
+		if len(pairs) == 0 || !r.namesDirs() {
 			continue
 		}
-		if file.namesDirs() && shareFile(file.dirs(), target.dirs()) || !file.namesDirs() && a.settingsPath == "" {
-			if err := a.overrides.addWeaker(pairs, file.label("override")); err != nil {
+		if file.namesDirs() && shareFile(file.dirs(), target.dirs()) || !file.namesDirs() && r.settingsPath == "" {
+			if err := r.overrides.addWeaker(pairs, file.label("override")); err != nil {
 				return err
 			}
 		}
@@ -127,7 +126,7 @@ func (a *app) addOverridesOf(files []flagSource) error {
 
 // readTOML loads other files of kdir.toml's shape, such as those given to `topics apply`, as one.
 func (a *app) readTOML(paths []string) (*settings.File, error) {
-	keys, all := settingsKeys(a.running.Root()), &settings.File{}
+	keys, all := settingsKeys(), &settings.File{}
 	var names []string
 	for _, path := range paths {
 		var file *settings.File

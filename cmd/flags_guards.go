@@ -14,10 +14,10 @@ import (
 	"kdir/pkg/core/view"
 )
 
-func (a *app) addGuardFlags(flags *pflag.FlagSet, what removes) {
-	if what == removesDamage || what == removesRecords {
+func (what removes) addFlags(a *app, flags *pflag.FlagSet) {
+	if what == mayLoseRecords || what == removesRecords {
 		flags.StringVar(&a.guards.BackupDir, "backup-dir", "", "first copy what is removed into `DIR`")
-		share(flags, "backup-dir", isPath)
+		share(flags, "backup-dir")
 		flags.BoolVar(&a.noBackup, "no-backup", false, "make no copy, although a variable or kdir.toml names a backup-dir")
 	}
 	if what != 0 {

@@ -98,8 +98,8 @@ func checkValues(source, flag string, values []string) error {
 }
 
 // checkVariables refuses a variable that is empty, or that seems meant for kdir and would have no effect.
-// Other names, such as a script's KDIR_VERSION, are none of kdir's business.
-func checkVariables(root *cobra.Command, environ []string) error {
+// Other names, such as a script's KDIR_VERSION, are ignored.
+func checkVariables(environ []string) error {
 	var errs []error
 	for _, pair := range environ {
 		name, value, _ := strings.Cut(pair, "=")
@@ -107,13 +107,13 @@ func checkVariables(root *cobra.Command, environ []string) error {
 		if !isOurs {
 			continue
 		}
-		shared := flagNames(root, func(f *pflag.Flag) bool { return has(f, isShared) })
+		shared := slices.Sorted(maps.Keys(sharedFlags))
 		switch near := nearestFlag(meant, shared); {
 		case name == variableOf(meant) && slices.Contains(shared, meant):
 			if strings.TrimSpace(value) == "" {
 				errs = append(errs, fmt.Errorf("%s is empty: give it a value, or unset it", name))
 			}
-		case !slices.Contains(shared, meant) && slices.Contains(flagNames(root, isOnlyAFlag), meant):
+		case !slices.Contains(shared, meant) && slices.Contains(flagNames(Root(), isOnlyAFlag), meant):
 			errs = append(errs, fmt.Errorf("%s has no effect: unset it, and pass --%s each time", name, meant))
 		case near != "":
 			errs = append(errs, fmt.Errorf("unknown variable %s; did you mean %s?", name, variableOf(near)))

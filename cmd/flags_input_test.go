@@ -47,7 +47,7 @@ func TestEveryEmptyOrMisspeltVariableIsRefused(t *testing.T) {
 		for variable, want := range map[string]string{
 			name + "=": name + " is empty", name + "X=x": "did you mean", strings.ToLower(name) + "=x": "did you mean " + name, "KDRI" + name[4:] + "=x": "did you mean " + name,
 		} {
-			if err := checkVariables(root, []string{variable}); err == nil || !strings.Contains(err.Error(), want) {
+			if err := checkVariables([]string{variable}); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s gives %v", variable, err)
 			}
 		}
@@ -61,7 +61,7 @@ func TestEveryEmptyOrMisspeltVariableIsRefused(t *testing.T) {
 
 func TestVariablesOfOthersAreLeftAlone(t *testing.T) {
 	environ := strings.Fields("KDIR=/bin/kdir KDIR_VERSION=1 KDIR_BINARY=a KDIR_PATH=a KDIR_HOME= KDIR_IMAGE=a KDIR_PORT=1 KDIR_SERVICE_HOST=a KDIR_ACTIVE_HELP=0 LOG_DIR=")
-	if err := checkVariables(Root(), environ); err != nil {
+	if err := checkVariables(environ); err != nil {
 		t.Error(err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/base/ui"
+	"kdir/pkg/core/live"
 )
 
 // liveUse says what a command does with --bootstrap-server.
@@ -20,13 +21,11 @@ const (
 
 var liveFlags = []string{"bootstrap-server", "command-config", "timeout"}
 
-func (a *app) addLiveFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&a.cluster.Servers, "bootstrap-server", "", "`HOST:PORT` of a broker, or several with commas")
-	flags.StringVar(&a.cluster.CommandConfig, "command-config", "", "Kafka's client properties `FILE`, for TLS and SASL")
-	flags.Var(intervalFlag(&a.cluster.Timeout), "timeout", "the longest wait for each answer")
-	share(flags, "bootstrap-server", namesNode, aboutCluster)
-	share(flags, "command-config", isPath, namesNode, aboutCluster)
-	share(flags, "timeout")
+func addLiveFlags(flags *pflag.FlagSet, cluster *live.Options) {
+	flags.StringVar(&cluster.Servers, "bootstrap-server", "", "`HOST:PORT` of a broker, or several with commas")
+	flags.StringVar(&cluster.CommandConfig, "command-config", "", "Kafka's client properties `FILE`, for TLS and SASL")
+	flags.Var(intervalFlag(&cluster.Timeout), "timeout", "the longest wait for each answer")
+	share(flags, "bootstrap-server", "command-config", "timeout")
 }
 
 // suggesters name the cluster outright, so that a directory in a variable or a context cannot take its place.

@@ -23,6 +23,6 @@ func (f *policyFlags) addTo(flags *pflag.FlagSet) {
 }
 
 func addAssumeDefaults(flags *pflag.FlagSet, target *bool) {
-	flags.BoolVar(target, "assume-defaults", false, "use Kafka's defaults for settings that are out of sight")
-	share(flags, "assume-defaults", namesNode, aboutDirs)
+	flags.BoolVar(target, "assume-defaults", false, "use Kafka's defaults for settings that kdir cannot see")
+	share(flags, "assume-defaults")
 }

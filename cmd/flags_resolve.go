@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/core/settings"
@@ -17,33 +16,64 @@ import (
 
 const sharedAnnotation = "kdir_shared"
 
-// trait is something more to know about a shared flag.
-type trait string
+// trait is a set of properties of a shared flag.
+type trait uint8
 
 const (
-	isShared        trait = "shared"
-	isPath          trait = "path"     // in kdir.toml it is relative to that file
-	namesNode       trait = "node"     // suggested commands repeat it
-	aboutDirs       trait = "dirs"     // it is part of naming a node
-	aboutCluster    trait = "cluster"  // it is part of naming a cluster
-	choosesSettings trait = "settings" // it is needed before kdir.toml can be read
+	isShared        trait = 1 << iota // every shared flag has this one
+	isPath                            // in kdir.toml it is relative to that file
+	namesNode                         // suggested commands repeat it
+	aboutDirs                         // it is part of naming a node
+	aboutCluster                      // it is part of naming a cluster
+	choosesSettings                   // it is needed before kdir.toml can be read
 )
 
-// share lets a flag also come from its KDIR_* variable and from kdir.toml.
-func share(flags *pflag.FlagSet, name string, traits ...trait) {
-	values := []string{string(isShared)}
-	for _, t := range traits {
-		values = append(values, string(t))
+// sharedFlags lists the flags that any command passes to share. With it, variables and kdir.toml are checked without building every command.
+var sharedFlags = map[string]trait{
+	"assume-defaults":        namesNode | aboutDirs,
+	"audit-log":              isPath,
+	"backup-dir":             isPath,
+	"bootstrap-server":       namesNode | aboutCluster,
+	"command-config":         isPath | namesNode | aboutCluster,
+	"context":                choosesSettings | namesNode,
+	"delete-delay":           isShared,
+	"dry-run":                isShared,
+	"free-space-stop":        isShared,
+	"free-space-warn":        isShared,
+	"identity":               isPath,
+	"ignore":                 isShared,
+	"keep-unread":            isShared,
+	"log-dir":                isPath | namesNode | aboutDirs,
+	"max-batch-bytes":        isShared,
+	"max-decompressed-bytes": isShared,
+	"memory":                 isShared,
+	"output":                 isShared,
+	"override":               namesNode | aboutDirs,
+	"partition":              isShared,
+	"quiet":                  isShared,
+	"rate":                   isShared,
+	"recipient":              isShared,
+	"s3-endpoint":            isShared,
+	"s3-instance-role":       isShared,
+	"schema-registry":        isShared,
+	"schemas-topic":          isShared,
+	"server-properties":      isPath | namesNode | aboutDirs,
+	"settings":               choosesSettings | namesNode,
+	"stalled-after":          isShared,
+	"timeout":                isShared,
+	"topic":                  isShared,
+	"workers":                isShared,
+}
+
+// share lets a command's flags also come from their KDIR_* variables and from kdir.toml.
+func share(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		_ = flags.SetAnnotation(name, sharedAnnotation, []string{name}) // the caller has just added the flag
 	}
-	flag := flags.Lookup(name)
-	if flag.Annotations == nil {
-		flag.Annotations = map[string][]string{}
-	}
-	flag.Annotations[sharedAnnotation] = values
 }
 
 func has(flag *pflag.Flag, t trait) bool {
-	return slices.Contains(flag.Annotations[sharedAnnotation], string(t))
+	return flag.Annotations[sharedAnnotation] != nil && (sharedFlags[flag.Name]|isShared)&t != 0
 }
 
 func flagsWith(flags *pflag.FlagSet, t trait) []*pflag.Flag {
@@ -63,41 +93,45 @@ type flagSource struct {
 	label func(flag string) string
 }
 
-// resolveFlags fills the shared flags that were not typed: from variables, else from kdir.toml.
-func (a *app) resolveFlags(c *cobra.Command, s spec) error {
-	flags := c.Flags()
-	a.ui.NodeFlags = typedNodeFlags(flags, s.live)
-	typed, variables, typedContext := typedSource(flags), a.variableSource(flags), flags.Changed("context")
-	if err := cmp.Or(checkVariables(c.Root(), a.environ), variables.check(), variables.fill(flagsWith(flags, choosesSettings))); err != nil {
+// resolver fills the shared flags that were not typed: from variables, else from kdir.toml.
+type resolver struct {
+	*app
+	flags *pflag.FlagSet
+}
+
+func (r resolver) resolve(s spec) error {
+	r.ui.NodeFlags = typedNodeFlags(r.flags, s.live)
+	typed, variables, typedContext := typedSource(r.flags), r.variableSource(), r.flags.Changed("context")
+	if err := cmp.Or(checkVariables(r.environ), variables.check(), variables.fill(flagsWith(r.flags, choosesSettings))); err != nil {
 		return err
 	}
-	files, err := a.loadSettings(c)
+	files, err := r.loadSettings()
 	if err != nil {
 		return err
 	}
-	chosen, err := a.settings.Context(a.contextName)
+	chosen, err := r.settings.Context(r.contextName)
 	if err != nil {
 		return err
 	}
-	context, defaults := fileSource(flags, a.settings.Path, chosen), fileSource(flags, a.settings.Path, a.settings.Defaults())
-	ordinary := slices.DeleteFunc(flagsWith(flags, isShared), func(f *pflag.Flag) bool { return has(f, aboutDirs) || has(f, aboutCluster) })
-	if err := cmp.Or(variables.fill(ordinary), fillGuards(flags, files), context.fill(ordinary), defaults.fill(ordinary)); err != nil {
+	context, defaults := fileSource(r.flags, r.settings.Path, chosen), fileSource(r.flags, r.settings.Path, r.settings.Defaults())
+	ordinary := slices.DeleteFunc(flagsWith(r.flags, isShared), func(f *pflag.Flag) bool { return has(f, aboutDirs) || has(f, aboutCluster) })
+	if err := cmp.Or(variables.fill(ordinary), fillGuards(r.flags, files), context.fill(ordinary), defaults.fill(ordinary)); err != nil {
 		return err
 	}
 	sources := []flagSource{typed, variables, context, defaults}
 	if typedContext && (context.namesDirs() || context.namesCluster()) {
 		sources = []flagSource{typed, context, defaults}
 	}
-	if err := a.resolveTarget(flags, s, sources); err != nil {
+	if err := r.resolveTarget(s, sources); err != nil {
 		return err
 	}
-	if a.noBackup {
-		if a.typed["backup-dir"] {
+	if r.noBackup {
+		if r.typed["backup-dir"] {
 			return errors.New("--backup-dir and --no-backup contradict each other: drop one")
 		}
-		a.guards.BackupDir = ""
+		r.guards.BackupDir = ""
 	}
-	return a.addOverridesOf(files[min(1, len(files)):])
+	return r.addOverridesOf(files[min(1, len(files)):])
 }
 
 func typedSource(flags *pflag.FlagSet) flagSource {
@@ -110,10 +144,10 @@ func typedSource(flags *pflag.FlagSet) flagSource {
 	return s
 }
 
-func (a *app) variableSource(flags *pflag.FlagSet) flagSource {
+func (r resolver) variableSource() flagSource {
 	s := flagSource{settings.Flags{}, variableOf}
-	for _, flag := range flagsWith(flags, isShared) {
-		text := strings.TrimSpace(a.getenv(variableOf(flag.Name)))
+	for _, flag := range flagsWith(r.flags, isShared) {
+		text := strings.TrimSpace(r.getenv(variableOf(flag.Name)))
 		_, holdsCommas := flag.Value.(overridesFlag)
 		switch {
 		case text == "":

@@ -112,11 +112,10 @@ func (f *decodingFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&f.keySchema, "key-schema", "", "the same `FILE` for keys")
 	flags.StringVar(&f.registry, "schema-registry", "", "`URL` of the registry, with USER:PASSWORD@ if needed")
 	flags.StringVar(&f.topic, "schemas-topic", "_schemas", "the `TOPIC` in which the registry keeps them")
-	share(flags, "schema-registry")
-	share(flags, "schemas-topic")
+	share(flags, "schema-registry", "schemas-topic")
 }
 
-func (f *decodingFlags) decoders(ctx context.Context, a *app, v *view.View, judged bool) (key, value *payload.SchemaDecoder, err error) {
+func (f *decodingFlags) decoders(ctx context.Context, a *app, v *view.View, filtered bool) (key, value *payload.SchemaDecoder, err error) {
 	registry := payload.Topic(v, f.topic)
 	if f.registry != "" {
 		if registry, err = payload.Server(f.registry, a.cluster.Timeout); err != nil {
@@ -124,7 +123,7 @@ func (f *decodingFlags) decoders(ctx context.Context, a *app, v *view.View, judg
 		}
 	}
 	var usual payload.Format
-	if judged || a.typed["schema-registry"] || a.typed["schemas-topic"] {
+	if filtered || a.typed["schema-registry"] || a.typed["schemas-topic"] {
 		usual = payload.Auto
 	}
 	key, keyErr := payload.NewSchemaDecoder(ctx, cmp.Or(f.keyFormat, usual), f.keySchema, registry)

@@ -24,18 +24,18 @@ func (s flagSource) namesCluster() bool { return len(s.values["bootstrap-server"
 // resolveTarget takes the target whole from the first of the sources that names
 // one. So a test directory never leads to the cluster that a variable names, and
 // one cluster's credentials are never sent to another.
-func (a *app) resolveTarget(flags *pflag.FlagSet, s spec, sources []flagSource) error {
+func (r resolver) resolveTarget(s spec, sources []flagSource) error {
 	typed, use := sources[0], s.live
-	a.typed = map[string]bool{}
+	r.typed = map[string]bool{}
 	for name := range typed.values {
-		a.typed[name] = true
+		r.typed[name] = true
 	}
 	for _, name := range liveFlags {
 		if use == 0 && typed.values[name] != nil {
 			return fmt.Errorf("--%s does not apply: this command never talks to a cluster", name)
 		}
 	}
-	if use == liveInstead && typed.namesCluster() && (typed.namesDirs() || flags.Changed("override")) {
+	if use == liveInstead && typed.namesCluster() && (typed.namesDirs() || r.flags.Changed("override")) {
 		return errors.New("this command works on a directory or through --bootstrap-server, not both: drop one")
 	}
 	first := slices.IndexFunc(sources, func(s flagSource) bool { return s.namesDirs() || s.namesCluster() })
@@ -43,27 +43,27 @@ func (a *app) resolveTarget(flags *pflag.FlagSet, s spec, sources []flagSource) 
 	case first < 0:
 		first = len(sources) - 1
 	case s.prefersDirs && sources[first].namesDirs():
-		return fillDirs(flags, sources)
+		return fillDirs(r.flags, sources)
 	case use != 0 && sources[first].namesCluster():
 		// A directory may then come from elsewhere: the cluster's id must be its own.
-		return cmp.Or(a.fillCluster(flags, sources, sources[first]), fillDirs(flags, sources))
+		return cmp.Or(r.fillCluster(sources, sources[first]), fillDirs(r.flags, sources))
 	}
-	// Whoever gave credentials meant a cluster, and not a directory that happens to be named.
+	// A user who gave credentials meant a cluster, and not a directory that happens to be named.
 	if use != 0 && slices.ContainsFunc(sources[:first+1], func(s flagSource) bool { return s.values["command-config"] != nil }) {
 		return errors.New("--command-config is for a running cluster: add --bootstrap-server HOST:PORT, or drop it to work on a directory")
 	}
-	return fillDirs(flags, sources)
+	return fillDirs(r.flags, sources)
 }
 
-func (a *app) fillCluster(flags *pflag.FlagSet, sources []flagSource, target flagSource) error {
+func (r resolver) fillCluster(sources []flagSource, target flagSource) error {
 	for _, s := range sources {
 		servers := s.values["bootstrap-server"]
 		if servers == nil || slices.Equal(servers, target.values["bootstrap-server"]) {
-			if err := s.fill(flagsWith(flags, aboutCluster)); err != nil {
+			if err := s.fill(flagsWith(r.flags, aboutCluster)); err != nil {
 				return err
 			}
-		} else if s.values["command-config"] != nil && !flags.Changed("command-config") {
-			a.ui.Warn("%s is for %s, so it is not used; pass --command-config if this cluster needs it", s.label("command-config"), servers[0])
+		} else if s.values["command-config"] != nil && !r.flags.Changed("command-config") {
+			r.ui.Warn("%s is for %s, so it is not used; pass --command-config if this cluster needs it", s.label("command-config"), servers[0])
 		}
 	}
 	return nil

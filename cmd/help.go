@@ -56,8 +56,8 @@ func (s spec) exitCodes() string {
 }
 
 // printHelp prints the summary for --help, and everything for "kdir help".
-func (a *app) printHelp(c *cobra.Command, _ []string) {
-	width, asked := cmp.Or(a.ui.Width(), 80), c.Flags().Lookup("help")
+func printHelp(c *cobra.Command, width int) {
+	asked := c.Flags().Lookup("help")
 	summary := c.Annotations[summaryAnnotation]
 	brief := summary != "" && asked != nil && asked.Changed
 	sections := []string{cmp.Or(c.Long, c.Short), "Usage: " + c.UseLine()}

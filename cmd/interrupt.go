@@ -19,10 +19,10 @@ func isInterruption(ctx context.Context, err error) bool {
 
 // exitIfStuck ends a command that a signal cannot reach, as it waits on a pipe. A change is finished first.
 func (a *app) exitIfStuck() {
-	const patience = 2 * time.Second
+	const grace = 2 * time.Second
 	a.applying.Lock()
-	time.Sleep(patience)
-	time.AfterFunc(patience/10, func() { os.Exit(exitFailed) }) // standard error may be that pipe
+	time.Sleep(grace)
+	time.AfterFunc(grace/10, func() { os.Exit(exitFailed) }) // standard error may be that pipe
 	fmt.Fprintln(os.Stderr, "kdir: interrupted")
 }
 
@@ -34,7 +34,7 @@ func (a *app) interruption(ctx context.Context, err error) error {
 	return errors.New(strings.TrimSuffix("interrupted; "+a.ifInterrupted, "; "))
 }
 
-// isClosedOutput tells whether the reader of standard output, such as head, has had enough. Any other broken pipe is a failure.
+// isClosedOutput reports whether the reader of standard output, such as head, has closed it. Any other broken pipe is a failure.
 func isClosedOutput(err error) bool {
 	failed, isFile := errors.AsType[*fs.PathError](err)
 	return ui.IsClosedPipe(err) && isFile && failed.Path == os.Stdout.Name()

@@ -17,8 +17,3 @@ func addStartupFlags(flags *pflag.FlagSet, options *startup.Options) {
 		"user", "the name or number of the user who runs the broker (default: the owner of the files)")
 	flags.BoolVar(&options.Quick, "quick", false, "read only the end of each log")
 }
-
-func (a *app) startupOptions(options startup.Options) startup.Options {
-	options.Suggester, options.Progress = a.ui.Suggester, a.ui.Progress
-	return options
-}

@@ -14,6 +14,7 @@ import (
 func logDirsBalance(a *app) *cobra.Command {
 	f := newBalanceFlags()
 	var drain []string
+	var broker chosenBroker
 	c := a.command(spec{
 		use:   "balance",
 		short: "Even out a broker's log dirs by bytes, or drain one",
@@ -41,15 +42,15 @@ kdir log-dirs balance --server-properties /etc/kafka/server.properties --drain /
 		scans:   true,
 		writes:  true,
 		live:    liveThrough,
-	}, func(ctx context.Context, _ []string) error {
-		switch broker, err := a.chooseBroker(f.broker); {
-		case err != nil:
+		finishFlags: func() (err error) {
+			f.finish(a)
+			broker, err = a.chooseBroker(f.broker)
 			return err
-		case a.live() || f.cancel:
+		},
+	}, func(ctx context.Context, _ []string) error {
+		if a.live() || f.cancel {
 			return f.balanceLiveDirs(ctx, a, broker, balance.DirGoal{Drain: drain})
 		}
-		f.Filter = a.filter
-		a.onlyPlanForKafka()
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
 			return balance.PlanOnDisk(v.Node(), drain, f.Options)
 		})

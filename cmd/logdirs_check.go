@@ -42,8 +42,9 @@ kdir log-dirs check --log-dir /var/lib/kafka --bootstrap-server broker2:9092`,
 		checksDirs: true,
 	}, func(ctx context.Context, _ []string) error {
 		return a.look(ctx, func(v *view.View) error {
-			options.View, options.Leaders = v, true
-			report, err := startup.Check(ctx, v.Node(), a.startupOptions(options))
+			options := options
+			options.View, options.Leaders, options.Suggester, options.Progress = v, true, a.ui.Suggester, a.ui.Progress
+			report, err := startup.Check(ctx, v.Node(), options)
 			if err != nil {
 				return err
 			}

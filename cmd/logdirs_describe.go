@@ -59,16 +59,19 @@ kdir log-dirs describe --log-dir /var/lib/kafka
 kdir log-dirs describe --log-dir /var/lib/kafka --by partition --top 10
 kdir log-dirs describe --log-dir /var/lib/kafka --topic-list orders -o kafka`,
 		filters: byPartition,
-	}, func(ctx context.Context, _ []string) error {
-		if options.Top < 0 {
-			return failure.Invalid("--top is %d: give a number of rows, or 0 for all", options.Top)
-		}
-		for _, topic := range topicList {
-			topic = strings.TrimSpace(topic)
-			if topic != "" {
-				a.filter.Topics = append(a.filter.Topics, topic)
+		finishFlags: func() error {
+			if options.Top < 0 {
+				return failure.Invalid("--top is %d: give a number of rows, or 0 for all", options.Top)
 			}
-		}
+			for _, topic := range topicList {
+				topic = strings.TrimSpace(topic)
+				if topic != "" {
+					a.filter.Topics = append(a.filter.Topics, topic)
+				}
+			}
+			return nil
+		},
+	}, func(ctx context.Context, _ []string) error {
 		if !watch {
 			return a.lookAtSnapshot(ctx, view.Request{}, describe)
 		}

@@ -15,6 +15,7 @@ import (
 
 func logDirsMove(a *app) *cobra.Command {
 	var to string
+	var broker chosenBroker
 	f := newBalanceFlags()
 	c := a.command(spec{
 		use:   "move --topic TOPIC [--partition N] --to DIR",
@@ -46,18 +47,20 @@ kdir log-dirs move --bootstrap-server localhost:9092 --broker 1 --topic orders -
 		writes:  true,
 		live:    liveThrough,
 		scans:   true,
-	}, func(ctx context.Context, _ []string) error {
-		if !f.cancel && (len(a.filter.Topics) == 0 || to == "") {
-			return failure.Invalid("say what moves with --topic, and where to with --to")
-		}
-		switch broker, err := a.chooseBroker(f.broker); {
-		case err != nil:
+		finishFlags: func() (err error) {
+			if !f.cancel && (len(a.filter.Topics) == 0 || to == "") {
+				return failure.Invalid("say what moves with --topic, and where to with --to")
+			}
+			if broker, err = a.chooseBroker(f.broker); a.live() || f.cancel {
+				f.finish(a)
+			} else if len(a.logDirs) > 0 {
+				a.logDirs = append(a.logDirs, to)
+			}
 			return err
-		case a.live() || f.cancel:
+		},
+	}, func(ctx context.Context, _ []string) error {
+		if a.live() || f.cancel {
 			return f.balanceLiveDirs(ctx, a, broker, balance.DirGoal{To: to})
-		}
-		if len(a.logDirs) > 0 {
-			a.logDirs = append(a.logDirs, to)
 		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
 			return logdirs.PlanMove(v.Node(), a.filter, to)

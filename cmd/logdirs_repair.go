@@ -32,13 +32,14 @@ kdir log-dirs repair --server-properties /etc/kafka/server.properties --dry-run
 kdir log-dirs repair --server-properties /etc/kafka/server.properties --recover`,
 		scans:      true,
 		writes:     true,
-		removes:    removesDamage,
+		removes:    mayLoseRecords,
 		checksDirs: true,
 	}, func(ctx context.Context, _ []string) error {
 		if _, err := kraft.ParseUUID(options.ClusterID); options.ClusterID != "" && err != nil {
 			return failure.Invalid("--cluster-id: %w", err)
 		}
-		options.Options = a.startupOptions(options.Options)
+		options := options
+		options.Suggester, options.Progress = a.ui.Suggester, a.ui.Progress
 		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
 			return startup.NewPlan(ctx, v.Node(), guard, options)
 		})

@@ -3,7 +3,7 @@
 // Each command is one file with one constructor, listed in commands.go. The
 // constructor describes the command in a spec and hands app.command its run
 // function. A command that reads ends in app.ui.Render, a check in app.report,
-// and one that writes in app.write.
+// and one that writes in app.runPlan.
 package cmd
 
 import (
@@ -42,7 +42,7 @@ func mainWithClock(clock func() time.Time) int {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signals = append(signals, syscall.SIGHUP)
-		// A closing terminal sends it twice, and nobody is there to insist.
+		// A closing terminal sends it twice, and the second must not end the process at once.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
@@ -59,7 +59,7 @@ func mainWithClock(clock func() time.Time) int {
 
 // execute runs one command line. It is the only place where errors become exit codes.
 func (a *app) execute(ctx context.Context, args []string) int {
-	root := newRoot(a)
+	root := newRoot(a, args)
 	a.args = routeDropIn(root, args)
 	root.SetArgs(a.args)
 	command, err := root.ExecuteContextC(ctx)

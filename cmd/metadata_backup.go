@@ -54,6 +54,6 @@ kdir metadata backup --server-properties /etc/kafka/server.properties --to node.
 	})
 	c.Flags().StringVar(&to, "to", "", "the `FILE` to write, outside the log dirs")
 	_ = c.MarkFlagRequired("to") // it exists
-	a.addQuiet(c.Flags())
+	addQuiet(c.Flags(), &a.quiet)
 	return c
 }

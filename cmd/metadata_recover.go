@@ -39,15 +39,18 @@ kdir metadata recover --server-properties controller.properties \
 # Each further controller gets the first one's snapshot, from a backup of it
 kdir metadata recover --server-properties controller2.properties --from recovered.kdir`,
 		writes: true,
-	}, func(ctx context.Context, _ []string) (err error) {
-		if options.TopicIDs, err = parseTopicIDs(topicIDs); err != nil {
-			return err
-		}
-		if options.Partitions, err = parsePartitionCounts(partitions); err != nil {
-			return err
-		}
-		options.Now = a.now()
-		return a.recoverMetadata(ctx, options)
+		finishFlags: func() (err error) {
+			if options.TopicIDs, err = parseTopicIDs(topicIDs); err != nil {
+				return err
+			}
+			if options.Partitions, err = parsePartitionCounts(partitions); err != nil {
+				return err
+			}
+			options.Now = a.now()
+			return nil
+		},
+	}, func(ctx context.Context, _ []string) error {
+		return recoverMetadata(ctx, a, options)
 	})
 	flags := c.Flags()
 	flags.StringArrayVar(&options.From, "from", nil, "a survivor's server.properties, log dir or backup `PATH`; repeatable")
@@ -60,7 +63,7 @@ kdir metadata recover --server-properties controller2.properties --from recovere
 }
 
 // recoverMetadata opens the node itself, as its dirs may not exist yet.
-func (a *app) recoverMetadata(ctx context.Context, options metadata.Options) (err error) {
+func recoverMetadata(ctx context.Context, a *app, options metadata.Options) (err error) {
 	opened, err := a.storeOptions()
 	if err != nil {
 		return failure.Invalid("name the new controller with --server-properties FILE, and the survivors with --from")
@@ -83,7 +86,7 @@ func (a *app) recoverMetadata(ctx context.Context, options metadata.Options) (er
 		return err
 	}
 	a.ui.Target = fmt.Sprintf("node %d in %s", p.NodeID, strings.Join(absolutePaths(node), ", "))
-	return a.carryOutPlan(ctx, p, nil, writer)
+	return a.applyPlan(ctx, p, nil, writer)
 }
 
 // brokerIDsFlag reads numbers as partitionsFlag does.

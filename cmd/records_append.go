@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/base/failure"
-	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/freespace"
 	"kdir/pkg/core/partitioner"
@@ -76,16 +75,15 @@ printf 'ann:gold\nbob:NULL\n' | kdir records append --log-dir /var/lib/kafka --t
 kdir records read --log-dir /var/lib/kafka --topic profiles -o json | kdir records append --log-dir /var/lib/kafka --topic profiles-copy --input json --repartition`,
 		args:   cobra.MaximumNArgs(1),
 		writes: true,
+
+		finishFlags: func() error { return f.finish(a.running.Flags()) },
 	}, func(ctx context.Context, args []string) error {
-		if err := f.finish(a.running.Flags()); err != nil {
-			return err
-		}
 		file, err := f.open(a, args)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) { return a.planAppend(ctx, v, f) })
+		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) { return f.plan(ctx, v) })
 	})
 	f.addTo(command.Flags())
 	_ = command.MarkFlagRequired("topic") // it exists
@@ -149,22 +147,15 @@ func (f *recordsAppendFlags) open(a *app, args []string) (io.Closer, error) {
 	return file, err
 }
 
-// planAppend reads the input under a progress bar, unless someone is typing it.
-func (a *app) planAppend(ctx context.Context, v *view.View, f *recordsAppendFlags) (change.Plan, error) {
+// plan reads the input under a progress bar, unless someone is typing it.
+func (f *recordsAppendFlags) plan(ctx context.Context, v *view.View) (change.Plan, error) {
 	in := f.input
 	if file, isFile := in.Reader.(*os.File); isFile {
 		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
-			progress := a.ui.Progress("Reading "+in.Name, info.Size())
+			progress := v.Progress.Start("Reading "+in.Name, info.Size())
 			defer progress.Done()
-			in.Reader = io.TeeReader(file, progressWriter{progress})
+			in.Reader = io.TeeReader(file, progress)
 		}
 	}
 	return produce.NewPlan(ctx, v, in, produce.Options{Topic: f.topic, Batching: f.batching, Levels: *f.levels})
-}
-
-type progressWriter struct{ *ui.Progress }
-
-func (w progressWriter) Write(p []byte) (int, error) {
-	w.Add(int64(len(p)))
-	return len(p), nil
 }

@@ -2,13 +2,11 @@ package cmd
 
 import (
 	"context"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/base/failure"
-	"kdir/pkg/core/filter"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/delivery"
 	"kdir/pkg/jobs/records"
@@ -92,7 +90,7 @@ func (o *recordsAuditFlags) run(ctx context.Context, a *app) (err error) {
 }
 
 func (o *recordsAuditFlags) audit(ctx context.Context, a *app, v *view.View, options delivery.Options) error {
-	topic, deadLetters, err := o.openTopics(ctx, v)
+	topic, deadLetters, err := delivery.TopicsIn(ctx, v, o.deadLetter)
 	if err != nil {
 		return err
 	}
@@ -100,25 +98,11 @@ func (o *recordsAuditFlags) audit(ctx context.Context, a *app, v *view.View, opt
 	if deadLetters != nil {
 		size += deadLetters.Size()
 	}
-	options.Progress = a.ui.Progress("Reading ids", size)
+	options.Progress = a.ui.Progress.Start("Reading ids", size)
 	report, err := delivery.Audit(ctx, topic, deadLetters, options)
 	options.Progress.Done()
 	if err != nil {
 		return err
 	}
 	return a.report(report, report.Verdict())
-}
-
-func (o *recordsAuditFlags) openTopics(ctx context.Context, v *view.View) (topic, deadLetters *delivery.Topic, err error) {
-	topic, err = delivery.TopicIn(ctx, v, v.Filter)
-	if err != nil || o.deadLetter == "" {
-		return topic, nil, err
-	}
-	if deadLetters, err = delivery.TopicIn(ctx, v, filter.Filter{Topics: []string{o.deadLetter}}); err != nil {
-		return nil, nil, fmt.Errorf("--dead-letter: %w", err)
-	}
-	if deadLetters.Name == topic.Name {
-		return nil, nil, failure.Invalid("--dead-letter names %s, which is the audited topic itself", topic.Name)
-	}
-	return topic, deadLetters, nil
 }

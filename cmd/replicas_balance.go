@@ -40,14 +40,18 @@ kdir replicas balance --bootstrap-server localhost:9092 --topic orders --replica
 		writes:       true,
 		live:         liveInstead,
 		needsCluster: true,
+		finishFlags: func() error {
+			goal.ReplicationFactor = int(factor)
+			switch {
+			case factor > 0 && len(a.filter.Topics) == 0:
+				return failure.Invalid("--replication-factor needs --topic; '*' selects all topics, the internal ones too")
+			case goal.LeadersOnly && (factor > 0 || len(goal.Drain) > 0):
+				return failure.Invalid("--leaders-only moves no replica, so it does not go with --drain or --replication-factor")
+			}
+			f.finish(a)
+			return nil
+		},
 	}, func(ctx context.Context, _ []string) error {
-		goal.ReplicationFactor = int(factor)
-		switch {
-		case factor > 0 && len(a.filter.Topics) == 0:
-			return failure.Invalid("--replication-factor needs --topic; '*' selects all topics, the internal ones too")
-		case goal.LeadersOnly && (factor > 0 || len(goal.Drain) > 0):
-			return failure.Invalid("--leaders-only moves no replica, so it does not go with --drain or --replication-factor")
-		}
 		return f.moveLive(ctx, a, func(v *view.View) (*balance.Plan, error) {
 			return balance.PlanBrokers(ctx, v, goal, f.Options)
 		})

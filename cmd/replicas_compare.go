@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/jobs/replicas"
-	"kdir/store"
 )
 
 func replicasCompare(a *app) *cobra.Command {
@@ -54,7 +51,7 @@ kdir replicas compare /var/lib/kafka --bootstrap-server broker2:9092`,
 		finds:   "a replica has diverged; being behind is not that",
 		scans:   true,
 	}, func(ctx context.Context, paths []string) error {
-		copies, err := a.openCopies(ctx, paths)
+		copies, err := openCopies(ctx, a, paths)
 		if err != nil {
 			return err
 		}
@@ -68,7 +65,7 @@ kdir replicas compare /var/lib/kafka --bootstrap-server broker2:9092`,
 				return err
 			}
 		}
-		progress := a.ui.Progress("Comparing", 0)
+		progress := a.ui.Progress.Start("Comparing", 0)
 		comparison, err := copies.Compare(ctx, a.filter, progress)
 		progress.Done()
 		if err != nil {
@@ -86,7 +83,7 @@ kdir replicas compare /var/lib/kafka --bootstrap-server broker2:9092`,
 }
 
 // openCopies falls back on --log-dir and --bootstrap-server, which a context in kdir.toml can supply.
-func (a *app) openCopies(ctx context.Context, paths []string) (copies replicas.Copies, err error) {
+func openCopies(ctx context.Context, a *app, paths []string) (copies replicas.Copies, err error) {
 	if len(paths) < 2 {
 		paths = slices.Concat(a.logDirs, paths)
 	}
@@ -98,33 +95,8 @@ func (a *app) openCopies(ctx context.Context, paths []string) (copies replicas.C
 	if len(paths) < 2 && !withCluster {
 		return copies, failure.Invalid("a comparison needs the log dirs or digests of at least two nodes, or --bootstrap-server: kdir replicas compare DIR DIR")
 	}
-	var dirs []string
-	for i, path := range paths {
-		if info, err := os.Stat(path); err != nil || info.IsDir() || strings.HasSuffix(path, ".properties") {
-			dirs = append(dirs, path)
-			continue
-		}
-		if slices.Contains(paths[:i], path) {
-			return copies, failure.Invalid("%s is given twice", path)
-		}
-		digest, err := readDigest(path)
-		if err != nil {
-			return copies, err
-		}
-		copies.Digests = append(copies.Digests, digest)
-	}
-	copies.Limits = a.limits
-	if copies.Nodes, err = store.OpenEach(dirs, a.reading()); err == nil && withCluster {
+	if copies, err = replicas.OpenCopies(paths, a.reading()); err == nil && withCluster {
 		copies.Client, err = a.connect(ctx, nil)
 	}
 	return copies, err
-}
-
-func readDigest(path string) (*replicas.Digest, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return replicas.ReadDigest(file, path)
 }

@@ -26,7 +26,7 @@ kdir replicas digest --log-dir /var/lib/kafka --topic orders >node1.digest`,
 		scans:   true,
 	}, func(ctx context.Context, _ []string) error {
 		return a.look(ctx, func(v *view.View) error {
-			progress := a.ui.Progress("Reading", 0)
+			progress := a.ui.Progress.Start("Reading", 0)
 			digest, err := replicas.NewDigest(ctx, v.Node(), a.filter, v.Now, progress)
 			progress.Done()
 			if err != nil {

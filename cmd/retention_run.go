@@ -88,14 +88,13 @@ kdir retention run --server-properties /etc/kafka/server.properties --until-free
 		writes:  true,
 		removes: removesRecords,
 		policy:  policyWithFlags,
+
+		finishFlags: func() error { return flags.finish(a) },
 	}, func(ctx context.Context, _ []string) error {
-		if err := flags.check(a.running.Flags()); err != nil {
-			return err
-		}
 		if flags.watch {
-			return a.watchRetention(ctx, flags)
+			return flags.runRepeatedly(ctx, a)
 		}
-		_, err := a.runRetention(ctx, flags)
+		_, err := flags.runOnce(ctx, a)
 		return err
 	})
 	command.Flags().BoolVar(&a.liveOnly, "live-only", false, "with --bootstrap-server, do nothing while the broker is stopped, and so never take its lock")
@@ -103,11 +102,11 @@ kdir retention run --server-properties /etc/kafka/server.properties --until-free
 	return command
 }
 
-// runRetention makes one pass, and says how soon a marked file is due: 0 for none.
-func (a *app) runRetention(ctx context.Context, flags retentionRunFlags) (nextUnlink time.Duration, err error) {
+// runOnce makes one pass, and says how soon a marked file is due: 0 for none.
+func (f retentionRunFlags) runOnce(ctx context.Context, a *app) (nextUnlink time.Duration, err error) {
 	var target *retention.FreeTarget
 	if a.running.Flags().Changed("until-free") {
-		target = &flags.target
+		target = &f.target
 		target.PastPolicy, target.BackupDir = a.filter, a.guards.BackupDir
 	}
 	err = a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {

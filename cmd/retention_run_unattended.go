@@ -20,8 +20,12 @@ func (f *retentionRunFlags) addUnattended(flags *pflag.FlagSet) {
 	flags.Var(intervalFlag(&f.interval), "interval", "time between passes with --watch, in place of the broker's")
 }
 
-// check refuses a flag that would do nothing, since the user would count on it.
-func (f *retentionRunFlags) check(flags *pflag.FlagSet) error {
+// finish refuses a flag that would do nothing, since the user would count on it.
+func (f *retentionRunFlags) finish(a *app) error {
+	flags := a.running.Flags()
+	if f.watch && !flags.Changed("delete-delay") {
+		a.guards.DelayUnlink = true // as a broker does
+	}
 	for _, pair := range [][2]string{{"max-delete", "until-free"}, {"min-age", "until-free"}, {"interval", "watch"}} {
 		if flags.Changed(pair[0]) && !flags.Changed(pair[1]) {
 			return failure.Invalid("--%s applies only with --%s: add that, or leave it out", pair[0], pair[1])
@@ -30,15 +34,12 @@ func (f *retentionRunFlags) check(flags *pflag.FlagSet) error {
 	return nil
 }
 
-func (a *app) watchRetention(ctx context.Context, flags retentionRunFlags) error {
+func (f retentionRunFlags) runRepeatedly(ctx context.Context, a *app) error {
 	// A file's time is a little coarser than the clock.
 	const unlinkSlack = 20 * time.Millisecond
 	wasInUse := false
-	if !a.running.Flags().Changed("delete-delay") {
-		a.guards.DelayUnlink = true
-	}
 	return a.watch(ctx, func() (time.Duration, error) {
-		nextUnlink, err := a.runRetention(ctx, flags)
+		nextUnlink, err := f.runOnce(ctx, a)
 		inUse := errors.Is(err, store.ErrInUse)
 		if inUse {
 			if !wasInUse && !a.quiet {
@@ -47,7 +48,7 @@ func (a *app) watchRetention(ctx context.Context, flags retentionRunFlags) error
 			err = nil
 		}
 		wasInUse = inUse
-		wait := flags.interval
+		wait := f.interval
 		if wait == 0 {
 			node, _ := a.open() // the pass has reported a failure
 			wait = policy.New(node).CheckInterval()

@@ -1,11 +1,13 @@
 package cmd
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/filter"
@@ -43,12 +45,13 @@ kdir log-dirs describe --log-dir /var/lib/kafka
 kdir retention explain --server-properties /etc/kafka/server.properties
 kdir retention run --server-properties /etc/kafka/server.properties --dry-run`
 
-// Root returns the command tree, for generating the man pages and completions.
+// Root returns the whole command tree, for generating the man pages and completions.
 func Root() *cobra.Command {
-	return newRoot(newApp(ui.Streams{}, func(string) string { return "" }, time.Now))
+	return newRoot(newApp(ui.Streams{}, func(string) string { return "" }, time.Now), nil)
 }
 
-func newRoot(a *app) *cobra.Command {
+// newRoot builds only the command that args name. If they name none, as for help and completion, it builds all.
+func newRoot(a *app, args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:               "kdir",
 		Short:             "Administer an Apache Kafka log directory on disk",
@@ -61,25 +64,44 @@ func newRoot(a *app) *cobra.Command {
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		DisableAutoGenTag: true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetIn(a.ui.In)
 	root.SetOut(a.ui.Out)
 	root.SetErr(a.ui.Err)
 	root.SetFlagErrorFunc(explainFlagError)
-	root.SetHelpFunc(a.printHelp)
+	root.SetHelpFunc(func(c *cobra.Command, _ []string) { printHelp(c, cmp.Or(a.ui.Width(), 80)) })
 	a.addGlobalFlags(root.PersistentFlags())
-	for _, g := range verbGroups() {
-		root.AddCommand(g.command(a))
+	groups, lone := verbGroups(), loneCommands()
+	noun, rest := nextWord(root.PersistentFlags(), args)
+	verb, _ := nextWord(root.PersistentFlags(), rest)
+	switch g := groups[noun]; {
+	case lone[noun] != nil:
+		root.AddCommand(lone[noun](a))
+	case g.verbs[verb] != nil:
+		root.AddCommand(group{g.short, commands{verb: g.verbs[verb]}}.command(a, noun))
+	default:
+		for noun, g := range groups {
+			root.AddCommand(g.command(a, noun))
+		}
+		for _, build := range lone {
+			root.AddCommand(build(a))
+		}
+		completer{a}.register(root)
 	}
-	for _, build := range loneCommands() {
-		root.AddCommand(build(a))
-	}
-	a.completeFlags(root)
 	return root
 }
 
-func (g group) command(a *app) *cobra.Command {
-	command := &cobra.Command{Use: g.name, Short: g.short, Args: knownVerb}
+// nextWord returns the first word that is neither one of the flags nor its value, and the words after it.
+func nextWord(flags *pflag.FlagSet, args []string) (word string, rest []string) {
+	if at := skipFlags(flags, args, 0); at < len(args) {
+		return args[at], args[at+1:]
+	}
+	return "", nil
+}
+
+func (g group) command(a *app, noun string) *cobra.Command {
+	command := &cobra.Command{Use: noun, Short: g.short, Args: knownVerb}
 	// A script that forgets the verb must not pass as having done its job.
 	command.RunE = func(c *cobra.Command, _ []string) error {
 		return fmt.Errorf("%s needs one of: %s", c.CommandPath(), strings.Join(verbNames(c), ", "))

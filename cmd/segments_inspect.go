@@ -78,7 +78,11 @@ func (o *segmentsInspectFlags) run(ctx context.Context, a *app, paths []string) 
 		targets, err := segments.Find(paths, a.reading())
 		return o.show(ctx, a, targets, err, dumps)
 	}
-	return a.lookAtLogs(ctx, func(_ *view.View, partitions []*store.Partition) error {
+	return a.look(ctx, func(v *view.View) error {
+		partitions, err := segments.Select(v)
+		if err != nil {
+			return err
+		}
 		targets, err := segments.FilesOf(partitions)
 		return o.show(ctx, a, targets, err, dumps)
 	})

@@ -8,7 +8,6 @@ import (
 
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/segments"
-	"kdir/store"
 )
 
 func segmentsList(a *app) *cobra.Command {
@@ -26,7 +25,11 @@ kdir segments list --log-dir /var/lib/kafka --topic orders --partition 0
 kdir segments list --log-dir /var/lib/kafka -o json`,
 		filters: byPartition,
 	}, func(ctx context.Context, _ []string) error {
-		return a.lookAtLogs(ctx, func(v *view.View, partitions []*store.Partition) error {
+		return a.look(ctx, func(v *view.View) error {
+			partitions, err := segments.Select(v)
+			if err != nil {
+				return err
+			}
 			listing, err := segments.List(partitions)
 			if len(partitions) > 0 {
 				listing.AddTiers(v, partitions)

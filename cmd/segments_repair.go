@@ -53,28 +53,39 @@ kdir segments repair --log-dir /var/lib/kafka --bootstrap-server broker2:9092
 kdir segments repair --log-dir /var/lib/kafka --from-replica /mnt/broker2/data`,
 		filters: byPartition,
 		writes:  true,
-		removes: removesDamage,
+		removes: mayLoseRecords,
 		policy:  policyFromFile,
 		live:    liveBeside,
 		scans:   true,
-	}, func(ctx context.Context, _ []string) error {
-		if flags.AllowHole && flags.Truncate {
-			return failure.Invalid("--allow-hole keeps what follows the damage and --truncate drops it: pass one")
-		}
-		var err error
-		if flags.Outcomes, err = repair.ParseOutcomes(flags.outcomes); err != nil {
-			return failure.Invalid("--outcome: %v", err)
-		}
-		for _, path := range flags.replicas {
-			donor, err := repair.OpenDonor(path, a.reading())
-			if err != nil {
-				return fmt.Errorf("--from-replica: %w", err)
+		finishFlags: func() error {
+			if flags.AllowHole && flags.Truncate {
+				return failure.Invalid("--allow-hole keeps what follows the damage and --truncate drops it: pass one")
 			}
-			flags.Donors = append(flags.Donors, donor)
-		}
-		flags.BackupDir = a.guards.BackupDir
+			var err error
+			if flags.Outcomes, err = repair.ParseOutcomes(flags.outcomes); err != nil {
+				return failure.Invalid("--outcome: %v", err)
+			}
+			for _, path := range flags.replicas {
+				donor, err := repair.OpenDonor(path, a.reading())
+				if err != nil {
+					return fmt.Errorf("--from-replica: %w", err)
+				}
+				flags.Donors = append(flags.Donors, donor)
+			}
+			flags.BackupDir = a.guards.BackupDir
+			return nil
+		},
+	}, func(ctx context.Context, _ []string) error {
 		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
-			return a.planSegmentsRepair(ctx, v, guard, flags)
+			targets, err := verify.Select(v.Node(), a.filter)
+			if err != nil {
+				return nil, err
+			}
+			results, err := verify.CheckWithProgress(ctx, targets, verify.Options{Deep: flags.deep}, a.ui.Progress)
+			if err != nil {
+				return nil, err
+			}
+			return repair.Decide(ctx, v, guard, results, flags.Options), nil
 		})
 	})
 	c.Flags().StringArrayVar(&flags.replicas, "from-replica", nil, "refill from this log `DIR` or partition directory of another replica; repeatable")
@@ -83,16 +94,4 @@ kdir segments repair --log-dir /var/lib/kafka --from-replica /mnt/broker2/data`,
 	c.Flags().StringArrayVar(&flags.outcomes, "outcome", nil, "`ANSWER` for a transaction whose marker is lost: commit, abort or open, for all or as in ledger-0:16=abort; repeatable")
 	c.Flags().BoolVar(&flags.deep, "deep", false, "also cut batches that pass their CRC and do not decode")
 	return c
-}
-
-func (a *app) planSegmentsRepair(ctx context.Context, v *view.View, guard *removal.Guard, flags segmentsRepairFlags) (change.Plan, error) {
-	targets, err := verify.Select(v.Node(), a.filter)
-	if err != nil {
-		return nil, err
-	}
-	results, err := a.verify(ctx, targets, verify.Options{Deep: flags.deep})
-	if err != nil {
-		return nil, err
-	}
-	return repair.Decide(ctx, v, guard, results, flags.Options), nil
 }

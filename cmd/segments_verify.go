@@ -49,7 +49,7 @@ kdir segments verify --deep /var/lib/kafka/orders-0/00000000000000000140.log`,
 			if err != nil {
 				return err
 			}
-			results, err := a.verify(ctx, targets, opts)
+			results, err := verify.CheckWithProgress(ctx, targets, opts, a.ui.Progress)
 			if err != nil {
 				return err
 			}

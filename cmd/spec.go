@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/core/change"
 )
 
 // spec is what a command declares about itself. Its help, its exit codes and
@@ -26,6 +27,11 @@ type spec struct {
 	live    liveUse // adds --bootstrap-server, --command-config and --timeout
 	scans   bool    // it may read whole logs; adds --rate
 	finds   string  // what exit 3 means, if the command is a check; adds --quiet
+
+	// finishFlags checks the flags against each other, and sets what they imply. Nothing changes a flag after it.
+	finishFlags func() error
+	// impliesYes reports whether the command line is consent to a plan by itself, as it is with Kafka's tools.
+	impliesYes func(change.Plan) bool
 
 	// needsCluster is for a liveInstead command that cannot work on a directory.
 	needsCluster bool
@@ -47,7 +53,7 @@ var errNeedsCluster = failure.Invalid("only a running cluster can do this: pass 
 type removes int
 
 const (
-	removesDamage   removes = iota + 1 // records may be lost on the way to another goal: --backup-dir and --keep-unread
+	mayLoseRecords  removes = iota + 1 // records may be lost on the way to another goal: --backup-dir and --keep-unread
 	removesRecords                     // --backup-dir, --keep-unread and --delete-delay
 	explainsRemoval                    // it only shows such a plan: --keep-unread
 )
@@ -68,7 +74,7 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 		Example: indent(s.examples),
 		Args:    s.args,
 		// Cobra checks required flags after this, so they too may come from the environment.
-		PreRunE: func(c *cobra.Command, _ []string) error { return a.resolveFlags(c, s) },
+		PreRunE: func(c *cobra.Command, _ []string) error { return resolver{a, c.Flags()}.resolve(s) },
 		RunE: func(c *cobra.Command, args []string) error {
 			a.running, a.spec = c, s
 			if s.needsCluster && !a.live() {
@@ -79,6 +85,11 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 			}
 			if a.pacer.Rate > 0 {
 				a.cluster.Pacer, a.pace = &a.pacer, func(bytes int64) { a.pacer.Wait(c.Context(), bytes) }
+			}
+			if s.finishFlags != nil {
+				if err := s.finishFlags(); err != nil {
+					return err
+				}
 			}
 			return run(c.Context(), args)
 		},
@@ -91,7 +102,7 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 	if s.args == nil && s.removes == removesRecords {
 		command.Args = deleteDelayFlag{&a.guards}.takeArgument
 	}
-	a.addDeclaredFlags(command.Flags(), s)
+	s.addFlags(a, command.Flags())
 	return command
 }
 

@@ -39,7 +39,7 @@ kdir topics create, it makes a --log-dir that is missing or empty.`,
 # In CI: exit 3 on drift
 kdir topics apply --log-dir /var/lib/kafka -f topics.toml --dry-run`,
 		writes:  true,
-		removes: removesDamage,
+		removes: mayLoseRecords,
 		finds:   "with --dry-run, the topics differ from the file",
 	}, func(ctx context.Context, _ []string) error {
 		if len(paths) == 0 {

@@ -58,6 +58,12 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 		policy:  policyFillsGaps,
 		live:    liveEither,
 		scans:   true,
+		finishFlags: func() error {
+			if !a.namesDirs() {
+				a.spec.live = liveInstead
+			}
+			return nil
+		},
 	}, func(ctx context.Context, _ []string) error {
 		if options.Path == "" {
 			return failure.Invalid("say where the backup goes with --to DIR or --to s3://BUCKET/PREFIX")
@@ -67,9 +73,6 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 		}
 		if err := a.checkSaves(); err != nil {
 			return err
-		}
-		if !a.namesDirs() {
-			a.spec.live = liveInstead
 		}
 		if a.getenv("GOGC") == "" {
 			// The heap is a few large buffers, so collecting early costs little and saves a third of the memory.
@@ -95,9 +98,7 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 	flags.BoolVar(&options.Recheck, "recheck", false, "copy again what the backup has lost; a large one is otherwise checked once a day")
 	flags.BoolVar(&a.dryRun, "dry-run", false, "say what would be copied, and write nothing")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only when the backup fails, falls short or finds something gone")
-	share(flags, "recipient")
-	share(flags, "dry-run")
-	share(flags, "quiet")
-	a.addBucketFlags(flags, &options.Location)
+	share(flags, "recipient", "dry-run", "quiet")
+	addBucketFlags(flags, &options.Location, a.getenv)
 	return c
 }

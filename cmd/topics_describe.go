@@ -26,7 +26,7 @@ cluster, leaders are as that node last heard. A stopped single node is shown as
 the leader, which it becomes as it starts. What is unknown reads "?", or null
 in JSON; a column that is unknown throughout is left out.
 
-The flags that select partitions in trouble exit 1 if some may be out of sight:
+The flags that select partitions in trouble exit 1 if some may be hidden:
 behind an ACL, or on the files of a stopped node of a larger cluster.`,
 		examples: `kdir topics describe --log-dir /var/lib/kafka --topic orders
 kdir topics describe --bootstrap-server localhost:9092 --under-replicated-partitions

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"kdir/pkg/base/failure"
-	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
@@ -64,29 +62,13 @@ kdir topics restore --log-dir /var/lib/kafka --from /mnt/spare/topics --topic or
 		scans:   true,
 
 		addsBesideBroker: true,
+		finishFlags:      func() error { return f.finish(a) },
 	}, func(ctx context.Context, _ []string) error {
-		if err := f.parse(a); err != nil {
-			return err
-		}
-		if err := a.chooseRestoreTarget(&f); err != nil {
-			return err
-		}
 		from, err := backup.OpenSource(ctx, f.Selection)
 		if err != nil {
 			return err
 		}
-		if a.onDisk() {
-			options, err := a.storeOptions()
-			if err != nil {
-				return err
-			}
-			if needed, err := store.NeedsFormat(options); err != nil {
-				return err
-			} else if needed {
-				return a.restoreIntoNothing(ctx, options, from, f.RestoreOptions)
-			}
-		}
-		err = a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
+		err = a.runPlanOrFormat(ctx, func(v *view.View, guard *removal.Guard) (admin.NodePlan, error) {
 			return backup.PlanRestore(ctx, v, guard, from, f.RestoreOptions)
 		})
 		if cause, is := errors.AsType[*store.CauseError](err); is && cause.Cause == store.DirLocked && a.onDisk() {
@@ -100,11 +82,11 @@ kdir topics restore --log-dir /var/lib/kafka --from /mnt/spare/topics --topic or
 	c.Flags().StringVar(&f.As, "as", "", "restore one topic under another `NAME`")
 	c.Flags().StringArrayVar(&f.configs, "config", nil, "a `KEY=VALUE` for a topic that it creates, over the backup's; repeatable")
 	c.Flags().Var(wholeNumberFlag(&f.ReplicationFactor, 1), "replication-factor", "`N` replicas for a topic that it creates, instead of the backup's")
-	a.addRepositoryFlags(c.Flags(), &f.Location)
+	addRepositoryFlags(c.Flags(), &f.Location, a.getenv)
 	return c
 }
 
-func (f *restoreFlags) parse(a *app) (err error) {
+func (f *restoreFlags) finish(a *app) (err error) {
 	flags := a.running.Flags()
 	if f.Path == "" {
 		return failure.Invalid("name the backup with --from DIR or --from s3://BUCKET/PREFIX")
@@ -121,12 +103,14 @@ func (f *restoreFlags) parse(a *app) (err error) {
 		}
 	}
 	f.Disk, f.Filter = a.reading(), a.filter
-	f.Configs, err = config.ParsePairs(f.configs)
-	return err
+	if f.Configs, err = config.ParsePairs(f.configs); err != nil {
+		return err
+	}
+	return f.chooseTarget(a)
 }
 
-// chooseRestoreTarget settles between a running broker's files with its cluster, a stopped node, and a cluster alone.
-func (a *app) chooseRestoreTarget(f *restoreFlags) error {
+// chooseTarget chooses between a running broker's files with its cluster, a stopped node, and a cluster alone.
+func (f *restoreFlags) chooseTarget(a *app) error {
 	a.spec.live = liveInstead
 	if !a.live() || !a.namesDirs() {
 		return nil
@@ -142,14 +126,4 @@ func (a *app) chooseRestoreTarget(f *restoreFlags) error {
 		return err
 	}
 	return nil
-}
-
-func (a *app) restoreIntoNothing(ctx context.Context, node store.Options, from *backup.Source, options backup.RestoreOptions) error {
-	plan, err := backup.PlanRestoreIntoNothing(ctx, node, a.now(), from, options)
-	if err != nil {
-		return err
-	}
-	dir, _ := filepath.Abs(node.LogDirs[0]) // it fails only without a working directory
-	a.ui.Target = "a new node in " + dir
-	return a.carryOutPlan(ctx, plan, nil, nil)
 }

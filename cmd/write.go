@@ -18,6 +18,7 @@ import (
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/admin"
 	"kdir/store"
 )
 
@@ -49,99 +50,135 @@ func (a *app) runPlan(ctx context.Context, makePlan planner) error {
 		if gaps := v.DirGaps().Join(); gaps != nil && !a.spec.checksDirs {
 			a.ui.Warn("%s", gaps)
 		}
-		return a.carryOutPlan(ctx, plan, guard, writer)
+		return a.applyPlan(ctx, plan, guard, writer)
 	})
 }
 
-// carryOutPlan is runPlan after the planning, for a command that has no node to
-// open yet. The guard is nil for such a command, since there is no record to lose.
-func (a *app) carryOutPlan(ctx context.Context, plan change.Plan, guard *removal.Guard, writer *store.Writer) error {
-	if closer, ok := plan.(io.Closer); ok {
-		defer closer.Close()
-	}
-	if warner, ok := plan.(change.Warner); ok {
-		for _, warning := range warner.Warnings() {
-			a.ui.Warn("%s", warning)
-		}
-	}
-	if err := a.ui.CheckFormat(plan); err != nil {
-		return err
-	}
-	if a.auditLog == standardStream {
-		return failure.Invalid("--audit-log takes a file, as the report goes to standard output; -o json prints that for scripts")
-	}
-	if err := checkOutput("--audit-log", a.auditLog); err != nil {
-		return err
-	}
-	loss := change.Join(plan.Loss(), change.Risky(a.clockRisks()...))
-	if guard != nil {
-		if err := guard.Admit(loss); err != nil {
+// runPlanOrFormat is runPlan for a command that makes the node if there is none.
+func (a *app) runPlanOrFormat(ctx context.Context, makePlan admin.NodePlanner) error {
+	if a.onDisk() {
+		options, err := a.storeOptions()
+		if err != nil {
 			return err
 		}
-		if !a.ui.Yes { // nobody would read it, and finding the groups takes time
-			loss = change.Join(guard.UnreadIn(loss), loss)
-		}
-	}
-	if a.dryRun {
-		return a.rehearse(ctx, plan, loss)
-	}
-	if err := a.confirm(ctx, plan, loss); err != nil {
-		return err
-	}
-	done, err := a.applyAudited(plan, writer, func() (change.Report, error) {
-		if guard != nil {
-			if err := guard.BackUpDeferred(writer, loss); err != nil {
-				return nil, err
+		if needed, err := store.NeedsFormat(options); err != nil {
+			return err
+		} else if needed {
+			planned, err := admin.PlanFromNothing(options, a.now(), makePlan)
+			if err != nil {
+				return err
 			}
+			a.ui.Target = "a new node in " + absolute(options.LogDirs[0])
+			return (&write{app: a, plan: planned.Preview, apply: planned.Apply}).run(ctx)
 		}
-		return plan.Apply(ctx, a.env(writer))
-	})
-	if done == nil || a.quiet && err == nil && len(done.Changes()) == 0 {
-		return err
 	}
-	return errors.Join(err, a.renderChanges(done, loss, false))
+	return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) { return makePlan(v, guard) })
 }
 
-func (a *app) env(writer *store.Writer) change.Env {
-	env := change.Env{Writer: writer, Now: a.clock(), Progress: a.ui.Progress}
-	if !a.quiet {
-		env.Note = a.ui.Note
+// applyPlan is the part of runPlan after the planning. A command that opens no View calls it with a nil guard.
+func (a *app) applyPlan(ctx context.Context, plan change.Plan, guard *removal.Guard, writer *store.Writer) error {
+	return (&write{app: a, plan: plan, apply: plan.Apply, guard: guard, writer: writer}).run(ctx)
+}
+
+// write takes one plan through the guards, the consent, the audit log and the report.
+type write struct {
+	*app
+	plan   change.Plan
+	apply  func(context.Context, change.Env) (change.Report, error)
+	guard  *removal.Guard // nil if there is no record to lose
+	writer *store.Writer  // nil if no node is locked
+
+	loss      change.Loss
+	confirmed bool // consent was given in advance
+}
+
+func (w *write) run(ctx context.Context) error {
+	if closer, ok := w.plan.(io.Closer); ok {
+		defer closer.Close()
+	}
+	if warner, ok := w.plan.(change.Warner); ok {
+		for _, warning := range warner.Warnings() {
+			w.ui.Warn("%s", warning)
+		}
+	}
+	if err := w.ui.CheckFormat(w.plan); err != nil {
+		return err
+	}
+	if w.auditLog == standardStream {
+		return failure.Invalid("--audit-log takes a file, as the report goes to standard output; -o json prints that for scripts")
+	}
+	if err := checkOutput("--audit-log", w.auditLog); err != nil {
+		return err
+	}
+	w.confirmed = w.ui.Yes || w.spec.impliesYes != nil && w.spec.impliesYes(w.plan)
+	w.loss = change.Join(w.plan.Loss(), change.Risky(w.clockRisks()...))
+	if w.guard != nil {
+		if err := w.guard.Admit(w.loss); err != nil {
+			return err
+		}
+		if !w.confirmed { // nobody would read it, and finding the groups takes time
+			w.loss = change.Join(w.guard.UnreadIn(w.loss), w.loss)
+		}
+	}
+	if w.dryRun {
+		return w.rehearse(ctx)
+	}
+	if err := w.confirm(ctx); err != nil {
+		return err
+	}
+	done, err := w.applyAudited(ctx)
+	if done == nil || w.quiet && err == nil && len(done.Changes()) == 0 {
+		return err
+	}
+	return errors.Join(err, w.renderChanges(done, false))
+}
+
+func (w *write) env() change.Env {
+	env := change.Env{Writer: w.writer, Now: w.clock(), Progress: w.ui.Progress}
+	if !w.quiet {
+		env.Note = w.ui.Note
 	}
 	return env
 }
 
-func (a *app) renderChanges(report change.Report, loss change.Loss, planned bool) error {
+func (w *write) renderChanges(report change.Report, planned bool) error {
 	header := ui.ChangeHeader{DryRun: planned}
-	if len(loss.Records) > 0 && a.ui.Format == ui.FormatJSON {
-		header.Loss, _ = json.Marshal(loss.Records) // plain values
+	if len(w.loss.Records) > 0 && w.ui.Format == ui.FormatJSON {
+		header.Loss, _ = json.Marshal(w.loss.Records) // plain values
 	}
-	return a.ui.RenderChanges(report, header)
+	return w.ui.RenderChanges(report, header)
 }
 
 // applyAudited writes the intent first, so that even kill -9 leaves a trace.
-func (a *app) applyAudited(plan change.Plan, writer *store.Writer, apply func() (change.Report, error)) (done change.Report, err error) {
+func (w *write) applyAudited(ctx context.Context) (done change.Report, err error) {
 	var log *change.Log
 	var planned []change.Change
-	if a.auditLog != "" {
-		if log, err = change.OpenLog(a.auditLog); err != nil {
+	if w.auditLog != "" {
+		if log, err = change.OpenLog(w.auditLog); err != nil {
 			return nil, err
 		}
 		defer func() { err = errors.Join(err, log.Close()) }()
-		planned = plan.Changes()
+		planned = w.plan.Changes()
 	}
 	if len(planned) > 0 {
-		if err := log.Begin(a.auditedRun(writer), planned); err != nil {
+		if err := log.Begin(w.auditedRun(), planned); err != nil {
 			return nil, err
 		}
 	}
 	// Taken only now, since opening the audit log may wait on a pipe.
-	a.applying.Lock()
-	defer a.applying.Unlock()
-	a.ifInterrupted = "it stopped at a safe point, and the same command finishes the job"
-	if interruptible, ok := plan.(change.Interruptible); ok {
-		a.ifInterrupted = cmp.Or(interruptible.IfInterrupted(), a.ifInterrupted)
+	w.applying.Lock()
+	defer w.applying.Unlock()
+	w.ifInterrupted = "it stopped at a safe point, and the same command finishes the job"
+	if interruptible, ok := w.plan.(change.Interruptible); ok {
+		w.ifInterrupted = cmp.Or(interruptible.IfInterrupted(), w.ifInterrupted)
 	}
-	if done, err = apply(); log == nil {
+	if w.guard != nil {
+		err = w.guard.BackUpDeferred(w.writer, w.loss)
+	}
+	if err == nil {
+		done, err = w.apply(ctx, w.env())
+	}
+	if log == nil {
 		return done, err
 	}
 	var changes []change.Change
@@ -149,82 +186,82 @@ func (a *app) applyAudited(plan change.Plan, writer *store.Writer, apply func() 
 		changes = done.Changes()
 	}
 	if len(planned)+len(changes) > 0 {
-		err = errors.Join(err, log.End(a.auditedRun(writer), changes, err))
+		err = errors.Join(err, log.End(w.auditedRun(), changes, err))
 	}
 	return done, err
 }
 
 // rehearse is the dry run.
-func (a *app) rehearse(ctx context.Context, plan change.Plan, loss change.Loss) error {
-	preview, verdict := change.Report(plan), plan.Verdict()
-	if rehearser, ok := plan.(change.Rehearser); ok {
-		if preview, verdict = rehearser.Rehearse(ctx, a.env(nil)); preview == nil || ctx.Err() != nil {
+func (w *write) rehearse(ctx context.Context) error {
+	preview, verdict := change.Report(w.plan), w.plan.Verdict()
+	if rehearser, ok := w.plan.(change.Rehearser); ok {
+		if preview, verdict = rehearser.Rehearse(ctx, w.env()); preview == nil || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), verdict)
 		}
 	}
-	if a.quiet && verdict == nil && len(preview.Changes()) == 0 {
+	if w.quiet && verdict == nil && len(preview.Changes()) == 0 {
 		return nil
 	}
-	if err := a.renderChanges(preview, loss, true); err != nil {
+	if err := w.renderChanges(preview, true); err != nil {
 		return err
 	}
-	if a.ui.Yes {
-		a.warnOfDeferred(loss)
+	if w.confirmed {
+		w.warnOfDeferred()
 	} else {
-		for _, sentence := range loss.Sentences() {
-			a.ui.Note("Needs --yes: %s", sentence)
+		for _, sentence := range w.loss.Sentences() {
+			w.ui.Note("Needs --yes: %s", sentence)
 		}
 	}
-	if a.ui.Format == ui.FormatTable {
-		a.ui.Note("Dry run: nothing was changed.")
+	if w.ui.Format == ui.FormatTable {
+		w.ui.Note("Dry run: nothing was changed.")
 	}
 	return verdict
 }
 
 // confirm shows the plan to a user who has yet to accept its loss, and asks.
-func (a *app) confirm(ctx context.Context, plan change.Plan, loss change.Loss) (err error) {
+func (w *write) confirm(ctx context.Context) (err error) {
 	switch {
-	case loss.IsZero():
+	case w.loss.IsZero():
 		return nil
-	case a.ui.Yes:
-		a.warnOfDeferred(loss)
-	case a.ui.WillAsk():
-		err = a.ui.Preview(plan)
-	case a.ui.Format != ui.FormatKafka: // Kafka's text has no way to say "would"
-		err = a.renderChanges(plan, loss, true)
+	case w.confirmed:
+		w.warnOfDeferred()
+	case w.ui.WillAsk():
+		err = w.ui.Preview(w.plan)
+	case w.ui.Format != ui.FormatKafka: // Kafka's text has no way to say "would"
+		err = w.renderChanges(w.plan, true)
 	}
-	if err == nil {
-		err = a.ui.Confirm(ctx, loss.Sentences()...)
+	if err == nil && !w.confirmed {
+		err = w.ui.Confirm(ctx, w.loss.Sentences()...)
 	}
-	if err == nil && a.ui.Format == ui.FormatKafka {
-		a.ui.Note("Target: %s", a.ui.Target) // Kafka's text has no room for it
+	if err == nil && w.ui.Format == ui.FormatKafka {
+		w.ui.Note("Target: %s", w.ui.Target) // Kafka's text has no room for it
 	}
 	return err
 }
 
 // warnOfDeferred shows the loss that a report does not, because the broker carries it out later.
-func (a *app) warnOfDeferred(loss change.Loss) {
-	for _, sentence := range loss.Deferred().Sentences() {
-		a.ui.Warn("%s", sentence)
+func (w *write) warnOfDeferred() {
+	for _, sentence := range w.loss.Deferred().Sentences() {
+		w.ui.Warn("%s", sentence)
 	}
 }
 
-func (a *app) clockRisks() []string {
-	lead := a.now().Sub(a.clock())
+func (w *write) clockRisks() []string {
+	lead := w.now().Sub(w.clock())
 	if lead <= maxClockLead {
 		return nil
 	}
 	return []string{fmt.Sprintf("--now is %s ahead of this machine's clock, so data may go before its time.", units.FormatDuration(lead))}
 }
 
-func (a *app) auditedRun(writer *store.Writer) change.Run {
+func (w *write) auditedRun() change.Run {
 	name := strconv.Itoa(os.Getuid())
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
-	run := change.Run{Time: a.clock().UTC(), User: name, Command: a.running.CommandPath(), BootstrapServer: a.cluster.Servers, Target: a.ui.Target}
-	if writer != nil {
-		for _, dir := range writer.Dirs {
+	run := change.Run{Time: w.clock().UTC(), User: name, Command: w.running.CommandPath(), BootstrapServer: w.cluster.Servers, Target: w.ui.Target}
+	if w.writer != nil {
+		for _, dir := range w.writer.Dirs {
 			run.LogDirs = append(run.LogDirs, dir.Path)
 		}
 	}

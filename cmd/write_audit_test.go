@@ -35,7 +35,7 @@ func (p probe) Apply(context.Context, change.Env) (change.Report, error) {
 func runAudited(t *testing.T, auditLog string, during func()) error {
 	a := newApp(ui.Streams{Out: &strings.Builder{}, Err: &strings.Builder{}}, func(string) string { return "" }, time.Now)
 	a.auditLog, a.running = auditLog, &cobra.Command{Use: "probe"}
-	return a.carryOutPlan(t.Context(), probe{during}, nil, nil)
+	return a.applyPlan(t.Context(), probe{during}, nil, nil)
 }
 
 // So even kill -9 leaves a trace.

@@ -91,7 +91,7 @@ func ConfigsJob(line Line) (Job, error) {
 	if err := c.readName(subject.Names); err != nil {
 		return Job{}, err
 	}
-	job := Job{Finish: asItIs}
+	job := Job{Finish: unchanged}
 	if action == "describe" {
 		job.Look = c.describe
 		return job, nil
@@ -133,7 +133,7 @@ func subjectOf(line Line) (s clients.Subject) {
 }
 
 func (c *configsLine) clientsJob(line Line, subject clients.Subject, action string) (Job, error) {
-	job := Job{Finish: asItIs}
+	job := Job{Finish: unchanged}
 	if err := subject.Check(); err != nil || action == "describe" {
 		job.Read = func(ctx context.Context, v *view.View) (ui.Result, error) {
 			return clients.Describe(ctx, v, subject, c.all)
@@ -254,7 +254,7 @@ func readConfigFile(path string) (map[string]string, error) {
 	return set, nil
 }
 
-// exists tells whether the cluster has the named entity.
+// exists reports whether the cluster has the named entity.
 func (c *configsLine) exists(ctx context.Context, v *view.View) (bool, error) {
 	if c.Type == view.TopicEntity {
 		names, err := v.TopicNames(ctx)

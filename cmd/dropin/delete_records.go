@@ -39,7 +39,7 @@ func DeleteRecordsJob(line Line) (Job, error) {
 	if err != nil {
 		return Job{}, failure.Invalid("%s: %w", path, err)
 	}
-	return Job{Finish: asItIs, Edit: func(ctx context.Context, v *view.View, guard *removal.Guard) (change.Plan, error) {
+	return Job{Finish: unchanged, Edit: func(ctx context.Context, v *view.View, guard *removal.Guard) (change.Plan, error) {
 		d := &recordDeletion{view: v, partitions: slices.SortedFunc(maps.Keys(offsets), store.TopicPartition.Compare)}
 		var err error
 		d.Plan, err = trim.DecideEach(ctx, v, guard, offsets)

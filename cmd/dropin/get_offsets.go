@@ -41,7 +41,7 @@ type partitionRule struct {
 func GetOffsetsJob(line Line) (Job, error) {
 	rules, rulesErr := partitionRules(line)
 	at, err := timeOf(line)
-	return Job{Finish: asItIs, Read: func(ctx context.Context, v *view.View) (ui.Result, error) {
+	return Job{Finish: unchanged, Read: func(ctx context.Context, v *view.View) (ui.Result, error) {
 		partitions, err := selectPartitions(ctx, v, rules, line.has("exclude-internal-topics"))
 		if err != nil {
 			return nil, err

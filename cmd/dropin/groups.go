@@ -65,7 +65,7 @@ func ConsumerGroupsJob(line Line, warn func(format string, args ...any)) (Job, e
 	if err != nil {
 		return Job{}, err
 	}
-	g, job := &groupsLine{Line: line, warn: warn}, Job{Finish: asItIs}
+	g, job := &groupsLine{Line: line, warn: warn}, Job{Finish: unchanged}
 	switch {
 	case action == "list":
 		job.Read = g.list
@@ -142,35 +142,35 @@ func (g *groupsLine) topics() (filters []filter.Filter, _ error) {
 	return filters, nil
 }
 
-// edits applies several plans, and then prints one text.
-type edits struct {
+// editList applies several plans, and prints one combined report.
+type editList struct {
 	text
 	all []change.Plan
 }
 
-func (e *edits) Changes() (changes []change.Change) {
+func (e *editList) Changes() (changes []change.Change) {
 	for _, one := range e.all {
 		changes = append(changes, one.Changes()...)
 	}
 	return changes
 }
 
-func (e *edits) Loss() (loss change.Loss) {
+func (e *editList) Loss() (loss change.Loss) {
 	for _, one := range e.all {
 		loss = change.Join(loss, one.Loss())
 	}
 	return loss
 }
 
-func (e *edits) Verdict() error { return nil }
+func (e *editList) Verdict() error { return nil }
 
-func (e *edits) Print(page *ui.Page) {
+func (e *editList) Print(page *ui.Page) {
 	for _, one := range e.all {
 		one.Print(page)
 	}
 }
 
-func (e *edits) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+func (e *editList) Apply(ctx context.Context, env change.Env) (change.Report, error) {
 	for i, one := range e.all {
 		if _, err := one.Apply(ctx, env); err != nil {
 			e.all = e.all[:i+1]
@@ -186,8 +186,8 @@ const (
 	noSuchGroup   = errorsPackage + "GroupIdNotFoundException: The group id does not exist."
 )
 
-// literally keeps only the group of that name, though it may hold a *.
-func literally(d *groups.Deletion, name string) *groups.Deletion {
+// onlyGroup keeps only the group of that name, though it may hold a *.
+func onlyGroup(d *groups.Deletion, name string) *groups.Deletion {
 	d.Groups = slices.DeleteFunc(d.Groups, func(one groups.Deleting) bool { return one.Group != name })
 	return d
 }
@@ -197,7 +197,7 @@ func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.
 	if err != nil {
 		return nil, err
 	}
-	e, failures := &edits{}, map[string]string{}
+	e, failures := &editList{}, map[string]string{}
 	var deleted []string
 	for _, name := range absent {
 		failures[name] = noSuchGroup
@@ -210,7 +210,7 @@ func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.
 		} else if err != nil {
 			return nil, err
 		}
-		e.all, deleted = append(e.all, literally(d, group.Name)), append(deleted, ui.Escape(group.Name))
+		e.all, deleted = append(e.all, onlyGroup(d, group.Name)), append(deleted, ui.Escape(group.Name))
 	}
 	if len(failures) == 0 {
 		fmt.Fprintf(e, "Deletion of requested consumer groups ('%s') was successful.\n", strings.Join(deleted, "', '"))
@@ -227,7 +227,7 @@ func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.
 }
 
 func (g *groupsLine) deleteOffsets(ctx context.Context, v *view.View, _ *removal.Guard) (change.Plan, error) {
-	name, e, status := g.Line["group"][0], &edits{}, "Successful"
+	name, e, status := g.Line["group"][0], &editList{}, "Successful"
 	filters, filtersErr := g.topics()
 	all, allErr := v.AllPartitions(ctx)
 	_, absent, err := g.read(ctx, v)
@@ -244,7 +244,7 @@ func (g *groupsLine) deleteOffsets(ctx context.Context, v *view.View, _ *removal
 	case err != nil:
 		return nil, err
 	default:
-		e.all = []change.Plan{literally(d, name)}
+		e.all = []change.Plan{onlyGroup(d, name)}
 		fmt.Fprintf(e, "Request succeeded for deleting offsets from group %s.\n", ui.Escape(name))
 	}
 	table := newColumns(column{"TOPIC", 15, true}, column{"PARTITION", 10, false}, column{"STATUS", 15, false})

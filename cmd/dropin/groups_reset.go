@@ -113,12 +113,12 @@ func (r *resetting) readFile(path string) error {
 	return err
 }
 
-func (r *resetting) plan(ctx context.Context, v *view.View) (*edits, error) {
+func (r *resetting) plan(ctx context.Context, v *view.View) (*editList, error) {
 	facts, absent, err := r.read(ctx, v)
 	if err != nil {
 		return nil, err
 	}
-	names, e := absent, &edits{}
+	names, e := absent, &editList{}
 	for _, group := range facts.Groups {
 		if len(group.Commits) > 0 || !r.has("all-topics") {
 			names = append(names, group.Name)

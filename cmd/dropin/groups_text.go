@@ -10,6 +10,7 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
+	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/groups"
@@ -128,41 +129,22 @@ func (g *groupsLine) describe(ctx context.Context, v *view.View) (ui.Result, err
 		}
 	case g.has("state") && !v.Live():
 		return nil, errors.New("only a running cluster tells a group's coordinator and state; pass --bootstrap-server")
+	case !g.has("state"):
+		description, describeErr := groups.Describe(facts, filter.Filter{})
+		if describeErr != nil {
+			return nil, describeErr
+		}
+		description.LeaderEpochs = g.has("verbose")
+		return description, err
 	}
 	for _, group := range facts.Groups {
-		switch {
-		case g.has("members"):
+		if g.has("members") {
 			fmt.Fprintf(out, "\n%s", g.members(group))
-		case g.has("state"):
+		} else {
 			fmt.Fprintf(out, "\n%s", g.state(group))
-		case len(group.Positions()) > 0:
-			fmt.Fprintf(out, "\n%s", g.offsets(group, facts))
 		}
 	}
 	return out, err
-}
-
-func (g *groupsLine) offsets(group view.Group, facts *view.GroupOffsets) *columns {
-	table := newColumns(column{"GROUP", 15, true}, column{"TOPIC", 15, true}, column{"PARTITION", 10, false},
-		column{titleIf(g.has("verbose"), "LEADER-EPOCH"), 15, false}, column{"CURRENT-OFFSET", 15, false}, column{"LOG-END-OFFSET", 15, false},
-		column{"LAG", 15, false}, column{"CONSUMER-ID", 15, true}, column{"HOST", 15, true}, column{"CLIENT-ID", 0, false})
-	for _, c := range group.Positions() {
-		epoch, offset, end, lag := "-", "-", "-", "-"
-		if c.LeaderEpoch >= 0 {
-			epoch = ui.Int(c.LeaderEpoch)
-		}
-		if c.Offset >= 0 {
-			offset = ui.Int(c.Offset)
-		}
-		if held := facts.Ranges[c.TopicPartition]; held.Why == nil {
-			if end = ui.Int(held.Value.End); c.Offset >= 0 {
-				lag = ui.Int(held.Value.End - c.Offset)
-			}
-		}
-		member := cmp.Or(c.Consumer, &live.Member{ID: "-", Host: "-", ClientID: "-"})
-		table.add(group.Name, c.Topic, ui.Int(c.Partition), epoch, offset, end, lag, member.ID, member.Host, member.ClientID)
-	}
-	return table
 }
 
 func (g *groupsLine) members(group view.Group) *columns {

@@ -2,6 +2,7 @@ package dropin
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -25,53 +26,55 @@ func LogDirs() Tool {
 	}
 }
 
-// LogDirsQuery is a command line of kafka-log-dirs. An empty list selects everything.
-type LogDirsQuery struct {
-	Topics  []string // literal names, which need not exist
+// logDirsQuery is a command line of kafka-log-dirs. An empty list selects everything.
+type logDirsQuery struct {
+	topics  []string // literal names, which need not exist
 	brokers []int32
 }
 
-// ParseLogDirs reads a command line of kafka-log-dirs.
-func ParseLogDirs(line Line) (query LogDirsQuery, err error) {
-	_, err = LogDirs().action(line)
+// LogDirsJob reads a command line of kafka-log-dirs.
+func LogDirsJob(line Line) (Job, error) {
+	var query logDirsQuery
+	_, err := LogDirs().action(line)
 	topics, topicsErr := line.one("topic-list")
 	brokers, brokersErr := line.one("broker-list")
 	if err := cmp.Or(err, topicsErr, brokersErr); err != nil {
-		return query, err
+		return Job{}, err
 	}
 	comma := func(r rune) bool { return r == ',' }
-	query.Topics = strings.FieldsFunc(topics, comma)
+	query.topics = strings.FieldsFunc(topics, comma)
 	for _, broker := range strings.FieldsFunc(brokers, comma) {
 		id, err := strconv.ParseInt(broker, 10, 32)
 		if err != nil {
-			return query, failure.Invalid("--broker-list: %q is not a broker's id; it takes ids such as 1,2, and addresses go in --bootstrap-server", broker)
+			return Job{}, failure.Invalid("--broker-list: %q is not a broker's id; it takes ids such as 1,2, and addresses go in --bootstrap-server", broker)
 		}
 		query.brokers = append(query.brokers, int32(id))
 	}
-	return query, nil
+	return Job{Read: query.describe, Finish: unchanged}, nil
 }
 
-// WantsBroker tells whether the query selects a broker.
-func (q LogDirsQuery) WantsBroker(id int32) bool {
+func (q logDirsQuery) wantsBroker(id int32) bool {
 	return len(q.brokers) == 0 || slices.Contains(q.brokers, id)
 }
 
-// WantsTopic tells whether the query selects a topic.
-func (q LogDirsQuery) WantsTopic(name string) bool {
-	return len(q.Topics) == 0 || slices.Contains(q.Topics, name)
+func (q logDirsQuery) wantsTopic(name string) bool {
+	return len(q.topics) == 0 || slices.Contains(q.topics, name)
 }
 
-// Describe cuts a snapshot of the wanted brokers down to the wanted topics.
-func (q LogDirsQuery) Describe(snapshot *view.Snapshot) (ui.Result, error) {
+func (q logDirsQuery) describe(ctx context.Context, v *view.View) (ui.Result, error) {
+	snapshot, err := v.DirSizes(ctx, q.wantsBroker, q.wantsTopic)
+	if err != nil {
+		return nil, err
+	}
 	for _, id := range q.brokers {
 		if !slices.ContainsFunc(snapshot.Dirs, func(dir view.Dir) bool { return dir.Broker == view.Known(id) }) {
 			return nil, fmt.Errorf("--broker-list: broker %d does not exist, is down, or has its log dirs elsewhere; leave the flag out to see the others", id)
 		}
 	}
-	snapshot.Partitions = slices.DeleteFunc(snapshot.Partitions, func(p view.Replica) bool { return !q.WantsTopic(p.Topic) })
+	snapshot.Partitions = slices.DeleteFunc(snapshot.Partitions, func(p view.Replica) bool { return !q.wantsTopic(p.Topic) })
 	for i := range snapshot.Dirs {
 		dir := &snapshot.Dirs[i]
-		dir.Leftovers = slices.DeleteFunc(dir.Leftovers, func(l view.Leftover) bool { return !q.WantsTopic(l.Topic) })
+		dir.Leftovers = slices.DeleteFunc(dir.Leftovers, func(l view.Leftover) bool { return !q.wantsTopic(l.Topic) })
 	}
-	return logdirs.Describe(snapshot, logdirs.Options{By: logdirs.ByTopic, Sort: logdirs.Name}), nil
+	return logdirs.Describe(snapshot, logdirs.Options{By: logdirs.ByTopic, Sort: logdirs.Name}), snapshot.Err()
 }

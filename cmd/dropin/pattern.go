@@ -18,7 +18,7 @@ const matchTimeout = time.Second
 var javaOnly = regexp.MustCompile(`\[[^\]]*(\[|&&)`)
 
 // matchingTopics returns the names that --topic matches as a whole. As in Kafka,
-// commas part alternatives, and spaces and outer quotes are dropped.
+// commas separate alternatives, and spaces and outer quotes are dropped.
 func matchingTopics(names []string, typed string) ([]string, error) {
 	pattern := strings.Trim(strings.NewReplacer(",", "|", " ", "").Replace(strings.TrimSpace(typed)), `"'`)
 	matches, err := compile(pattern)

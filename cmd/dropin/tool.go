@@ -37,7 +37,7 @@ type Option struct {
 	actions []string // those that it goes with; none for any
 }
 
-// TakesValue tells whether a value follows the flag.
+// TakesValue reports whether a value follows the flag.
 func (o Option) TakesValue() bool { return strings.Contains(o.Usage, "`") }
 
 // Tool is the grammar of one of Kafka's tools.
@@ -125,8 +125,14 @@ type Job struct {
 	Finish func(out io.Writer, err error) error
 }
 
-// asItIs is the Finish of a tool that adds nothing to a failure.
-func asItIs(_ io.Writer, err error) error { return err }
+// ImpliesYes reports whether the line needs no --yes for its plan. Kafka's tools never ask, but a
+// line that they would have refused is no consent to a loss of records.
+func (j Job) ImpliesYes(plan change.Plan) bool {
+	return j.Plan == nil || len(j.Readings) == 0 || len(plan.Loss().Records) == 0
+}
+
+// unchanged is the Finish of a tool that adds nothing to a failure.
+func unchanged(_ io.Writer, err error) error { return err }
 
 // text is a result that exists only in Kafka's form.
 type text struct{ strings.Builder }

@@ -179,7 +179,7 @@ func placementComplaint(ctx context.Context, v *view.View, topic admin.NewTopic)
 	return ""
 }
 
-// alter judges each topic by itself, as a controller does: some may grow while the command fails.
+// alter checks each topic by itself, as a controller does: some may grow while the command fails.
 func (t *topicsLine) alter(ctx context.Context, editor *admin.Editor) (*admin.Plan, error) {
 	count, countErr := t.number("partitions")
 	assignment, assignmentErr := t.assignment()

@@ -1,4 +1,4 @@
-// Package pace holds readers to a rate.
+// Package pace limits the rate of reading.
 package pace
 
 import (
@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Pacer holds all its readers together to a rate. The zero Pacer holds nobody back.
+// Pacer limits the combined rate of its readers. The zero Pacer has no limit.
 type Pacer struct {
 	Rate int64 // bytes a second; 0 for no limit
 

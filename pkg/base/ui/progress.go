@@ -20,15 +20,15 @@ type Progress struct {
 	stop func()
 }
 
-// ShowsProgress tells whether a total is worth working out.
-func (u *UI) ShowsProgress() bool { return u.err.isTerminal() }
+// Meter starts progress bars on standard error. It is nil where that is no terminal, and then starts none.
+type Meter struct{ ui *UI }
 
-// Progress starts a bar with rate and time left on standard error, if that is a
-// terminal. With a total of 0 or less it shows only the count and rate.
-func (u *UI) Progress(label string, totalBytes int64) *Progress {
-	if !u.ShowsProgress() {
+// Start starts a bar with rate and time left. With a total of 0 or less it shows only the count and rate.
+func (m *Meter) Start(label string, totalBytes int64) *Progress {
+	if m == nil {
 		return nil
 	}
+	u := m.ui
 	if totalBytes <= 0 {
 		totalBytes = -1
 	}
@@ -73,6 +73,12 @@ func (p *Progress) Add(bytes int64) {
 	if p != nil {
 		p.done.Add(bytes)
 	}
+}
+
+// Write counts the bytes, for an io.TeeReader.
+func (p *Progress) Write(bytes []byte) (int, error) {
+	p.Add(int64(len(bytes)))
+	return len(bytes), nil
 }
 
 // Done erases the bar. Call it before rendering the result.

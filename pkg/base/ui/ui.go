@@ -1,4 +1,4 @@
-// Package ui is how kdir speaks: results on standard output as tables, JSON or
+// Package ui prints results on standard output as tables, JSON or
 // Kafka's text; warnings, prompts and progress on standard error. Everything
 // printed for people is escaped, so that bytes from disk cannot drive a terminal.
 package ui
@@ -40,8 +40,9 @@ const (
 type UI struct {
 	Streams
 	Suggester
-	Format Format
-	Yes    bool // confirmation was given in advance
+	Format   Format
+	Progress *Meter
+	Yes      bool // confirmation was given in advance
 	// Target names the directories or the cluster that a change is about.
 	Target string
 	// SettingsFiles are the files whose settings are in force.
@@ -68,6 +69,9 @@ func (s screen) isTerminal() bool { return s.width > 0 }
 func New(streams Streams, getenv func(string) string) *UI {
 	colour := getenv("NO_COLOR") == "" && getenv("TERM") != "dumb"
 	u := &UI{Streams: streams, Format: FormatTable, out: screenOf(streams.Out, colour), err: screenOf(streams.Err, colour)}
+	if u.err.isTerminal() {
+		u.Progress = &Meter{u}
+	}
 	in, isFile := streams.In.(*os.File)
 	u.interactive = isFile && term.IsTerminal(int(in.Fd())) && u.err.isTerminal()
 	return u
@@ -106,7 +110,7 @@ type Recap struct{ Summary, Reason string }
 
 func (r Recap) Error() string { return r.Summary + ": " + r.Reason }
 
-// Fail prints an error on standard error. A terminal that shows the result is spared a Recap's reason.
+// Fail prints an error on standard error. It leaves out a Recap's reason on a terminal that shows the result.
 func (u *UI) Fail(err error) {
 	message := failure.Text(err)
 	if recap, found := errors.AsType[Recap](err); found && isAlone(err) && u.resultShown && u.err.isTerminal() {
@@ -164,7 +168,7 @@ func (u *UI) Confirm(ctx context.Context, risks ...string) error {
 	return errors.New("not confirmed; nothing was changed")
 }
 
-// isAlone tells whether err is one error, with nothing joined to it or wrapped around it.
+// isAlone reports whether err is one error, with nothing joined to it or wrapped around it.
 func isAlone(err error) bool {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		return len(joined.Unwrap()) == 1 && isAlone(joined.Unwrap()[0])

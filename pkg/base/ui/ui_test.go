@@ -133,11 +133,11 @@ func (f frames) Write(p []byte) (int, error) {
 }
 
 func TestProgressShowsOnlyOnATerminal(t *testing.T) {
-	if (&UI{}).Progress("Reading", 100) != nil {
+	if New(Streams{}, func(string) string { return "" }).Progress.Start("Reading", 100) != nil {
 		t.Error("a bar off a terminal")
 	}
 	drawn := make(frames, 1000)
-	progress := (&UI{Streams: Streams{Err: drawn}, err: screen{width: 80}}).Progress("Reading", 100e6)
+	progress := (&Meter{&UI{Streams: Streams{Err: drawn}, err: screen{width: 80}}}).Start("Reading", 100e6)
 	defer progress.Done()
 	progress.Add(25e6)
 	for deadline := time.After(time.Minute); ; {

@@ -46,19 +46,10 @@ type Env struct {
 	// Writer holds the node's locks. It is nil if the brokers make the change.
 	Writer *store.Writer
 	// Now is the real time, whatever --now says. It stamps new records.
-	Now time.Time
-	// Progress starts a progress bar. Use Start, which allows it to be nil.
-	Progress func(label string, totalBytes int64) *ui.Progress
+	Now      time.Time
+	Progress *ui.Meter // nil for no progress bar
 	// Note prints a remark on standard error. It is nil under --quiet.
 	Note func(format string, args ...any)
-}
-
-// Start starts a progress bar, which may be nil.
-func (e Env) Start(label string, totalBytes int64) *ui.Progress {
-	if e.Progress == nil {
-		return nil
-	}
-	return e.Progress(label, totalBytes)
 }
 
 // Outcome is the result of Apply for a report that lists only what was done.

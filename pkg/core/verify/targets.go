@@ -146,8 +146,7 @@ func (l locator) inLogDir(p *store.Partition) *store.Partition {
 	return p
 }
 
-// Size estimates the bytes that a check of targets reads.
-func Size(targets []Target) (total int64) {
+func totalSize(targets []Target) (total int64) {
 	for _, size := range store.Each(targets, Target.size) {
 		total += size
 	}

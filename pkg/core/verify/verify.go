@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"kdir/pkg/base/pace"
+	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
 	"kdir/store"
 	"kdir/store/record"
@@ -87,6 +88,16 @@ func Targets(partitions ...*store.Partition) []Target {
 func Check(ctx context.Context, targets []Target, opts Options) ([]*Result, error) {
 	c := &checker{ctx: ctx, opts: opts, readers: make(chan struct{}, runtime.GOMAXPROCS(0)), pace: pace.Pacer{Rate: opts.Rate}}
 	return store.Each(targets, c.confirmed), ctx.Err()
+}
+
+// CheckWithProgress is Check under a progress bar.
+func CheckWithProgress(ctx context.Context, targets []Target, opts Options, meter *ui.Meter) ([]*Result, error) {
+	if meter != nil {
+		progress := meter.Start("Verifying", totalSize(targets))
+		defer progress.Done()
+		opts.Progress = progress.Add
+	}
+	return Check(ctx, targets, opts)
 }
 
 type checker struct {

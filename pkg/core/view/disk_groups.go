@@ -39,7 +39,7 @@ func LogBytes(logs []*store.Log) (bytes int64) {
 
 // readGroups loads the groups as their coordinator would.
 func (v *View) readGroups(ctx context.Context, logs []*store.Log, gaps Gaps) ([]Group, Gaps) {
-	progress := v.Progress("Reading commits", LogBytes(logs))
+	progress := v.Progress.Start("Reading commits", LogBytes(logs))
 	defer progress.Done()
 	byLog, errs := store.TryEach(logs, func(log *store.Log) ([]Group, error) { return groupsIn(ctx, log, progress) })
 	groups := slices.Concat(byLog...)

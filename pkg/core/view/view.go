@@ -36,9 +36,8 @@ type Source struct {
 	Limits record.Limits
 	Now    time.Time
 	// Suggest writes the commands that the jobs offer.
-	Suggest ui.Suggesters
-	// Progress, if set, starts a bar for a long read.
-	Progress func(label string, totalBytes int64) *ui.Progress
+	Suggest  ui.Suggesters
+	Progress *ui.Meter // nil for no progress bar
 }
 
 // Mode says where a View's answers come from, and who makes a change.
@@ -90,9 +89,6 @@ func New(source Source) *View {
 		listed, err := v.listedTopics(ctx)
 		return v.Client.HiddenTopics(ctx, listed), err
 	})
-	if v.Progress == nil {
-		v.Progress = func(string, int64) *ui.Progress { return nil }
-	}
 	return v
 }
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -15,38 +16,68 @@ import (
 // Planner plans a change to the topics or configs of a cluster.
 type Planner func(*Editor) (*Plan, error)
 
-// FromNothing is a plan that first makes the node which it changes.
+// NodePlan is a plan that can also be the first change to a new node.
+type NodePlan interface {
+	change.Plan
+	// SetNewNode makes the report name the node, by its server.properties.
+	SetNewNode(serverProperties string)
+}
+
+// SetNewNode implements NodePlan.
+func (p *Plan) SetNewNode(serverProperties string) { p.NewNode = serverProperties }
+
+// NodePlanner makes a NodePlan. While the node does not exist, it gets an empty View and a nil Guard.
+type NodePlanner func(*view.View, *removal.Guard) (NodePlan, error)
+
+// FromNothing formats a node, and then applies a plan to it.
 type FromNothing struct {
-	*Plan
-	options store.Options
-	replan  Planner
+	// Preview is the plan to show and confirm. Apply makes its own.
+	Preview NodePlan
+
+	options  store.Options
+	now      time.Time
+	makePlan NodePlanner
 }
 
-// PlanFromNothing plans before anything is made, so that a refused topic leaves no directory.
-func PlanFromNothing(options store.Options, plan Planner) (*FromNothing, error) {
-	preview, err := plan(NewEditor(view.New(view.Source{}), nil, nil))
-	if err != nil {
-		return nil, err
+// PlanFromNothing plans a change to a place for which store.NeedsFormat holds. It writes
+// nothing, so a refused plan leaves no directory.
+func PlanFromNothing(options store.Options, now time.Time, makePlan NodePlanner) (_ *FromNothing, err error) {
+	n := &FromNothing{options: options, now: now, makePlan: makePlan}
+	n.Preview, err = n.plan(view.New(view.Source{Now: now}), nil)
+	return n, err
+}
+
+func (n *FromNothing) plan(v *view.View, guard *removal.Guard) (NodePlan, error) {
+	plan, err := n.makePlan(v, guard)
+	if err == nil {
+		plan.SetNewNode(filepath.Join(n.options.LogDirs[0], "server.properties"))
 	}
-	preview.NewNode = filepath.Join(options.LogDirs[0], "server.properties")
-	return &FromNothing{preview, options, plan}, nil
+	return plan, err
 }
 
-// Apply implements change.Plan.
+// Apply takes the place of the Preview's. If it fails before there is a topic, it leaves no node either.
 func (n *FromNothing) Apply(ctx context.Context, env change.Env) (_ change.Report, err error) {
+	_, missing := os.Stat(n.options.LogDirs[0])
+	blank, _ := store.NeedsFormat(n.options) // Format reports the error
 	if env.Writer, err = store.Format(n.options, env.Now); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, env.Writer.Close()) }()
+	defer func() {
+		if err != nil && blank {
+			if metadata, unread := env.Writer.Metadata(); unread == nil && len(metadata.Topics) == 0 {
+				err = errors.Join(err, env.Writer.Unformat(missing != nil))
+			}
+		}
+		err = errors.Join(err, env.Writer.Close())
+	}()
 	// Planned again under the lock, since another process may have come first.
-	v := view.New(view.Source{Nodes: store.Cluster{env.Writer.Node}, Now: env.Now})
-	plan, err := n.replan(NewEditor(v, removal.New(ctx, v, removal.Options{}), func() time.Time { return env.Now }))
+	v := view.New(view.Source{Nodes: store.Cluster{env.Writer.Node}, Now: n.now, Progress: env.Progress})
+	plan, err := n.plan(v, removal.New(ctx, v, removal.Options{}))
 	if err != nil {
 		return nil, err
 	}
-	if !plan.Loss().IsZero() && n.Loss().IsZero() {
+	if !plan.Loss().IsZero() && n.Preview.Loss().IsZero() {
 		return nil, errors.New("another process has made the node meanwhile; run the command again")
 	}
-	plan.NewNode = n.NewNode
 	return plan.Apply(ctx, env)
 }

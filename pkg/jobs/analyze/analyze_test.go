@@ -54,7 +54,7 @@ func TestASkewedTopicAgreesWithAnExactCount(t *testing.T) {
 		exact[string(r.Key)], latest[string(r.Key)] = Weight{Records: w.Records + 1, Bytes: w.Bytes + int64(len(r.Key)+len(r.Value))}, i
 	}
 	feed, size := logOf(t, records, record.None)
-	progress := ui.New(ui.Streams{Out: io.Discard, Err: io.Discard}, os.Getenv).Progress("", 0)
+	progress := ui.New(ui.Streams{Out: io.Discard, Err: io.Discard}, os.Getenv).Progress.Start("", 0)
 	got := storetest.OK(Analyze(t.Context(), []view.Feed{feed}, Options{Top: 10, Progress: progress})).Topics[0]
 	if got.Records != 300_000 || got.Tombstones != 6000 || got.SizeBytes != size || len(exact) < maxEntries {
 		t.Errorf("got %+v and %d tombstones from %d bytes with %d keys", got.Tally, got.Tombstones, size, len(exact))

@@ -2,6 +2,7 @@ package assertion
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/settings"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/capacity"
 	"kdir/store"
 )
 
@@ -61,12 +63,23 @@ func (s *Suite) AddFile(file *settings.File, only filter.Filter) error {
 	return nil
 }
 
+// AddSettings is AddDeclared and AddFile for kdir.toml, and reports whether it has left out configs.
+// There they are policies, which fill in what kdir cannot see, and a topic may well set others.
+func (s *Suite) AddSettings(file *settings.File, only filter.Filter) (hasPolicies bool, err error) {
+	bare := &settings.File{Path: file.Path, Topics: slices.Clone(file.Topics)}
+	for i, topic := range bare.Topics {
+		hasPolicies, bare.Topics[i].Configs = hasPolicies || len(topic.Configs) > 0, nil
+	}
+	return hasPolicies, cmp.Or(s.AddDeclared(bare, only), s.AddFile(file, only))
+}
+
 // IsEmpty reports whether there is nothing to check.
 func (s *Suite) IsEmpty() bool { return len(s.groups) == 0 }
 
-// Needs returns the facts that the rules need. If any is estimated, forEstimates adds what that takes.
-func (s *Suite) Needs(forEstimates func(*view.Request)) view.Request {
-	r := request{Request: view.Request{Topics: true}}
+// Check takes a snapshot of what the rules need, and checks them. groups selects those that lag is about.
+// The error is the report's verdict, or the reason why there is no report.
+func (s *Suite) Check(ctx context.Context, v *view.View, groups view.Selection) (*Report, error) {
+	r := view.Request{Topics: true, Groups: groups}
 	for _, g := range s.groups {
 		for _, rule := range g.rules {
 			if rule.fact.ask != nil {
@@ -74,12 +87,18 @@ func (s *Suite) Needs(forEstimates func(*view.Request)) view.Request {
 			}
 		}
 	}
-	if r.estimates {
-		forEstimates(&r.Request)
-	}
 	slices.Sort(r.TopicKeys)
-	r.TopicKeys = slices.Compact(r.TopicKeys)
-	return r.Request
+	slices.Sort(r.BrokerKeys)
+	r.TopicKeys, r.BrokerKeys = slices.Compact(r.TopicKeys), slices.Compact(r.BrokerKeys)
+	snapshot, err := v.Snapshot(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	report := s.checkSnapshot(snapshot, v.Filter)
+	if report.Unknown > 0 {
+		return report, errors.Join(report.Verdict(), snapshot.Err())
+	}
+	return report, report.Verdict()
 }
 
 // Status is how a rule came out.
@@ -110,13 +129,13 @@ type Report struct {
 	Unknown  int       `json:"unknown"`
 	Outcomes []Outcome `json:"assertions"`
 
-	why error // a fact is unknown
+	why error // why the first unknown fact is unknown
 }
 
-// Judge tries every rule on a snapshot that was gathered with Needs. A rule
+// checkSnapshot tries every rule. A rule
 // about topics that do not exist fails, unless the snapshot is of a selection.
-func (s *Suite) Judge(snapshot *view.Snapshot, selection filter.Filter, estimate Estimator) *Report {
-	node := subject{name: "node", snapshot: snapshot, replicas: snapshot.Partitions, estimate: estimate}
+func (s *Suite) checkSnapshot(snapshot *view.Snapshot, selection filter.Filter) *Report {
+	node := subject{name: "node", snapshot: snapshot, replicas: snapshot.Partitions, survey: capacity.SurveyOnce(snapshot)}
 	if len(selection.Topics)+len(selection.Partitions) > 0 {
 		node.name = "selection"
 	}

@@ -11,6 +11,7 @@ import (
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/freespace"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/capacity"
 	"kdir/store/secret"
 )
 
@@ -41,19 +42,9 @@ type fact struct {
 	unit  unit
 	scope scope
 	// ask adds to a request what the fact costs.
-	ask  func(*request)
+	ask  func(*view.Request)
 	read func(*subject) reading
 }
-
-// request is what some rules need.
-type request struct {
-	view.Request
-	estimates bool
-}
-
-// Estimator gives the facts that capacity planning works out, by their names, for
-// a topic, a dir or, with neither, the node. A known value of nil has no limit.
-type Estimator = func(fact string, topic *view.TopicFacts, dir *view.Dir) view.Fact[*big.Rat]
 
 // readOn returns the fact's value. What is summed over replicas is unknown while any may be missing.
 func (f fact) readOn(s *subject) reading {
@@ -67,7 +58,7 @@ func (f fact) readOn(s *subject) reading {
 	return f.read(s)
 }
 
-// spansTopics reports whether a topic that is out of sight could change the fact.
+// spansTopics reports whether a hidden topic could change the fact.
 func (f fact) spansTopics() bool {
 	return f.unit != configValue && !slices.Contains([]string{"free", "brokers_up", "brokers_down", "controllers_down"}, f.name)
 }
@@ -80,7 +71,7 @@ type subject struct {
 	topic         *view.TopicFacts
 	dir           *view.Dir
 	brokerConfigs map[string]view.Config
-	estimate      Estimator
+	survey        func() (*capacity.Survey, error)
 }
 
 // reading is a fact's value on one subject. The zero value is unknown.
@@ -89,7 +80,7 @@ type reading struct {
 	known   bool
 	shown   string // if the unit's own format will not do
 	assumed bool
-	why     error // it is unknown, if that can be told
+	why     error // why it is unknown; may be nil
 }
 
 func number(f view.Fact[int64]) reading {
@@ -104,11 +95,8 @@ func measuredFacts() []fact {
 	total := func(name string, u unit, of func(view.Total) view.Fact[int64]) fact {
 		return fact{name, u, ofEither, nil, func(s *subject) reading { return number(of(view.Sum(s.replicas))) }}
 	}
-	sum := func(name string, u unit, ask func(*request), of func(*view.Replica) view.Fact[int64]) fact {
+	sum := func(name string, u unit, ask func(*view.Request), of func(*view.Replica) view.Fact[int64]) fact {
 		return fact{name, u, ofEither, ask, func(s *subject) reading { return s.sum(of, u == count) }}
-	}
-	estimated := func(name string, u unit, of scope) fact {
-		return fact{name, u, of, func(r *request) { r.estimates = true }, func(s *subject) reading { return s.estimated(name, u) }}
 	}
 	type partition = *view.Replica
 	tiered := func(name string, u unit, ofTier func(*view.Tier) view.Fact[int64], otherwise func(partition) view.Fact[int64]) fact {
@@ -125,7 +113,7 @@ func measuredFacts() []fact {
 		{"topics", count, ofNode, nil, (*subject).topics},
 		{"partitions", count, ofEither, nil, (*subject).partitions},
 		{"replication_factor", count, ofTopic, nil, func(s *subject) reading { return number(s.topic.ReplicationFactor) }},
-		sum("records", count, func(r *request) { r.Records = true }, func(p partition) view.Fact[int64] { return p.Records }),
+		sum("records", count, func(r *view.Request) { r.Records = true }, func(p partition) view.Fact[int64] { return p.Records }),
 		total("offsets", count, func(t view.Total) view.Fact[int64] { return t.Offsets }),
 		sum("log_start_offset", count, nil, func(p partition) view.Fact[int64] { return p.StartOffset }),
 		sum("log_end_offset", count, nil, func(p partition) view.Fact[int64] { return p.EndOffset }),
@@ -141,23 +129,27 @@ func measuredFacts() []fact {
 		}},
 		{"newest_age", age, ofEither, nil, func(s *subject) reading { return s.age(view.Sum(s.replicas).Newest, unlimited("")) }},
 		{"dirty_ratio", fraction, ofEither, askBacklog, (*subject).dirtyRatio},
-		estimated("daily_ingest", bytes, ofTopic),
-		estimated("size_bound", bytes, ofEither),
-		estimated("time_bound", bytes, ofEither),
-		estimated("required", bytes, ofEither),
-		estimated("peak", bytes, ofEither),
+		estimated("daily_ingest", bytes, ofTopic, func(v *capacity.Survey, s *subject) reading { return amount(v.Topic(s.topic.Name).DailyIngest) }),
+		bound("size_bound", false, func(n capacity.Need) capacity.Amount { return n.SizeBound }),
+		bound("time_bound", true, func(n capacity.Need) capacity.Amount { return n.TimeBound }),
+		bound("required", true, func(n capacity.Need) capacity.Amount { return n.Required }),
+		bound("peak", true, func(n capacity.Need) capacity.Amount { return n.Peak }),
 		{"free", freeSpace, ofDir, nil, (*subject).free},
 		{"leftover", bytes, ofDir, nil, func(s *subject) reading { return number(s.dir.LeftoverBytes()) }},
-		estimated("days_until_full", fraction, ofDir),
-		estimated("open_files", count, ofNode),
-		estimated("memory_maps", count, ofNode),
+		estimated("days_until_full", fraction, ofDir, daysUntilFull),
+		estimated("open_files", count, ofNode, func(v *capacity.Survey, _ *subject) reading {
+			return amount(cmp.Or(v.Node, &capacity.NodeNeed{}).OpenFiles)
+		}),
+		estimated("memory_maps", count, ofNode, func(v *capacity.Survey, _ *subject) reading {
+			return amount(cmp.Or(v.Node, &capacity.NodeNeed{}).MemoryMaps)
+		}),
 	}, healthFacts()...)
 }
 
-func askBacklog(r *request) { r.Backlog = true }
+func askBacklog(r *view.Request) { r.Backlog = true }
 
 func topicConfig(key string) fact {
-	return fact{key, configValue, ofTopic, func(r *request) { r.TopicKeys = append(r.TopicKeys, key) }, func(s *subject) reading {
+	return fact{key, configValue, ofTopic, func(r *view.Request) { r.TopicKeys = append(r.TopicKeys, key) }, func(s *subject) reading {
 		c, set := s.topic.Configs[key]
 		if c.Assumed && !s.snapshot.ConfigGaps.Whole() {
 			return reading{why: cmp.Or(s.topic.Gaps.Err(), errors.New("it may be set where kdir has not looked"))}
@@ -167,7 +159,7 @@ func topicConfig(key string) fact {
 }
 
 func brokerConfig(key string) fact {
-	return fact{key, configValue, ofNode, func(r *request) { r.BrokerKeys, r.EachBroker = append(r.BrokerKeys, key), true }, func(s *subject) reading {
+	return fact{key, configValue, ofNode, func(r *view.Request) { r.BrokerKeys, r.EachBroker = append(r.BrokerKeys, key), true }, func(s *subject) reading {
 		c, set := s.brokerConfigs[key]
 		if c.Assumed && s.snapshot.ServerProperties == nil {
 			return reading{why: errors.New("the broker did not show its configs")}
@@ -244,22 +236,7 @@ func float(f float64) reading {
 	return reading{value: value{number: new(big.Rat).SetFloat64(f)}, known: true, shown: strconv.FormatFloat(f, 'f', 2, 64)}
 }
 
-func (s *subject) estimated(name string, u unit) reading {
-	switch estimate := s.estimate(name, s.topic, s.dir); {
-	case !estimate.Known:
-		return reading{}
-	case estimate.Value == nil && u == fraction:
-		return unlimited("never")
-	case estimate.Value == nil:
-		return unlimited("unbounded")
-	case u == fraction:
-		return reading{value: value{number: estimate.Value}, known: true, shown: estimate.Value.FloatString(2)}
-	default:
-		return reading{value: value{number: estimate.Value}, known: true}
-	}
-}
-
-// missing says why the subject's replicas may not all be in sight.
+// missing says why some of the subject's replicas may be unknown.
 func (s *subject) missing() error {
 	if s.topic != nil {
 		return s.topic.Gaps.Err()

@@ -10,8 +10,8 @@ import (
 )
 
 func healthFacts() []fact {
-	replication := func(r *request) { r.Replication = true }
-	transactions := func(r *request) { r.Transactions = true }
+	replication := func(r *view.Request) { r.Replication = true }
+	transactions := func(r *view.Request) { r.Transactions = true }
 	partitions := func(name string, state func(view.Degraded) view.Fact[bool]) fact {
 		return fact{name, count, ofEither, replication, func(s *subject) reading {
 			return through(s.snapshot.Health.Replication, func(r *view.Replication) view.Fact[int64] { return r.Count(s.topicName(), state) })
@@ -27,7 +27,7 @@ func healthFacts() []fact {
 		partitions("offline_partitions", view.IsOffline),
 		partitions("under_replicated_partitions", view.IsUnderReplicated),
 		partitions("under_min_isr_partitions", view.IsUnderMinISR),
-		{"lag", count, ofEither, func(r *request) { r.Lag = true }, func(s *subject) reading { return through(s.snapshot.Health.Lags, s.lag) }},
+		{"lag", count, ofEither, func(r *view.Request) { r.Lag = true }, func(s *subject) reading { return through(s.snapshot.Health.Lags, s.lag) }},
 		{"transaction_age", age, ofEither, transactions, func(s *subject) reading { return through(s.snapshot.Health.Producers, s.transactionAge) }},
 		{"hanging_transactions", count, ofEither, transactions, func(s *subject) reading {
 			return through(s.snapshot.Health.Producers, func(p *view.Producers) view.Fact[int64] { return p.Hanging(s.topicName()) })

@@ -53,7 +53,7 @@ func TestABrokersConfigIsCheckedOnEveryBroker(t *testing.T) {
 			t.Fatal(err)
 		}
 		snapshot := &view.Snapshot{BrokerConfigs: hours("168"), ConfigsOfBrokers: map[int32]map[string]view.Config{1: hours("168"), 2: second}}
-		outcomes := suite.Judge(snapshot, filter.Filter{}, nil).Outcomes
+		outcomes := suite.checkSnapshot(snapshot, filter.Filter{}).Outcomes
 		if last := outcomes[len(outcomes)-1]; last.Status != want || (last.Subject == "node") != (want == Passed) {
 			t.Errorf("want %s, got %v", want, outcomes)
 		}

@@ -248,7 +248,7 @@ func (r *run) tellOfHiddenGroups(gaps view.Gaps) {
 
 // copyAll hands out the tasks in order, so that a copier's data file fills with one topic.
 func (r *run) copyAll(ctx context.Context, tasks []*task, cut cut) {
-	progress := r.Progress("Copying", 0)
+	progress := r.Progress.Start("Copying", 0)
 	defer progress.Done()
 	var next atomic.Int64
 	var workers sync.WaitGroup

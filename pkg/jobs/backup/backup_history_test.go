@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
 	"kdir/pkg/jobs/backup"
 	"kdir/store"
@@ -85,7 +84,7 @@ func verified(from backup.Location) (*backup.Verified, error) {
 	if err != nil {
 		return nil, err
 	}
-	return backup.Verify(context.Background(), r, func(string, int64) *ui.Progress { return nil })
+	return backup.Verify(context.Background(), r, nil)
 }
 
 func requireWhole(t testing.TB, from backup.Location) {

@@ -129,7 +129,7 @@ func (r *Restore) readThrough(ctx context.Context, env change.Env) error {
 	for _, log := range r.unread {
 		bytes += log.Bytes
 	}
-	progress := env.Start("Checking the backup", bytes)
+	progress := env.Progress.Start("Checking the backup", bytes)
 	defer progress.Done()
 	return nothingRestored(store.Each(r.unread, func(log *savedLog) error {
 		for batch, err := range log.Batches(ctx, log.Start, log.End) {
@@ -181,7 +181,7 @@ func (r *Restore) stage(ctx context.Context, env change.Env, staging *store.Stag
 			fills, bytes = append(fills, &r.Partitions[i]), bytes+p.Bytes
 		}
 	}
-	progress := env.Start("Restoring", bytes)
+	progress := env.Progress.Start("Restoring", bytes)
 	defer progress.Done()
 	// One failure ends all, since nothing of the others would be used.
 	ctx, stop := context.WithCancelCause(ctx)

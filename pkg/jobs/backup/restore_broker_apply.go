@@ -204,7 +204,7 @@ func (r *brokerRun) check(ctx context.Context, env change.Env, a *arrival, topic
 	for _, p := range a.Partitions {
 		bytes += p.Bytes
 	}
-	progress := env.Start("Checking "+topic.Name, bytes)
+	progress := env.Progress.Start("Checking "+topic.Name, bytes)
 	defer progress.Done()
 	err := failure.Join(store.Each(a.Partitions, func(p placedPartition) error {
 		if err := r.checkPartition(ctx, topic, p, progress.Add); err != nil {
@@ -313,7 +313,7 @@ func (r *brokerRun) replicate(ctx context.Context, env change.Env, a *arrival) e
 	for _, p := range a.Partitions {
 		sizes[p.Number], total = p.Bytes, total+p.Bytes
 	}
-	progress := env.Start("Replicating "+name, total)
+	progress := env.Progress.Start("Replicating "+name, total)
 	defer progress.Done()
 	for pause, asked := 5*time.Millisecond, false; ; pause = min(pause+pause/4, time.Second) {
 		var topic live.Topic

@@ -5,14 +5,10 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"kdir/pkg/core/change"
-	"kdir/pkg/core/removal"
-	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/groups"
 	"kdir/store"
 	"kdir/store/kraft"
@@ -118,7 +114,7 @@ func (r *Restore) install(ctx context.Context, env change.Env) error {
 			bytes += p.Bytes
 		}
 	}
-	progress := env.Start("Putting back", bytes)
+	progress := env.Progress.Start("Putting back", bytes)
 	defer progress.Done()
 	errs := store.Each(r.Partitions, func(p RestoredPartition) error {
 		switch p.Action {
@@ -149,43 +145,5 @@ func (r *Restore) install(ctx context.Context, env change.Env) error {
 	return errors.Join(w.Flush(), r.Skipped.Err())
 }
 
-// NewNodeRestore is a restore into a node that it first makes.
-type NewNodeRestore struct {
-	*Restore
-
-	node    store.Options
-	options RestoreOptions
-}
-
-// PlanRestoreIntoNothing plans a restore into a place of which store.NeedsFormat holds. It writes nothing.
-func PlanRestoreIntoNothing(ctx context.Context, node store.Options, now time.Time, from *Source, opts RestoreOptions) (*NewNodeRestore, error) {
-	r, err := PlanRestore(ctx, view.New(view.Source{Now: now}), nil, from, opts)
-	if err != nil {
-		return nil, err
-	}
-	r.NewNode = filepath.Join(node.LogDirs[0], "server.properties")
-	return &NewNodeRestore{r, node, opts}, nil
-}
-
-// Apply implements change.Plan. If nothing can be restored, it leaves no node either.
-func (n *NewNodeRestore) Apply(ctx context.Context, env change.Env) (done change.Report, err error) {
-	_, missing := os.Stat(n.node.LogDirs[0])
-	blank, _ := store.NeedsFormat(n.node) // Format reports the error
-	if env.Writer, err = store.Format(n.node, env.Now); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if metadata, unread := env.Writer.Metadata(); err != nil && blank && unread == nil && len(metadata.Topics) == 0 {
-			err = errors.Join(err, env.Writer.Unformat(missing != nil))
-		}
-		err = errors.Join(err, env.Writer.Close())
-	}()
-	// Planned again under the lock, since another process may have come first.
-	v := view.New(view.Source{Nodes: store.Cluster{env.Writer.Node}, Now: n.view.Now, Progress: env.Progress})
-	r, err := PlanRestore(ctx, v, removal.New(ctx, v, removal.Options{}), n.source, n.options)
-	if err != nil {
-		return nil, err
-	}
-	r.NewNode = n.NewNode
-	return r.Apply(ctx, env)
-}
+// SetNewNode implements admin.NodePlan.
+func (r *Restore) SetNewNode(serverProperties string) { r.NewNode = serverProperties }

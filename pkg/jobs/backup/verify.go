@@ -35,10 +35,10 @@ type VerifiedSnapshot struct {
 }
 
 // Verify reads every file of a repository.
-func Verify(ctx context.Context, r *repository.Repository, startProgress func(string, int64) *ui.Progress) (*Verified, error) {
+func Verify(ctx context.Context, r *repository.Repository, meter *ui.Meter) (*Verified, error) {
 	var progress *ui.Progress
 	verdict, err := r.Verify(ctx, func(totalBytes int64) func(int64) {
-		progress = startProgress("Verifying", totalBytes)
+		progress = meter.Start("Verifying", totalBytes)
 		return progress.Add
 	})
 	progress.Done()

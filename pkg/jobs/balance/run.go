@@ -51,7 +51,7 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 	if len(p.waves) == 0 && !p.tidies {
 		return p.Report, p.Verdict()
 	}
-	r := &runner{Plan: p, env: env, progress: env.Start("Moving", p.Bytes), rated: map[rateNote]bool{}, skipped: slices.Clone(p.Skipped)}
+	r := &runner{Plan: p, env: env, progress: env.Progress.Start("Moving", p.Bytes), rated: map[rateNote]bool{}, skipped: slices.Clone(p.Skipped)}
 	defer r.progress.Done()
 	if err := r.claim(ctx); err != nil {
 		return nil, err

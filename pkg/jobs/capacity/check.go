@@ -95,7 +95,7 @@ func dirName(path string, broker *int32) string {
 	return fmt.Sprintf("%s on broker %d", path, *broker)
 }
 
-// Verdict is a failure.Found if any dir is under the warning level, and else an error if one is out of sight.
+// Verdict is a failure.Found if any dir is under the warning level, and else an error if one is unknown.
 func (c *SpaceCheck) Verdict() error {
 	var short []string
 	for _, dir := range c.Dirs {

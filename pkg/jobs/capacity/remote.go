@@ -7,7 +7,7 @@ import (
 
 // Remote is a tiered topic's part in remote storage, where its replicas share one copy.
 type Remote struct {
-	// SizeBytes is what is there now, of the partitions in sight.
+	// SizeBytes is what is there now, of the partitions that kdir can see.
 	SizeBytes Amount `json:"size_bytes"`
 	// Required is the smaller of the topic's total bounds. It is null if there is none.
 	Required Amount `json:"required_bytes"`

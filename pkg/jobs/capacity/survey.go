@@ -32,15 +32,15 @@ type WhatIf struct {
 	DailyIngest                   Amount // of each topic, before replication
 }
 
-// Openness says why a topic has no bound.
-type Openness string
+// UnboundedCause says why a topic has no bound.
+type UnboundedCause string
 
 // The causes.
 const (
-	KeptForEver Openness = "infinite_retention"
-	CompactOnly Openness = "compact_only"
-	Unmeasured  Openness = "unmeasured" // it has only a time limit, and its ingest is unknown
-	Blocked     Openness = "retention_blocked"
+	KeptForever UnboundedCause = "infinite_retention"
+	CompactOnly UnboundedCause = "compact_only"
+	Unmeasured  UnboundedCause = "unmeasured" // it has only a time limit, and its ingest is unknown
+	Blocked     UnboundedCause = "retention_blocked"
 )
 
 // Survey is the plan for real topics. Its own Need is the whole cluster's.
@@ -57,7 +57,7 @@ type Survey struct {
 	Volumes   []Forecast  `json:"volumes"`
 	// Future is set by Foresee.
 	Future *Future `json:"future,omitempty"`
-	// Assumed lists the settings taken at Kafka's default because their source is out of sight.
+	// Assumed lists the settings taken at Kafka's default because their source is unknown.
 	Assumed []string `json:"assumed_configs"`
 
 	whatIf    WhatIf
@@ -86,8 +86,8 @@ type TopicPlan struct {
 	SizeBytes         int64  `json:"size_bytes"`         // of the replicas seen
 	DailyIngest       Amount `json:"daily_ingest_bytes"` // before replication
 	Need
-	Node      Need     `json:"node"`
-	Unbounded Openness `json:"unbounded,omitempty"`
+	Node      Need           `json:"node"`
+	Unbounded UnboundedCause `json:"unbounded,omitempty"`
 	// Blocked says what keeps retention from trimming a replica. Need then leaves out the limits that it defeats.
 	Blocked Blocker `json:"retention_blocked_by,omitempty"`
 	// IgnoredLimit is set where retention.bytes does nothing, as the policy lacks delete.
@@ -251,7 +251,7 @@ func (t *TopicPlan) work(overhead int64) error {
 	case t.policy.RetentionMs >= 0:
 		t.Unbounded = Unmeasured
 	default:
-		t.Unbounded = KeptForEver
+		t.Unbounded = KeptForever
 	}
 	return cmp.Or(m.err(), clusterErr, nodeErr)
 }

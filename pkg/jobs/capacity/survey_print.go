@@ -134,7 +134,7 @@ func (s *Survey) printCautions(page *ui.Page) {
 	}
 	caution("Retention by time is blocked by a record that is stamped in the future, which kdir retention explain finds: %s.", func(t *TopicPlan) bool { return t.Blocked == FutureTimestamp })
 	caution("Retention is blocked, as uploads to remote storage are behind: %s.", func(t *TopicPlan) bool { return t.Blocked == UploadBehind })
-	caution("Unbounded, with infinite retention: %s.", func(t *TopicPlan) bool { return t.Unbounded == KeptForEver })
+	caution("Unbounded, with infinite retention: %s.", func(t *TopicPlan) bool { return t.Unbounded == KeptForever })
 	caution("Unbounded, with compaction only, so the number of keys decides: %s.", func(t *TopicPlan) bool { return t.Unbounded == CompactOnly })
 	caution("retention.bytes does nothing without delete in cleanup.policy: %s.", func(t *TopicPlan) bool { return t.IgnoredLimit })
 	caution("Too little history here to measure ingest, which takes an hour of records (or --daily-ingest): %s.", func(t *TopicPlan) bool { return !t.DailyIngest.Known })

@@ -138,7 +138,7 @@ func existing(ctx context.Context, v *view.View, k keeper, s Subject) ([]string,
 	}
 	names, err := k.ResourceNames(ctx, resourceTypes[s.Types[0]])
 	if s.Types[0] == Groups {
-		groups, _ := v.Groups(ctx, s.Names) // one that is out of sight has its configs listed all the same
+		groups, _ := v.Groups(ctx, s.Names) // a hidden group has its configs listed all the same
 		for _, g := range groups {
 			names = append(names, g.Name)
 		}

@@ -114,7 +114,7 @@ func (p *Plan) own(ctx context.Context) (map[string]*string, error) {
 	return own, err
 }
 
-// shown tells whether the keeper has the new values.
+// shown reports whether the keeper has the new values.
 func (p *Plan) shown(ctx context.Context) bool {
 	own, err := p.own(ctx)
 	return err != nil || p.subject.Types[0] == BrokerLoggers || !slices.ContainsFunc(p.Steps[0].Configs, func(c Change) bool { return !same(own[c.Name], c.New) })

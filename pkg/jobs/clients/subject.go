@@ -68,7 +68,7 @@ func (s Subject) Check() error {
 
 func (s Subject) hasQuotas() bool { return quotaKinds[s.Types[0]] != "" }
 
-// hasCredentials tells whether the subject is users alone, and not their default.
+// hasCredentials reports whether the subject is users alone, and not their default.
 func (s Subject) hasCredentials() bool {
 	return len(s.Types) == 1 && s.Types[0] == Users && !slices.Contains(s.Names, "")
 }

@@ -85,7 +85,7 @@ func (part *Partition) work() int64 { return 2 * (part.CleanBytes + part.DirtyBy
 
 // Rehearse implements change.Rehearser.
 func (p *Plan) Rehearse(ctx context.Context, env change.Env) (change.Report, error) {
-	progress := env.Start("Scanning", p.Work())
+	progress := env.Progress.Start("Scanning", p.Work())
 	defer progress.Done()
 	return p.rehearse(ctx, progress.Add)
 }
@@ -142,7 +142,7 @@ func (e *engine) rehearse(ctx context.Context, part *Partition) ([]*group, error
 
 // Apply implements change.Plan.
 func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
-	progress := env.Start("Compacting", p.Work())
+	progress := env.Progress.Start("Compacting", p.Work())
 	defer progress.Done()
 	return p.apply(ctx, env.Writer, progress.Add)
 }

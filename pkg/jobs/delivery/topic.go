@@ -195,3 +195,18 @@ func someOf(partitions []string) string {
 	}
 	return strings.Join(partitions, ", ")
 }
+
+// TopicsIn finds the topic that the View's filter selects and, unless deadLetter is empty, the topic of that name.
+func TopicsIn(ctx context.Context, v *view.View, deadLetter string) (topic, deadLetters *Topic, err error) {
+	topic, err = TopicIn(ctx, v, v.Filter)
+	if err != nil || deadLetter == "" {
+		return topic, nil, err
+	}
+	if deadLetters, err = TopicIn(ctx, v, filter.Filter{Topics: []string{deadLetter}}); err != nil {
+		return nil, nil, fmt.Errorf("--dead-letter: %w", err)
+	}
+	if deadLetters.Name == topic.Name {
+		return nil, nil, failure.Invalid("--dead-letter names %s, which is the audited topic itself", topic.Name)
+	}
+	return topic, deadLetters, nil
+}

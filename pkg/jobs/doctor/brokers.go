@@ -19,7 +19,7 @@ func (e *exam) unreachable(why error) {
 	e.addStopped(e.own.Value, f)
 }
 
-// addStopped adds a finding about a node that does not serve. If that is the node in sight, its files say more.
+// addStopped adds a finding about a node that does not serve. If that is the node under examination, its files say more.
 func (e *exam) addStopped(id int32, f Finding) *Finding {
 	switch {
 	case e.own != view.Known(id) || e.Node.Start.Running:

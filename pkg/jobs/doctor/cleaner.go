@@ -7,21 +7,10 @@ import (
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/compact"
 	"kdir/store"
 	"kdir/store/record"
 )
-
-// Cleaning is how a compacted log on the Node stands with the cleaner.
-type Cleaning struct {
-	store.TopicPartition
-	// The offsets from FirstDirty up to CleanableEnd may be cleaned.
-	FirstDirty, CleanableEnd record.Offset
-	CleanBytes               int64
-	MinDirtyRatio            float64
-	Due                      bool
-	// Damage is what the cleaner gives up on, if that is known.
-	Damage string
-}
 
 const (
 	enableKey, threadsKey = "log.cleaner.enable", "log.cleaner.threads"
@@ -49,12 +38,12 @@ func (e *exam) checkCleaner(v *view.View) {
 		}
 	}
 	off := slices.IndexFunc(settings, switchesOff)
-	for _, c := range e.Node.Cleanings {
+	for _, c := range e.Node.Compacted {
 		switch {
-		case c.Damage != "":
+		case len(c.Blockers) > 0 && c.Blockers[0].Kind == compact.Damage:
 			e.add(Finding{
 				Kind: kindCleanerStalled, Severity: warning, Subject: c.Topic, Partitions: only(c.TopicPartition),
-				Message: fmt.Sprintf("The cleaner cannot compact %s: %s.", c.TopicPartition, c.Damage), Fix: e.Node.Command(about(c.TopicPartition, "segments", "verify")...),
+				Message: fmt.Sprintf("The cleaner cannot compact %s: %s.", c.TopicPartition, c.Blockers[0].Detail), Fix: e.Node.Command(about(c.TopicPartition, "segments", "verify")...),
 			})
 		case !c.Due:
 		case off >= 0:
@@ -70,8 +59,8 @@ func (e *exam) checkCleaner(v *view.View) {
 	}
 }
 
-// longDue tells whether the segments that were cleanable a while ago make the log due by themselves.
-func (e *exam) longDue(v *view.View, c Cleaning) bool {
+// longDue reports whether the segments that were cleanable a while ago make the log due by themselves.
+func (e *exam) longDue(v *view.View, c *compact.Partition) bool {
 	log, err := v.Node().Partition(c.TopicPartition).Log()
 	if err != nil {
 		e.unknown(err)
@@ -79,7 +68,7 @@ func (e *exam) longDue(v *view.View, c Cleaning) bool {
 	}
 	then := record.TimestampOf(v.Now.Add(-e.StalledAfter))
 	dirty := slices.DeleteFunc(slices.Clone(log.Segments), func(s *store.Segment) bool {
-		if s.Next() == nil || s.Next().Base <= c.FirstDirty || s.Base >= c.CleanableEnd {
+		if s.Next() == nil || s.Next().Base <= c.FirstDirtyOffset || s.Base >= c.CleanableEnd {
 			return true
 		}
 		// A quiet log's segment may be old, and have rolled only now.

@@ -8,6 +8,7 @@ import (
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/freespace"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/capacity"
 )
 
 // A disk that fills within so many days is a warning, or critical.
@@ -15,7 +16,7 @@ const warningDays, criticalDays = 7, 1
 
 func (e *exam) checkDirs(s *view.Snapshot, suggester ui.Suggester) {
 	e.checked("log dirs and free space")
-	estimate := e.Estimator(s)
+	survey := capacity.SurveyOnce(s)
 	var fullest *view.Dir
 	for i := range s.Dirs {
 		dir := &s.Dirs[i]
@@ -27,8 +28,8 @@ func (e *exam) checkDirs(s *view.Snapshot, suggester ui.Suggester) {
 			continue
 		}
 		days := math.Inf(1)
-		if forecast := estimate("days_until_full", nil, dir); forecast.Known && forecast.Value != nil {
-			days, _ = forecast.Value.Float64()
+		if survey, err := survey(); err == nil && survey.DaysUntilFull(dir).Known {
+			days = survey.DaysUntilFull(dir).Value
 		}
 		e.checkSpace(dir, days, Finding{
 			Kind: kindDiskFilling, Subject: subject, Fix: suggester.Command("log-dirs", "describe"),

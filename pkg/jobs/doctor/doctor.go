@@ -1,14 +1,14 @@
 // Package doctor says what is wrong with a node or a cluster, and what to do first.
 //
 // Each check turns the View's facts, or another job's result, into findings. A
-// finding that follows from another becomes an effect of it, so that one cause is
-// told once. Causes are therefore looked for before their effects.
+// finding that follows from another becomes an effect of it, so that each cause is
+// reported once. Causes are therefore looked for before their effects.
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
 	"time"
@@ -17,29 +17,14 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/freespace"
+	"kdir/pkg/core/settings"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/capacity"
 	"kdir/store"
 )
 
-// Patient is what to examine: a node, a cluster, or both.
-type Patient struct {
-	Node    *Node
-	Cluster *Cluster
-}
-
-// Node is a node's files, and what other jobs have found in them.
-type Node struct {
-	// View is unknown if the node's identity cannot be read. Start then says more.
-	View view.Fact[*view.View]
-	// WithCluster sees the node's files, even if they are empty, and the cluster if that answers.
-	WithCluster *view.View
-	Start       Start
-	Cleanings   []Cleaning
-	ui.Suggester
-}
-
-// Cluster is a running cluster.
-type Cluster struct {
+// cluster is the running cluster under examination.
+type cluster struct {
 	// View is unknown if no broker answers.
 	View view.Fact[*view.View]
 	ui.Suggester
@@ -51,14 +36,16 @@ type Options struct {
 	Levels freespace.Levels
 	// StalledAfter is how long work may wait before its group, retention or cleaner counts as stalled.
 	StalledAfter time.Duration
-	// Ask adds to a request what Estimator needs. Both are capacity planning's.
-	Ask       func(*view.Request)
-	Estimator func(*view.Snapshot) func(fact string, topic *view.TopicFacts, dir *view.Dir) view.Fact[*big.Rat]
+	// Settings have the policies of kdir.toml.
+	Settings *settings.File
+	// Clock is the real time, whatever --now says.
+	Clock time.Time
 }
 
 // exam is an examination under way.
 type exam struct {
-	Patient
+	Node    *node    // nil without a directory
+	Cluster *cluster // nil without --bootstrap-server
 	Options
 	report Report
 	listed index // of the report's findings
@@ -76,14 +63,24 @@ type exam struct {
 	hanging map[store.TopicPartition]*Finding
 }
 
-// Examine runs every check that the patient allows.
-func Examine(ctx context.Context, patient Patient, options Options) (*Report, error) {
+// Examine runs every check that a node's files and a running cluster allow. One of the two may
+// be nil. The cluster may be unknown only if there are files.
+func Examine(ctx context.Context, files *view.View, running *view.Fact[*view.View], options Options) (_ *Report, err error) {
 	e := &exam{
-		Patient: patient, Options: options, listed: index{},
+		Options: options, listed: index{},
 		down: map[int32]*Finding{}, offlineDirs: map[int32]*Finding{}, hanging: map[store.TopicPartition]*Finding{},
 	}
+	if running != nil {
+		e.Cluster = &cluster{*running, cmp.Or(running.Value, files).Suggest.Cluster}
+	}
 	var onDisk *view.Snapshot
-	if e.Node != nil {
+	if files != nil {
+		if e.Levels, err = e.Levels.With(&files.Node().Static); err != nil {
+			return nil, err
+		}
+		if e.Node, err = e.readNode(ctx, files); err != nil {
+			return nil, err
+		}
 		onDisk = e.examineNode(ctx)
 	} else {
 		e.skip("what only a node's files show, such as a dead cleaner or a past unclean election; on each host, add --server-properties FILE")
@@ -132,7 +129,7 @@ func (e *exam) examineNode(ctx context.Context) *view.Snapshot {
 	return s
 }
 
-// examineAlone takes from a node's files what a cluster would tell better. The snapshot may be nil.
+// examineAlone takes from a node's files what a cluster would report more exactly. The snapshot may be nil.
 func (e *exam) examineAlone(ctx context.Context, s *view.Snapshot) {
 	if !e.Node.View.Known {
 		return
@@ -230,7 +227,7 @@ func (e *exam) brokerConfigs(ctx context.Context, v *view.View, r *view.Replicat
 // snapshot returns nil if there is none.
 func (e *exam) snapshot(ctx context.Context, v *view.View, request view.Request) *view.Snapshot {
 	request.Topics, request.TopicKeys = true, append(slices.Clip(uploadKeys), config.MinInsyncReplicas)
-	e.Ask(&request)
+	capacity.Ask(&request)
 	s, err := v.Snapshot(ctx, request)
 	if err != nil {
 		e.unknown(err)

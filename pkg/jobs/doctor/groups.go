@@ -18,8 +18,8 @@ import (
 	"kdir/store/record"
 )
 
-// commitPatience is two of a consumer's automatic commits.
-const commitPatience = 10 * time.Second
+// commitWait is two of a consumer's automatic commits.
+const commitWait = 10 * time.Second
 
 // suspect is a group with records that have waited too long.
 type suspect struct {
@@ -35,9 +35,9 @@ type suspect struct {
 func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, open []view.Transaction) {
 	e.checked("the groups' progress")
 	suspects := e.suspects(ctx, v, lags.Groups)
-	patience := min(commitPatience, e.StalledAfter)
+	patience := min(commitWait, e.StalledAfter)
 	for began := time.Now(); len(suspects) > 0 && time.Since(began) < patience && live.Pause(ctx, patience/5); {
-		suspects = e.standingStill(ctx, v, suspects)
+		suspects = e.withoutNewCommits(ctx, v, suspects)
 	}
 	if lags.Gaps.Whole() {
 		e.saw("The cluster has %s.", ui.Count(len(lags.Groups), "group"))
@@ -108,8 +108,8 @@ func (e *exam) suspects(ctx context.Context, v *view.View, groups []view.GroupLa
 	return slices.DeleteFunc(suspects, func(s suspect) bool { return !s.next.Known })
 }
 
-// standingStill keeps the groups none of whose late commits has moved.
-func (e *exam) standingStill(ctx context.Context, v *view.View, suspects []suspect) []suspect {
+// withoutNewCommits keeps the groups none of whose late commits has moved.
+func (e *exam) withoutNewCommits(ctx context.Context, v *view.View, suspects []suspect) []suspect {
 	var names view.Selection
 	for _, s := range suspects {
 		names = append(names, s.Name)

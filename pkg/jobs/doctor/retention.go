@@ -46,7 +46,7 @@ func (e *exam) checkStamps(s *view.Snapshot) {
 	}
 }
 
-// checkRetention judges a node's logs as the broker does. Only a running broker is expected to delete.
+// checkRetention checks a node's logs as the broker does. Only a running broker is expected to delete.
 func (e *exam) checkRetention(ctx context.Context, v *view.View) {
 	v = v.Assuming()
 	patience := e.StalledAfter
@@ -90,7 +90,7 @@ func (e *exam) checkRetentionOf(v *view.View, p *store.Partition, earlier time.T
 		return nil, err
 	}
 	explain := func() string { return e.Node.Command(about(p.TopicPartition, "retention", "explain")...) }
-	if e.Node.Start.Running && leftStanding(due, earlier) {
+	if e.Node.Start.Running && wasAlreadyDue(due, earlier) {
 		return &Finding{
 			Kind: kindRetentionBlocked, Severity: warning, Subject: brokerName(e.own.Value), Partitions: only(p.TopicPartition), Fix: explain(),
 			Message: fmt.Sprintf("Broker %d does not delete segments that have long been due.", e.own.Value),
@@ -112,8 +112,8 @@ func (e *exam) checkRetentionOf(v *view.View, p *store.Partition, earlier time.T
 	return nil, nil
 }
 
-// leftStanding tells whether the oldest segment was already due at a time, by the files that were complete then.
-func leftStanding(due *policy.Due, then time.Time) bool {
+// wasAlreadyDue reports whether the oldest segment was already due at a time, by the files that were complete then.
+func wasAlreadyDue(due *policy.Due, then time.Time) bool {
 	if len(due.Segments) == 0 || due.Log.Segments[0].Log.ModTime().After(then) {
 		return false
 	}

@@ -4,33 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/advice"
+	"kdir/pkg/jobs/startup"
 )
-
-// Start is what the check of a node's next start has found.
-type Start struct {
-	Running bool
-	// The faults, by what they do to a start.
-	Blocking, FailingDir, LosingRecords, Lesser []Fault
-	NoRoom                                      []NoRoom
-	// Unseen says what keeps the check from a verdict.
-	Unseen []string
-}
-
-// Fault is one reason why a start would go wrong.
-type Fault struct {
-	Path, Detail, Advice string
-	// Command is the next step, if there is one.
-	Command string
-}
-
-// NoRoom is a volume of one broker among several that is full, or will be before the broker is in sync.
-type NoRoom struct {
-	Fault
-	Lossless []advice.Step
-}
 
 func (e *exam) ownName() string {
 	if !e.own.Known {
@@ -42,32 +21,41 @@ func (e *exam) ownName() string {
 func (e *exam) checkStart() {
 	e.checked("the node's next start")
 	start := e.Node.Start
-	for _, unseen := range start.Unseen {
-		e.unknown(errors.New(unseen))
+	if start.Partial {
+		e.unknown(errors.New(strings.Join(start.Notes, "\n")))
+	}
+	var noRoom []*startup.Finding
+	faults := map[startup.Effect][]*startup.Finding{}
+	for _, f := range start.Findings {
+		if f.Steps != nil {
+			noRoom = append(noRoom, f)
+		} else {
+			faults[f.Effect] = append(faults[f.Effect], f)
+		}
 	}
 	severity := critical
 	if start.Running {
 		severity = warning
 	}
-	if blocked := e.addFaults(kindWillNotStart, severity, "will not start", start.Blocking); !start.Running {
+	if blocked := e.addFaults(kindWillNotStart, severity, "will not start", faults[startup.BlocksStart]); !start.Running {
 		e.ownCause = blocked
 	}
-	e.failingDir = e.addFaults(kindLogDirOffline, severity, "will start without one of its log dirs", start.FailingDir)
-	e.addFaults(kindNodeFault, severity, "will lose records as it starts", start.LosingRecords)
-	e.addFaults(kindNodeFault, info, "has a minor fault", start.Lesser)
-	for _, volume := range start.NoRoom {
+	e.failingDir = e.addFaults(kindLogDirOffline, severity, "will start without one of its log dirs", faults[startup.FailsDir])
+	e.addFaults(kindNodeFault, severity, "will lose records as it starts", faults[startup.LosesRecords])
+	e.addFaults(kindNodeFault, info, "has a minor fault", faults[startup.Warning])
+	for _, volume := range noRoom {
 		e.addNoRoom(volume)
 	}
 	switch {
 	case start.Running:
 		e.saw("%s is running.", e.ownName())
-	case len(start.Blocking)+len(start.NoRoom)+len(start.Unseen) == 0:
+	case len(faults[startup.BlocksStart])+len(noRoom) == 0 && !start.Partial:
 		e.saw("%s is stopped, and nothing was found that would keep it from starting.", e.ownName())
 	}
 }
 
 // addNoRoom offers the first step that loses nothing and has a command.
-func (e *exam) addNoRoom(volume NoRoom) {
+func (e *exam) addNoRoom(volume *startup.Finding) {
 	f := Finding{
 		Kind: kindDiskFilling, Severity: critical, Subject: dirSubject(e.own.Value, volume.Path),
 		Message: fmt.Sprintf("%s has no room in %s: %s.", e.ownName(), volume.Path, volume.Detail),
@@ -88,7 +76,7 @@ func (e *exam) addNoRoom(volume NoRoom) {
 }
 
 // addFaults lets the first fault stand for all. It returns nil if there is none.
-func (e *exam) addFaults(kind Kind, severity Severity, outlook string, faults []Fault) *Finding {
+func (e *exam) addFaults(kind Kind, severity Severity, outlook string, faults []*startup.Finding) *Finding {
 	if len(faults) == 0 {
 		return nil
 	}
@@ -96,6 +84,9 @@ func (e *exam) addFaults(kind Kind, severity Severity, outlook string, faults []
 	f := Finding{
 		Kind: kind, Severity: severity, Subject: absolute(first.Path), Advice: first.Advice, Fix: first.Command,
 		Message: fmt.Sprintf("%s %s: %s: %s.", e.ownName(), outlook, first.Path, first.Detail),
+	}
+	if first.Repairable {
+		f.Fix = e.Node.Command("log-dirs", "repair")
 	}
 	if len(faults) > 1 {
 		f.Advice = fmt.Sprintf("That is the first of %d such faults. To see each, with its fix:", len(faults))

@@ -19,7 +19,7 @@ func (e *exam) checkUploads(s *view.Snapshot) {
 			continue
 		}
 		if !r.Tier.LagBytes.Known {
-			e.skip("whether some tiered topics are uploaded, as their upload state is out of sight")
+			e.skip("whether some tiered topics are uploaded, as their upload state is unknown")
 			continue
 		}
 		e.checked("uploads to remote storage")

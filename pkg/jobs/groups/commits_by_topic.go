@@ -20,7 +20,7 @@ const tombstoneBatchBytes = 8 << 10
 func CommitsByTopic(ctx context.Context, v *view.View) (map[string][]coordinator.Key, error) {
 	logs, gaps := v.CommitLogs(nil)
 	gaps = slices.DeleteFunc(gaps, store.IsNotLocal) // a partition without a directory holds no commit
-	progress := v.Progress("Reading commits", view.LogBytes(logs))
+	progress := v.Progress.Start("Reading commits", view.LogBytes(logs))
 	defer progress.Done()
 	byLog, errs := store.TryEach(logs, func(log *store.Log) ([]coordinator.Key, error) { return commitKeysIn(ctx, log, progress.Add) })
 	gaps.Add(errs...)

@@ -16,6 +16,8 @@ import (
 type Description struct {
 	Listing
 	Offsets []Position `json:"offsets"`
+	// LeaderEpochs adds the column of --verbose to Kafka's text.
+	LeaderEpochs bool `json:"-"`
 }
 
 // Status says how a commit relates to its log.
@@ -52,6 +54,8 @@ type Position struct {
 	// Nodes have the partition, if it is on another node.
 	Nodes   []int32  `json:"nodes,omitempty"`
 	History *History `json:"history,omitempty"`
+
+	leaderEpoch int32 // of the commit; negative if it has none
 }
 
 // AutoReset is what a consumer does, by its auto.offset.reset, on finding its
@@ -86,7 +90,7 @@ func Describe(facts *view.GroupOffsets, only filter.Filter) (*Description, error
 }
 
 func newPosition(g view.Group, c view.Commit, held view.Fact[view.Range]) Position {
-	p := Position{Group: g.Name, TopicPartition: c.TopicPartition, Offset: c.Offset, Metadata: c.Metadata, Status: InRange, Consumer: c.Consumer}
+	p := Position{Group: g.Name, TopicPartition: c.TopicPartition, Offset: c.Offset, Metadata: c.Metadata, Status: InRange, Consumer: c.Consumer, leaderEpoch: c.LeaderEpoch}
 	if c.Time >= 0 {
 		p.Time = &c.Time
 	}

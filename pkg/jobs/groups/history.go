@@ -43,7 +43,7 @@ const noCommit record.Offset = -1
 // the last limit moves, and as many rewinds from before them.
 func (d *Description) AddHistory(ctx context.Context, v *view.View, selection view.Selection, limit int) error {
 	logs, _ := v.CommitLogs(selection) // Read has named those that are unseen
-	progress := v.Progress("Reading history", view.LogBytes(logs))
+	progress := v.Progress.Start("Reading history", view.LogBytes(logs))
 	defer progress.Done()
 	histories := map[string]*History{}
 	for i := range d.Offsets {

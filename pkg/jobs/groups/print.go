@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
@@ -110,24 +111,30 @@ func (d *Description) PrintKafka(w io.Writer) {
 		if len(positions[g.Name]) == 0 || g.Protocol == coordinator.Share {
 			continue
 		}
-		const narrowest = 15
-		groupWidth, topicWidth := max(narrowest, len(g.Name)), narrowest
-		for _, topic := range g.Topics {
-			topicWidth = max(topicWidth, len(topic))
-		}
-		idWidth, hostWidth := narrowest, narrowest
+		rows := [][]string{{"GROUP", "TOPIC", "PARTITION", "LEADER-EPOCH", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG", "CONSUMER-ID", "HOST", "CLIENT-ID"}}
 		for _, p := range positions[g.Name] {
-			idWidth, hostWidth = max(idWidth, len(p.member().ID)), max(hostWidth, len(p.member().Host))
+			epoch, member := "-", p.member()
+			if p.leaderEpoch >= 0 {
+				epoch = ui.Int(p.leaderEpoch)
+			}
+			rows = append(rows, []string{ui.Escape(p.Group), ui.Escape(p.Topic), ui.Int(p.Partition), epoch, p.offset(), orDash(p.LogEnd, ui.Int), orDash(p.Lag, ui.Int),
+				ui.Escape(member.ID), ui.Escape(member.Host), ui.Escape(member.ClientID)})
 		}
-		row := func(group, topic, partition, offset, end, lag, consumer, host, client string) {
-			fmt.Fprintf(w, "\n%-*s %-*s %-10s %-15s %-15s %-15s %-*s %-*s %s",
-				groupWidth, ui.Escape(group), topicWidth, ui.Escape(topic), partition, offset, end, lag,
-				idWidth, ui.Escape(consumer), hostWidth, ui.Escape(host), ui.Escape(client))
+		// Kafka widens only the columns of names, and only for the rows that it prints.
+		widths := []int{15, 15, 10, 15, 15, 15, 15, 15, 15, 0}
+		for _, row := range rows {
+			for _, name := range []int{0, 1, 7, 8} {
+				widths[name] = max(widths[name], utf8.RuneCountInString(row[name]))
+			}
 		}
-		row("GROUP", "TOPIC", "PARTITION", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG", "CONSUMER-ID", "HOST", "CLIENT-ID")
-		for _, p := range positions[g.Name] {
-			row(p.Group, p.Topic, ui.Int(p.Partition), p.offset(), orDash(p.LogEnd, ui.Int), orDash(p.Lag, ui.Int),
-				p.member().ID, p.member().Host, p.member().ClientID)
+		for _, row := range rows {
+			var cells []string
+			for i, cell := range row {
+				if d.LeaderEpochs || rows[0][i] != "LEADER-EPOCH" {
+					cells = append(cells, fmt.Sprintf("%-*s", widths[i], cell))
+				}
+			}
+			fmt.Fprint(w, "\n", strings.Join(cells, " "))
 		}
 		fmt.Fprintln(w)
 	}

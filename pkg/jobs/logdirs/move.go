@@ -166,7 +166,7 @@ func (p *MovePlan) Apply(ctx context.Context, env change.Env) (change.Report, er
 
 // StartProgress starts a bar that counts every byte twice: as it is copied, and as it is read back.
 func StartProgress(env change.Env, bytes int64) *ui.Progress {
-	return env.Start("Copying and verifying", 2*bytes)
+	return env.Progress.Start("Copying and verifying", 2*bytes)
 }
 
 // Run is Apply under a progress bar that several plans may share. It returns what was done.

@@ -155,7 +155,7 @@ func (p *Plan) Close() error {
 // heldBatches returns the checked batches, and moves a progress bar along with them.
 func (p *Plan) heldBatches(ctx context.Context, env change.Env) batches {
 	return func(take takeBatch) error {
-		progress := env.Start("Appending", p.Bytes)
+		progress := env.Progress.Start("Appending", p.Bytes)
 		defer progress.Done()
 		return p.held.batches(ctx)(func(partition int32, batch *record.Batch) error {
 			progress.Add(batch.Size)

@@ -12,7 +12,7 @@ import (
 	"kdir/store/record"
 )
 
-// inputDigest tells whether two runs were given the same records for the same partitions.
+// inputDigest reports whether two runs were given the same records for the same partitions.
 type inputDigest uint64
 
 func (d *inputDigest) add(e *entry, now record.Timestamp) {

@@ -3,7 +3,9 @@ package replicas
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/config"
@@ -156,4 +158,35 @@ func (c *Copies) mayBeCompacted(tp store.TopicPartition) bool {
 		summary := d.find(tp)
 		return summary != nil && summary.Compacted
 	})
+}
+
+// OpenCopies opens each path, which is a log dir, a server.properties or a digest.
+func OpenCopies(paths []string, options store.Options) (copies Copies, err error) {
+	var dirs []string
+	for i, path := range paths {
+		if info, err := os.Stat(path); err != nil || info.IsDir() || strings.HasSuffix(path, ".properties") {
+			dirs = append(dirs, path)
+			continue
+		}
+		if slices.Contains(paths[:i], path) {
+			return copies, failure.Invalid("%s is given twice", path)
+		}
+		digest, err := readDigestFile(path)
+		if err != nil {
+			return copies, err
+		}
+		copies.Digests = append(copies.Digests, digest)
+	}
+	copies.Limits = options.Limits
+	copies.Nodes, err = store.OpenEach(dirs, options)
+	return copies, err
+}
+
+func readDigestFile(path string) (*Digest, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return ReadDigest(file, path)
 }

@@ -19,7 +19,7 @@ type Target struct {
 }
 
 // Find returns the files at the paths: each a file, a partition's directory or
-// a log dir. Beside an error it returns those that it did find.
+// a log dir. Along with an error, it returns those that it did find.
 func Find(paths []string, opts store.Options) ([]Target, error) {
 	var targets []Target
 	var problems failure.List
@@ -37,7 +37,7 @@ func find(path string, opts store.Options) ([]Target, error) {
 		return nil, err
 	}
 	if store.IsTextFile(file.Name()) {
-		return nil, fmt.Errorf("%s is plain text and holds no records: read it with cat, or have kdir log-dirs check judge it", path)
+		return nil, fmt.Errorf("%s is plain text and holds no records: read it with cat, or have kdir log-dirs check look at it", path)
 	}
 	if !file.IsDir() {
 		return []Target{{file, true}}, nil
@@ -81,7 +81,7 @@ func (t Target) holdsBatches() bool {
 	return t.Kind == store.LogFile || t.Kind == store.MetadataSnapshot || t.Kind == store.OtherFile
 }
 
-// harmless tells whether the error that ended a scan is part of a log's normal
+// harmless reports whether the error that ended a scan is part of a log's normal
 // life: a running broker's unfinished write, or the zeros of preallocation.
 func (t Target) harmless(err error) bool {
 	damage, ok := errors.AsType[*store.DamageError](err)

@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/advice"
+	"kdir/pkg/core/filter"
 	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/record"
@@ -37,7 +38,7 @@ type Segment struct {
 	Error            string           `json:"error,omitempty"`
 }
 
-// List describes the partitions' segments. Beside an error it returns all that it could read.
+// List describes the partitions' segments. Along with an error, it returns all that it could read.
 func List(partitions []*store.Partition) (*Listing, error) {
 	segments, errs := store.TryEach(partitions, func(p *store.Partition) ([]Segment, error) {
 		return store.Reread(func() ([]Segment, error) { return listPartition(p) })
@@ -136,4 +137,15 @@ func (l *Listing) AddTiers(v *view.View, partitions []*store.Partition) {
 			l.Tiers = append(l.Tiers, view.PartitionTier{TopicPartition: p.TopicPartition, Tier: v.TierOf(log)})
 		}
 	}
+}
+
+// Select returns the logs that the View's filter selects. The metadata log is among them only if the filter has its exact name.
+func Select(v *view.View) ([]*store.Partition, error) {
+	var logs []*store.Partition
+	for _, dir := range v.Node().Dirs {
+		if log := dir.MetadataLog(); log != nil && v.Filter.NamesLiterally(store.MetadataTopic) {
+			logs = append(logs, log)
+		}
+	}
+	return filter.Apply(v.Filter, append(logs, v.Node().Partitions()...))
 }

@@ -88,7 +88,7 @@ var kindNames = map[store.FileKind]string{
 }
 
 // Summarize reads the files through. It lists the entries of indexes and
-// snapshots that were named, or of all if allEntries is set. Beside an error it
+// snapshots that were named, or of all if allEntries is set. Along with an error, it
 // returns all that it could read.
 func Summarize(ctx context.Context, targets []Target, allEntries bool) (*Summary, error) {
 	files, errs := store.TryEach(targets, func(t Target) (File, error) {

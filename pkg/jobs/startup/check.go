@@ -27,15 +27,14 @@ type Options struct {
 	// View, if set, tells what the node must fetch from its cluster.
 	View *view.View
 	// Leaders also asks the View which partitions the start would give to this node.
-	Leaders bool
-	// Progress starts a bar. It may be nil.
-	Progress func(label string, totalBytes int64) *ui.Progress
+	Leaders  bool
+	Progress *ui.Meter // nil for no progress bar
 }
 
 // Report is the result of a check.
 type Report struct {
 	WillStart bool `json:"will_start"`
-	// Partial is set if something that decides the start is out of sight. WillStart is then false.
+	// Partial is set if something that decides the start is unknown. WillStart is then false.
 	Partial  bool       `json:"partial"`
 	Running  bool       `json:"running"`
 	Dirs     []*Dir     `json:"dirs"`
@@ -95,8 +94,8 @@ type listing struct {
 	log *store.Log // nil if it cannot be listed
 	// unsound is set if the broker's recovery would drop records.
 	unsound bool
-	// disowned is set if the broker will not serve it, so that its faults matter only if they stop the start.
-	disowned bool
+	// unserved is set if the broker will not serve it, so that its faults matter only if they stop the start.
+	unserved bool
 	// epochAhead is its highest leader epoch, if that is above the partition's and repair can raise it.
 	epochAhead int32
 	// unrecovered and torn count bytes.
@@ -173,7 +172,7 @@ func (s *survey) listLogs() {
 	}
 }
 
-// addAt records findings in a dir, or in none. A nil finding stands for nothing found.
+// addAt records findings in a dir, or in none. A nil finding is skipped.
 func (s *survey) addAt(d *store.Dir, findings ...*Finding) {
 	for _, f := range findings {
 		if f == nil {
@@ -212,10 +211,10 @@ func (s *survey) unknown(text string) {
 func (s *survey) command(words ...string) string { return s.options.Suggester.Command(words...) }
 
 func (s *survey) progress(label string, totalBytes int64) *ui.Progress {
-	if s.options.Progress == nil || totalBytes == 0 {
+	if totalBytes == 0 {
 		return nil
 	}
-	return s.options.Progress(label, totalBytes)
+	return s.options.Progress.Start(label, totalBytes)
 }
 
 // unreadable is the finding for a failed read. A running broker's files may vanish.
@@ -268,7 +267,7 @@ func (s *survey) conclude() {
 	}
 }
 
-// weigh tells whether the broker starts despite the findings. It outlives a
+// weigh reports whether the broker starts despite the findings. It outlives a
 // failed dir, but not the metadata's or the last log dir's: those findings become BlocksStart.
 func (s *survey) weigh(findings []*Finding) bool {
 	failed := map[*store.Dir]bool{}

@@ -133,7 +133,7 @@ func (s *survey) rebuildLogStarts(d *store.Dir) *fix {
 	return m
 }
 
-// isLegacy tells whether the log begins in a format that has no leader epochs.
+// isLegacy reports whether the log begins in a format that has no leader epochs.
 func isLegacy(l *store.Log) bool {
 	first, _ := l.Segments[0].FirstBatch()
 	return first == nil || first.LeaderEpoch < 0

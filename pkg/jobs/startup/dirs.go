@@ -42,9 +42,9 @@ func (s *survey) unformatted(d *store.Dir, detail string) *Finding {
 		f.Effect = Warning
 		f.Advice += "A ZooKeeper broker takes the dir for a new one. " + emptied
 	case s.brokerOnly() && d == s.metadataDir() && len(s.node.Partitions()) > 0:
-		f.Advice += formatIt + "Then put a copy of the active controller's " + metadataLogName + " here, all but its quorum-state, and check again: on an empty one the broker may disown its other partitions."
+		f.Advice += formatIt + "Then put a copy of the active controller's " + metadataLogName + " here, all but its quorum-state, and check again: on an empty one the broker may mark its other partitions as stray."
 	case !s.brokerOnly() && (s.metadata == nil || d == s.metadataDir()):
-		f.Advice += "Unless the whole cluster is new, do not format it yet: a controller that starts empty can make the brokers drop their metadata and disown every partition. " +
+		f.Advice += "Unless the whole cluster is new, do not format it yet: a controller that starts empty can make the brokers drop their metadata and mark every partition as stray. " +
 			saveMetadata + " Replace the disk only while the other controllers have a leader." + orRecover
 	default:
 		f.Advice += formatIt + emptied

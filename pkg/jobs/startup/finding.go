@@ -82,7 +82,7 @@ type Finding struct {
 	// Advice says what repair will do or, where it cannot, what the operator should.
 	Advice  string `json:"advice"`
 	Command string `json:"command,omitempty"`
-	// Repairable is set if log-dirs repair fixes it without being told more.
+	// Repairable is set if log-dirs repair fixes it with no further flag.
 	Repairable bool `json:"repairable"`
 	*Steps
 

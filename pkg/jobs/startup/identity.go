@@ -117,7 +117,7 @@ func (s *survey) checkDirectoryID(d *store.Dir, id store.Identity) *Finding {
 	return s.rewritable(d, f)
 }
 
-// reserved tells the first hundred ids, which stand for states and not for dirs.
+// reserved reports whether an id is among the first hundred, which mean states and not dirs.
 func reserved(id kraft.UUID) bool { return [15]byte(id[:]) == [15]byte{} && id[15] < 100 }
 
 // rewritable gives a finding the fix of a new meta.properties, if the node has what it takes.

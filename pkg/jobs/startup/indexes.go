@@ -58,7 +58,7 @@ func (s *survey) checkPadding(l *listing) *Finding {
 	}
 	f := &Finding{Kind: BadTimeIndex, Effect: LosesRecords, Path: l.Path, Advice: fixOthersFirst,
 		Detail: fmt.Sprintf("the .timeindex of %s ends in zeros, so retention would take the records for ones from 1970 and delete them", ui.Count(len(work.Reindex), "segment"))}
-	if !l.holdsTopic() || l.disowned {
+	if !l.holdsTopic() || l.unserved {
 		f.Effect, f.Detail = Warning, f.Detail+", if the directory were served again"
 	}
 	if !l.unsound {

@@ -52,7 +52,7 @@ func (s *survey) checkLog(l *listing) []*Finding {
 	if !s.options.Quick || l.unrecovered == 0 {
 		findings = append(findings, s.checkRecovery(l))
 	}
-	if l.holdsTopic() && !l.disowned {
+	if l.holdsTopic() && !l.unserved {
 		findings = append(findings, s.checkLogStart(l), s.checkLogEnd(l), s.checkLeftovers(l), s.checkOffsetIndexes(l),
 			s.checkTimeIndexes(l), s.checkLeaderEpoch(l))
 	}
@@ -133,7 +133,7 @@ func (s *survey) checkRecovery(l *listing) *Finding {
 	case l.Topic == store.MetadataTopic:
 		f.Kind, f.Advice, f.Command = DamagedMetadata, restoreMetadata, ""
 		f.Detail += ", and with it the newest topics and configs"
-	case !l.holdsTopic() || l.disowned:
+	case !l.holdsTopic() || l.unserved:
 		f.Effect, f.Advice, f.Command = Warning, "No client reads this directory. Copy it first if its records matter.", ""
 	case l.State() == store.Stopped && damage.Path == l.log.Active().Log.Path() && l.log.Active().OffsetIndex != nil:
 		f.Detail = fmt.Sprintf("at position %d, %s; after a clean stop the broker does not look, and what it appends would be lost", damage.Position, damage.Detail)
@@ -190,7 +190,7 @@ func (s *survey) settle(w *store.Writer, l *listing) error {
 	}
 	defer func() { l.log = editor.Log() }()
 	if !l.holdsTopic() {
-		return editor.Recover() // the checkpoint entries under its name are a namesake's
+		return editor.Recover() // the checkpoint entries under its name belong to a partition with the same name
 	}
 	return editor.Close()
 }

@@ -13,7 +13,7 @@ const (
 	metadataLogName = store.MetadataTopic + "-0"
 	saveMetadata    = "First copy " + metadataLogName + " from every node that has one, brokers too, to a safe place: it may be the only record of the topics."
 	orRecover       = " If most controllers are lost, run kdir metadata recover."
-	// An empty log will not do: the broker may publish an old snapshot, and disown the topics made since.
+	// An empty log will not do: the broker may publish an old snapshot, and mark the topics made since as stray.
 	restoreMetadata = "Do not start the node without this log, or on an empty one. " + saveMetadata +
 		" If the other controllers have a leader, put a copy of the leader's here, all but its quorum-state. If they cannot have one, or there is no other, run kdir metadata recover."
 )

@@ -13,7 +13,7 @@ import (
 	"kdir/store/kraft"
 )
 
-// holdsTopic tells a current partition from the metadata log and the leftovers.
+// holdsTopic reports whether the listing is a current partition, and not the metadata log or a leftover.
 func (l *listing) holdsTopic() bool { return l.Role == store.Current && l.Topic != store.MetadataTopic }
 
 func (s *survey) knowsAssignments() bool { return s.metadata != nil && s.knowsSelf }
@@ -25,9 +25,9 @@ func (s *survey) checkPlacement() {
 	for i, f := range store.Each(logs, s.checkTopicID) {
 		l := logs[i]
 		s.addIn(l, f)
-		l.disowned = f != nil && f.deletable
+		l.unserved = f != nil && f.deletable
 		switch {
-		case l.disowned, s.running:
+		case l.unserved, s.running:
 		case l.holdsTopic():
 			copies[l.TopicPartition] = append(copies[l.TopicPartition], l)
 		case l.Role == store.Future:
@@ -57,7 +57,7 @@ func (s *survey) checkTopicID(l *listing) *Finding {
 	case id.IsZero() && l.log.HasTopicIDFile() && !s.running: // a broker makes the file before it fills it
 		f.Effect, f.Detail = BlocksStart, "it is empty"
 	case l.Role == store.Stray:
-		return s.stray(l, Warning, "the broker has disowned it, and keeps it forever")
+		return s.stray(l, Warning, "the broker has marked it as stray, and keeps it forever")
 	case l.Role == store.Deleting || l.Topic == store.MetadataTopic || !s.knowsAssignments():
 		return nil
 	case s.running:
@@ -91,7 +91,7 @@ func (s *survey) withTopicID(l *listing, f *Finding) *Finding {
 }
 
 // idByName returns the id that the directory's name stands for, or zero. A
-// namesake with an id of its own has the better claim.
+// directory with the same name and an id of its own has the better claim.
 func (s *survey) idByName(l *listing) kraft.UUID {
 	if l.Topic == store.MetadataTopic {
 		return kraft.MetadataTopicID
@@ -106,9 +106,9 @@ func (s *survey) idByName(l *listing) kraft.UUID {
 }
 
 func (s *survey) checkAssigned(l *listing, id kraft.UUID) *Finding {
-	switch topic, namesake := s.metadata.TopicByID(id), s.metadata.Topics[l.Topic]; {
-	case topic == nil && namesake != nil:
-		return s.wouldStray(l, fmt.Sprintf("its topic id is %s, but the topic of that name has %s", id, namesake.ID))
+	switch topic, sameName := s.metadata.TopicByID(id), s.metadata.Topics[l.Topic]; {
+	case topic == nil && sameName != nil:
+		return s.wouldStray(l, fmt.Sprintf("its topic id is %s, but the topic of that name has %s", id, sameName.ID))
 	case topic == nil:
 		return s.wouldStray(l, fmt.Sprintf("the metadata has no topic with its id %s", id))
 	case s.replicaOf(topic, l.Partition.Partition) == nil:

@@ -114,7 +114,7 @@ func (r *Report) printScope(page *ui.Page, notes []string) {
 	}
 }
 
-// printOutlook promises a start only where nothing speaks against it.
+// printOutlook says that the broker will start only if no finding puts that in doubt.
 func (r *Report) printOutlook(page *ui.Page, prefix string, findings []*Finding) {
 	has := func(effect Effect) bool {
 		return slices.ContainsFunc(findings, func(f *Finding) bool { return f.Effect == effect })

@@ -14,12 +14,12 @@ import (
 // property returns a static setting, or "".
 func (s *survey) property(key string) string { return strings.TrimSpace(s.node.Static.Values[key]) }
 
-// underZooKeeper asks for a sign of it, since an empty dir may as well be a controller's lost disk.
+// underZooKeeper needs evidence of ZooKeeper, since an empty dir may as well be a controller's lost disk.
 func (s *survey) underZooKeeper() bool {
 	return !s.node.IsKRaft() && (s.property("zookeeper.connect") != "" || len(s.node.Partitions()) > 0)
 }
 
-// controllerOnly tells a dedicated controller, which loads no partition.
+// controllerOnly reports whether the node is a dedicated controller, which loads no partition.
 func (s *survey) controllerOnly() bool {
 	if roles := s.property("process.roles"); roles != "" {
 		return roles == "controller"

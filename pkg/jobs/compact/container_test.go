@@ -1,4 +1,4 @@
-package cmd
+package compact
 
 import "testing"
 
@@ -11,9 +11,8 @@ func TestTheKeyMapFitsInAContainer(t *testing.T) {
 		{200 * mib, 150 * mib, refused},
 		{64 * mib, 256 * mib, refused},
 	} {
-		f := compactFlags{memory: c.asked}
-		if err := f.fit(c.limit); (err != nil) != (c.want == refused) || err == nil && f.memory != c.want {
-			t.Errorf("%+v: got %d, %v", c, f.memory, err)
+		if got, err := fitMemory(c.asked, c.limit); (err != nil) != (c.want == refused) || err == nil && got != c.want {
+			t.Errorf("%+v: got %d, %v", c, got, err)
 		}
 	}
 }
