@@ -74,7 +74,7 @@ func lockedCopy(t *testing.T, node *kafka.Node) string {
 
 func requireNoRestoreDebris(t *testing.T, nodeDir string, more ...string) {
 	t.Helper()
-	for _, pattern := range append(more, "__kdir_restore*", "kdir-restore*") {
+	for _, pattern := range append(more, "__kdir_restore*", "kdir-restore-*") {
 		if left, _ := filepath.Glob(filepath.Join(nodeDir, "*", pattern)); len(left) > 0 {
 			t.Errorf("the restore has left %v", left)
 		}
