@@ -25,6 +25,7 @@ import (
 // newReplicaNoise is what brokers log whenever one is told the dir of a partition to come, or gains a replica.
 var newReplicaNoise = []string{
 	`Error while changing replica dir for partition (?s:.*)UnknownTopicOrPartitionException`,
+	`apiKey=ASSIGN_REPLICAS_TO_DIRS(?s:.*)(NotController|StaleBrokerEpoch)Exception`,
 	`Expected partition .* to exist, but it was missing`,
 	`ReplicaFetcher.*(Truncate fully and reset|Reset) fetch offset for partition \S+ from 0 to`,
 	`ReplicaFetcher.*Received UNKNOWN_TOPIC_(ID|OR_PARTITION) from the leader`,

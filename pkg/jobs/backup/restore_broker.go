@@ -77,7 +77,8 @@ func (p *restorePlanner) readBroker(ctx context.Context) error {
 	return err
 }
 
-// matchDirs finds a node's dirs among those that its broker lists: by a partition in it, by its path, or as the only one left.
+// matchDirs finds a node's dirs among those that its broker lists: by a partition in it, by its path,
+// by the last part of that if no other has it, or as the only one left.
 func matchDirs(node *store.Node, listed []live.LogDir) map[*store.Dir]string {
 	paths, listed := map[*store.Dir]string{}, slices.Clone(listed)
 	local, _ := node.DirsForNewPartitions() // without any, nothing matches
@@ -91,8 +92,12 @@ func matchDirs(node *store.Node, listed []live.LogDir) map[*store.Dir]string {
 		path, _ := filepath.Abs(d.Path) // it fails only without a working directory
 		return path == filepath.Clean(l.Path)
 	}
+	sameName := func(d *store.Dir, l live.LogDir) bool {
+		name := filepath.Base(d.Path)
+		return name == filepath.Base(l.Path) && !slices.ContainsFunc(listed, func(other live.LogDir) bool { return other.Path != l.Path && filepath.Base(other.Path) == name })
+	}
 	onlyOne := func(*store.Dir, live.LogDir) bool { return len(listed) == 1 && len(local) == 1 }
-	for _, match := range []func(*store.Dir, live.LogDir) bool{holdsPartition, samePath, onlyOne} {
+	for _, match := range []func(*store.Dir, live.LogDir) bool{holdsPartition, samePath, sameName, onlyOne} {
 		local = slices.DeleteFunc(slices.Clone(local), func(d *store.Dir) bool {
 			at := slices.IndexFunc(listed, func(l live.LogDir) bool { return match(d, l) })
 			if at < 0 {
