@@ -156,6 +156,13 @@ func (d *Dir) Registered() bool {
 	return broker != nil && slices.Contains(broker.LogDirs, d.ID())
 }
 
+// CopiedAfter reports whether the dir seems to have been copied since a time, without its
+// modification times. Its meta.properties is otherwise as old as the node.
+func (d *Dir) CopiedAfter(t time.Time) bool {
+	info, err := d.node.fs.Stat(d.join(metaPropertiesName))
+	return err == nil && info.ModTime.After(t)
+}
+
 // LastServed returns when a broker last served the dir, or false if none has.
 //
 // A serving broker rewrites the high watermarks every few seconds, and stops doing so when

@@ -144,7 +144,8 @@ func (p *Policy) overdueIn(part *store.Partition, stop time.Time, margin time.Du
 		const longExpired = 24 * time.Hour
 		late, written := int64(record.TimestampOf(passed)-newest)-limit, oldest.Log.ModTime()
 		survived := late > 0 && written.Before(passed)
-		if survived || late > longExpired.Milliseconds() && written.Before(stop.Add(time.Minute)) {
+		stopped := stop.Add(time.Minute)
+		if survived || late > longExpired.Milliseconds() && (written.Before(stopped) || part.Dir.CopiedAfter(stopped)) {
 			found = append(found, overdue{part.TopicPartition, Expired, rules.Millis, survived})
 		}
 	}

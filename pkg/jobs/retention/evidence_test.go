@@ -19,15 +19,18 @@ func TestALimitThatTheBrokerDidNotApply(t *testing.T) {
 	for name, c := range map[string]struct {
 		file, override string
 		onDiskFor      time.Duration
+		copied         bool
 		want           string
 	}{
-		"overdue for an hour, and written just before the stop": {"log.retention.hours=120", "", 0, deletes},
-		"overdue for an hour, and on disk for as long":          {"log.retention.hours=120", "", time.Hour, skipped},
-		"overdue for days, and written just before the stop":    {"log.retention.hours=24", "", 0, skipped},
-		"overdue for less than the time between passes":         {"log.retention.hours=120\nlog.retention.check.interval.ms=7200000", "", time.Hour, deletes},
-		"over the size for an hour":                             {"log.retention.hours=-1\nlog.retention.bytes=100", "", time.Hour, skipped},
-		"the user states the limit, and nothing contradicts it": {"log.retention.hours=24", "86400000", 0, deletes},
-		"the user states a limit that the broker did not apply": {"log.retention.hours=24", "86400000", time.Hour, asks},
+		"overdue for days, and written after the stop":          {"log.retention.hours=24", "", -time.Hour, false, deletes},
+		"overdue for days, and copied without its times":        {"log.retention.hours=24", "", -time.Hour, true, skipped},
+		"overdue for an hour, and written just before the stop": {"log.retention.hours=120", "", 0, false, deletes},
+		"overdue for an hour, and on disk for as long":          {"log.retention.hours=120", "", time.Hour, false, skipped},
+		"overdue for days, and written just before the stop":    {"log.retention.hours=24", "", 0, false, skipped},
+		"overdue for less than the time between passes":         {"log.retention.hours=120\nlog.retention.check.interval.ms=7200000", "", time.Hour, false, deletes},
+		"over the size for an hour":                             {"log.retention.hours=-1\nlog.retention.bytes=100", "", time.Hour, false, skipped},
+		"the user states the limit, and nothing contradicts it": {"log.retention.hours=24", "86400000", 0, false, deletes},
+		"the user states a limit that the broker did not apply": {"log.retention.hours=24", "86400000", time.Hour, false, asks},
 	} {
 		t.Run(name, func(t *testing.T) {
 			root := storetest.Fixture(t, "kraft-4.4")
@@ -40,7 +43,14 @@ func TestALimitThatTheBrokerDidNotApply(t *testing.T) {
 			}
 			node := storetest.OK(store.Open(options))
 			stop, _ := node.Dirs[0].LastServed()
-			for _, path := range storetest.OK(filepath.Glob(filepath.Join(root, "data", "inherits-0", "*.log"))) {
+			touched := storetest.OK(filepath.Glob(filepath.Join(root, "data", "inherits-0", "*.log")))
+			if c.onDiskFor < 0 { // the other topics are evidence too
+				touched = storetest.OK(filepath.Glob(filepath.Join(root, "data", "*", "*.log")))
+			}
+			if c.copied {
+				touched = append(touched, filepath.Join(root, "data", "meta.properties"))
+			}
+			for _, path := range touched {
 				storetest.Must(t, os.Chtimes(path, stop, stop.Add(-c.onDiskFor)))
 			}
 			clear(storetest.OK(node.Metadata()).ClusterConfigs)
