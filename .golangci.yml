@@ -48,7 +48,7 @@ linters:
             - { pkg: kdir/cmd, desc: "imports point down: cmd, jobs, core, base, store" }
         # A job may use another only where its work includes the other's. Each such job has a rule of its own below.
         jobs-stand-alone:
-          files: ["**/pkg/jobs/**", "!$test", "!**/jobs/admin/**", "!**/jobs/backup/**", "!**/jobs/balance/**"]
+          files: ["**/pkg/jobs/**", "!$test", "!**/jobs/admin/**", "!**/jobs/backup/**", "!**/jobs/balance/**", "!**/jobs/doctor/**", "!**/jobs/assertion/**"]
           deny: &other-jobs
             - { pkg: kdir/pkg/jobs, desc: "list the edge in .golangci.yml if this job really includes the other" }
         deleting-a-topic-deletes-its-commits:
@@ -66,6 +66,16 @@ linters:
           list-mode: lax
           deny: *other-jobs
           allow: [kdir/pkg/jobs/logdirs]
+        doctor-runs-the-checks:
+          files: ["**/pkg/jobs/doctor/**", "!$test"]
+          list-mode: lax
+          deny: *other-jobs
+          allow: [kdir/pkg/jobs/startup, kdir/pkg/jobs/compact, kdir/pkg/jobs/capacity]
+        rules-can-be-about-the-capacity-plan:
+          files: ["**/pkg/jobs/assertion/**", "!$test"]
+          list-mode: lax
+          deny: *other-jobs
+          allow: [kdir/pkg/jobs/capacity]
         cobra-stays-in-cmd:
           files: ["$all", "!**/cmd/**"]
           deny:
