@@ -37,7 +37,7 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 		return "--entity-type brokers --entity-default --add-config log." + n.policyConfig()
 	}),
 	"retention run": withFlags(func(n *accidentNode) string {
-		return n.selection() + n.oneOf("", " --until-free 100%", " --config "+n.policyConfig(), " --now "+n.now.AddDate(0, 1, 0).UTC().Format(time.RFC3339))
+		return n.selection() + n.oneOf(" --config "+n.policyConfig(), " --config "+n.policyConfig(), "", " --until-free 100%", " --now "+n.now.AddDate(0, 1, 0).UTC().Format(time.RFC3339))
 	}),
 	"compact run": withFlags(func(n *accidentNode) string {
 		return n.selection() + n.oneOf("", " --force --roll") + n.oneOf("", " --config "+n.policyConfig())

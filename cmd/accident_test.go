@@ -46,6 +46,10 @@ func TestAccidents(t *testing.T) {
 		for name, command := range writingCommands {
 			actions[name] = func(*rapid.T) { command(n, name); n.requireProtected() }
 		}
+		// These have the most ways to go wrong, so they are drawn more often.
+		for _, name := range []string{"configs alter", "retention run", "compact run", "records append"} {
+			actions[name+", again"], actions[name+", once more"] = actions[name], actions[name]
+		}
 		for name, accident := range accidents {
 			actions[name] = func(*rapid.T) { accident(n); n.held, n.policies = n.readRecords(), n.readPolicies() }
 		}
