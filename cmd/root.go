@@ -87,7 +87,9 @@ func newRoot(a *app, args []string) *cobra.Command {
 		for _, build := range lone {
 			root.AddCommand(build(a))
 		}
-		completer{a}.register(root)
+		if strings.HasPrefix(noun, cobra.ShellCompRequestCmd) {
+			completer{a}.register(root)
+		}
 	}
 	return root
 }
