@@ -33,7 +33,7 @@ func (c *Client) Consume(ctx context.Context, topic Topic, p kraft.Partition, fr
 		// The broker serves the next answer while the caller works on this one.
 		go func() {
 			defer close(answers)
-			r := &consumer{Client: c, topic: topic, partition: p, next: from}
+			r := &consumer{Client: c, topic: topic, partition: p, next: from, read: Tip{Epoch: NoEpoch}}
 			for more := true; more && r.next < to; {
 				answer := r.fetchNext(ctx, to, stable)
 				answers <- answer
@@ -63,6 +63,8 @@ type consumer struct {
 	topic     Topic
 	partition kraft.Partition
 	next      record.Offset
+	// read is where the batches that were fetched so far end.
+	read Tip
 }
 
 // fetched is the batches of one answer, and the error that follows them.
@@ -78,23 +80,52 @@ func (r *consumer) fetchNext(ctx context.Context, to, stable record.Offset) (f f
 	}
 	aborts := newAbortTracker(answer.AbortedTransactions)
 	for batch, err := range batchesIn(answer.RecordBatches, r.next) {
+		if err == nil {
+			err = r.checkOrder(batch, record.Offset(answer.HighWatermark))
+		}
 		if err != nil {
 			f.err = fmt.Errorf("%s-%d on broker %d, at offset %d: %w", r.topic.Name, r.partition.Index, r.partition.Leader, r.next, err)
 			break
 		}
-		if r.next = batch.LastOffset + 1; batch.BaseOffset < to {
+		afterGap := batch.BaseOffset > r.next
+		r.next, r.read = batch.LastOffset+1, Tip{batch.LeaderEpoch, batch.LastOffset + 1}
+		if batch.BaseOffset < to {
 			f.batches = append(f.batches, Consumed{batch, aborts.covers(batch)})
 		}
-		if r.next >= to {
+		if r.next >= to && !afterGap { // the next batch shows whether a gap is real
 			break
 		}
 	}
 	return f
 }
 
+// checkOrder finds a damaged offset, which no CRC covers. It would pass for a gap that compaction has left.
+func (r *consumer) checkOrder(batch *record.Batch, watermark record.Offset) error {
+	switch {
+	case batch.BaseOffset < r.read.End:
+		return fmt.Errorf("a batch of offsets %d-%d is out of order", batch.BaseOffset, batch.LastOffset)
+	case batch.BaseOffset > max(r.next, watermark):
+		return fmt.Errorf("the next batch is damaged: it has offset %d, and the high watermark is %d", batch.BaseOffset, watermark)
+	}
+	return nil
+}
+
+// checkSameLog fails if an unclean election has replaced records that were fetched already.
+func (r *consumer) checkSameLog(ctx context.Context) error {
+	if r.read.Epoch == NoEpoch {
+		return nil
+	}
+	tp := store.TopicPartition{Topic: r.topic.Name, Partition: r.partition.Index}
+	end := r.EpochEnds(ctx, r.partition.Leader, []Topic{r.topic}, map[store.TopicPartition]int32{tp: r.read.Epoch})[tp]
+	if end.Err == nil && end.Offset >= 0 && end.Offset < r.read.End {
+		return fmt.Errorf("its new leader has other records from offset %d on, as after an unclean election", end.Offset)
+	}
+	return nil
+}
+
 // fetchPatiently returns no batches only if none is left below to.
 func (r *consumer) fetchPatiently(ctx context.Context, to, stable record.Offset) (answer kmsg.FetchResponseTopicPartition, err error) {
-	for deadline := time.Now().Add(r.timeout); r.next < to; {
+	for deadline, retried := time.Now().Add(r.timeout), false; r.next < to; {
 		isolation, served := readUncommitted, to
 		if r.next < stable {
 			isolation, served = readCommitted, min(to, stable)
@@ -105,17 +136,19 @@ func (r *consumer) fetchPatiently(ctx context.Context, to, stable record.Offset)
 		}
 		_, refused := errors.AsType[*Refusal](err)
 		switch {
+		case err == nil && len(answer.RecordBatches) > 0 && retried:
+			return answer, r.checkSameLog(ctx)
 		case err == nil && len(answer.RecordBatches) > 0:
 			return answer, nil
 		case err == nil && (answer.HighWatermark < int64(served) || isolation == readCommitted && answer.LastStableOffset < int64(served)):
 			err = errors.New("its new leader has yet to commit them")
-		case err == nil && r.offsetAt(ctx, LocalStart) > r.next:
-			err = errors.New("remote storage does not give them in time")
 		case err == nil:
-			r.next = served // compaction has taken the rest
-			continue
+			if err = r.checkLocal(ctx); err == nil {
+				r.next = served // compaction has taken the rest
+				continue
+			}
 		case errors.Is(err, kerr.OffsetOutOfRange):
-			if start := r.offsetAt(ctx, LogStart); start > r.next {
+			if start, unknown := r.offsetAt(ctx, LogStart); unknown == nil && start > r.next {
 				r.next = start
 				continue
 			}
@@ -125,19 +158,31 @@ func (r *consumer) fetchPatiently(ctx context.Context, to, stable record.Offset)
 		if time.Now().After(deadline) || !Pause(ctx, 100*time.Millisecond) {
 			return answer, err
 		}
+		retried = true
 		r.findLeader(ctx)
 	}
 	return kmsg.FetchResponseTopicPartition{}, nil
 }
 
-// offsetAt returns -1 if the leader does not tell.
-func (r *consumer) offsetAt(ctx context.Context, at record.Timestamp) record.Offset {
+// checkLocal fails unless the next offset is known to be on the leader's disk. A remote read that times out gives no error.
+func (r *consumer) checkLocal(ctx context.Context) error {
+	switch start, err := r.offsetAt(ctx, LocalStart); {
+	case errors.Is(err, errors.ErrUnsupported): // such a broker has no remote storage
+		return nil
+	case err == nil && start > r.next:
+		return errors.New("remote storage does not give them in time")
+	default:
+		return err
+	}
+}
+
+func (r *consumer) offsetAt(ctx context.Context, at record.Timestamp) (record.Offset, error) {
 	tp := store.TopicPartition{Topic: r.topic.Name, Partition: r.partition.Index}
 	listed, err := r.listOffsets(ctx, r.broker(r.partition.Leader), consumerID, []store.TopicPartition{tp}, at)
-	if err != nil || listed[tp].Err != nil {
-		return -1
+	if answer, answered := listed[tp]; answered {
+		return answer.Offset, answer.Err
 	}
-	return listed[tp].Offset
+	return 0, cmp.Or(err, errNoAnswer)
 }
 
 func (r *consumer) findLeader(ctx context.Context) {
