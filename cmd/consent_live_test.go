@@ -3,6 +3,8 @@ package cmd
 import (
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func TestALiveConfigChangeNamesWhatItCondemns(t *testing.T) {
@@ -22,4 +24,24 @@ func TestALiveConfigChangeNamesWhatItCondemns(t *testing.T) {
 		t.Errorf("a refused change was made:\n%s", described)
 	}
 	c.kdir(exitDone, "configs alter --topic orders --add-config retention.ms=1d --keep-unread --backup-dir saved", "Changed the configs")
+}
+
+// A search by time finds no record that lacks a timestamp, which does not mean that it has expired.
+func TestALiveConfigChangeCondemnsRecordsWithoutTimestamps(t *testing.T) {
+	c := newFakeCluster(t).withOrders()
+	c.answer(kmsg.ListOffsets, func(request kmsg.Request) kmsg.Response {
+		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		for _, topic := range request.(*kmsg.ListOffsetsRequest).Topics {
+			answer := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+			for _, p := range topic.Partitions {
+				if p.Timestamp < 0 {
+					return nil
+				}
+				answer.Partitions = append(answer.Partitions, kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, Offset: -1, Timestamp: -1})
+			}
+			response.Topics = append(response.Topics, answer)
+		}
+		return response
+	})
+	c.kdir(exitFailed, "configs alter --topic orders --add-config retention.ms=7", "may permanently lose any of the records at offsets 0-4")
 }

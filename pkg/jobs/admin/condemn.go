@@ -31,7 +31,7 @@ func (b base) condemn(ctx context.Context, steps []*Step, levelsOf levelsSource)
 	// A partition that cannot be measured may lose anything.
 	names := slices.Sorted(maps.Keys(changes))
 	topics, _ := b.view.Topics(ctx, names, view.Offsets)
-	logs := logsOf{base: b, ctx: ctx, byAge: map[int64]map[store.TopicPartition]view.Fact[record.Offset]{}}
+	logs := logsOf{base: b, ctx: ctx, byTime: map[int64]map[store.TopicPartition]view.Fact[record.Offset]{}}
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
 			logs.partitions = append(logs.partitions, p.TopicPartition)
@@ -89,12 +89,12 @@ func (b base) policyChanges(ctx context.Context, steps []*Step, levelsOf levelsS
 	return changes, nil
 }
 
-// logsOf measures the partitions whose policy changes. It asks once for each age.
+// logsOf measures the partitions whose policy changes. It asks once for each time.
 type logsOf struct {
 	base
 	ctx        context.Context
 	partitions []store.TopicPartition
-	byAge      map[int64]map[store.TopicPartition]view.Fact[record.Offset]
+	byTime     map[int64]map[store.TopicPartition]view.Fact[record.Offset]
 }
 
 // worstLoss returns the largest loss that any of the changes causes in a partition, or nil.
@@ -124,12 +124,18 @@ func (l logsOf) loss(p view.Partition, c policyChange) *change.Lost {
 	start, end := record.Offset(p.Replica.StartOffset.Value), record.Offset(p.Replica.EndOffset.Value)
 	from, to := start, start
 	// What the old policy has condemned already is no loss.
-	for _, allowed := range []view.Fact[record.Offset]{l.expired(p, c.before), l.overSize(p, c.before)} {
-		if allowed.Known {
-			from = max(from, allowed.Value)
+	uncertain := c.guessed
+	if allowed := l.expired(p, c.before); allowed.Known && allowed.Value > start {
+		if l.beginsWithTimestamp(p, start) {
+			from = allowed.Value
+		} else {
+			uncertain = true
 		}
 	}
-	lost.AtMost = c.guessed
+	if allowed := l.overSize(p, c.before); allowed.Known {
+		from = max(from, allowed.Value)
+	}
+	lost.AtMost = uncertain
 	reach := func(applies bool, offset func() view.Fact[record.Offset]) {
 		if !applies || to >= end {
 			return
@@ -137,7 +143,7 @@ func (l logsOf) loss(p view.Partition, c policyChange) *change.Lost {
 		if first := offset(); !first.Known {
 			to, lost.AtMost = end, true
 		} else if first.Value > to {
-			to, lost.AtMost = first.Value, c.guessed
+			to, lost.AtMost = first.Value, uncertain
 		}
 	}
 	reach(c.tightensTime(), func() view.Fact[record.Offset] { return l.expired(p, c.after) })
@@ -154,11 +160,21 @@ func (l logsOf) expired(p view.Partition, rule removalConfigs) view.Fact[record.
 	if rule.millis == unlimited {
 		return view.Known[record.Offset](0)
 	}
-	if l.byAge[rule.millis] == nil {
-		oldest := max(l.view.Now.Add(nextPass).UnixMilli()-rule.millis, 0)
-		l.byAge[rule.millis] = l.view.OffsetsAt(l.ctx, l.partitions, time.UnixMilli(oldest))
+	return l.offsetAt(p, max(l.view.Now.Add(nextPass).UnixMilli()-rule.millis, 0))
+}
+
+// beginsWithTimestamp reports whether a search by time sees a log's first record. It passes over records
+// without a timestamp as if they had expired, while the broker keeps them by the time of their file.
+func (l logsOf) beginsWithTimestamp(p view.Partition, start record.Offset) bool {
+	first := l.offsetAt(p, 0)
+	return first.Known && first.Value <= start
+}
+
+func (l logsOf) offsetAt(p view.Partition, millis int64) view.Fact[record.Offset] {
+	if l.byTime[millis] == nil {
+		l.byTime[millis] = l.view.OffsetsAt(l.ctx, l.partitions, time.UnixMilli(millis))
 	}
-	return l.byAge[rule.millis][p.TopicPartition]
+	return l.byTime[millis][p.TopicPartition]
 }
 
 // overSize returns the first offset that a policy's size limit keeps. Only the files show where a log's segments end.
