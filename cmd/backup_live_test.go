@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/store/storetest"
@@ -61,6 +62,43 @@ func TestLiveBackup(t *testing.T) {
 		return response, nil, true
 	})
 	c.kdir(exitFailed, backUp+" --quiet", "Some groups' commits may be missing")
+}
+
+func TestLiveBackupNamesTheRightThatProvesTransactions(t *testing.T) {
+	c := newFakeCluster(t, kfake.SeedTopics(1, "debits", "credits"))
+	producer := storetest.OK(kgo.NewClient(kgo.SeedBrokers(c.ListenAddrs()...), kgo.TransactionalID("pay")))
+	defer producer.Close()
+	storetest.Must(t, producer.BeginTransaction())
+	storetest.Must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "debits"}, &kgo.Record{Topic: "credits"}).FirstErr())
+	storetest.Must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	// The run dates from before the commit, as one does that overlaps it.
+	backUp := "topics backup --quiet --now 2020-01-01T00:00:00Z --to " + filepath.Join(t.TempDir(), "backup")
+	c.kdir(exitDone, backUp)
+
+	c.always(kmsg.ListTransactions, func(kmsg.Response) {})
+	c.always(kmsg.DescribeTransactions, func(r kmsg.Response) {
+		r.(*kmsg.DescribeTransactionsResponse).TransactionStates = []kmsg.DescribeTransactionsResponseTransactionState{
+			{TransactionalID: "~kdir", ErrorCode: kerr.TransactionalIDAuthorizationFailed.Code},
+		}
+	})
+	c.kdir(exitFailed, backUp, "lacks the right DESCRIBE on TRANSACTIONAL_ID *")
+}
+
+func TestLiveRestoreNeedsNoRightToTheNameInTheBackup(t *testing.T) {
+	c, to := newFakeCluster(t).withOrders(), filepath.Join(t.TempDir(), "backup")
+	c.kdir(exitDone, "topics backup --to "+to)
+	c.kdir(exitDone, "topics delete --topic orders --yes")
+	c.answer(kmsg.Metadata, func(request kmsg.Request) kmsg.Response {
+		if asked := request.(*kmsg.MetadataRequest).Topics; len(asked) != 1 || asked[0].Topic == nil || *asked[0].Topic != "orders" {
+			return nil
+		}
+		response := request.ResponseKind().(*kmsg.MetadataResponse)
+		response.Topics = []kmsg.MetadataResponseTopic{{Topic: new("orders"), ErrorCode: kerr.TopicAuthorizationFailed.Code}}
+		return response
+	})
+	restore := "topics restore --dry-run --topic orders --from " + to
+	c.kdir(exitFailed, restore, "lacks the right DESCRIBE on TOPIC orders")
+	c.kdir(exitDone, restore+" --as copy")
 }
 
 func TestNoKeyOfABackupGetsOut(t *testing.T) {

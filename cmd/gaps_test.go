@@ -110,3 +110,18 @@ func TestAStoppedNodeCannotVouchForItsCluster(t *testing.T) {
 	}
 	kdirOutput(t, exitDone, "topics describe"+node)
 }
+
+func TestLiveMembersThatReadAHiddenTopicHideNoCommit(t *testing.T) {
+	c := newFakeCluster(t).withOrders()
+	c.kdir(exitDone, "groups reset-offsets --group billing --topic orders:0 --to-offset 3")
+	c.answer(kmsg.DescribeGroups, func(request kmsg.Request) kmsg.Response {
+		if request.(*kmsg.DescribeGroupsRequest).Groups[0] != "billing" {
+			return nil
+		}
+		response := request.ResponseKind().(*kmsg.DescribeGroupsResponse)
+		response.Groups = []kmsg.DescribeGroupsResponseGroup{{Group: "billing", ErrorCode: kerr.TopicAuthorizationFailed.Code}}
+		return response
+	})
+	c.kdir(exitFailed, "assert 'lag < 100'", "lacks the right DESCRIBE on TOPIC *")
+	c.kdir(exitDone, "records delete --topic orders --partition 0 --before-offset 3 --keep-unread --dry-run", "offsets 0-2")
+}

@@ -79,6 +79,10 @@ func (c *Client) FindGroups(ctx context.Context, names []string) (groups []Group
 }
 
 func (c *Client) groupError(ctx context.Context, group string, err error) error {
+	// Kafka 4 does not describe a group whose members read a hidden topic, and does not say which.
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return cannotDescribe(fmt.Sprintf("the members of group %q read a hidden topic", group), kmsg.ACLResourceTypeTopic, "*")
+	}
 	if errors.Is(err, kerr.GroupAuthorizationFailed) || errors.As(err, new(*kadm.AuthError)) {
 		return cannotDescribe("a group is hidden", kmsg.ACLResourceTypeGroup, group)
 	}
@@ -103,14 +107,22 @@ func (c *Client) listGroups(ctx context.Context) (groups []Group, unseen []error
 }
 
 // DescribeGroup adds a group's members and commits.
-func (c *Client) DescribeGroup(ctx context.Context, g Group) (Group, error) {
+func (c *Client) DescribeGroup(ctx context.Context, g Group) (_ Group, err error) {
+	bounded, cancel := c.bound(ctx)
+	defer cancel()
+	if g.Members, err = c.members(bounded, &g); err != nil {
+		return g, c.groupError(bounded, g.Name, err)
+	}
+	return c.AddPositions(ctx, g)
+}
+
+// AddPositions adds only a group's commits or progress, which Kafka tells even if its members read a hidden topic.
+func (c *Client) AddPositions(ctx context.Context, g Group) (_ Group, err error) {
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
-	var err error
-	g.Members, err = c.members(ctx, &g)
-	if err == nil && g.Protocol == coordinator.Share {
+	if g.Protocol == coordinator.Share {
 		g.Progress, err = c.shareProgress(ctx, g.Name)
-	} else if err == nil {
+	} else {
 		g.Commits, err = c.commits(ctx, g.Name)
 	}
 	if err != nil {

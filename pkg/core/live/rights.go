@@ -40,18 +40,45 @@ const unusedName = "~kdir"
 
 // checkClusterVisible fails unless the user may describe the cluster.
 func (c *Client) checkClusterVisible(ctx context.Context, effect string) error {
+	return c.CheckClusterRight(ctx, effect, kmsg.ACLOperationDescribe)
+}
+
+// CheckClusterRight fails if the user lacks a right on the cluster.
+func (c *Client) CheckClusterRight(ctx context.Context, effect string, right kmsg.ACLOperation) error {
 	described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true})
 	if err == nil {
 		err = refusal(described.ErrorCode, described.ErrorMessage)
 	}
-	const notTold = math.MinInt32
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s, as this user's rights are unknown: %w", effect, err)
-	case described.ClusterAuthorizedOperations != notTold && described.ClusterAuthorizedOperations&(1<<kmsg.ACLOperationDescribe) == 0:
-		return cannotDescribe(effect, kmsg.ACLResourceTypeCluster)
+	case lacks(described.ClusterAuthorizedOperations, right):
+		return &MissingRightError{right, kmsg.ACLResourceTypeCluster, nil, effect}
 	}
 	return nil
+}
+
+// CheckTopicRights fails if the user lacks one of some rights on a topic, which need not exist.
+func (c *Client) CheckTopicRights(ctx context.Context, effect, topic string, rights ...kmsg.ACLOperation) error {
+	request := metadataOf([]string{topic})
+	request.IncludeTopicAuthorizedOperations = true
+	metadata, err := ask[*kmsg.MetadataResponse](ctx, c, c.home, request)
+	if err != nil {
+		return err
+	}
+	told, err := only(metadata.Topics)
+	for _, right := range rights {
+		if err == nil && lacks(told.AuthorizedOperations, right) {
+			return &MissingRightError{right, kmsg.ACLResourceTypeTopic, []string{topic}, effect}
+		}
+	}
+	return err
+}
+
+// lacks reads Kafka's bit field of authorized operations.
+func lacks(authorized int32, right kmsg.ACLOperation) bool {
+	const notTold = math.MinInt32
+	return authorized != notTold && authorized&(1<<right) == 0
 }
 
 // aclPatterns divides all names of one kind of resource into the classes that an authorizer treats alike.

@@ -78,7 +78,7 @@ func producersOf(active []kmsg.DescribeProducersResponseTopicPartitionActiveProd
 func (c *Client) Transactions(ctx context.Context, producerIDs []int64) (known map[string]coordinator.Transaction, gaps []error) {
 	var err error
 	unloaded := c.whileLoaded(ctx, transactionCoordinators, func() { known, err = c.listTransactions(ctx, producerIDs) })
-	if err = cmp.Or(err, c.checkTransactionsVisible(ctx)); err != nil {
+	if err = cmp.Or(err, c.CheckTransactionsVisible(ctx)); err != nil {
 		gaps = append(gaps, err)
 	}
 	return known, append(gaps, unloaded...)
@@ -124,9 +124,9 @@ func stateNamed(name string) (coordinator.TransactionState, error) {
 	return 0, fmt.Errorf("a transaction is in the state %q, which kdir does not know", name)
 }
 
-// checkTransactionsVisible fails unless the user may describe every transactional id. No right to the cluster
+// CheckTransactionsVisible fails unless the user may describe every transactional id. No right to the cluster
 // covers those, and under allow.everyone.if.no.acl.found an unused id is open while one with an ACL is hidden.
-func (c *Client) checkTransactionsVisible(ctx context.Context) error {
+func (c *Client) CheckTransactionsVisible(ctx context.Context) error {
 	kind := transactionCoordinators
 	patterns, err := c.aclPatterns(ctx, kind.resource, kind.effect)
 	if patterns == nil {

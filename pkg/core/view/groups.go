@@ -74,17 +74,25 @@ var ErrDeleted = errors.New("the partition no longer exists")
 // A running cluster's word beats the disk's. It leaves out the commits on the topics of TopicGaps.
 func (v *View) Groups(ctx context.Context, selection Selection) ([]Group, Gaps) {
 	if v.Mode.HasCluster() {
-		return v.askGroups(ctx, selection)
+		return v.askGroups(ctx, selection, v.Client.DescribeGroup)
 	}
 	logs, gaps := v.CommitLogs(selection)
 	return v.readGroups(ctx, logs, gaps)
+}
+
+// GroupPositions is Groups, of all groups, for a caller that does not need their members. It takes fewer rights.
+func (v *View) GroupPositions(ctx context.Context) ([]Group, Gaps) {
+	if v.Mode.HasCluster() {
+		return v.askGroups(ctx, nil, v.Client.AddPositions)
+	}
+	return v.Groups(ctx, nil)
 }
 
 // Commits returns each group's position on each partition, share groups too, and why there may be
 // more. It gives up on a __consumer_offsets of more than maxBytes.
 func (v *View) Commits(ctx context.Context, maxBytes int64) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
 	if v.Mode.HasCluster() {
-		return readersOf(v.askGroups(ctx, nil))
+		return readersOf(v.GroupPositions(ctx))
 	}
 	logs, gaps := v.CommitLogs(nil)
 	if size := LogBytes(logs); size > maxBytes {
@@ -115,7 +123,7 @@ func CommitsOf(groups []Group, gaps Gaps) (commits map[store.TopicPartition]map[
 	return commits, gaps.Err()
 }
 
-func (v *View) askGroups(ctx context.Context, selection Selection) (groups []Group, gaps Gaps) {
+func (v *View) askGroups(ctx context.Context, selection Selection, describe func(context.Context, live.Group) (live.Group, error)) (groups []Group, gaps Gaps) {
 	var listed []live.Group
 	if selection.literal() {
 		listed, gaps = v.Client.FindGroups(ctx, selection)
@@ -126,7 +134,7 @@ func (v *View) askGroups(ctx context.Context, selection Selection) (groups []Gro
 		if !selection.Match(g.Name) {
 			return g, nil // its name stays, to suggest for a near miss
 		}
-		return v.Client.DescribeGroup(ctx, g)
+		return describe(ctx, g)
 	})
 	for i, group := range answers {
 		if errs[i] == nil {

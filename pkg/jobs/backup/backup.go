@@ -89,7 +89,7 @@ type task struct {
 func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err error) {
 	r := &run{View: v, options: options, asOf: record.TimestampOf(v.Now), report: &Report{Path: options.Path, DryRun: options.DryRun}}
 	r.commits = sync.OnceValues(func() (map[string][]repository.Commit, view.Gaps) {
-		groups, gaps := v.Groups(ctx, nil)
+		groups, gaps := v.GroupPositions(ctx)
 		var sharing []string
 		for _, g := range groups {
 			if slices.ContainsFunc(g.Progress, func(c view.Commit) bool { return v.Filter.MatchTopic(c.Topic) }) {
@@ -166,6 +166,7 @@ func (r *run) takeSnapshot(ctx context.Context, from origin) (*Report, error) {
 		return nil, ctx.Err()
 	}
 	cut.markUnproved(succeeding(tasks), r.asOf, r.Node() != nil && !r.Node().Running() && !r.HasPeers())
+	r.tellOfHiddenCoordinators(ctx, succeeding(tasks))
 	existing, isSure := from.existing(ctx)
 	r.assemble(snapshot, tasks, existing, isSure)
 	r.checkCoverage(snapshot, tasks, existing)

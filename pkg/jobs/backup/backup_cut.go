@@ -2,12 +2,14 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"kdir/pkg/core/live"
 	"kdir/store/coordinator"
 	"kdir/store/record"
+	"kdir/store/repository"
 )
 
 // The ends of many logs cannot be read at one instant, and a transaction's markers are not written at one either.
@@ -114,5 +116,18 @@ func (c cut) markUnproved(tasks []*task, asOf record.Timestamp, atOnce bool) {
 			wasCommitting := !atOnce && len(tasks) > 1 && top[0].time >= asOf-delay
 			p.Unproved = wasCommitting || p.Open && !p.Committed && elsewhere > 0 && elsewhere >= p.Written-delay
 		}
+	}
+}
+
+// tellOfHiddenCoordinators names the right for want of which every run would leave transactions unproved.
+func (r *run) tellOfHiddenCoordinators(ctx context.Context, tasks []*task) {
+	hasUnproved := func(t *task) bool {
+		return slices.ContainsFunc(t.result.Producers, func(p repository.Producer) bool { return p.Unproved })
+	}
+	if !r.Mode.HasCluster() || !slices.ContainsFunc(tasks, hasUnproved) {
+		return
+	}
+	if missing, is := errors.AsType[*live.MissingRightError](r.Client.CheckTransactionsVisible(ctx)); is {
+		r.report.fallShort("Not every transaction is proved whole: %s.", missing)
 	}
 }

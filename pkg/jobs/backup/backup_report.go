@@ -153,7 +153,7 @@ func (r *Report) finish(s *repository.Snapshot) {
 	for _, u := range s.Unproved {
 		unproved = append(unproved, fmt.Sprintf("producer %d on %s", u.ProducerID, ui.List(u.Partitions, 3)))
 	}
-	tell(r.note, unproved, "The snapshot may hold only a part of the last transaction of %s. One run with --bootstrap-server alone can rule that out.")
+	tell(r.note, unproved, "The snapshot may hold only a part of the last transaction of %s. One run that reads all of those partitions, and can ask the coordinators through --bootstrap-server, can rule that out.")
 	tell(r.note, tiered, "Tiered storage: a node has only the local segments of %s, so the backup leaves the remote part out. With --bootstrap-server alone it takes both.")
 	tell(r.note, unconfigured, "The configs of %s are unknown, so a restore keeps all records until you set them.")
 	tell(r.note, unstable, "Left out, as it is above the high watermark: %s.")

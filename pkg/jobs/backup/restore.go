@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/filter"
 	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
@@ -48,6 +49,9 @@ func PlanRestore(ctx context.Context, v *view.View, guard *removal.Guard, from *
 	r.Notes, r.risks = slices.Clone(from.Notes), slices.Clone(from.risks)
 	if !from.ToTime.IsZero() {
 		r.ToTime = new(record.TimestampOf(from.ToTime))
+	}
+	if v.Live() {
+		v.Filter = filter.Filter{} // it has picked from the backup, by names that the user may have no right to in the cluster
 	}
 	p := &restorePlanner{Restore: r, RestoreOptions: opts}
 	p.positions = sync.OnceValues(func() (positions, error) { return readPositions(ctx, v, from.groups()) })

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/placement"
@@ -294,11 +296,24 @@ func (p *restorePlanner) planReplicas(ctx context.Context) error {
 		if a.Topic.resumed {
 			continue
 		}
+		if err := p.checkRights(ctx, a.Topic); err != nil {
+			return err
+		}
 		if _, err := p.view.Client.CreateTopic(ctx, p.firstShape(a.journal), true); err != nil {
 			return fmt.Errorf("the cluster does not let %s begin with one replica: %w", a.Topic.Name, err)
 		}
 	}
 	return nil
+}
+
+// checkRights asks for those that are first used once the topic exists, with one replica and without its own configs.
+func (p *restorePlanner) checkRights(ctx context.Context, t NewTopic) error {
+	client, effect := p.view.Client, "the restore of "+t.Name+" could not be finished"
+	err := client.CheckTopicRights(ctx, effect, t.Name, kmsg.ACLOperationRead, kmsg.ACLOperationAlterConfigs)
+	if err == nil && (t.ReplicationFactor > 1 || p.broker.severalDirs) {
+		return client.CheckClusterRight(ctx, effect, kmsg.ACLOperationAlter)
+	}
+	return err
 }
 
 func (p *restorePlanner) servingBrokers(ctx context.Context) (serving []placement.Broker, _ error) {
