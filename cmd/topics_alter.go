@@ -19,6 +19,9 @@ func topicsAlter(a *app) *cobra.Command {
 		long: `Raise the number of a topic's partitions. It can never be lowered. No record
 moves, so keys map to different partitions from then on.
 
+It asks first, or needs --yes, if the topic is compacted and holds records: the
+old value of a key that moves can never be replaced or deleted.
+
 A wildcard never selects Kafka's own topics. To change a topic's configs, use
 kdir configs alter.`,
 		examples: "kdir topics alter --log-dir /var/lib/kafka --topic orders --partitions 12",

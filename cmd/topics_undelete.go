@@ -21,7 +21,8 @@ each start.
 On a node that is a whole cluster, this brings the topic back from its -delete
 directories, with its id, configs, offsets, log start and group commits. If
 several deleted topics had the name, it takes the last; --topic also takes an id.
-Kafka's own topics, such as __consumer_offsets, come back too.
+Kafka's own topics, such as __consumer_offsets, come back too. It asks first, or
+needs --yes, if the topic's retention would delete records as the broker starts.
 
 In a larger cluster, or if the name is in use again, it changes nothing and
 prints how to save the records with topics backup, and bring them back with

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,11 +32,15 @@ type RemovedPartition struct {
 	Path string
 	// TopicID is zero if the topic had none, or version 1 saved the segments.
 	TopicID kraft.UUID
-	// Older counts the segments that a later one of the same name has displaced.
-	Older int
 
+	// logs are sorted by base offset. They include the displaced ones.
 	logs []*File
 }
+
+// displacedLog matches a segment that keepEarlierBackup has renamed, since a later run saved one of the same name.
+var displacedLog = regexp.MustCompile(`^(\d+\.log)\.~\d+~$`)
+
+func isDisplaced(f *File) bool { return displacedLog.MatchString(f.Name()) }
 
 // OpenRemovedSegments lists what a BackupDir holds.
 func OpenRemovedSegments(path string, opts Options) (*RemovedSegments, error) {
@@ -78,12 +83,12 @@ func (r *RemovedSegments) add(dir *Partition) error {
 	}
 	p := &RemovedPartition{TopicPartition: dir.TopicPartition, Path: dir.Path}
 	for _, entry := range entries {
-		switch f := newFile(dir, entry); {
+		f := newFile(dir, entry)
+		f.Base, f.Kind, f.Stage = parseFileName(displacedLog.ReplaceAllString(f.Name(), "$1"))
+		switch {
 		case f.Kind == ProducerSnapshot:
 			// Segments are saved without one, so this directory is from a backup with a manifest, or from a node.
 			return errNoManifest(filepath.Dir(dir.Path))
-		case strings.Contains(f.Name(), string(LogFile)+".~"):
-			p.Older++
 		case f.Kind == LogFile && f.Stage == InUse && f.Base != noBase:
 			p.logs = append(p.logs, &f)
 		}
@@ -91,6 +96,7 @@ func (r *RemovedSegments) add(dir *Partition) error {
 	if len(p.logs) == 0 {
 		return nil
 	}
+	slices.SortStableFunc(p.logs, func(x, y *File) int { return cmp.Compare(x.Base, y.Base) })
 	if p.TopicID, err = dir.TopicID(); err != nil {
 		return asBackupDamage(err)
 	}
@@ -124,73 +130,144 @@ type RemovedLog struct {
 	// OldestTime and OldestBytes are the timestamp and size that retention will see in the first segment with records.
 	OldestTime  record.Timestamp
 	OldestBytes int64
+	// LeftOut are the paths of displaced segments that are damaged, or have other records than the later ones.
+	LeftOut []string
 
 	parts []removedSegment
 }
 
+// removedSegment is the batches of a saved segment between two positions.
 type removedSegment struct {
-	file *File
-	size record.Position // without preallocated zeros
-	end  record.Offset
+	file     *File
+	from, to record.Position
+	// end is the offset after those batches.
+	end record.Offset
 }
 
-// Scan reads the headers of the partition's batches. Their checksums are checked when the log's Batches are read.
+// Scan finds every record that any of the partition's saved segments holds. Where segments do not
+// overlap it reads only the batches' headers, and the checksums are checked when the log's Batches are read.
 func (p *RemovedPartition) Scan(ctx context.Context) (*RemovedLog, error) {
-	l, producers := &RemovedLog{OldestTime: record.NoTimestamp}, producer.NewState(nil)
-	l.Start, l.End, l.StartUnknown, l.Batches = p.logs[0].Base, p.logs[0].Base, true, l.batches
-	producers.Resume(l.Start, l.Start)
-	for i, f := range p.logs {
+	l := &RemovedLog{OldestTime: record.NoTimestamp}
+	var segments []removedSegment
+	for _, f := range p.logs {
+		s, err := measureSaved(ctx, f, f.Base == p.logs[len(p.logs)-1].Base)
 		switch {
-		case f.Base < l.End:
-			return nil, fmt.Errorf("%s overlaps the segment before it, as when two runs have saved to one directory; move one run's files away", f.Path())
-		case f.Base > l.End:
-			l.Gaps++
-		}
-		if err := l.scan(ctx, f, producers, i == len(p.logs)-1); err != nil {
+		case err == nil:
+			segments = append(segments, s)
+		case IsDamage(err) && isDisplaced(f): // a repair saves the damaged segment that it replaces
+			l.LeftOut = append(l.LeftOut, f.Path())
+		default:
 			return nil, asBackupDamage(err)
 		}
 	}
-	l.OpenTransactions = len(inTransaction(producers))
+	var err error
+	if l.parts, err = mergeSegments(ctx, segments); errors.Is(err, errOtherRecords) {
+		segments = l.leaveOutDisplaced(segments)
+		l.parts, err = mergeSegments(ctx, segments)
+	}
+	if err == nil && len(segments) == 0 {
+		err = fmt.Errorf("%s holds no segment that can be restored", p.Path)
+	}
+	if err == nil {
+		l.setBounds(segments)
+		err = l.scanParts(ctx)
+	}
+	if err != nil {
+		return nil, asBackupDamage(err)
+	}
 	return l, nil
 }
 
-func (l *RemovedLog) scan(ctx context.Context, f *File, producers *producer.State, isLast bool) error {
-	s, newest := removedSegment{f, record.Position(f.Size()), f.Base}, record.NoTimestamp
-	for batch, err := range f.Batches(0, HeadersOnly) {
-		if damage, is := errors.AsType[*DamageError](err); is && isLast && damage.Damage == record.Zeros &&
+func (l *RemovedLog) leaveOutDisplaced(segments []removedSegment) (kept []removedSegment) {
+	for _, s := range segments {
+		if isDisplaced(s.file) {
+			l.LeftOut = append(l.LeftOut, s.file.Path())
+		} else {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+// measureSaved finds where a segment's batches end. Only one that was active may end in preallocated zeros.
+func measureSaved(ctx context.Context, f *File, isLast bool) (removedSegment, error) {
+	s, mode := removedSegment{file: f, to: record.Position(f.Size()), end: f.Base}, HeadersOnly
+	if isDisplaced(f) {
+		mode = Checked
+	}
+	for batch, err := range f.Batches(0, mode) {
+		if damage, is := errors.AsType[*DamageError](err); is && (isLast || isDisplaced(f)) && damage.Damage == record.Zeros &&
 			(&Segment{Base: f.Base, Size: f.Size(), Log: f}).noSoundBatchFollows(damage.Position, s.end-1) {
-			s.size = damage.Position
+			s.to = damage.Position
 			break
 		}
 		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return err
+			return s, err
 		}
 		if err := checkPlace(f.Path(), batch, f.Base, s.end); err != nil {
-			return err
+			return s, err
 		}
-		if _, err := producers.Apply(batch); err != nil {
-			return InFile(f.Path(), err)
+		s.end = batch.LastOffset + 1
+	}
+	return s, s.checkLength()
+}
+
+// setBounds notes where the log and each of its segments begin, and where it ends.
+func (l *RemovedLog) setBounds(segments []removedSegment) {
+	l.Start, l.End, l.StartUnknown, l.Batches = segments[0].file.Base, segments[0].file.Base, true, l.batches
+	for _, s := range segments {
+		if s.file.Base > l.End {
+			l.Gaps++
 		}
-		s.end, newest = batch.LastOffset+1, max(newest, batch.MaxTimestamp)
+		l.End = max(l.End, s.end)
+		saved := SavedSegment{s.file.Base, record.TimestampOf(s.file.ModTime())}
+		if last := len(l.Segments) - 1; last >= 0 && l.Segments[last].Base == saved.Base {
+			l.Segments[last].Modified = max(l.Segments[last].Modified, saved.Modified)
+		} else {
+			l.Segments = append(l.Segments, saved)
+		}
 	}
-	modified := record.TimestampOf(f.ModTime())
-	if l.Bytes == 0 && s.size > 0 {
-		l.OldestTime, l.OldestBytes = cmp.Or(max(newest, 0), modified), int64(s.size)
+}
+
+// scanParts follows the transactions, and measures the log and its first segment with records.
+func (l *RemovedLog) scanParts(ctx context.Context) error {
+	producers := producer.NewState(nil)
+	producers.Resume(l.Start, l.Start)
+	oldest, later := l.Segments[0], l.Segments[1:]
+	for _, s := range l.parts {
+		for batch, err := range s.file.batches(s.from, s.to, HeadersOnly) {
+			if err := cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			if _, err := producers.Apply(batch); err != nil {
+				return InFile(s.file.Path(), err)
+			}
+			for l.Bytes == 0 && len(later) > 0 && later[0].Base <= batch.LastOffset {
+				oldest, later = later[0], later[1:]
+			}
+			if l.Bytes += batch.Size; len(later) == 0 || batch.LastOffset < later[0].Base {
+				l.OldestTime, l.OldestBytes = max(l.OldestTime, batch.MaxTimestamp), l.Bytes
+			}
+		}
 	}
-	l.End, l.Bytes, l.parts = s.end, l.Bytes+int64(s.size), append(l.parts, s)
-	l.Segments = append(l.Segments, SavedSegment{f.Base, modified})
-	return s.checkLength()
+	if l.Bytes > 0 && l.OldestTime <= 0 {
+		l.OldestTime = oldest.Modified
+	}
+	l.OpenTransactions = len(inTransaction(producers))
+	return nil
 }
 
 // checkLength notices, by its time index, a segment that was cut between two batches.
 func (s removedSegment) checkLength() error {
 	dir := s.file.in
-	info, err := dir.fs.Stat(dir.join(fileName(s.file.Base, TimeIndex, InUse)))
+	_, suffix, _ := strings.Cut(s.file.Name(), string(LogFile)) // a displaced segment's indexes have its suffix
+	info, err := dir.fs.Stat(dir.join(fileName(s.file.Base, TimeIndex, InUse) + suffix))
 	if err != nil {
 		return nil // a restore does not need it
 	}
-	if entry, found, _ := indexFloor(new(newFile(dir, info)), func(TimeEntry) bool { return false }); found && entry.Timestamp > 0 && entry.Offset >= s.end {
-		return damaged(s.file.Path(), s.size, record.Truncated, "it ends before offset %d, which its time index names", entry.Offset)
+	timeIndex := &File{Base: s.file.Base, Kind: TimeIndex, in: dir, info: info}
+	if entry, found, _ := indexFloor(timeIndex, func(TimeEntry) bool { return false }); found && entry.Timestamp > 0 && entry.Offset >= s.end {
+		return damaged(s.file.Path(), s.to, record.Truncated, "it ends before offset %d, which its time index names", entry.Offset)
 	}
 	return nil
 }
@@ -201,7 +278,7 @@ func (l *RemovedLog) batches(ctx context.Context, from, to record.Offset) iter.S
 			if s.end <= from {
 				continue
 			}
-			for batch, err := range s.file.batches(0, s.size, Checked) {
+			for batch, err := range s.file.batches(s.from, s.to, Checked) {
 				if err := cmp.Or(err, ctx.Err()); err != nil {
 					yield(nil, asBackupDamage(err))
 					return

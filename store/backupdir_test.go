@@ -118,3 +118,23 @@ func TestSavedSegmentsAreNoMoreReadableThanTheLogDir(t *testing.T) {
 		}
 	}
 }
+
+// Topics without ids cannot be told apart, so only their records show that two saved segments are of different logs.
+func TestSavedSegmentsWithOtherRecordsAreNotMerged(t *testing.T) {
+	t.Parallel()
+	saved := filepath.Join(t.TempDir(), "saved")
+	for _, value := range []string{"earlier", "later"} {
+		dir := nodeWithRecords(t, 1, value)
+		storetest.Must(t, os.Remove(filepath.Join(dir, "data", "t-0", "partition.metadata")))
+		storetest.Must(t, removeOldest(storetest.Options(dir), saved))
+	}
+	log := storetest.OK(storetest.OK(store.OpenRemovedSegments(saved, store.Options{})).Partitions[0].Scan(t.Context()))
+	var values []string
+	for batch, err := range log.Batches(t.Context(), log.Start, log.End) {
+		storetest.Must(t, err)
+		values = append(values, string(storetest.OK(record.NewDecoder(record.Limits{}).Records(batch))[0].Value))
+	}
+	if !slices.Equal(values, []string{"later"}) || len(log.LeftOut) != 1 {
+		t.Errorf("it restores %q, and leaves out %q", values, log.LeftOut)
+	}
+}

@@ -31,6 +31,7 @@ func (d *diskBackEnd) Validate(ctx context.Context, steps []*Step) error {
 		return errors.Join(errs...)
 	}
 	d.planCommits(ctx, steps)
+	d.warnOfMovedKeys(ctx, steps, d.levels)
 	return d.condemn(ctx, steps, d.levels)
 }
 

@@ -31,6 +31,7 @@ func (l *liveBackEnd) Validate(ctx context.Context, steps []*Step) error {
 	if err := errors.Join(store.Each(steps, func(step *Step) error { return l.send(ctx, step, true) })...); err != nil {
 		return err
 	}
+	l.warnOfMovedKeys(ctx, steps, l.levels)
 	return l.condemn(ctx, steps, l.levels)
 }
 

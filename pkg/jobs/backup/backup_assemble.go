@@ -73,7 +73,24 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 	tell(r.report.warn, deleted, "Deleted since the last run: %s. Later snapshots keep the records until "+parent.ID+" is pruned.")
 	tell(r.report.warn, slices.Compact(mended), "Missing from the repository, or damaged: %s. This snapshot does without them; kdir backups verify names those that cannot.")
 	tell(r.report.warn, skipped, "Gone from the log before any run could copy them: %s.")
+	r.checkRemoteParts(tasks)
 	r.checkKeys(s)
+}
+
+// checkRemoteParts names the tiered partitions whose oldest records are neither on this node nor in the earlier copy.
+func (r *run) checkRemoteParts(tasks []*task) {
+	var current, deleted []string
+	for _, t := range succeeding(tasks) {
+		switch name := fmt.Sprintf("%s below offset %d", t.TopicPartition, t.result.Start); {
+		case t.result.RemoteOffsets == 0:
+		case t.topic.Deleted:
+			deleted = append(deleted, name)
+		default:
+			current = append(current, name)
+		}
+	}
+	tell(r.report.fallShort, current, "The backup lacks the remote part of %s, since a node has only the local segments. Run this with --bootstrap-server alone to get both.")
+	tell(r.report.warn, deleted, "The backup lacks the remote part of %s, which was deleted with the topic.")
 }
 
 // checkKeys names the partitions that an encrypted snapshot has carried over as other runs stored them.

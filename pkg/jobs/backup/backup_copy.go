@@ -112,16 +112,26 @@ func (c *logCopy) copy(ctx context.Context) (_ copied, err error) {
 		return copied{Partition: *c.earlier, logEnd: c.log.end, behind: true}, nil
 	}
 	p := &c.out.Partition
-	p.RemoteOffsets, p.Producers = int64(max(p.Start-c.log.start, 0)), c.tally.Producers(c.asOf)
-	if c.log.start == c.log.local {
-		p.RemoteOffsets = 0
-	}
+	p.RemoteOffsets, p.Producers = c.remoteOffsets(), c.tally.Producers(c.asOf)
 	p.Resume.Last, p.Resume.Key = c.tally.Last(p.Resume.Last), c.writer.Key()
 	for i, producer := range p.Producers {
 		own := c.cut[producer.ID]
 		p.Producers[i].Committed = own.commits(c.task) && c.tally.OpenBefore(producer.ID, own.ends[c.number])
 	}
 	return c.out, err
+}
+
+// remoteOffsets counts the offsets before the copy that only remote storage has.
+func (c *logCopy) remoteOffsets() int64 {
+	start := c.log.start
+	if start == c.log.local {
+		return 0
+	}
+	// A node's checkpoint can lag behind the log start that an earlier run saw.
+	if c.earlier != nil && c.out.Branch == c.earlier.Branch && (c.log.startLags || !c.isAuthoritative()) {
+		start = max(start, c.earlier.Start-record.Offset(c.earlier.RemoteOffsets))
+	}
+	return int64(max(c.out.Start-start, 0))
 }
 
 func (c *logCopy) reset() {

@@ -22,27 +22,41 @@ const muchOlder = 36 * time.Hour
 
 // warnOfLimits looks at what the broker would do to the records at its first pass. how names the way to change a limit.
 func (p *restorePlanner) warnOfLimits(t *savedTopic, limits map[string]string, how string) {
-	has := func(policies, policy string) bool { return slices.Contains(strings.Split(policies, ","), policy) }
-	if was, known := t.InForce[config.CleanupPolicy]; known && !has(was, "compact") && has(limits[config.CleanupPolicy], "compact") {
+	if was, known := t.InForce[config.CleanupPolicy]; known && !hasPolicy(was, "compact") && hasPolicy(limits[config.CleanupPolicy], "compact") {
 		p.risk("%s is compacted and the backed-up topic was not, so the broker will drop all but the last record of each key.", t.as)
 	}
-	if !has(limits[config.CleanupPolicy], "delete") {
-		return
+	var logs []retainedLog
+	for _, log := range t.logs {
+		logs = append(logs, retainedLog{log.Bytes, log.oldestBytes, log.oldestTime})
 	}
-	for key, exceeds := range map[string]func(*savedLog, int64) bool{
-		config.RetentionMs: func(log *savedLog, limit int64) bool {
-			return log.oldestTime >= 0 && int64(record.TimestampOf(p.view.Now)-log.oldestTime) > limit
-		},
-		config.RetentionBytes: func(log *savedLog, limit int64) bool {
-			return log.Bytes > 0 && log.Bytes-limit >= log.oldestBytes
-		},
-	} {
+	p.warnOfRetention(t.as, logs, limits, p.view.Now, how)
+	slices.Sort(p.risks)
+}
+
+func hasPolicy(policies, policy string) bool {
+	return slices.ContainsFunc(strings.Split(policies, ","), func(one string) bool { return strings.TrimSpace(one) == policy })
+}
+
+// retainedLog is what retention looks at: the size of a log, and the size and newest timestamp of its oldest segment with records.
+type retainedLog struct {
+	bytes, oldestBytes int64
+	oldestTime         record.Timestamp
+}
+
+// warnOfRetention adds a risk for each limit by which the broker's first pass would delete records.
+func (a *advice) warnOfRetention(topic string, logs []retainedLog, limits map[string]string, now time.Time, how string) {
+	check := func(key string, exceeds func(retainedLog, int64) bool) {
 		limit, err := strconv.ParseInt(limits[key], 10, 64)
-		if err == nil && limit >= 0 && slices.ContainsFunc(t.logs, func(log *savedLog) bool { return exceeds(log, limit) }) {
-			p.risk("With %s, the broker will delete records of %s soon after it has them. To keep them, set %s=-1 with %s.", policy.Pair(key, limits[key]), t.as, key, how)
+		if err == nil && limit >= 0 && slices.ContainsFunc(logs, func(log retainedLog) bool { return log.oldestBytes > 0 && exceeds(log, limit) }) {
+			a.risk("With %s, the broker will delete records of %s soon after it has them. To keep them, set %s=-1 with %s.", policy.Pair(key, limits[key]), topic, key, how)
 		}
 	}
-	slices.Sort(p.risks)
+	if hasPolicy(limits[config.CleanupPolicy], "delete") {
+		check(config.RetentionBytes, func(log retainedLog, limit int64) bool { return log.bytes-limit >= log.oldestBytes })
+		check(config.RetentionMs, func(log retainedLog, limit int64) bool {
+			return log.oldestTime >= 0 && int64(record.TimestampOf(now)-log.oldestTime) > limit
+		})
+	}
 }
 
 // warnOfContent says what a topic lacks that is filled from the backup.

@@ -303,17 +303,10 @@ func (s *Source) openRemoved(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	older := 0
 	for _, name := range names {
 		if err := s.addRemoved(ctx, byName[name]); err != nil {
 			return err
 		}
-		for _, p := range byName[name] {
-			older += p.Older
-		}
-	}
-	if older > 0 {
-		s.note("Left out: %s named NAME.~N~, which an earlier run saved. To restore those, move them to another directory and drop the suffix.", ui.Count(older, "segment"))
 	}
 	if len(removed.Earlier) > 0 {
 		s.note("Left out: the segments of earlier topics whose names were used again. To restore those, pass their directory as --from: %s.", ui.List(removed.Earlier, maxNamed))
@@ -331,6 +324,9 @@ func (s *Source) addRemoved(ctx context.Context, partitions []*store.RemovedPart
 	}
 	t := &savedTopic{Topic: repository.Topic{Name: partitions[0].Topic, ID: partitions[0].TopicID}}
 	for i, l := range logs {
+		if len(l.LeftOut) > 0 {
+			s.note("Left out, as damaged or at odds with what a later run saved at the same offsets: %s. To restore those, move them to another directory and drop the suffix.", ui.List(l.LeftOut, maxNamed))
+		}
 		number := partitions[i].Partition
 		t.Partitions = append(t.Partitions, repository.Partition{Number: number, Start: l.Start, End: l.End})
 		t.logs = append(t.logs, &savedLog{

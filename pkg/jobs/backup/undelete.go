@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"kdir/pkg/base/failure"
@@ -48,8 +47,9 @@ type RevivedPartition struct {
 	End   record.Offset `json:"log_end_offset"`
 	Bytes int64         `json:"size_bytes"`
 
-	dir   *store.Partition
-	epoch int32 // the highest in its log
+	dir      *store.Partition
+	epoch    int32 // the highest in its log
+	retained retainedLog
 }
 
 // detour leads through backup and restore, where a topic cannot be undeleted in place.
@@ -155,7 +155,9 @@ func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 		return readRevived(dirs[at])
 	})
 	var gone []int32
+	var logs []retainedLog
 	for _, p := range u.Partitions {
+		logs = append(logs, p.retained)
 		if p.dir == nil {
 			gone = append(gone, p.Partition)
 		}
@@ -165,7 +167,9 @@ func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 	}
 	layers := u.view.LayersOf(view.OfTopic(u.Topic))
 	layers.Topic = u.Configs
-	if limits := limitsOf(layers); strings.Contains(limits[config.CleanupPolicy], "delete") && limits[config.RetentionMs] != "-1" {
+	limits := limitsOf(layers)
+	u.warnOfRetention(u.Topic, logs, limits, u.view.Now, "kdir configs alter before the broker starts")
+	if hasPolicy(limits[config.CleanupPolicy], "delete") && limits[config.RetentionMs] != "-1" {
 		u.note("Retention applies again as the broker starts: %s.", policy.Pair(config.RetentionMs, limits[config.RetentionMs]))
 	}
 	return failure.Join(errs...)
@@ -179,13 +183,28 @@ func readRevived(dir *store.Partition) (p RevivedPartition, err error) {
 	if err := log.CheckUndelete(); err != nil {
 		return p, err
 	}
-	p = RevivedPartition{Partition: dir.Partition, Path: dir.Path, Start: start, Bytes: log.Size(), dir: dir}
+	p = RevivedPartition{Partition: dir.Partition, Path: dir.Path, Start: start, Bytes: log.Size(), dir: dir, retained: retainedFrom(log, start)}
 	epochs, epochsErr := log.LeaderEpochs()
 	if len(epochs) > 0 {
 		p.epoch = epochs[len(epochs)-1].Epoch
 	}
 	p.End, err = log.EndOffset()
 	return p, cmp.Or(epochsErr, err)
+}
+
+// retainedFrom measures a log without the segments below its start, which hold no readable record.
+func retainedFrom(log *store.Log, start record.Offset) (retained retainedLog) {
+	for _, s := range log.Segments {
+		if next := s.Next(); next != nil && next.Base <= start {
+			continue
+		}
+		if retained.bytes == 0 && s.Size > 0 {
+			retained.oldestBytes = s.Size
+			retained.oldestTime, _, _ = policy.NewestIn(s) // damage is no reason to leave a topic deleted
+		}
+		retained.bytes += s.Size
+	}
+	return retained
 }
 
 func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic) error {
