@@ -40,7 +40,8 @@ type app struct {
 	noBackup         bool
 	auditLog         string
 	liveOnly         bool
-	typed            map[string]bool // the shared flags that are on the command line
+	typed            map[string]bool   // the shared flags that are on the command line
+	filterOrigins    map[string]string // where --topic and --partition came from, if they were not typed
 
 	getenv  func(string) string
 	environ []string         // every variable, as NAME=VALUE

@@ -118,6 +118,7 @@ func (r resolver) resolve(s spec) error {
 	if err := cmp.Or(variables.fill(ordinary), fillGuards(r.flags, files), context.fill(ordinary), defaults.fill(ordinary)); err != nil {
 		return err
 	}
+	r.filterOrigins = filterOrigins(typed, variables, context, defaults)
 	sources := []flagSource{typed, variables, context, defaults}
 	if typedContext && (context.namesDirs() || context.namesCluster()) {
 		sources = []flagSource{typed, context, defaults}

@@ -45,6 +45,9 @@ kdir replicas elect --bootstrap-server localhost:9092 --unclean --topic orders -
 		if unclean && len(awayFrom) > 0 {
 			return failure.Invalid("--unclean is for partitions that have no leader, so it does not go with --away-from")
 		}
+		if err := a.requireTypedFilter(); err != nil && unclean {
+			return err
+		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
 			if unclean {
 				return balance.PlanUncleanElection(ctx, v)

@@ -21,6 +21,7 @@ Name the node with --log-dir or --server-properties. Shared flags may also come
 from variables (KDIR_LOG_DIR for --log-dir, with commas between values) and from
 kdir.toml; a flag beats a variable, and a variable beats the file. --now and
 --yes are only ever flags. An empty value and a misspelt variable are errors.
+A command that can lose records takes --topic and --partition only as flags.
 
 The settings file is the one that --settings names, or else the first kdir.toml
 in the working directory, ~/.config/kdir and /etc/kdir. The guards of all these

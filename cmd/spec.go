@@ -80,6 +80,9 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 			if s.needsCluster && !a.live() {
 				return errNeedsCluster
 			}
+			if err := a.requireTypedFilter(); err != nil && s.writes && s.removes != 0 {
+				return err
+			}
 			if s.writes {
 				a.ifInterrupted = "nothing was changed"
 			}

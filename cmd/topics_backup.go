@@ -27,10 +27,11 @@ Runs on several brokers may share one place, also at the same time; add
 A snapshot reaches the high watermark, and holds each committed transaction
 whole or not at all. It names any for which that cannot be proved.
 
-It exits 1, also with --quiet, if the snapshot lacks a partition or has only a
-copy that is 36 hours old, or if groups, topics or ACLs are hidden. It does so
-once if a log has lost records that no policy removed. The snapshot is written
-all the same.
+It exits 1, also with --quiet, if the snapshot lacks a partition or its tiered
+part, or has only a copy that is 36 hours old, or if groups, topics or ACLs are
+hidden. It does so once if a log has lost records that no policy removed. The
+snapshot is written all the same. It always warns if a variable or kdir.toml
+chose the topics.
 
 A deleted topic that --topic names is taken from its -delete or -stray
 directories. A running broker removes -delete directories after about a minute.
@@ -74,6 +75,7 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 		if err := a.checkSaves(); err != nil {
 			return err
 		}
+		a.warnOfNarrowedBackup()
 		if a.getenv("GOGC") == "" {
 			// The heap is a few large buffers, so collecting early costs little and saves a third of the memory.
 			defer debug.SetGCPercent(debug.SetGCPercent(backupGCPercent))

@@ -41,6 +41,9 @@ kdir transactions abort --bootstrap-server localhost:9092 --topic payments --par
 		if !a.live() {
 			return failure.Invalid("only a running cluster can abort a transaction: pass --bootstrap-server HOST:PORT")
 		}
+		if err := a.requireTypedFilter(); err != nil {
+			return err
+		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
 			return transactions.PlanAbort(ctx, v, store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]}, start)
 		})
