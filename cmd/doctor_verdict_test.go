@@ -69,6 +69,21 @@ func TestDoctorFindsThatNoGroupCanWork(t *testing.T) {
 	c.kdir(exitFound, "doctor"+anySpace, "CRITICAL no_coordinator", "offsets.topic.replication.factor is 3 and the cluster has 1 broker")
 }
 
+func TestDoctorMovesAGroupOnEveryPartitionThatItHasLost(t *testing.T) {
+	c := newFakeCluster(t, kfake.SeedTopics(3, "orders"))
+	records := stamped("orders", time.Now(), 9)
+	for i := range records {
+		records[i].Partition = int32(i % 3)
+	}
+	c.send(records)
+	c.kdir(exitDone, "groups reset-offsets --group billing --topic orders --to-earliest --yes")
+	c.kdir(exitDone, "records delete --topic orders --partition 0 --partition 2 --before-offset 3 --yes")
+	const reset = "groups reset-offsets --group billing --to-earliest --topic orders --partition 0 --partition 2"
+	c.kdir(exitFound, "doctor"+anySpace, reset+" --bootstrap-server")
+	c.kdir(exitDone, reset+" --yes")
+	c.kdir(exitDone, "doctor"+anySpace)
+}
+
 func TestDoctorFindsCommitsOutsideTheLog(t *testing.T) {
 	c := newFakeCluster(t, kfake.SeedTopics(1, "orders"))
 	c.send(stamped("orders", time.Now(), 5))

@@ -28,6 +28,8 @@ func (s spec) conditions() string {
 	switch {
 	case s.addsBesideBroker:
 		return "It writes. Beside a running broker it only adds new partitions."
+	case s.needsCluster && !s.writes:
+		return "It only reads, from a running cluster, so it needs --bootstrap-server."
 	case s.needsCluster:
 		return "It changes a running cluster, so it needs --bootstrap-server."
 	case s.onBackup:

@@ -25,6 +25,8 @@ type outage struct {
 	leader        int32
 	// logs has the leader epoch of each record, by broker.
 	logs map[int32][]int32
+	// lone adds orders-1, whose only replica was on broker 7.
+	lone bool
 	// refusal is the error with which a broker answers for its offsets.
 	refusal map[int32]int16
 }
@@ -54,6 +56,9 @@ func newOutage(t *testing.T, logs map[int32][]int32) *outage {
 	on(kmsg.Metadata, func(_ kmsg.Request, r kmsg.Response) {
 		told, orders := r.(*kmsg.MetadataResponse), metadata.Topics[0]
 		orders.Partitions = []kmsg.MetadataResponseTopicPartition{{Leader: o.leader, LeaderEpoch: 9, Replicas: o.replicas, ISR: o.isr}}
+		if o.lone {
+			orders.Partitions = append(orders.Partitions, kmsg.MetadataResponseTopicPartition{Partition: 1, Leader: -1, Replicas: []int32{7}, ISR: []int32{7}})
+		}
 		told.Brokers, told.ClusterID, told.Topics = metadata.Brokers, metadata.ClusterID, []kmsg.MetadataResponseTopic{orders}
 	})
 	on(kmsg.DescribeCluster, func(_ kmsg.Request, r kmsg.Response) {
@@ -86,6 +91,12 @@ func newOutage(t *testing.T, logs map[int32][]int32) *outage {
 		}
 	})
 	return o
+}
+
+func (o *outage) setLone(lone bool) {
+	o.Lock()
+	defer o.Unlock()
+	o.lone = lone
 }
 
 func (o *outage) state() string {
@@ -147,9 +158,38 @@ func TestDoctorDoesNotStartAWipedBrokerOverItsSurvivors(t *testing.T) {
 	if !strings.HasPrefix(said, "CRITICAL start_loses_records") || strings.Contains(said, "Start node 7") {
 		t.Errorf("the step before the start does not come first:\n%s", said)
 	}
+	o.setLone(true)
+	said = o.kdir(exitFound, doctor, "Do not start node 7 yet", "the only replica of orders-1")
+	if strings.Index(said, "the only replica") < strings.Index(said, "Do not start node 7 yet") {
+		t.Errorf("what is lost already comes before what can be saved:\n%s", said)
+	}
+	o.setLone(false)
 	o.kdir(exitDone, "replicas elect --unclean --yes")
 	if said := o.kdir(exitFound, doctor); strings.Contains(said, "start_loses_records") {
 		t.Errorf("after the election:\n%s", said)
+	}
+}
+
+func TestDoctorHasEveryStartCheckedAgainstTheCluster(t *testing.T) {
+	o := newOutage(t, map[int32][]int32{0: epochs(0, 100), 1: epochs(0, 200)})
+	o.kdir(exitDone, "replicas elect --unclean --yes")
+	o.kdir(exitFound, "doctor"+anySpace, "Broker 7 is down", "Start it.", "log-dirs check --bootstrap-server")
+}
+
+func TestDoctorKnowsTheLastReplicaInSyncWhileItStillLeads(t *testing.T) {
+	o := newOutage(t, map[int32][]int32{0: epochs(0, 100), 1: epochs(0, 200)})
+	o.Lock()
+	o.leader = 7
+	o.Unlock()
+	o.kdir(exitFound, "doctor --timeout 1s"+anySpace, "It was the last replica in sync")
+}
+
+func TestAnUpgradeIsNotFinishedWhileABrokerIsDown(t *testing.T) {
+	o := newOutage(t, map[int32][]int32{0: epochs(0, 100), 1: epochs(0, 200)})
+	o.kdir(exitDone, "replicas elect --unclean --yes")
+	o.runs(21, 33, 33, 33)
+	if said := o.kdir(exitFound, "doctor"+anySpace, "may still run the older release"); strings.Contains(said, "kafka-features") {
+		t.Errorf("doctor would finish the upgrade:\n%s", said)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 
 const replicasCheckHelp = `Says whether the nodes named by --without may stop now: afterwards every
 partition must have a leader and min.insync.replicas in sync, and a majority of
-the controllers must be left. It only reads.
+the controllers must be left.
 
 A partition that is already offline or under its minimum counts too, so without
 --without it checks the cluster as it is. A topic with one replica never lets

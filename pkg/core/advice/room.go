@@ -89,6 +89,10 @@ func reassignSteps(ctx context.Context, v *view.View, c *view.CatchUp, b view.Ba
 		return []Step{{Text: "Reassign a replica to a broker with room, or drop it here and add it again later, with kdir replicas balance."}}
 	}
 	brokers, _ := v.LiveBrokers(ctx) // without them, no replica is offered to another broker
+	free := ", and then free their files with kdir retention run --until-free"
+	if v.Node().Running() {
+		free = "" // the broker does that
+	}
 	var moves, drops bool
 	for _, r := range b.Replicas {
 		lacks := func(broker live.Broker) bool { return !broker.Down && !slices.Contains(r.Replicas, broker.ID) }
@@ -97,13 +101,13 @@ func reassignSteps(ctx context.Context, v *view.View, c *view.CatchUp, b view.Ba
 		case r.HeldBytes+r.FetchBytes == 0:
 		case movable && !moves:
 			moves, steps = true, append(steps, Step{
-				fmt.Sprintf("Reassign this broker's replicas of %s to brokers with room, and then run this command again:", r.Topic),
+				fmt.Sprintf("Reassign this broker's replicas of %s to brokers with room%s:", r.Topic, free),
 				v.Suggest.Cluster.Command(append(drain, "--dry-run")...),
 			})
 		case !movable && !drops:
 			drops, steps = true, append(steps, Step{
-				fmt.Sprintf("Drop this broker's replicas of %s, which the other brokers keep, and then run this command again to free them. "+
-					"Once the broker runs and has room, add them again with --replication-factor %d:", r.Topic, len(r.Replicas)),
+				fmt.Sprintf("Drop this broker's replicas of %s, which the other brokers keep%s. "+
+					"Once the broker runs and has room, add them again with --replication-factor %d:", r.Topic, free, len(r.Replicas)),
 				v.Suggest.Cluster.Command(append(drain, "--replication-factor", ui.Int(len(r.Replicas)-1), "--dry-run")...),
 			})
 		}

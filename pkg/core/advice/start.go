@@ -19,7 +19,12 @@ type RiskyStart struct {
 	Advice, Command string
 }
 
-// RiskyStarts says what to do about each of the view's StartRisks. Along with an error it returns those that are known.
+// Wiped is why no verdict is given on the start of a node for which View.MayBeWiped holds.
+const Wiped = "The broker holds no partition and no metadata. If it has lost its disks, its start can make the other replicas truncate their logs, " +
+	"so check with --bootstrap-server first. In a new cluster, start it."
+
+// RiskyStarts says what to do about each of the view's StartRisks, beginning with those in which
+// records can still be saved. Along with an error it returns those that are known.
 func RiskyStarts(ctx context.Context, v *view.View) (risks []RiskyStart, _ error) {
 	c, err := v.StartRisks(ctx)
 	if len(c.Unmatched) > 0 {
@@ -43,8 +48,9 @@ func RiskyStarts(ctx context.Context, v *view.View) (risks []RiskyStart, _ error
 	if len(c.Gone) > 0 {
 		risks = append(risks, RiskyStart{
 			Partitions: c.Gone,
-			Detail:     fmt.Sprintf("it had the only replica of %s, and would serve an empty log from offset 0", named(c.Gone)),
-			Advice:     "If the old log dirs or a backup exist, put the records back before the start. Otherwise they are lost, and the start loses nothing more.",
+			Detail:     fmt.Sprintf("it had the only replica of %s, which would begin again, empty, at offset 0", named(c.Gone)),
+			Advice: "If the old log dirs still exist, put them back before the start. Otherwise only a backup has those records: " +
+				"once the broker runs, restore them with kdir topics restore --as NAME.",
 		})
 	}
 	return risks, err

@@ -86,6 +86,15 @@ func (v *View) HasPeers() bool {
 // MayBeStale reports whether other brokers may have gone on since this node stopped, with none of them in view.
 func (v *View) MayBeStale() bool { return !v.Mode.HasCluster() && v.HasPeers() && !v.node.Running() }
 
+// MayBeWiped reports whether a broker among several has no sign of an earlier run: it is new, or has lost its disks.
+func (v *View) MayBeWiped() bool {
+	if !v.HasPeers() || len(v.node.Partitions()) > 0 {
+		return false
+	}
+	metadata, err := v.node.Metadata()
+	return err != nil || len(metadata.Brokers) == 0
+}
+
 // CatchUp measures the node's replicas against their leaders, in a few requests for each broker.
 func (v *View) CatchUp(ctx context.Context) *CatchUp {
 	c := &CatchUp{LeaderStarts: map[store.TopicPartition]record.Offset{}, Left: map[store.TopicPartition]bool{}}

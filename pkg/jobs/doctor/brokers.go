@@ -31,7 +31,7 @@ func (e *exam) addStopped(id int32, f Finding) *Finding {
 	case e.startUnchecked:
 		f.Advice, f.Fix = fmt.Sprintf("Start node %d if its disks are as it left them. If any was replaced or restored, start the other nodes first. To see what its start will do:", id), e.Node.Command("log-dirs", "check")
 	default:
-		f.Advice, f.Fix = fmt.Sprintf("Start node %d. To see first what its start will do:", id), e.Node.Command("log-dirs", "check")
+		f.Advice, f.Fix = fmt.Sprintf("Start node %d. To see first what its start will do:", id), e.startCheck(id)
 	}
 	return e.add(f)
 }
@@ -90,15 +90,16 @@ func (e *exam) checkBrokers(r *view.Replication) {
 		}
 		f := Finding{
 			Kind: kindBrokerDown, Severity: critical, Subject: brokerName(b.ID), Message: fmt.Sprintf("Broker %d is down.", b.ID),
-			Advice: startAdvice, Fix: e.onHost(b.ID, "log-dirs", "check"),
+			Advice: startAdvice, Fix: e.startCheck(b.ID),
 		}
 		missed := slices.ContainsFunc(r.Degraded, func(d view.Degraded) bool { return slices.Contains(d.State.Replicas, b.ID) })
-		switch {
-		case b.Silence != nil:
+		if b.Silence != nil {
 			f.Message = fmt.Sprintf("Broker %d does not answer (%v), though the cluster still lists it as alive.", b.ID, b.Silence)
+		}
+		switch {
 		case awaited(r, b.ID):
 			f = e.lastInSync(f, b.ID)
-		case !missed:
+		case !missed && b.Silence == nil:
 			f.Severity, f.Message = warning, fmt.Sprintf("Broker %d is down. It has no replicas.", b.ID)
 			f.Advice = "If it has left permanently, unregister it with kafka-cluster.sh. Otherwise start it, or ask on its host why it does not stay up:"
 		}

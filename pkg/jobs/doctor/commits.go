@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
@@ -50,6 +52,7 @@ func (e *exam) checkCommits(lags *view.Lags, epochEnds map[view.EpochOf]record.O
 	e.checked("the groups' commits")
 	for _, g := range lags.Groups {
 		var deleted []view.Lag
+		var ahead *Finding
 		for _, l := range inUse(g) {
 			kept := l.Held.End
 			if end, ended := epochEnds[view.EpochOf{TopicPartition: l.TopicPartition, Epoch: l.LeaderEpoch}]; ended && g.Members == 0 {
@@ -59,8 +62,11 @@ func (e *exam) checkCommits(lags *view.Lags, epochEnds map[view.EpochOf]record.O
 			case l.Offset < l.Held.Start:
 				deleted = append(deleted, l)
 			case l.Offset > kept:
-				e.addAhead(g.Name, l, kept)
+				ahead = e.addAhead(g.Name, l, kept)
 			}
+		}
+		if ahead != nil && len(ahead.Partitions) > 1 {
+			ahead.Advice = inSteps(ahead.Advice, "partition")
 		}
 		if len(deleted) > 0 {
 			e.addLostUnread(g.Name, deleted)
@@ -72,7 +78,17 @@ func (e *exam) addLostUnread(group string, lags []view.Lag) {
 	f := Finding{
 		Kind: kindGroupLostRecords, Severity: info, Subject: group,
 		Advice: "Retention or a deletion overtook it. If it still needs them, restore them from a backup. Its consumers will jump as auto.offset.reset says, by default to the newest record. To go on from the oldest that is left:",
-		Fix:    e.change(about(lags[0].TopicPartition, "groups", "reset-offsets", "--group", group, "--to-earliest")...),
+	}
+	// The other partitions of these topics must stay where they are, so a command can name only one topic.
+	reset := []string{"groups", "reset-offsets", "--group", group, "--to-earliest", "--topic", lags[0].Topic}
+	for _, l := range lags {
+		if l.Topic == lags[0].Topic {
+			reset = append(reset, "--partition", ui.Int(l.Partition))
+		}
+	}
+	f.Fix = e.change(reset...)
+	if slices.ContainsFunc(lags, func(l view.Lag) bool { return l.Topic != lags[0].Topic }) {
+		f.Advice = inSteps(f.Advice, "topic")
 	}
 	var lost int64
 	for _, l := range lags {
@@ -85,7 +101,7 @@ func (e *exam) addLostUnread(group string, lags []view.Lag) {
 	e.add(f)
 }
 
-func (e *exam) addAhead(group string, l view.Lag, kept record.Offset) {
+func (e *exam) addAhead(group string, l view.Lag, kept record.Offset) *Finding {
 	f := Finding{
 		Kind: kindGroupAheadOfLog, Severity: warning, Subject: group, Partitions: only(l.TopicPartition),
 		Message: fmt.Sprintf("Group %q has committed offset %d of %s, but the log has lost what it held from offset %d on.", group, l.Offset, l.TopicPartition, kept),
@@ -98,5 +114,10 @@ func (e *exam) addAhead(group string, l view.Lag, kept record.Offset) {
 			f.Severity = info
 		}
 	}
-	e.add(f)
+	return e.add(f)
+}
+
+// inSteps is for advice whose command deals with only a part of the finding.
+func inSteps(advice, part string) string {
+	return fmt.Sprintf("%s, one %s at a time (run doctor again for the next):", strings.TrimSuffix(advice, ":"), part)
 }

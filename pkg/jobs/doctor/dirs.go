@@ -68,7 +68,7 @@ func (e *exam) addOfflineDir(dir *view.Dir, subject string) {
 		Kind: kindLogDirOffline, Severity: critical, Subject: subject, Message: message,
 		Advice: "Its disk has failed, filled up or been unmounted, and the broker uses it again only after a restart. " +
 			"If you replace the disk, first give the partitions that have no leader to their best survivors with kdir replicas elect --unclean. On its host, see what is wrong:",
-		Fix: e.onHost(id, "log-dirs", "check"),
+		Fix: e.startCheck(id),
 	})
 }
 

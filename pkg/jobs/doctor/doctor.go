@@ -286,6 +286,14 @@ func (e *exam) onHostWithCluster(id int32, words ...string) string {
 	return e.onHost(id, slices.Concat(words, e.cluster().NodeFlags)...)
 }
 
+// startCheck is the command that checks a broker's start. Only with the cluster does it see what the broker would lead and fetch.
+func (e *exam) startCheck(id int32) string {
+	if e.Cluster == nil || !e.Cluster.View.Known {
+		return e.onHost(id, "log-dirs", "check")
+	}
+	return e.onHostWithCluster(id, "log-dirs", "check")
+}
+
 var elsewhere = ui.Suggester{NodeFlags: []string{"--server-properties", "FILE"}}
 
 // throughCluster writes a command that needs the running cluster.

@@ -17,15 +17,21 @@ import (
 func (e *exam) checkRiskyStart(ctx context.Context) {
 	v := e.Node.WithCluster
 	risks, err := advice.RiskyStarts(ctx, v)
-	for _, risk := range slices.Backward(risks) {
-		e.ownCause = e.add(Finding{
+	for i, risk := range risks {
+		added := e.add(Finding{
 			Kind: kindStartLosesRecords, Severity: critical, Subject: risk.Partitions[0].String(), Partitions: risk.Partitions,
 			Message: fmt.Sprintf("Starting node %d would lose records: %s.", e.own.Value, risk.Detail), Advice: risk.Advice, Fix: risk.Command,
 		})
+		if i == 0 {
+			e.ownCause = added
+		}
 	}
 	e.startUnchecked = err != nil
 	if errors.Is(err, view.ErrClusterUnseen) {
 		e.skip("whether this node would lead with less of a log than another replica; before you start it, add --bootstrap-server HOST:PORT")
+		if v.MayBeWiped() {
+			e.unknown(errors.New(advice.Wiped))
+		}
 	} else {
 		e.unknown(err)
 	}
@@ -34,7 +40,9 @@ func (e *exam) checkRiskyStart(ctx context.Context) {
 // awaited reports whether a broker would lead a partition as soon as it is back, and other replicas would follow it.
 func awaited(r *view.Replication, id int32) bool {
 	return slices.ContainsFunc(r.Degraded, func(d view.Degraded) bool {
-		return d.Offline() && len(d.State.Replicas) > 1 && slices.Contains(view.Eligible(d.State), id)
+		// A killed broker leads until its session runs out.
+		leaderless := d.Offline() || slices.Equal(d.State.ISR, []int32{id})
+		return leaderless && len(d.State.Replicas) > 1 && slices.Contains(view.Eligible(d.State), id)
 	})
 }
 

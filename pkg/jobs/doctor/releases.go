@@ -54,6 +54,10 @@ func (e *exam) checkReleases(ctx context.Context, v *view.View, configs []view.E
 			}
 		}
 	}
+	if f.Message != "" && len(names) == 1 && len(e.down) > 0 {
+		e.skip("whether the upgrade can be finished, as a broker that is down may still run the older release")
+		return releases
+	}
 	if len(names) > 1 {
 		f.Message = "The brokers run different releases: " + summary + "."
 		f.Advice, f.Fix = "Upgrade the rest, one at a time. To see whether the next may stop:", e.throughCluster("replicas", "check", "--without", ui.Int(byRelease[names[0]][0]))

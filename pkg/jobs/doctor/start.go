@@ -93,6 +93,9 @@ func (e *exam) addFaults(kind Kind, severity Severity, outlook string, faults []
 	}
 	if len(faults) > 1 || f.Fix == "" {
 		f.Fix = e.Node.Command("log-dirs", "check")
+		if e.own.Known {
+			f.Fix = e.startCheck(e.own.Value)
+		}
 	}
 	return e.add(f)
 }

@@ -21,8 +21,8 @@ func (s *survey) checkLeaders(ctx context.Context) {
 	switch {
 	case errors.Is(err, view.ErrClusterUnseen):
 		s.unchecked("whether an empty or shorter replica would become the leader (pass --bootstrap-server)")
-		if len(s.node.Partitions()) == 0 {
-			s.note("The broker holds no partition. If it has lost its disks, its start can make the other replicas truncate their logs, so check with --bootstrap-server first.")
+		if v.MayBeWiped() {
+			s.unknown(advice.Wiped)
 		}
 	case err != nil:
 		s.unknown("It is unknown whether an empty or shorter replica would become the leader: " + strings.ReplaceAll(failure.Text(err), "\n", "; ") + ".")
