@@ -121,3 +121,16 @@ func TestARestoreNamesTheSnapshotWithTheEarlierTopic(t *testing.T) {
 	storetest.OK(prune(to, backup.PruneOptions{KeepLast: 1}))
 	equal(t, "once that is pruned", risks(), nil)
 }
+
+func TestARestoreRefusesHalfOfALaterTopicUnlessItIsNamed(t *testing.T) {
+	t.Parallel()
+	to := at(filepath.Join(t.TempDir(), "backup"))
+	topic := storetest.Topic{Name: "t", Partitions: 2, Fill: counting(0, 2)}
+	first, later := storetest.OK(snapshotOf(build(t, topic), to)).Snapshot, build(t, topic)
+	storetest.Must(t, os.RemoveAll(filepath.Join(later, "data", "t-1")))
+	report, _ := snapshotOf(later, to) // it falls short
+	if _, err := backup.OpenSource(t.Context(), backup.Selection{Location: to}); err == nil || !strings.Contains(err.Error(), "--snapshot "+first) {
+		t.Errorf("it gave %v", err)
+	}
+	storetest.OK(backup.OpenSource(t.Context(), backup.Selection{Location: to, Snapshot: report.Snapshot}))
+}

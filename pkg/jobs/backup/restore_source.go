@@ -134,28 +134,36 @@ func (s *Source) openSnapshot(ctx context.Context) error {
 		}
 	}
 	if s.Snapshot == "" {
-		s.tellOfNamesakes(ctx)
+		if err := s.tellOfNamesakes(ctx); err != nil {
+			return err
+		}
 	}
 	s.noteUnproved(snapshot)
 	return nil
 }
 
 // tellOfNamesakes is for whoever wants a deleted topic back, and would get the one that has taken its name.
-func (s *Source) tellOfNamesakes(ctx context.Context) {
+func (s *Source) tellOfNamesakes(ctx context.Context) error {
 	kept := map[string]bool{"": false}
 	for _, t := range s.topics {
 		if _, known := kept[t.NamesakeIn]; !known {
 			_, err := s.repository.Load(ctx, t.NamesakeIn)
 			kept[t.NamesakeIn] = err == nil
 		}
+		if !kept[t.NamesakeIn] {
+			continue
+		}
+		if missing := t.Missing(); len(missing) > 0 { // as when the backup ran after an interrupted restore
+			return fmt.Errorf("%s was deleted and made again, and the backup lacks %s of the later topic; pass --snapshot %s for the earlier one, or --snapshot %s",
+				t.Name, ui.List(partitionNames(t.Name, missing), maxNamed), t.NamesakeIn, s.snapshot)
+		}
 		tell := s.risk
 		if slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return p.Start < p.End }) {
 			tell = s.note
 		}
-		if kept[t.NamesakeIn] {
-			tell("%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.", t.Name, t.NamesakeIn)
-		}
+		tell("%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.", t.Name, t.NamesakeIn)
 	}
+	return nil
 }
 
 func (s *Source) noteUnproved(snapshot *repository.Snapshot) {
