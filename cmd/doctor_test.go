@@ -229,8 +229,13 @@ func TestADeadBrokerIsOneFinding(t *testing.T) {
 		told := r.(*kmsg.MetadataResponse)
 		told.Brokers, told.ClusterID, told.Topics = metadata.Brokers, metadata.ClusterID, metadata.Topics
 	})
-	c.always(kmsg.DescribeCluster, func(r kmsg.Response) {
-		r.(*kmsg.DescribeClusterResponse).ErrorCode = kerr.UnsupportedVersion.Code
+	c.answer(kmsg.DescribeCluster, func(request kmsg.Request) kmsg.Response { // as a release that does not list fenced brokers
+		if !request.(*kmsg.DescribeClusterRequest).IncludeFencedBrokers {
+			return nil
+		}
+		response := request.ResponseKind().(*kmsg.DescribeClusterResponse)
+		response.ErrorCode = kerr.UnsupportedVersion.Code
+		return response
 	})
 	c.kdir(exitFound, "doctor"+anySpace, "CRITICAL broker_down: Broker 7 is down. - There is no leader", "found 1 problem")
 	c.kdir(exitFound, "doctor --ignore broker_down"+anySpace, "CRITICAL offline_partition", "found 1 problem")
