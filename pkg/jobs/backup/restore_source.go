@@ -130,7 +130,11 @@ func (s *Source) openSnapshot(ctx context.Context) error {
 		hasRecords := func(p repository.Partition) bool { return p.Start < p.End }
 		hadRecords := func(p repository.Partition) bool { return p.End > 0 }
 		if !slices.ContainsFunc(t.Partitions, hasRecords) && slices.ContainsFunc(t.Partitions, hadRecords) {
-			s.note("All records of %s were gone when this snapshot was made. For an earlier state, pass --to-time or --snapshot.", name)
+			tell := s.note
+			if s.Snapshot == "" && s.Filter.NamesLiterally(name) { // whoever asks for this topic wants its records, not the accident
+				tell = s.risk
+			}
+			tell("All records of %s were gone when this snapshot was made. For an earlier state, pass --to-time or --snapshot.", name)
 		}
 	}
 	if s.Snapshot == "" {
