@@ -15,11 +15,6 @@ type Description struct {
 	Data    json.RawMessage `json:"data"` // an object with Kafka's field names; null for an unknown type
 }
 
-// String returns the description on one line.
-func (d Description) String() string {
-	return fmt.Sprintf("%s v%d %s", d.Type, d.Version, d.Data)
-}
-
 // Describe describes any record of a metadata log or snapshot, given whether
 // its batch is a control batch.
 func Describe(control bool, key, value []byte) (Description, error) {

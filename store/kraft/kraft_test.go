@@ -50,7 +50,7 @@ func TestEncodingGivesTheControllersBytes(t *testing.T) {
 	eachBrokerRecord(t, func(control bool, r record.Record) {
 		description, err := kraft.Describe(control, r.Key, r.Value)
 		if err != nil || strings.HasPrefix(description.Type, "UNKNOWN") || !json.Valid(description.Data) {
-			t.Errorf("offset %d is described as %s: %v", r.Offset, description, err)
+			t.Errorf("offset %d is described as %+v: %v", r.Offset, description, err)
 		}
 		if control {
 			return
@@ -60,7 +60,7 @@ func TestEncodingGivesTheControllersBytes(t *testing.T) {
 		if encodable, ok := decoded.(kraft.Encodable); ok {
 			kinds[description.Type]++
 			if again := encodable.Encode(kraft.LevelLatest); !bytes.Equal(again, r.Value) {
-				t.Errorf("%s\n was %x\n now %x", description, r.Value, again)
+				t.Errorf("%+v\n was %x\n now %x", description, r.Value, again)
 			}
 		}
 	})
@@ -149,13 +149,13 @@ func TestDescribeHidesSecrets(t *testing.T) {
 	}
 	scram := []byte("\x01\x0b\x00\x04ann\x01\x08hunter2\x08hunter2\x08hunter2\x00\x00\x10\x00\x00")
 	for _, value := range [][]byte{brokerConfig("ssl.key.password"), brokerConfig("listener.name.a.plain.sasl.jaas.config"), brokerConfig("plugin.pw"), scram} {
-		if d, err := kraft.Describe(false, nil, value); err != nil || strings.Contains(d.String(), "hunter2") || !strings.Contains(d.String(), "(hidden)") {
-			t.Errorf("%s, %v", d, err)
+		if d, err := kraft.Describe(false, nil, value); err != nil || strings.Contains(string(d.Data), "hunter2") || !strings.Contains(string(d.Data), "(hidden)") {
+			t.Errorf("%+v, %v", d, err)
 		}
 	}
 	d, err := kraft.Describe(false, nil, brokerConfig("log.retention.ms"))
-	if want := `CONFIG_RECORD v0 {"resourceType":4,"resourceName":"1","name":"log.retention.ms","value":"hunter2"}`; err != nil || d.String() != want {
-		t.Errorf("%s, %v", d, err)
+	if want := `{"resourceType":4,"resourceName":"1","name":"log.retention.ms","value":"hunter2"}`; err != nil || d.Type != "CONFIG_RECORD" || d.Version != 0 || string(d.Data) != want {
+		t.Errorf("%+v, %v", d, err)
 	}
 }
 

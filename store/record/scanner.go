@@ -74,9 +74,6 @@ func (s *Scanner) Batch() *Batch { return &s.batch }
 // reader's own error.
 func (s *Scanner) Err() error { return s.err }
 
-// Position is the end of the last good batch.
-func (s *Scanner) Position() Position { return s.position }
-
 // Close ends the scan and gives back its buffer.
 func (s *Scanner) Close() {
 	if s.pooled != nil {
