@@ -18,13 +18,24 @@ func TestRecordsRead(t *testing.T) {
 		}
 		data := workload(t, codec)
 		files := strings.Join(data.Segments(t, workloadTopic), ",")
+		peerTime := measure(t, kafka.V4.Command(t, "dump-log", "--print-data-log", "--files", files)).Time
 		report(t, row{
 			Name:      "records read -o json, " + codec.String(),
 			Peer:      "kafka-dump-log --print-data-log",
 			Aim:       aim,
 			MaxMemory: 100e6,
-			PeerTime:  measure(t, kafka.V4.Command(t, "dump-log", "--print-data-log", "--files", files)).Time,
+			PeerTime:  peerTime,
 			Kdir:      timeKdir(t, "records", "read", "-o", "json", "--server-properties", data.Properties()),
 		})
+		if codec == record.LZ4 {
+			report(t, row{
+				Name:      "records read, the default table, " + codec.String(),
+				Peer:      "kafka-dump-log --print-data-log",
+				Aim:       fasterBy(5),
+				MaxMemory: 100e6,
+				PeerTime:  peerTime,
+				Kdir:      timeKdir(t, "records", "read", "--server-properties", data.Properties()),
+			})
+		}
 	}
 }

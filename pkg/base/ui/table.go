@@ -2,6 +2,7 @@ package ui
 
 import (
 	"bufio"
+	"bytes"
 	"slices"
 	"strings"
 
@@ -11,7 +12,10 @@ import (
 )
 
 const (
-	columnGap = 2
+	gap       = "  "
+	columnGap = len(gap)
+	// longTableRows is where tablewriter's time for each row begins to show.
+	longTableRows = 20
 	// minWrapWidth is the narrowest that a column of text is squeezed to.
 	minWrapWidth = 12
 )
@@ -92,25 +96,66 @@ func (t *Table) hideUnknown() (titles []string) {
 // write returns the titles of the columns that the screen has no room for.
 func (t *Table) write(w *bufio.Writer, s screen) (dropped []string) {
 	widths, titles := t.fit(s.width), row{style: Strong}
-	padded, aligned := tw.NewMapper[int, int](), tw.Alignment{}
 	for i, column := range t.columns {
 		titles.cells = append(titles.cells, column.title)
+		if widths[i] == 0 && t.widths[i] > 0 && column.title != "" {
+			dropped = append(dropped, column.title)
+		}
+	}
+	rows := t.rows
+	if slices.Max(titles.cells) != "" {
+		rows = append([]row{titles}, rows...)
+	}
+	if len(rows) > longTableRows && s.width <= 0 {
+		t.pad(w, s, rows, widths)
+	} else {
+		t.draw(w, s, rows, widths)
+	}
+	return dropped
+}
+
+// pad prints what draw does, many times faster, for rows that need no wrapping.
+func (t *Table) pad(w *bufio.Writer, s screen, rows []row, widths []int) {
+	var line []byte
+	for _, r := range rows {
+		line = line[:0]
+		for i, cell := range r.cells {
+			switch {
+			case widths[i] == 0:
+			case t.columns[i].align == tw.AlignRight:
+				line = append(append(appendSpaces(line, widths[i]-textWidth(cell)), cell...), gap...)
+			case i < len(r.cells)-1:
+				line = appendSpaces(append(line, cell...), widths[i]-textWidth(cell)+columnGap)
+			default:
+				line = append(line, cell...)
+			}
+		}
+		_, _ = w.WriteString(s.paint(r.style, string(bytes.TrimRight(line, " ")))) // the final Flush reports a failure
+		_ = w.WriteByte('\n')
+	}
+}
+
+// appendSpaces stands in for tw.PadLeft and tw.PadRight, which run a regular expression over every cell.
+func appendSpaces(line []byte, count int) []byte {
+	for range count {
+		line = append(line, ' ')
+	}
+	return line
+}
+
+func (t *Table) draw(w *bufio.Writer, s screen, rows []row, widths []int) {
+	padded, aligned := tw.NewMapper[int, int](), tw.Alignment{}
+	for i, column := range t.columns {
 		if widths[i] > 0 {
 			padded[len(aligned)], aligned = widths[i]+columnGap, append(aligned, column.align)
-		} else if t.widths[i] > 0 && column.title != "" {
-			dropped = append(dropped, column.title)
 		}
 	}
 	var drawn strings.Builder
 	table := tablewriter.NewTable(&drawn, tablewriter.WithColumnWidths(padded), tablewriter.WithAlignment(aligned),
 		tablewriter.WithRenderer(renderer.NewBlueprint(tw.Rendition{Borders: tw.BorderNone, Settings: tw.Settings{Separators: tw.SeparatorsNone, Lines: tw.LinesNone}})),
-		tablewriter.WithPadding(tw.Padding{Right: strings.Repeat(" ", columnGap), Overwrite: true}),
+		tablewriter.WithPadding(tw.Padding{Right: gap, Overwrite: true}),
 		// Its own wrapping would merge the spaces in a record, and cut long words short.
 		tablewriter.WithRowAutoWrap(tw.WrapNone), tablewriter.WithTrimSpace(tw.Off))
-	rows := t.rows
-	if slices.Max(titles.cells) != "" {
-		rows = append([]row{titles}, rows...)
-	}
 	var styles []Style // of each line
 	for _, r := range rows {
 		cells, height := r.wrapped(widths)
@@ -121,7 +166,6 @@ func (t *Table) write(w *bufio.Writer, s screen) (dropped []string) {
 	for i, line := range strings.Split(strings.TrimSuffix(drawn.String(), "\n"), "\n") {
 		_, _ = w.WriteString(s.paint(styles[i], strings.TrimRight(line, " ")) + "\n") // the final Flush reports a failure
 	}
-	return dropped
 }
 
 func (r row) wrapped(widths []int) (cells []string, height int) {

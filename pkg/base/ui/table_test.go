@@ -1,7 +1,9 @@
 package ui
 
 import (
+	"bufio"
 	"bytes"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -73,5 +75,48 @@ func TestEachWarningIsPrintedOnce(t *testing.T) {
 	}
 	if want := "warning: a is stale\nwarning: b is stale\n"; out.String() != want {
 		t.Errorf("got %q", &out)
+	}
+}
+
+func TestPaddingPrintsWhatTablewriterDraws(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pieces := []string{"", " ", "  ", "a", "1234", "서울", "é", "e\u0301", "👍🏽", "\t", "\n", "\x1b[31m", "\xff", "\u00a0", "\u3000", "a long text with spaces"}
+	for range 200 {
+		var columns []Column
+		for range 1 + random.IntN(4) {
+			columns = append(columns, []Column{Left("A"), Right("NUMBER"), Left("")}[random.IntN(3)])
+		}
+		table := NewTable(append(columns, Left("LAST"))...)
+		for range 1 + random.IntN(4) {
+			cells := make([]string, len(table.columns))
+			for i := range cells {
+				cells[i] = pieces[random.IntN(len(pieces))] + pieces[random.IntN(len(pieces))]
+			}
+			table.Row(cells...)
+		}
+		printed := func(method func(*bufio.Writer, screen, []row, []int)) string {
+			var out strings.Builder
+			w := bufio.NewWriter(&out)
+			method(w, screen{}, table.rows, table.widths)
+			if err := w.Flush(); err != nil {
+				t.Fatal(err)
+			}
+			return out.String()
+		}
+		if padded, drawn := printed(table.pad), printed(table.draw); padded != drawn {
+			t.Fatalf("padded:\n%q\ndrawn:\n%q", padded, drawn)
+		}
+	}
+}
+
+func TestEveryUnprintableByteIsFoundAtEveryPlace(t *testing.T) {
+	for place := range 18 {
+		for b := range 256 {
+			text := []byte(strings.Repeat("~ ", 9))
+			text[place] = byte(b)
+			if isPrintableASCII(string(text)) != (b >= ' ' && b <= '~') {
+				t.Errorf("%q is judged wrongly", text)
+			}
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strconv"
@@ -55,6 +56,13 @@ func Escape(text string) string {
 }
 
 func isPrintableASCII(text string) bool {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; len(text) >= 8; text = text[8:] {
+		// Eight bytes at a time. The three terms find high bytes, DEL and controls.
+		if word := binary.LittleEndian.Uint64([]byte(text[:8])); (word|(word+ones)|(word-ones*' '))&highs != 0 {
+			return false
+		}
+	}
 	for i := range len(text) {
 		if text[i] < ' ' || text[i] > '~' {
 			return false
