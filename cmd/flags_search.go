@@ -100,16 +100,18 @@ func (f *searchFlags) homesOfKeys(ctx context.Context, v *view.View, feeds []vie
 
 // decodingFlags turn keys and values into JSON.
 type decodingFlags struct {
-	keyFormat, valueFormat payload.Format
-	keySchema, valueSchema string
-	registry, topic        string
+	key, value      payload.Decoding
+	registry, topic string
 }
 
 func (f *decodingFlags) addTo(flags *pflag.FlagSet) {
-	flags.Var(choiceFlag(&f.valueFormat, payload.Formats()...), "value-format", "`FORMAT`: auto, json, avro, protobuf, long, hex, and others")
-	flags.Var(choiceFlag(&f.keyFormat, payload.Formats()...), "key-format", "the same `FORMAT` for keys")
-	flags.StringVar(&f.valueSchema, "value-schema", "", "an .avsc `FILE`, or FILE.proto[#MESSAGE]")
-	flags.StringVar(&f.keySchema, "key-schema", "", "the same `FILE` for keys")
+	flags.Var(choiceFlag(&f.value.Format, payload.Formats()...), "value-format", "`FORMAT`: auto, json, avro, protobuf, long, hex, and others")
+	flags.Var(choiceFlag(&f.key.Format, payload.Formats()...), "key-format", "the same `FORMAT` for keys")
+	flags.StringVar(&f.value.SchemaFile, "value-schema", "", "an .avsc `FILE`, or FILE.proto[#MESSAGE]")
+	flags.StringVar(&f.key.SchemaFile, "key-schema", "", "the same `FILE` for keys")
+	flags.Var(choiceFlag(&f.value.Framing, payload.Framings()...), "value-framing", "`FRAMING`: none, confluent, apicurio, glue or single-object")
+	flags.Var(choiceFlag(&f.key.Framing, payload.Framings()...), "key-framing", "the same `FRAMING` for keys")
+	flags.Var(choiceFlag(&f.key.Window, payload.Windows()...), "key-window", "Kafka Streams' `WINDOW` in keys: time, time-store or session")
 	flags.StringVar(&f.registry, "schema-registry", "", "`URL` of the registry, with USER:PASSWORD@ if needed")
 	flags.StringVar(&f.topic, "schemas-topic", "_schemas", "the `TOPIC` in which the registry keeps them")
 	share(flags, "schema-registry", "schemas-topic")
@@ -122,11 +124,11 @@ func (f *decodingFlags) decoders(ctx context.Context, a *app, v *view.View, filt
 			return nil, nil, err
 		}
 	}
-	var usual payload.Format
+	f.key.Part, f.value.Part = payload.KeyPart, payload.ValuePart
 	if filtered || a.typed["schema-registry"] || a.typed["schemas-topic"] {
-		usual = payload.Auto
+		f.key.Format, f.value.Format = cmp.Or(f.key.Format, payload.Auto), cmp.Or(f.value.Format, payload.Auto)
 	}
-	key, keyErr := payload.NewSchemaDecoder(ctx, cmp.Or(f.keyFormat, usual), f.keySchema, registry)
-	value, err = payload.NewSchemaDecoder(ctx, cmp.Or(f.valueFormat, usual), f.valueSchema, registry)
+	key, keyErr := payload.NewSchemaDecoder(ctx, f.key, registry)
+	value, err = payload.NewSchemaDecoder(ctx, f.value, registry)
 	return key, value, errors.Join(keyErr, err)
 }

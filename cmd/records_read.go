@@ -45,7 +45,7 @@ around it are printed, and the exit code is 1.
 
 --follow prints only what is below the high watermark, which a broker of a
 cluster writes to disk every 5 seconds. It ends on Ctrl-C, or at --max-messages
-or --to-offset.
+or --to-offset. If the log is truncated, it warns and goes on from there.
 
 A record must pass every filter. With --partitioner, --key reads only the key's
 own partition, which misses what was written elsewhere.
@@ -53,7 +53,9 @@ own partition, which misses what was written elsewhere.
 The format auto decodes JSON objects and the schema registry's framing, and is
 the default with --where or a source of schemas. Schemas come from a file, from
 --schema-registry, or else from the topic _schemas on the same disk or cluster.
-A record that cannot be decoded is shown raw, with the reason.`,
+Apicurio's and Glue's framing and Avro's single-object encoding need a file.
+A record that cannot be decoded, or that fits two readings, is shown raw with
+the reason. --where sees Protobuf's 64-bit integers as numbers.`,
 		examples: `
 kdir records read --log-dir /var/lib/kafka --topic orders --tail 10
 kdir records read --bootstrap-server localhost:9092 --topic orders --follow --from-time 1h

@@ -3,6 +3,7 @@ package payload
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"kdir/pkg/base/ui"
@@ -27,6 +28,9 @@ func (c Cells) Columns() []ui.Column {
 	}
 	return []ui.Column{ui.Right("OFFSET"), ui.Left("TIME").Drop(2), ui.Left("KEY"), headers, ui.Left("VALUE")}
 }
+
+// The places of the key and the value among a record's cells.
+const KeyCell, ValueCell = 2, 4
 
 // Of returns a record's cells, not yet escaped.
 func (c Cells) Of(r *record.Record) []string {
@@ -64,7 +68,9 @@ func FormatTimestamp(t record.Timestamp) string {
 	if t < 0 {
 		return "-"
 	}
-	return t.Time().Format("2006-01-02T15:04:05.000Z")
+	// RFC 3339 is the one layout that the time package formats quickly.
+	text := t.Time().AppendFormat(make([]byte, 0, 32), time.RFC3339)
+	return string(append(text[:len(text)-1], '.', byte('0'+t/100%10), byte('0'+t/10%10), byte('0'+t%10), 'Z'))
 }
 
 // TimestampType returns Kafka's name for the kind of time that a batch has.

@@ -3,6 +3,7 @@ package payload
 import (
 	"cmp"
 	"context"
+	"crypto/md5"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 
 // Topic returns the registry that is stored in a topic of the view's own disk or cluster.
 func Topic(v *view.View, name string) *Registry {
-	return &Registry{catalog: &topic{view: v, name: name}, compiled: map[int32]compiled{}}
+	return newRegistry(&topic{view: v, name: name})
 }
 
 // topic is a registry's log. A deleted schema stays, as the records that were written with it do.
@@ -32,30 +33,77 @@ type topic struct {
 	readAt  time.Time
 }
 
-func (t *topic) byID(ctx context.Context, id int) (sr.Schema, error) {
-	inDefaultContext := func(s sr.SubjectSchema) bool { return s.ID == id && !strings.HasPrefix(s.Subject, ":.") }
-	if found, err := t.find(ctx, inDefaultContext); err == nil {
-		return found, nil
+// byKey prefers the topic's own subject, and then those of the topic and a record's name.
+func (t *topic) byKey(ctx context.Context, key schemaKey) ([]sr.SubjectSchema, error) {
+	found, err := t.find(ctx, func(s sr.SubjectSchema) bool {
+		if key.guid != "" {
+			return guidOf(s) == key.guid
+		}
+		return s.ID == int(key.id)
+	})
+	var own, ofTopic []sr.SubjectSchema
+	for _, s := range found {
+		_, name := splitSubject(s.Subject)
+		// A record's name has no hyphen, so "orders-eu-value" is another topic's.
+		if rest, ok := strings.CutPrefix(name, key.topic+"-"); name == key.subject() {
+			own = append(own, s)
+		} else if ok && !strings.Contains(rest, "-") {
+			ofTopic = append(ofTopic, s)
+		}
 	}
-	return t.find(ctx, func(s sr.SubjectSchema) bool { return s.ID == id })
+	if len(own) > 0 {
+		found = own
+	} else if len(ofTopic) > 0 {
+		found = ofTopic
+	}
+	return distinct(found), err
+}
+
+// distinct keeps one of each schema that several subjects share.
+func distinct(schemas []sr.SubjectSchema) (kept []sr.SubjectSchema) {
+	for _, s := range schemas {
+		prefix, _ := splitSubject(s.Subject)
+		if !slices.ContainsFunc(kept, func(other sr.SubjectSchema) bool {
+			otherPrefix, _ := splitSubject(other.Subject)
+			return other.Schema.Schema == s.Schema.Schema && slices.Equal(other.References, s.References) && otherPrefix == prefix
+		}) {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+// guidOf returns the stored GUID or else derives it, as the registry does, from the MD5 of a schema that has nothing but its text.
+func guidOf(s sr.SubjectSchema) string {
+	if s.GUID != "" || len(s.References) > 0 {
+		return s.GUID
+	}
+	return formatUUID(md5.Sum([]byte(s.Schema.Schema)))
 }
 
 func (t *topic) byVersion(ctx context.Context, subject string, version int) (sr.Schema, error) {
-	return t.find(ctx, func(s sr.SubjectSchema) bool { return s.Subject == subject && (s.Version == version || version < 0) })
+	found, err := t.find(ctx, func(s sr.SubjectSchema) bool { return s.Subject == subject && (s.Version == version || version < 0) })
+	if err != nil {
+		return sr.Schema{}, err
+	}
+	return found[0].Schema, nil
 }
 
-// find returns the latest that matches.
-func (t *topic) find(ctx context.Context, matches func(sr.SubjectSchema) bool) (sr.Schema, error) {
+// find returns those that match, the latest first.
+func (t *topic) find(ctx context.Context, matches func(sr.SubjectSchema) bool) (found []sr.SubjectSchema, _ error) {
 	if !slices.ContainsFunc(t.schemas, matches) && time.Since(t.readAt) > time.Second/4 {
 		t.err = t.read(ctx)
 		t.readAt = time.Now()
 	}
 	for _, s := range slices.Backward(t.schemas) {
 		if matches(s) {
-			return s.Schema, nil
+			found = append(found, s)
 		}
 	}
-	return sr.Schema{}, cmp.Or(t.err, fmt.Errorf("the topic %s does not have it", t.name))
+	if len(found) == 0 {
+		return nil, cmp.Or(t.err, fmt.Errorf("the topic %s does not have it", t.name))
+	}
+	return found, nil
 }
 
 func (t *topic) read(ctx context.Context) error {

@@ -2,8 +2,8 @@ package payload
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -16,13 +16,12 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
+	"kdir/store"
+	"kdir/store/record"
 )
 
-// This file turns keys and values into JSON: numbers, and Avro, Protobuf and
-// JSON, bare or in the schema registry's framing.
-//
-// That framing is a zero byte, the schema's id in four bytes and, for Protobuf,
-// the path of the message within its file. The payload follows.
+// This file turns keys and values into JSON: numbers, and Avro, Protobuf and JSON in any Framing.
+// Bytes that fit two readings are never guessed at: they stay raw, with the reason.
 
 // Format is how a key or a value was serialized.
 type Format string
@@ -47,108 +46,211 @@ func Formats() []Format {
 	return []Format{formatRaw, Auto, formatJSON, formatAvro, formatProtobuf, formatShort, formatInt, formatLong, formatFloat, formatDouble, formatHex}
 }
 
-// schema decodes what follows the framing's id or, unless framed, a bare payload.
+// Part is the key or the value of a record.
+type Part string
+
+// The parts, as subjects and flags name them.
+const (
+	KeyPart   Part = "key"
+	ValuePart Part = "value"
+)
+
 type schema interface {
 	format() Format
-	decode(payload []byte, framed bool) ([]byte, error)
+	decode(frame) Field
 }
 
-// SchemaDecoder decodes the keys or the values of a topic. It is safe for concurrent use.
+// Decoding is what the user says about keys, or about values. Only Part must be set.
+type Decoding struct {
+	Part    Part
+	Format  Format
+	Framing Framing
+	Window  Window
+	// SchemaFile decodes every record, whatever id it has.
+	SchemaFile string
+}
+
+// SchemaDecoder decodes keys or values. It is safe for concurrent use.
 type SchemaDecoder struct {
-	format   Format
-	file     schema
+	Decoding
+	// given is the schema of every record, or nil if each names its own.
+	given    schema
 	registry *Registry
 }
 
-// NewSchemaDecoder returns nil for Raw. A schema file, if given, decodes every record, whatever id it has.
-func NewSchemaDecoder(ctx context.Context, format Format, schemaFile string, registry *Registry) (_ *SchemaDecoder, err error) {
-	d := &SchemaDecoder{format: format, registry: registry}
+// NewSchemaDecoder returns nil if there is nothing to decode.
+func NewSchemaDecoder(ctx context.Context, decoding Decoding, registry *Registry) (_ *SchemaDecoder, err error) {
+	d := &SchemaDecoder{Decoding: decoding, registry: registry}
+	if d.SchemaFile != "" || d.Framing != "" {
+		d.Format = cmp.Or(d.Format, Auto)
+	}
+	d.Format, d.Framing = cmp.Or(d.Format, formatRaw), cmp.Or(d.Framing, anyFraming)
 	switch {
-	case schemaFile == "" && (format == "" || format == formatRaw):
+	case d.SchemaFile != "":
+		d.given, err = readSchema(ctx, d.SchemaFile, d.Format)
+	case d.Format == formatJSON:
+		d.given = jsonSchema{}
+	case d.Format == formatRaw && d.Window == "":
 		return nil, nil
-	case schemaFile == "":
-		return d, nil
 	}
-	path, message, _ := strings.Cut(schemaFile, "#")
+	return d, err
+}
+
+func readSchema(ctx context.Context, file string, format Format) (s schema, err error) {
+	path, message, _ := strings.Cut(file, "#")
 	if format == formatProtobuf || format != formatAvro && strings.EqualFold(filepath.Ext(path), ".proto") {
-		d.file, err = readProtobuf(ctx, path, message)
+		s, err = readProtobuf(ctx, path, message)
 	} else {
-		d.file, err = readAvro(schemaFile)
+		s, err = readAvro(file)
 	}
-	if err == nil && format != "" && format != Auto && format != d.file.format() {
-		err = fmt.Errorf("it is a schema for %s, and the format is %s", d.file.format(), format)
+	if err == nil && format != Auto && format != s.format() {
+		err = fmt.Errorf("it is a schema for %s, and the format is %s", s.format(), format)
 	}
 	if err != nil {
 		return nil, failure.Invalid("%s: %w", path, err)
 	}
-	return d, nil
+	return s, nil
 }
 
-// Decode leaves a null as it is, and so does a nil SchemaDecoder.
-func (d *SchemaDecoder) Decode(ctx context.Context, p []byte) (f Field) {
-	if d == nil || p == nil {
+// Decode decodes the decoder's part of a record. It leaves a null as it is, and so does a nil SchemaDecoder.
+func (d *SchemaDecoder) Decode(ctx context.Context, topic string, r *record.Record) (f Field) {
+	if d == nil || d.Format == Auto && hasKafkasOwnFormat(topic) {
 		return f
 	}
-	id, payload, framed := unframe(p)
+	p := r.Value
+	if d.Part == KeyPart {
+		p = r.Key
+	}
+	decode := func(p []byte) Field { return d.decodeBytes(ctx, topic, r.Headers, p) }
 	switch {
-	case d.file != nil:
-		f = d.byFile(p)
-	case numberSizes[d.format] > 0:
-		f.JSON, f.Err = decodeNumber(d.format, p)
-	case d.format == formatHex:
-		f.JSON = append(hex.AppendEncode([]byte{'"'}, p), '"')
-	case framed && d.format == formatJSON:
-		f.SchemaID = &id
-		f.JSON, f.Err = compactJSON(payload)
-	case framed:
-		f.SchemaID = &id
-		f.JSON, f.Err = d.byID(ctx, id, payload)
-	case d.format == formatJSON:
-		f.JSON, f.Err = compactJSON(p)
-	case d.format != Auto:
-		f.Err = errors.New("it is not in the schema registry's framing, so it needs a schema file")
-	case opensJSON(p):
-		f.JSON, _ = compactJSON(p) // or it is text that only looks so
+	case p == nil:
+	case d.Window != "":
+		f = d.Window.decode(p, decode)
+	default:
+		if f = decode(p); f.Err != nil && d.Part == KeyPart {
+			f.Err = suggestWindow(f.Err, p, decode)
+		}
 	}
 	if f.Err != nil {
-		f.JSON = nil
+		f.JSON, f.numbers = nil, nil
 	} else if f.JSON != nil {
 		f.JSON = ui.EscapeJSON(f.JSON)
 	}
 	return f
 }
 
-func unframe(p []byte) (id int32, payload []byte, framed bool) {
-	const frameBytes = 5
-	if len(p) < frameBytes || p[0] != 0 {
-		return 0, nil, false
-	}
-	id = int32(binary.BigEndian.Uint32(p[1:]))
-	return id, p[frameBytes:], id > 0 // a small long begins with five zeros
+// hasKafkasOwnFormat reports whether a topic's records begin with a version, which looks like framing.
+func hasKafkasOwnFormat(topic string) bool {
+	return store.IsInternal(topic) || topic == "__remote_log_metadata"
 }
 
-// byFile tries the framing first, though bare Avro can begin with a zero too.
-func (d *SchemaDecoder) byFile(p []byte) (f Field) {
-	if id, payload, framed := unframe(p); framed {
-		f.JSON, f.Err = d.file.decode(payload, true)
-		if f.Err == nil || d.file.format() == formatProtobuf {
-			f.SchemaID = &id
-			return f
+func suggestWindow(err error, key []byte, decode func([]byte) Field) error {
+	for _, w := range Windows() {
+		if size := len(key) - w.size(); size > 0 {
+			if f := decode(key[:size]); f.Err == nil && f.JSON != nil {
+				return fmt.Errorf("%w; if Kafka Streams wrote it, pass --key-window %s", err, w)
+			}
 		}
 	}
-	f.JSON, f.Err = d.file.decode(p, false)
+	return err
+}
+
+func (d *SchemaDecoder) decodeBytes(ctx context.Context, topic string, headers []record.Header, p []byte) (f Field) {
+	switch {
+	case d.Format == formatRaw:
+		return f
+	case d.Format == formatHex:
+		return Field{JSON: append(hex.AppendEncode([]byte{'"'}, p), '"')}
+	case numberSizes[d.Format] > 0:
+		text, err := decodeNumber(d.Format, p)
+		return Field{JSON: text, Err: err, numbers: floatNumber}
+	}
+	framed, inHeader := headerFrame(d.Part, headers, p)
+	switch {
+	case d.Framing == bare:
+		framed = frame{framing: bare, payload: p}
+	case !inHeader || d.Framing != anyFraming && d.Framing != framed.framing:
+		framed = prefixFrame(p, d.Framing)
+	}
+	if d.Framing != anyFraming && d.Framing != framed.framing {
+		return Field{Err: fmt.Errorf("it is not %s", d.Framing.describe())}
+	}
+	if d.given == nil {
+		f = d.byRegistry(ctx, topic, framed)
+	} else {
+		f, framed = d.byGivenSchema(ctx, topic, framed, p)
+	}
+	// JSON with its id in a header is whole as it is, and a copy may take it.
+	if framed.framing == confluent && framed.guid == "" && (!framed.inHeader || !opensJSON(p)) {
+		f.SchemaID = &framed.id
+	}
 	return f
 }
 
-func (d *SchemaDecoder) byID(ctx context.Context, id int32, payload []byte) ([]byte, error) {
-	s, err := d.registry.schema(ctx, id)
-	switch {
-	case err != nil:
-		return nil, err
-	case d.format != Auto && d.format != s.format():
-		return nil, fmt.Errorf("schema %d is for %s, not %s", id, s.format(), d.format)
+// byGivenSchema also tries p without framing, as bare Avro can begin with any bytes. It returns the frame that it chose.
+func (d *SchemaDecoder) byGivenSchema(ctx context.Context, topic string, framed frame, p []byte) (Field, frame) {
+	f := framed.decodeWith(d.given)
+	if framed.framing == bare || framed.inHeader || d.Framing != anyFraming || f.Err == nil && framed.framing == singleObject {
+		return f, framed
 	}
-	return s.decode(payload, true)
+	whole := frame{framing: bare, payload: p}
+	unframed := d.given.decode(whole)
+	switch {
+	case unframed.Err != nil && f.Err != nil:
+		f.Err = fmt.Errorf("%s, %w", framed.framing.describe(), f.Err)
+		return f, framed
+	case unframed.Err != nil:
+		return f, framed
+	case f.Err != nil:
+		return unframed, whole
+	case framed.framing == confluent && d.registry.isTopicsOwn(ctx, schemaKey{topic: topic, part: d.Part, id: framed.id}):
+		return f, framed
+	}
+	return Field{Err: fmt.Errorf("it fits its schema both %s and without; pass --%s-framing %s or none", framed.framing.describe(), d.Part, framed.framing)}, whole
+}
+
+func (d *SchemaDecoder) byRegistry(ctx context.Context, topic string, framed frame) (f Field) {
+	if framed.framing == confluent {
+		key := schemaKey{topic, d.Part, framed.id, framed.guid}
+		if found := d.registry.lookUp(ctx, key); found.err == nil {
+			return d.byOneOf(found.schemas, key, framed)
+		} else if f.Err = found.err; !framed.inHeader {
+			return f
+		}
+	}
+	if d.Format == Auto && (framed.framing == bare || framed.inHeader) && opensJSON(framed.payload) {
+		if text, err := compactJSON(framed.payload); err == nil { // or it is text that only looks so
+			return Field{JSON: text}
+		}
+	}
+	switch {
+	case framed.framing == confluent:
+	case framed.framing != bare:
+		f.Err = fmt.Errorf("it seems to be %s, so it needs a schema file: pass --%s-schema", framed.framing.describe(), d.Part)
+	case d.Format != Auto:
+		f.Err = errors.New("it is not in the schema registry's framing, so it needs a schema file")
+	}
+	return f
+}
+
+// byOneOf decodes with the schemas that share an id, which is nearly always one.
+func (d *SchemaDecoder) byOneOf(schemas []registered, key schemaKey, framed frame) (chosen Field) {
+	var chosenSubject string
+	for i, s := range schemas {
+		f := Field{}
+		if d.Format != Auto && d.Format != s.format() {
+			f.Err = fmt.Errorf("%s is for %s, not %s", key, s.format(), d.Format)
+		} else {
+			f = s.decode(framed)
+		}
+		switch {
+		case i == 0 || chosen.Err != nil && f.Err == nil:
+			chosen, chosenSubject = f, s.subject
+		case f.Err == nil && !bytes.Equal(f.JSON, chosen.JSON):
+			return Field{Err: fmt.Errorf("%s differs between the subjects %s and %s, and both fit; pass --%s-schema", key, chosenSubject, s.subject, d.Part)}
+		}
+	}
+	return chosen
 }
 
 func opensJSON(p []byte) bool {
@@ -172,7 +274,10 @@ type jsonSchema struct{}
 
 func (jsonSchema) format() Format { return formatJSON }
 
-func (jsonSchema) decode(payload []byte, _ bool) ([]byte, error) { return compactJSON(payload) }
+func (jsonSchema) decode(f frame) Field {
+	text, err := compactJSON(f.payload)
+	return Field{JSON: text, Err: err}
+}
 
 // numberSizes are those of Kafka's own serializers, which are big-endian.
 var numberSizes = map[Format]int{formatShort: 2, formatInt: 4, formatLong: 8, formatFloat: 4, formatDouble: 8}
@@ -205,4 +310,13 @@ func floatJSON(f float64, bits int) []byte {
 		return []byte(`"-Infinity"`)
 	}
 	return strconv.AppendFloat(nil, f, 'g', -1, bits)
+}
+
+// floatNumber undoes the spelling of floatJSON in parsed JSON.
+func floatNumber(parsed any) any {
+	if text, isText := parsed.(string); isText {
+		special, _ := strconv.ParseFloat(text, 64)
+		return special
+	}
+	return parsed
 }

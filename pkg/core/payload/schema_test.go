@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"kdir/store/record"
 	"kdir/store/storetest"
 )
 
@@ -24,7 +25,7 @@ func TestNumbersAndText(t *testing.T) {
 		{formatJSON, "{", ""},
 		{formatAvro, "bare", ""},
 	} {
-		f := storetest.OK(NewSchemaDecoder(t.Context(), c.format, "", nil)).Decode(t.Context(), []byte(c.bytes))
+		f := storetest.OK(NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, Format: c.format}, nil)).Decode(t.Context(), "t", &record.Record{Value: []byte(c.bytes)})
 		if string(f.JSON) != c.want || (f.Err != nil) != (c.want == "") {
 			t.Errorf("%s of %q is %s, %v", c.format, c.bytes, f.JSON, f.Err)
 		}
@@ -34,14 +35,16 @@ func TestNumbersAndText(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	var decoders []*SchemaDecoder
 	for _, file := range []string{"address.avsc", "order.proto#Order.Line"} {
-		decoders = append(decoders, storetest.OK(NewSchemaDecoder(f.Context(), "", "../../../testdata/serde/"+file, nil)))
+		decoders = append(decoders, storetest.OK(NewSchemaDecoder(f.Context(), Decoding{Part: ValuePart, SchemaFile: "../../../testdata/serde/" + file}, nil)))
 	}
-	decoders = append(decoders, &SchemaDecoder{format: formatJSON}, &SchemaDecoder{format: formatDouble})
+	for _, decoding := range []Decoding{{Part: ValuePart, Format: formatJSON}, {Part: ValuePart, Format: formatDouble}, {Part: KeyPart, Window: sessionWindow}} {
+		decoders = append(decoders, storetest.OK(NewSchemaDecoder(f.Context(), decoding, nil)))
+	}
 	f.Add([]byte("\x00\x00\x00\x00\x01\x02a\x00"))
 	f.Add([]byte("\x00\x00\x00\x00\x01\x04\x00\x00\x0a\x01a"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, d := range decoders {
-			if field := d.Decode(t.Context(), data); data != nil && (field.Err == nil) != json.Valid(field.JSON) {
+			if field := d.Decode(t.Context(), "t", &record.Record{Key: data, Value: data}); data != nil && (field.Err == nil) != json.Valid(field.JSON) {
 				t.Errorf("%q gives %q, %v", data, field.JSON, field.Err)
 			}
 		}
@@ -53,12 +56,12 @@ func TestAnUnknownProtobufFieldIsReportedAtAnyDepth(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if text, err := s.decode([]byte{0x0a, 2, 0x08, 7}, false); string(text) != `{"inner":{"id":7}}` {
-		t.Errorf("got %s, %v", text, err)
+	if f := s.decode(frame{framing: bare, payload: []byte{0x0a, 2, 0x08, 7}}); string(f.JSON) != `{"inner":{"id":7}}` {
+		t.Errorf("got %s, %v", f.JSON, f.Err)
 	}
 	for _, payload := range [][]byte{{0x10, 7}, {0x0a, 2, 0x10, 7}} {
-		if text, err := s.decode(payload, false); err == nil || !strings.Contains(err.Error(), "2 bytes of it fit no field") {
-			t.Errorf("%x: got %s, %v", payload, text, err)
+		if f := s.decode(frame{framing: bare, payload: payload}); f.Err == nil || !strings.Contains(f.Err.Error(), "2 bytes of it fit no field") {
+			t.Errorf("%x: got %s, %v", payload, f.JSON, f.Err)
 		}
 	}
 }

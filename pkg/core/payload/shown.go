@@ -26,6 +26,16 @@ type Field struct {
 	SchemaID *int32
 	// Err says why there is no JSON.
 	Err error
+	// numbers is set if JSON may have numbers as strings.
+	numbers func(value any) any
+}
+
+// Comparable takes the field's parsed JSON, and returns it with every number as a number. It may change value.
+func (f *Field) Comparable(value any) any {
+	if f.numbers == nil {
+		return value
+	}
+	return f.numbers(value)
 }
 
 // appendTo finishes a member whose name is still open.

@@ -149,9 +149,11 @@ func TestACopyIsExactOrRefused(t *testing.T) {
 		shown := &payload.Shown{Record: &r}
 		if rapid.Bool().Draw(t, "decoded") {
 			format := rapid.SampledFrom(payload.Formats()).Draw(t, "format")
-			decoder := storetest.OK(payload.NewSchemaDecoder(context.Background(), format, "", nil))
+			decode := func(part payload.Part) payload.Field {
+				return storetest.OK(payload.NewSchemaDecoder(context.Background(), payload.Decoding{Part: part, Format: format}, nil)).Decode(context.Background(), "t", &r)
+			}
 			if !bytes.HasPrefix(r.Key, []byte{0}) && !bytes.HasPrefix(r.Value, []byte{0}) { // those would need a registry
-				shown.DecodedKey, shown.DecodedValue = decoder.Decode(context.Background(), r.Key), decoder.Decode(context.Background(), r.Value)
+				shown.DecodedKey, shown.DecodedValue = decode(payload.KeyPart), decode(payload.ValuePart)
 			}
 		}
 		line := payload.ShownLiner(store.TopicPartition{Topic: "t", Partition: 3}, encoding)(nil, shown)

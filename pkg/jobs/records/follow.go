@@ -20,6 +20,10 @@ const pollInterval = 250 * time.Millisecond
 type position struct {
 	topicID kraft.UUID
 	next    record.Offset
+	// end is the highest end of the log that was seen. It is below next while the query's first offset is yet to come.
+	end record.Offset
+	// recent are the last batches that were read.
+	recent []batchMark
 }
 
 type follower struct {
@@ -33,7 +37,7 @@ type follower struct {
 }
 
 // Follow is Read, and then prints what arrives until ctx ends. It prints only what
-// is replicated, so no change of leader takes a record back. list gives the partitions again.
+// is replicated, and goes back if the log is truncated all the same. list gives the partitions again.
 func (r *Reader) Follow(ctx context.Context, feeds []view.Feed, list func() ([]view.Feed, error), warn func(format string, args ...any)) error {
 	f := &follower{Reader: r, warn: warn, positions: map[store.TopicPartition]position{}, untailed: map[store.TopicPartition]bool{}}
 	for _, feed := range feeds {
@@ -94,12 +98,15 @@ func (f *follower) selectNew(ctx context.Context, feed view.Feed) (*selection, e
 			err = f.narrowToTail(ctx, s)
 		}
 		if err == nil {
-			f.positions[tp] = position{feed.TopicID(), s.FromOffset}
+			f.positions[tp] = position{topicID: feed.TopicID(), next: s.FromOffset, end: s.ToOffset + 1}
 			delete(f.untailed, tp)
 		}
 		return s, err
 	}
 	end, err := feed.End(ctx, view.Replicated)
+	if err == nil && end != at.end {
+		at, err = f.rewindIfTruncated(ctx, feed, at, end)
+	}
 	if err != nil || end <= at.next {
 		return &selection{Query: Query{FromOffset: 1}}, err
 	}
@@ -110,7 +117,8 @@ func (f *follower) selectNew(ctx context.Context, feed view.Feed) (*selection, e
 	}
 	if s.FromTime = f.query.FromTime; s.FromOffset > at.next {
 		f.warn("offsets %d to %d of %s were deleted before they could be read", at.next, s.FromOffset-1, tp)
-		f.positions[tp] = position{at.topicID, s.FromOffset}
+		at.next = s.FromOffset
+		f.positions[tp] = at
 	}
 	return s, nil
 }
@@ -118,7 +126,8 @@ func (f *follower) selectNew(ctx context.Context, feed view.Feed) (*selection, e
 // advance goes past damage, which would only recur. After any other failure it stops, for the next round to go on there.
 func (f *follower) advance(ctx context.Context, s *selection) error {
 	tp := s.feed.Identify()
-	patient := &untilFailure{Feed: s.feed, next: s.FromOffset}
+	at := f.positions[tp]
+	patient := &untilFailure{Feed: s.feed, next: s.FromOffset, recent: at.recent}
 	s.feed = patient
 	told := f.doubts
 	err := f.print(ctx, s, func(j *job) {
@@ -136,15 +145,16 @@ func (f *follower) advance(ctx context.Context, s *selection) error {
 	if f.tell(ctx, patient.err); patient.err == nil {
 		patient.next = s.ToOffset + 1
 	}
-	f.positions[tp] = position{patient.TopicID(), min(patient.next, s.ToOffset+1)}
+	f.positions[tp] = position{patient.TopicID(), min(patient.next, s.ToOffset+1), max(at.end, s.ToOffset+1), patient.recent}
 	return err
 }
 
 // untilFailure ends a feed's batches at the first error that is not damage.
 type untilFailure struct {
 	view.Feed
-	next record.Offset
-	err  error
+	next   record.Offset
+	recent []batchMark
+	err    error
 }
 
 func (u *untilFailure) Batches(ctx context.Context, from, to record.Offset) iter.Seq2[view.FeedBatch, error] {
@@ -152,7 +162,7 @@ func (u *untilFailure) Batches(ctx context.Context, from, to record.Offset) iter
 		for batch, err := range u.Feed.Batches(ctx, from, to) {
 			switch {
 			case err == nil:
-				u.next = batch.LastOffset + 1
+				u.next, u.recent = batch.LastOffset+1, remember(u.recent, batch.Batch)
 			case !store.IsDamage(err):
 				u.err = err
 				return

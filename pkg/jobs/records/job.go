@@ -1,8 +1,9 @@
 package records
 
 import (
-	"cmp"
 	"context"
+	"fmt"
+	"sync/atomic"
 
 	"kdir/pkg/core/payload"
 	"kdir/pkg/core/view"
@@ -25,6 +26,8 @@ type worker struct {
 	records []record.Record // of the batch that it decoded last
 	shown   payload.Shown
 	line    []byte
+	// whereSteps counts each start and end of Where, so it is odd while that runs.
+	whereSteps atomic.Uint64
 }
 
 // job is a run of batches, and then their matching records.
@@ -141,15 +144,19 @@ func (j *job) format(ctx context.Context, s *selection, w *worker, format format
 // decodeAndJudge tells whether the record passes Where.
 func (j *job) decodeAndJudge(ctx context.Context, s *selection, w *worker) bool {
 	r := &w.shown
-	r.DecodedKey, r.DecodedValue = s.KeyDecoder.Decode(ctx, r.Key), s.ValueDecoder.Decode(ctx, r.Value)
-	if err := cmp.Or(r.DecodedValue.Err, r.DecodedKey.Err); err != nil {
+	r.DecodedKey, r.DecodedValue = s.KeyDecoder.Decode(ctx, s.topic, r.Record), s.ValueDecoder.Decode(ctx, s.topic, r.Record)
+	if err := r.DecodedValue.Err; err != nil {
 		j.problems = append(j.problems, problem{undecoded, err, r.Offset, len(j.matches)})
+	} else if err := r.DecodedKey.Err; err != nil {
+		j.problems = append(j.problems, problem{undecoded, fmt.Errorf("its key: %w", err), r.Offset, len(j.matches)})
 	}
 	if s.Where == nil {
 		return true
 	}
 	w.line = s.line(w.line[:0], r)
-	holds, err := s.Where.holds(ctx, w.line)
+	w.whereSteps.Add(1)
+	holds, err := s.Where.holds(ctx, w.line, r)
+	w.whereSteps.Add(1)
 	if err != nil {
 		j.problems = append(j.problems, problem{unjudged, err, r.Offset, len(j.matches)})
 	}

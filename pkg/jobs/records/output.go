@@ -1,10 +1,9 @@
 package records
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"kdir/pkg/base/ui"
@@ -55,9 +54,8 @@ func (o tableOutput) formatter(tp store.TopicPartition) formatFunc {
 		if r.Aborted {
 			row[0] = "aborted " + row[0]
 		}
-		if err := cmp.Or(r.DecodedValue.Err, r.DecodedKey.Err); err != nil {
-			row[len(row)-1] += fmt.Sprintf(" (not decoded: %.200v)", err)
-		}
+		row[payload.KeyCell] += notDecoded(r.DecodedKey.Err)
+		row[payload.ValueCell] += notDecoded(r.DecodedValue.Err)
 		for _, cell := range row {
 			out = append(append(out, '\t'), ui.Escape(cell)...)
 		}
@@ -65,9 +63,18 @@ func (o tableOutput) formatter(tp store.TopicPartition) formatFunc {
 	}
 }
 
+func notDecoded(err error) string {
+	if err == nil {
+		return ""
+	}
+	return fmt.Sprintf(" (not decoded: %.200v)", err)
+}
+
 func (o tableOutput) write(formatted []byte) error {
-	for line := range bytes.Lines(formatted) {
-		if err := o.table.Row(ui.Plain, strings.Split(string(line[:len(line)-1]), "\t")...); err != nil {
+	var cells []string
+	for line := range strings.Lines(string(formatted)) {
+		cells = slices.AppendSeq(cells[:0], strings.SplitSeq(line[:len(line)-1], "\t"))
+		if err := o.table.Row(ui.Plain, cells...); err != nil {
 			return err
 		}
 	}

@@ -57,14 +57,15 @@ func (q Query) Check() error {
 // selection is a query applied to one partition.
 type selection struct {
 	Query
-	feed view.Feed
+	feed  view.Feed
+	topic string
 	// line writes a record as Where sees it.
 	line func([]byte, *payload.Shown) []byte
 }
 
 // on narrows the offsets to what the partition holds and the isolation level shows.
 func (q Query) on(ctx context.Context, feed view.Feed, horizon view.Horizon) (*selection, error) {
-	s := &selection{Query: q, feed: feed, line: payload.ShownLiner(feed.Identify(), payload.Text)}
+	s := &selection{Query: q, feed: feed, topic: feed.Identify().Topic, line: payload.ShownLiner(feed.Identify(), payload.Text)}
 	start, err := feed.Start(ctx, max(q.FromTime, record.NoTimestamp))
 	if err != nil {
 		return nil, err

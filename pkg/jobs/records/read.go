@@ -162,20 +162,31 @@ func (r *Reader) scan(ctx context.Context, s *selection, format formatFunc, drai
 	defer stop()
 	defer cancel()
 	printer := len(r.workers) - 1
+	formatting, stopFormatting := context.WithCancel(ctx)
+	defer stopFormatting()
+	if s.Where != nil {
+		go s.Where.watchMemory(formatting, r.workers, stopFormatting)
+	}
+	drainUnlessRefused := func(j *job) error {
+		if err := s.Where.refusal(); err != nil {
+			return err
+		}
+		return drain(j)
+	}
 	return pipeline.Run(ctx, printer, r.jobs, pipeline.Stages[job]{
 		Fill: func(_ context.Context, _ int, j *job) (bool, error) {
 			return j.fill(fetching, s.feed, next, r.expansion.Load()), nil
 		},
 		Work: func(worker int, j *job) error {
-			j.format(ctx, s, &r.workers[worker], format, false)
+			j.format(formatting, s, &r.workers[worker], format, false)
 			return nil
 		},
 		Drain: func(j *job) error {
 			written := len(j.out)
-			err := drain(j)
+			err := drainUnlessRefused(j)
 			for resumed := false; err == nil && !j.finished(); resumed = true {
-				j.resume(ctx, s, &r.workers[printer], format, resumed)
-				written, err = written+len(j.out), cmp.Or(ctx.Err(), drain(j))
+				j.resume(formatting, s, &r.workers[printer], format, resumed)
+				written, err = written+len(j.out), cmp.Or(ctx.Err(), drainUnlessRefused(j))
 			}
 			r.expansion.Store(int64(written / max(len(j.raw), 1)))
 			j.release()
