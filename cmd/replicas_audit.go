@@ -57,7 +57,7 @@ kdir replicas audit --log-dir /var/lib/kafka --ignore shrunken-isr,uneven-leader
 			if err != nil {
 				return err
 			}
-			durability, err := replicas.Judge(ctx, v, names, ignored)
+			durability, err := replicas.Audit(ctx, v, names, ignored)
 			return a.report(durability, cmp.Or(err, errors.Join(durability.Verdict(), v.TopicGaps(ctx, a.filter).Err())))
 		})
 	})

@@ -24,17 +24,17 @@ import (
 
 // upload is a note in __remote_log_metadata about offsets from to from+9.
 type upload struct {
-	from     int64
-	epoch    int32
-	state    byte
-	namesake bool
+	from         int64
+	epoch        int32
+	state        byte
+	otherTopicID bool
 }
 
 const copyStarted, copyFinished, deleteStarted = 0, 1, 2
 
 func (u upload) encode(topicID kraft.UUID) []byte {
 	be := binary.BigEndian
-	if u.namesake {
+	if u.otherTopicID {
 		topicID[0]++
 	}
 	id := kraft.UUID{15: byte(u.from)}
@@ -79,7 +79,7 @@ func TestOnlyWholeUploadsOfThisLogLeaveTheDisk(t *testing.T) {
 		"not uploaded":     {first, 3},
 		"half uploaded":    {upload{from: 10, epoch: 2, state: copyStarted}, 3},
 		"being deleted":    {upload{from: 10, epoch: 2, state: deleteStarted}, 3},
-		"of a namesake":    {upload{from: 10, epoch: 2, state: copyFinished, namesake: true}, 3},
+		"of another topic": {upload{from: 10, epoch: 2, state: copyFinished, otherTopicID: true}, 3},
 		"a cut-off branch": {upload{from: 10, epoch: 1, state: copyFinished}, 3},
 		"a cut-off tail":   {upload{from: 10, epoch: 0, state: copyFinished}, 3},
 	} {

@@ -33,7 +33,7 @@ func TestBrokersStartOnInterruptedTopicChanges(t *testing.T) {
 				{Action: admin.CreateTopic, Entity: view.Entity{Type: view.TopicEntity, Name: "new"}, Partitions: 1},
 			}), w.Close())
 		},
-		Survived: func(*testing.T, *storetest.Disk) {}, // the broker judges, below
+		Survived: func(*testing.T, *storetest.Disk) {}, // the broker checks it, below
 	}.Over(t, storetest.LoadDisk(t, dir))
 	if !kafka.Full {
 		crashes = []storetest.Crash{crashes[len(crashes)/3], crashes[len(crashes)*3/4]}

@@ -50,16 +50,16 @@ func adminFormattedNode(t *testing.T, v kafka.Version, dynamicQuorum bool) *kafk
 	return node
 }
 
-// adminUsedNode leaves the topic "old" with a raised log start, which a namesake must not inherit.
+// adminUsedNode leaves the topic "old" with a raised log start, which a new topic with that name must not inherit.
 func adminUsedNode(t *testing.T, v kafka.Version, props ...string) *kafka.Node {
 	node := kafka.Start(t, v, props...)
 	node.CreateTopic("old", 2, "retention.ms=-1")
 	node.Produce(kafka.Workload{Topic: "old"})
-	// Nor must "users" inherit from a namesake that the controller deleted.
+	// Nor must "users" inherit from an earlier topic with that name, which the controller deleted.
 	node.CreateTopic("users", 1, "retention.ms=1000")
 	_, err := node.Admin().DeleteTopic(node.Context(), "users")
 	must(t, err)
-	// Killed before this, the broker would leave the directory, which a namesake must then set aside as a stray.
+	// Killed before this, the broker would leave the directory, which must become a stray when the name is used again.
 	node.WaitForLog(`Log for partition users-0 is renamed`)
 	ends, err := node.Admin().ListEndOffsets(node.Context(), "old")
 	must(t, err)
@@ -83,7 +83,7 @@ func TestBrokersObeyTopicsAndConfigsWrittenOffline(t *testing.T) {
 				node.Start()
 				adminCheckChanges(t, node)
 				if got := node.Offsets("old"); !slices.Equal(got, []kafka.Range{{}, {}, {}}) {
-					t.Errorf("the namesake of a deleted topic starts with %v", got)
+					t.Errorf("a new topic with a deleted topic's name starts with %v", got)
 				}
 				sent := node.Produce(kafka.Workload{Topic: "orders", Producer: kafka.Idempotent})
 				node.Stop()
@@ -100,7 +100,7 @@ func TestBrokersObeyTopicsAndConfigsWrittenOffline(t *testing.T) {
 				node.Stop()
 				node.CheckLog()
 				if strays, _ := filepath.Glob(filepath.Join(node.LogDir(), "*-stray")); len(strays) > 0 {
-					t.Errorf("the broker disowned %v", strays)
+					t.Errorf("the broker marked %v as stray", strays)
 				}
 			})
 		})

@@ -76,7 +76,7 @@ func TestControllersAcceptAndRefuseWhatKdirDoes(t *testing.T) {
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
 		node := kafka.Format(t, v, "num.io.threads=8")
 		node.Start(kafka.RunCleaner)
-		j := newJudges(t, node)
+		j := newValidators(t, node)
 		for _, name := range validationNames {
 			j.create(name, "")
 		}
@@ -114,7 +114,7 @@ func TestControllersAcceptTheTieredTopicsThatKdirDoes(t *testing.T) {
 		}
 		answers := strings.Split(v.Tool(t, source, requests...).OK().Stdout, "\n")
 		for i, request := range requests {
-			layers.Topic, _ = judgedConfigs(request)
+			layers.Topic, _ = parseTestConfigs(request)
 			if ours := layers.CheckTopic(nil); (ours == nil) != (answers[i] == "accepted") {
 				t.Errorf("%s: kdir says %v; Kafka says %s", request, ours, answers[i])
 			}
@@ -122,8 +122,8 @@ func TestControllersAcceptTheTieredTopicsThatKdirDoes(t *testing.T) {
 	})
 }
 
-// judges holds kdir's verdicts against a running controller's.
-type judges struct {
+// validators compares kdir's verdicts with a running controller's.
+type validators struct {
 	t                 *testing.T
 	node              *kafka.Node
 	client            *kadm.Client
@@ -131,16 +131,16 @@ type judges struct {
 	accepted, refused int
 }
 
-func newJudges(t *testing.T, node *kafka.Node) *judges {
+func newValidators(t *testing.T, node *kafka.Node) *validators {
 	node.CreateTopic("taken", 1, "max.compaction.lag.ms=100")
 	node.CreateTopic("with.dot", 1)
 	node.CreateTopic("x_y_z", 1)
 	opened, err := store.Open(store.Options{ServerProperties: node.Properties})
 	must(t, err)
-	return &judges{t: t, node: node, client: node.Admin(), disk: adminOnDisk(t, opened)}
+	return &validators{t: t, node: node, client: node.Admin(), disk: adminOnDisk(t, opened)}
 }
 
-func judgedConfigs(text string) (plain map[string]string, pointers map[string]*string) {
+func parseTestConfigs(text string) (plain map[string]string, pointers map[string]*string) {
 	plain, pointers = map[string]string{}, map[string]*string{}
 	for pair := range strings.SplitSeq(text, ";") {
 		if key, value, ok := strings.Cut(pair, "="); ok {
@@ -150,16 +150,16 @@ func judgedConfigs(text string) (plain map[string]string, pointers map[string]*s
 	return plain, pointers
 }
 
-func (j *judges) create(name, configs string) {
-	plain, pointers := judgedConfigs(configs)
+func (j *validators) create(name, configs string) {
+	plain, pointers := parseTestConfigs(configs)
 	_, ours := admin.PlanCreate(context.Background(), j.disk, []admin.NewTopic{{Name: name, Configs: plain}}, false)
 	answers, err := j.client.ValidateCreateTopics(j.node.Context(), 1, 1, pointers, name)
 	must(j.t, err)
 	j.compare(fmt.Sprintf("create %.20q with %q", name, configs), ours, answers[name].Err, answers[name].ErrMessage)
 }
 
-func (j *judges) alter(entity view.Entity, configs string) {
-	plain, pointers := judgedConfigs(configs)
+func (j *validators) alter(entity view.Entity, configs string) {
+	plain, pointers := parseTestConfigs(configs)
 	_, ours := admin.PlanConfigs(context.Background(), j.disk, []view.Entity{entity}, plain, nil)
 	var changes []kadm.AlterConfig
 	for key, value := range pointers {
@@ -179,7 +179,7 @@ func (j *judges) alter(entity view.Entity, configs string) {
 	j.compare(fmt.Sprintf("alter %s with %q", entity, configs), ours, answers[0].Err, answers[0].ErrMessage)
 }
 
-func (j *judges) compare(request string, ours, theirs error, message string) {
+func (j *validators) compare(request string, ours, theirs error, message string) {
 	switch {
 	case (ours == nil) != (theirs == nil):
 		j.t.Errorf("%s: kdir says %v; Kafka says %v", request, ours, cmp.Or(message, fmt.Sprint(theirs)))

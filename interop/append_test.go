@@ -216,7 +216,7 @@ func TestAppendKilledMidwayIsFinishedByASecondRun(t *testing.T) {
 			}
 			return err
 		},
-		Survived: func(*testing.T, *storetest.Disk) {}, // the broker judges, below
+		Survived: func(*testing.T, *storetest.Disk) {}, // the broker checks it, below
 	}.Over(t, storetest.LoadDisk(t, dir))
 	segment := filepath.Join("data", "events-0", "00000000000000000000.log")
 	written := slices.IndexFunc(crashes, func(c storetest.Crash) bool { return len(c.ReadFile(filepath.Join(c.Root, segment))) == 3*batchBytes })

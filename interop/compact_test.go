@@ -217,7 +217,7 @@ func TestCompactCrashStatesOnABroker(t *testing.T) {
 	}}}}))
 	crashes := storetest.Sweep{
 		Run:      func(disk *storetest.Disk) error { return compactOn(t, disk.Options()) },
-		Survived: func(*testing.T, *storetest.Disk) {}, // the broker judges, below
+		Survived: func(*testing.T, *storetest.Disk) {}, // the broker checks it, below
 	}.Over(t, disk)
 
 	// The states that ask most of the broker's loader are those with a .swap file.

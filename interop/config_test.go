@@ -125,7 +125,7 @@ func synonymsOf(v config.Version, topicKey string, brokerKeys []*definedKey) (na
 // plainValidator matches the limits that kdir's table holds: none, a range, or a choice of words.
 var plainValidator = regexp.MustCompile(`^(null|\[[-\d.,]+\]( or -1)?|\[\w+(, \w+)+\])$`)
 
-// laterChecks are the keys that a broker judges again after its ConfigDef.
+// laterChecks are the keys that a broker validates again after its ConfigDef.
 var laterChecks = regexp.MustCompile(`^log\.(retention|roll|roll\.jitter)\.(ms|minutes|hours)$|listeners$|protocol\.map$|\.overrides$|\.codec$`)
 
 func compareBrokerKeys(t *testing.T, v config.Version, defs configDefs) {
@@ -147,8 +147,8 @@ func compareBrokerKeys(t *testing.T, v config.Version, defs configDefs) {
 		}
 		for value, takes := range key.takes {
 			invalid := config.Layers{Version: v, Static: map[string]string{key.name: value}}.CheckStatic(false)
-			judged := plainValidator.MatchString(key.validator) && key.kind != "CLASS" && (key.kind != "LIST" || value != "")
-			if takes && len(invalid) > 0 && !laterChecks.MatchString(key.name) || !takes && len(invalid) == 0 && judged {
+			validated := plainValidator.MatchString(key.validator) && key.kind != "CLASS" && (key.kind != "LIST" || value != "")
+			if takes && len(invalid) > 0 && !laterChecks.MatchString(key.name) || !takes && len(invalid) == 0 && validated {
 				t.Errorf("%s=%q: Kafka takes it: %t; kdir: %v", key.name, value, takes, invalid)
 			}
 		}

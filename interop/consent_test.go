@@ -11,7 +11,7 @@ import (
 	"kdir/interop/internal/kafka"
 )
 
-// The broker's own retention judges the loss that kdir computes, and its command line the limit that kdir must not assume.
+// The broker's own retention checks the loss that kdir computes, and its command line the limit that kdir must not assume.
 func TestConsent(t *testing.T) {
 	t.Parallel()
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {

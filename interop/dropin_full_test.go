@@ -68,7 +68,7 @@ func TestDropInLinesOfClientsGroupsAndOffsets(t *testing.T) {
 		}
 		member.Close()
 	}
-	d.judge(dropInOutput.unordered, "kafka-configs --describe --entity-type users", "kafka-configs --describe --entity-type users --entity-type clients",
+	d.verifyServed(dropInOutput.unordered, "kafka-configs --describe --entity-type users", "kafka-configs --describe --entity-type users --entity-type clients",
 		"kafka-configs --describe --entity-type ips", "kafka-configs --describe --group billing", "kafka-configs --describe --entity-type client-metrics",
 		"kafka-consumer-groups --describe --group billing", "kafka-get-offsets --topic orders --time earliest")
 }

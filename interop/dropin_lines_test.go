@@ -93,8 +93,8 @@ func newDropInTriplets(t *testing.T, prepare func(*kafka.Node)) *dropInTriplets 
 	return d
 }
 
-// judge requires that a broker finds in the directory what the same lines made of the other.
-func (d *dropInTriplets) judge(seen func(dropInOutput) dropInOutput, lines ...string) {
+// verifyServed requires that a broker finds in the directory what the same lines made of the other.
+func (d *dropInTriplets) verifyServed(seen func(dropInOutput) dropInOutput, lines ...string) {
 	d.ours.Kill()
 	d.onDisk.Start()
 	for _, line := range lines {
@@ -127,5 +127,5 @@ func TestDropInLines(t *testing.T) {
 		"$CONFIG_FILE", writeTempFile(t, "# from a file\r\nsegment.ms = 77777\r\nmessage.timestamp.type:LogAppendTime\r\n"),
 		"$OFFSETS_ID", base64.RawURLEncoding.EncodeToString(id[:]),
 	), dropInOutput.anonymous)
-	d.judge(dropInOutput.anonymous, "kafka-topics --describe")
+	d.verifyServed(dropInOutput.anonymous, "kafka-topics --describe")
 }

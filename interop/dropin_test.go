@@ -44,7 +44,7 @@ func installDropInLinks(t *testing.T) dropInLinks {
 func (l dropInLinks) run(variable string, words ...string) kafka.Result {
 	l.t.Helper()
 	cmd := exec.CommandContext(l.t.Context(), "env", words...)
-	cmd.Env = []string{"PATH=" + l.bin + ":" + os.Getenv("PATH"), kafka.PatientKdir, variable}
+	cmd.Env = []string{"PATH=" + l.bin + ":" + os.Getenv("PATH"), kafka.LongKdirTimeout, variable}
 	return kafka.Run(l.t, cmd)
 }
 

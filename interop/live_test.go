@@ -18,7 +18,7 @@ import (
 	"kdir/interop/internal/kafka"
 )
 
-// liveKdir runs kdir through a cluster, with patience for a loaded machine.
+// liveKdir runs kdir through a cluster, with a long timeout for a loaded machine.
 func liveKdir(t *testing.T, servers, input string, args ...string) kafka.Result {
 	t.Helper()
 	command := kafka.KdirCommand(t, slices.Concat([]string{"--bootstrap-server", servers, "--timeout", "2m"}, args)...)

@@ -183,7 +183,7 @@ func linesOf(lines []string, prefixes ...string) []string {
 func loseTwoControllers(d *disaster) {
 	d.UseControllers(d.quorum, d.Controllers[0], d.NewController(104, securedNode...), d.NewController(105, securedNode...))
 	d.recoverAll(fromNodes(d.Nodes...))
-	d.judge(true)
+	d.verifyServed(true)
 }
 
 // The brokers' state comes by way of backups. One has seen an election far beyond its log.
@@ -194,7 +194,7 @@ func loseAllControllers(d *disaster) {
 	must(d.t, os.WriteFile(path, regexp.MustCompile(`"leaderEpoch":\d+`).ReplaceAll(state, []byte(`"leaderEpoch":3456789`)), 0o644))
 	d.replaceControllers()
 	d.recoverAll(fromBackups(d.t, d.Nodes...))
-	d.judge(true)
+	d.verifyServed(true)
 }
 
 // Every copy of one topic has gone stray too.
@@ -211,7 +211,7 @@ func loseAllMetadata(d *disaster) {
 	if !d.recoverAll(fromNodes(d.Nodes...)).Rebuilt {
 		d.t.Error("it found metadata")
 	}
-	d.judge(false)
+	d.verifyServed(false)
 }
 
 func (d *disaster) replaceControllers() {
@@ -233,7 +233,7 @@ func (d *disaster) recoverAll(args []string) recovered {
 	return first
 }
 
-func (d *disaster) judge(copySurvived bool) {
+func (d *disaster) verifyServed(copySurvived bool) {
 	t, kinds := d.t, []string{"topic", "record", "commit"}
 	if copySurvived {
 		kinds = append(kinds, "config", "access")

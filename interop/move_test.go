@@ -70,7 +70,7 @@ func interrupted(t *testing.T, dir string, states int, change func(*store.Writer
 			defer w.Close()
 			return change(w)
 		},
-		Survived: func(*testing.T, *storetest.Disk) {}, // the broker judges
+		Survived: func(*testing.T, *storetest.Disk) {}, // the broker checks it
 	}.Over(t, storetest.LoadDisk(t, dir))
 	crashes = slices.DeleteFunc(crashes, func(crash storetest.Crash) bool {
 		node, err := store.Open(options(crash.Disk))

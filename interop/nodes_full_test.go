@@ -25,7 +25,7 @@ func TestNodeTableOneAtATime(t *testing.T) {
 				s.Lend(t)
 				restore()
 				s.try(w, s.broker, s.kind.onBroker)
-				s.judge()
+				s.verifyServed()
 			})
 		}
 	})

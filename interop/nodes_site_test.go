@@ -193,8 +193,8 @@ func (s *site) awaitLeadership() {
 	})
 }
 
-// judge starts what has stopped, and compares all that the cluster serves with what it should.
-func (s *site) judge() {
+// verifyServed starts what has stopped, and compares all that the cluster serves with what it should.
+func (s *site) verifyServed() {
 	t := s.t
 	s.Start()
 	s.awaitBrokers()
@@ -231,7 +231,7 @@ func (s *site) judge() {
 	}
 	s.SetConfigs("inherits", "max.message.bytes=3000000")
 	if s.kind.tiered {
-		s.judgeRemoteStorage()
+		s.verifyRemoteStorage()
 	}
 	s.broker.CheckLog()
 	if s.kind.onController != nil {
@@ -240,8 +240,8 @@ func (s *site) judge() {
 	}
 }
 
-// judgeRemoteStorage waits for new uploads, by which time the tasks that delete have run too.
-func (s *site) judgeRemoteStorage() {
+// verifyRemoteStorage waits for new uploads, by which time the tasks that delete have run too.
+func (s *site) verifyRemoteStorage() {
 	for _, topic := range s.tieredTopics {
 		if s.want.partitions[topic] == 0 {
 			continue

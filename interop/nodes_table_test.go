@@ -160,7 +160,7 @@ func TestNodeTableInSequence(t *testing.T) {
 			s.try(w, s.broker, s.kind.onBroker)
 		}
 		backup, saved := s.backUpLone(), s.want.records["trimmed-lone"]
-		s.judge()
+		s.verifyServed()
 		s.restoreBesideBroker(backup, saved)
 	})
 }

@@ -132,8 +132,8 @@ func (a *account) toTime() []string {
 	return []string{"--to-time", a.moment.UTC().Format("2006-01-02T15:04:05.000Z")}
 }
 
-// judge has Java consumers read a restored topic.
-func (d *backedUpCluster) judge(a *account, restored string, replicas int, notAfter time.Time) {
+// verifyServed has Java consumers read a restored topic.
+func (d *backedUpCluster) verifyServed(a *account, restored string, replicas int, notAfter time.Time) {
 	t := d.t
 	t.Helper()
 	java, ledger := javaClients(t, d.version, d.Addr, restored, "all", "positions="+a.group), a.written()
@@ -223,7 +223,7 @@ func (d *backedUpCluster) retentionMistake() {
 	a.stop()
 	d.delete(a.topic)
 	kafka.Run(d.t, d.restore(a.topic, "--snapshot", a.snapshot)).OK()
-	d.judge(a, a.topic, 3, a.moment)
+	d.verifyServed(a, a.topic, 3, a.moment)
 	if configs := d.Configs(a.topic); configs["retention.ms"] != "604800000" || configs["min.insync.replicas"] != "2" {
 		d.t.Errorf("the configs are %v", configs)
 	}
@@ -243,7 +243,7 @@ func (d *backedUpCluster) garbage() {
 	d.backups.next()
 	kafka.Run(d.t, d.restore(a.topic, append(a.toTime(), "--as", "good-values")...)).OK()
 	a.stop()
-	d.judge(a, "good-values", 3, a.moment)
+	d.verifyServed(a, "good-values", 3, a.moment)
 	if policy := d.Configs("good-values")["cleanup.policy"]; policy != "compact" {
 		d.t.Errorf("the policy is %s", policy)
 	}
@@ -261,7 +261,7 @@ func (d *backedUpCluster) recreation() {
 	d.backups.next()
 	kafka.Run(d.t, d.restore(a.topic, append(a.toTime(), "--as", "predecessor")...)).OK()
 	successor.stop()
-	d.judge(a, "predecessor", 3, a.moment)
+	d.verifyServed(a, "predecessor", 3, a.moment)
 	d.delete(a.topic, "predecessor")
 }
 
@@ -301,7 +301,7 @@ func (d *backedUpCluster) killedRestores() {
 		return err == nil && len(moving["finished"].Partitions[0].Replicas) > 1
 	})
 	kafka.Run(d.t, d.restore(a.topic, args...)).OK()
-	d.judge(a, "finished", 3, a.moment)
+	d.verifyServed(a, "finished", 3, a.moment)
 	if configs := d.Configs("finished"); configs["retention.ms"] != "604800000" || configs["min.insync.replicas"] != "2" {
 		d.t.Errorf("the configs are %v", configs)
 	}
@@ -343,7 +343,7 @@ func (d *backedUpCluster) uncleanElection() {
 	d.backups.next()
 	kafka.Run(d.t, d.restore(topic, append(a.toTime(), "--as", "untruncated")...)).OK()
 	successor.stop()
-	d.judge(a, "untruncated", 2, a.moment)
+	d.verifyServed(a, "untruncated", 2, a.moment)
 	d.delete(topic, "untruncated")
 }
 
@@ -362,7 +362,7 @@ func (d *backedUpCluster) killedBroker() {
 	liveWant(d.t, kafka.Run(d.t, d.restore(a.topic, args...)).Exits(1).Stderr, "2 replicas instead of 3", "--yes")
 	kafka.Run(d.t, d.restore(a.topic, append(args, "--yes")...)).OK()
 	a.stop()
-	d.judge(a, "adopted", 2, time.Now())
+	d.verifyServed(a, "adopted", 2, time.Now())
 	verify := kafka.KdirCommand(d.t, append([]string{"backups", "verify", "--from", d.place}, d.decrypts...)...)
 	verify.Env = append(verify.Env, d.env...)
 	kafka.Run(d.t, verify).OK()

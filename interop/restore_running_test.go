@@ -59,7 +59,7 @@ func TestRestoreIntoARunningCluster(t *testing.T) {
 	}
 	requireNoRestoreDebris(t, host.Dir)
 	liveWant(t, host.Kdir(restore...).OK().Stdout, "Nothing to do", "serves the backup's records")
-	judgeHostileRestore(t, kafka.V4, c, visible, newReplicaNoise...)
+	verifyHostileRestore(t, kafka.V4, c, visible, newReplicaNoise...)
 }
 
 // lockedCopy returns the server.properties of dirs that pass for a running broker's own.
@@ -94,8 +94,8 @@ func hostileBackup(t *testing.T) (backup string, visible []string) {
 	return backup, visible
 }
 
-// judgeHostileRestore has Java clients resume, write and read in the topic "events", and compares its three replicas.
-func judgeHostileRestore(t *testing.T, v kafka.Version, c *kafka.Cluster, visible []string, noise ...string) {
+// verifyHostileRestore has Java clients resume, write and read in the topic "events", and compares its three replicas.
+func verifyHostileRestore(t *testing.T, v kafka.Version, c *kafka.Cluster, visible []string, noise ...string) {
 	got := javaClients(t, v, c.Addr, "events", "group=g", "group=g", "producers=20", "read")
 	if want := []string{"40", "41"}; !slices.Equal(got["resumed"], want) {
 		t.Errorf("the group resumed at %v, want %v", got["resumed"], want)

@@ -21,7 +21,7 @@ func restoreIntoThreeReplicas(t *testing.T, v kafka.Version) {
 	c := kafka.StartDedicated(t, v, 3, twoDirs)
 	awaitAllBrokers(t, c)
 	restoreIntoCluster(t, c, "events", "--from", backup, "--as", "events")
-	judgeHostileRestore(t, v, c, visible, clusterRestartNoise...)
+	verifyHostileRestore(t, v, c, visible, clusterRestartNoise...)
 
 	before := c.Consume(kafka.Committed, "events")
 	topics, err := c.Admin().ListTopics(c.Context(), "events")

@@ -69,8 +69,8 @@ var (
 	anyValues     = strings.Split("|x|true|-2|-1|0|1|3|500|4000|20000|50000|100000|2000000|2147483648|0.5|a,", "|")
 	// boundedKeys have a limit that another key sets, so mutations choose them more often.
 	boundedKeys = regexp.MustCompile(`^(group\.|replica\.|log\.(cleaner|local|retention|flush)|queued|socket|connection|offsets)`)
-	// unjudgedKeys name classes and directories, which no list of values can stand for, or came with a patch release.
-	unjudgedKeys = regexp.MustCompile(`class|assignors|reporters|^config\.providers$|log\.dirs?$|decompressed`)
+	// uncheckedKeys name classes and directories, which no list of values can stand for, or came with a patch release.
+	uncheckedKeys = regexp.MustCompile(`class|assignors|reporters|^config\.providers$|log\.dirs?$|decompressed`)
 )
 
 func pickOne[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
@@ -79,7 +79,7 @@ func pickOne[T any](random *rand.Rand, choices []T) T { return choices[random.In
 func mutatedSettings(count int, sound []string, v config.Version, logDir string) []map[string]string {
 	var keys, bounded []string
 	for _, value := range (config.Layers{Version: v}).AllBroker() {
-		if !unjudgedKeys.MatchString(value.Name) {
+		if !uncheckedKeys.MatchString(value.Name) {
 			keys = append(keys, value.Name)
 		}
 		if boundedKeys.MatchString(value.Name) && config.IsNumber(value.Name) {
@@ -150,13 +150,13 @@ func kafkaVerdicts(t *testing.T, release kafka.Version, dir string, files []map[
 	verdicts := strings.Split(strings.TrimSpace(release.Tool(t, source, dir, strconv.Itoa(len(files))).OK().Stdout), "\n")
 	taken := len(slices.DeleteFunc(slices.Clone(verdicts), func(verdict string) bool { return verdict != "takes" }))
 	if len(verdicts) != len(files) || taken < len(files)/5 || taken > len(files)*4/5 {
-		t.Fatalf("Kafka judged %d of %d files and took %d, which is no fair test; the first: %s", len(verdicts), len(files), taken, verdicts[0])
+		t.Fatalf("Kafka checked %d of %d files and took %d, which is no fair test; the first: %s", len(verdicts), len(files), taken, verdicts[0])
 	}
 	t.Logf("Kafka %s takes %d of %d files", release, taken, len(files))
 	return verdicts
 }
 
-func TestCheckJudgesSettingsAsKafkaDoes(t *testing.T) {
+func TestCheckValidatesSettingsAsKafkaDoes(t *testing.T) {
 	t.Parallel()
 	kafka.EachVersion(t, func(t *testing.T, release kafka.Version) {
 		node := kafka.Start(t, release) // so that its files show the release

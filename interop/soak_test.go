@@ -215,7 +215,7 @@ func (s *soak) repair() {
 	s.kdir(nil, "log-dirs", "repair", "--recover")
 }
 
-// runBroker lets the real broker judge the node, write to it, and apply its own policies.
+// runBroker lets the real broker check the node, write to it, and apply its own policies.
 func (s *soak) runBroker() {
 	s.counts["broker runs"]++
 	s.allowExpiry()

@@ -58,7 +58,7 @@ func copyPartition(t *testing.T, from, to string) {
 }
 
 // Each partition is a copy of ledger with one marker damaged. The second start makes the broker
-// index the transactions anew, so that the rebuilt markers are judged and not only kdir's indexes.
+// index the transactions anew, so that the rebuilt markers are checked and not only kdir's indexes.
 func TestRepairKeepsEveryTransactionsOutcome(t *testing.T) {
 	t.Parallel()
 	dir := storetest.Fixture(t, "kraft-4.4")

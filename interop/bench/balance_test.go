@@ -49,7 +49,7 @@ func TestBalancePlan(t *testing.T) {
 
 	topics := filepath.Join(t.TempDir(), "topics.json")
 	must(t, os.WriteFile(topics, []byte(`{"version":1,"topics":[{"topic":"events"}]}`), 0o644))
-	judge := func(name string, command *exec.Cmd) cost {
+	measurePlan := func(name string, command *exec.Cmd) cost {
 		var output bytes.Buffer
 		command.Stdout = &output
 		took := measure(t, command)
@@ -85,7 +85,7 @@ func TestBalancePlan(t *testing.T) {
 		return took
 	}
 	const peer = "kafka-reassign-partitions --generate"
-	theirs := judge(peer, kafka.V4.Command(t, "reassign-partitions", "--bootstrap-server", cluster.Addr, "--generate", "--topics-to-move-json-file", topics, "--broker-list", "1,2,3,4"))
-	ours := judge("replicas balance", kafka.KdirCommand(t, "replicas", "balance", "--bootstrap-server", cluster.Addr, "-o", "kafka"))
+	theirs := measurePlan(peer, kafka.V4.Command(t, "reassign-partitions", "--bootstrap-server", cluster.Addr, "--generate", "--topics-to-move-json-file", topics, "--broker-list", "1,2,3,4"))
+	ours := measurePlan("replicas balance", kafka.KdirCommand(t, "replicas", "balance", "--bootstrap-server", cluster.Addr, "-o", "kafka"))
 	report(t, row{Name: "replicas balance, the plan", Peer: peer, Aim: fasterBy(1), Kdir: ours, PeerTime: theirs.Time})
 }

@@ -69,7 +69,7 @@ func timeCleaner(t *testing.T, data dataset) (took time.Duration) {
 		const defaultBuffer, bytesPerKey = 128 << 20, 28
 		node.Start(kafka.RunCleaner, fmt.Sprint("log.cleaner.dedupe.buffer.size=", max(defaultBuffer, bytesPerKey*scaled(workloadKeys))))
 		for node.Running() && !strings.Contains(node.Log(), "of log processed") {
-			time.Sleep(time.Second) // a large SCALE outlasts WaitForLog's patience
+			time.Sleep(time.Second) // a large SCALE outlasts WaitForLog's timeout
 		}
 		seconds, err := strconv.ParseFloat(node.WaitForLog(`of log processed in ([\d.]+) seconds`)[1], 64)
 		must(t, err)

@@ -35,7 +35,7 @@ func evict(t *testing.T, files []string) {
 	}
 }
 
-// cachedShare asks util-linux, so that the judge shares no code with kdir.
+// cachedShare asks util-linux, so that the check shares no code with kdir.
 func cachedShare(t *testing.T, files []string) float64 {
 	listed := kafka.Run(t, exec.CommandContext(t.Context(), "fincore", append([]string{"-nb", "-o", "RES,SIZE"}, files...)...)).OK()
 	var sums [2]float64

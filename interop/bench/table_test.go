@@ -76,8 +76,8 @@ func fasterBy(factor float64) aim { return aim{factor, true} }
 // within aims for kdir to take at most factor times as long as the peer.
 func within(factor float64) aim { return aim{factor, false} }
 
-// judge words the aim and the measured ratio in the same direction.
-func (r row) judge() (goal, ratio string, met bool) {
+// compare words the aim and the measured ratio in the same direction.
+func (r row) compare() (goal, ratio string, met bool) {
 	if speedup := r.PeerTime.Seconds() / r.Kdir.Time.Seconds(); r.Aim.faster {
 		goal, ratio = fmt.Sprintf("≥ %g× as fast", r.Aim.factor), fmt.Sprintf("%.1f× as fast", speedup)
 		met = speedup >= r.Aim.factor
@@ -97,7 +97,7 @@ func printTable(w io.Writer) {
 	fmt.Fprintln(w, "| kdir | Peer | kdir (s) | Peer (s) | Ratio | kdir's peak memory | Aim | Met |")
 	fmt.Fprintln(w, "|---|---|--:|--:|--:|--:|---|---|")
 	for _, r := range rows {
-		goal, ratio, met := r.judge()
+		goal, ratio, met := r.compare()
 		verdict := "yes"
 		if !met {
 			verdict = "**no**"

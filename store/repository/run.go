@@ -19,7 +19,7 @@ import (
 
 const (
 	uploads = 3
-	// A run shows that it is alive every heartbeat. A prune takes one that is silent for runExpiry as dead.
+	// A run shows that it is alive once every heartbeat. A prune treats a run that is silent for runExpiry as dead.
 	heartbeat = 5 * time.Minute
 	runExpiry = time.Hour
 
@@ -47,10 +47,10 @@ type RunOptions struct {
 // Run adds one snapshot. It is safe for concurrent use.
 type Run struct {
 	*Repository
-	// Parent is what the repository held when the run began. It has no topics in a new one.
+	// Parent is what the repository held when the run began. It has no topics in a new repository.
 	Parent *Snapshot
-	// Passed says why newer snapshots than the Parent could not be used.
-	Passed []error
+	// SkippedSnapshots says why newer snapshots than the Parent could not be used.
+	SkippedSnapshots []error
 
 	id         id
 	dryRun     bool
@@ -74,7 +74,7 @@ type Run struct {
 		name    string
 		content []byte
 	}
-	// lastBeat is by the wall clock, which goes on while the machine is suspended.
+	// lastBeat is wall-clock time, which advances while the machine is suspended.
 	lastBeat    atomic.Int64
 	stopBeating func()
 }
@@ -141,7 +141,7 @@ func (run *Run) prepare(ctx context.Context) error {
 	return run.settle() // their pages are read again
 }
 
-// checkEncryption refuses to add plain records to encrypted ones. Without a readable snapshot it goes by the files' names.
+// checkEncryption refuses to add plain records to encrypted ones. Without a readable snapshot it looks at the names of the data files.
 func (run *Run) checkEncryption(ctx context.Context) error {
 	switch {
 	case run.Encrypts():
@@ -171,7 +171,7 @@ func (run *Run) loadParent(ctx context.Context) error {
 		}
 		switch s, err := run.load(ctx, f, true); {
 		case IsDamage(err):
-			run.Passed = append(run.Passed, err)
+			run.SkippedSnapshots = append(run.SkippedSnapshots, err)
 		case err != nil:
 			return err
 		case run.Parent == nil:
@@ -190,7 +190,7 @@ func (run *Run) ID() string { return run.id.String() }
 // Encrypts reports whether the run has recipients.
 func (run *Run) Encrypts() bool { return len(run.recipients) > 0 }
 
-// Key stands for the run's recipients. A run reuses only extents that were written with the same.
+// Key identifies the run's set of recipients. A run reuses only extents that were written with the same key.
 func (run *Run) Key() string {
 	if !run.Encrypts() {
 		return ""
@@ -198,8 +198,8 @@ func (run *Run) Key() string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(run.keys, "\n"))))
 }
 
-// StillHas reports whether the snapshot that a run, by its id, has written is yet to be pruned.
-func (run *Run) StillHas(earlier string) bool {
+// HasSnapshotOf reports whether the repository still has a snapshot of the run with that id.
+func (run *Run) HasSnapshotOf(earlier string) bool {
 	wanted, _, _ := parseName(earlier)
 	for seen := range run.seen {
 		if seen.tag == wanted.tag {
@@ -287,8 +287,8 @@ func (run *Run) settle() error {
 	return run.uploads.Wait()
 }
 
-// Commit stores a snapshot, and fills in its Summary. It first takes in what overlapping runs have stored.
-// Of two that commit at once, at least one finds the other's afterwards, and adds a snapshot with both.
+// Commit stores a snapshot, and fills in its Summary. It first merges what overlapping runs have stored.
+// Of two runs that commit at once, at least one finds the other's snapshot afterwards, and adds a snapshot with both.
 func (run *Run) Commit(s *Snapshot) error {
 	const attempts = 4
 	if err := cmp.Or(run.settle(), run.Err(), run.checkAlive()); err != nil {

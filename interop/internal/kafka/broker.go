@@ -28,7 +28,7 @@ const (
 	startCheaply = "num.network.threads=1 num.io.threads=2 background.threads=2 group.coordinator.threads=1 " +
 		"log.cleaner.dedupe.buffer.size=16777216 broker.heartbeat.interval.ms=250"
 	// A broker gives up on its start only just before the harness would.
-	startPatiently = "server.max.startup.time.ms=170000 initial.broker.registration.timeout.ms=170000"
+	longStartTimeouts = "server.max.startup.time.ms=170000 initial.broker.registration.timeout.ms=170000"
 )
 
 // started is what a KRaft node, a ZooKeeper-era broker and ZooKeeper log once they serve.
@@ -89,8 +89,8 @@ func (n *Node) WaitForExit() {
 	n.t.Helper()
 	select {
 	case <-n.run.ended:
-	case <-time.After(patience):
-		n.t.Fatalf("the broker is still running after %v", patience)
+	case <-time.After(maxWait):
+		n.t.Fatalf("the broker is still running after %v", maxWait)
 	}
 }
 
@@ -154,7 +154,7 @@ func (n *Node) arguments(overrides []string) []string {
 	if !n.asIs {
 		defaults = append(defaults, leaveLogsAlone)
 		if !FullSpeed {
-			defaults = append(defaults, startCheaply, startPatiently)
+			defaults = append(defaults, startCheaply, longStartTimeouts)
 		}
 	}
 	settings := slices.DeleteFunc(strings.Fields(strings.Join(defaults, " ")), func(setting string) bool {

@@ -35,8 +35,8 @@ func (c *Clients) Client(opts ...kgo.Opt) *kgo.Client {
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
-		kgo.RequestRetries(int(patience / (50 * time.Millisecond))),
-		kgo.RetryTimeout(patience),
+		kgo.RequestRetries(int(maxWait / (50 * time.Millisecond))),
+		kgo.RetryTimeout(maxWait),
 		kgo.RequestTimeoutOverhead(answerWait),
 		kgo.ProduceRequestTimeout(answerWait),
 		kgo.UnknownTopicRetries(-1),
@@ -56,7 +56,7 @@ func (c *Clients) Admin() *kadm.Client {
 
 // Context returns a context that ends a request which would otherwise hang.
 func (c *Clients) Context() context.Context {
-	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), maxWait)
 	c.t.Cleanup(cancel)
 	return ctx
 }

@@ -14,23 +14,23 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It is long because only a failing test meets it.
-const patience = 3 * time.Minute
+// maxWait bounds every wait. It is long because only a failing test meets it.
+const maxWait = 3 * time.Minute
 
-// PatientKdir is the variable that makes kdir wait for a busy cluster.
-const PatientKdir = "KDIR_TIMEOUT=2m"
+// LongKdirTimeout is the variable that makes kdir wait for a busy cluster.
+const LongKdirTimeout = "KDIR_TIMEOUT=2m"
 
 // Eventually polls until check returns nil, and fails with its last error if it never does.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(maxWait)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s: %v", patience, what, err)
+			t.Fatalf("waited %v for %s: %v", maxWait, what, err)
 		}
 		time.Sleep(pause)
 	}
@@ -95,7 +95,7 @@ func KdirCommand(t testing.TB, args ...string) *exec.Cmd {
 	}
 	cmd := command(t, binary, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "KDIR_") })
-	cmd.Env = append(cmd.Env, PatientKdir)
+	cmd.Env = append(cmd.Env, LongKdirTimeout)
 	return cmd
 }
 

@@ -1,4 +1,4 @@
-// Package change describes what a command did to a node, for --quiet and --audit-log.
+// Package change holds what every command that writes shares: the Plan, its Loss, the list of changes, and the audit log.
 package change
 
 import "kdir/pkg/base/ui"

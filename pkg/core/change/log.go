@@ -15,7 +15,7 @@ import (
 	"kdir/store/secret"
 )
 
-// logVersion is on every line. Lines of version 1 have neither it nor a run id, and no begin or end line stands around them.
+// logVersion is on every line. Lines of version 1 have neither it nor a run id, and are not enclosed by a begin and an end line.
 const logVersion = 2
 
 // Log is an audit log: for each run a line with what it intends, a line for each
@@ -47,7 +47,7 @@ type line struct {
 	Error   string   `json:"error,omitempty"`
 }
 
-// intent is a change that is yet to be made. It has no action, so that no script takes it for one that was.
+// intent is a change that is yet to be made. It has no action, so that no script mistakes it for a completed change.
 type intent struct {
 	Will      string   `json:"will"`
 	Topic     string   `json:"topic,omitempty"`
@@ -57,7 +57,7 @@ type intent struct {
 	Detail    string   `json:"detail,omitempty"`
 }
 
-// OpenLog opens an audit log for appending, and creates it if need be. On a full disk that waits until End.
+// OpenLog opens an audit log for appending, and creates it if need be. On a full disk, the file is not written until End.
 func OpenLog(path string) (*Log, error) {
 	l := &Log{path: path, id: rand.Text(), unwritten: &bytes.Buffer{}}
 	return l, l.beforeChanges(l.open())
@@ -80,7 +80,7 @@ func (l *Log) Begin(run Run, planned []Change) error {
 	return l.beforeChanges(l.flush())
 }
 
-// beforeChanges lets a full disk pass, since the run may be what frees it.
+// beforeChanges ignores a full disk, since the run may be what frees space on it.
 func (l *Log) beforeChanges(err error) error {
 	if err == nil || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return nil
@@ -105,7 +105,7 @@ func (l *Log) addChanges(run Run, changes []Change) {
 	}
 }
 
-// afterChanges keeps the cause as text, so that a broken pipe here never passes for a closed standard output.
+// afterChanges keeps the cause as text, so that a broken pipe here is never mistaken for a closed standard output.
 func (l *Log) afterChanges() error {
 	if err := l.flush(); err != nil {
 		return fmt.Errorf("the changes were made, but the audit log lacks them: %s. Its missing lines are:\n%s", err.Error(), l.unwritten)

@@ -11,13 +11,13 @@ import (
 // Plan is what a job has decided to do. It is made without writing. As a
 // Report it shows the changes that Apply would make.
 //
-// The write path shows a plan's loss, holds it against the guards, asks for
+// The write path shows a plan's loss, checks it against the guards, asks for
 // consent, and only then applies the plan. It closes a plan that is an io.Closer.
 type Plan interface {
 	Report
 	// Loss is what applying the plan costs. The zero Loss needs no consent.
 	Loss() Loss
-	// Verdict is what a dry run ends with: nil, the partitions skipped, or a failure.Found.
+	// Verdict returns the error that a dry run ends with: nil, the partitions skipped, or a failure.Found.
 	Verdict() error
 	// Apply makes the changes and reports them. Along with an error it returns
 	// the work that was done all the same, or nil if there is nothing to show.

@@ -31,7 +31,7 @@ func (s *Skips) Add(tp store.TopicPartition, err error) {
 	*s = append(*s, Skip{tp, reason, interrupted})
 }
 
-// Err is the run's verdict. It tells what a second run would skip again from what a signal cut short.
+// Err is the run's verdict. It counts only the partitions that a second run would skip again, and not those that a signal interrupted.
 func (s Skips) Err() error {
 	lasting := slices.DeleteFunc(slices.Clone(s), func(skip Skip) bool { return skip.interrupted })
 	switch {

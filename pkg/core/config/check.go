@@ -26,8 +26,7 @@ func Canonical(name, value string) string {
 }
 
 // CheckTopic says why a controller would refuse to let a topic's configs go
-// from before to l.Topic. Keys that keep their value are not judged by
-// themselves, so that one bad value does not block the repair of another.
+// from before to l.Topic. Keys that keep their value are not checked individually, so that one bad value does not block the repair of another.
 func (l Layers) CheckTopic(before map[string]string) error {
 	var errs []error
 	for _, name := range withKeysOf(nil, l.Topic) {
@@ -46,12 +45,12 @@ func (v Version) CheckTopicKey(name string) error {
 	switch {
 	case !IsTopicKey(name):
 		return unknownTopicKey(name)
-	case name == InternalSegmentBytes && v == VersionUnknown: // the one small segment size on which they all start
+	case name == InternalSegmentBytes && v == VersionUnknown: // the only way to set a small segment size that every release accepts
 		return nil
 	}
 	for _, r := range v.candidates() {
 		if lacking := topicKeys().lackedBy(r, name); lacking != "" {
-			return failure.Invalid("Kafka %s has no topic config %s%s; leave it out", lacking, name, v.whyAll())
+			return failure.Invalid("Kafka %s has no topic config %s%s; leave it out", lacking, name, v.unknownReleaseNote())
 		}
 	}
 	return nil
@@ -86,7 +85,7 @@ func (v Version) CheckTopicValue(name, value string) error {
 		case v.CheckTopicKey(InternalSegmentBytes) == nil:
 			return failure.Invalid("%s %v since Kafka 4.1; for smaller segments, as in a test, set %s", show(name, value), err, InternalSegmentBytes)
 		default:
-			return failure.Invalid("%s %v since Kafka 4.1%s", show(name, value), err, v.whyAll())
+			return failure.Invalid("%s %v since Kafka 4.1%s", show(name, value), err, v.unknownReleaseNote())
 		}
 	}
 	return nil
@@ -115,7 +114,7 @@ func (k *key) check(value string, r release) error {
 	return nil
 }
 
-// merged reads the values that rules compare. Its first error stays.
+// merged reads the effective values that rules compare, and keeps the first error.
 type merged struct {
 	Layers
 	err error
@@ -127,7 +126,7 @@ func (m *merged) get(name string) Value {
 	return value
 }
 
-// require keeps the first rule that is broken.
+// require records an error unless the rule holds. Only the first error is kept.
 func (m *merged) require(holds bool, format string, args ...any) {
 	if !holds && m.err == nil {
 		m.err = failure.Invalid(format, args...)
@@ -139,7 +138,7 @@ func (l Layers) checkTogether(wasTiered bool) error {
 	m := &merged{Layers: l}
 	least, most := m.get("min.compaction.lag.ms").Int(), m.get("max.compaction.lag.ms").Int()
 	m.require(least <= most, "min.compaction.lag.ms (%d) is above max.compaction.lag.ms (%d); change one of them", least, most)
-	if l.Version&(version33|version34|version35) != 0 { // their controllers take these, and then no log loads
+	if l.Version&(version33|version34|version35) != 0 { // the controllers of these releases accept such values, and then no log loads
 		for _, key := range []string{RetentionBytes, RetentionMs} {
 			total, local := m.get(key).Int(), m.get("local."+key).Int()
 			m.require(local <= total && (local != -1 || total == -1) || local == -2, "before Kafka 3.6, local.%s (%d) must be within %[1]s (%[3]d)", key, local, total)
@@ -171,7 +170,7 @@ func (m *merged) checkLocalLimit(unit string) {
 	m.require(local == total || !m.get("remote.log.copy.disable").Bool(), "with remote.log.copy.disable=true, %s must equal %s", localKey, totalKey)
 }
 
-// SmallSegment reports whether a segment.bytes is one that 4.0 takes and 4.1 does not start on.
+// SmallSegment reports whether a segment.bytes is accepted by Kafka 4.0 but keeps 4.1 from starting.
 func SmallSegment(value string) bool {
 	return CheckValue(version40, SegmentBytes, value) == nil && CheckValue(version41, SegmentBytes, value) != nil
 }

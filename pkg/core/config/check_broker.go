@@ -19,7 +19,7 @@ var threadPools = []string{
 	"remote.log.manager.follower.thread.pool.size",
 }
 
-// needsBroker tells whether only a running broker can judge a key's value,
+// needsBroker reports whether only a running broker can validate a key's value,
 // because it names files, classes, ports or credentials.
 func needsBroker(k *key) bool {
 	return isPerBroker(k) || k.name == "metric.reporters" || k.name == "config.providers" || k.name == "max.connections.per.ip.overrides"
@@ -34,10 +34,9 @@ func isPerListener(k *key) bool {
 	return strings.HasPrefix(k.name, "ssl.keystore.") || strings.HasPrefix(k.name, "ssl.truststore.") || k.name == "ssl.key.password"
 }
 
-// CheckBrokerValue says why a broker on the levels l would refuse a new dynamic
-// config, for itself or as the cluster's default. A doubt is a sentence about
-// a value that Kafka may take but kdir cannot vouch for.
-func (l Layers) CheckBrokerValue(name, value string, clusterWide bool) (doubt string, err error) {
+// CheckBrokerValue says why a broker with these layers would refuse a new dynamic
+// config, for itself or as the cluster's default. The warning is about a value that Kafka may accept but kdir cannot validate.
+func (l Layers) CheckBrokerValue(name, value string, clusterWide bool) (warning string, err error) {
 	k := brokerKeys().find(anyRelease, name)
 	switch {
 	case slices.Contains(throttleKeys, name):
@@ -52,20 +51,20 @@ func (l Layers) CheckBrokerValue(name, value string, clusterWide bool) (doubt st
 	}
 	for _, r := range l.Version.candidates() {
 		if lacking := brokerKeys().lackedBy(r, name); lacking != "" {
-			doubt = fmt.Sprintf("Kafka %s has no broker config %s, and will ignore it.", lacking, name)
+			warning = fmt.Sprintf("Kafka %s has no broker config %s, and will ignore it.", lacking, name)
 		}
 		switch k := brokerKeys().find(r.Version, name); {
 		case k == nil:
 		case !k.dynamic && k.name == name:
 			return "", notDynamic(name)
 		case k.check(value, r) != nil:
-			return "", invalidValue(name, value, fmt.Errorf("%w on Kafka %s%s", k.check(value, r), r.name, l.Version.whyAll()))
+			return "", invalidValue(name, value, fmt.Errorf("%w on Kafka %s%s", k.check(value, r), r.name, l.Version.unknownReleaseNote()))
 		}
 	}
 	if needsBroker(k) {
-		doubt = fmt.Sprintf("Only a running broker can check %s, and a wrong value may keep it from starting.", name)
+		warning = fmt.Sprintf("Only a running broker can check %s, and a wrong value may keep it from starting.", name)
 	}
-	return doubt, invalidValue(name, value, l.checkBrokerNumber(name, value))
+	return warning, invalidValue(name, value, l.checkBrokerNumber(name, value))
 }
 
 func invalidValue(name, value string, err error) error {
@@ -93,7 +92,7 @@ func notDynamic(name string) error {
 	return failure.Invalid("%s can only be set in server.properties", name)
 }
 
-// checkTime holds the limits that a broker applies outside its table.
+// checkTime applies the limits on times that a broker enforces in addition to its ConfigDef.
 func checkTime(name, value string) error {
 	switch n, _ := strconv.ParseInt(trim(value), 10, 64); {
 	case name == "log.retention.ms" && n == 0:
@@ -118,9 +117,8 @@ func (l Layers) checkBrokerNumber(name, value string) error {
 	return nil
 }
 
-// CheckDefaults applies the rules that span keys to what topics inherit. A
-// doubt is about defaults that a broker takes, and then cannot make a log with.
-func (l Layers) CheckDefaults() (doubt string, err error) {
+// CheckDefaults applies the rules that span keys to what topics inherit. The warning is about defaults that a broker accepts, but with which it cannot create a log.
+func (l Layers) CheckDefaults() (warning string, err error) {
 	l.Topic = nil
 	m := &merged{Layers: l}
 	m.checkLocalLimit("bytes")

@@ -16,7 +16,7 @@ type InvalidSetting struct {
 	Place string
 	// Reason is a clause such as `log.retention.ms="7d" must be a whole number`. It shows no secret.
 	Reason string
-	// OnlyOn names the releases that refuse the settings, if the node may also run one that takes them.
+	// OnlyOn names the releases that refuse the settings, if the node may also run a release that accepts them.
 	OnlyOn string
 }
 
@@ -24,8 +24,8 @@ type InvalidSetting struct {
 // it also applies the rules that relate them to each other, in which a missing key counts too.
 func (l Layers) CheckStatic(complete bool) []InvalidSetting {
 	var refusals [][]InvalidSetting
-	var doubts []InvalidSetting
-	var doubting []string
+	var uncertain []InvalidSetting
+	var refusingReleases []string
 	l.Version = l.narrowedByZooKeeper()
 	possible := cmp.Or(l.Version, anyRelease).candidates()
 	for _, r := range possible {
@@ -35,14 +35,14 @@ func (l Layers) CheckStatic(complete bool) []InvalidSetting {
 		}
 		refusals = append(refusals, invalid)
 		if slices.Contains(l.Version.candidates(), r) {
-			doubts, doubting = invalid, append(doubting, r.name)
+			uncertain, refusingReleases = invalid, append(refusingReleases, r.name)
 		}
 	}
 	if len(refusals) < len(possible) {
-		for i := range doubts {
-			doubts[i].OnlyOn = strings.Join(doubting, ", ")
+		for i := range uncertain {
+			uncertain[i].OnlyOn = strings.Join(refusingReleases, ", ")
 		}
-		return doubts
+		return uncertain
 	}
 	newest := refusals[len(refusals)-1]
 	common := slices.Clone(newest)
@@ -60,7 +60,7 @@ func (l Layers) CheckStatic(complete bool) []InvalidSetting {
 // StaticReleases names the releases whose rules CheckStatic applies.
 func (l Layers) StaticReleases() string { return cmp.Or(l.narrowedByZooKeeper(), anyRelease).String() }
 
-// narrowedByZooKeeper goes by the settings of a ZooKeeper broker, whose files do not show its release.
+// narrowedByZooKeeper infers the possible releases of a ZooKeeper broker from its settings, since its files do not show the release.
 func (l Layers) narrowedByZooKeeper() Version {
 	if trim(l.Static[rolesKey]) != "" || trim(l.Static["zookeeper.connect"]) == "" {
 		return l.Version
@@ -88,7 +88,7 @@ type staticCheck struct {
 	invalid []InvalidSetting
 	// unusable holds the keys whose value is unknown or already refused.
 	unusable map[string]bool
-	// undecided is set once the current rule has read one of those.
+	// undecided is set once the current rule has read an unusable key.
 	undecided bool
 }
 
@@ -128,7 +128,7 @@ func (c *staticCheck) checkValue(name string) {
 	c.unusable[name] = err != nil
 }
 
-// checkStrongest applies the limits that hold only for the one in force among synonyms.
+// checkStrongest applies the limits that hold only for the synonym that is in force.
 func (c *staticCheck) checkStrongest(name, value string) error {
 	strongest := familyOf(name)[0].name
 	if c.appendBrokerSynonyms(nil, strongest)[0].Key != name {
@@ -137,7 +137,7 @@ func (c *staticCheck) checkStrongest(name, value string) error {
 	return checkTime(strongest, value)
 }
 
-// apply runs rules. One that reads an unusable value refuses nothing from then on, so a fault is reported once.
+// apply runs rules. A rule that has read an unusable value reports nothing more, so each fault is reported once.
 func (c *staticCheck) apply(rules ...func()) {
 	for _, rule := range rules {
 		c.undecided = false
@@ -157,7 +157,7 @@ func (c *staticCheck) require(holds bool, key, format string, args ...any) {
 	}
 }
 
-// in reports whether the release lies between two, of which either may be "".
+// in reports whether the release lies between first and last, inclusive. An empty name leaves that end open.
 func (c *staticCheck) in(first, last string) bool { return c.Version&between(first, last) != 0 }
 
 func (c *staticCheck) has(name string) bool { return brokerKeys().find(c.Version, name) != nil }
@@ -180,7 +180,7 @@ func (c *staticCheck) text(name string) string {
 }
 
 func (c *staticCheck) number(name string) int64 {
-	n, _ := strconv.ParseInt(c.text(name), 10, 64) // checkValue has refused what is no number
+	n, _ := strconv.ParseInt(c.text(name), 10, 64) // checkValue has refused values that are not numbers
 	return n
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // KafkaComplaint returns the words with which kafka-topics 4.4 refuses a new
-// topic's configs. It returns "" for sound ones, and for faults that it has no words for.
+// topic's configs. It returns "" for valid configs, and for faults whose message kdir does not know.
 func KafkaComplaint(configs map[string]string) string {
 	names := slices.Sorted(maps.Keys(configs))
 	if at := slices.IndexFunc(names, func(name string) bool { return !IsTopicKey(name) || topicKeys().find(Version44, name) == nil }); at >= 0 {

@@ -35,7 +35,7 @@ type key struct {
 	allowed    string // words and ranges such as 1..9, between bars; "" is anything
 	dynamic    bool   // a running broker can change it
 	internal   bool   // Kafka lists it only when it is set
-	patch      bool   // the first of its minor release lacks it, and a node does not show which it runs
+	patch      bool   // it was added in a patch release, and a node does not show which patch release it runs
 }
 
 // table holds each key's lines, oldest first.
@@ -77,7 +77,7 @@ func parseTable(text string) table {
 	return t
 }
 
-// find returns a key as the newest of the releases has it, or nil if none of them does.
+// find returns a key's definition in the newest of the releases, or nil if none of them has the key.
 // A listener's override, such as listener.name.internal.ssl.key.password, is its plain key.
 func (t table) find(v Version, name string) *key {
 	if override, ok := strings.CutPrefix(name, "listener.name."); ok {

@@ -37,7 +37,7 @@ func (k kind) bits() int {
 	return 0
 }
 
-// trim drops what Java's String.trim does, which a no-break space is not.
+// trim removes the same characters as Java's String.trim, which leaves a no-break space.
 func trim(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool { return r <= ' ' })
 }

@@ -78,7 +78,7 @@ func (v Value) Origin() string {
 	return v.Key + " in " + v.Source.Place()
 }
 
-// YieldsToFile tells whether a line in server.properties would beat the value.
+// YieldsToFile reports whether a line in server.properties would beat the value.
 // That holds for some overrides too: log.retention.ms in the file beats one of log.retention.hours.
 func (v Value) YieldsToFile() bool {
 	return v.Source == SourceDefault || v.Overridden() && familyOf(v.Key)[0].name != v.Key
@@ -112,7 +112,7 @@ func (v Value) Has(item string) bool { return slices.Contains(v.list(), item) }
 // parse is an error, which names the key and its level.
 //
 // For segment.bytes that is internal.segment.bytes where it is set. A broker ignores
-// a key that its release lacks, so that has the default which it came with, and which changes nothing.
+// a key that its release lacks, so such a key gets the default from the release that added it, which changes nothing.
 func (l Layers) Get(topicKey string) (Value, error) {
 	if _, set := l.Topic[InternalSegmentBytes]; set && topicKey == SegmentBytes && topicKeys().find(l.Version, InternalSegmentBytes) != nil {
 		value, err := l.topicValue(InternalSegmentBytes)
@@ -206,7 +206,7 @@ func readSynonym(name string, s Synonym) (string, error) {
 	if s.Source == SourceTopic {
 		lines = topicKeys()[s.Key]
 	}
-	// What any release takes can be read.
+	// A value that any release accepts can be read.
 	k := lines[max(slices.IndexFunc(lines, func(k *key) bool { _, err := k.parse(s.Value); return err == nil }), 0)]
 	text, err := k.parse(s.Value)
 	if err != nil || s.Key == name || k.kind.bits() == 0 {

@@ -43,7 +43,7 @@ func ForTopic(node *store.Node, topic string) (Layers, error) {
 	return layers, err
 }
 
-// versionOf goes by the software that last ran, which may be newer than the cluster's metadata.version.
+// versionOf infers the release from the software that last ran, which may be newer than the cluster's metadata.version.
 func (l Layers) versionOf(image *kraft.Image, node int32) Version {
 	known := image.ControllerFeatures[node][kraft.FeatureMetadataVersion].Max
 	if broker := image.Brokers[node]; broker != nil {

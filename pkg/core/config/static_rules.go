@@ -166,7 +166,7 @@ func (c *staticCheck) checkLogDirs() {
 	}
 }
 
-// checkLogDefaults holds what topics inherit to the limits of a topic's config.
+// checkLogDefaults checks the defaults that topics inherit against the limits of the topic configs.
 func (c *staticCheck) checkLogDefaults() {
 	if !c.isBroker() {
 		return
@@ -260,7 +260,7 @@ func (c *staticCheck) below(low, high string) {
 	c.compare(low, high, "below", func(a, b int64) bool { return a < b })
 }
 
-// compare holds only in a release that has both keys. It blames the one that is set.
+// compare applies only in a release that has both keys. It reports the key that is set.
 func (c *staticCheck) compare(low, high, relation string, holds func(a, b int64) bool) {
 	if !c.has(low) || !c.has(high) {
 		return

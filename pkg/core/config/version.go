@@ -7,7 +7,7 @@ import (
 )
 
 // Version is the minor release of Kafka that a node runs, or the span of those that it may run.
-// A span reads as its newest release does, and accepts only what each of them takes.
+// A span reads values as its newest release does, and accepts only what every release in it accepts.
 type Version int
 
 // Each release is one bit.
@@ -55,7 +55,7 @@ func releasesWhere(holds func(release) bool) (v Version) {
 	return v
 }
 
-// between returns the releases from first to last, of which either may be "".
+// between returns the releases from first to last, inclusive. An empty name leaves that end open.
 func between(first, last string) Version {
 	return releasesWhere(func(r release) bool { return r.name >= first && (last == "" || r.name <= last) })
 }
@@ -90,8 +90,8 @@ func (v Version) String() string {
 	return all[0].name + " to " + all[len(all)-1].name
 }
 
-// whyAll ends a refusal that rests on one of several candidates.
-func (v Version) whyAll() string {
+// unknownReleaseNote returns the end of an error message, for a value that only some of the possible releases refuse.
+func (v Version) unknownReleaseNote() string {
 	if len(v.candidates()) == 1 {
 		return ""
 	}

@@ -93,8 +93,7 @@ func parseProperty(text string) (units.Space, error) {
 	return units.ParseSpace(text)
 }
 
-// Bytes returns both levels on a volume of the given size. A default gives way,
-// so that the stop level is never above the warning level.
+// Bytes returns both levels on a volume of the given size. A default level is adjusted so that the stop level is never above the warning level.
 func (l Levels) Bytes(total int64) (warn, stop int64) {
 	warn, stop = l.Warn.Of(total), l.Stop.Of(total)
 	if l.Stop.Source == "" {
@@ -103,7 +102,7 @@ func (l Levels) Bytes(total int64) (warn, stop int64) {
 	return max(warn, stop), stop
 }
 
-// Status judges a volume.
+// Status returns the level that a volume's free space is under, or OK.
 func (l Levels) Status(total, free int64) Status {
 	switch warn, stop := l.Bytes(total); {
 	case free < stop:

@@ -68,7 +68,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		client *Client
 		err    error
 	}
-	// All at once, so that a server which hangs does not use up the others' time.
+	// All at once, so that a server which hangs does not use up the timeout of the others.
 	racing, stop := context.WithCancel(ctx)
 	defer stop()
 	attempts := make(chan attempt)

@@ -91,7 +91,7 @@ func (c *Client) AlterCredential(ctx context.Context, credential *kraft.Credenti
 // ResourceLogger is the log levels of the broker that a resource's name gives. They are kept in no metadata.
 const ResourceLogger kraft.ResourceType = 8
 
-func (c *Client) keeperOf(r kraft.Resource) (kmsg.Requestor, error) {
+func (c *Client) brokerFor(r kraft.Resource) (kmsg.Requestor, error) {
 	if r.Type != ResourceLogger {
 		return c.home, nil
 	}
@@ -104,24 +104,24 @@ func (c *Client) keeperOf(r kraft.Resource) (kmsg.Requestor, error) {
 
 // ResourceConfigs returns every config of a group, a metrics subscription or a broker's loggers, sorted.
 func (c *Client) ResourceConfigs(ctx context.Context, r kraft.Resource) ([]config.Value, error) {
-	keeper, err := c.keeperOf(r)
+	owner, err := c.brokerFor(r)
 	if err != nil {
 		return nil, err
 	}
-	described, err := c.describeConfigs(ctx, keeper, kmsg.ConfigResourceType(r.Type), []string{r.Name}, nil, true)
+	described, err := c.describeConfigs(ctx, owner, kmsg.ConfigResourceType(r.Type), []string{r.Name}, nil, true)
 	return described[r.Name], err
 }
 
 // AlterResourceConfigs sets configs, or deletes those that are nil.
 func (c *Client) AlterResourceConfigs(ctx context.Context, r kraft.Resource, changes map[string]*string, validateOnly bool) error {
-	keeper, err := c.keeperOf(r)
+	owner, err := c.brokerFor(r)
 	if err != nil {
 		return err
 	}
-	return c.alterConfigs(ctx, keeper, kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceType(r.Type), ResourceName: r.Name}, changes, validateOnly)
+	return c.alterConfigs(ctx, owner, kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceType(r.Type), ResourceName: r.Name}, changes, validateOnly)
 }
 
-// ResourceNames lists those of a type that have configs. Before Kafka 4.1 a broker lists only metrics subscriptions.
+// ResourceNames lists the resources of a type that have configs. Before Kafka 4.1 a broker lists only metrics subscriptions.
 func (c *Client) ResourceNames(ctx context.Context, kind kraft.ResourceType) (names []string, _ error) {
 	response, err := ask[*kmsg.ListConfigResourcesResponse](ctx, c, c.home, &kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kind)}})
 	if err != nil {

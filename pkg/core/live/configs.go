@@ -20,8 +20,7 @@ import (
 const AnyBroker int32 = -1
 
 // TopicConfigs returns every config of the named topics, sorted, as one broker
-// has them: what a topic inherits may differ between brokers. Beside an error
-// it returns those that it got.
+// has them: what a topic inherits may differ between brokers. Along with an error it returns the configs that it did get.
 func (c *Client) TopicConfigs(ctx context.Context, broker int32, names []string) (map[string][]config.Value, error) {
 	return c.describeConfigs(ctx, c.broker(broker), kmsg.ConfigResourceTypeTopic, names, nil, true)
 }
@@ -73,7 +72,7 @@ func (c *Client) BrokerLayers(ctx context.Context, broker int32) (config.Layers,
 	return layersOf(values), err
 }
 
-// BrokerValues returns one config as each broker that is up has it. It leaves out those that lack the key.
+// BrokerValues returns one config as each broker that is up has it. It leaves out the brokers that lack the key.
 func (c *Client) BrokerValues(ctx context.Context, key string) ([]string, error) {
 	each, errs := store.TryEach(c.up, func(b Broker) ([]config.Value, error) {
 		described, err := c.describeConfigs(ctx, c.broker(b.ID), kmsg.ConfigResourceTypeBroker, []string{brokerResource(b.ID)}, []string{key}, false)
@@ -100,7 +99,7 @@ func brokerResource(id int32) string {
 	return strconv.Itoa(int(id))
 }
 
-// errDown means that a broker is not among those that serve.
+// errDown means that the cluster does not list a broker as alive.
 var errDown = errors.New("it is down")
 
 func (c *Client) checkUp(id int32) error {

@@ -74,7 +74,7 @@ type fetched struct {
 }
 
 func (r *consumer) fetchNext(ctx context.Context, to, stable record.Offset) (f fetched) {
-	answer, err := r.fetchPatiently(ctx, to, stable)
+	answer, err := r.fetchWithRetries(ctx, to, stable)
 	if err != nil {
 		return fetched{err: fmt.Errorf("the records of %s-%d from offset %d: %w", r.topic.Name, r.partition.Index, r.next, err)}
 	}
@@ -123,8 +123,8 @@ func (r *consumer) checkSameLog(ctx context.Context) error {
 	return nil
 }
 
-// fetchPatiently returns no batches only if none is left below to.
-func (r *consumer) fetchPatiently(ctx context.Context, to, stable record.Offset) (answer kmsg.FetchResponseTopicPartition, err error) {
+// fetchWithRetries returns an empty answer only if no batch is left below the offset to.
+func (r *consumer) fetchWithRetries(ctx context.Context, to, stable record.Offset) (answer kmsg.FetchResponseTopicPartition, err error) {
 	for deadline, retried := time.Now().Add(r.timeout), false; r.next < to; {
 		isolation, served := readUncommitted, to
 		if r.next < stable {

@@ -17,7 +17,7 @@ import (
 	"kdir/store/coordinator"
 )
 
-// CoordinatorError means that nobody answers for the groups or the transactions
+// CoordinatorError means that no coordinator answers for the groups or the transactions
 // of one partition of an internal topic. Kafka's lists leave those out, and give no error.
 type CoordinatorError struct {
 	store.TopicPartition
@@ -32,8 +32,8 @@ func (e *CoordinatorError) Unwrap() error { return e.Err }
 
 var errNotLoaded = errors.New("it has failed to load, and its leader's log says why")
 
-// electionPatience is how long a partition's new leader may take to begin loading it.
-const electionPatience = 2 * time.Second
+// maxLoadDelay is how long a partition's new leader may take to begin loading it.
+const maxLoadDelay = 2 * time.Second
 
 // coordinatorKind is how to question the coordinators of groups, or those of transactions.
 type coordinatorKind struct {
@@ -83,7 +83,7 @@ func isDenied(code int16) bool {
 	return code == kerr.GroupAuthorizationFailed.Code || code == kerr.TransactionalIDAuthorizationFailed.Code
 }
 
-// whileLoaded calls list once, and says why it may have missed a coordinator. It asks each
+// whileLoaded calls list once, and returns the reasons why the list may lack a coordinator's entries. It asks each
 // partition's leader about an id of that partition, before the list and after it, so that a
 // coordinator which loads or moves in between is noticed too.
 func (c *Client) whileLoaded(ctx context.Context, kind coordinatorKind, list func()) (gaps []error) {
@@ -110,7 +110,7 @@ func (c *Client) whileLoaded(ctx context.Context, kind coordinatorKind, list fun
 		for i, tp := range partitions {
 			if code, answered := codes[asked[i]]; answered {
 				answers[tp] = Listed{Err: refusal(code, nil)}
-				if code == kerr.NotCoordinator.Code && time.Since(began) > electionPatience {
+				if code == kerr.NotCoordinator.Code && time.Since(began) > maxLoadDelay {
 					answers[tp] = Listed{Err: errNotLoaded} // which ends the retries
 				}
 			}

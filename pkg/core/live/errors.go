@@ -16,7 +16,7 @@ import (
 	"kdir/pkg/base/units"
 )
 
-// causeOf tells the end of a bound context from an interruption.
+// causeOf distinguishes the timeout of a context from an interruption.
 func causeOf(ctx context.Context, err error) error {
 	if cause, isExpired := errors.AsType[expired](context.Cause(ctx)); isExpired && errors.Is(err, context.Canceled) {
 		return cause.error
@@ -42,7 +42,7 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	return err
 }
 
-// tlsRefusals are what Java may accept and Go does not, each with a fix that suits both. Go tells them only in words.
+// tlsRefusals are what Java may accept and Go does not, each with a fix that suits both. Go identifies them only by the text of its errors.
 var tlsRefusals = []struct{ sign, advice string }{
 	{"insecure algorithm", "a certificate in the chain is signed with SHA-1 or MD5: reissue it with SHA-256 (keytool -sigalg SHA256withRSA)"},
 	{"negative serial number", "reissue the certificate with a positive serial number"},

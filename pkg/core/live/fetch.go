@@ -71,7 +71,7 @@ func isCutShort(data []byte, parseErr error) bool {
 	return len(data) < record.HeaderSize || corrupt != nil && corrupt.Damage == record.Truncated
 }
 
-// fetch reads the log of the very broker that it asks, leader or not.
+// fetch reads the given broker's own log, whether or not that broker is the leader.
 func (c *Client) fetch(ctx context.Context, broker int32, topic Topic, partition int32, from record.Offset, maxBytes int32, isolation int8) (kmsg.FetchResponseTopicPartition, error) {
 	if rate := c.pacer.Rate; rate > 0 {
 		maxBytes = int32(min(int64(maxBytes), rate/4+1)) // or it would come in bursts, seconds apart

@@ -47,7 +47,7 @@ type Member struct {
 	Target []store.TopicPartition `json:"-"`
 }
 
-// AllGroups lists the groups by name, without members or commits. It proves the list whole, or says why it may be short.
+// AllGroups lists the groups by name, without members or commits. The gaps say why the list may be incomplete. Without gaps it is complete.
 func (c *Client) AllGroups(ctx context.Context) (groups []Group, gaps []error) {
 	unloaded := c.whileLoaded(ctx, groupCoordinators, func() { groups, gaps = c.listGroups(ctx) })
 	// With the right to describe the cluster, the list has even the groups that are denied.
@@ -57,7 +57,7 @@ func (c *Client) AllGroups(ctx context.Context) (groups []Group, gaps []error) {
 	return groups, append(gaps, unloaded...)
 }
 
-// FindGroups is AllGroups for a caller that wants only some. It proves of each name that is not listed that there is no such group.
+// FindGroups is AllGroups for a caller that wants only some. Without gaps, a name that is not listed is known not to exist.
 func (c *Client) FindGroups(ctx context.Context, names []string) (groups []Group, gaps []error) {
 	groups, gaps = c.listGroups(ctx)
 	absent := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
@@ -214,7 +214,7 @@ func (c *Client) commits(ctx context.Context, group string) (map[store.TopicPart
 	return commits, err
 }
 
-// Commit moves a group that has no members. Beside an error it returns the partitions that did move.
+// Commit moves a group that has no members. Along with an error it returns the partitions that did move.
 func (c *Client) Commit(ctx context.Context, group string, offsets map[store.TopicPartition]record.Offset) ([]store.TopicPartition, error) {
 	commits := map[store.TopicPartition]coordinator.Commit{}
 	for tp, offset := range offsets {
@@ -223,7 +223,7 @@ func (c *Client) Commit(ctx context.Context, group string, offsets map[store.Top
 	return c.CommitWithMetadata(ctx, group, commits)
 }
 
-// CommitWithMetadata is Commit with the text that a consumer keeps beside each offset.
+// CommitWithMetadata is Commit with the metadata that a consumer stores with each offset.
 func (c *Client) CommitWithMetadata(ctx context.Context, group string, commits map[store.TopicPartition]coordinator.Commit) ([]store.TopicPartition, error) {
 	ctx, cancel := c.bound(ctx)
 	defer cancel()

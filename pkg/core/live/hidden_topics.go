@@ -29,7 +29,7 @@ type HiddenTopics struct {
 	Unproven error
 }
 
-// Among says why a list of the topics that match may be short. It is nil if the list is whole.
+// Among returns why a list of the matching topics may be incomplete, or nil if the list is complete.
 func (h HiddenTopics) Among(match func(topic string) bool) error {
 	if names := slices.DeleteFunc(slices.Clone(h.Names), func(name string) bool { return !match(name) }); len(names) > 0 {
 		return cannotDescribe("some topics are hidden", kmsg.ACLResourceTypeTopic, names...)
@@ -40,7 +40,7 @@ func (h HiddenTopics) Among(match func(topic string) bool) error {
 // HiddenTopics checks an answer of AllTopics, in a few requests for each broker.
 //
 // The brokers' log dirs name every topic that has a replica on a working disk, whatever the
-// ACLs on it. Where a replica may lie elsewhere, only a right to every name proves the list whole.
+// ACLs on it. Where a replica may lie elsewhere, only the right to describe every name shows that the list is complete.
 func (c *Client) HiddenTopics(ctx context.Context, listed []Topic) HiddenTopics {
 	patterns, err := c.aclPatterns(ctx, kmsg.ACLResourceTypeTopic, topicsMayBeHidden)
 	if patterns == nil {
@@ -52,7 +52,7 @@ func (c *Client) HiddenTopics(ctx context.Context, listed []Topic) HiddenTopics 
 		delete(stored, t.Name)
 	}
 	var hidden HiddenTopics
-	// One that is not denied was created or deleted between the two requests.
+	// A topic that is not denied was created or deleted between the two requests.
 	hidden.Names, hidden.Unproven = c.deniedTopics(ctx, slices.Collect(maps.Keys(stored)))
 	if hidden.Unproven == nil && (!everyBroker || !everyDir) {
 		denied, err := c.deniedTopics(ctx, slices.Collect(maps.Keys(patterns)))
@@ -61,7 +61,7 @@ func (c *Client) HiddenTopics(ctx context.Context, listed []Topic) HiddenTopics 
 	return hidden
 }
 
-// MissingTopics says why an answer of AllTopics may lack some that a filter selects. It is nil if the list is whole.
+// MissingTopics says why an answer of AllTopics may lack topics that a filter selects. It returns nil if the list is complete.
 func (c *Client) MissingTopics(ctx context.Context, listed []Topic, f filter.Filter) error {
 	if f.IsLiteral() {
 		return c.checkTopicsVisible(ctx, Unmatched(f.Topics, listed))
@@ -69,7 +69,7 @@ func (c *Client) MissingTopics(ctx context.Context, listed []Topic, f filter.Fil
 	return c.HiddenTopics(ctx, listed).Among(f.MatchTopic)
 }
 
-// Select returns the topics that a filter selects, each with only its selected partitions. It fails unless those are all.
+// Select returns the topics that a filter selects, each with only its selected partitions. It fails if some may be hidden.
 func (c *Client) Select(ctx context.Context, f filter.Filter) ([]Topic, error) {
 	topics, err := c.AllTopics(ctx)
 	if err == nil {
@@ -127,7 +127,7 @@ func (c *Client) deniedTopics(ctx context.Context, names []string) (denied []str
 	return denied, nil
 }
 
-// storedTopics returns the topics that have a log on some brokers, and whether all their dirs told.
+// storedTopics returns the topics that have a log on some brokers, and whether every log dir answered.
 func (c *Client) storedTopics(ctx context.Context, brokers []Broker) (names map[string]bool, everyDir bool) {
 	dirs, err := c.logDirs(ctx, IDsOf(brokers), nil)
 	names, everyDir = map[string]bool{}, err == nil
@@ -140,7 +140,7 @@ func (c *Client) storedTopics(ctx context.Context, brokers []Broker) (names map[
 	return names, everyDir
 }
 
-// awaitTopics tells an empty cluster from a starting broker, which has logs of topics that it does not know yet.
+// awaitTopics distinguishes an empty cluster from a starting broker, which has logs of topics that it does not know yet.
 func (c *Client) awaitTopics(ctx context.Context) ([]Topic, error) {
 	for deadline := time.Now().Add(c.timeout); ; {
 		stored, _ := c.storedTopics(ctx, c.up)

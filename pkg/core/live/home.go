@@ -10,8 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// home gets all that any broker could answer, so that the answers agree with each
-// other. It is the server that answered first and, once that is down, another broker.
+// home is the broker that gets every request which any broker could answer, so that the answers are consistent. It is the server that answered first or, once that server is down, another broker.
 type home struct {
 	brokers []*kgo.Broker
 	current atomic.Int32
@@ -32,5 +31,5 @@ func (h *home) Request(ctx context.Context, request kmsg.Request) (response kmsg
 	return response, err
 }
 
-// hasLeft reports whether the client library has dropped a broker that the cluster no longer lists. It says so only in words.
+// hasLeft reports whether the client library has dropped a broker that the cluster no longer lists. The library has no error type for that.
 func hasLeft(err error) bool { return err != nil && err.Error() == "unknown broker" }

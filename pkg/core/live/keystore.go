@@ -34,11 +34,11 @@ var (
 type keyStore struct {
 	certificates []*x509.Certificate
 	keys         []crypto.PrivateKey
-	// keyErr does not matter to a store that is only trusted.
+	// keyErr does not matter in a trust store.
 	keyErr error
 }
 
-// readKeyStore goes by the content and not by ssl.*.type, as Java too reads PKCS12 under the name JKS.
+// readKeyStore detects the format from the content and ignores ssl.*.type, as Java too reads PKCS12 under the name JKS.
 func readKeyStore(path, password, keyPassword string) (*keyStore, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -62,7 +62,7 @@ func readKeyStore(path, password, keyPassword string) (*keyStore, error) {
 	return nil, errors.New("it is not PEM, PKCS12 or JKS")
 }
 
-// parsePEM takes any blanks for line ends, since a properties file joins continued lines.
+// parsePEM accepts any white space as a line end, since a properties file joins continued lines.
 func parsePEM(text, keyPassword string) (*keyStore, error) {
 	store := &keyStore{}
 	for _, block := range regexp.MustCompile(`(?s)-----BEGIN ([A-Z ]+)-----(.*?)-----END `).FindAllStringSubmatch(text, -1) {

@@ -31,7 +31,7 @@ type Replica struct {
 }
 
 // LogDirs asks brokers for their dirs, and the replicas of topics in them.
-// Beside an error, which names each broker that failed, it returns the others' dirs.
+// Along with an error, which names each broker that failed, it returns the dirs of the other brokers.
 func (c *Client) LogDirs(ctx context.Context, brokers []int32, topics []Topic) ([]LogDir, error) {
 	wanted := make([]kmsg.DescribeLogDirsRequestTopic, len(topics))
 	for i, t := range topics {
@@ -43,7 +43,7 @@ func (c *Client) LogDirs(ctx context.Context, brokers []int32, topics []Topic) (
 	return c.logDirs(ctx, brokers, wanted)
 }
 
-// logDirs takes nil for every log, whether or not the user may see its topic.
+// logDirs lists every log if topics is nil, whether or not the user may see the log's topic.
 func (c *Client) logDirs(ctx context.Context, brokers []int32, topics []kmsg.DescribeLogDirsRequestTopic) ([]LogDir, error) {
 	dirs, errs := make([][]LogDir, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup

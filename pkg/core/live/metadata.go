@@ -29,7 +29,7 @@ type Topic struct {
 	Partitions []kraft.Partition
 }
 
-// Brokers returns the brokers by id. Before Kafka 4, one that is down is known only if it has a replica of a topic in sight.
+// Brokers returns the brokers by id. Before Kafka 4, a broker that is down is known only if it has a replica of a topic that the user may see.
 func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
 	brokers, whole := c.registeredBrokers(ctx)
 	if !whole {
@@ -83,7 +83,7 @@ func IDsOf(brokers []Broker) (ids []int32) {
 }
 
 // AllTopics returns the topics that the user may see, by name, with their leaders, replicas and ISR.
-// HiddenTopics tells whether those are all.
+// HiddenTopics reports whether there are others.
 func (c *Client) AllTopics(ctx context.Context) ([]Topic, error) {
 	topics, err := c.topics(ctx, c.home, &kmsg.MetadataRequest{})
 	if err == nil && len(topics) == 0 {
@@ -92,12 +92,12 @@ func (c *Client) AllTopics(ctx context.Context) ([]Topic, error) {
 	return topics, err
 }
 
-// TopicsFromAny is AllTopics for a reader that must outlive the broker that it first met.
+// TopicsFromAny is AllTopics for a reader that must go on after the first broker has stopped.
 func (c *Client) TopicsFromAny(ctx context.Context) ([]Topic, error) {
 	return c.topics(ctx, c.kafka, &kmsg.MetadataRequest{})
 }
 
-// Topics is AllTopics for the named ones. Beside an error it returns those that it found.
+// Topics is AllTopics for the named topics. Along with an error it returns the topics that it found.
 func (c *Client) Topics(ctx context.Context, names []string) ([]Topic, error) {
 	return c.topics(ctx, c.home, metadataOf(names))
 }
@@ -165,8 +165,7 @@ func NamesOf(topics []Topic) []string {
 	return names
 }
 
-// AddELR fills in the eligible leaders and the reassignments, as far as
-// the cluster tells them to this user. Both occur only where a replica is out of sync.
+// AddELR fills in the eligible leaders and the reassignments, as far as this user may see them. Both occur only where a replica is out of sync.
 func (c *Client) AddELR(ctx context.Context, topics []Topic) {
 	lagging, describe := map[store.TopicPartition]*kraft.Partition{}, kmsg.NewPtrDescribeTopicPartitionsRequest()
 	for _, t := range topics {
@@ -224,15 +223,15 @@ func (c *Client) addReassignments(ctx context.Context, partitions map[store.Topi
 // askController goes through the home broker, which is known to be up. Any
 // KRaft broker forwards; under ZooKeeper the controller must be asked itself.
 func askController[Response kmsg.Response](ctx context.Context, c *Client, request kmsg.Request, firstCode func(Response) int16) (Response, error) {
-	putOff := func(r Response) bool { return firstCode(r) == kerr.ThrottlingQuotaExceeded.Code }
-	response, err := askWithinQuota(ctx, c, c.home, request, putOff)
+	isThrottled := func(r Response) bool { return firstCode(r) == kerr.ThrottlingQuotaExceeded.Code }
+	response, err := askWithinQuota(ctx, c, c.home, request, isThrottled)
 	if err == nil && firstCode(response) == kerr.NotController.Code {
-		return askWithinQuota(ctx, c, c.kafka, request, putOff)
+		return askWithinQuota(ctx, c, c.kafka, request, isThrottled)
 	}
 	return response, err
 }
 
-// sameAs returns those of fresh that are among earlier, and not new topics under their names.
+// sameAs returns the topics in fresh that are also in earlier. It leaves out a new topic that has an earlier topic's name.
 func sameAs(earlier, fresh []Topic) []Topic {
 	ids := map[string]kraft.UUID{}
 	for _, t := range earlier {

@@ -61,7 +61,7 @@ func (c *Client) Range(ctx context.Context, topics []Topic) (starts, watermarks 
 	asking.Go(func() { starts = c.Offsets(ctx, topics, LogStart) })
 	watermarks = c.Offsets(ctx, topics, HighWatermark)
 	asking.Wait()
-	for tp, start := range starts { // so that one look tells whether both are known
+	for tp, start := range starts { // so that the watermark's error covers both
 		watermark := watermarks[tp]
 		watermark.Err = cmp.Or(watermark.Err, start.Err)
 		watermarks[tp] = watermark
@@ -106,7 +106,7 @@ func (c *Client) listOffsets(ctx context.Context, broker kmsg.Requestor, replica
 }
 
 // DeleteRecords raises log starts on every replica, and returns the new ones. The request
-// names no topic id, so it leaves out a topic that is not the one among planned.
+// names no topic id, so it leaves out a topic that was re-created since the plan was made.
 func (c *Client) DeleteRecords(ctx context.Context, planned []Topic, starts map[store.TopicPartition]record.Offset) Offsets {
 	topics, err := c.AllTopics(ctx)
 	topics = Keep(sameAs(planned, topics), func(tp store.TopicPartition) bool { _, wanted := starts[tp]; return wanted })
@@ -146,7 +146,7 @@ func (c *Client) DeleteRecords(ctx context.Context, planned []Topic, starts map[
 
 type leaderRequest func(leader kmsg.Requestor, partitions []store.TopicPartition) (Offsets, error)
 
-// askLeaders sends each leader its partitions, and tries again while leadership is on the move.
+// askLeaders sends each leader its partitions, and retries while leaders are changing.
 func (c *Client) askLeaders(ctx context.Context, topics []Topic, send leaderRequest) Offsets {
 	all, deadline := Offsets{}, time.Now().Add(c.timeout/2)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second/2) {
@@ -156,7 +156,7 @@ func (c *Client) askLeaders(ctx context.Context, topics []Topic, send leaderRequ
 		if len(topics) == 0 || time.Now().After(deadline) || !Pause(ctx, pause) {
 			return all
 		}
-		fresh, _ := c.Topics(ctx, NamesOf(topics)) // one that has gone keeps its last error
+		fresh, _ := c.Topics(ctx, NamesOf(topics)) // a topic that has gone keeps its last error
 		topics = Keep(sameAs(topics, fresh), moving)
 	}
 }

@@ -22,8 +22,8 @@ type Producer struct {
 	ctx  context.Context
 	fail context.CancelCauseFunc
 	// stalled fails the run if no answer comes: an idempotent client would wait forever.
-	stalled  *time.Timer
-	patience time.Duration
+	stalled *time.Timer
+	timeout time.Duration
 
 	mutex        sync.Mutex
 	acknowledged map[int32]Acknowledged
@@ -52,14 +52,14 @@ func (c *Client) NewProducer(ctx context.Context, topic string, codec record.Cod
 	if err != nil {
 		return nil, err
 	}
-	p := &Producer{kafka: kafka, patience: c.timeout, acknowledged: map[int32]Acknowledged{}}
+	p := &Producer{kafka: kafka, timeout: c.timeout, acknowledged: map[int32]Acknowledged{}}
 	p.ctx, p.fail = context.WithCancelCause(ctx)
-	silence := fmt.Errorf("no record was acknowledged within %s (--timeout); check that %s has leaders and min.insync.replicas in sync", units.FormatDuration(p.patience), topic)
+	silence := fmt.Errorf("no record was acknowledged within %s (--timeout); check that %s has leaders and min.insync.replicas in sync", units.FormatDuration(p.timeout), topic)
 	p.stalled = c.watchdog(silence, p.fail)
 	return p, nil
 }
 
-// Send copies a record into the queue. It fails once an earlier one has.
+// Send copies a record into the queue. It fails once an earlier record has failed.
 func (p *Producer) Send(partition int32, r record.Record) error {
 	sent := &kgo.Record{Partition: partition, Timestamp: r.Timestamp.Time(), Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
 	for _, header := range r.Headers {
@@ -76,7 +76,7 @@ func (p *Producer) answered(r *kgo.Record, err error) {
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.stalled.Reset(p.patience)
+	p.stalled.Reset(p.timeout)
 	got := p.acknowledged[r.Partition]
 	if got.Records == 0 {
 		got.First = record.Offset(r.Offset)

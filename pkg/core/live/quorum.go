@@ -33,8 +33,8 @@ type Voter struct {
 	CaughtUp int64
 }
 
-// voterPatience is five times Kafka's default controller.quorum.fetch.timeout.ms.
-const voterPatience = 10 * time.Second
+// maxVoterLag is five times Kafka's default controller.quorum.fetch.timeout.ms.
+const maxVoterLag = 10 * time.Second
 
 // Quorum asks the active controller, through a broker. A broker holds the request
 // while there is none, so silence for the whole timeout means that there is none.
@@ -90,7 +90,7 @@ func describeQuorum(ctx context.Context, broker kmsg.Requestor) (Quorum, error) 
 	}
 	quorum := Quorum{Leader: log.LeaderID}
 	for _, voter := range log.CurrentVoters {
-		quorum.Voters = append(quorum.Voters, Voter{ID: voter.ReplicaID, Down: now-voter.LastCaughtUpTimestamp > voterPatience.Milliseconds(), CaughtUp: voter.LastCaughtUpTimestamp})
+		quorum.Voters = append(quorum.Voters, Voter{ID: voter.ReplicaID, Down: now-voter.LastCaughtUpTimestamp > maxVoterLag.Milliseconds(), CaughtUp: voter.LastCaughtUpTimestamp})
 	}
 	slices.SortFunc(quorum.Voters, func(a, b Voter) int { return cmp.Compare(a.ID, b.ID) })
 	return quorum, nil

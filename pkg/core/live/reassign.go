@@ -16,7 +16,7 @@ import (
 // Refusals are the partitions of one request that a broker turned down.
 type Refusals map[store.TopicPartition]error
 
-// add passes over the codes that mean there was nothing to do.
+// add ignores the codes that mean there was nothing to do.
 func (r Refusals) add(topic string, partition int32, err error, harmless ...error) {
 	if err != nil && !slices.ContainsFunc(harmless, func(code error) bool { return errors.Is(err, code) }) {
 		r[store.TopicPartition{Topic: topic, Partition: partition}] = err
@@ -44,7 +44,7 @@ func (c *Client) Serving(ctx context.Context) ([]int32, error) {
 	return ids, nil
 }
 
-// Reassignment is a change of replicas that is in flight. Replicas has those that come and those that go.
+// Reassignment is a change of replicas that is in flight. Replicas includes both the added and the removed replicas.
 type Reassignment struct{ Replicas, Adding, Removing []int32 }
 
 // Reassignments returns all that are in flight, as the controller has them.
@@ -121,7 +121,7 @@ func (c *Client) ElectUnclean(ctx context.Context, partitions []store.TopicParti
 func (c *Client) elect(ctx context.Context, electionType int8, partitions []store.TopicPartition) (Refusals, error) {
 	refused := Refusals{}
 	if len(partitions) == 0 {
-		return refused, nil // a request that names none is about all
+		return refused, nil // a request without partitions would mean all of them
 	}
 	request := &kmsg.ElectLeadersRequest{ElectionType: electionType, TimeoutMillis: c.timeoutMillis()}
 	for topic, numbers := range numbersByTopic(partitions) {

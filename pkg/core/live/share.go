@@ -13,7 +13,7 @@ import (
 	"kdir/store/record"
 )
 
-// ShareProgress is how far a share group has got on a partition. It never overstates.
+// ShareProgress is how far a share group has got on a partition. It never overstates the progress.
 type ShareProgress struct {
 	// Start is an offset below which it has finished with every record, or -1 if it has yet to finish with any.
 	Start record.Offset

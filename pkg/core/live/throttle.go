@@ -12,8 +12,8 @@ import (
 	"kdir/pkg/base/units"
 )
 
-// quotaPatience is how long a quota may hold one request back, unless the timeout is longer.
-const quotaPatience = time.Minute
+// minQuotaWait is how long a quota may hold one request back, unless the timeout is longer.
+const minQuotaWait = time.Minute
 
 // throttle knows until when brokers have told this client to pause. The Kafka
 // client does the pausing; that time does not count towards the timeout.
@@ -37,10 +37,10 @@ func (t *throttle) left() time.Duration {
 	return time.Until(t.until)
 }
 
-func (c *Client) patience() time.Duration { return max(quotaPatience, c.timeout) }
+func (c *Client) maxQuotaWait() time.Duration { return max(minQuotaWait, c.timeout) }
 
 func (c *Client) overQuota() error {
-	return fmt.Errorf("a quota holds the client id kdir or its user back for more than %s; raise the quota or --timeout", units.FormatDuration(c.patience()))
+	return fmt.Errorf("a quota holds the client id kdir or its user back for more than %s; raise the quota or --timeout", units.FormatDuration(c.maxQuotaWait()))
 }
 
 // watchdog calls fail when the timeout has passed since its last Reset, and since the last pause ended.
@@ -48,7 +48,7 @@ func (c *Client) watchdog(silence error, fail func(error)) *time.Timer {
 	var timer *time.Timer
 	timer = time.AfterFunc(time.Hour, func() {
 		switch pause := c.throttle.left(); {
-		case pause > c.patience():
+		case pause > c.maxQuotaWait():
 			fail(c.overQuota())
 		case pause > -c.timeout:
 			timer.Reset(pause + c.timeout)
@@ -60,7 +60,7 @@ func (c *Client) watchdog(silence error, fail func(error)) *time.Timer {
 	return timer
 }
 
-// bound is context.WithTimeout that leaves out the pauses. explain gives its cause.
+// bound is context.WithTimeout, except that pauses imposed by a quota do not count. explain reports why the context ended.
 func (c *Client) bound(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := c.watchdog(context.DeadlineExceeded, func(cause error) { cancel(expired{cause}) })
@@ -70,14 +70,14 @@ func (c *Client) bound(ctx context.Context) (context.Context, func()) {
 // expired is why a bound context has ended by itself.
 type expired struct{ error }
 
-// askWithinQuota is ask for a request that a broker over its quota puts off, and does not carry out.
-func askWithinQuota[Response kmsg.Response](ctx context.Context, c *Client, to kmsg.Requestor, request kmsg.Request, putOff func(Response) bool) (Response, error) {
+// askWithinQuota is ask for a request that a broker rejects while the client is over its quota. It retries that request.
+func askWithinQuota[Response kmsg.Response](ctx context.Context, c *Client, to kmsg.Requestor, request kmsg.Request, isThrottled func(Response) bool) (Response, error) {
 	for began := time.Now(); ; Pause(ctx, 50*time.Millisecond) {
 		response, err := ask[Response](ctx, c, to, request)
-		if err != nil || !putOff(response) {
+		if err != nil || !isThrottled(response) {
 			return response, err
 		}
-		if time.Since(began)+c.throttle.left() > c.patience() {
+		if time.Since(began)+c.throttle.left() > c.maxQuotaWait() {
 			return response, c.overQuota()
 		}
 	}

@@ -38,7 +38,7 @@ func (p clientProperties) tlsConfig() (*tls.Config, error) {
 		}
 	}
 	algorithm, set := p["ssl.endpoint.identification.algorithm"]
-	config.InsecureSkipVerify = set && strings.TrimSpace(algorithm) == "" // dialTLS takes it for the name alone
+	config.InsecureSkipVerify = set && strings.TrimSpace(algorithm) == "" // dialTLS then skips only the check of the host name
 	return config, nil
 }
 

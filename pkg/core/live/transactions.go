@@ -74,7 +74,7 @@ func producersOf(active []kmsg.DescribeProducersResponseTopicPartitionActiveProd
 }
 
 // Transactions returns what the coordinators know of some producers, by transactional id.
-// It proves that they know no more, or says why they may.
+// The gaps say why the result may be incomplete.
 func (c *Client) Transactions(ctx context.Context, producerIDs []int64) (known map[string]coordinator.Transaction, gaps []error) {
 	var err error
 	unloaded := c.whileLoaded(ctx, transactionCoordinators, func() { known, err = c.listTransactions(ctx, producerIDs) })

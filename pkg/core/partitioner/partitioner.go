@@ -22,7 +22,7 @@ const (
 // Names lists them all.
 func Names() []Name { return []Name{Java, librdkafka, sarama} }
 
-// For returns the function that places a key among some partitions. It reports false for a key that goes anywhere.
+// For returns the function that places a key among some partitions. The function reports false for a key that the client may send to any partition.
 func (n Name) For(partitions int32) func(key []byte) (int32, bool) {
 	murmur2, keyed := kgo.StickyKeyPartitioner(nil).ForTopic(""), &kgo.Record{}
 	return func(key []byte) (int32, bool) {

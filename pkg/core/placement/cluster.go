@@ -149,11 +149,11 @@ func (c *Cluster) Clone() *Cluster {
 	return clone
 }
 
-// GuessVolumes sets each dir's Volume, which Kafka's protocol does not tell.
+// GuessVolumes sets each dir's Volume, which Kafka's protocol does not report.
 //
 // A broker's dirs of one size count as one volume, which is the guess that
 // cannot overfill, unless some broker shows that its dirs of that size are apart.
-// So the empty disks of a new broker are judged by those of its peers.
+// So the empty disks of a new broker are assumed to be laid out like those of its peers.
 func (c *Cluster) GuessVolumes() {
 	loads, apart := c.Loads(), map[int64]bool{}
 	for _, b := range c.Brokers {

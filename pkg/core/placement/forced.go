@@ -12,7 +12,7 @@ import (
 // placeOnBrokers empties the draining brokers, and gives each partition its replication factor.
 func (s *state) placeOnBrokers() error {
 	available := len(s.brokerBins())
-	var homeless []*replica
+	var unplaced []*replica
 	for i := range s.partitions {
 		p := &s.partitions[i]
 		if p.Pinned {
@@ -22,29 +22,29 @@ func (s *state) placeOnBrokers() error {
 		for len(p.replicas) > factor {
 			p.dropOne()
 		}
-		before := len(homeless)
+		before := len(unplaced)
 		for _, r := range p.replicas {
 			if r.dir.broker.Draining {
-				homeless = append(homeless, r)
+				unplaced = append(unplaced, r)
 			}
 		}
-		if factor > available && !s.Partial && (len(homeless) > before || len(p.replicas) < factor) {
+		if factor > available && !s.Partial && (len(unplaced) > before || len(p.replicas) < factor) {
 			return fmt.Errorf("%s needs %d brokers for its replicas, and only %d can take them", p.TopicPartition, factor, available)
 		}
 		for len(p.replicas) < factor {
 			r := &replica{partition: p, bytes: slices.MaxFunc(p.replicas, bySize).bytes}
-			p.replicas, homeless = append(p.replicas, r), append(homeless, r)
+			p.replicas, unplaced = append(p.replicas, r), append(unplaced, r)
 		}
 	}
 	// The largest first, so that the small ones fill the gaps.
-	slices.SortStableFunc(homeless, func(a, b *replica) int { return bySize(b, a) })
-	sources := make([]*dir, len(homeless))
-	for i, r := range homeless {
+	slices.SortStableFunc(unplaced, func(a, b *replica) int { return bySize(b, a) })
+	sources := make([]*dir, len(unplaced))
+	for i, r := range unplaced {
 		if sources[i] = r.dir; r.dir != nil {
 			r.lift() // so that its rack counts as free
 		}
 	}
-	for i, r := range homeless {
+	for i, r := range unplaced {
 		d, _ := s.bestBroker(r)
 		switch {
 		case d != nil:
@@ -59,11 +59,11 @@ func (s *state) placeOnBrokers() error {
 	return nil
 }
 
-// dropOne removes the replica that the partition misses least.
+// dropOne removes the partition's least useful replica.
 func (p *partition) dropOne() {
 	weigh := func(r *replica) []float64 {
 		b := r.dir.broker
-		crowd, _ := r.beside(b)
+		crowd, _ := r.othersInRack(b)
 		return []float64{oneIf(r.lagging), oneIf(b.Draining), float64(crowd), b.open.bytes() / max(b.open.capacity(), 1), oneIf(r != p.replicas[0])}
 	}
 	worst := slices.MaxFunc(p.replicas, func(a, b *replica) int { return slices.Compare(weigh(a), weigh(b)) })
@@ -84,7 +84,7 @@ func (s *state) bestBroker(r *replica) (best *dir, fewest int) {
 	fewest = math.MaxInt
 	var lightest float64
 	for _, b := range s.brokers {
-		crowd, taken := r.beside(b)
+		crowd, taken := r.othersInRack(b)
 		if taken || len(b.open) == 0 || crowd > fewest {
 			continue
 		}
@@ -107,7 +107,7 @@ func (s *state) spreadOverRacks() (changed bool) {
 		for !p.Pinned {
 			var crowded *replica
 			for _, r := range p.replicas {
-				crowd, _ := r.beside(r.dir.broker)
+				crowd, _ := r.othersInRack(r.dir.broker)
 				if crowd > 0 && (crowded == nil || r.dir.broker.open.fill() > crowded.dir.broker.open.fill()) {
 					crowded = r
 				}
@@ -128,15 +128,15 @@ func (s *state) spreadOverRacks() (changed bool) {
 
 func (s *state) drainDirs() error {
 	for _, b := range s.brokers {
-		var homeless []*replica
+		var unplaced []*replica
 		for _, d := range b.dirs {
 			if d.Draining {
-				homeless = append(homeless, d.replicas...)
+				unplaced = append(unplaced, d.replicas...)
 			}
 		}
-		homeless = slices.DeleteFunc(homeless, func(r *replica) bool { return r.partition.Pinned })
-		slices.SortFunc(homeless, func(a, b *replica) int { return bySize(b, a) })
-		for _, r := range homeless {
+		unplaced = slices.DeleteFunc(unplaced, func(r *replica) bool { return r.partition.Pinned })
+		slices.SortFunc(unplaced, func(a, b *replica) int { return bySize(b, a) })
+		for _, r := range unplaced {
 			if len(b.open) == 0 {
 				return fmt.Errorf("broker %d has no other log dir that takes partitions", b.ID)
 			}

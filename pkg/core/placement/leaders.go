@@ -19,7 +19,7 @@ func (l leaders) prefer(p *partition, r *replica) {
 }
 
 func (r *replica) mayLead() bool {
-	return !r.dir.broker.Draining && (!r.lagging || !r.partition.began(r.dir))
+	return !r.dir.broker.Draining && (!r.lagging || !r.partition.startedIn(r.dir))
 }
 
 // evenLeaders reorders the replicas of the free partitions, which copies nothing.
@@ -49,7 +49,7 @@ func (s *state) evenLeaders(isFree func(*partition) bool) {
 	}
 }
 
-// handOver gives each partition to a follower that leads at least so many fewer.
+// handOver gives each partition to a follower that leads at least difference fewer partitions than the leader.
 func (l leaders) handOver(free []*partition, difference int) {
 	for _, p := range free {
 		best := p.replicas[0]
@@ -71,7 +71,7 @@ func (l leaders) passAlong(brokers []*broker, free []*partition) (changed bool) 
 	for _, p := range free {
 		led[p.leader()] = append(led[p.leader()], p)
 	}
-	// The search from a busier broker has covered all that lies beyond one which it reached.
+	// The search from a busier broker has already covered everything reachable from the brokers that it reached.
 	reachedBy := map[*broker]*replica{}
 	for _, start := range slices.SortedStableFunc(slices.Values(brokers), func(a, b *broker) int { return cmp.Compare(l[b], l[a]) }) {
 		if _, reached := reachedBy[start]; reached {

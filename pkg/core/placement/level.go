@@ -33,8 +33,7 @@ func (s *state) within(bins []bin) bool {
 	return !slices.ContainsFunc(bins, func(b bin) bool { return math.Abs(b.fill()-mean) > s.Tolerance*mean })
 }
 
-// leveller moves bytes between bins. Each step narrows the gap between two of
-// them by a least amount, so the steps end.
+// leveller moves bytes between bins. Each step narrows the gap between two bins by a minimum amount, so the steps terminate.
 type leveller struct {
 	*state
 	bins []bin
@@ -91,7 +90,7 @@ func (l leveller) pour(from, to bin) bool {
 		wanted = min(wanted, min(excess, lack)+2*least)
 	}
 	// Replicas under this size make up so little that moving them only skews the counts.
-	dust := max(1, wanted/float64(8*from.count()))
+	minSize := max(1, wanted/float64(8*from.count()))
 	fillAfter, left := (from.bytes()-wanted)/from.capacity(), wanted
 	var moved []*replica
 	var sources []*dir
@@ -100,7 +99,7 @@ func (l leveller) pour(from, to bin) bool {
 		for _, source := range from {
 			for _, r := range source.inOrder() {
 				size := float64(r.bytes)
-				if size < dust || size > left || left < least || float64(source.bytes)-size/2 < floor*source.capacity {
+				if size < minSize || size > left || left < least || float64(source.bytes)-size/2 < floor*source.capacity {
 					continue
 				}
 				if d := l.destination(r, to); d != nil {

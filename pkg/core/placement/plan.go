@@ -23,7 +23,7 @@ type Options struct {
 type Plan struct {
 	// After has the partitions and the brokers in the order given.
 	After *Cluster
-	// Even tells whether all brokers and dirs end within the tolerance.
+	// Even reports whether all brokers and dirs end within the tolerance.
 	Even bool
 	// Again is set if a later plan can do more, with the space that this one frees.
 	Again bool
@@ -80,7 +80,7 @@ func (s *state) plan(even, levelled bool) *Plan {
 		dirs := make([]*dir, len(p.replicas))
 		for j, r := range p.replicas {
 			dirs[j] = r.dir
-			after.Replicas = append(after.Replicas, Replica{r.dir.broker.ID, r.dir.Path, r.bytes, r.lagging && p.began(r.dir)})
+			after.Replicas = append(after.Replicas, Replica{r.dir.broker.ID, r.dir.Path, r.bytes, r.lagging && p.startedIn(r.dir)})
 		}
 		switch was, now := countRacks(p.origin), countRacks(dirs); {
 		case now < min(was, len(dirs)):

@@ -55,7 +55,7 @@ type replica struct {
 	lagging   bool
 }
 
-// bin is what has a share: the open dirs of a broker, or one of them.
+// bin is the unit that gets a share of the bytes: all open dirs of a broker, or a single dir.
 type bin []*dir
 
 func (b bin) bytes() (bytes float64) {
@@ -81,7 +81,7 @@ func (b bin) count() (replicas int) {
 
 func (b bin) fill() float64 { return b.bytes() / b.capacity() }
 
-// burden orders the places for a replica. An empty one weighs nothing, so it goes by count.
+// burden ranks the bins for a replica, lowest first. An empty replica adds no bytes, so the count of replicas decides.
 func (b bin) burden(r *replica) float64 {
 	if r.bytes == 0 {
 		return float64(b.count()) / b.capacity()
@@ -160,7 +160,7 @@ func (r *replica) lift() {
 	last := d.replicas[len(d.replicas)-1]
 	d.replicas[r.at], last.at = last, r.at
 	d.replicas, d.bytes, d.sorted = d.replicas[:len(d.replicas)-1], d.bytes-r.bytes, false
-	if r.partition.began(d) {
+	if r.partition.startedIn(d) {
 		d.volume.freed += r.bytes
 	} else {
 		d.volume.room += r.bytes
@@ -173,22 +173,22 @@ func (r *replica) moveTo(d *dir) {
 		r.lift()
 	}
 	d.add(r)
-	if r.partition.began(d) {
+	if r.partition.startedIn(d) {
 		d.volume.freed -= r.bytes
 	} else {
 		d.volume.room -= r.bytes
 	}
 }
 
-// began tells whether the partition really is in a dir, so that putting it there copies nothing.
-func (p *partition) began(d *dir) bool { return slices.Contains(p.origin, d) }
+// startedIn reports whether the partition was in a dir before the plan, so that putting it there copies nothing.
+func (p *partition) startedIn(d *dir) bool { return slices.Contains(p.origin, d) }
 
 func (p *partition) changed() bool {
 	return !slices.EqualFunc(p.replicas, p.origin, func(r *replica, d *dir) bool { return r.dir == d })
 }
 
-// beside counts the partition's other replicas in a broker's rack, and tells whether one is on that broker.
-func (r *replica) beside(b *broker) (inRack int, onBroker bool) {
+// othersInRack counts the partition's other replicas in a broker's rack, and reports whether one is on that broker.
+func (r *replica) othersInRack(b *broker) (inRack int, onBroker bool) {
 	for _, other := range r.partition.replicas {
 		if other != r && other.dir != nil && other.dir.broker.rack == b.rack {
 			inRack++
@@ -202,13 +202,13 @@ func (r *replica) beside(b *broker) (inRack int, onBroker bool) {
 func (s *state) dirFor(r *replica, to bin) (best *dir) {
 	if r.dir == nil || r.dir.broker != to[0].broker {
 		// A broker that is given its own replica back keeps it where it is.
-		if at := slices.IndexFunc(to, r.partition.began); at >= 0 {
+		if at := slices.IndexFunc(to, r.partition.startedIn); at >= 0 {
 			return to[at]
 		}
 	}
 	for i, d := range to {
 		switch needed := max(r.bytes, 1); {
-		case d.volume.room < needed && !r.partition.began(d):
+		case d.volume.room < needed && !r.partition.startedIn(d):
 			s.waitsForSpace = s.waitsForSpace || d.volume.room+d.volume.freed >= needed
 		case best == nil || to[i:i+1].burden(r) < (bin{best}).burden(r):
 			best = d
@@ -223,8 +223,8 @@ func (s *state) destination(r *replica, to bin) *dir {
 		return nil
 	}
 	if from := r.dir.broker; from != to[0].broker {
-		here, _ := r.beside(from)
-		there, taken := r.beside(to[0].broker)
+		here, _ := r.othersInRack(from)
+		there, taken := r.othersInRack(to[0].broker)
 		if taken || there > here {
 			return nil
 		}

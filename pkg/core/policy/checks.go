@@ -35,7 +35,7 @@ func (p *Policy) CheckTopic(topic string) error {
 		return store.ErrTiered
 	}
 	if tiered.Assumed && strings.EqualFold(p.static("remote.log.storage.system.enable"), "true") {
-		return &UnknownError{config.RemoteStorageEnable, "this broker has tiered storage, and the topic's configs are out of sight",
+		return &UnknownError{config.RemoteStorageEnable, "this broker has tiered storage, and the topic's configs are unknown",
 			"pass --config " + config.RemoteStorageEnable + "=false if the topic is not tiered"}
 	}
 	return nil

@@ -174,7 +174,7 @@ func (p *Policy) doubt(key string, value config.Value, err error) *UnknownError 
 	switch cluster := p.options.Cluster; {
 	case cluster.Serving(), cluster != nil && value.Source == config.SourceTopic:
 	case cluster != nil && p.MetadataErr() != nil:
-		return &UnknownError{key, "this broker's own dynamic configs are out of sight while it is stopped", supply + ", or pass --assume-defaults if they do not set it"}
+		return &UnknownError{key, "this broker's own dynamic configs cannot be read while it is stopped", supply + ", or pass --assume-defaults if they do not set it"}
 	case errors.Is(p.MetadataErr(), store.ErrZooKeeper) && key != config.CleanupPolicy:
 		return &UnknownError{key, "ZooKeeper holds the topic's configs", supply + ", or pass --assume-defaults if ZooKeeper does not set it"}
 	case errors.Is(p.MetadataErr(), store.ErrZooKeeper):

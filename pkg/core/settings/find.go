@@ -60,10 +60,10 @@ func currentUser(getenv func(string) string) user {
 
 func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 
-// find lists the files in the usual places. One that it cannot rule out is an error, since it may hold a guard.
+// find lists the files in the usual places. A place that cannot be searched is an error, since a file there may hold a guard.
 func (me user) find(getenv func(string) string) (paths []string, err error) {
 	type place struct{ base, dir string }
-	workingDir, _ := os.Getwd() // without one, it holds no file either
+	workingDir, _ := os.Getwd() // a missing working directory holds no file
 	places := []place{{workingDir, "."}}
 	if config, home := getenv("XDG_CONFIG_HOME"), getenv("HOME"); config != "" {
 		places = append(places, place{config, filepath.Join(config, "kdir")})
@@ -74,7 +74,7 @@ func (me user) find(getenv func(string) string) (paths []string, err error) {
 		path := filepath.Join(p.dir, fileName)
 		switch _, err := os.Lstat(path); {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
-		case errors.Is(err, fs.ErrPermission) && me.isLeftOver(p.base, p.dir):
+		case errors.Is(err, fs.ErrPermission) && me.isOtherUsersDir(p.base, p.dir):
 		case err != nil:
 			return nil, failure.Invalid("cannot look for %s, which may hold guards: %w; let this user read its directory", path, errors.Unwrap(err))
 		default:
@@ -88,9 +88,9 @@ func (me user) find(getenv func(string) string) (paths []string, err error) {
 	return paths, nil
 }
 
-// isLeftOver reports whether dir is hidden inside another user's home or working directory,
+// isOtherUsersDir reports whether dir is hidden inside another user's home or working directory,
 // as after sudo -u or setpriv. What lies there is not this user's settings.
-func (me user) isLeftOver(base, dir string) bool {
+func (me user) isOtherUsersDir(base, dir string) bool {
 	if _, err := os.Stat(dir); err == nil {
 		return false
 	}

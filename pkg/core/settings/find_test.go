@@ -57,7 +57,7 @@ func TestAPlaceThatCannotBeSearchedIsAnError(t *testing.T) {
 func TestOnlyAnotherUsersHomeMayBeClosed(t *testing.T) {
 	home, me := t.TempDir(), user{id: os.Geteuid()}
 	other, unseen := user{id: me.id + 1}, filepath.Join(home, ".config", "kdir")
-	if me.isLeftOver(home, unseen) || !other.isLeftOver(home, unseen) || other.isLeftOver(home, home) {
-		t.Error("only a directory out of sight in another user's home is left over")
+	if me.isOtherUsersDir(home, unseen) || !other.isOtherUsersDir(home, unseen) || other.isOtherUsersDir(home, home) {
+		t.Error("only an inaccessible directory in another user's home is left over")
 	}
 }

@@ -9,17 +9,16 @@ import (
 	"kdir/store/record"
 )
 
-// cursor walks an index beside the log. Valid indexes vary with the broker's
-// version and restarts, so each entry is judged by what it promises, never by a
-// rebuild. The first wrong entry ends the walk: the file is rebuilt whole.
+// cursor walks an index in step with the log. Valid indexes vary with the broker's
+// version and restarts, so each entry is checked against the log, and never against a rebuilt index. The first wrong entry ends the walk: the file is rebuilt whole.
 type cursor[E any] struct {
 	file  *store.File // nil if absent
 	kind  Kind
 	width int64
 
 	entry E
-	valid bool  // entry is one
-	read  int64 // entries so far, with it
+	valid bool  // entry holds an entry
+	read  int64 // entries read so far, including the current one
 	wrong *Finding
 	err   error
 
@@ -78,7 +77,7 @@ func inPages[E any](entries iter.Seq2[E, error]) iter.Seq2[[]E, error] {
 	}
 }
 
-// reject records that the entry of a number, counted from 1, is wrong about an offset.
+// reject records that an entry is wrong about an offset. Entries are numbered from 1.
 func (c *cursor[E]) reject(number int64, offset record.Offset, format string, args ...any) {
 	c.valid = false
 	if c.wrong == nil {
@@ -95,7 +94,7 @@ func (c *cursor[E]) close() error {
 	return c.err
 }
 
-// padded tells whether zeros follow the entries of an index that was read to its end.
+// padded reports whether zeros follow the entries of an index that was read to its end.
 func (c *cursor[E]) padded() bool {
 	return c.file != nil && c.wrong == nil && c.file.Size() > c.read*c.width
 }

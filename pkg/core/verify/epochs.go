@@ -81,7 +81,7 @@ func (r *Result) checkEpochs(scans []*scan) {
 	}
 }
 
-// epochListProblem says what is wrong with the checkpoint taken by itself.
+// epochListProblem says what is wrong with the checkpoint, apart from contradicting the batches.
 func (r *Result) epochListProblem(listed []store.LeaderEpoch, runs []epochRun) string {
 	for i := 1; i < len(listed); i++ {
 		if listed[i].Epoch <= listed[i-1].Epoch || listed[i].Start < listed[i-1].Start {
@@ -105,7 +105,7 @@ func (run epochRun) agrees(listed []store.LeaderEpoch) bool {
 	return (!firstKnown || first == run.epoch) && (!lastKnown || last == run.epoch)
 }
 
-// fitsAt tells whether epochs would keep rising with that one in the place of run i's.
+// fitsAt reports whether epochs would keep rising if run i had the given epoch.
 func fitsAt(runs []epochRun, i int, epoch int32) bool {
 	return epoch >= 0 && (i == 0 || runs[i-1].epoch <= epoch) && (i == len(runs)-1 || epoch <= runs[i+1].epoch)
 }
@@ -128,8 +128,8 @@ func (r *Result) fixOutliers(runs []epochRun, listed []store.LeaderEpoch) {
 	}
 }
 
-func (r *Result) fixEpoch(run *epochRun, epoch int32, witness string) {
-	fault := run.fault("the batch has the leader epoch %d, but by %s it is %d", run.epoch, witness, epoch)
+func (r *Result) fixEpoch(run *epochRun, epoch int32, evidence string) {
+	fault := run.fault("the batch has the leader epoch %d, but by %s it is %d", run.epoch, evidence, epoch)
 	fault.Patch, run.epoch = store.EpochPatch(run.position, epoch), epoch
 	r.Findings = append(r.Findings, faultFinding(fault))
 }

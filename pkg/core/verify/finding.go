@@ -13,7 +13,7 @@ import (
 // Kind names what is wrong. Damage to a log file has the name of its store.FaultKind.
 type Kind string
 
-// The kinds beside those.
+// The kinds other than damage to a log file.
 const (
 	OffsetOverflow      Kind = "offset_overflow"
 	MissingLog          Kind = "missing_log"
@@ -32,7 +32,7 @@ type Finding struct {
 	File     string          `json:"file"`
 	Position record.Position `json:"position"`
 	Kind     Kind            `json:"kind"`
-	// Offsets are those that it bears on, or nil.
+	// Offsets are the offsets that the finding affects, or nil.
 	Offsets *change.Offsets `json:"offsets"`
 	Detail  string          `json:"detail"`
 	// Command fixes it. It is empty if none does.
@@ -59,7 +59,7 @@ func faultFinding(fault *store.Fault) Finding {
 	return f
 }
 
-// addDamage turns an error about a file's bytes into a finding. Any other is kept as the result's.
+// addDamage turns an error about a file's bytes into a finding. Any other error goes into Result.Err.
 func (r *Result) addDamage(err error, kind Kind, snapshot record.Offset) {
 	if damage, ok := errors.AsType[*store.DamageError](err); ok {
 		r.Findings = append(r.Findings, Finding{
@@ -78,7 +78,7 @@ func compareFindings(a, b Finding) int {
 	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Position, b.Position))
 }
 
-// Normal counts what looks odd and is no damage.
+// Normal counts what looks odd but is not damage.
 type Normal struct {
 	Gaps                int64 `json:"offset_gaps"`
 	EmptyBatches        int64 `json:"empty_batches"`

@@ -9,7 +9,7 @@ import (
 	"kdir/store/record"
 )
 
-// offsetCheck holds that an entry points at the start of a batch, from which a
+// offsetCheck checks that an entry points at the start of a batch, from which a
 // scan meets the entry's offset before the next entry's position.
 type offsetCheck struct {
 	cursor[store.OffsetEntry]
@@ -41,7 +41,7 @@ func (c *offsetCheck) skip(next record.Offset) {
 	}
 }
 
-// timeCheck holds that an entry names a batch with its timestamp, and that no earlier batch is newer.
+// timeCheck checks that an entry names a batch with its timestamp, and that no earlier batch is newer.
 type timeCheck struct {
 	cursor[store.TimeEntry]
 	newest record.Timestamp // of the entries passed
@@ -79,7 +79,7 @@ func (s *scan) closeIndexes() {
 	s.err = errors.Join(s.err, s.offsets.close(), s.times.close(), s.transactions.close())
 }
 
-// finishIndexes judges what is left of the indexes at the end of the log file.
+// finishIndexes checks what is left of the indexes at the end of the log file.
 // Where the broker will rebuild them, they may be padded, behind the log or ahead of it.
 func (s *scan) finishIndexes() {
 	offsets, times, aborts := &s.offsets, &s.times, &s.transactions

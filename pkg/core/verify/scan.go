@@ -133,7 +133,7 @@ func (s *scan) add(f Finding, first, next record.Offset) {
 func (s *scan) finish() {
 	s.totals.Segments, s.totals.Bytes = 1, s.segment.Log.Size()
 	if next := s.segment.Next(); next != nil && s.end < next.Base && !s.endsInFault {
-		if s.indexesKnowMore(next.Base) {
+		if s.indexesReachFurther(next.Base) {
 			s.findings = append(s.findings, s.missing(next.Base, "its indexes"))
 			s.endsInFault = true
 			return
@@ -144,12 +144,12 @@ func (s *scan) finish() {
 	if !s.overflows { // no index of such a segment can be right
 		s.finishIndexes()
 	}
-	s.judgeLoneTail()
+	s.checkTailOutsideLogDir()
 }
 
-// judgeLoneTail doubts a half batch outside any log dir. There only a
+// checkTailOutsideLogDir reports a half-written batch in a file outside any log dir. There only a
 // preallocated index shows that a broker was writing, and that the copy was not cut short.
-func (s *scan) judgeLoneTail() {
+func (s *scan) checkTailOutsideLogDir() {
 	if s.torn == nil || s.segment.Log.Partition().Dir != nil || s.normal.PreallocatedIndexes > 0 {
 		return
 	}
@@ -158,17 +158,17 @@ func (s *scan) judgeLoneTail() {
 	s.findings, s.torn, s.normal.TornTails = append(s.findings, f), nil, 0
 }
 
-// indexesKnowMore tells a file that lost its last batches from one that compaction shortened.
-func (s *scan) indexesKnowMore(limit record.Offset) bool {
+// indexesReachFurther distinguishes a file that lost its last batches from one that compaction shortened.
+func (s *scan) indexesReachFurther(limit record.Offset) bool {
 	offset, time := s.offsets.entry, s.times.entry
 	return s.offsets.valid && offset.Offset >= s.end && offset.Offset < limit && int64(offset.Position) >= s.segment.Log.Size() ||
 		s.times.valid && time.Offset >= s.end && time.Offset < limit && time.Timestamp > s.largest
 }
 
-func (s *scan) missing(next record.Offset, witness string) Finding {
+func (s *scan) missing(next record.Offset, evidence string) Finding {
 	size := record.Position(s.segment.Log.Size())
 	return faultFinding(&store.Fault{
 		Segment: s.segment, Kind: store.MissingRecords, Position: size, End: size, First: s.end, Next: next,
-		Detail: fmt.Sprintf("the file ends before offset %d, but by %s there was more", s.end, witness),
+		Detail: fmt.Sprintf("the file ends before offset %d, but by %s there was more", s.end, evidence),
 	})
 }

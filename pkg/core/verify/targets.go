@@ -32,7 +32,7 @@ func Locate(paths []string, only filter.Filter, opts store.Options) ([]Target, e
 	l := locator{opts, map[string]*store.Node{}}
 	var targets []Target
 	seen := map[string]bool{}
-	for _, path := range withoutBystanders(paths) {
+	for _, path := range withoutOtherFiles(paths) {
 		found, err := l.locate(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, failure.Invalid("%s does not exist", path)
@@ -49,8 +49,8 @@ func Locate(paths []string, only filter.Filter, opts store.Options) ([]Target, e
 	return filter.Apply(only, targets)
 }
 
-// withoutBystanders drops what a shell's * brings along and holds no segment, unless nothing else is named.
-func withoutBystanders(paths []string) []string {
+// withoutOtherFiles drops the files that a shell's * matches but that are no part of a segment, unless nothing else is named.
+func withoutOtherFiles(paths []string) []string {
 	rest := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
 		name := filepath.Base(path)
 		return store.IsTextFile(name) || strings.HasPrefix(name, "kdir-cut-") && strings.HasSuffix(name, ".bin")

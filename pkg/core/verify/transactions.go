@@ -7,14 +7,14 @@ import (
 	"kdir/store/record"
 )
 
-// transactionCheck holds that the transaction index lists each aborted
+// transactionCheck checks that the transaction index lists each aborted
 // transaction that still has records, from its start, and nothing else.
 type transactionCheck struct {
 	cursor[store.Abort]
 	base record.Offset
 	// start is the log start. Below it, Kafka's cleaner drops an abort's entry and then its marker, but keeps its records.
 	start record.Offset
-	// startMayLag is set where the broker can know of a later one.
+	// startMayLag is set if the broker may know a later log start.
 	startMayLag bool
 	seen        bool
 
@@ -58,7 +58,7 @@ func (c *transactionCheck) takeMarker(batch *record.Batch) {
 		a.listed = c.valid && c.entry.Marker == a.marker && c.entry.ProducerID == producer
 		if a.listed {
 			a.first = c.entry.First
-			c.judgeEntry(first, hasRecords)
+			c.checkEntry(first, hasRecords)
 		}
 		switch {
 		case !a.listed && batch.HasDeleteHorizon && c.startMayLag: // the cleaner has found none of its records readable
@@ -71,8 +71,8 @@ func (c *transactionCheck) takeMarker(batch *record.Batch) {
 	c.ended[producer] = batch.LastOffset
 }
 
-// judgeEntry lets a transaction begin before its first record here only where compaction or an earlier segment explains it.
-func (c *transactionCheck) judgeEntry(first record.Offset, hasRecords bool) {
+// checkEntry lets a transaction begin before its first record here only where compaction or an earlier segment explains it.
+func (c *transactionCheck) checkEntry(first record.Offset, hasRecords bool) {
 	e := c.entry
 	previous, endedBefore := c.ended[e.ProducerID]
 	stable := e.Marker + 1

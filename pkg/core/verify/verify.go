@@ -42,7 +42,7 @@ type Target struct {
 // Result is what a check learnt of one target.
 type Result struct {
 	Target
-	// Log is the listing that was checked. It is nil if there was none to be had.
+	// Log is the listing that was checked. It is nil if the directory could not be listed.
 	Log      *store.Log
 	Findings []Finding
 	// Err says what could not be read. The findings are then incomplete.
@@ -108,21 +108,20 @@ type checker struct {
 	decoders sync.Pool
 }
 
-// A running broker changes several files in turn, so there a finding must be seen
-// this often, with time in between for the broker to take its next step.
+// A running broker changes several files in turn, so on a running node a finding must be seen this many times, with time in between for the broker to take its next step.
 const (
-	sightings     = 3
-	sightingPause = 50 * time.Millisecond
+	confirmations     = 3
+	confirmationPause = 50 * time.Millisecond
 )
 
 func (c *checker) confirmed(target Target) *Result {
 	result := c.check(target)
-	for seen := 1; seen < sightings && target.Partition.State() == store.Running; seen++ {
+	for seen := 1; seen < confirmations && target.Partition.State() == store.Running; seen++ {
 		if result.Err == nil && len(result.Findings) == 0 {
 			break
 		}
 		if c.ctx.Err() == nil {
-			time.Sleep(sightingPause)
+			time.Sleep(confirmationPause)
 		}
 		earlier := result
 		result = c.check(target)
@@ -223,7 +222,7 @@ func (r *Result) checkEnd(active *scan) {
 	}
 }
 
-// checkNeverWritten tells a new partition from one whose log files are all gone.
+// checkNeverWritten distinguishes a new partition from one whose log files are all gone.
 func (r *Result) checkNeverWritten() {
 	point, _, _ := r.Log.Checkpoint(store.RecoveryPoints) // log-dirs check reports a bad one
 	start, _, _ := r.Log.Checkpoint(store.LogStarts)

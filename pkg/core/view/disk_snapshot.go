@@ -193,7 +193,7 @@ func (d disk) addTopics(s *Snapshot, request Request) error {
 	return nil
 }
 
-// missingReplicas says why this node may hold more of a topic than is in sight.
+// missingReplicas says why this node may hold more of a topic than the given dirs show.
 func (d disk) missingReplicas(topic Topic, unseenDirs error) error {
 	if d.Policy.ControllerOnly() {
 		return policy.ErrController

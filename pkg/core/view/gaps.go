@@ -56,7 +56,7 @@ func isExpected(err error) bool {
 	return denied || store.IsNotLocal(err)
 }
 
-// For returns the gaps that bear on one topic that is in sight, or for "" on all topics.
+// For returns the gaps that bear on one visible topic, or for "" on all topics.
 func (g Gaps) For(topic string) Gaps {
 	return g.without(func(err error) bool { return topic != "" && errors.As(err, new(topicsMissingError)) })
 }

@@ -59,7 +59,7 @@ type Partition struct {
 	Tally
 }
 
-// Weight is what one key or producer has written. If it is Estimated, the truth is higher.
+// Weight is what one key or producer has written. If it is Estimated, the true figures are higher.
 type Weight struct {
 	Records   int64 `json:"records"`
 	Bytes     int64 `json:"bytes"`
@@ -74,7 +74,7 @@ type Key struct {
 	Weight
 }
 
-// Producer is a producer id with its stored bytes. All that are not idempotent share -1.
+// Producer is a producer id with its stored bytes. All producers that are not idempotent share the id -1.
 type Producer struct {
 	ID int64 `json:"producer_id"`
 	Weight
@@ -95,7 +95,7 @@ type Options struct {
 	Progress *ui.Progress
 }
 
-// Analyze reads on past damage, and returns it beside the report.
+// Analyze reads on past damage, and returns the damage as an error along with the report.
 func Analyze(ctx context.Context, feeds []view.Feed, options Options) (*Report, error) {
 	report := &Report{}
 	var problems failure.List

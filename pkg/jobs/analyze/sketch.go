@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// heaviest keeps what weighs the most. When it is full, the lighter half goes.
+// heaviest keeps the entries with the most bytes. When it is full, it drops the lighter half.
 type heaviest[Label any] struct {
 	entries map[uint64]*entry[Label]
 	// floor is the most that anything can weigh which is not among the entries.

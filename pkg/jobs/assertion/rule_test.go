@@ -55,7 +55,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		if wantEqual := rule.operator != "<" && rule.operator != ">" && rule.operator != "!="; rule.holds(rule.want) != wantEqual {
-			t.Errorf("%q misjudges its own value", text)
+			t.Errorf("%q fails on its own value", text)
 		}
 	})
 }

@@ -21,7 +21,7 @@ import (
 	"kdir/store/repository"
 )
 
-// copiers is how many logs are copied at once. Each holds a data file, and two answers of a broker.
+// copiers is how many logs are copied at once. Each copier holds one data file and two fetch responses in memory.
 const copiers = 3
 
 // Options say where a backup goes.
@@ -33,7 +33,7 @@ type Options struct {
 	Source string
 	// Deleted takes -delete and -stray directories, and not the current ones.
 	Deleted bool
-	// Recheck looks for files that the repository has lost. A large one otherwise gets that once a day.
+	// Recheck looks for files that the repository has lost. A large repository is otherwise checked only once a day.
 	Recheck bool
 	DryRun  bool
 }
@@ -46,10 +46,10 @@ type origin interface {
 	existing(ctx context.Context) (topics map[string]*kraft.Topic, isSure func(topic string) bool)
 	// readEnds sets the end of each task's log, or its error.
 	readEnds(ctx context.Context, tasks []*task)
-	// coordinators returns the transactions by producer. One that cannot be seen is left out.
+	// coordinators returns the transactions by producer. A transaction that cannot be seen is left out.
 	// An error means that asking again may show more.
 	coordinators(ctx context.Context) (map[int64]coordinator.Transaction, error)
-	// prepare follows the last readEnds, and recheck the copying. Both may fail tasks.
+	// prepare runs after the last readEnds, and recheck runs after the copying. Both may mark tasks as failed.
 	prepare(ctx context.Context, tasks []*task)
 	recheck(ctx context.Context, tasks []*task)
 	acls(ctx context.Context) (acls []kraft.ACL, known bool, err error)
@@ -63,7 +63,7 @@ type run struct {
 	report  *Report
 	// asOf is when the origin last knew the cluster's state.
 	asOf record.Timestamp
-	// commits are those of the topics that exist, and why there may be more.
+	// commits returns the groups' commits by topic, and why there may be more.
 	commits func() (map[string][]repository.Commit, view.Gaps)
 }
 
@@ -77,7 +77,7 @@ type task struct {
 	open func(context.Context) (*sourceLog, error)
 	// lagging is set if the log's end is not the partition's at the time when it is read.
 	lagging bool
-	// number is its place among the tasks.
+	// number is the task's index in the run.
 	number int
 
 	end    record.Offset
@@ -96,7 +96,7 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 				sharing = append(sharing, g.Name)
 			}
 		}
-		tell(r.report.note, sharing, "Left out: the progress of the share groups %s.")
+		sayOfNames(r.report.note, sharing, "Left out: the progress of the share groups %s.")
 		return commitsByTopic(groups), gaps
 	})
 	if at := slices.IndexFunc(v.Filter.Topics, isInternal); at >= 0 {
@@ -141,7 +141,7 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 }
 
 func (r *run) takeSnapshot(ctx context.Context, from origin) (*Report, error) {
-	for _, err := range r.writer.Passed {
+	for _, err := range r.writer.SkippedSnapshots {
 		r.report.fallShort("A newer snapshot was passed over: %s.", failure.Text(err))
 	}
 	// The commits are read first, so that none is ahead of the records.
@@ -154,7 +154,7 @@ func (r *run) takeSnapshot(ctx context.Context, from origin) (*Report, error) {
 	}
 	snapshot := &repository.Snapshot{ACLs: r.readACLs(ctx, from)}
 	snapshot.Time, snapshot.Source, snapshot.ClusterID = record.TimestampOf(r.Now), r.options.Source, r.clusterID()
-	cut := findCut(ctx, from, tasks, r.patience())
+	cut := findCut(ctx, from, tasks, r.maxWait())
 	from.prepare(ctx, succeeding(tasks))
 	r.copyAll(ctx, succeeding(tasks), cut)
 	if err := r.writer.Err(); err != nil {
@@ -194,7 +194,7 @@ func (r *run) clusterID() string {
 	return identity.ClusterID
 }
 
-// readACLs keeps the parent's where it cannot see any, or only older ones.
+// readACLs keeps the parent snapshot's ACLs if the current ones are unknown, or older than those.
 func (r *run) readACLs(ctx context.Context, from origin) []repository.ACL {
 	bindings, known, err := from.acls(ctx)
 	if err != nil {
@@ -214,12 +214,12 @@ func (r *run) readACLs(ctx context.Context, from origin) []repository.ACL {
 	return acls
 }
 
-// isOutdated reports whether another broker has saved something, at a time, since this one stopped.
+// isOutdated reports whether something that was saved at the given time is newer than this stopped broker's state.
 func (r *run) isOutdated(saved record.Timestamp) bool {
 	return r.Node() != nil && r.MayBeStale() && saved > r.asOf
 }
 
-// startTopic returns a topic with what the parent knew of it, which stays where it cannot be seen now.
+// startTopic returns a topic filled in from the parent snapshot. The caller overwrites whatever it can read now.
 func (r *run) startTopic(name string, id kraft.UUID) *repository.Topic {
 	t := &repository.Topic{Name: name, ID: id}
 	if earlier := r.writer.Parent.Topic(name); earlier != nil && earlier.SameTopic(t) {
@@ -237,7 +237,7 @@ func (r *run) setCommits(t *repository.Topic, commits []repository.Commit, gaps 
 	t.Commits = repository.JoinCommits(commits, t.Commits)
 }
 
-func (r *run) tellOfHiddenGroups(gaps view.Gaps) {
+func (r *run) reportHiddenGroups(gaps view.Gaps) {
 	switch {
 	case gaps.Whole():
 	case store.IsNotLocal(gaps[0]):

@@ -24,14 +24,14 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 	if parent.ClusterID != "" && s.ClusterID != "" && parent.ClusterID != s.ClusterID {
 		r.report.fallShort("Snapshot %s was of another cluster, %s. A prune treats the snapshots of both alike.", parent.ID, parent.ClusterID)
 	}
-	var lost, holes, skipped, mended []string
+	var lost, holes, skipped, damaged []string
 	for _, t := range tasks {
 		if t.err != nil {
 			r.report.Skipped.Add(t.TopicPartition, t.err)
 			continue
 		}
 		t.topic.Put(t.result.Partition)
-		taken[t.Topic], mended = t.topic, append(mended, t.result.mended...)
+		taken[t.Topic], damaged = t.topic, append(damaged, t.result.damaged...)
 		r.report.add(t, r.options.Deleted)
 		if gone := t.result.lost; !gone.isEmpty() {
 			lost = append(lost, fmt.Sprintf("%s within offsets %d to %d", t.TopicPartition, gone.first, gone.end-1))
@@ -59,20 +59,20 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 		t.Deleted = t.Deleted && !exists
 		// A topic that is gone stays until the last snapshot that read it is pruned.
 		mayBeGone := t.Deleted || !exists && existing == nil && r.Filter.MatchTopic(t.Name) && !r.options.Deleted && r.isStale(t.Time)
-		if !mayBeGone || slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return r.writer.StillHas(p.Run) }) {
+		if !mayBeGone || slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return r.writer.HasSnapshotOf(p.Run) }) {
 			taken[t.Name] = &t
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(taken)) {
 		s.Topics = append(s.Topics, *taken[name])
 	}
-	slices.Sort(mended)
-	tell(r.report.fallShort, lost, "The log has lost records that no policy removed: %s. Snapshot "+parent.ID+" has them, until it is pruned.")
-	tell(r.report.fallShort, holes, "The log has lost records that no policy removed, before any run could copy them: %s. Another replica may have them.")
-	tell(r.report.fallShort, replaced, "Deleted and made again: %s. Snapshot "+parent.ID+" has the earlier records, until it is pruned.")
-	tell(r.report.warn, deleted, "Deleted since the last run: %s. Later snapshots keep the records until "+parent.ID+" is pruned.")
-	tell(r.report.warn, slices.Compact(mended), "Missing from the repository, or damaged: %s. This snapshot does without them; kdir backups verify names those that cannot.")
-	tell(r.report.warn, skipped, "Gone from the log before any run could copy them: %s.")
+	slices.Sort(damaged)
+	sayOfNames(r.report.fallShort, lost, "The log has lost records that no policy removed: %s. Snapshot "+parent.ID+" has them, until it is pruned.")
+	sayOfNames(r.report.fallShort, holes, "The log has lost records that no policy removed, before any run could copy them: %s. Another replica may have them.")
+	sayOfNames(r.report.fallShort, replaced, "Deleted and made again: %s. Snapshot "+parent.ID+" has the earlier records, until it is pruned.")
+	sayOfNames(r.report.warn, deleted, "Deleted since the last run: %s. Later snapshots keep the records until "+parent.ID+" is pruned.")
+	sayOfNames(r.report.warn, slices.Compact(damaged), "Missing from the repository, or damaged: %s. This snapshot does without them; kdir backups verify names those that cannot.")
+	sayOfNames(r.report.warn, skipped, "Gone from the log before any run could copy them: %s.")
 	r.checkRemoteParts(tasks)
 	r.checkKeys(s)
 }
@@ -89,8 +89,8 @@ func (r *run) checkRemoteParts(tasks []*task) {
 			current = append(current, name)
 		}
 	}
-	tell(r.report.fallShort, current, "The backup lacks the remote part of %s, since a node has only the local segments. Run this with --bootstrap-server alone to get both.")
-	tell(r.report.warn, deleted, "The backup lacks the remote part of %s, which was deleted with the topic.")
+	sayOfNames(r.report.fallShort, current, "The backup lacks the remote part of %s, since a node has only the local segments. Run this with --bootstrap-server alone to get both.")
+	sayOfNames(r.report.warn, deleted, "The backup lacks the remote part of %s, which was deleted with the topic.")
 }
 
 // checkKeys names the partitions that an encrypted snapshot has carried over as other runs stored them.
@@ -112,13 +112,13 @@ func (r *run) checkKeys(s *repository.Snapshot) {
 			}
 		}
 	}
-	tell(r.report.fallShort, plain, "Still not encrypted, since this run did not copy them: %s. Back them up with --recipient too, and then prune.")
-	tell(r.report.note, plainDeleted, "Deleted, and not encrypted until their last snapshot is pruned: %s.")
-	tell(r.report.note, otherKeys, "Still encrypted to other recipients, since this run did not copy them: %s. Keep their keys.")
+	sayOfNames(r.report.fallShort, plain, "Still not encrypted, since this run did not copy them: %s. Back them up with --recipient too, and then prune.")
+	sayOfNames(r.report.note, plainDeleted, "Deleted, and not encrypted until their last snapshot is pruned: %s.")
+	sayOfNames(r.report.note, otherKeys, "Still encrypted to other recipients, since this run did not copy them: %s. Keep their keys.")
 }
 
-// tell says a sentence about some names, if there are any.
-func tell(say func(format string, args ...any), names []string, format string) {
+// sayOfNames formats a sentence with a list of names, unless the list is empty.
+func sayOfNames(say func(format string, args ...any), names []string, format string) {
 	if len(names) > 0 {
 		say(format, ui.List(names, maxNamed))
 	}
@@ -179,10 +179,10 @@ func (r *run) checkCoverage(s *repository.Snapshot, tasks []*task, existing map[
 		}
 	}
 	const advice = " Run this on the brokers that have them, into the same place, or with --bootstrap-server alone."
-	tell(r.report.fallShort, missing, "Not in the backup: %s."+advice)
-	tell(r.report.fallShort, stale, "Only an old copy is in the backup: %s."+advice)
-	tell(r.report.fallShort, vanished, "This node has no directory for its replica of %s. Run kdir log-dirs check.")
-	tell(r.report.note, untouched, "Not brought up to date by this run: %s.")
+	sayOfNames(r.report.fallShort, missing, "Not in the backup: %s."+advice)
+	sayOfNames(r.report.fallShort, stale, "Only an old copy is in the backup: %s."+advice)
+	sayOfNames(r.report.fallShort, vanished, "This node has no directory for its replica of %s. Run kdir log-dirs check.")
+	sayOfNames(r.report.note, untouched, "Not brought up to date by this run: %s.")
 }
 
 func partitionAsOfTime(tp store.TopicPartition, asOf record.Timestamp) string {

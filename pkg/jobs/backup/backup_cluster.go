@@ -67,7 +67,7 @@ func (o *clusterOrigin) describe(ctx context.Context) (tasks []*task) {
 	topics := slices.DeleteFunc(slices.Clone(o.all), func(t live.Topic) bool { return o.selected[t.Name].Name == "" })
 	values, err := o.Client.TopicValues(ctx, live.NamesOf(topics))
 	commits, gaps := o.commits()
-	o.tellOfHiddenGroups(gaps)
+	o.reportHiddenGroups(gaps)
 	var unconfigured []string
 	for _, from := range topics {
 		t := o.startTopic(from.Name, from.ID)
@@ -139,7 +139,7 @@ func (o *clusterOrigin) topicsOf(tasks []*task) (topics []live.Topic) {
 // offsets waits for a new leader where the old one has gone. A task without an answer fails.
 func (o *clusterOrigin) offsets(ctx context.Context, tasks []*task, at record.Timestamp) live.Offsets {
 	all := live.Offsets{}
-	for deadline := time.Now().Add(o.patience()); ; {
+	for deadline := time.Now().Add(o.maxWait()); ; {
 		for tp, listed := range o.Client.Offsets(ctx, o.topicsOf(tasks), at) {
 			all[tp] = listed
 		}
@@ -220,7 +220,7 @@ func (o *clusterOrigin) open(t *task) *sourceLog {
 	}
 }
 
-// mayBeCompacted also goes by the parent's policy, which may have been in force until just now.
+// mayBeCompacted also considers the policy in the parent snapshot, which may have been in force until just now.
 func (r *run) mayBeCompacted(t *repository.Topic, ifUnknown bool) bool {
 	policy, known := t.InForce[config.CleanupPolicy]
 	if earlier := r.writer.Parent.Topic(t.Name); earlier != nil {
@@ -229,7 +229,7 @@ func (r *run) mayBeCompacted(t *repository.Topic, ifUnknown bool) bool {
 	return strings.Contains(policy, "compact") || !known && ifUnknown
 }
 
-// recheck is for requests that name a topic without its id.
+// recheck fails the tasks whose topic was re-created during the copy, since some requests name a topic without its id.
 func (o *clusterOrigin) recheck(ctx context.Context, tasks []*task) {
 	now, _ := o.Client.TopicsFromAny(ctx) // only a topic with another id proves anything
 	ids := map[string]kraft.UUID{}

@@ -8,7 +8,7 @@ import (
 	"kdir/store/repository"
 )
 
-// comparison holds a log, from its first readable offset up to end, against the extents of an earlier copy.
+// comparison compares a log, from its first readable offset up to end, with the extents of an earlier copy.
 type comparison struct {
 	extents    []comparedExtent
 	start, end record.Offset

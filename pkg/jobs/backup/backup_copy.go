@@ -28,10 +28,10 @@ type sourceLog struct {
 	startLags bool
 	compacted bool
 
-	// batches yields those that reach from one offset up to, but without, another. Unless only
+	// batches yields the batches from one offset up to, but excluding, another. Unless only
 	// their headers are asked for, they have passed their CRC.
 	batches func(ctx context.Context, from, to record.Offset, headersOnly bool) iter.Seq2[store.Batch, error]
-	// holds reports whether the batches from one offset up to another can have that size. It may not be known.
+	// holds reports whether the batches from one offset up to another can have that size. known is false if the log cannot tell.
 	holds func(from, to record.Offset, bytes int64) (can, known bool)
 	// currentStart looks again, since retention goes on while the log is read.
 	currentStart func(context.Context) record.Offset
@@ -41,7 +41,7 @@ type sourceLog struct {
 	unchanged func() error
 }
 
-// copied is what came of a task.
+// copied is the result of a task.
 type copied struct {
 	repository.Partition
 	newBytes int64
@@ -52,8 +52,8 @@ type copied struct {
 	lost lostRange
 	// hole is the same for the offsets since the earlier copy, which no snapshot holds.
 	hole lostRange
-	// mended are files of the repository that the earlier copy needs, and that are missing or damaged.
-	mended []string
+	// damaged are files of the repository that the earlier copy needs, and that are missing or damaged.
+	damaged []string
 }
 
 type lostRange struct{ first, end record.Offset }
@@ -68,7 +68,7 @@ func (r *lostRange) add(first, end record.Offset) {
 	}
 }
 
-// Verdicts on a log that does not go on from the earlier copy.
+// These errors mean that a log does not continue the earlier copy.
 var (
 	errBehind   = errors.New("the replica is behind the earlier copy")
 	errDiverged = errors.New("the log has other records than the earlier copy")
@@ -87,7 +87,7 @@ type logCopy struct {
 	out   copied
 	// thinned is set once records are seen to be missing, between batches or within one.
 	thinned bool
-	// segment is how the repository records the one that is being read. Both are nil over the network.
+	// reading is the segment that is being read, and segment is the repository's record of it. Both are nil over the network.
 	reading *store.Segment
 	segment *repository.Segment
 }
@@ -140,7 +140,7 @@ func (c *logCopy) reset() {
 	c.tally = repository.NewTally(nil, c.writer.Encrypts())
 }
 
-// copyAnew copies the log from its start, but for what it shares with some older extents.
+// copyAnew copies the log from its start, except for what it shares with the older extents.
 func (c *logCopy) copyAnew(ctx context.Context, old []repository.Extent) error {
 	var entries []repository.Extent
 	next := c.out.Start
@@ -184,7 +184,7 @@ func (c *logCopy) earlierExtents(ctx context.Context) ([]repository.Extent, erro
 
 func (c *logCopy) noteDamage(err error) error {
 	if damage, is := errors.AsType[*repository.DamageError](err); is {
-		c.out.mended = append(c.out.mended, damage.File)
+		c.out.damaged = append(c.out.damaged, damage.File)
 		return nil
 	}
 	return err
@@ -199,10 +199,10 @@ func (c *logCopy) continueEarlier(ctx context.Context) (err error) {
 		}
 		return errBehind
 	}
-	if c.out.mended, err = c.writer.Lacks(ctx, earlier); c.noteDamage(err) != nil {
+	if c.out.damaged, err = c.writer.Lacks(ctx, earlier); c.noteDamage(err) != nil {
 		return err
 	}
-	reusable := len(c.out.mended) == 0 && earlier.Resume.Key == c.writer.Key()
+	reusable := len(c.out.damaged) == 0 && earlier.Resume.Key == c.writer.Key()
 	// The earlier copy may hold what has since moved to remote storage.
 	if reusable && earlier.End >= c.log.local {
 		p.Start = min(max(c.log.start, earlier.Start), c.log.local)
@@ -236,7 +236,7 @@ func (c *logCopy) continueEarlier(ctx context.Context) (err error) {
 
 func (c *logCopy) isAuthoritative() bool { return c.log.authoritative && !c.isOutdated(c.earlier.Time) }
 
-// extend adds the tail to the earlier extents, and reports whether the log's size bears the result out.
+// extend adds the tail to the earlier extents, and reports whether the log's size agrees with the result.
 func (c *logCopy) extend(ctx context.Context, tail []repository.Extent) (bool, error) {
 	p := &c.out.Partition
 	if len(tail) > 0 || p.Start != c.earlier.Start {

@@ -34,8 +34,8 @@ type producerCut struct {
 	committing map[string][]int32
 }
 
-// patience is how long a run waits for a leader, or for a producer to pause.
-func (r *run) patience() time.Duration {
+// maxWait is how long a run waits for a leader, or for a producer to pause.
+func (r *run) maxWait() time.Duration {
 	if r.Mode.HasCluster() {
 		return r.Client.Timeout()
 	}
@@ -43,10 +43,10 @@ func (r *run) patience() time.Duration {
 }
 
 // findCut sets the end of each task.
-func findCut(ctx context.Context, from origin, tasks []*task, patience time.Duration) cut {
+func findCut(ctx context.Context, from origin, tasks []*task, maxWait time.Duration) cut {
 	found := cut{}
 	before, beforeErr := from.coordinators(ctx)
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(maxWait); ; {
 		from.readEnds(ctx, succeeding(tasks))
 		after, afterErr := from.coordinators(ctx)
 		ends := make([]record.Offset, len(tasks))
@@ -71,7 +71,7 @@ func findCut(ctx context.Context, from origin, tasks []*task, patience time.Dura
 	}
 }
 
-// isSameStage goes by the start, since from Kafka 4 on the end of a transaction raises the epoch.
+// isSameStage compares the transactions' start times, since from Kafka 4 on the end of a transaction raises the epoch.
 func isSameStage(before, after coordinator.Transaction) bool {
 	isCommitted := func(t coordinator.Transaction) bool {
 		return t.State == coordinator.PrepareCommit || t.State == coordinator.CompleteCommit

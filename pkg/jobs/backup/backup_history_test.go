@@ -345,7 +345,7 @@ func TestADeletedTopicStaysUntilItsLastSnapshotIsPruned(t *testing.T) {
 	equal(t, "dropped", storetest.OK(held(to, "", "t")), nil)
 }
 
-func TestADisownedLogIsReadAfterItsFilesHaveGone(t *testing.T) {
+func TestALeftoverLogIsReadAfterItsFilesHaveGone(t *testing.T) {
 	t.Parallel()
 	dir := build(t, storetest.Topic{Name: "t", Fill: history})
 	want, options := written(t, storetest.Options(dir)), storetest.Options(dir)
@@ -472,7 +472,7 @@ func TestALargeRepositoryIsListedOnRequest(t *testing.T) {
 	if report := storetest.OK(backUpWith(storetest.Options(dir), backup.Options{Location: to, Recheck: true})); !report.Warns() {
 		t.Error("it does not tell of the missing file")
 	}
-	equal(t, "mended", storetest.OK(held(to, "", "t")), written(t, storetest.Options(dir)))
+	equal(t, "repaired", storetest.OK(held(to, "", "t")), written(t, storetest.Options(dir)))
 }
 
 func TestABackupIsNoMoreReadableThanItsSource(t *testing.T) {

@@ -43,7 +43,7 @@ type replica struct {
 	err error
 	// inSync is set if the running cluster has it in the ISR.
 	inSync bool
-	// These two are for a disowned directory.
+	// start and held are set only for a leftover directory.
 	start record.Offset
 	held  io.Closer
 }
@@ -71,12 +71,12 @@ func (r *run) openNode() (*nodeOrigin, error) {
 		}
 	}
 	store.Each(o.replicas, func(p *replica) error {
-		if p.disowned {
+		if p.leftover {
 			if p.log, p.start, p.err = p.dir.LeftoverLog(); p.err == nil {
 				p.held = p.log.Hold()
 			}
-		} else if twin := node.Duplicate(p.dir); twin != nil {
-			p.err = fmt.Errorf("it is in both %s and %s; run kdir log-dirs check", p.dir.Dir.Path, twin.Dir.Path)
+		} else if duplicate := node.Duplicate(p.dir); duplicate != nil {
+			p.err = fmt.Errorf("it is in both %s and %s; run kdir log-dirs check", p.dir.Dir.Path, duplicate.Dir.Path)
 		} else if p.log, p.err = p.dir.Log(); p.err == nil {
 			p.inSync = r.Policy.Cluster().InSync(p.log)
 		}
@@ -109,12 +109,12 @@ func (o *nodeOrigin) describe(ctx context.Context) (tasks []*task) {
 	}
 	for _, p := range o.replicas {
 		t := &task{TopicPartition: store.TopicPartition{Topic: p.name, Partition: p.dir.Partition}, topic: topics[p.source], err: p.err}
-		t.lagging = p.disowned || !p.inSync && !o.Standalone()
+		t.lagging = p.leftover || !p.inSync && !o.Standalone()
 		t.open = func(context.Context) (*sourceLog, error) { return o.open(t, p) }
-		if other := o.writer.Parent.Topic(p.name); other != nil && !other.SameTopic(t.topic) && (p.disowned && !other.Deleted || o.isOutdated(other.Time)) {
+		if other := o.writer.Parent.Topic(p.name); other != nil && !other.SameTopic(t.topic) && (p.leftover && !other.Deleted || o.isOutdated(other.Time)) {
 			t.err = fmt.Errorf("the backup holds a later topic of that name, with the id %s; use another directory", other.ID)
 		}
-		if o.cluster != nil && !p.disowned && !p.inSync {
+		if o.cluster != nil && !p.leftover && !p.inSync {
 			o.report.note("Some of this broker's replicas of %s are not in sync, so the leaders have later records.", p.name)
 		}
 		tasks, o.byTask[t] = append(tasks, t), p
@@ -125,8 +125,8 @@ func (o *nodeOrigin) describe(ctx context.Context) (tasks []*task) {
 func (o *nodeOrigin) describeTopic(ctx context.Context, s *source) *repository.Topic {
 	t := o.startTopic(s.name, s.id)
 	// What another broker has saved since this one stopped is newer.
-	outdated := o.isOutdated(t.Time) && !s.disowned
-	if t.Deleted = s.removed != nil || s.disowned && s.shape == nil; !o.MayBeStale() {
+	outdated := o.isOutdated(t.Time) && !s.leftover
+	if t.Deleted = s.removed != nil || s.leftover && s.shape == nil; !o.MayBeStale() {
 		t.Time = record.TimestampOf(o.Now)
 	} else {
 		t.Time = max(t.Time, o.asOf)
@@ -148,8 +148,8 @@ func (o *nodeOrigin) describeTopic(ctx context.Context, s *source) *repository.T
 	}
 	o.setCommits(t, commits, gaps)
 	switch {
-	case !s.disowned:
-		o.tellOfHiddenGroups(gaps)
+	case !s.leftover:
+		o.reportHiddenGroups(gaps)
 	case gaps.Whole():
 	case store.IsNotLocal(gaps[0]):
 		o.report.note("Some groups' commits are on other brokers. Run this there too, into the same place.")
@@ -164,7 +164,7 @@ func (o *nodeOrigin) commitsOf(ctx context.Context, s *source) (commits []reposi
 	switch {
 	case s.removed != nil:
 		return commitsBefore(ctx, o.View, s.removed)
-	case s.disowned && s.shape == nil:
+	case s.leftover && s.shape == nil:
 		if o.Node().Partition(store.TopicPartition{Topic: s.name}) == nil {
 			all, _ := o.commits() // a stray keeps its commits
 			commits = all[s.name]
@@ -182,10 +182,10 @@ func (o *nodeOrigin) describeConfigs(ctx context.Context, s *source, t *reposito
 		t.Configs, layers.Topic = s.removed.Configs, s.removed.Configs
 	case s.shape != nil:
 		t.Configs = copyOf(layers.Topic)
-		if o.Mode.HasCluster() && !s.disowned && !o.running {
+		if o.Mode.HasCluster() && !s.leftover && !o.running {
 			o.askConfigs(ctx, t)
 		}
-	case s.disowned:
+	case s.leftover:
 		return
 	case o.Mode.HasCluster():
 		o.askConfigs(ctx, t)
@@ -202,14 +202,14 @@ func (o *nodeOrigin) describeConfigs(ctx context.Context, s *source, t *reposito
 	}
 }
 
-// copyOf is never nil, which would mean unknown.
+// copyOf never returns nil, since a nil map means that the configs are unknown.
 func copyOf(configs map[string]string) map[string]string {
 	clone := map[string]string{}
 	maps.Copy(clone, configs)
 	return clone
 }
 
-// askConfigs is for a node whose metadata is old, or in ZooKeeper. What the cluster does not tell stays unknown.
+// askConfigs is for a node whose metadata is old, or in ZooKeeper. Configs that the cluster does not return stay unknown.
 func (o *nodeOrigin) askConfigs(ctx context.Context, t *repository.Topic) {
 	if told, known := o.Policy.Cluster().TopicConfigs(t.Name); known {
 		t.Configs = copyOf(told)
@@ -220,7 +220,7 @@ func (o *nodeOrigin) askConfigs(ctx context.Context, t *repository.Topic) {
 	}
 }
 
-// existing takes the node's metadata where it can, since that hides no topic.
+// existing prefers the node's metadata, since no ACL hides a topic there.
 func (o *nodeOrigin) existing(ctx context.Context) (map[string]*kraft.Topic, func(string) bool) {
 	if metadata, err := o.Node().Metadata(); err == nil {
 		return metadata.Topics, func(string) bool { return o.running || !o.HasPeers() }
@@ -231,9 +231,9 @@ func (o *nodeOrigin) existing(ctx context.Context) (map[string]*kraft.Topic, fun
 	return o.newClusterOrigin(o.Policy.Cluster().Topics()).existing(ctx)
 }
 
-// relist follows a running broker.
+// relist lists a replica's files again if its broker is running.
 func (o *nodeOrigin) relist(p *replica) (err error) {
-	if o.running && !p.disowned {
+	if o.running && !p.leftover {
 		p.log, err = p.dir.Log()
 	}
 	return err
@@ -251,7 +251,7 @@ func (o *nodeOrigin) readEnds(ctx context.Context, tasks []*task) {
 		o.cluster.readEnds(ctx, inSync)
 	}
 	store.Each(tasks, func(t *task) error {
-		if p := o.byTask[t]; p.disowned {
+		if p := o.byTask[t]; p.leftover {
 			t.end, t.err = p.log.EndOffset()
 		} else if !p.inSync {
 			t.end, t.err = store.Reread(func() (record.Offset, error) {
@@ -287,14 +287,14 @@ func (o *nodeOrigin) open(t *task, p *replica) (*sourceLog, error) {
 	s := &sourceLog{start: p.start, local: p.start, lastEpoch: -1}
 	var endErr, localErr, startErr error
 	s.end, endErr = log.EndOffset()
-	if t.earlier != nil && s.end < t.earlier.End || p.disowned {
+	if t.earlier != nil && s.end < t.earlier.End || p.leftover {
 		if epochs, _ := log.LeaderEpochs(); len(epochs) > 0 { // without them, a shorter replica counts as behind
-			if s.lastEpoch = epochs[len(epochs)-1].Epoch; p.disowned && isTiered(t.topic.Configs) {
+			if s.lastEpoch = epochs[len(epochs)-1].Epoch; p.leftover && isTiered(t.topic.Configs) {
 				s.start = epochs[0].Start
 			}
 		}
 	}
-	if !p.disowned {
+	if !p.leftover {
 		s.local, localErr = log.LocalStartOffset()
 		s.start, startErr = o.Policy.Cluster().Start(log)
 		s.local, s.startLags = max(s.local, s.start), o.running && o.cluster == nil
@@ -311,7 +311,7 @@ func (o *nodeOrigin) open(t *task, p *replica) (*sourceLog, error) {
 		return err == nil && held == bytes, true
 	}
 	s.currentStart = func(context.Context) record.Offset {
-		if fresh, err := p.dir.Log(); err == nil && len(fresh.Segments) > 0 && !p.disowned {
+		if fresh, err := p.dir.Log(); err == nil && len(fresh.Segments) > 0 && !p.leftover {
 			return fresh.Segments[0].Base
 		}
 		return s.local

@@ -16,7 +16,7 @@ import (
 type Report struct {
 	Path   string `json:"path"`
 	DryRun bool   `json:"dry_run"`
-	// Snapshot is the new one's id. It is empty in a dry run.
+	// Snapshot is the id of the new snapshot. It is empty in a dry run.
 	Snapshot  string        `json:"snapshot"`
 	Encrypted bool          `json:"encrypted"`
 	Topics    []*SavedTopic `json:"topics"`
@@ -25,7 +25,7 @@ type Report struct {
 	// LinkedBytes is always 0: a repository shares no block with a log dir.
 	LinkedBytes int64                 `json:"linked_bytes"`
 	Unproved    []repository.Unproved `json:"unproved_transactions"`
-	// Shortfalls are those of the Notes that make the run fail.
+	// Shortfalls are the Notes that make the run fail.
 	Shortfalls []string     `json:"shortfalls"`
 	Notes      []string     `json:"notes"`
 	Skipped    change.Skips `json:"skipped"`
@@ -46,7 +46,7 @@ type SavedTopic struct {
 	Partitions      []SavedPartition `json:"partitions"`
 	// Missing are the partitions that the snapshot does not hold, from this run or an earlier one.
 	Missing []int32 `json:"missing_partitions"`
-	// Stale are those that no run has brought up to date for long, as after they have moved to another broker.
+	// Stale are the partitions that no run has brought up to date for long, as after they have moved to another broker.
 	Stale []int32 `json:"stale_partitions"`
 }
 
@@ -72,13 +72,13 @@ func (r *Report) note(format string, args ...any) {
 	}
 }
 
-// warn is a note that --quiet does not hide.
+// warn adds a note that --quiet does not hide.
 func (r *Report) warn(format string, args ...any) {
 	r.warned = true
 	r.note(format, args...)
 }
 
-// fallShort is a note that makes the run fail.
+// fallShort adds a note that makes the run fail.
 func (r *Report) fallShort(format string, args ...any) {
 	if sentence := fmt.Sprintf(format, args...); !slices.Contains(r.Shortfalls, sentence) {
 		r.Shortfalls = append(r.Shortfalls, sentence)
@@ -97,11 +97,11 @@ func (r *Report) verdict() error {
 
 func (r *Report) topic(name string) *SavedTopic { return r.byName[name] }
 
-func (r *Report) add(t *task, disowned bool) {
+func (r *Report) add(t *task, deleted bool) {
 	topic, done := r.byName[t.Topic], t.result
 	if topic == nil {
 		topic = &SavedTopic{
-			Name: t.Topic, ID: t.topic.ID, Deleted: disowned || t.topic.Deleted, ConfigsKnown: t.topic.Configs != nil,
+			Name: t.Topic, ID: t.topic.ID, Deleted: deleted || t.topic.Deleted, ConfigsKnown: t.topic.Configs != nil,
 			Commits: len(t.topic.Commits), CommitsComplete: t.topic.CommitsComplete,
 		}
 		if r.byName == nil {
@@ -130,13 +130,10 @@ func (r *Report) finish(s *repository.Snapshot) {
 	if r.Encrypted, r.Unproved = len(s.Recipients) > 0, s.Unproved; !r.DryRun {
 		r.Snapshot = s.ID
 	}
-	var unconfigured, tiered, unstable, open, dropped, unproved []string
+	var unconfigured, unstable, open, dropped, unproved []string
 	for _, t := range r.Topics {
 		if !t.ConfigsKnown {
 			unconfigured = append(unconfigured, t.Name)
-		}
-		if slices.ContainsFunc(t.Partitions, func(p SavedPartition) bool { return p.Remote > 0 }) {
-			tiered = append(tiered, t.Name)
 		}
 		for _, p := range t.Partitions {
 			if p.Unstable > 0 {
@@ -153,12 +150,11 @@ func (r *Report) finish(s *repository.Snapshot) {
 	for _, u := range s.Unproved {
 		unproved = append(unproved, fmt.Sprintf("producer %d on %s", u.ProducerID, ui.List(u.Partitions, 3)))
 	}
-	tell(r.note, unproved, "The snapshot may hold only a part of the last transaction of %s. One run that reads all of those partitions, and can ask the coordinators through --bootstrap-server, can rule that out.")
-	tell(r.note, tiered, "Tiered storage: a node has only the local segments of %s, so the backup leaves the remote part out. With --bootstrap-server alone it takes both.")
-	tell(r.note, unconfigured, "The configs of %s are unknown, so a restore keeps all records until you set them.")
-	tell(r.note, unstable, "Left out, as it is above the high watermark: %s.")
-	tell(r.note, open, "A transaction is still open on %s. A restore of this snapshot aborts it.")
-	tell(r.note, dropped, "Gone from the log, and now only in earlier snapshots: %s.")
+	sayOfNames(r.note, unproved, "The snapshot may hold only a part of the last transaction of %s. One run that reads all of those partitions, and can ask the coordinators through --bootstrap-server, can rule that out.")
+	sayOfNames(r.note, unconfigured, "The configs of %s are unknown, so a restore keeps all records until you set them.")
+	sayOfNames(r.note, unstable, "Left out, as it is above the high watermark: %s.")
+	sayOfNames(r.note, open, "A transaction is still open on %s. A restore of this snapshot aborts it.")
+	sayOfNames(r.note, dropped, "Gone from the log, and now only in earlier snapshots: %s.")
 	r.Notes = slices.Concat(r.Shortfalls, r.Notes)
 }
 

@@ -108,7 +108,7 @@ type positions struct {
 	active map[string]bool
 }
 
-// readPositions takes a partition of __consumer_offsets that a whole cluster lacks for one that is yet to be made.
+// readPositions assumes that a partition of __consumer_offsets which a standalone node lacks has not been created yet.
 func readPositions(ctx context.Context, v *view.View, wanted view.Selection) (positions, error) {
 	if v.Node() == nil && !v.Mode.HasCluster() {
 		return positions{}, nil

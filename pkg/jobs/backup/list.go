@@ -31,7 +31,7 @@ type ListedSnapshot struct {
 	// Recipients are the keys to which it is encrypted.
 	Recipients []string `json:"recipients"`
 	Shortfalls []string `json:"shortfalls"`
-	// Damage says why nothing else is known of it.
+	// Damage is set if the snapshot's file cannot be read. The other fields are then empty.
 	Damage string `json:"damage,omitempty"`
 }
 

@@ -62,11 +62,11 @@ func PlanPrune(ctx context.Context, r *repository.Repository, options PruneOptio
 		return nil, err
 	}
 	p := &Prune{Path: r.String(), Files: pruning.Files, FreedBytes: pruning.Bytes, pruning: pruning}
-	for _, fate := range pruning.Snapshots {
-		if fate.Pruned {
-			p.Pruned = append(p.Pruned, listedSnapshot(fate.Listed))
-		} else if p.Kept++; fate.InUse {
-			p.InUse = append(p.InUse, fate.ID)
+	for _, decision := range pruning.Snapshots {
+		if decision.Pruned {
+			p.Pruned = append(p.Pruned, listedSnapshot(decision.Listed))
+		} else if p.Kept++; decision.InUse {
+			p.InUse = append(p.InUse, decision.ID)
 		}
 	}
 	return p, nil
@@ -74,35 +74,35 @@ func PlanPrune(ctx context.Context, r *repository.Repository, options PruneOptio
 
 // chooseByRules counts back from the newest snapshot, so that backups which have stopped do not age away.
 // It also keeps the last one before KeepWithin, which holds the state at its beginning. After a pause that is the only earlier one.
-func (o PruneOptions) chooseByRules(fates []repository.Decision) error {
+func (o PruneOptions) chooseByRules(decisions []repository.Decision) error {
 	var from time.Time
 	count, laterIsPruned, covered := 0, false, false
-	for i := range slices.Backward(fates) {
-		fate := &fates[i]
-		if fate.Err != nil { // its time is unknown, but it is older than the one after it
-			fate.Pruned = laterIsPruned
+	for i := range slices.Backward(decisions) {
+		decision := &decisions[i]
+		if decision.Err != nil { // its time is unknown, but it is older than the one after it
+			decision.Pruned = laterIsPruned
 			continue
 		}
 		if count++; count == 1 {
-			from = slices.MinFunc([]time.Time{fate.Time.Time(), o.Until}, time.Time.Compare)
+			from = slices.MinFunc([]time.Time{decision.Time.Time(), o.Until}, time.Time.Compare)
 		}
-		age := from.Sub(fate.Time.Time())
-		fate.Pruned = count > max(o.KeepLast, 1) && (o.KeepWithin == 0 || covered && age > o.KeepWithin)
-		laterIsPruned, covered = fate.Pruned, age >= o.KeepWithin
+		age := from.Sub(decision.Time.Time())
+		decision.Pruned = count > max(o.KeepLast, 1) && (o.KeepWithin == 0 || covered && age > o.KeepWithin)
+		laterIsPruned, covered = decision.Pruned, age >= o.KeepWithin
 	}
 	return nil
 }
 
-func (o PruneOptions) chooseNamed(fates []repository.Decision) error {
+func (o PruneOptions) chooseNamed(decisions []repository.Decision) error {
 	for _, name := range o.Snapshots {
-		at := slices.IndexFunc(fates, func(f repository.Decision) bool { return f.ID == name })
+		at := slices.IndexFunc(decisions, func(f repository.Decision) bool { return f.ID == name })
 		if at < 0 {
 			return failure.Invalid("there is no snapshot %s; kdir backups list shows their ids", strconv.Quote(name))
 		}
-		if fates[at].Err == nil && !slices.ContainsFunc(fates[at+1:], func(f repository.Decision) bool { return f.Err == nil }) {
+		if decisions[at].Err == nil && !slices.ContainsFunc(decisions[at+1:], func(f repository.Decision) bool { return f.Err == nil }) {
 			return failure.Invalid("%s is the newest snapshot, from which the next backup goes on; make another one first", name)
 		}
-		fates[at].Pruned, fates[at].Named = true, true
+		decisions[at].Pruned, decisions[at].Named = true, true
 	}
 	return nil
 }

@@ -91,7 +91,7 @@ func PlanRestore(ctx context.Context, v *view.View, guard *removal.Guard, from *
 	return r, nil
 }
 
-// validateCreation holds the new topics against the rules of topics create.
+// validateCreation checks the new topics against the rules of topics create.
 func (p *restorePlanner) validateCreation(ctx context.Context) error {
 	var topics []admin.NewTopic
 	for _, t := range p.Created {
@@ -168,7 +168,7 @@ func (r *Restore) Apply(ctx context.Context, env change.Env) (change.Report, err
 	return change.Outcome(r, r.applyOnDisk(ctx, env))
 }
 
-// forget takes a topic that failed out of the report or, for "", all.
+// forget removes a failed topic from the report. An empty name removes all topics.
 func (r *Restore) forget(topic string) {
 	is := func(name string) bool { return topic == "" || name == topic }
 	r.Created = slices.DeleteFunc(r.Created, func(t NewTopic) bool { return is(t.Name) })
@@ -289,7 +289,7 @@ func newRoom(node *store.Node, open func() ([]*store.Dir, error)) (*room, error)
 	return r, nil
 }
 
-// take reserves space in a dir. For nil it chooses as the broker does, among those with room: by the fewest partitions.
+// take reserves space in a dir. If dir is nil, it chooses as the broker does: the dir with the fewest partitions, among those with room.
 func (r *room) take(dir *store.Dir, bytes int64) (*store.Dir, error) {
 	lacks := func(d *store.Dir) int64 { return max(bytes-max(r.free[r.volumes[d]], 0), 0) }
 	if dir == nil {

@@ -35,7 +35,7 @@ type runningBroker struct {
 	severalDirs bool
 	inherited   config.Layers
 
-	// arrivals are the topics that it is to take, or took in an interrupted run.
+	// arrivals are the topics that the broker is to load, or loaded in an interrupted run.
 	arrivals []*arrival
 }
 
@@ -163,7 +163,7 @@ func (p *restorePlanner) wasCreatedBy(ctx context.Context, j *journal, topic liv
 		return j.ID == topic.ID, nil
 	}
 	told, err := p.view.TopicLayers(ctx, topic.Name)
-	for key, value := range holding {
+	for key, value := range interimConfigs {
 		if told[topic.Name].Topic[key] != value {
 			return false, err
 		}

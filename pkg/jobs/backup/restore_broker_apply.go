@@ -161,7 +161,7 @@ func (r *brokerRun) create(ctx context.Context, a *arrival) error {
 	return errors.Join(err, r.withdrawUnloaded(ctx, a, live.Topic{}))
 }
 
-// chooseDir tells the broker where a partition is. It answers that it has none such, but remembers the dir.
+// chooseDir tells the broker where a partition is. The broker answers that it has no such partition, but remembers the dir.
 func (r *brokerRun) chooseDir(ctx context.Context, s *store.Staged) error {
 	if err := r.client.MoveToDir(ctx, r.broker.id, s.TopicPartition, r.broker.paths[s.Dir]); !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
@@ -298,7 +298,7 @@ func (r *brokerRun) complete(ctx context.Context, env change.Env, a *arrival) er
 	// The next line of a script may come before the broker has learned of them.
 	return r.await(ctx, func() error {
 		told, err := r.client.TopicLayers(ctx, live.AnyBroker, []string{name})
-		for key := range holding {
+		for key := range interimConfigs {
 			if value, set := told[name].Topic[key]; set != (changes[key] != nil) || set && config.Canonical(key, value) != config.Canonical(key, *changes[key]) {
 				return cmp.Or(err, fmt.Errorf("the cluster does not show its %s yet", key))
 			}
@@ -320,20 +320,20 @@ func (r *brokerRun) replicate(ctx context.Context, env change.Env, a *arrival) e
 		if err := r.await(ctx, func() (err error) { topic, err = r.whileServed(ctx, a); return err }); err != nil {
 			return err
 		}
-		pending, misled := map[store.TopicPartition][]int32{}, []store.TopicPartition{}
+		pending, wrongLeader := map[store.TopicPartition][]int32{}, []store.TopicPartition{}
 		for _, p := range topic.Partitions[:len(a.Replicas)] {
 			switch tp, wanted := (store.TopicPartition{Topic: name, Partition: p.Index}), a.Replicas[p.Index]; {
 			case !slices.Equal(p.Replicas, wanted) || len(p.ISR) < len(wanted):
 				pending[tp] = wanted
 				continue
 			case p.Leader != wanted[0]:
-				misled = append(misled, tp)
+				wrongLeader = append(wrongLeader, tp)
 			}
 			progress.Add(sizes[p.Index])
 			delete(sizes, p.Index)
 		}
 		if len(pending) == 0 {
-			_, _ = r.client.ElectPreferred(ctx, misled) // the cluster does so too, within minutes
+			_, _ = r.client.ElectPreferred(ctx, wrongLeader) // the cluster does so too, within minutes
 			return nil
 		}
 		if !asked {

@@ -15,8 +15,7 @@ import (
 	"kdir/store/record"
 )
 
-// planCommits gives the groups their positions. In a topic that exists, one that a group has already
-// stays, unless it is outside the records or at their very start, as after reading the topic while it was
+// planCommits gives the groups their positions. In a topic that exists, a group keeps the commit that it already has, unless it is outside the records or at their very start, as after reading the topic while it was
 // empty. Where the topic is new, any such commit is left from an earlier topic.
 func (p *restorePlanner) planCommits(t *savedTopic, exists bool, endNow func(partition int32) record.Offset) error {
 	if len(t.Commits) == 0 {

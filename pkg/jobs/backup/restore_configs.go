@@ -69,7 +69,7 @@ func (p *restorePlanner) create(t *savedTopic, replicas int32, inherited config.
 	return inherited
 }
 
-// suits leaves out what belongs to the old cluster: its remote storage, its brokers, and its release.
+// suits reports whether a config fits the target. It rejects those tied to the old cluster's remote storage, brokers or release.
 func suits(key, value string, replicas int32, version config.Version) bool {
 	switch {
 	case strings.HasPrefix(key, "remote."), strings.HasPrefix(key, "local.retention."), strings.HasSuffix(key, ".throttled.replicas"):
@@ -81,7 +81,7 @@ func suits(key, value string, replicas int32, version config.Version) bool {
 	return version.CheckTopicValue(key, value) == nil
 }
 
-// limitsOf leaves out a value that does not parse.
+// limitsOf returns the cleanup policy and the retention limits, without any value that does not parse.
 func limitsOf(layers config.Layers) map[string]string {
 	limits := map[string]string{}
 	for key := range keepAll {

@@ -154,7 +154,7 @@ func (p *restorePlanner) planLog(ctx context.Context, t *savedTopic, saved *save
 		return nil, errors.New("this is an empty replica of the same topic that was backed up, and restored files would differ from the other replicas'; start the broker to let it copy from the leader, or restore under another name with --as")
 	case plan.Kind == store.PutBack && replicated:
 		return nil, fmt.Errorf("%w, and has other replicas, from which it takes its log start", store.ErrHoldsRecords)
-	case own && plan.Later > 0 && (p.ToTime != nil || p.source.Snapshot != "" && plan.Kind != store.PutBack): // whoever asks for that wants those gone
+	case own && plan.Later > 0 && (p.ToTime != nil || p.source.Snapshot != "" && plan.Kind != store.PutBack): // a user who asks for an earlier state does not want the later records
 		return nil, fmt.Errorf("%w, from offset %d on", store.ErrHoldsRecords, saved.End)
 	}
 	return plan, nil

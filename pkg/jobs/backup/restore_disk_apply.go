@@ -78,7 +78,7 @@ func (r *Restore) createOnDisk(w *store.Writer, now time.Time) error {
 	return groups.MakeOffsetsTopic(w, empty)
 }
 
-// topicRecords state a topic whose partitions have this node as their only replica.
+// topicRecords returns the metadata records of a topic whose partitions have this node as their only replica.
 func topicRecords(node *store.Node, topic *kraft.TopicRecord, configs map[string]string, partitions []kraft.Partition) ([]kraft.Encodable, error) {
 	metadata, metadataErr := node.Metadata()
 	identity, err := node.Identity()

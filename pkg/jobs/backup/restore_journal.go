@@ -95,20 +95,20 @@ func (j *journal) save(staging *store.Staging) error {
 	return staging.PutJournal(j.Topic.Name, append(content, '\n'))
 }
 
-// holding keeps a new topic's records as they are, and lets its one replica serve them, until it is complete.
-var holding = map[string]string{config.CleanupPolicy: "delete", config.RetentionMs: "-1", config.RetentionBytes: "-1", config.MinInsyncReplicas: "1"}
+// interimConfigs keep a new topic's records as they are, and let its one replica serve them, until the restore is complete.
+var interimConfigs = map[string]string{config.CleanupPolicy: "delete", config.RetentionMs: "-1", config.RetentionBytes: "-1", config.MinInsyncReplicas: "1"}
 
 // firstConfigs are those with which the topic is created.
 func (j *journal) firstConfigs() map[string]string {
 	configs := maps.Clone(j.Topic.Configs)
-	maps.Copy(configs, holding)
+	maps.Copy(configs, interimConfigs)
 	return configs
 }
 
 // lastConfigs give the topic its own configs. A nil value deletes one.
 func (j *journal) lastConfigs() map[string]*string {
 	changes := settingAll(j.Topic.Configs)
-	for key := range holding {
+	for key := range interimConfigs {
 		if _, own := changes[key]; !own {
 			changes[key] = nil
 		}

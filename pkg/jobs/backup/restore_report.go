@@ -74,7 +74,7 @@ type RestoredPartition struct {
 	staged *store.Staged
 }
 
-// advice is what a plan says beside its changes.
+// advice holds a plan's notes and risks.
 type advice struct {
 	Notes []string `json:"notes"`
 

@@ -103,7 +103,7 @@ func (s *Source) errNothingBefore(what string) error {
 	return fmt.Errorf("%s holds no record of %s from before %s; kdir backups list shows its snapshots", s.Path, what, units.FormatTime(s.ToTime))
 }
 
-// snapshotsAround returns the last snapshot up to a time, which may be nil, and those that follow. One that is named is the only one.
+// snapshotsAround returns the last snapshot up to a time, which may be nil, and those that follow. If the user named a snapshot, no other is considered.
 func (s *Source) snapshotsAround(ctx context.Context, at record.Timestamp) (before *repository.Snapshot, later []repository.Summary, _ error) {
 	listed, err := s.repository.List(ctx)
 	if err == nil && s.Snapshot != "" {

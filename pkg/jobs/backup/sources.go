@@ -18,8 +18,8 @@ type source struct {
 	name string
 	id   kraft.UUID
 	dirs []*store.Partition
-	// disowned is set if the broker has deleted the directories or set them aside, or will when it starts.
-	disowned bool
+	// leftover is set if the broker has marked the directories as deleted or stray, or will when it starts.
+	leftover bool
 	// shape is nil if the metadata does not know the topic, and removed is nil if it does not show the deletion.
 	shape   *kraft.Topic
 	removed *store.RemovedTopic
@@ -28,9 +28,9 @@ type source struct {
 // inventory is the topics that have directories on a node.
 type inventory struct {
 	current map[string]*source
-	// disowned are in the order of their deletion.
-	disowned []*source
-	metadata *store.Metadata // nil if it cannot be read
+	// leftovers are the deleted and stray topics, in the order of their deletion.
+	leftovers []*source
+	metadata  *store.Metadata // nil if it cannot be read
 }
 
 // isInternal includes the topic of upload states, though Kafka treats it as an ordinary one.
@@ -71,14 +71,14 @@ func (inv *inventory) add(p *store.Partition, id kraft.UUID) {
 		s.id, s.dirs, inv.current[p.Topic] = cmp.Or(s.id, id), append(s.dirs, p), s
 		return
 	}
-	at := slices.IndexFunc(inv.disowned, func(s *source) bool { return s.id == id && (!id.IsZero() || s.name == p.Topic) })
+	at := slices.IndexFunc(inv.leftovers, func(s *source) bool { return s.id == id && (!id.IsZero() || s.name == p.Topic) })
 	if at < 0 {
-		at, inv.disowned = len(inv.disowned), append(inv.disowned, &source{name: p.Topic, id: id, disowned: true})
+		at, inv.leftovers = len(inv.leftovers), append(inv.leftovers, &source{name: p.Topic, id: id, leftover: true})
 	}
-	inv.disowned[at].dirs = append(inv.disowned[at].dirs, p)
+	inv.leftovers[at].dirs = append(inv.leftovers[at].dirs, p)
 }
 
-// readHistory tells each disowned topic its whole name, and what it was.
+// readHistory gives each leftover topic its full name, its partitions and its deletion, from the metadata log.
 func (inv *inventory) readHistory(node *store.Node) (removed []store.RemovedTopic, err error) {
 	if inv.metadata != nil {
 		removed, err = node.RemovedTopics()
@@ -87,7 +87,7 @@ func (inv *inventory) readHistory(node *store.Node) (removed []store.RemovedTopi
 	for i, r := range removed {
 		byID[r.ID] = &removed[i]
 	}
-	for _, s := range inv.disowned {
+	for _, s := range inv.leftovers {
 		if r := byID[s.id]; r != nil {
 			s.name, s.shape, s.removed = r.Name, r.Topic, r
 		}
@@ -96,7 +96,7 @@ func (inv *inventory) readHistory(node *store.Node) (removed []store.RemovedTopi
 			s.name = s.shape.Name
 		}
 	}
-	slices.SortStableFunc(inv.disowned, func(a, b *source) int { return cmp.Compare(a.deletedAt(), b.deletedAt()) })
+	slices.SortStableFunc(inv.leftovers, func(a, b *source) int { return cmp.Compare(a.deletedAt(), b.deletedAt()) })
 	return removed, err
 }
 
@@ -107,9 +107,9 @@ func (s *source) deletedAt() int64 {
 	return s.dirs[0].Renamed().UnixMilli()
 }
 
-// lastDisowned returns the topic of that name or id that was deleted last, or nil.
-func (inv *inventory) lastDisowned(nameOrID string) *source {
-	for _, s := range slices.Backward(inv.disowned) {
+// lastLeftover returns the topic of that name or id that was deleted last, or nil.
+func (inv *inventory) lastLeftover(nameOrID string) *source {
+	for _, s := range slices.Backward(inv.leftovers) {
 		if s.name == nameOrID || s.id.String() == nameOrID {
 			return s
 		}
@@ -121,10 +121,10 @@ func (inv *inventory) exists(topic string) bool {
 	return inv.current[topic] != nil || inv.metadata != nil && inv.metadata.Topics[topic] != nil
 }
 
-// selectSources returns the topics to copy, by name. A deleted one is taken if it is named and has no successor, or if onlyDeleted is set.
+// selectSources returns the topics to copy, by name. A deleted topic is selected if the user names it and no current topic has that name, or if onlyDeleted is set.
 func selectSources(v *view.View, onlyDeleted bool) (selected []*source, notes []string, err error) {
 	inv, chosen := takeInventory(v.Node(), false), map[string]*source{}
-	if onlyDeleted || slices.ContainsFunc(v.Filter.Topics, func(name string) bool { return !inv.exists(name) }) && len(inv.disowned) > 0 {
+	if onlyDeleted || slices.ContainsFunc(v.Filter.Topics, func(name string) bool { return !inv.exists(name) }) && len(inv.leftovers) > 0 {
 		if _, err := inv.readHistory(v.Node()); err != nil {
 			notes = append(notes, fmt.Sprintf("The history of the metadata cannot be read: %v.", err))
 		}
@@ -132,7 +132,7 @@ func selectSources(v *view.View, onlyDeleted bool) (selected []*source, notes []
 	if !onlyDeleted {
 		maps.Copy(chosen, inv.current)
 	}
-	for _, s := range inv.disowned {
+	for _, s := range inv.leftovers {
 		switch {
 		case v.Filter.NamesLiterally(s.id.String()):
 			chosen[s.id.String()] = s
@@ -153,7 +153,7 @@ func selectSources(v *view.View, onlyDeleted bool) (selected []*source, notes []
 			return nil, nil, failure.Invalid("two of the topics are named %s; give each a directory of its own", s.name)
 		}
 		taken[s.name] = true
-		selected, notes = append(selected, s), append(notes, inv.namesakes(s, " and another directory")...)
+		selected, notes = append(selected, s), append(notes, inv.sameNameNotes(s, " and another directory")...)
 	}
 	if err == nil && len(selected) == 0 {
 		err = errors.New("this node has no topic to back up")
@@ -168,10 +168,10 @@ func errNotHere(topic string, deleted bool) error {
 	return fmt.Errorf("no partition of %s is on this node; run this on a broker that has one, or pass --deleted for its -delete and -stray directories", topic)
 }
 
-// namesakes tells of the other deleted topics with the name of s. how ends the advice.
-func (inv *inventory) namesakes(s *source, how string) (notes []string) {
-	for _, other := range inv.disowned {
-		if s.disowned && other != s && other.name == s.name {
+// sameNameNotes returns a note for each other deleted topic with the name of s. how is appended to the advice.
+func (inv *inventory) sameNameNotes(s *source, how string) (notes []string) {
+	for _, other := range inv.leftovers {
+		if s.leftover && other != s && other.name == s.name {
 			notes = append(notes, fmt.Sprintf("Another deleted topic was named %s too. To take that one, pass --topic=%s%s.", s.name, other.id, how))
 		}
 	}

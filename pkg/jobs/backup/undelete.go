@@ -30,16 +30,16 @@ type Undelete struct {
 	DeletedAt record.Timestamp  `json:"deleted_at"`
 	Configs   map[string]string `json:"configs"`
 	// Partitions is empty if the topic is back already.
-	Partitions []RevivedPartition `json:"partitions"`
-	Commits    []Commit           `json:"commits"`
+	Partitions []UndeletedPartition `json:"partitions"`
+	Commits    []Commit             `json:"commits"`
 	advice
 
 	view *view.View
 	was  *kraft.Topic
 }
 
-// RevivedPartition is one partition of an Undelete.
-type RevivedPartition struct {
+// UndeletedPartition is one partition of an Undelete.
+type UndeletedPartition struct {
 	Partition int32 `json:"partition"`
 	// Path is empty if the broker has removed the directory, and then the partition comes back empty.
 	Path  string        `json:"path"`
@@ -52,8 +52,8 @@ type RevivedPartition struct {
 	retained retainedLog
 }
 
-// detour leads through backup and restore, where a topic cannot be undeleted in place.
-func detour(why error, topic string, suggest ui.Suggester, as ...string) error {
+// adviseBackupAndRestore extends the reason why a topic cannot be undeleted in place with the commands that recover it anyway.
+func adviseBackupAndRestore(why error, topic string, suggest ui.Suggester, as ...string) error {
 	if isInternal(topic) {
 		return fmt.Errorf("%w; it is Kafka's own topic, so it cannot be restored in another way either", why)
 	}
@@ -68,7 +68,7 @@ func detour(why error, topic string, suggest ui.Suggester, as ...string) error {
 func CheckUndeletable(node *store.Node, topic string, suggest ui.Suggester) error {
 	err := node.CheckMetadataWritable()
 	if cause, is := errors.AsType[*store.CauseError](err); is && cause.Cause == store.MetadataShared {
-		return detour(fmt.Errorf("%s cannot be undeleted in place: %w", topic, err), topic, suggest)
+		return adviseBackupAndRestore(fmt.Errorf("%s cannot be undeleted in place: %w", topic, err), topic, suggest)
 	}
 	return err
 }
@@ -84,15 +84,15 @@ func PlanUndelete(ctx context.Context, v *view.View, name string, suggest ui.Sug
 	if err != nil {
 		return nil, err
 	}
-	s := inv.lastDisowned(name)
+	s := inv.lastLeftover(name)
 	if s == nil || inv.metadata.TopicByID(s.id) != nil {
 		return nothingToUndelete(inv, removed, name)
 	}
-	if err := inv.checkRevivable(s, node, suggest); err != nil {
+	if err := inv.checkSource(s, node, suggest); err != nil {
 		return nil, err
 	}
 	u := &Undelete{Topic: s.name, ID: s.id, DeletedAt: s.removed.Time, Configs: s.removed.Configs, view: v, was: s.shape}
-	u.Notes = inv.namesakes(s, " while the name is free")
+	u.Notes = inv.sameNameNotes(s, " while the name is free")
 	if err := u.planPartitions(s.longest()); err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func PlanUndelete(ctx context.Context, v *view.View, name string, suggest ui.Sug
 
 func nothingToUndelete(inv *inventory, removed []store.RemovedTopic, name string) (*Undelete, error) {
 	var names []string
-	for _, s := range inv.disowned {
+	for _, s := range inv.leftovers {
 		names = append(names, s.name)
 	}
 	for _, r := range slices.Backward(removed) {
@@ -125,17 +125,17 @@ func nothingToUndelete(inv *inventory, removed []store.RemovedTopic, name string
 	return nil, failure.Invalid("this node has nothing of a deleted topic %.260q; kdir log-dirs describe shows the -delete and -stray directories", name)
 }
 
-func (inv *inventory) checkRevivable(s *source, node *store.Node, suggest ui.Suggester) error {
+func (inv *inventory) checkSource(s *source, node *store.Node, suggest ui.Suggester) error {
 	for name := range inv.metadata.Topics {
 		if kraft.MetricName(name) == kraft.MetricName(s.name) {
-			return detour(fmt.Errorf("the name %s is in use again, by %s", s.name, name), s.name, suggest, "--as", "NAME")
+			return adviseBackupAndRestore(fmt.Errorf("the name %s is in use again, by %s", s.name, name), s.name, suggest, "--as", "NAME")
 		}
 	}
 	switch {
 	case s.removed == nil:
-		return detour(fmt.Errorf("the metadata no longer shows the deletion of %s, so its configs and partitions are unknown", s.name), s.name, suggest)
+		return adviseBackupAndRestore(fmt.Errorf("the metadata no longer shows the deletion of %s, so its configs and partitions are unknown", s.name), s.name, suggest)
 	case isTiered(s.removed.Configs):
-		return detour(fmt.Errorf("%s used tiered storage, whose remote part goes with the topic", s.name), s.name, suggest)
+		return adviseBackupAndRestore(fmt.Errorf("%s used tiered storage, whose remote part goes with the topic", s.name), s.name, suggest)
 	}
 	for _, p := range node.Partitions() {
 		if p.Topic == s.name && !slices.Contains(s.dirs, p) {
@@ -147,12 +147,12 @@ func (inv *inventory) checkRevivable(s *source, node *store.Node, suggest ui.Sug
 
 func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 	var errs []error
-	u.Partitions, errs = store.TryEach(slices.Sorted(maps.Keys(u.was.Partitions)), func(number int32) (RevivedPartition, error) {
+	u.Partitions, errs = store.TryEach(slices.Sorted(maps.Keys(u.was.Partitions)), func(number int32) (UndeletedPartition, error) {
 		at, found := slices.BinarySearchFunc(dirs, number, func(p *store.Partition, n int32) int { return cmp.Compare(p.Partition, n) })
 		if !found {
-			return RevivedPartition{Partition: number}, nil
+			return UndeletedPartition{Partition: number}, nil
 		}
-		return readRevived(dirs[at])
+		return readUndeleted(dirs[at])
 	})
 	var gone []int32
 	var logs []retainedLog
@@ -175,7 +175,7 @@ func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 	return failure.Join(errs...)
 }
 
-func readRevived(dir *store.Partition) (p RevivedPartition, err error) {
+func readUndeleted(dir *store.Partition) (p UndeletedPartition, err error) {
 	log, start, err := dir.LeftoverLog()
 	if err != nil {
 		return p, err
@@ -183,7 +183,7 @@ func readRevived(dir *store.Partition) (p RevivedPartition, err error) {
 	if err := log.CheckUndelete(); err != nil {
 		return p, err
 	}
-	p = RevivedPartition{Partition: dir.Partition, Path: dir.Path, Start: start, Bytes: log.Size(), dir: dir, retained: retainedFrom(log, start)}
+	p = UndeletedPartition{Partition: dir.Partition, Path: dir.Path, Start: start, Bytes: log.Size(), dir: dir, retained: retainedFrom(log, start)}
 	epochs, epochsErr := log.LeaderEpochs()
 	if len(epochs) > 0 {
 		p.epoch = epochs[len(epochs)-1].Epoch
@@ -217,7 +217,7 @@ func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic)
 		return err
 	}
 	for _, c := range commits {
-		at, found := slices.BinarySearchFunc(u.Partitions, c.Partition, func(p RevivedPartition, n int32) int { return cmp.Compare(p.Partition, n) })
+		at, found := slices.BinarySearchFunc(u.Partitions, c.Partition, func(p UndeletedPartition, n int32) int { return cmp.Compare(p.Partition, n) })
 		if !found {
 			continue
 		}
@@ -240,14 +240,14 @@ func (u *Undelete) Verdict() error { return nil }
 
 // Apply implements change.Plan.
 func (u *Undelete) Apply(_ context.Context, env change.Env) (change.Report, error) {
-	if err := u.revive(env.Writer, env.Now); err != nil {
+	if err := u.undelete(env.Writer, env.Now); err != nil {
 		return nil, fmt.Errorf("%w; run this again before the broker starts", err)
 	}
 	return u, nil
 }
 
-// revive writes the metadata last, which commits.
-func (u *Undelete) revive(w *store.Writer, now time.Time) error {
+// undelete writes the metadata last, which commits the change.
+func (u *Undelete) undelete(w *store.Writer, now time.Time) error {
 	if len(u.Partitions) == 0 {
 		return nil
 	}
@@ -277,7 +277,7 @@ func (u *Undelete) revive(w *store.Writer, now time.Time) error {
 	return groups.MakeOffsetsTopic(w, partitions)
 }
 
-// records state the topic anew under its old id, with epochs above any that a client has seen.
+// records returns the metadata records that re-create the topic with its old id, with epochs above any that a client has seen.
 func (u *Undelete) records(node *store.Node) ([]kraft.Encodable, error) {
 	var partitions []kraft.Partition
 	for _, p := range u.Partitions {

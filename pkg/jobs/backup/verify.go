@@ -30,7 +30,7 @@ type DamagedFile struct {
 type VerifiedSnapshot struct {
 	ID    string `json:"id"`
 	Whole bool   `json:"whole"`
-	// Lost are the partitions that it cannot give in full. There are none if its own file is damaged.
+	// Lost are the partitions that the snapshot cannot restore in full. It is empty if the snapshot's own file is damaged.
 	Lost []string `json:"damaged_partitions"`
 }
 

@@ -1,7 +1,7 @@
 // Package delivery finds lost, repeated and reordered messages by an id that
 // each record carries.
 //
-// Every sighting of an id goes through one external sort, whether it is in the
+// Every occurrence of an id goes through one external sort, whether it is in the
 // topic, in its dead-letter topic or in the list of what was sent. One pass over
 // the sorted ids then gives every count, so memory does not grow with them.
 package delivery
@@ -123,13 +123,13 @@ func (a *audit) readLog(feed view.Feed, decoder *record.Decoder, where place) er
 // logScan is the reading of one partition.
 type logScan struct {
 	*audit
-	feed    view.Feed
-	tp      store.TopicPartition
-	where   place
-	start   record.Offset
-	highest int64 // of the numbered ids so far
-	decoder *record.Decoder
-	doubted bool // the outcomes of its transactions are unknown
+	feed            view.Feed
+	tp              store.TopicPartition
+	where           place
+	start           record.Offset
+	highest         int64 // of the numbered ids so far
+	decoder         *record.Decoder
+	outcomesUnknown bool // the outcomes of its transactions are unknown
 }
 
 func (s *logScan) add(batch view.FeedBatch) error {
@@ -163,8 +163,8 @@ func (s *logScan) isUncommitted(batch view.FeedBatch) bool {
 		return false
 	}
 	committed, err := s.feed.Committed(s.ctx, batch)
-	if err != nil && !s.doubted {
-		s.doubted = true
+	if err != nil && !s.outcomesUnknown {
+		s.outcomesUnknown = true
 		s.report.fail(fmt.Errorf("%s: aborted records may have been counted: %w", s.tp, err))
 	}
 	return !committed
@@ -184,7 +184,7 @@ func (s *logScan) addRecord(batch *record.Batch, r *record.Record) error {
 	if s.where == inDeadLetters {
 		return s.sorter.Add(i, append(s.value[:0], byte(inDeadLetters)))
 	}
-	seen := sighting{batchCRC: batch.CRC, Copy: Copy{
+	seen := occurrence{batchCRC: batch.CRC, Copy: Copy{
 		s.tp.Partition, r.Offset, r.Timestamp, batch.BaseOffset, batch.ProducerID, batch.ProducerEpoch, batch.SequenceAt(r.Offset),
 	}}
 	if number, ok := i.number(); ok {

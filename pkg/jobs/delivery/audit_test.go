@@ -78,7 +78,7 @@ func TestCountsEqualThoseOfPlainMaps(t *testing.T) {
 	const highest = 200
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		copies, parked := map[int64]int64{}, map[int64]bool{}
+		copies, deadLettered := map[int64]int64{}, map[int64]bool{}
 		draw := func(note func(int64)) func(*storetest.Log) {
 			return func(l *storetest.Log) {
 				for range random.IntN(120) {
@@ -95,7 +95,7 @@ func TestCountsEqualThoseOfPlainMaps(t *testing.T) {
 		}
 		report := mustAudit(t, options,
 			storetest.Topic{Name: "main", Partitions: 3, Fill: draw(func(n int64) { copies[n]++ })},
-			storetest.Topic{Name: "parked", Fill: draw(func(n int64) { parked[n] = true })})
+			storetest.Topic{Name: "parked", Fill: draw(func(n int64) { deadLettered[n] = true })})
 
 		var missing, dead, repeated, unexpected []int64
 		var extra int64
@@ -103,7 +103,7 @@ func TestCountsEqualThoseOfPlainMaps(t *testing.T) {
 			switch expected := slices.Contains(sent, n); {
 			case copies[n] > 0 && !expected:
 				unexpected = append(unexpected, n)
-			case copies[n] == 0 && expected && parked[n]:
+			case copies[n] == 0 && expected && deadLettered[n]:
 				dead = append(dead, n)
 			case copies[n] == 0 && expected:
 				missing = append(missing, n)
@@ -129,7 +129,7 @@ func TestCauseOfADuplicate(t *testing.T) {
 		equal(t, "cause", want, report.Causes[0].Cause)
 		equal(t, "guarantees", []Guarantee{AtMostOnce, ExactlyOnce}, report.RulesOut)
 	}
-	same := &sighting{Copy: Copy{ProducerID: 7, Sequence: 3}}
+	same := &occurrence{Copy: Copy{ProducerID: 7, Sequence: 3}}
 	equal(t, "same sequence", ForgottenProducer, causeOf(same, same))
 	equal(t, "twice in one batch", Unknown, mustAudit(t, Options{}, holding("t", "1", "1")).Causes[0].Cause)
 }

@@ -100,7 +100,7 @@ func (r *Report) noteWithoutID(tp store.TopicPartition, offset record.Offset) {
 	}
 }
 
-func (r *Report) noteDuplicate(i id, earlier, later *sighting) {
+func (r *Report) noteDuplicate(i id, earlier, later *occurrence) {
 	r.Duplicates++
 	cause := causeOf(earlier, later)
 	if at := slices.IndexFunc(r.Causes, func(c Repeats) bool { return c.Cause == cause }); at >= 0 {

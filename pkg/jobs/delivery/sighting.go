@@ -15,8 +15,8 @@ const (
 	inList
 )
 
-// sighting is one record of the audited topic.
-type sighting struct {
+// occurrence is one record of the audited topic.
+type occurrence struct {
 	Copy
 	late     bool   // a higher id came before it in its partition
 	batchCRC uint32 // which covers neither the offsets nor the leader epoch
@@ -35,7 +35,7 @@ type Copy struct {
 
 var order = binary.LittleEndian
 
-func (s *sighting) append(b []byte) []byte {
+func (s *occurrence) append(b []byte) []byte {
 	var late byte
 	if s.late {
 		late = 1
@@ -47,8 +47,8 @@ func (s *sighting) append(b []byte) []byte {
 	return order.AppendUint64(b, uint64(s.Batch))
 }
 
-func parseSighting(b []byte) sighting {
-	return sighting{late: b[1] == 1, batchCRC: order.Uint32(b[36:]), Copy: Copy{
+func parseOccurrence(b []byte) occurrence {
+	return occurrence{late: b[1] == 1, batchCRC: order.Uint32(b[36:]), Copy: Copy{
 		Partition:     int32(order.Uint32(b[2:])),
 		Offset:        record.Offset(order.Uint64(b[6:])),
 		Timestamp:     record.Timestamp(order.Uint64(b[14:])),
@@ -78,7 +78,7 @@ const (
 	Unknown Cause = "unknown"
 )
 
-func causeOf(earlier, later *sighting) Cause {
+func causeOf(earlier, later *occurrence) Cause {
 	switch {
 	case earlier.ProducerID != later.ProducerID || earlier.ProducerEpoch != later.ProducerEpoch:
 		return NewProducer

@@ -14,11 +14,11 @@ type tally struct {
 	numbers  int64
 
 	// The id at hand.
-	id             id
-	copies         int64
-	late           bool // its first copy
-	previous       sighting
-	listed, parked bool
+	id                   id
+	copies               int64
+	late                 bool // its first copy
+	previous             occurrence
+	listed, deadLettered bool
 }
 
 func (a *audit) tally() error {
@@ -57,9 +57,9 @@ func (t *tally) see(value []byte) {
 	case inList:
 		t.listed = true
 	case inDeadLetters:
-		t.parked = true
+		t.deadLettered = true
 	case inTopic:
-		seen := parseSighting(value)
+		seen := parseOccurrence(value)
 		if t.copies++; t.copies == 1 {
 			t.late = seen.late
 		} else {
@@ -69,7 +69,7 @@ func (t *tally) see(value []byte) {
 	}
 }
 
-// settle counts the id at hand, once all its sightings are in.
+// settle counts the id at hand, once all its occurrences are in.
 func (t *tally) settle() {
 	if len(t.id) == 0 {
 		return
@@ -81,12 +81,12 @@ func (t *tally) settle() {
 	switch {
 	case t.copies > 0:
 		t.settleFound(expected)
-	case expected && t.parked:
+	case expected && t.deadLettered:
 		t.IDs.DeadLettered.add(t.id)
 	case expected:
 		t.IDs.Missing.add(t.id)
 	}
-	t.copies, t.listed, t.parked = 0, false, false
+	t.copies, t.listed, t.deadLettered = 0, false, false
 }
 
 func (t *tally) settleFound(expected bool) {
@@ -97,7 +97,7 @@ func (t *tally) settleFound(expected bool) {
 	if t.late {
 		t.IDs.Reordered.add(t.id)
 	}
-	if t.parked {
+	if t.deadLettered {
 		t.AlsoDeadLettered++
 	}
 	if !expected {
@@ -105,7 +105,7 @@ func (t *tally) settleFound(expected bool) {
 	}
 }
 
-// reach counts the expected numbers below the id at hand as missing, and tells whether a range holds it.
+// reach counts the expected numbers below the id at hand as missing, and reports whether a range holds it.
 func (t *tally) reach() bool {
 	number, ok := t.id.number()
 	if !ok {
@@ -139,8 +139,7 @@ func (t *tally) miss(r Range) {
 	t.IDs.Missing.addRange(r)
 }
 
-// guessSequence keeps the gaps as missing only if the ids look counted out:
-// all numbers, and more of them there than not. Customer numbers have gaps too.
+// guessSequence keeps the gaps as missing only if the ids look like a counter: all are numbers, and more are present than absent. Customer numbers have gaps too.
 func (t *tally) guessSequence(ids shape) {
 	if t.numbers > 0 && !ids.texts && !t.partial && t.numbers > t.IDs.Missing.Count {
 		t.Expectation, t.sequence = FromSequence, t.span

@@ -49,7 +49,7 @@ func TopicIn(ctx context.Context, v *view.View, f filter.Filter) (*Topic, error)
 	}
 	layers, err := v.Client.TopicSettings(ctx, f.Topics, []string{config.CleanupPolicy})
 	if err != nil {
-		t.caveat("It is unknown whether %s is compacted, as its configs are out of sight.", t.Name)
+		t.caveat("It is unknown whether %s is compacted, as its configs could not be read.", t.Name)
 	}
 	t.findCaveats(ctx, layers[t.Name])
 	return t, nil
@@ -101,7 +101,7 @@ func (t *Topic) Size() (bytes int64) {
 	return bytes
 }
 
-// allPartitions adds those that only the metadata knows, since their ids would pass for lost.
+// allPartitions includes the partitions that only the metadata knows, since their ids would otherwise count as lost.
 func allPartitions(cluster store.Cluster) []store.TopicPartition {
 	all := cluster.Partitions()
 	if metadata, err := cluster.Metadata(); err == nil {

@@ -35,8 +35,8 @@ type suspect struct {
 func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, open []view.Transaction) {
 	e.checked("the groups' progress")
 	suspects := e.suspects(ctx, v, lags.Groups)
-	patience := min(commitWait, e.StalledAfter)
-	for began := time.Now(); len(suspects) > 0 && time.Since(began) < patience && live.Pause(ctx, patience/5); {
+	maxWait := min(commitWait, e.StalledAfter)
+	for began := time.Now(); len(suspects) > 0 && time.Since(began) < maxWait && live.Pause(ctx, maxWait/5); {
 		suspects = e.withoutNewCommits(ctx, v, suspects)
 	}
 	if lags.Gaps.Whole() {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// abortPatience is six of the rounds in which a coordinator aborts what has timed out.
-	abortPatience = time.Minute
+	// maxAbortDelay is six of the rounds in which a coordinator aborts what has timed out.
+	maxAbortDelay = time.Minute
 	// floodIDs on one partition are more than any real number of clients.
 	floodIDs = 10_000
 )
@@ -29,7 +29,7 @@ func (e *exam) checkProducers(producers *view.Producers, running bool) {
 		case t.Status == view.TransactionHanging:
 			f.Severity, f.Message = critical, fmt.Sprintf("A transaction of producer %d hangs on %s. %s", t.ProducerID, t, holds)
 			f.Advice, f.Fix = "No coordinator knows of it, so it will never end by itself. Abort it:", e.throughCluster(append([]string{"transactions", "abort"}, t.AbortFlags()...)...)
-		case running && t.Status == view.TransactionOverdue && t.AgeMillis > *t.TimeoutMillis+abortPatience.Milliseconds():
+		case running && t.Status == view.TransactionOverdue && t.AgeMillis > *t.TimeoutMillis+maxAbortDelay.Milliseconds():
 			f.Severity, f.Message = warning, fmt.Sprintf("The transaction %q on %s is past its timeout. %s", *t.TransactionalID, t, holds)
 			f.Advice, f.Fix = "Its coordinator should have ended it. It cannot while one of the transaction's partitions refuses writes.", e.throughCluster("transactions", "list")
 		default:

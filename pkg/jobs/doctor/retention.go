@@ -49,11 +49,11 @@ func (e *exam) checkStamps(s *view.Snapshot) {
 // checkRetention checks a node's logs as the broker does. Only a running broker is expected to delete.
 func (e *exam) checkRetention(ctx context.Context, v *view.View) {
 	v = v.Assuming()
-	patience := e.StalledAfter
+	maxWait := e.StalledAfter
 	if interval, err := v.Policy.Broker("log.retention.check.interval.ms"); err == nil {
-		patience += time.Duration(min(interval.Int(), (24*time.Hour).Milliseconds())) * time.Millisecond
+		maxWait += time.Duration(min(interval.Int(), (24*time.Hour).Milliseconds())) * time.Millisecond
 	}
-	earlier := v.Now.Add(-patience)
+	earlier := v.Now.Add(-maxWait)
 	findings, errs := store.TryEach(v.Node().Partitions(), func(p *store.Partition) (*Finding, error) {
 		if ctx.Err() != nil || v.Policy.CheckTopic(p.Topic) != nil { // it is tiered, or a stray
 			return nil, nil

@@ -58,7 +58,7 @@ func checkCommitsVisible(ctx context.Context, v *view.View, filters []filter.Fil
 	}
 	for _, f := range filters {
 		if err := v.TopicGaps(ctx, f).Err(); err != nil {
-			return fmt.Errorf("not every commit may be in sight, as %w; get that right, or name the topics with --topic", err)
+			return fmt.Errorf("some commits may be hidden, as %w; get that right, or name the topics with --topic", err)
 		}
 	}
 	return nil

@@ -44,7 +44,7 @@ func (p *Plan) prepare(h held, id kraft.UUID) {
 	}
 }
 
-// checkFixable leaves a running target to the lock.
+// checkFixable refuses to change the directories of a running broker. The lock already covers the target itself.
 func (p *Plan) checkFixable() error {
 	for _, f := range p.Directories {
 		if s := f.of.node; s.Running && !f.Elsewhere && s != p.own {

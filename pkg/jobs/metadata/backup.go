@@ -181,14 +181,14 @@ func (s *Survivor) checkReplaces(path string) error {
 		return fmt.Errorf("it was not replaced, as %w", err)
 	case old.ClusterID != s.ClusterID || old.NodeID != s.NodeID:
 		return fmt.Errorf("%s is the backup of node %d of cluster %s, so it was not replaced; choose another file", path, old.NodeID, old.ClusterID)
-	case old.Copy != nil && (s.Copy == nil || s.Copy.End.Compare(old.Copy.End) < 0 || s.Copy.forgot(old.Copy)):
+	case old.Copy != nil && (s.Copy == nil || s.Copy.End.Compare(old.Copy.End) < 0 || s.Copy.knowsNoTopicOf(old.Copy)):
 		return fmt.Errorf("%s holds metadata that the node no longer has, so it was not replaced; keep it, and choose another file", path)
 	}
 	return nil
 }
 
-// forgot tells whether the copy has never heard of any topic of another, as after the controllers were formatted again.
-func (c *Copy) forgot(other *Copy) bool {
+// knowsNoTopicOf reports whether the copy knows none of the other copy's topics, as after the controllers were formatted again.
+func (c *Copy) knowsNoTopicOf(other *Copy) bool {
 	knows := c.knownIDs()
 	for _, topic := range other.state.Topics {
 		if knows[topic.ID] {

@@ -28,7 +28,7 @@ var internalTopics = map[string]internalTopic{
 		fixed:           map[string]string{config.CleanupPolicy: "compact", "compression.type": "uncompressed", "unclean.leader.election.enable": "false"},
 		segmentBytesKey: "transaction.state.log.segment.bytes", minISRKey: "transaction.state.log.min.isr",
 	},
-	// Kafka leaves retention.bytes to the broker's default. Without that default, no limit is the safe one.
+	// Kafka leaves retention.bytes to the broker's default. Since that default is unknown, the safe value is no limit.
 	store.ShareStateTopic: {
 		fixed:           map[string]string{config.CleanupPolicy: "delete", "compression.type": "producer", config.RetentionMs: "-1", config.RetentionBytes: "-1"},
 		segmentBytesKey: "share.coordinator.state.topic.segment.bytes", minISRKey: "share.coordinator.state.topic.min.isr",
@@ -64,7 +64,7 @@ func keepEverything() map[string]string {
 	return map[string]string{config.CleanupPolicy: "delete", config.RetentionMs: "-1", config.RetentionBytes: "-1"}
 }
 
-// internalConfigs returns the configs of a coordinator's topic, but for min.insync.replicas.
+// internalConfigs returns the configs of a coordinator's topic, except for min.insync.replicas.
 func (p *Plan) internalConfigs(name string) (_ map[string]string, isInternal bool) {
 	const smallestSegment = 1 << 20 // that a topic may have from Kafka 4.0 on
 	topic, isInternal := internalTopics[name]

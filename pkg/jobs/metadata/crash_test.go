@@ -17,7 +17,7 @@ import (
 
 const logStart = 2
 
-// damagedNode has a stray with a log start beside an empty namesake, and a partition without a topic id.
+// damagedNode has a stray with a log start next to an empty directory of the same partition, and a partition without a topic id.
 func damagedNode(t *testing.T) string {
 	fill := func(log *storetest.Log) {
 		for range 4 {
@@ -89,8 +89,8 @@ func TestRecoverySurvivesEveryCrash(t *testing.T) {
 						t.Errorf("quorum-state is %s", state)
 					}
 					for _, p := range storetest.OK(store.Open(d.Options())).Partitions() {
-						if standing := storetest.OK(p.Summary()); standing.End != 4 || standing.TopicID != id {
-							t.Errorf("%s is %+v", p, standing)
+						if summary := storetest.OK(p.Summary()); summary.End != 4 || summary.TopicID != id {
+							t.Errorf("%s is %+v", p, summary)
 						}
 					}
 				},

@@ -191,7 +191,7 @@ func pointText(p store.LogPoint) string {
 	return text
 }
 
-// timeText takes 0 for none too: a snapshot made from partitions alone has no time.
+// timeText also prints 0 as no time: a snapshot made from partitions alone has no time.
 func timeText(t record.Timestamp) string {
 	if t <= 0 {
 		return "-"

@@ -16,7 +16,7 @@ import (
 
 // History is the changes that a copy of the metadata log still holds.
 type History struct {
-	// Start is how far back it sees, and Complete says that this is the cluster's beginning.
+	// Start is the oldest point in the copy, and Complete is set if that is the cluster's beginning.
 	Start    store.LogPoint `json:"start"`
 	End      store.LogPoint `json:"end"`
 	Complete bool           `json:"complete"`

@@ -11,7 +11,7 @@ import (
 	"kdir/store/kraft"
 )
 
-// held is one partition directory, and where it is.
+// held is one partition directory, with its log dir and its node.
 type held struct {
 	*Replica
 	dir  *Dir
@@ -40,7 +40,7 @@ func bestFirst(a, b held) int {
 		cmp.Compare(a.broker(), b.broker()), cmp.Compare(a.Name, b.Name))
 }
 
-// currentInventories picks what to believe of each node: its dirs if they were given, or else its newest backup.
+// currentInventories picks the inventory to use for each node: its dirs if they were given, or else its newest backup.
 func currentInventories(survivors []*Survivor) (map[int32][]*Survivor, error) {
 	byNode := map[int32][]*Survivor{}
 	for _, s := range survivors {
@@ -66,8 +66,8 @@ func (s *Survivor) repeats(other *Survivor) bool {
 	})
 }
 
-// seenWhole tells whether every log dir of a broker is in sight, so that a partition which was not found is not there.
-func seenWhole(inventories []*Survivor, registration *kraft.Broker) bool {
+// hasAllDirs reports whether every log dir of a broker was given, so that a partition which was not found does not exist there.
+func hasAllDirs(inventories []*Survivor, registration *kraft.Broker) bool {
 	var ids []kraft.UUID
 	for _, s := range inventories {
 		if len(s.Unmounted) > 0 {
@@ -83,16 +83,16 @@ func seenWhole(inventories []*Survivor, registration *kraft.Broker) bool {
 	return len(ids) > 0 && (registration == nil || !slices.ContainsFunc(registration.LogDirs, func(id kraft.UUID) bool { return !slices.Contains(ids, id) }))
 }
 
-// takeStock sorts the directories by topic name, and notes which brokers are in sight.
-func (p *Plan) takeStock() (byName map[string][]held, err error) {
+// groupByTopic groups the directories by topic name, and notes the brokers of which every log dir was given.
+func (p *Plan) groupByTopic() (byName map[string][]held, err error) {
 	inventories, err := currentInventories(p.survivors)
 	if err != nil {
 		return nil, err
 	}
-	byName, p.inSight = map[string][]held{}, map[int32]bool{}
+	byName, p.allDirsGiven = map[string][]held{}, map[int32]bool{}
 	for _, id := range slices.Sorted(maps.Keys(inventories)) {
 		lost := slices.Contains(p.options.LostBrokers, id)
-		p.inSight[id] = seenWhole(inventories[id], p.state.Brokers[id])
+		p.allDirsGiven[id] = hasAllDirs(inventories[id], p.state.Brokers[id])
 		for _, s := range inventories[id] {
 			if s.replicaCount() == 0 {
 				continue
@@ -103,8 +103,8 @@ func (p *Plan) takeStock() (byName map[string][]held, err error) {
 			switch {
 			case !lost:
 				p.brokers = append(p.brokers, s)
-			case s.isBackup(): // as from cron: the file has outlived the disks that it lists
-				p.outlived = append(p.outlived, s)
+			case s.isBackup(): // as from cron: the file has lostBackups the disks that it lists
+				p.lostBackups = append(p.lostBackups, s)
 			default:
 				return nil, fmt.Errorf("--lost-broker %d: that broker has survived in %s; leave out one of the two. If only one of its disks is lost, take that out of its log.dirs", id, s.source)
 			}

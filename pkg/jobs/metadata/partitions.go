@@ -95,9 +95,9 @@ func (p *Plan) correctReplicas(at *placed) {
 	at.copies = kept
 }
 
-// mayHaveCopy is for a broker on which no copy was found.
+// mayHaveCopy reports whether a broker on which no copy was found may have one in a log dir that was not given.
 func (p *Plan) mayHaveCopy(broker int32) bool {
-	return !p.inSight[broker] && !slices.Contains(p.options.LostBrokers, broker)
+	return !p.allDirsGiven[broker] && !slices.Contains(p.options.LostBrokers, broker)
 }
 
 // correctLeader keeps a replica that lacks records from leading, on which the others would truncate theirs.
@@ -120,7 +120,7 @@ func (p *Plan) correctLeader(at placed) {
 	unfit := func(broker int32) bool {
 		own := slices.IndexFunc(at.copies, func(h held) bool { return h.broker() == broker })
 		if own < 0 {
-			return slices.Contains(p.options.LostBrokers, broker) || p.inSight[broker] && best.End > 0
+			return slices.Contains(p.options.LostBrokers, broker) || p.allDirsGiven[broker] && best.End > 0
 		}
 		return at.copies[own].behind(best) && (broker != state.Leader || !at.copies[own].node.Running)
 	}
@@ -134,7 +134,7 @@ func (p *Plan) correctLeader(at placed) {
 	case slices.Contains(fit, state.Leader):
 		state.ISR, state.ELR, state.LastKnownELR = slices.DeleteFunc(slices.Clone(state.ISR), unfit), nil, nil
 		p.correct(at, "shrink_isr", reason)
-	case first < 0 && len(fit) > 0: // a broker out of sight has more claim than any copy here
+	case first < 0 && len(fit) > 0: // a broker that was not given has a better claim to lead than any copy found
 		state.Leader, state.ISR, state.ELR, state.LastKnownELR = fit[0], fit[:1], nil, nil
 		p.correct(at, "elect_leader", fmt.Sprintf("broker %d leads: %s", fit[0], reason))
 	default:
@@ -194,7 +194,7 @@ func (p *Plan) prepareOnly(topic *kraft.Topic, byIndex map[int32][]held) {
 	}
 }
 
-// epochLead is added to every partition's epochs, as clients and brokers out of sight may know later ones than any disk.
+// epochLead is added to every partition's epochs, as clients and brokers that were not given may know later epochs than any disk shows.
 const epochLead = 1000
 
 func (at placed) advance() {

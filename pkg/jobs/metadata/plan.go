@@ -54,16 +54,16 @@ type Plan struct {
 	Notes      []string         `json:"warnings"`
 	Steps      []Step           `json:"steps"`
 
-	options   Options
-	target    *store.Node
-	home      *store.Dir // the target's dir for the metadata
-	own       *Survivor  // the target
-	survivors []*Survivor
-	brokers   []*Survivor // the inventories that count
-	outlived  []*Survivor // backups of lost brokers, whose inventories do not
-	inSight   map[int32]bool
-	best      *Copy
-	state     *kraft.State
+	options      Options
+	target       *store.Node
+	home         *store.Dir // the target's dir for the metadata
+	own          *Survivor  // the target
+	survivors    []*Survivor
+	brokers      []*Survivor // the inventories that count
+	lostBackups  []*Survivor // backups of lost brokers, whose inventories are ignored
+	allDirsGiven map[int32]bool
+	best         *Copy
+	state        *kraft.State
 
 	placed              []placed
 	added               map[string]bool
@@ -116,7 +116,7 @@ func NewPlan(ctx context.Context, target *store.Node, opened store.Options, opti
 	if err := p.chooseCopy(); err != nil {
 		return nil, err
 	}
-	byName, err := p.takeStock()
+	byName, err := p.groupByTopic()
 	if err != nil {
 		return nil, err
 	}
@@ -208,7 +208,7 @@ func (p *Plan) gather(ctx context.Context, opened store.Options) (err error) {
 	return nil
 }
 
-// within tells whether the survivor's dirs were given before, under another name.
+// within reports whether the survivor's dirs were given before, under another name.
 func (s *Survivor) within(other *Survivor) bool {
 	return !s.isBackup() && !other.isBackup() && !slices.ContainsFunc(s.Dirs, func(d Dir) bool {
 		return !slices.ContainsFunc(other.Dirs, func(o Dir) bool { return store.SamePath(d.Path, o.Path) })

@@ -93,7 +93,7 @@ func TestWhoLeads(t *testing.T) {
 			[]*Survivor{broker(1), broker(2, copyOf(5, 9)), broker(3, copyOf(5, 9))}, nil, "leader 2, ISR [2] of [1 2 3]"},
 		"only a stray has the records": {inSync,
 			[]*Survivor{broker(1, copyOf(-1, 0)), broker(2, copyOf(-1, 0), copyOf(5, 9).but(asStray)), broker(3)}, nil, "leader 2, ISR [2] of [1 2 3]"},
-		"a leader out of sight stays": {inSync,
+		"a leader that was not given stays": {inSync,
 			[]*Survivor{broker(2, copyOf(5, 9)), broker(3, copyOf(5, 4))}, nil, "leader 1, ISR [1 2] of [1 2 3]"},
 		"lost brokers give way": {kraft.Partition{Replicas: all, ELR: []int32{1, 3}, Leader: kraft.NoLeader, LeaderEpoch: 6},
 			[]*Survivor{broker(2, copyOf(5, 9))}, []int32{1, 3}, "leader 2, ISR [2] of [1 2 3]"},

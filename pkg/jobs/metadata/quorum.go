@@ -175,7 +175,7 @@ func (p *Plan) directoryOf(v Voter) kraft.UUID {
 	return derivedID(p.ClusterID, fmt.Sprint(v.ID, v.address(), p.best.End))
 }
 
-// ownEndpoint returns the target's controller listener. Beside an error it has the name, if that is known.
+// ownEndpoint returns the target's controller listener. Along with an error it returns the listener's name, if that is known.
 func (p *Plan) ownEndpoint() (Voter, error) {
 	names := splitList(setting(p.target, "controller.listener.names"))
 	if len(names) == 0 {
@@ -204,7 +204,7 @@ func (p *Plan) quorumSetting() string {
 	return key + "=" + strings.Join(items, ",")
 }
 
-// findsQuorum tells whether a node's settings name every new controller.
+// findsQuorum reports whether a node's settings name every new controller.
 func (p *Plan) findsQuorum(settings map[string]string) bool {
 	key, list, _ := strings.Cut(p.quorumSetting(), "=")
 	have, want := splitList(settings[key]), splitList(list)

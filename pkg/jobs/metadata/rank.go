@@ -26,7 +26,7 @@ type Candidate struct {
 func rank(survivors []*Survivor) (ranking []Candidate, best *Copy) {
 	fullest := knowsMostDirectories(survivors)
 	usable := func(s *Survivor) bool {
-		return s.Copy != nil && s.Copy.End.Offset > 0 && (fullest == nil || s.Copy.isSeed() || !s.Copy.forgot(fullest))
+		return s.Copy != nil && s.Copy.End.Offset > 0 && (fullest == nil || s.Copy.isSeed() || !s.Copy.knowsNoTopicOf(fullest))
 	}
 	sorted := slices.Clone(survivors)
 	slices.SortStableFunc(sorted, func(a, b *Survivor) int {
@@ -41,19 +41,19 @@ func rank(survivors []*Survivor) (ranking []Candidate, best *Copy) {
 		return cmp.Compare(a.NodeID, b.NodeID)
 	})
 	for _, s := range sorted {
-		c := Candidate{Source: s.source, NodeID: s.NodeID, Partitions: s.replicaCount(), Reason: s.whyNoCopy()}
+		c := Candidate{Source: s.source, NodeID: s.NodeID, Partitions: s.replicaCount(), Reason: s.explainNoCopy()}
 		if s.Copy != nil {
 			if best == nil && usable(s) {
 				best, c.Used = s.Copy, true
 			}
-			c.End, c.Topics, c.Reason = &s.Copy.End, len(s.Copy.state.Topics), s.Copy.standing(best, usable(s))
+			c.End, c.Topics, c.Reason = &s.Copy.End, len(s.Copy.state.Topics), s.Copy.explainRank(best, usable(s))
 		}
 		ranking = append(ranking, c)
 	}
 	return ranking, best
 }
 
-func (s *Survivor) whyNoCopy() string {
+func (s *Survivor) explainNoCopy() string {
 	switch {
 	case s.ZooKeeper:
 		return "ZooKeeper had its metadata"
@@ -63,7 +63,7 @@ func (s *Survivor) whyNoCopy() string {
 	return "it has no " + logName
 }
 
-func (c *Copy) standing(best *Copy, usable bool) (reason string) {
+func (c *Copy) explainRank(best *Copy, usable bool) (reason string) {
 	switch {
 	case c.End.Offset == 0:
 		reason = "it was formatted, and has no record"

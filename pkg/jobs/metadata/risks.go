@@ -69,7 +69,7 @@ func (p *Plan) risks() (risks []string) {
 		add("The metadata is as of %s, and no broker's copy shows that nothing changed later. If a topic's retention was raised since, "+
 			"the brokers delete by the old one. Check it before they start.", timeText(p.best.End.Time))
 	}
-	for _, s := range p.outlived {
+	for _, s := range p.lostBackups {
 		add("Broker %d counts as lost, so only the metadata in %s is used. If it has its disks after all, it truncates what the others lack.", s.NodeID, s.source)
 	}
 	if len(p.Empty) > 0 {
@@ -81,7 +81,7 @@ func (p *Plan) risks() (risks []string) {
 	return risks
 }
 
-// mayLackConfigs tells whether the best copy can be older than the partitions. A broker's own copy is as new as its logs.
+// mayLackConfigs reports whether the best copy can be older than the partitions. A broker's own copy is as new as its logs.
 func (p *Plan) mayLackConfigs() bool {
 	return !p.Rebuilt && !slices.ContainsFunc(p.brokers, func(s *Survivor) bool { return s.Copy != nil })
 }

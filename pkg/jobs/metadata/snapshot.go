@@ -22,7 +22,7 @@ const (
 	producerStep = 1_000_000_000
 )
 
-// isSeed tells whether the copy is a snapshot that a recovery wrote, with no record after it.
+// isSeed reports whether the copy is a snapshot that a recovery wrote, with no record after it.
 func (c *Copy) isSeed() bool {
 	return !c.amended && c.End.Offset == c.Start.Offset && c.End.Offset > offsetStep && c.End.Epoch%epochStep == 0
 }
@@ -72,7 +72,7 @@ func (p *Plan) planController() error {
 	return err
 }
 
-// reusesSeed tells whether the best copy is another new controller's, and still right. Then this one gets the same bytes.
+// reusesSeed reports whether the best copy is another new controller's, and still right. Then this one gets the same bytes.
 func (p *Plan) reusesSeed() bool {
 	sameVoters := slices.Equal(p.Voters, p.best.Voters) || p.Quorum == staticQuorum
 	return p.best.isSeed() && sameVoters && len(p.Corrections) == 0 && p.highestProducer < p.state.NextProducerID

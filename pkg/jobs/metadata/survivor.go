@@ -46,7 +46,7 @@ type Survivor struct {
 	Taken     time.Time `json:"taken"`
 	Running   bool      `json:"running"`
 	ZooKeeper bool      `json:"zookeeper"`
-	// Settings are the few static ones that a recovery reads. It is nil if server.properties was out of sight.
+	// Settings are the few static ones that a recovery reads. The map is nil if server.properties was not given.
 	Settings map[string]string `json:"settings"`
 	// AllDirs means that the dirs are those of server.properties, and Unmounted lists the empty ones.
 	AllDirs   bool     `json:"all_dirs"`
@@ -175,7 +175,7 @@ func identify(node *store.Node, options store.Options, now time.Time) (*Survivor
 
 func setting(node *store.Node, key string) string { return strings.TrimSpace(node.Static.Values[key]) }
 
-// readCopy fails only if the copy may be sound and is out of reach, or too new. One that is absent or damaged is a fact about the survivor.
+// readCopy fails only if the copy cannot be accessed, or is too new. A copy that is absent or damaged is recorded in the survivor.
 func (s *Survivor) readCopy(ctx context.Context, find func() (*store.Partition, error)) error {
 	log, err := find()
 	var read *store.MetadataCopy

@@ -14,7 +14,7 @@ func (p *Plan) applyTail() {
 		switch {
 		case s.Tail == nil:
 		case s.Copy != p.best && s.Tail.End.Compare(p.best.End) <= 0:
-		case s.Copy != nil && s.Copy.forgot(p.best) && len(s.Copy.state.Topics) > 0: // its controllers were formatted again
+		case s.Copy != nil && s.Copy.knowsNoTopicOf(p.best) && len(s.Copy.state.Topics) > 0: // its controllers were formatted again
 		case from == nil || s.Tail.End.Compare(from.Tail.End) > 0:
 			from = s
 		}
@@ -40,7 +40,7 @@ func (p *Plan) applyTail() {
 	}
 }
 
-// gapRisk is about the metadata records that no survivor has legibly.
+// gapRisk describes the metadata records that are unreadable in every survivor.
 func (p *Plan) gapRisk() string {
 	ranges := make([]string, len(p.Unreadable))
 	for i := range p.Unreadable {

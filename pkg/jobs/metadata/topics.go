@@ -89,27 +89,27 @@ func (p *Plan) chooseID(name string, dirs []held) (kraft.UUID, error) {
 		if !h.TopicID.IsZero() && !slices.Contains(all, h.TopicID) {
 			all = append(all, h.TopicID)
 		}
-		// An empty namesake, as clients create once a controller was formatted again, is no rival to records.
+		// Clients create an empty topic of the same name once a controller was formatted again. It does not compete with a topic that has records.
 		if !h.TopicID.IsZero() && h.Role == store.Current && (h.Bytes > 0 || !knownHasRecords) && !slices.Contains(current, h.TopicID) {
 			current = append(current, h.TopicID)
 		}
 	}
 	// A stray of another id is one that Kafka has already ruled against, but only if the metadata is there to say so.
-	rivals := all
+	candidates := all
 	if !known.IsZero() {
-		rivals = append(slices.DeleteFunc(current, func(id kraft.UUID) bool { return id == known }), known)
+		candidates = append(slices.DeleteFunc(current, func(id kraft.UUID) bool { return id == known }), known)
 	}
 	switch {
 	case !known.IsZero() && (p.best.isSeed() && p.onlyBroker() || slices.Contains(p.options.TopicIDs, known)):
 		return known, nil
-	case p.onlyBroker(), len(rivals) == 0 && len(dirs) == 0:
+	case p.onlyBroker(), len(candidates) == 0 && len(dirs) == 0:
 		return kraft.UUID{}, nil
-	case len(rivals) == 0:
+	case len(candidates) == 0:
 		return derivedID(p.ClusterID, "topic "+name), nil // Kafka before 2.8 wrote none
-	case len(rivals) == 1:
-		return rivals[0], nil
+	case len(candidates) == 1:
+		return candidates[0], nil
 	}
-	return kraft.UUID{}, errTwoIDs(name, rivals, known, dirs)
+	return kraft.UUID{}, errTwoIDs(name, candidates, known, dirs)
 }
 
 func errTwoIDs(name string, ids []kraft.UUID, known kraft.UUID, dirs []held) error {

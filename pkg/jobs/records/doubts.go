@@ -15,7 +15,7 @@ const (
 	unreadable
 )
 
-// doubts counts the records that were read but not understood, and keeps the first of each kind.
+// problemCounts counts the records that were read but not understood, and keeps the first of each kind.
 type doubts [unreadable]struct {
 	count int64
 	first string

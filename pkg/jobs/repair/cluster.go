@@ -66,7 +66,7 @@ func (p *peers) copies() copies {
 	return copies{sole: len(p.others(p.state.Replicas)) == 0, inSync: p.others(p.state.ISR), leads: p.state.Leader == p.self}
 }
 
-// sources are the brokers to refill from, the leader first. One that is out of sync may still hold old offsets.
+// sources are the brokers to refill from, the leader first. A broker that is out of sync may still hold old offsets.
 func (p *peers) sources() (sources []source) {
 	for _, id := range p.others([]int32{p.state.Leader}, p.state.ISR, p.state.Replicas) {
 		sources = append(sources, brokerSource{p, id})
@@ -124,22 +124,22 @@ func (r *remoteLog) Batches(first, next record.Offset) iter.Seq2[*record.Batch, 
 	}
 }
 
-// heirs are the brokers that a truncated replica will fetch from: the leader or, while this node leads, any that can take over.
-func (p *peers) heirs() []int32 {
+// nextLeaders returns the brokers that a truncated replica will fetch from: the leader or, while this node leads, any that can take over.
+func (p *peers) nextLeaders() []int32 {
 	if p.state.Leader == p.self {
 		return p.others(p.state.ISR)
 	}
 	return p.others([]int32{p.state.Leader})
 }
 
-// heldUpTo reads the heirs' copies of a range through, and returns the offset up to which each has
+// heldUpTo reads a range in the copy of each of the nextLeaders, and returns the offset up to which each has
 // the same records. It fails if one is damaged: a follower cannot fetch past that.
 func (p *peers) heldUpTo(log *store.Log, first, next record.Offset) (record.Offset, error) {
-	if len(p.heirs()) == 0 {
+	if len(p.nextLeaders()) == 0 {
 		return first, errors.New("no other broker leads the partition or is in sync, so this one would lead and the others would drop what it cuts")
 	}
 	epochs, _ := log.LeaderEpochs() // without them, offsets alone decide
-	for _, id := range p.heirs() {
+	for _, id := range p.nextLeaders() {
 		held, err := p.soundUpTo(id, epochs, first, next)
 		if err != nil {
 			return first, fmt.Errorf("broker %d, which it would fetch from, has no sound copy of offsets %s: %w", id, change.Span(first, max(next, first+1)), err)
@@ -196,7 +196,7 @@ func (p *planner) settleTruncation(first, next record.Offset) error {
 		p.risk = "The other replicas have committed none of the offsets that are cut."
 	default:
 		p.risk = fmt.Sprintf("Offsets %s leave this copy only. They are sound on %s, and the broker fetches them again as it starts.",
-			p.Refetched, nodeList("broker", p.peers.heirs()))
+			p.Refetched, nodeList("broker", p.peers.nextLeaders()))
 	}
 	return nil
 }

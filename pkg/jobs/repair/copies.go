@@ -19,7 +19,7 @@ type copies struct {
 	// inSync are the other nodes that may lead without loss.
 	inSync []int32
 	asOf   string
-	// unknown, if set, says why there is no telling.
+	// unknown, if set, says why the other replicas are unknown.
 	unknown error
 }
 

@@ -140,7 +140,7 @@ func checkBatches(refill *store.Refill, fault *store.Fault, epochs []store.Leade
 	return errors.New("it has only some of them, or was compacted further")
 }
 
-// checkEpoch tells whether the log's own leader epochs vouch for a donor's batch, and fails if they contradict it.
+// checkEpoch reports whether the log's own leader epochs confirm a donor's batch, and fails if they contradict it.
 func checkEpoch(batch *record.Batch, epochs []store.LeaderEpoch) (known bool, err error) {
 	epoch, known := verify.EpochAt(epochs, batch.LastOffset)
 	known = known && batch.LeaderEpoch >= 0

@@ -12,7 +12,7 @@ import (
 	"kdir/store/record"
 )
 
-// planFaults goes through the damage to the log files, oldest first, until a truncation makes the rest moot.
+// planFaults goes through the damage to the log files, oldest first, until a truncation drops the rest.
 func (p *planner) planFaults() error {
 	var faults []*store.Fault
 	for _, f := range p.result.Findings {
@@ -135,7 +135,7 @@ func (p *planner) refill(fault *store.Fault) error {
 	return oneLine(reasons)
 }
 
-// cutUnread removes damage that stands for no offset that a consumer could read.
+// cutUnread removes damage that covers no offset which a consumer could read.
 func (p *planner) cutUnread(fault *store.Fault) {
 	p.cut(fault, CutDamage, fault.Detail)
 	p.addGap(fault)
@@ -148,7 +148,7 @@ func (p *planner) cutUnread(fault *store.Fault) {
 func (p *planner) addGap(fault *store.Fault) *gap {
 	g := &gap{
 		Fault: fault, cut: len(p.work.Cuts) - 1, next: fault.Next,
-		markers: map[record.Offset]*doubt{}, beyondIndex: fault.Kind == store.MissingRecords,
+		markers: map[record.Offset]*possibleEnd{}, beyondIndex: fault.Kind == store.MissingRecords,
 	}
 	p.gaps = append(p.gaps, g)
 	return g
@@ -173,7 +173,7 @@ func (p *planner) reportLoss(g *gap) {
 	if p.result.Transactional {
 		p.warn("Offsets %s may have held records of a transaction. Its other records keep their outcome, so consumers may get only a part of it.", offsets)
 	}
-	if cleanup := p.resolver.Policy.Guess(p.Topic, "cleanup.policy"); cleanup.Has("compact") || cleanup.Assumed {
+	if cleanup := p.nodeView.Policy.Guess(p.Topic, "cleanup.policy"); cleanup.Has("compact") || cleanup.Assumed {
 		p.warn("Offsets %s may have held a tombstone or a key's newest value. If the topic is compacted, an older value then stands.", offsets)
 	}
 	switch {

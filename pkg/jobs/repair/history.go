@@ -18,11 +18,11 @@ type gap struct {
 	// lost is set if consumers could have read its offsets.
 	lost bool
 
-	// next is Fault.Next or, where nothing tells that, far enough for the markers.
+	// next is Fault.Next or, if that is unknown, an offset that leaves room for the markers.
 	next record.Offset
 	// before is the header of the last batch before it.
 	before  record.Batch
-	markers map[record.Offset]*doubt
+	markers map[record.Offset]*possibleEnd
 	// certain counts the markers that cannot have been in another gap.
 	certain record.Offset
 	// beyondIndex is set if it may span segments that are gone, of which its own segment's index knows nothing.
@@ -33,20 +33,20 @@ func (g *gap) holds(offset record.Offset) bool { return offset >= g.First && off
 
 // transaction is a producer's batches since its last sound marker. With gaps among them it may have been several.
 type transaction struct {
-	// first is where its batches resumed after the latest doubt, or -1; last is their newest offset.
+	// first is where its batches resumed after the latest possibleEnd, or -1; last is their newest offset.
 	first, last      record.Offset
 	producer         int64
 	epoch            int16
 	coordinatorEpoch int32
-	doubts           []*doubt
+	possibleEnds     []*possibleEnd
 	// aborts are the index entries whose markers are its own, lost or sound.
 	aborts []store.Abort
-	// ending is the outcome of the batches after the last doubt.
+	// ending is the outcome of the batches after the last possibleEnd.
 	ending outcome
 }
 
-// doubt is the gaps between one sign of an open transaction and the next. It may have ended in them.
-type doubt struct {
+// possibleEnd is the gaps between two signs of an open transaction, such as its batches. The transaction may have ended in those gaps.
+type possibleEnd struct {
 	of *transaction
 	// first and last span the records before the gaps. first is -1 if none is left.
 	first, last record.Offset
@@ -62,16 +62,16 @@ type doubt struct {
 
 const noEnd record.Offset = math.MaxInt64
 
-// pending returns the doubt that no sign of the transaction has followed yet.
-func (t *transaction) pending() *doubt {
-	if n := len(t.doubts); n > 0 && t.doubts[n-1].until == noEnd {
-		return t.doubts[n-1]
+// pending returns the possibleEnd that no sign of the transaction has followed yet.
+func (t *transaction) pending() *possibleEnd {
+	if n := len(t.possibleEnds); n > 0 && t.possibleEnds[n-1].until == noEnd {
+		return t.possibleEnds[n-1]
 	}
 	return nil
 }
 
-// sighted takes the next sign of the producer.
-func (t *transaction) sighted(at record.Offset, epoch int16) {
+// seenAt records the next sign of the producer.
+func (t *transaction) seenAt(at record.Offset, epoch int16) {
 	if d := t.pending(); d != nil {
 		d.until = at
 		if epoch > t.epoch {
@@ -81,17 +81,16 @@ func (t *transaction) sighted(at record.Offset, epoch int16) {
 	t.epoch = max(t.epoch, epoch)
 }
 
-// nextBegan takes proof that a later transaction of the producer began at start.
+// nextBegan records proof that a later transaction of the producer began at start.
 func (t *transaction) nextBegan(start record.Offset) {
-	for _, d := range t.doubts {
+	for _, d := range t.possibleEnds {
 		if start > d.last && start <= d.until {
 			d.ended, d.limit = true, min(d.limit, start)
 		}
 	}
 }
 
-// history follows a log's transactions across its gaps. Its witnesses are the
-// sound batches, the transaction indexes and the producer snapshots.
+// history follows a log's transactions across its gaps. Its evidence is the sound batches, the transaction indexes and the producer snapshots.
 type history struct {
 	log   *store.Log
 	start record.Offset
@@ -109,8 +108,8 @@ type history struct {
 	// raisesEpoch holds the producers whose latest commit raised their epoch: under transactions v2 each marker does.
 	raisesEpoch map[int64]bool
 
-	// doubted are the transactions that were open at a gap.
-	doubted []*transaction
+	// interrupted are the transactions that were open at a gap.
+	interrupted []*transaction
 	// unreliable are the segments whose index may lack an abort, and stale those where it does.
 	unreliable map[*store.Segment]bool
 	stale      []*store.Segment
@@ -213,7 +212,7 @@ func (h *history) takeBatch(batch *record.Batch) {
 			d.ended = batch.ProducerEpoch > t.epoch // a transaction's records all have one epoch
 			d.continued = h.raisesEpoch[t.producer] && batch.ProducerEpoch == t.epoch
 		}
-		t.sighted(batch.BaseOffset, batch.ProducerEpoch)
+		t.seenAt(batch.BaseOffset, batch.ProducerEpoch)
 		t.last = batch.LastOffset
 		if t.first < 0 {
 			t.first = batch.BaseOffset
@@ -238,7 +237,7 @@ func (h *history) takeMarker(batch *record.Batch) {
 	} else if marker.Commit && t.first >= 0 {
 		h.raisesEpoch[t.producer] = raised
 	}
-	t.sighted(batch.BaseOffset, batch.ProducerEpoch)
+	t.seenAt(batch.BaseOffset, batch.ProducerEpoch)
 	if !isMarker {
 		return
 	}
@@ -259,7 +258,7 @@ func (h *history) takeMarker(batch *record.Batch) {
 			t.aborts[i].Marker, hasRecords = batch.BaseOffset, true
 		}
 	}
-	if h.distrustIf(hasRecords); hasRecords || len(t.doubts) > 0 && t.last >= h.start {
+	if h.distrustIf(hasRecords); hasRecords || len(t.possibleEnds) > 0 && t.last >= h.start {
 		h.stale = append(h.stale, h.segment)
 	}
 }
@@ -296,17 +295,17 @@ func (h *history) takeGap(g *gap) error {
 	}
 	for _, t := range h.open {
 		if t.pending() == nil {
-			if len(t.doubts) == 0 {
-				h.doubted = append(h.doubted, t)
+			if len(t.possibleEnds) == 0 {
+				h.interrupted = append(h.interrupted, t)
 			}
-			t.doubts = append(t.doubts, &doubt{of: t, first: t.first, last: t.last, epoch: t.epoch, until: noEnd, limit: noEnd})
+			t.possibleEnds = append(t.possibleEnds, &possibleEnd{of: t, first: t.first, last: t.last, epoch: t.epoch, until: noEnd, limit: noEnd})
 			t.first = -1
 		}
 		t.pending().gaps = append(t.pending().gaps, g)
 	}
 	for _, entry := range append(h.entriesIn(g.First, g.next), orphans...) {
 		t := h.open[entry.ProducerID]
-		fits := t != nil && entry.First <= t.last || h.outOfSight(entry.First)
+		fits := t != nil && entry.First <= t.last || h.mayBeUnseen(entry.First)
 		if h.distrustIf(!fits); fits && t != nil {
 			t.takeAbort(entry)
 		}
@@ -344,8 +343,8 @@ func readableEntries(index *store.File) (entries []store.Abort, err error) {
 	return entries, nil
 }
 
-// outOfSight tells whether a transaction can have begun at an offset without the history having seen it.
-func (h *history) outOfSight(offset record.Offset) bool {
+// mayBeUnseen reports whether a transaction can have begun at an offset without the history having seen it.
+func (h *history) mayBeUnseen(offset record.Offset) bool {
 	return offset >= 0 && offset < max(h.start, h.log.Segments[0].Base) ||
 		slices.ContainsFunc(h.gaps, func(g *gap) bool { return g.refill == nil && g.holds(offset) })
 }
@@ -367,16 +366,16 @@ func (h *history) takeSnapshot(at record.Offset, producers []store.Producer) {
 			if d := t.pending(); d != nil && over {
 				d.ended = true
 			}
-			t.sighted(at, p.Epoch)
+			t.seenAt(at, p.Epoch)
 			t.nextBegan(p.TransactionStart)
-			for _, d := range t.doubts {
+			for _, d := range t.possibleEnds {
 				d.continued = d.continued || p.InTransaction() && p.TransactionStart <= d.last
 			}
 			if over {
 				delete(h.open, p.ID)
 			}
 		}
-		if h.open[p.ID] == nil && p.InTransaction() && h.outOfSight(p.TransactionStart) {
+		if h.open[p.ID] == nil && p.InTransaction() && h.mayBeUnseen(p.TransactionStart) {
 			t := h.transactionOf(p.ID)
 			t.last, t.epoch = p.TransactionStart, p.Epoch
 		}

@@ -41,7 +41,7 @@ func (p *planner) planMarkers() error {
 	return nil
 }
 
-// truncatesLastCopy tells whether the log is cut with no sign of a leader that would bring its markers back.
+// truncatesLastCopy reports whether the log is cut with no sign of a leader that would bring its markers back.
 func (p *planner) truncatesLastCopy() bool {
 	return p.truncated && (p.copies.sole || p.copies.unknown != nil && !p.opts.Truncate)
 }
@@ -72,19 +72,19 @@ func (p *planner) describeRecords(producer int64, first, last record.Offset) str
 	return fmt.Sprintf("%s (producer %d, offsets %s)", p.nameOf(first), producer, change.Span(first, last+1))
 }
 
-// decide gives each doubt an outcome and, where that takes a marker, an offset for it.
+// decide gives each possibleEnd an outcome and, where that takes a marker, an offset for it.
 func (p *planner) decide(h *history) error {
-	slices.SortStableFunc(h.doubted, func(a, b *transaction) int { return cmp.Compare(a.doubts[0].last, b.doubts[0].last) })
-	var doubts []*doubt
-	for _, t := range h.doubted {
-		doubts = append(doubts, t.doubts...)
+	slices.SortStableFunc(h.interrupted, func(a, b *transaction) int { return cmp.Compare(a.possibleEnds[0].last, b.possibleEnds[0].last) })
+	var possibleEnds []*possibleEnd
+	for _, t := range h.interrupted {
+		possibleEnds = append(possibleEnds, t.possibleEnds...)
 	}
-	placeProven(doubts)
-	var questions []*doubt
-	for _, t := range h.doubted {
+	placeProven(possibleEnds)
+	var questions []*possibleEnd
+	for _, t := range h.interrupted {
 		t.joinContinued()
 		following := t.ending
-		for _, d := range slices.Backward(t.doubts) {
+		for _, d := range slices.Backward(t.possibleEnds) {
 			if !p.settle(d, h.provenOutcome(d, following), following) {
 				questions = append(questions, d)
 			}
@@ -94,7 +94,7 @@ func (p *planner) decide(h *history) error {
 	if len(questions) > 0 {
 		return p.ask(questions)
 	}
-	for _, d := range doubts {
+	for _, d := range possibleEnds {
 		if d.ended && !d.placed && !d.place() && d.readable(p.start) {
 			return fmt.Errorf("the damage has no offset left for the marker of %s; pass --from-replica DIR", p.describeRecords(d.of.producer, d.first, d.last))
 		}
@@ -103,8 +103,8 @@ func (p *planner) decide(h *history) error {
 }
 
 // placeProven gives offsets to the markers that are known to be lost, and rules out the gaps that they fill.
-func placeProven(doubts []*doubt) {
-	for _, d := range doubts {
+func placeProven(possibleEnds []*possibleEnd) {
+	for _, d := range possibleEnds {
 		entry, listed := d.listedAbort()
 		if i := slices.IndexFunc(d.gaps, func(g *gap) bool { return g.holds(entry.Marker) }); listed && i >= 0 && !d.continued {
 			d.ended, d.outcome, d.gaps = true, aborted, d.gaps[i:i+1]
@@ -113,9 +113,11 @@ func placeProven(doubts []*doubt) {
 			}
 		}
 	}
-	ended := slices.DeleteFunc(slices.Clone(doubts), func(d *doubt) bool { return !d.ended })
+	ended := slices.DeleteFunc(slices.Clone(possibleEnds), func(d *possibleEnd) bool { return !d.ended })
 	// Those with the least choice go first.
-	slices.SortStableFunc(ended, func(a, b *doubt) int { return cmp.Compare(a.gaps[len(a.gaps)-1].First, b.gaps[len(b.gaps)-1].First) })
+	slices.SortStableFunc(ended, func(a, b *possibleEnd) int {
+		return cmp.Compare(a.gaps[len(a.gaps)-1].First, b.gaps[len(b.gaps)-1].First)
+	})
 	for _, d := range ended {
 		if len(d.gaps) == 1 {
 			d.gaps[0].certain++
@@ -124,7 +126,7 @@ func placeProven(doubts []*doubt) {
 			d.place()
 		}
 	}
-	for _, d := range doubts {
+	for _, d := range possibleEnds {
 		if !d.ended {
 			d.gaps = slices.DeleteFunc(d.gaps, func(g *gap) bool { return g.certain >= g.next-g.First })
 		}
@@ -133,7 +135,7 @@ func placeProven(doubts []*doubt) {
 }
 
 // listedAbort returns the index entry that covers the records before the gaps.
-func (d *doubt) listedAbort() (store.Abort, bool) {
+func (d *possibleEnd) listedAbort() (store.Abort, bool) {
 	for _, entry := range d.of.aborts {
 		if entry.First <= d.last && d.last < entry.Marker {
 			return entry, true
@@ -143,7 +145,7 @@ func (d *doubt) listedAbort() (store.Abort, bool) {
 }
 
 // place takes the highest free offset of a gap, so that a log which ends in one does not hand its offsets out again.
-func (d *doubt) place() bool {
+func (d *possibleEnd) place() bool {
 	for _, g := range d.gaps {
 		for offset := min(g.next, d.limit) - 1; offset >= g.First; offset-- {
 			if g.markers[offset] == nil {
@@ -155,19 +157,19 @@ func (d *doubt) place() bool {
 	return false
 }
 
-// joinContinued counts the records before a doubt that has come to nothing among those of the next.
+// joinContinued adds the records before a possibleEnd that was ruled out to those of the next possibleEnd.
 func (t *transaction) joinContinued() {
-	for i, d := range t.doubts[1:] {
-		if earlier := t.doubts[i]; earlier.continued && earlier.first >= 0 {
+	for i, d := range t.possibleEnds[1:] {
+		if earlier := t.possibleEnds[i]; earlier.continued && earlier.first >= 0 {
 			d.first = earlier.first
 		}
 	}
 }
 
-func (d *doubt) readable(start record.Offset) bool { return d.first >= 0 && d.last >= start }
+func (d *possibleEnd) readable(start record.Offset) bool { return d.first >= 0 && d.last >= start }
 
 // provenOutcome returns the outcome of the records before the gaps, given that of the producer's records after them.
-func (h *history) provenOutcome(d *doubt, following outcome) outcome {
+func (h *history) provenOutcome(d *possibleEnd, following outcome) outcome {
 	entry, listed := d.listedAbort()
 	switch {
 	case d.outcome != unknown:
@@ -186,8 +188,8 @@ func (h *history) provenOutcome(d *doubt, following outcome) outcome {
 	return unknown
 }
 
-// settle turns to the user's answers if nothing is proven. It returns false if they have none either.
-func (p *planner) settle(d *doubt, proven, following outcome) bool {
+// settle uses the user's answer if no outcome is proven. It returns false if there is no answer either.
+func (p *planner) settle(d *possibleEnd, proven, following outcome) bool {
 	d.outcome = proven
 	if proven != unknown || d.continued {
 		return true
@@ -211,8 +213,8 @@ func (p *planner) settle(d *doubt, proven, following outcome) bool {
 	return true
 }
 
-func (p *planner) ask(questions []*doubt) error {
-	slices.SortFunc(questions, func(a, b *doubt) int { return cmp.Compare(a.first, b.first) })
+func (p *planner) ask(questions []*possibleEnd) error {
+	slices.SortFunc(questions, func(a, b *possibleEnd) int { return cmp.Compare(a.first, b.first) })
 	var names []string
 	for _, d := range questions {
 		choices := "commit, abort or open"

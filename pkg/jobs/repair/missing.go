@@ -68,7 +68,7 @@ func (p *planner) refillWhole(from source, next record.Offset) error {
 		}
 		bytes, end = bytes+batch.Size, batch.LastOffset+1
 	}
-	if end < next && (bytes == 0 || !p.resolver.Policy.Guess(p.Topic, "cleanup.policy").Has("compact")) {
+	if end < next && (bytes == 0 || !p.nodeView.Policy.Guess(p.Topic, "cleanup.policy").Has("compact")) {
 		return fmt.Errorf("it does not have offsets %s", change.Span(max(end, p.start), next))
 	}
 	if theirStart > p.start && !p.log.Tiered() {

@@ -53,10 +53,10 @@ type Plan struct {
 
 // Decide plans what to do about the results of a check of whole partitions. It writes nothing. The brokers of a running
 // cluster are donors too, and are asked before a truncation. ctx must last until the plan has been applied.
-func Decide(ctx context.Context, resolver *view.View, guard *removal.Guard, results []*verify.Result, opts Options) *Plan {
+func Decide(ctx context.Context, nodeView *view.View, guard *removal.Guard, results []*verify.Result, opts Options) *Plan {
 	plan := &Plan{guard: guard, Checked: len(results), Partitions: []*Partition{}, Skipped: change.Skips{}}
 	for _, result := range results {
-		switch p, err := planPartition(ctx, resolver, result, opts); {
+		switch p, err := planPartition(ctx, nodeView, result, opts); {
 		case err != nil:
 			plan.Skipped.Add(result.Partition.TopicPartition, err)
 		case p != nil:
@@ -70,7 +70,7 @@ func Decide(ctx context.Context, resolver *view.View, guard *removal.Guard, resu
 type planner struct {
 	*Partition
 	opts     Options
-	resolver *view.View
+	nodeView *view.View
 	result   *verify.Result
 	copies   copies
 	peers    *peers // nil without a running cluster
@@ -80,12 +80,12 @@ type planner struct {
 }
 
 // planPartition returns nil if there is nothing to do.
-func planPartition(ctx context.Context, resolver *view.View, result *verify.Result, opts Options) (*Partition, error) {
+func planPartition(ctx context.Context, nodeView *view.View, result *verify.Result, opts Options) (*Partition, error) {
 	log := result.Log
 	if result.Err != nil || log == nil {
 		return nil, result.Err
 	}
-	result = withRefillableGaps(ctx, resolver, result, opts)
+	result = withRefillableGaps(ctx, nodeView, result, opts)
 	running := log.State() == store.Running // the broker's own work in progress needs no help
 	unfinished := log.Unfinished() && !running
 	if len(result.Findings) == 0 && !unfinished && (result.Torn == nil || running) {
@@ -95,10 +95,10 @@ func planPartition(ctx context.Context, resolver *view.View, result *verify.Resu
 		return nil, err
 	}
 	p := &planner{
-		Partition: newPartition(log, resolver.Policy.LogConfig(log.Topic), result.End),
-		opts:      opts, resolver: resolver, result: result, copies: copiesOf(resolver.Node(), log.TopicPartition),
+		Partition: newPartition(log, nodeView.Policy.LogConfig(log.Topic), result.End),
+		opts:      opts, nodeView: nodeView, result: result, copies: copiesOf(nodeView.Node(), log.TopicPartition),
 	}
-	if err := p.meetPeers(ctx); err != nil {
+	if err := p.askCluster(ctx); err != nil {
 		return nil, err
 	}
 	if unfinished {
@@ -131,15 +131,15 @@ func planPartition(ctx context.Context, resolver *view.View, result *verify.Resu
 	return p.Partition, nil
 }
 
-// meetPeers replaces what the node's own metadata says of the other replicas, where records are at stake.
-func (p *planner) meetPeers(ctx context.Context) (err error) {
+// askCluster gets the other replicas from the running cluster, in place of the node's own metadata, if records are at stake.
+func (p *planner) askCluster(ctx context.Context) (err error) {
 	atStake := func(f verify.Finding) bool {
 		return f.Kind == verify.MissingLog || f.Fault != nil && f.Fault.Patch == nil
 	}
 	if !slices.ContainsFunc(p.result.Findings, atStake) {
 		return nil
 	}
-	p.peers, err = peersOf(ctx, p.resolver, p.log)
+	p.peers, err = peersOf(ctx, p.nodeView, p.log)
 	if p.peers != nil {
 		p.copies = p.peers.copies()
 	}

@@ -127,7 +127,7 @@ func flipAtRandom(intact site, random *rand.Rand) {
 	}
 }
 
-// keepsOrder tells whether a changed offset is one that a broker could have written.
+// keepsOrder reports whether a changed offset is one that a broker could have written.
 func keepsOrder(batches []stored, i int, b record.Batch) bool {
 	return b.BaseOffset >= 0 && (i == 0 || b.BaseOffset > batches[i-1].LastOffset) && (i == len(batches)-1 || b.LastOffset < batches[i+1].BaseOffset)
 }
@@ -179,7 +179,7 @@ func TestOverwrittenStretchesSpareEveryOtherBatch(t *testing.T) {
 	}
 }
 
-// exposesHeaderDecoy tells whether a stretch ends right at the batch in a last
+// exposesHeaderDecoy reports whether a stretch ends right at the batch in a last
 // record's last header. Then every trace of that record is gone, and the bytes are those of a sound log.
 func exposesHeaderDecoy(file []byte, end int) bool {
 	const length, zerosOfOffset = 2, 8

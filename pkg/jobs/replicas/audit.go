@@ -79,14 +79,14 @@ type Finding struct {
 	Detail string `json:"detail"`
 }
 
-// Judge audits the named topics. Beside an error it returns those that it could judge.
-func Judge(ctx context.Context, v *view.View, names []string, ignored []Flag) (*Durability, error) {
+// Audit checks the durability of the named topics. Along with an error it returns the topics that it could check.
+func Audit(ctx context.Context, v *view.View, names []string, ignored []Flag) (*Durability, error) {
 	topics, configs, err := v.TopicsWithConfigs(ctx, names, view.Placement)
-	d, unknown := judge(topics, configs, ignored)
+	d, unknown := auditTopics(topics, configs, ignored)
 	return d, errors.Join(err, unknown)
 }
 
-func judge(topics []view.Topic, configs []view.EntityConfigs, ignored []Flag) (*Durability, error) {
+func auditTopics(topics []view.Topic, configs []view.EntityConfigs, ignored []Flag) (*Durability, error) {
 	values := map[string][]config.Value{}
 	for _, entity := range configs {
 		values[entity.Name] = entity.Values
@@ -136,7 +136,7 @@ func (d *Durability) addTopic(t TopicDurability, partitions []*kraft.Partition) 
 			shrunken++
 		}
 	}
-	t.judge()
+	t.countSurvivals()
 	d.Topics = append(d.Topics, t)
 	d.flagSettings(t)
 	if shrunken > 0 {
@@ -158,7 +158,7 @@ func inSync(p *kraft.Partition) int {
 	return len(p.ISR)
 }
 
-func (t *TopicDurability) judge() {
+func (t *TopicDurability) countSurvivals() {
 	// An acknowledgement of 0 or 1 can precede any second copy.
 	t.Acks0 = Survival{WithoutRefusal: t.ReplicationFactor - 1, WithoutRefusalNow: t.InSync - 1}
 	t.Acks1 = t.Acks0

@@ -111,11 +111,11 @@ func checkNodesExist(r *view.Replication, ids []int32) error {
 	return nil
 }
 
-// fetchPatience is Kafka's default controller.quorum.fetch.timeout.ms. A follower fetches twice a second.
-const fetchPatience = 2 * time.Second
+// fetchTimeout is Kafka's default controller.quorum.fetch.timeout.ms. A follower fetches twice a second.
+const fetchTimeout = 2 * time.Second
 
 // quorumLeft counts a voter only once it has caught up after the check began.
-// One that was stopped a moment ago would otherwise pass for healthy.
+// A voter that was stopped a moment ago would otherwise look healthy.
 func quorumLeft(ctx context.Context, client *live.Client, quorum live.Quorum, without []int32) (*QuorumLeft, error) {
 	if quorum.Leader == kraft.NoLeader {
 		return &QuorumLeft{}, nil
@@ -136,7 +136,7 @@ func quorumLeft(ctx context.Context, client *live.Client, quorum live.Quorum, wi
 				left.Left++
 			}
 		}
-		if left.Left == expected || time.Since(began) > fetchPatience || !live.Pause(ctx, fetchPatience/8) {
+		if left.Left == expected || time.Since(began) > fetchTimeout || !live.Pause(ctx, fetchTimeout/8) {
 			return left, nil
 		}
 		var err error

@@ -15,7 +15,7 @@ import (
 	"kdir/store/record"
 )
 
-// Comparison is how the replicas of each partition stand to one another.
+// Comparison is the result of comparing the replicas of each partition.
 type Comparison struct {
 	Partitions []*Partition `json:"partitions"`
 	Salvaged   *Salvage     `json:"salvage,omitempty"`
@@ -68,7 +68,7 @@ func (c *Copies) comparePartition(ctx context.Context, tp store.TopicPartition, 
 		}
 		if r.Status != Unreadable {
 			w := walk{reference: reference, replica: r, from: max(r.localStart, reference.localStart), mayBeCompacted: compacted, progress: progress}
-			if err := w.judge(ctx); err != nil {
+			if err := w.compareReplica(ctx); err != nil {
 				r.fail(err)
 			}
 		}
@@ -77,7 +77,7 @@ func (c *Copies) comparePartition(ctx context.Context, tp store.TopicPartition, 
 	return p
 }
 
-func (w *walk) judge(ctx context.Context) error {
+func (w *walk) compareReplica(ctx context.Context) error {
 	r, reference := w.replica, w.reference
 	run := w.run
 	if r.summary != nil || reference.summary != nil {
@@ -116,7 +116,7 @@ func currentID(nodes store.Cluster, topic string) kraft.UUID {
 	return kraft.UUID{}
 }
 
-// mayBeCompacted tells whether gaps are normal: by the topic's policy on any node,
+// mayBeCompacted reports whether gaps are normal: by the topic's policy on any node,
 // or by the mark that a cleaner leaves, which outlasts a change of policy.
 func mayBeCompacted(nodes store.Cluster, tp store.TopicPartition) bool {
 	return slices.ContainsFunc(nodes, func(node *store.Node) bool {

@@ -104,7 +104,7 @@ func (c *Comparison) printUnchecked(page *ui.Page) {
 	}
 	if offsets > 0 {
 		page.Styled(ui.Caution, "The records at %s were not compared: a broker sends none above its high watermark, and a digest "+
-			"cannot judge compacted ranges, nor the edges of logs that start or end apart.", ui.Count(offsets, "offset"))
+			"cannot compare compacted ranges, nor the edges of logs that start or end apart.", ui.Count(offsets, "offset"))
 	}
 }
 

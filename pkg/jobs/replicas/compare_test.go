@@ -70,7 +70,7 @@ func compare(t *testing.T, dirs ...string) *Comparison {
 	return comparison
 }
 
-func standing(r *Replica) string {
+func outcomeText(r *Replica) string {
 	text := string(r.Status)
 	if d := r.Divergence; d != nil {
 		text = fmt.Sprintf("%s at %d", d.Kind, d.Offset)
@@ -115,7 +115,7 @@ func TestStandingOfAReplica(t *testing.T) {
 				writeEpochs(t, reference, "0\n2\n0 0\n1 1\n")
 			}
 			p := compare(t, reference, other).Partitions[0]
-			if got := standing(p.Replicas[1]); got != c.want {
+			if got := outcomeText(p.Replicas[1]); got != c.want {
 				t.Errorf("got %s %s, want %s", got, p.Replicas[1].Error, c.want)
 			}
 			checkDigestsAgree(t, p.Replicas[1], reference, other)
@@ -131,7 +131,7 @@ func writeEpochs(t *testing.T, dir, text string) {
 func TestANewLeaderNeedNotHaveWritten(t *testing.T) {
 	old, elected := replica(t, "delete", "a=1 b=2"), replica(t, "delete", "a=1")
 	writeEpochs(t, elected, "0\n2\n0 0\n1 1\n")
-	if got := standing(compare(t, old, elected).Partitions[0].Replicas[0]); got != "epoch at 1, cut to 1" {
+	if got := outcomeText(compare(t, old, elected).Partitions[0].Replicas[0]); got != "epoch at 1, cut to 1" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -139,7 +139,7 @@ func TestANewLeaderNeedNotHaveWritten(t *testing.T) {
 func TestEpochsComeFromBatchesWhereTheCheckpointIsLost(t *testing.T) {
 	old, elected := replica(t, "delete", "a=1 b=2 c=3"), replica(t, "delete", "a=1 e1 x=1")
 	writeEpochs(t, elected, "")
-	if got := standing(compare(t, old, elected).Partitions[0].Replicas[0]); got != "epoch at 1, cut to 1" {
+	if got := outcomeText(compare(t, old, elected).Partitions[0].Replicas[0]); got != "epoch at 1, cut to 1" {
 		t.Errorf("got %s", got)
 	}
 }

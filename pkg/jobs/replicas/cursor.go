@@ -35,7 +35,7 @@ func newCursor(ctx context.Context, log source, from record.Offset) *cursor {
 
 func (c *cursor) done() bool { return c.batch.Batch == nil }
 
-// atBatchStart tells whether no record of the batch has been looked at.
+// atBatchStart reports whether no record of the batch has been looked at.
 func (c *cursor) atBatchStart() bool { return !c.done() && !c.decoded }
 
 func (c *cursor) nextBatch() {

@@ -43,8 +43,8 @@ func checkDigestsAgree(t *testing.T, want *Replica, reference, other string) {
 	} {
 		got := compareCopies(t, copies)[0].Replicas[1]
 		blind := want.Divergence != nil && want.Divergence.Kind == FinalValue && got.Divergence == nil && got.Unchecked > 0
-		if standing(got) != standing(want) && !blind {
-			t.Errorf("with %d digests: got %s %s, want %s", len(copies.Digests), standing(got), got.Error, standing(want))
+		if outcomeText(got) != outcomeText(want) && !blind {
+			t.Errorf("with %d digests: got %s %s, want %s", len(copies.Digests), outcomeText(got), got.Error, outcomeText(want))
 		}
 	}
 }
@@ -61,7 +61,7 @@ func TestADamagedCopyIsNeverTheReference(t *testing.T) {
 	} {
 		var got []string
 		for _, r := range compareCopies(t, copies)[0].Replicas {
-			got = append(got, standing(r))
+			got = append(got, outcomeText(r))
 		}
 		if !slices.Equal(got, []string{"unreadable", "reference", "behind"}) {
 			t.Errorf("with %d digests: %v", len(copies.Digests), got)
@@ -91,8 +91,8 @@ func TestADigestPlacesADifferingRecord(t *testing.T) {
 	words[500] = "k=other"
 	other := replica(t, "delete", strings.Join(words[:990], " "))
 	r := compareCopies(t, Copies{Digests: []*Digest{digestOf(t, reference), digestOf(t, other)}})[0].Replicas[1]
-	if standing(r) != "content at 496" || !strings.Contains(r.Divergence.Detail, "below 512") {
-		t.Errorf("got %s: %+v", standing(r), r.Divergence)
+	if outcomeText(r) != "content at 496" || !strings.Contains(r.Divergence.Detail, "below 512") {
+		t.Errorf("got %s: %+v", outcomeText(r), r.Divergence)
 	}
 }
 
@@ -103,7 +103,7 @@ func TestVersion1DigestStillCompares(t *testing.T) {
 	got := map[string]string{}
 	for _, p := range compareCopies(t, Copies{Nodes: nodes, Digests: []*Digest{digest}}) {
 		if r := p.Replicas[len(p.Replicas)-1]; r.Source == FromDigest {
-			got[p.Topic] = fmt.Sprint(standing(r), ", unchecked ", r.Unchecked)
+			got[p.Topic] = fmt.Sprint(outcomeText(r), ", unchecked ", r.Unchecked)
 		}
 	}
 	if got["acks-all"] != "behind, unchecked 0" || !strings.HasPrefix(got["acks-one"], "epoch at 9958, cut to 9958") {

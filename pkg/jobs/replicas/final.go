@@ -26,7 +26,7 @@ type final struct {
 func (w *walk) compareFinalValues(ctx context.Context) error {
 	sorter := spill.New(spill.DefaultBytes)
 	defer sorter.Close()
-	// A key written from here on is one that a replica has yet to hear the end of.
+	// From this offset on, a replica does not know a key's final value yet.
 	settled := pastTheEnd
 	for side, r := range []*Replica{w.replica, w.reference} {
 		outcomes, err := r.log.outcomes(ctx)
@@ -45,12 +45,12 @@ func (w *walk) compareFinalValues(ctx context.Context) error {
 			return cmp.Or(err, ctx.Err())
 		}
 		if !bytes.Equal(entry.Key, key) {
-			w.judgeKey(key, finals, settled)
+			w.compareKey(key, finals, settled)
 			key, finals = append(key[:0], entry.Key...), [2]final{}
 		}
 		finals[entry.Value[0]] = parseFinal(entry.Value[1:])
 	}
-	w.judgeKey(key, finals, settled)
+	w.compareKey(key, finals, settled)
 	return nil
 }
 
@@ -76,7 +76,7 @@ func parseFinal(b []byte) final {
 	return f
 }
 
-func (w *walk) judgeKey(key []byte, finals [2]final, settled record.Offset) {
+func (w *walk) compareKey(key []byte, finals [2]final, settled record.Offset) {
 	ours, theirs := finals[0], finals[1]
 	offset := max(ours.offset, theirs.offset)
 	if offset >= settled || ours.alive == theirs.alive && ours.hash == theirs.hash || w.first != nil && w.first.Offset <= offset {

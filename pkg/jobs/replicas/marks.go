@@ -22,7 +22,7 @@ type mark struct {
 	Sum     uint64        `json:"h,string"`
 }
 
-// denseUpTo tells whether every offset up to a later mark has a record.
+// denseUpTo reports whether every offset up to a later mark has a record.
 func (m mark) denseUpTo(next mark) bool { return next.Records-m.Records == int64(next.Offset-m.Offset) }
 
 // markOffsets chooses offsets that another replica will choose too: at most 64 multiples
@@ -150,7 +150,7 @@ func (w *walk) runOnMarks(ctx context.Context) error {
 func (w *walk) compareRange(ours, oursNext, theirs, theirsNext mark) {
 	same := oursNext.Sum-ours.Sum == theirsNext.Sum-theirs.Sum
 	if !same && w.mayBeCompacted && (!ours.denseUpTo(oursNext) || !theirs.denseUpTo(theirsNext)) {
-		return // only the keys could tell a cleaner's work from a fault
+		return // only the keys could distinguish compaction from a fault
 	}
 	w.unchecked -= oursNext.Offset - ours.Offset
 	if !same && (w.first == nil || w.first.Offset > ours.Offset) {

@@ -12,7 +12,7 @@ import (
 	"kdir/store/record"
 )
 
-// Status is how a replica, or the worst of a partition's replicas, stands.
+// Status is the result for a replica, or the worst result among a partition's replicas.
 type Status string
 
 // The statuses.
@@ -152,7 +152,7 @@ func (r *Replica) epochAt(offset record.Offset) int32 {
 }
 
 // chooseReference returns the readable replica with the latest leader epoch, and then the
-// longest. One of the topic that the metadata knows beats any namesake. Among equals it
+// longest. A replica of the topic in the metadata beats one of another topic with the same name. Among equals it
 // takes one without a hole, and then the leader.
 func chooseReference(replicas []*Replica, current kraft.UUID, compacted bool) (reference *Replica) {
 	rank := func(r *Replica) []int64 {

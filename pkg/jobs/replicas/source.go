@@ -13,7 +13,7 @@ import (
 
 // source is where a replica's records are read: in its files, or on its broker.
 type source interface {
-	// batches yields those that end at or after an offset, with their CRCs checked.
+	// batches yields the batches that end at or after an offset, with their CRCs checked.
 	batches(ctx context.Context, from record.Offset) iter.Seq2[store.Batch, error]
 	NewDecoder() *record.Decoder
 	outcomes(context.Context) (store.Outcomes, error)

@@ -59,7 +59,7 @@ func (r *Replica) horizon() record.Offset {
 	return pastTheEnd
 }
 
-// step judges the lowest offset that either has next.
+// step compares the two cursors at the lower of their next offsets.
 func (w *walk) step(ours, theirs *cursor) {
 	offset := min(ours.offset(), theirs.offset())
 	switch {

@@ -373,7 +373,7 @@ func TestDeletingAStraySurvivesACrash(t *testing.T) {
 		Survived: func(t *testing.T, disk *storetest.Disk) {
 			start, _, _ := open(t, disk).Partitions()[0].Checkpoint(store.LogStarts)
 			if !bytes.Equal(batches(t, disk), want) || start != 1 {
-				t.Errorf("the stray's namesake has changed; it starts at %d", start)
+				t.Errorf("the current directory of the stray's partition has changed; it starts at %d", start)
 			}
 		},
 		Completed: func(t *testing.T, disk *storetest.Disk) {
