@@ -60,7 +60,9 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 		live:    liveEither,
 		scans:   true,
 		finishFlags: func() error {
-			if !a.namesDirs() {
+			// A node from a variable or kdir.toml must not narrow a typed cluster to one broker's files.
+			typesNode := a.typed["log-dir"] || a.typed["server-properties"] || a.typed["override"]
+			if !a.namesDirs() || a.typed["bootstrap-server"] && !typesNode && !options.Deleted {
 				a.spec.live = liveInstead
 			}
 			return nil
