@@ -33,7 +33,7 @@ type Snapshot struct {
 	Dirs      []Dir
 	// Partitions are the selected replicas, by topic, number and broker.
 	Partitions []Replica
-	// ServerProperties holds the static settings in sight, or nil for a cluster.
+	// ServerProperties holds the known static settings, or nil for a cluster.
 	ServerProperties *store.ServerProperties
 	// Gaps is all that could not be read. The facts concerned are unknown.
 	Gaps Gaps
