@@ -18,8 +18,6 @@ type Decoded struct {
 	Data    json.RawMessage `json:"data"`
 }
 
-func (d Decoded) String() string { return fmt.Sprintf("%s %s", d.subject(), d.Data) }
-
 // subject says what the record is about.
 func (d Decoded) subject() string {
 	if d.Key == nil {
