@@ -49,7 +49,7 @@ func GetOffsetsJob(line Line) (Job, error) {
 		out, offsets := &text{}, v.ListOffsets(ctx, partitions, at)
 		var problems failure.List
 		for _, tp := range partitions {
-			if problems.Add(offsets[tp].Why); offsets[tp].Known && offsets[tp].Value >= 0 {
+			if problems.Add(offsets[tp].Reason); offsets[tp].Known && offsets[tp].Value >= 0 {
 				fmt.Fprintf(out, "%s:%d:%d\n", tp.Topic, tp.Partition, offsets[tp].Value)
 			}
 		}

@@ -47,8 +47,8 @@ type Topic struct {
 	Time record.Timestamp `json:"timestamp"`
 	// Deleted is set if the topic no longer existed when the snapshot was made.
 	Deleted bool `json:"deleted,omitempty"`
-	// NamesakeIn is the last snapshot with an earlier topic of this name, if there was one.
-	NamesakeIn string `json:"earlier_topic_in,omitempty"`
+	// EarlierTopicIn is the last snapshot with an earlier topic of this name, if there was one.
+	EarlierTopicIn string `json:"earlier_topic_in,omitempty"`
 	// PartitionCount and ReplicationFactor are 0 if they were unknown.
 	PartitionCount    int32 `json:"partition_count"`
 	ReplicationFactor int32 `json:"replication_factor"`

@@ -115,7 +115,7 @@ func TestEveryUnprintableByteIsFoundAtEveryPlace(t *testing.T) {
 			text := []byte(strings.Repeat("~ ", 9))
 			text[place] = byte(b)
 			if isPrintableASCII(string(text)) != (b >= ' ' && b <= '~') {
-				t.Errorf("%q is judged wrongly", text)
+				t.Errorf("%q is classified wrongly", text)
 			}
 		}
 	}

@@ -16,7 +16,7 @@ func PrintTiers(page *ui.Page, tiers []view.PartitionTier) {
 	table := ui.NewTable(ui.Left("TIERED"), ui.Right("LOCAL START"), ui.Right("UPLOADED TO").Drop(1), ui.Right("REMOTE"), ui.Right("NOT UPLOADED"))
 	var unknown error
 	ui.FirstRows(page, tiers, table, func(t view.PartitionTier) []string {
-		unknown = cmp.Or(unknown, t.RemoteBytes.Why)
+		unknown = cmp.Or(unknown, t.RemoteBytes.Reason)
 		return []string{t.String(), t.LocalStart.Text(ui.Int), t.UploadedEnd.Text(ui.Int), t.RemoteBytes.Text(units.FormatSize), t.LagBytes.Text(units.FormatSize)}
 	})
 	if unknown != nil {

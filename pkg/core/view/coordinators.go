@@ -87,7 +87,7 @@ func (c *coordinators) classify(t *Transaction, now record.Timestamp) {
 	if tracked {
 		t.Started, t.TimeoutMillis = owner.Started, new(owner.Timeout.Milliseconds())
 	}
-	t.AgeMillis, t.Why = max(int64(now-t.Started), 0), nil
+	t.AgeMillis, t.Reason = max(int64(now-t.Started), 0), nil
 	switch {
 	case tracked && (owner.State != coordinator.Ongoing || t.AgeMillis > *t.TimeoutMillis):
 		t.Status = TransactionOverdue
@@ -106,11 +106,11 @@ func (c *coordinators) classifyUntracked(t *Transaction, ownerSeen bool, now rec
 	t.MaxTimeout = timeout.Value
 	switch {
 	case !timeout.Known:
-		t.Status, t.Why = TransactionUnknown, timeout.Why
+		t.Status, t.Reason = TransactionUnknown, timeout.Reason
 	case timeout.Value > 0 && int64(now-t.Producer.Timestamp) <= timeout.Value.Milliseconds():
 		t.Status = TransactionOpen
 	case !ownerSeen && !c.gaps.Whole():
-		t.Status, t.Why = TransactionUnknown, c.gaps.Err()
+		t.Status, t.Reason = TransactionUnknown, c.gaps.Err()
 	default:
 		t.Status = TransactionHanging
 	}

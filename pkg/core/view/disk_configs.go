@@ -15,7 +15,7 @@ func (d disk) configs(_ context.Context, entities []Entity, _ bool) ([]EntityCon
 	found := make([]EntityConfigs, len(entities))
 	errs := distinctErrors{}
 	for i, entity := range entities {
-		found[i] = EntityConfigs{Entity: entity, Why: d.Policy.MetadataErr()}
+		found[i] = EntityConfigs{Entity: entity, Reason: d.Policy.MetadataErr()}
 		switch layers := d.LayersOf(entity); {
 		case entity == ClusterDefault:
 			found[i].Values = onlyFrom(config.SourceCluster, layers.AllBroker())

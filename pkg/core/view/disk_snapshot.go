@@ -94,7 +94,7 @@ func (r *reading) readAll(v *View, p *store.Partition, request Request, withDirt
 	if withDirtyRatio && r.err == nil {
 		r.DirtyRatio = FactOf(dirtyRatio(log, record.TimestampOf(v.Now), v.Policy.Guess(p.Topic, "min.compaction.lag.ms").Int()))
 		r.MinDirtyRatio = Known(v.Policy.Guess(p.Topic, "min.cleanable.dirty.ratio").Float())
-		r.err = r.DirtyRatio.Why
+		r.err = r.DirtyRatio.Reason
 	}
 }
 

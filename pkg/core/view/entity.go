@@ -58,8 +58,8 @@ type EntityConfigs struct {
 	Entity
 	// Values may hold secrets, which rendering hides.
 	Values []config.Value
-	// Why says why the entity's own configs are unknown, if they are.
-	Why error
+	// Reason says why the entity's own configs are unknown, if they are.
+	Reason error
 }
 
 // Own returns the configs that are set on the entity itself.

@@ -11,15 +11,15 @@ import (
 type Fact[T any] struct {
 	Value T
 	Known bool
-	// Why says what kept kdir from knowing the value. It is nil if nobody asked for the value.
-	Why error
+	// Reason says what kept kdir from knowing the value. It is nil if nobody asked for the value.
+	Reason error
 }
 
 // Known returns a fact that is known.
 func Known[T any](value T) Fact[T] { return Fact[T]{Value: value, Known: true} }
 
 // Unknown returns a fact that is unknown for a reason.
-func Unknown[T any](why error) Fact[T] { return Fact[T]{Why: why} }
+func Unknown[T any](why error) Fact[T] { return Fact[T]{Reason: why} }
 
 // FactOf returns the result of a call as a fact.
 func FactOf[T any](value T, err error) Fact[T] {
@@ -50,5 +50,5 @@ func (f Fact[T]) MarshalJSON() ([]byte, error) {
 
 // Add returns a sum, which is unknown if either part is.
 func Add(a, b Fact[int64]) Fact[int64] {
-	return Fact[int64]{a.Value + b.Value, a.Known && b.Known, cmp.Or(a.Why, b.Why)}
+	return Fact[int64]{a.Value + b.Value, a.Known && b.Known, cmp.Or(a.Reason, b.Reason)}
 }

@@ -74,9 +74,9 @@ func (v *View) Lags(ctx context.Context, selection Selection) *Lags {
 		g := &lags.Groups[i]
 		for _, c := range g.Positions() {
 			switch held := ranges[c.TopicPartition]; {
-			case errors.Is(held.Why, ErrDeleted):
+			case errors.Is(held.Reason, ErrDeleted):
 			case !held.Known:
-				gaps.Add(held.Why)
+				gaps.Add(held.Reason)
 			case c.Offset >= 0:
 				g.Lags = append(g.Lags, Lag{c, held.Value})
 			case held.Value.End > held.Value.Start:
@@ -126,12 +126,12 @@ func (v *View) addHealth(ctx context.Context, s *Snapshot, request Request) {
 
 // Problems says what should have been known and is not.
 func (h Health) Problems() []error {
-	problems := []error{h.Replication.Why, h.Producers.Why}
+	problems := []error{h.Replication.Reason, h.Producers.Reason}
 	if h.Replication.Known {
-		problems = append(problems, h.Replication.Value.Quorum.Why, h.Replication.Value.Stale())
+		problems = append(problems, h.Replication.Value.Quorum.Reason, h.Replication.Value.Stale())
 		problems = slices.Concat(problems, h.Replication.Value.Gaps, h.Replication.Value.BrokerGaps)
 		for _, d := range h.Replication.Value.Degraded {
-			problems = append(problems, d.MinISR.Why)
+			problems = append(problems, d.MinISR.Reason)
 		}
 	}
 	if h.Lags.Known {

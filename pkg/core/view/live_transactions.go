@@ -51,7 +51,7 @@ func (c cluster) producers(ctx context.Context) (*Producers, error) {
 	}
 	all.Gaps.Add(cmp.Or(failures.Err(), watermarks.Err()))
 	for _, t := range all.Open {
-		all.Gaps.Add(t.Why)
+		all.Gaps.Add(t.Reason)
 	}
 	all.Gaps.Add(c.TopicGaps(ctx, c.Filter)...)
 	return all, ctx.Err()
@@ -81,7 +81,7 @@ func (c cluster) askCoordinators(ctx context.Context, topics []live.Topic, all *
 		told.classify(&t, record.TimestampOf(c.Now))
 		switch now := after[t.TopicPartition]; {
 		case now.Err != nil:
-			t.Status, t.Why = TransactionUnknown, now.Err
+			t.Status, t.Reason = TransactionUnknown, now.Err
 		case !slices.ContainsFunc(now.Open, func(p store.Producer) bool { return p.ID == t.ProducerID && p.TransactionStart == t.FirstOffset }):
 			continue
 		}

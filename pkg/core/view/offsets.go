@@ -199,7 +199,7 @@ func partitionsReadBy(groups []Group) (all []store.TopicPartition) {
 func (o *GroupOffsets) Err() error {
 	failures := o.Gaps.Failures()
 	for _, tp := range partitionsReadBy(o.Groups) {
-		failures = append(failures, o.Ranges[tp].Why)
+		failures = append(failures, o.Ranges[tp].Reason)
 	}
 	return failure.Join(slices.DeleteFunc(failures, func(err error) bool { return store.IsNotLocal(err) || errors.Is(err, ErrDeleted) })...)
 }

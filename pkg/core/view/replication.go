@@ -73,7 +73,7 @@ var ErrNeedsCluster = errors.New("only a running cluster tells that; pass --boot
 
 // Stale says why leaders and ISRs may not be what the brokers say, if there is a reason.
 func (r *Replication) Stale() error {
-	if errors.Is(r.Quorum.Why, ErrNeedsCluster) {
+	if errors.Is(r.Quorum.Reason, ErrNeedsCluster) {
 		return ErrNeedsCluster
 	}
 	if r.Quorum.Known && r.Quorum.Value.Leader == kraft.NoLeader {
@@ -204,7 +204,7 @@ func (c cluster) selected(ctx context.Context) ([]live.Topic, error) {
 // IsOffline, IsUnderReplicated and IsUnderMinISR are the states that Count takes.
 func IsOffline(d Degraded) Fact[bool]         { return Known(d.Offline()) }
 func IsUnderReplicated(d Degraded) Fact[bool] { return Known(d.UnderReplicated()) }
-func IsUnderMinISR(d Degraded) Fact[bool]     { return FactOf(d.UnderMinISR(), d.MinISR.Why) }
+func IsUnderMinISR(d Degraded) Fact[bool]     { return FactOf(d.UnderMinISR(), d.MinISR.Reason) }
 
 // Count returns how many partitions of a topic, or for "" of all, are in a state.
 func (r *Replication) Count(topic string, state func(Degraded) Fact[bool]) Fact[int64] {
@@ -216,7 +216,7 @@ func (r *Replication) Count(topic string, state func(Degraded) Fact[bool]) Fact[
 		}
 		switch is := state(d); {
 		case !is.Known:
-			return Unknown[int64](is.Why)
+			return Unknown[int64](is.Reason)
 		case is.Value:
 			total.Value++
 		}

@@ -38,7 +38,7 @@ func (v *View) StartRisks(ctx context.Context) (none StartRisks, _ error) {
 		return none, nil
 	}
 	id := v.NodeID()
-	if err := cmp.Or(id.Why, v.Client.CheckMember(v.node)); err != nil {
+	if err := cmp.Or(id.Reason, v.Client.CheckMember(v.node)); err != nil {
 		return none, err
 	}
 	all, err := v.liveTopics(ctx)

@@ -88,7 +88,7 @@ func (v *View) ledgerOnDisk(partition int32) (Feed, error) {
 
 func readLedger(ctx context.Context, feed Fact[Feed]) (remotelog.Ledger, error) {
 	if !feed.Known {
-		return nil, feed.Why
+		return nil, feed.Reason
 	}
 	ledger := remotelog.Ledger{}
 	err := EachRecord(ctx, feed.Value, Replicated, func(r *record.Record) error {
@@ -145,7 +145,7 @@ func newTier(localStart Fact[int64], uploads []*remotelog.Segment, unknown error
 		t.RemoteBytes.Value, t.LastUpload.Value = t.RemoteBytes.Value+s.SizeBytes, max(t.LastUpload.Value, int64(s.Changed))
 	}
 	t.UploadedEnd = Fact[int64]{int64(coveredFrom(record.Offset(localStart.Value), uploads)), unknown == nil && localStart.Known, unknown}
-	t.LagBytes = Fact[int64]{Known: t.UploadedEnd.Known, Why: unknown}
+	t.LagBytes = Fact[int64]{Known: t.UploadedEnd.Known, Reason: unknown}
 	return t
 }
 

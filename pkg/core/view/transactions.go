@@ -44,8 +44,8 @@ type Transaction struct {
 	HeldBytes    int64  `json:"held_back_bytes"`
 	AbortCommand string `json:"abort_command"`
 
-	// Why says what keeps its Status unknown.
-	Why error `json:"-"`
+	// Reason says what keeps its Status unknown.
+	Reason error `json:"-"`
 	// MaxTimeout is the brokers' transaction.max.timeout.ms, if its coordinator does not track it.
 	MaxTimeout time.Duration `json:"-"`
 	// Producer is the partition's own state of it.
@@ -187,7 +187,7 @@ func (p *Producers) Hanging(topic string) Fact[int64] {
 		case t.Status == TransactionHanging:
 			hanging.Value++
 		case t.Status == TransactionUnknown:
-			hanging.Known, hanging.Why = false, t.Why
+			hanging.Known, hanging.Reason = false, t.Reason
 		}
 	}
 	return hanging

@@ -106,7 +106,7 @@ func DescribeConfigs(ctx context.Context, v *view.View, entities []view.Entity, 
 	unseen := 0
 	for _, entity := range found {
 		// A broker's file is worth showing even without its dynamic configs.
-		if entity.Why != nil && (!all || len(entity.Values) == 0) {
+		if entity.Reason != nil && (!all || len(entity.Values) == 0) {
 			unseen++
 			continue
 		}

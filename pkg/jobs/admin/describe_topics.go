@@ -83,7 +83,7 @@ func describeTopic(topic view.Topic, configs view.EntityConfigs) TopicDescriptio
 	} else {
 		d.Unknown = append(d.Unknown, "replicas")
 	}
-	if configs.Why != nil || len(configs.Values) == 0 {
+	if configs.Reason != nil || len(configs.Values) == 0 {
 		d.Unknown = append(d.Unknown, "configs")
 		return d
 	}

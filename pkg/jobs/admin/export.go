@@ -36,8 +36,8 @@ func Export(ctx context.Context, v *view.View, w io.Writer) error {
 	tables := map[string]table{}
 	for i, topic := range topics {
 		// A file that lacks what cannot be seen would, once applied, take it away.
-		if configs[i].Why != nil || replicationFactor(topic) == 0 {
-			return fmt.Errorf("the configs of %s are unknown: %w", topic.Name, cmp.Or(configs[i].Why, topic.Partitions[0].State.Why))
+		if configs[i].Reason != nil || replicationFactor(topic) == 0 {
+			return fmt.Errorf("the configs of %s are unknown: %w", topic.Name, cmp.Or(configs[i].Reason, topic.Partitions[0].State.Reason))
 		}
 		own := configs[i].Own()
 		maps.DeleteFunc(own, func(key, _ string) bool { return isThrottle(key) })

@@ -84,7 +84,7 @@ type reading struct {
 }
 
 func number(f view.Fact[int64]) reading {
-	return reading{value: whole(f.Value), known: f.Known, why: f.Why}
+	return reading{value: whole(f.Value), known: f.Known, why: f.Reason}
 }
 
 func unlimited(shown string) reading {

@@ -38,7 +38,7 @@ func healthFacts() []fact {
 // through reads a number out of a fact, if that is known.
 func through[T any](f view.Fact[T], read func(T) view.Fact[int64]) reading {
 	if !f.Known {
-		return reading{why: f.Why}
+		return reading{why: f.Reason}
 	}
 	return number(read(f.Value))
 }
@@ -54,7 +54,7 @@ func (s *subject) topicName() string {
 func (s *subject) covers(topic string) bool { return s.topic == nil || s.topic.Name == topic }
 
 func brokers(r *view.Replication, down bool) view.Fact[int64] {
-	if errors.Is(r.Quorum.Why, view.ErrNeedsCluster) {
+	if errors.Is(r.Quorum.Reason, view.ErrNeedsCluster) {
 		return view.Unknown[int64](view.ErrNeedsCluster)
 	}
 	var n int64
@@ -71,7 +71,7 @@ func brokers(r *view.Replication, down bool) view.Fact[int64] {
 
 func controllersDown(r *view.Replication) view.Fact[int64] {
 	if !r.Quorum.Known || r.Quorum.Value.Leader == kraft.NoLeader {
-		return view.Unknown[int64](cmp.Or(r.Quorum.Why, r.Stale()))
+		return view.Unknown[int64](cmp.Or(r.Quorum.Reason, r.Stale()))
 	}
 	var n int64
 	for _, voter := range r.Quorum.Value.Voters {

@@ -47,7 +47,7 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 	for _, earlier := range parent.Topics {
 		if t := taken[earlier.Name]; t != nil {
 			if !t.SameTopic(&earlier) {
-				replaced, t.NamesakeIn = append(replaced, t.Name), parent.ID
+				replaced, t.EarlierTopicIn = append(replaced, t.Name), parent.ID
 			}
 			continue
 		}

@@ -64,7 +64,7 @@ type savedLog struct {
 	number int32
 	// asWritten has every transaction marker as the broker wrote it, for comparing with the log that it came from.
 	asWritten *store.SavedLog
-	// oldestTime and oldestBytes are those by which retention will judge the first segment.
+	// oldestTime and oldestBytes are the timestamp and size that retention will see in the first segment.
 	oldestTime  record.Timestamp
 	oldestBytes int64
 	// open counts the transactions without a marker, and gaps the places where saved offsets are missing.
@@ -95,7 +95,7 @@ func OpenSource(ctx context.Context, selection Selection) (_ *Source, err error)
 	return s, nil
 }
 
-// choose returns the selected ones of a backup's topics. Kafka's own are taken only by name, or if there is no other.
+// choose returns the selected topics of a backup. An internal topic is selected only by its name, or if the backup has no other.
 func (s *Source) choose(held []string) ([]string, error) {
 	names := slices.DeleteFunc(slices.Clone(held), func(name string) bool {
 		return isInternal(name) && !s.Filter.NamesLiterally(name) && len(held) > 1
@@ -138,7 +138,7 @@ func (s *Source) openSnapshot(ctx context.Context) error {
 		}
 	}
 	if s.Snapshot == "" {
-		if err := s.tellOfNamesakes(ctx); err != nil {
+		if err := s.warnOfReusedNames(ctx); err != nil {
 			return err
 		}
 	}
@@ -146,26 +146,26 @@ func (s *Source) openSnapshot(ctx context.Context) error {
 	return nil
 }
 
-// tellOfNamesakes is for whoever wants a deleted topic back, and would get the one that has taken its name.
-func (s *Source) tellOfNamesakes(ctx context.Context) error {
+// warnOfReusedNames warns a user who wants a deleted topic back, but would get a later topic with the same name.
+func (s *Source) warnOfReusedNames(ctx context.Context) error {
 	kept := map[string]bool{"": false}
 	for _, t := range s.topics {
-		if _, known := kept[t.NamesakeIn]; !known {
-			_, err := s.repository.Load(ctx, t.NamesakeIn)
-			kept[t.NamesakeIn] = err == nil
+		if _, known := kept[t.EarlierTopicIn]; !known {
+			_, err := s.repository.Load(ctx, t.EarlierTopicIn)
+			kept[t.EarlierTopicIn] = err == nil
 		}
-		if !kept[t.NamesakeIn] {
+		if !kept[t.EarlierTopicIn] {
 			continue
 		}
 		if missing := t.Missing(); len(missing) > 0 { // as when the backup ran after an interrupted restore
 			return fmt.Errorf("%s was deleted and made again, and the backup lacks %s of the later topic; pass --snapshot %s for the earlier one, or --snapshot %s",
-				t.Name, ui.List(partitionNames(t.Name, missing), maxNamed), t.NamesakeIn, s.snapshot)
+				t.Name, ui.List(partitionNames(t.Name, missing), maxNamed), t.EarlierTopicIn, s.snapshot)
 		}
 		tell := s.risk
 		if slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return p.Start < p.End }) {
 			tell = s.note
 		}
-		tell("%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.", t.Name, t.NamesakeIn)
+		tell("%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.", t.Name, t.EarlierTopicIn)
 	}
 	return nil
 }
@@ -235,14 +235,14 @@ func (s *Source) logOf(ctx context.Context, t *savedTopic, committed []int64, st
 	return l, nil
 }
 
-// withdrawing returns the copy with other commit markers that count as aborts.
+// withdrawing returns a copy of p in which the given commit markers, and no others, count as aborts.
 func withdrawing(p *repository.Partition, markers []record.Offset) *repository.Partition {
 	other := *p
 	other.Withdrawn = markers
 	return &other
 }
 
-// measureOldest goes by the saved segments or, in a copy from the network, by where the topic's configs would roll.
+// measureOldest finds the first segment from the saved segments or, in a copy from the network, from where the topic's configs would roll.
 func (l *savedLog) measureOldest(extents []repository.Extent, configs map[string]string) {
 	rolling, _ := policy.AppendConfig(config.Layers{Topic: configs}) // a bad value makes the segment one extent
 	for i, e := range extents {
@@ -350,7 +350,7 @@ func (s *Source) addRemoved(ctx context.Context, partitions []*store.RemovedPart
 	return nil
 }
 
-// groups returns those with a commit on a selected topic. No other group has to be visible.
+// groups returns the groups with a commit on a selected topic. No other group has to be visible.
 func (s *Source) groups() (names view.Selection) {
 	for _, t := range s.topics {
 		for _, c := range t.Commits {

@@ -37,7 +37,7 @@ func (e *exam) addStopped(id int32, f Finding) *Finding {
 }
 
 func (e *exam) checkQuorum(r *view.Replication) {
-	if errors.Is(r.Quorum.Why, errors.ErrUnsupported) {
+	if errors.Is(r.Quorum.Reason, errors.ErrUnsupported) {
 		e.skip("ZooKeeper, and the controller that it elects")
 	}
 	if !r.Quorum.Known {

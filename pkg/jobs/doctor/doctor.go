@@ -91,7 +91,7 @@ func Examine(ctx context.Context, files *view.View, running *view.Fact[*view.Vie
 	case e.Cluster.View.Known:
 		e.examineCluster(ctx, e.Cluster.View.Value)
 	default:
-		e.unreachable(e.Cluster.View.Why)
+		e.unreachable(e.Cluster.View.Reason)
 	}
 	if len(e.Ignore) > 0 {
 		e.skip("what --ignore leaves out: " + strings.Join(e.Ignore, ", "))
@@ -109,7 +109,7 @@ func (e *exam) examineNode(ctx context.Context) *view.Snapshot {
 	e.checkStart()
 	e.checkRiskyStart(ctx)
 	if !e.Node.View.Known {
-		e.unknown(e.Node.View.Why)
+		e.unknown(e.Node.View.Reason)
 		return nil
 	}
 	s := e.snapshot(ctx, v, view.Request{})

@@ -92,7 +92,7 @@ func (e *exam) suspects(ctx context.Context, v *view.View, groups []view.GroupLa
 	for i := range suspects {
 		s := &suspects[i]
 		s.late = slices.DeleteFunc(s.late, func(l view.Lag) bool {
-			e.unknown(recent[l.TopicPartition].Why)
+			e.unknown(recent[l.TopicPartition].Reason)
 			return l.Offset >= recent[l.TopicPartition].Value
 		})
 		slices.SortStableFunc(s.late, func(a, b view.Lag) int { return cmp.Compare(b.Behind(), a.Behind()) })

@@ -31,7 +31,7 @@ func (e *exam) readNode(ctx context.Context, v *view.View) (_ *node, err error) 
 	if e.Cluster != nil && e.Cluster.View.Known {
 		both.Client = e.Cluster.View.Value.Client
 	} else if e.Cluster != nil {
-		both.Unreached = e.Cluster.View.Why
+		both.Unreached = e.Cluster.View.Reason
 	}
 	n := &node{WithCluster: view.New(both), Suggester: v.Suggest.Node}
 	if n.Start, err = startup.Check(ctx, v.Node(), startup.Options{Quick: true, View: n.WithCluster, Suggester: n.Suggester, Progress: v.Progress}); err != nil {

@@ -97,13 +97,13 @@ func newPosition(g view.Group, c view.Commit, held view.Fact[view.Range]) Positi
 	if pending, found := find(g.Pending, c.TopicPartition); found {
 		p.Pending = &pending.Offset
 	}
-	elsewhere, isElsewhere := errors.AsType[*store.NotLocalError](held.Why)
+	elsewhere, isElsewhere := errors.AsType[*store.NotLocalError](held.Reason)
 	switch {
 	case isElsewhere:
 		p.Status, p.Nodes = OtherNode, elsewhere.Nodes
-	case errors.Is(held.Why, view.ErrDeleted):
+	case errors.Is(held.Reason, view.ErrDeleted):
 		p.Status = Deleted
-	case held.Why != nil:
+	case held.Reason != nil:
 		p.Status = Unreadable
 	default:
 		p.place(held.Value, c.Finished)

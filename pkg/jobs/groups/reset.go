@@ -132,8 +132,8 @@ func PlanReset(facts *view.GroupOffsets, group string, scope []store.TopicPartit
 
 func planOffset(g view.Group, tp store.TopicPartition, held view.Fact[view.Range], target Target) (ResetOffset, error) {
 	o, log := ResetOffset{TopicPartition: tp}, held.Value
-	if held.Why != nil {
-		return o, held.Why
+	if held.Reason != nil {
+		return o, held.Reason
 	}
 	if commit, found := find(g.Commits, tp); found && commit.Offset >= 0 {
 		o.Old = &commit.Offset

@@ -57,7 +57,7 @@ func lookAndPlan(ctx context.Context, v *view.View, group string, filters []filt
 func ToTime(ctx context.Context, v *view.View, scope []store.TopicPartition, t time.Time) Target {
 	offsets := v.OffsetsAt(ctx, scope, t)
 	return func(tp store.TopicPartition, _ *record.Offset) (record.Offset, error) {
-		return offsets[tp].Value, offsets[tp].Why
+		return offsets[tp].Value, offsets[tp].Reason
 	}
 }
 

@@ -30,23 +30,23 @@ type follower struct {
 	*Reader
 	warn      func(format string, args ...any)
 	positions map[store.TopicPartition]position
-	// untailed are the partitions that were there at the start, until each has answered.
-	untailed map[store.TopicPartition]bool
-	// trouble is what the last round has warned of, so that a lasting fault is told once.
-	trouble, newTrouble map[string]bool
+	// awaitingTail are the partitions that were there at the start, until each has answered.
+	awaitingTail map[store.TopicPartition]bool
+	// warned holds the last round's warnings and newWarned this round's, so that a lasting fault is reported once.
+	warned, newWarned map[string]bool
 }
 
 // Follow is Read, and then prints what arrives until ctx ends. It prints only what
 // is replicated, and goes back if the log is truncated all the same. list gives the partitions again.
 func (r *Reader) Follow(ctx context.Context, feeds []view.Feed, list func() ([]view.Feed, error), warn func(format string, args ...any)) error {
-	f := &follower{Reader: r, warn: warn, positions: map[store.TopicPartition]position{}, untailed: map[store.TopicPartition]bool{}}
+	f := &follower{Reader: r, warn: warn, positions: map[store.TopicPartition]position{}, awaitingTail: map[store.TopicPartition]bool{}}
 	for _, feed := range feeds {
-		f.untailed[feed.Identify()] = r.query.Tail > 0
+		f.awaitingTail[feed.Identify()] = r.query.Tail > 0
 	}
 	var listErr error
 	for {
-		f.trouble, f.newTrouble = f.newTrouble, map[string]bool{}
-		f.tell(ctx, listErr)
+		f.warned, f.newWarned = f.newWarned, map[string]bool{}
+		f.warnOnce(ctx, listErr)
 		ended, err := f.round(ctx, feeds)
 		if ctx.Err() != nil {
 			return r.finish(nil) // that is how following ends
@@ -59,23 +59,23 @@ func (r *Reader) Follow(ctx context.Context, feeds []view.Feed, list func() ([]v
 	}
 }
 
-func (f *follower) tell(ctx context.Context, err error) {
+func (f *follower) warnOnce(ctx context.Context, err error) {
 	if err == nil || ctx.Err() != nil {
 		return
 	}
 	text := failure.Text(err)
-	if !f.trouble[text] && !f.newTrouble[text] {
+	if !f.warned[text] && !f.newWarned[text] {
 		f.warn("%s", text)
 	}
-	f.newTrouble[text] = true
+	f.newWarned[text] = true
 }
 
-// round tells whether every partition has reached the query's last offset.
+// round reports whether every partition has reached the query's last offset.
 func (f *follower) round(ctx context.Context, feeds []view.Feed) (ended bool, err error) {
 	ended = len(feeds) > 0
 	for _, feed := range feeds {
 		s, problem := f.selectNew(ctx, feed)
-		if f.tell(ctx, problem); problem == nil && s.FromOffset <= s.ToOffset {
+		if f.warnOnce(ctx, problem); problem == nil && s.FromOffset <= s.ToOffset {
 			if err := f.advance(ctx, s); err != nil {
 				return false, err
 			}
@@ -94,12 +94,12 @@ func (f *follower) selectNew(ctx context.Context, feed view.Feed) (*selection, e
 	}
 	if !known {
 		s, err := q.on(ctx, feed, view.Replicated)
-		if err == nil && f.untailed[tp] {
+		if err == nil && f.awaitingTail[tp] {
 			err = f.narrowToTail(ctx, s)
 		}
 		if err == nil {
 			f.positions[tp] = position{topicID: feed.TopicID(), next: s.FromOffset, end: s.ToOffset + 1}
-			delete(f.untailed, tp)
+			delete(f.awaitingTail, tp)
 		}
 		return s, err
 	}
@@ -123,29 +123,29 @@ func (f *follower) selectNew(ctx context.Context, feed view.Feed) (*selection, e
 	return s, nil
 }
 
-// advance goes past damage, which would only recur. After any other failure it stops, for the next round to go on there.
+// advance skips damage, since a retry would meet it again. After any other failure it stops, and the next round resumes there.
 func (f *follower) advance(ctx context.Context, s *selection) error {
 	tp := s.feed.Identify()
 	at := f.positions[tp]
-	patient := &untilFailure{Feed: s.feed, next: s.FromOffset, recent: at.recent}
-	s.feed = patient
-	told := f.doubts
+	feed := &untilFailure{Feed: s.feed, next: s.FromOffset, recent: at.recent}
+	s.feed = feed
+	told := f.problemCounts
 	err := f.print(ctx, s, func(j *job) {
 		for _, p := range j.problems {
 			if p.kind == unreadable {
-				f.tell(ctx, p.err)
+				f.warnOnce(ctx, p.err)
 			}
 		}
 	})
-	for kind, now := range f.doubts {
+	for kind, now := range f.problemCounts {
 		if told[kind].count == 0 && now.count > 0 {
 			f.warn("%s", now.first)
 		}
 	}
-	if f.tell(ctx, patient.err); patient.err == nil {
-		patient.next = s.ToOffset + 1
+	if f.warnOnce(ctx, feed.err); feed.err == nil {
+		feed.next = s.ToOffset + 1
 	}
-	f.positions[tp] = position{patient.TopicID(), min(patient.next, s.ToOffset+1), max(at.end, s.ToOffset+1), patient.recent}
+	f.positions[tp] = position{feed.TopicID(), min(feed.next, s.ToOffset+1), max(at.end, s.ToOffset+1), feed.recent}
 	return err
 }
 

@@ -133,7 +133,7 @@ func (j *job) format(ctx context.Context, s *selection, w *worker, format format
 				return
 			}
 			w.shown.Record, w.shown.Aborted, w.shown.Undecided = r, held.aborted, held.undecided
-			if s.KeyDecoder == nil && s.ValueDecoder == nil && s.Where == nil || j.decodeAndJudge(ctx, s, w) {
+			if s.KeyDecoder == nil && s.ValueDecoder == nil && s.Where == nil || j.decodeAndMatch(ctx, s, w) {
 				j.out = format(j.out, &held.header, &w.shown)
 				j.matches = append(j.matches, match{r.Offset, len(j.out)})
 			}
@@ -141,8 +141,8 @@ func (j *job) format(ctx context.Context, s *selection, w *worker, format format
 	}
 }
 
-// decodeAndJudge tells whether the record passes Where.
-func (j *job) decodeAndJudge(ctx context.Context, s *selection, w *worker) bool {
+// decodeAndMatch decodes the record, and reports whether it passes Where.
+func (j *job) decodeAndMatch(ctx context.Context, s *selection, w *worker) bool {
 	r := &w.shown
 	r.DecodedKey, r.DecodedValue = s.KeyDecoder.Decode(ctx, s.topic, r.Record), s.ValueDecoder.Decode(ctx, s.topic, r.Record)
 	if err := r.DecodedValue.Err; err != nil {
@@ -158,7 +158,7 @@ func (j *job) decodeAndJudge(ctx context.Context, s *selection, w *worker) bool 
 	holds, err := s.Where.holds(ctx, w.line, r)
 	w.whereSteps.Add(1)
 	if err != nil {
-		j.problems = append(j.problems, problem{unjudged, err, r.Offset, len(j.matches)})
+		j.problems = append(j.problems, problem{whereFailed, err, r.Offset, len(j.matches)})
 	}
 	return holds
 }

@@ -117,7 +117,7 @@ func (s *selection) matchesBytes(r *record.Record) bool {
 		each(s.Headers, hasHeader)
 }
 
-// anyOf is true of none, as an empty list is no condition.
+// anyOf is true for an empty list, which means no condition.
 func anyOf[T any](items []T, holds func(T) bool) bool {
 	return len(items) == 0 || slices.ContainsFunc(items, holds)
 }

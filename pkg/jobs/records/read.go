@@ -44,9 +44,9 @@ type Reader struct {
 	// expansion is the output for each byte of input, as last seen.
 	expansion atomic.Int64
 
-	printed  int64
-	problems failure.List
-	doubts   doubts
+	printed       int64
+	problems      failure.List
+	problemCounts problemCounts
 }
 
 // NewReader returns a reader that has printed nothing yet.
@@ -62,8 +62,8 @@ func NewReader(q Query, out Output, limits record.Limits) *Reader {
 // Printed returns the number of records so far.
 func (r *Reader) Printed() int64 { return r.printed }
 
-// Warnings says what could not be decoded or judged so far.
-func (r *Reader) Warnings() []string { return r.doubts.warnings() }
+// Warnings says what could not be decoded so far, and on which records --where failed.
+func (r *Reader) Warnings() []string { return r.problemCounts.warnings() }
 
 // Read prints a partition at a time. It reads on past damage, which it reports at the end.
 func (r *Reader) Read(ctx context.Context, feeds []view.Feed) (err error) {
@@ -121,7 +121,7 @@ func (r *Reader) note(tp store.TopicPartition, p problem) {
 	if p.kind == unreadable {
 		r.problems.Add(p.err)
 	} else {
-		r.doubts.add(tp, p)
+		r.problemCounts.add(tp, p)
 	}
 }
 

@@ -55,7 +55,7 @@ func ParseWhere(text string) (*Where, error) {
 	return &Where{code: code}, nil
 }
 
-// holds tells whether any result is neither false nor null, as jq's select does.
+// holds reports whether any result is neither false nor null, as jq's select does.
 func (w *Where) holds(ctx context.Context, line []byte, r *payload.Shown) (bool, error) {
 	if err := w.refusal(); err != nil {
 		return false, err

@@ -61,7 +61,7 @@ func CheckStop(ctx context.Context, v *view.View, without []int32) (*StopCheck, 
 	if err := checkNodesExist(r, without); err != nil {
 		return nil, err
 	}
-	c := &StopCheck{Without: without, zooKeeper: errors.Is(r.Quorum.Why, errors.ErrUnsupported)}
+	c := &StopCheck{Without: without, zooKeeper: errors.Is(r.Quorum.Reason, errors.ErrUnsupported)}
 	c.unknown(r.Stale())
 	gone := slices.Clone(without)
 	for _, b := range r.Brokers {
@@ -73,7 +73,7 @@ func CheckStop(ctx context.Context, v *view.View, without []int32) (*StopCheck, 
 		c.Quorum, err = quorumLeft(ctx, v.Client, r.Quorum.Value, without)
 		c.unknown(err)
 	} else if !c.zooKeeper {
-		c.unknown(r.Quorum.Why)
+		c.unknown(r.Quorum.Reason)
 	}
 	c.unknown(r.Gaps.Join())
 	topics, err := v.LiveTopics(ctx)
@@ -102,7 +102,7 @@ func checkNodesExist(r *view.Replication, ids []int32) error {
 	for _, voter := range r.Quorum.Value.Voters {
 		known = append(known, voter.ID)
 	}
-	knowsVoters := len(r.Quorum.Value.Voters) > 0 || errors.Is(r.Quorum.Why, errors.ErrUnsupported)
+	knowsVoters := len(r.Quorum.Value.Voters) > 0 || errors.Is(r.Quorum.Reason, errors.ErrUnsupported)
 	for _, id := range ids {
 		if knowsVoters && !slices.Contains(known, id) {
 			return failure.Invalid("the cluster has no broker or controller %d; it has %s", id, ui.List(ui.Ints(slices.Compact(slices.Sorted(slices.Values(known)))), 12))

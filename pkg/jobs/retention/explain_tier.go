@@ -39,7 +39,7 @@ func (h Holding) describeTier() string {
 	case t == nil:
 		return ""
 	case !t.UploadedEnd.Known:
-		return fmt.Sprintf("The disk has the offsets from %s on. What is uploaded is unknown: %s.", t.LocalStart.Text(ui.Int), failure.Text(cmp.Or(t.UploadedEnd.Why, t.LocalStart.Why)))
+		return fmt.Sprintf("The disk has the offsets from %s on. What is uploaded is unknown: %s.", t.LocalStart.Text(ui.Int), failure.Text(cmp.Or(t.UploadedEnd.Reason, t.LocalStart.Reason)))
 	default:
 		return fmt.Sprintf("Remote storage has offsets %s (%s). The disk has those from %d on, of which %s is not uploaded.",
 			offsetRange(h.start, record.Offset(t.UploadedEnd.Value)-1), units.FormatSize(t.RemoteBytes.Value), t.LocalStart.Value, units.FormatSize(t.LagBytes.Value))

@@ -43,7 +43,7 @@ func PlanAbort(ctx context.Context, v *view.View, tp store.TopicPartition, start
 	case view.TransactionHanging:
 		return &Abort{Transaction: t, view: v}, nil
 	case view.TransactionUnknown:
-		return nil, fmt.Errorf("cannot tell whether the transaction hangs, so it is left alone: %w", t.Why)
+		return nil, fmt.Errorf("cannot tell whether the transaction hangs, so it is left alone: %w", t.Reason)
 	default:
 		if t.TimeoutMillis == nil {
 			return nil, fmt.Errorf("the transaction may still end, so it is left alone: its last write is stamped %s, and transaction.max.timeout.ms is %s. Try again once that has passed",

@@ -41,8 +41,8 @@ func (l *Listing) Print(page *ui.Page) {
 	page.Line("read_committed consumers and compaction both stop at a transaction's first offset.")
 
 	l.explain(page, view.TransactionHanging, "Hanging: no coordinator knows of it, so it will never end. Abort it:")
-	if at := slices.IndexFunc(l.Transactions, func(t view.Transaction) bool { return t.Why != nil }); at >= 0 {
-		l.explain(page, view.TransactionUnknown, "Unknown: "+failure.Text(l.Transactions[at].Why)+". This aborts it only if it hangs:")
+	if at := slices.IndexFunc(l.Transactions, func(t view.Transaction) bool { return t.Reason != nil }); at >= 0 {
+		l.explain(page, view.TransactionUnknown, "Unknown: "+failure.Text(l.Transactions[at].Reason)+". This aborts it only if it hangs:")
 	}
 	l.explain(page, view.TransactionOverdue, "Overdue: a running coordinator ends it by itself, once all its partitions take writes.")
 	l.explain(page, view.TransactionOpen, "Open: its producer may still commit, and the coordinator aborts it after its timeout.")

@@ -165,7 +165,7 @@ func (p *Plan) decideLive(ctx context.Context, v *view.View, only filter.Filter,
 		refused := checkTopic(tp.Topic, func() (config.Value, error) { return layers[tp.Topic].Get(config.CleanupPolicy) })
 		newStart, beyond := bound.newStart(held.Start, held.End, byTime[tp].Value)
 		cut, guarded := p.guard.PlanLive(tp, held.Start, newStart)
-		p.add(tp, cut, cmp.Or(refused, ranges[tp].Why, byTime[tp].Why, beyond, guarded))
+		p.add(tp, cut, cmp.Or(refused, ranges[tp].Reason, byTime[tp].Reason, beyond, guarded))
 	}
 	return ctx.Err()
 }
