@@ -190,7 +190,9 @@ func (d *backedUpCluster) delete(topics ...string) {
 					return fmt.Errorf("%s still has it", node.Addr)
 				}
 			}
-			return nil
+			// Under ZooKeeper the name stays taken for a moment longer.
+			answers, err := d.Admin().ValidateCreateTopics(d.Context(), 1, 1, nil, topic)
+			return errors.Join(err, answers.Error())
 		})
 	}
 }

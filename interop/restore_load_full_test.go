@@ -59,9 +59,21 @@ type bank struct {
 
 func startBank(t *testing.T, c *kafka.Cluster, topic, name string) *bank {
 	b, random := &bank{t: t, ledger: map[place]string{}}, rand.New(rand.NewPCG(1, 2))
-	client, number := c.Client(kgo.TransactionalID(name), kgo.TransactionTimeout(10*time.Minute), kgo.ProducerLinger(0)), 0
+	connect := func() *kgo.Client {
+		return c.Client(kgo.TransactionalID(name), kgo.TransactionTimeout(10*time.Minute), kgo.ProducerLinger(0))
+	}
+	client, number := connect(), 0
 	stop := repeatUntilStopped(t, 40*time.Millisecond, func() {
-		if number++; client.BeginTransaction() != nil {
+		// A client that has lost a broker in the middle of a transaction may never recover. Its successor aborts that.
+		watchdog := time.AfterFunc(90*time.Second, client.Close)
+		err := client.BeginTransaction()
+		defer func() {
+			if !watchdog.Stop() || err != nil && t.Context().Err() == nil {
+				client.Close()
+				client = connect()
+			}
+		}()
+		if number++; err != nil {
 			return
 		}
 		from, commit := random.Int32N(bankPartitions), random.IntN(6) > 0
@@ -71,7 +83,7 @@ func startBank(t *testing.T, c *kafka.Cluster, topic, name string) *bank {
 			legs = append(legs, &kgo.Record{Topic: topic, Partition: partition, Key: value, Value: value})
 		}
 		commit = client.ProduceSync(t.Context(), legs...).FirstErr() == nil && commit
-		err := client.EndTransaction(t.Context(), kgo.TransactionEndTry(commit))
+		err = client.EndTransaction(t.Context(), kgo.TransactionEndTry(commit))
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		for _, r := range legs {

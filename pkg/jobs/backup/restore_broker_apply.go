@@ -283,6 +283,17 @@ func (r *brokerRun) takeBack(ctx context.Context, a *arrival, topic live.Topic, 
 		return errors.Join(cause, err, fmt.Errorf("%s is incomplete, and must be deleted: %w", topic.Name, deleteErr))
 	}
 	r.forget(topic.Name)
+	// The broker removes its own. Any that are still there only seemed to be in its dirs.
+	closed := r.await(ctx, func() error {
+		loaded, err := r.loaded(ctx, a.Topic)
+		if len(loaded) > 0 {
+			return fmt.Errorf("broker %d has not closed the logs of %s", r.broker.id, topic.Name)
+		}
+		return err
+	})
+	if err = errors.Join(err, closed); err == nil {
+		err = r.withdrawUnloaded(ctx, a, live.Topic{})
+	}
 	return errors.Join(cause, err, fmt.Errorf("%s was not restored, and is deleted again; check that the directories given are those that broker %d runs on, and that it has not restarted", topic.Name, r.broker.id))
 }
 
