@@ -67,6 +67,10 @@ func (c *Client) CheckTopicRights(ctx context.Context, effect, topic string, rig
 		return err
 	}
 	told, err := only(metadata.Topics)
+	// Only a user who may describe a topic learns that it is unknown, so no right at all means that the broker did not tell.
+	if told.ErrorCode == kerr.UnknownTopicOrPartition.Code && told.AuthorizedOperations == 0 {
+		return nil
+	}
 	for _, right := range rights {
 		if err == nil && lacks(told.AuthorizedOperations, right) {
 			return &MissingRightError{right, kmsg.ACLResourceTypeTopic, []string{topic}, effect}
