@@ -410,7 +410,7 @@ func TestARecoveryBacksUpTheTornTailThatItCuts(t *testing.T) {
 	plan := storetest.OK(NewPlan(t.Context(), w.Node, guard, RepairOptions{Recover: true}))
 	storetest.OK(plan.Apply(t.Context(), change.Env{Writer: w}))
 	storetest.Must(t, w.Close())
-	copies := storetest.OK(filepath.Glob(filepath.Join(saved, "*/*")))
+	copies := storetest.OK(filepath.Glob(filepath.Join(saved, "*/kdir-cut-*")))
 	if !plan.Loss().IsZero() || read(t, dir, active) != "" || len(copies) != 1 || read(t, "", copies[0]) != torn {
 		t.Errorf("the loss is %v, and the backup %v", plan.Loss(), copies)
 	}
