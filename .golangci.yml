@@ -129,7 +129,13 @@ linters:
         source: ^\s*defer .*\.(Close|Unlock|Release)\(\)
 
 formatters:
-  enable: [gofmt]
+  enable: [gofmt, golines]
+  settings:
+    golines:
+      max-len: 130
+      tab-len: 4
+      reformat-tags: false
+      chain-split-dots: false
 
 issues:
   max-issues-per-linter: 0

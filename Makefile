@@ -19,7 +19,7 @@ ONLY     ?= .
 SCALE    ?= 1
 FUZZTIME ?= 10s
 
-.PHONY: build install install-links dist vulncheck test vet lint generate demo fuzz interop interop-full acks-experiment bench clean
+.PHONY: build install install-links dist vulncheck test vet lint format generate demo fuzz interop interop-full acks-experiment bench clean
 
 build: ## Build bin/kdir, a static binary
 	$(GO_BUILD) -o bin/kdir .
@@ -57,6 +57,9 @@ vet:
 
 lint: $(GOLANGCI)
 	$(GOLANGCI) run
+
+format: $(GOLANGCI) ## Format the code, and wrap its long lines
+	$(GOLANGCI) fmt
 
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

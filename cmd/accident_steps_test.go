@@ -18,13 +18,21 @@ import (
 
 // writingCommands draws the arguments of each command that writes, and runs it under the name that it is given.
 var writingCommands = map[string]func(n *accidentNode, name string){
-	"topics create":   withFlags(func(n *accidentNode) string { return "--topic " + n.topic() + " --config " + n.policyConfig() }),
+	"topics create": withFlags(
+		func(n *accidentNode) string { return "--topic " + n.topic() + " --config " + n.policyConfig() },
+	),
 	"topics alter":    withFlags(func(n *accidentNode) string { return n.selection() + " --partitions 3" }),
 	"topics delete":   withFlags((*accidentNode).selection),
 	"topics undelete": withFlags(func(n *accidentNode) string { return "--topic " + n.topic() }),
 	"topics apply": withFlags(func(n *accidentNode) string {
 		key, value, _ := strings.Cut(n.policyConfig(), "=")
-		n.check(os.WriteFile(n.path("topics.toml"), fmt.Appendf(nil, "[topics.%q]\nconfigs = { %q = %q }\n", n.oneOf(n.topic(), "*"), key, strings.Trim(value, "[]")), 0o600))
+		n.check(
+			os.WriteFile(
+				n.path("topics.toml"),
+				fmt.Appendf(nil, "[topics.%q]\nconfigs = { %q = %q }\n", n.oneOf(n.topic(), "*"), key, strings.Trim(value, "[]")),
+				0o600,
+			),
+		)
 		return "-f " + n.path("topics.toml") + n.oneOf("", " --strict")
 	}),
 	"configs alter": withFlags(func(n *accidentNode) string {
@@ -37,7 +45,13 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 		return "--entity-type brokers --entity-default --add-config log." + n.policyConfig()
 	}),
 	"retention run": withFlags(func(n *accidentNode) string {
-		return n.selection() + n.oneOf(" --config "+n.policyConfig(), " --config "+n.policyConfig(), "", " --until-free 100%", " --now "+n.now.AddDate(0, 1, 0).UTC().Format(time.RFC3339))
+		return n.selection() + n.oneOf(
+			" --config "+n.policyConfig(),
+			" --config "+n.policyConfig(),
+			"",
+			" --until-free 100%",
+			" --now "+n.now.AddDate(0, 1, 0).UTC().Format(time.RFC3339),
+		)
 	}),
 	"compact run": withFlags(func(n *accidentNode) string {
 		return n.selection() + n.oneOf("", " --force --roll") + n.oneOf("", " --config "+n.policyConfig())
@@ -45,23 +59,31 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 	"records delete": withFlags(func(n *accidentNode) string {
 		return n.selection() + n.oneOf(" --before-offset 4", " --before-offset -1", " --before-time 2d")
 	}),
-	"records append":       copyOrAppend,
-	"segments roll":        withFlags((*accidentNode).selection),
-	"segments repair":      withFlags(func(n *accidentNode) string { return n.oneOf("", "--truncate", "--allow-hole") }),
-	"log-dirs repair":      withFlags(func(n *accidentNode) string { return n.oneOf("", "--recover", "--delete-stray "+n.topic()+"-0") }),
-	"log-dirs move":        withFlags(func(n *accidentNode) string { return n.selection() + " --to " + n.path(n.oneOf("a", "b", "elsewhere")) }),
-	"log-dirs balance":     withFlags(func(n *accidentNode) string { return n.oneOf("", "--drain "+n.path(n.oneOf("a", "b"))) }),
-	"metadata recover":     withFlags(func(*accidentNode) string { return "" }),
-	"groups reset-offsets": withFlags(func(n *accidentNode) string { return "--group readers --to-earliest --topic " + n.topic() }),
-	"groups delete":        withFlags(func(*accidentNode) string { return "--group readers" }),
-	"topics backup":        backUp,
-	"topics restore":       restoreSnapshot,
-	"backups prune":        prune,
+	"records append":  copyOrAppend,
+	"segments roll":   withFlags((*accidentNode).selection),
+	"segments repair": withFlags(func(n *accidentNode) string { return n.oneOf("", "--truncate", "--allow-hole") }),
+	"log-dirs repair": withFlags(
+		func(n *accidentNode) string { return n.oneOf("", "--recover", "--delete-stray "+n.topic()+"-0") },
+	),
+	"log-dirs move": withFlags(
+		func(n *accidentNode) string { return n.selection() + " --to " + n.path(n.oneOf("a", "b", "elsewhere")) },
+	),
+	"log-dirs balance": withFlags(func(n *accidentNode) string { return n.oneOf("", "--drain "+n.path(n.oneOf("a", "b"))) }),
+	"metadata recover": withFlags(func(*accidentNode) string { return "" }),
+	"groups reset-offsets": withFlags(
+		func(n *accidentNode) string { return "--group readers --to-earliest --topic " + n.topic() },
+	),
+	"groups delete":  withFlags(func(*accidentNode) string { return "--group readers" }),
+	"topics backup":  backUp,
+	"topics restore": restoreSnapshot,
+	"backups prune":  prune,
 
 	// These need a running cluster, so on a directory they must refuse.
-	"replicas balance":   withFlags(func(*accidentNode) string { return "--drain 1" }),
-	"replicas elect":     withFlags(func(n *accidentNode) string { return n.oneOf("", "--unclean") }),
-	"transactions abort": withFlags(func(n *accidentNode) string { return "--topic " + n.topic() + " --partition 0 --start-offset 0" }),
+	"replicas balance": withFlags(func(*accidentNode) string { return "--drain 1" }),
+	"replicas elect":   withFlags(func(n *accidentNode) string { return n.oneOf("", "--unclean") }),
+	"transactions abort": withFlags(
+		func(n *accidentNode) string { return "--topic " + n.topic() + " --partition 0 --start-offset 0" },
+	),
 
 	// Kafka's tools ask nothing, so a line that they would take is consent for the one topic that it names.
 	"kafka-topics": asKafka(func(_ *accidentNode, topic string) (string, bool) { return "--delete --topic " + topic, true }),
@@ -70,7 +92,13 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 		return "--alter --topic " + topic + " --add-config retention.ms=" + value, value == "7"
 	}),
 	"kafka-delete-records": asKafka(func(n *accidentNode, topic string) (string, bool) {
-		n.check(os.WriteFile(n.path("offsets.json"), fmt.Appendf(nil, `{"partitions":[{"topic":%q,"partition":0,"offset":2}]}`, topic), 0o600))
+		n.check(
+			os.WriteFile(
+				n.path("offsets.json"),
+				fmt.Appendf(nil, `{"partitions":[{"topic":%q,"partition":0,"offset":2}]}`, topic),
+				0o600,
+			),
+		)
 		return "--offset-json-file " + n.path("offsets.json"), true
 	}),
 	"kafka-consumer-groups": asKafka(func(_ *accidentNode, topic string) (string, bool) {
@@ -105,8 +133,17 @@ func (n *accidentNode) selection() string {
 
 // policyConfig draws a config as people mean or mistype it.
 func (n *accidentNode) policyConfig() string {
-	return n.oneOf("retention.ms=7", "retention.ms=2d", "retention.ms=30d", "retention.ms=-1", "retention.bytes=10", "retention.bytes=1GB",
-		"cleanup.policy=delete", "cleanup.policy=compact", "cleanup.policy=[compact,delete]")
+	return n.oneOf(
+		"retention.ms=7",
+		"retention.ms=2d",
+		"retention.ms=30d",
+		"retention.ms=-1",
+		"retention.bytes=10",
+		"retention.bytes=1GB",
+		"cleanup.policy=delete",
+		"cleanup.policy=compact",
+		"cleanup.policy=[compact,delete]",
+	)
 }
 
 // copyOrAppend also requires that a copy holds nothing but the bytes of its source.
@@ -164,7 +201,12 @@ func (n *accidentNode) requireRestorable(line string, saved heldRecords) {
 	restored := recordsOf(storetest.OK(store.Open(store.Options{LogDirs: []string{dir}})))
 	for tp, records := range saved {
 		if !slices.EqualFunc(records, restored[tp], heldRecord.equal) {
-			n.t.Fatalf("the snapshot held %d records of %s, and its restore gives %d, or others", len(records), tp, len(restored[tp]))
+			n.t.Fatalf(
+				"the snapshot held %d records of %s, and its restore gives %d, or others",
+				len(records),
+				tp,
+				len(restored[tp]),
+			)
 		}
 	}
 }
@@ -186,7 +228,16 @@ var accidents = map[string]func(*accidentNode){
 		n.now = n.now.Add(storetest.OK(time.ParseDuration(n.oneOf("10m", "26h", "200h"))))
 	},
 	"a file is lost": func(n *accidentNode) {
-		if path := n.someFile(n.oneOf("*.index", "*.timeindex", "*.snapshot", "*.log", "leader-epoch-checkpoint", "../replication-offset-checkpoint")); path != "" {
+		if path := n.someFile(
+			n.oneOf(
+				"*.index",
+				"*.timeindex",
+				"*.snapshot",
+				"*.log",
+				"leader-epoch-checkpoint",
+				"../replication-offset-checkpoint",
+			),
+		); path != "" {
 			n.check(os.Remove(path))
 		}
 	},

@@ -89,7 +89,8 @@ func TestLiveRestoreNeedsNoRightToTheNameInTheBackup(t *testing.T) {
 	c.kdir(exitDone, "topics backup --to "+to)
 	c.kdir(exitDone, "topics delete --topic orders --yes")
 	c.answer(kmsg.Metadata, func(request kmsg.Request) kmsg.Response {
-		if asked := request.(*kmsg.MetadataRequest).Topics; len(asked) != 1 || asked[0].Topic == nil || *asked[0].Topic != "orders" {
+		if asked := request.(*kmsg.MetadataRequest).Topics; len(asked) != 1 || asked[0].Topic == nil ||
+			*asked[0].Topic != "orders" {
 			return nil
 		}
 		response := request.ResponseKind().(*kmsg.MetadataResponse)

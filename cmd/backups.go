@@ -12,7 +12,12 @@ import (
 )
 
 // backupsCommand builds a command that works on the repository at --from.
-func backupsCommand(a *app, s spec, from *backup.Location, run func(context.Context, *repository.Repository) error) *cobra.Command {
+func backupsCommand(
+	a *app,
+	s spec,
+	from *backup.Location,
+	run func(context.Context, *repository.Repository) error,
+) *cobra.Command {
 	c := a.command(s, func(ctx context.Context, _ []string) error {
 		if from.Path == "" {
 			return failure.Invalid("say where the backup is with --from DIR or --from s3://BUCKET/PREFIX")

@@ -100,13 +100,29 @@ kdir capacity plan --bootstrap-server localhost:9092 --growth 5% --horizon 1y --
 	flags.Var(countFlag(&f.whatIf.Brokers), "brokers", "brokers that share the replicas")
 	flags.Var(amountFlag(&f.whatIf.DailyIngest), "daily-ingest", "what a topic takes in a day, as stored and before replication")
 	flags.Var(amountFlag(&f.whatIf.DiskBytes), "disk", "the disk of each of --brokers, or else all there is")
-	flags.Var(parsedFlag[float64]{&f.whatIf.OverheadPercent, "PERCENT", parseOverhead, func(p float64) string { return units.FormatPercent(p / 100) }},
-		"overhead", "margin on top of the bound")
+	flags.Var(
+		parsedFlag[float64]{
+			&f.whatIf.OverheadPercent,
+			"PERCENT",
+			parseOverhead,
+			func(p float64) string { return units.FormatPercent(p / 100) },
+		},
+		"overhead",
+		"margin on top of the bound",
+	)
 	f.addLimit(flags, "retention-bytes", config.RetentionBytes, "`SIZE` limit of each partition", units.ParseSize)
 	f.addLimit(flags, "retention", config.RetentionMs, "time limit, a `DURATION`", parseRetention)
 	f.addLimit(flags, "segment-bytes", config.SegmentBytes, "`SIZE` of a segment; 1GiB in the calculator", units.ParseSize)
-	flags.Var(parsedFlag[float64]{&f.outlook.MonthlyGrowthPercent, "PERCENT", units.ParsePercent, func(p float64) string { return units.FormatPercent(p / 100) }},
-		"growth", "by how much the ingest rises each month")
+	flags.Var(
+		parsedFlag[float64]{
+			&f.outlook.MonthlyGrowthPercent,
+			"PERCENT",
+			units.ParsePercent,
+			func(p float64) string { return units.FormatPercent(p / 100) },
+		},
+		"growth",
+		"by how much the ingest rises each month",
+	)
 	flags.Var(intervalFlag(&f.outlook.Horizon), "horizon", "how far ahead to look")
 	flags.Var(countFlag(&f.outlook.AddBrokers), "add-brokers", "what if this many brokers joined")
 	addBrokerList(flags, &f.outlook.RemoveBrokers, "remove-broker", "what if the broker with this `ID` left; repeatable")
@@ -148,13 +164,19 @@ func (f *capacityPlanFlags) calculate(a *app) (err error) {
 		return failure.Invalid("--topic needs a directory: pass --log-dir DIR or --server-properties FILE")
 	}
 	if len(f.whatIf.Configs) == 0 && !f.whatIf.DailyIngest.Known && !f.whatIf.DiskBytes.Known {
-		return failure.Invalid("there is nothing to plan from: pass --retention-bytes, or --daily-ingest with --retention or --disk, or name a node with --log-dir")
+		return failure.Invalid(
+			"there is nothing to plan from: pass --retention-bytes, or --daily-ingest with --retention or --disk, or name a node with --log-dir",
+		)
 	}
 	if asksOfFuture(a) {
 		if f.whatIf.DailyIngest, err = f.outlook.Ingest(f.whatIf.DailyIngest); err != nil {
 			return err
 		}
-		a.ui.Note("In %s the ingest is %s a day.", units.FormatDuration(f.outlook.Horizon), units.FormatSize(f.whatIf.DailyIngest.Value))
+		a.ui.Note(
+			"In %s the ingest is %s a day.",
+			units.FormatDuration(f.outlook.Horizon),
+			units.FormatSize(f.whatIf.DailyIngest.Value),
+		)
 	}
 	calculation, err := capacity.Calculate(f.whatIf)
 	if err != nil {

@@ -53,7 +53,10 @@ kdir compact run --server-properties /etc/kafka/server.properties --topic __cons
 
 		finishFlags: flags.finish,
 	}, func(ctx context.Context, _ []string) error {
-		return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) { return flags.plan(ctx, a, v, guard) })
+		return a.runPlan(
+			ctx,
+			func(v *view.View, guard *removal.Guard) (change.Plan, error) { return flags.plan(ctx, a, v, guard) },
+		)
 	})
 	flags.addTo(command.Flags())
 	command.Flags().BoolVar(&flags.force, "force", false, "ignore the dirty ratio; the lag and tombstone rules still hold")

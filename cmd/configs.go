@@ -23,9 +23,17 @@ type entityFlags struct {
 
 func addEntityFlags(flags *pflag.FlagSet) *entityFlags {
 	e := &entityFlags{others: map[view.EntityType]*[]string{}}
-	flags.Var(choiceFlag(&e.kind, append([]view.EntityType{view.TopicEntity, view.BrokerEntity}, clients.Types()...)...), "entity-type",
-		"`TYPE`: topics (the default), brokers, users, clients, ips, groups, client-metrics or broker-loggers")
-	flags.StringArrayVar(&e.names, "entity-name", nil, "the entity's `NAME`, or a broker's id; topics take * as a wildcard; repeatable")
+	flags.Var(
+		choiceFlag(&e.kind, append([]view.EntityType{view.TopicEntity, view.BrokerEntity}, clients.Types()...)...),
+		"entity-type",
+		"`TYPE`: topics (the default), brokers, users, clients, ips, groups, client-metrics or broker-loggers",
+	)
+	flags.StringArrayVar(
+		&e.names,
+		"entity-name",
+		nil,
+		"the entity's `NAME`, or a broker's id; topics take * as a wildcard; repeatable",
+	)
 	flags.BoolVar(&e.clusterDefault, "entity-default", false, "the default for every broker, user, client or IP")
 	flags.StringArrayVar(&e.topics, "topic", nil, "short for --entity-type topics --entity-name `NAME`")
 	flags.StringArrayVar(&e.brokers, "broker", nil, "short for --entity-type brokers --entity-name `ID`")
@@ -48,7 +56,9 @@ func (e *entityFlags) subject() (*clients.Subject, error) {
 		return nil, nil
 	}
 	if slices.Contains(s.Names, "") || slices.Contains(e.names, "") || len(e.topics)+len(e.brokers) > 0 {
-		return nil, failure.Invalid("name one user, client, IP, group, subscription or logger, or a user with a client; --entity-default names the default")
+		return nil, failure.Invalid(
+			"name one user, client, IP, group, subscription or logger, or a user with a client; --entity-default names the default",
+		)
 	}
 	if e.kind != "" && !slices.Contains(s.Types, e.kind) {
 		s.Types = append(s.Types, e.kind)
@@ -64,7 +74,9 @@ func (e *entityFlags) settle() error {
 	topics := e.kind == view.TopicEntity || len(e.topics) > 0
 	brokers := e.kind == view.BrokerEntity || len(e.brokers) > 0 || e.clusterDefault
 	if topics && brokers {
-		return failure.Invalid("topics and brokers cannot be named together, and --entity-default is for brokers: run the command once for each")
+		return failure.Invalid(
+			"topics and brokers cannot be named together, and --entity-default is for brokers: run the command once for each",
+		)
 	}
 	e.kind = view.TopicEntity
 	if brokers {

@@ -22,8 +22,12 @@ func (c *fakeCluster) runs(finalized int16, supported ...int16) {
 	c.always(kmsg.ApiVersions, func(r kmsg.Response) {
 		told := r.(*kmsg.ApiVersionsResponse)
 		told.ApiKeys, told.FinalizedFeaturesEpoch = keys, 1
-		told.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: "metadata.version", MaxVersion: supported[c.CurrentNode()]}}
-		told.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: "metadata.version", MaxVersionLevel: finalized}}
+		told.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{
+			{Name: "metadata.version", MaxVersion: supported[c.CurrentNode()]},
+		}
+		told.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{
+			{Name: "metadata.version", MaxVersionLevel: finalized},
+		}
 	})
 }
 
@@ -51,7 +55,11 @@ func TestDoctorKnowsWhichReleasesCapMinISR(t *testing.T) {
 			c := newFakeCluster(t)
 			c.runs(level, level)
 			c.kdir(exitDone, "topics create --topic orders --replication-factor 1 --config min.insync.replicas=2 --yes")
-			c.kdir(exit, "doctor"+anySpace, map[int]string{exitFound: "refuses every write with acks=all", exitDone: "No problem found"}[exit])
+			c.kdir(
+				exit,
+				"doctor"+anySpace,
+				map[int]string{exitFound: "refuses every write with acks=all", exitDone: "No problem found"}[exit],
+			)
 		})
 	}
 }
@@ -59,14 +67,24 @@ func TestDoctorKnowsWhichReleasesCapMinISR(t *testing.T) {
 func TestDoctorFindsStateThatRetentionWouldDelete(t *testing.T) {
 	c := newFakeCluster(t)
 	c.kdir(exitDone, "topics create --topic _schemas --config cleanup.policy=compact,delete --yes")
-	c.kdir(exitFound, "doctor"+anySpace, "CRITICAL not_compacted: _schemas", "configs alter --topic _schemas --add-config cleanup.policy=compact")
+	c.kdir(
+		exitFound,
+		"doctor"+anySpace,
+		"CRITICAL not_compacted: _schemas",
+		"configs alter --topic _schemas --add-config cleanup.policy=compact",
+	)
 	c.kdir(exitDone, "configs alter --topic _schemas --add-config cleanup.policy=compact --yes")
 	c.kdir(exitDone, "doctor"+anySpace)
 }
 
 func TestDoctorFindsThatNoGroupCanWork(t *testing.T) {
 	c := newFakeCluster(t, kfake.BrokerConfigs(map[string]string{"offsets.topic.replication.factor": "3"}))
-	c.kdir(exitFound, "doctor"+anySpace, "CRITICAL no_coordinator", "offsets.topic.replication.factor is 3 and the cluster has 1 broker")
+	c.kdir(
+		exitFound,
+		"doctor"+anySpace,
+		"CRITICAL no_coordinator",
+		"offsets.topic.replication.factor is 3 and the cluster has 1 broker",
+	)
 }
 
 func TestDoctorMovesAGroupOnEveryPartitionThatItHasLost(t *testing.T) {
@@ -93,7 +111,9 @@ func TestDoctorFindsCommitsOutsideTheLog(t *testing.T) {
 	c.kdir(exitDone, "groups reset-offsets --group billing --topic orders --to-earliest --yes")
 	c.kdir(exitDone, "doctor"+anySpace)
 	c.always(kmsg.ListOffsets, func(r kmsg.Response) {
-		r.(*kmsg.ListOffsetsResponse).Topics = []kmsg.ListOffsetsResponseTopic{{Topic: "orders", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 2}}}}
+		r.(*kmsg.ListOffsetsResponse).Topics = []kmsg.ListOffsetsResponseTopic{
+			{Topic: "orders", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 2}}},
+		}
 	})
 	c.kdir(exitFound, "doctor"+anySpace, "group_ahead_of_log", "lost what it held from offset 2 on", "--to-offset 2")
 }

@@ -25,7 +25,8 @@ func argsOf(argv []string) []string {
 func routeDropIn(root *cobra.Command, args []string) []string {
 	first := skipFlags(root.PersistentFlags(), args, 0)
 	verb := skipFlags(root.PersistentFlags(), args, first+1)
-	if first == len(args) || !strings.HasPrefix(args[first], dropInPrefix) && (verb == len(args) || !strings.HasPrefix(args[verb], "-")) {
+	if first == len(args) ||
+		!strings.HasPrefix(args[first], dropInPrefix) && (verb == len(args) || !strings.HasPrefix(args[verb], "-")) {
 		return args
 	}
 	_, isGroup := verbGroups()[args[first]]
@@ -38,7 +39,10 @@ func routeDropIn(root *cobra.Command, args []string) []string {
 		flags.AddFlagSet(command.Flags())
 		flags.AddFlagSet(root.PersistentFlags())
 		rest := doubleDashes(flags, inKdirsForm(tool, slices.Concat(args[:first], args[first+1:])))
-		hasAction := slices.ContainsFunc(tool.Actions, func(action dropin.Option) bool { return slices.Contains(rest, "--"+action.Name) })
+		hasAction := slices.ContainsFunc(
+			tool.Actions,
+			func(action dropin.Option) bool { return slices.Contains(rest, "--"+action.Name) },
+		)
 		if args[first] == tool.Name || hasAction {
 			return append([]string{tool.Name}, rest...)
 		}

@@ -140,7 +140,8 @@ func runExample(t *testing.T, line string) {
 	}
 	output, err := command.CombinedOutput()
 	// Off a terminal, a command that would ask stops and says so.
-	if code := command.ProcessState.ExitCode(); code != exitDone && code != exitFound && !strings.Contains(string(output), "Pass --yes to go ahead") {
+	if code := command.ProcessState.ExitCode(); code != exitDone && code != exitFound &&
+		!strings.Contains(string(output), "Pass --yes to go ahead") {
 		t.Errorf("%s: %v\n%.1500s", line, err, output)
 	}
 }

@@ -28,13 +28,25 @@ type balanceFlags struct {
 func newBalanceFlags() *balanceFlags { return &balanceFlags{Options: balance.DefaultOptions()} }
 
 func (f *balanceFlags) addRunFlags(flags *pflag.FlagSet) {
-	flags.Var(parsedFlag[balance.Throttle]{&f.Throttle, "RATE", parseThrottle, func(t balance.Throttle) string { return formatDefaultSize(t.Rate) + "/s" }},
-		"throttle", "the bytes a second that each running broker may copy, or unlimited; the default gives way to a rate that is set")
+	flags.Var(
+		parsedFlag[balance.Throttle]{
+			&f.Throttle,
+			"RATE",
+			parseThrottle,
+			func(t balance.Throttle) string { return formatDefaultSize(t.Rate) + "/s" },
+		},
+		"throttle",
+		"the bytes a second that each running broker may copy, or unlimited; the default gives way to a rate that is set",
+	)
 	flags.BoolVar(&f.cancel, "cancel", false, "undo the moves that kdir has in flight, and remove its throttles")
 }
 
 func (f *balanceFlags) addPlanFlags(flags *pflag.FlagSet) {
-	flags.Var(parsedFlag[float64]{&f.Tolerance, "PERCENT", parseTolerance, units.FormatPercent}, "tolerance", "how far from its share a broker or dir may be")
+	flags.Var(
+		parsedFlag[float64]{&f.Tolerance, "PERCENT", parseTolerance, units.FormatPercent},
+		"tolerance",
+		"how far from its share a broker or dir may be",
+	)
 	flags.Var(spaceFlag(&f.KeepFree), "keep-free", "what no move may take of a disk: a percentage or a size")
 }
 
@@ -82,7 +94,10 @@ func parseThrottle(text string) (balance.Throttle, error) {
 	const slowest = 1000
 	rate, err := units.ParseSize(size)
 	if err != nil || rate < slowest {
-		return balance.Throttle{}, fmt.Errorf("%.80q is not a rate of 1kB/s or more: write one such as 50MB/s, or unlimited", text)
+		return balance.Throttle{}, fmt.Errorf(
+			"%.80q is not a rate of 1kB/s or more: write one such as 50MB/s, or unlimited",
+			text,
+		)
 	}
 	return balance.Throttle{Rate: rate, Chosen: true}, nil
 }

@@ -43,14 +43,18 @@ func (r resolver) loadSettings() (sources []flagSource, err error) {
 		maps.Copy(values, file.Defaults())
 		maps.Copy(values, context)
 		path, _ := filepath.Abs(file.Path) // it fails only without a working directory
-		sources, r.ui.SettingsFiles = append(sources, fileSource(r.flags, file.Path, values)), append(r.ui.SettingsFiles, cmp.Or(path, file.Path))
+		sources = append(sources, fileSource(r.flags, file.Path, values))
+		r.ui.SettingsFiles = append(r.ui.SettingsFiles, cmp.Or(path, file.Path))
 	}
 	return sources, nil
 }
 
 // settingsKeys names the flags that kdir.toml may set.
 func settingsKeys() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(sharedFlags)), func(name string) bool { return sharedFlags[name]&choosesSettings != 0 })
+	return slices.DeleteFunc(
+		slices.Sorted(maps.Keys(sharedFlags)),
+		func(name string) bool { return sharedFlags[name]&choosesSettings != 0 },
+	)
 }
 
 func fileSource(flags *pflag.FlagSet, path string, from settings.Flags) flagSource {
@@ -70,7 +74,10 @@ func fileSource(flags *pflag.FlagSet, path string, from settings.Flags) flagSour
 func fillGuards(flags *pflag.FlagSet, files []flagSource) error {
 	for _, name := range guardFlags {
 		if flag := flags.Lookup(name); flag != nil && len(files) > 0 {
-			strictest := slices.MaxFunc(files, func(a, b flagSource) int { return cmp.Compare(a.strictness(flag), b.strictness(flag)) })
+			strictest := slices.MaxFunc(
+				files,
+				func(a, b flagSource) int { return cmp.Compare(a.strictness(flag), b.strictness(flag)) },
+			)
 			if err := strictest.fill([]*pflag.Flag{flag}); err != nil {
 				return err
 			}
@@ -109,7 +116,13 @@ func (s flagSource) strictness(flag *pflag.Flag) int64 {
 // addOverridesOf takes the overrides of the later files that are about the target, since they may be what keeps its data.
 // A file that names no node is about any, unless --settings has put another in its place.
 func (r resolver) addOverridesOf(files []flagSource) error {
-	target := flagSource{values: settings.Flags{"log-dir": r.logDirs, "server-properties": {r.serverProperties}, "override": r.overrides.GetSlice()}}
+	target := flagSource{
+		values: settings.Flags{
+			"log-dir":           r.logDirs,
+			"server-properties": {r.serverProperties},
+			"override":          r.overrides.GetSlice(),
+		},
+	}
 	for _, file := range files {
 		pairs := file.values["override"]
 		if len(pairs) == 0 || !r.namesDirs() {

@@ -27,7 +27,11 @@ func filterOrigins(typed flagSource, sources ...flagSource) map[string]string {
 func (a *app) requireTypedFilter() error {
 	for _, flag := range filterFlags {
 		if origin, isSet := a.filterOrigins[flag]; isSet {
-			return failure.Invalid("%s is set, but a command that can lose records takes its selection only from the command line: pass --%s, or remove the setting", origin, flag)
+			return failure.Invalid(
+				"%s is set, but a command that can lose records takes its selection only from the command line: pass --%s, or remove the setting",
+				origin,
+				flag,
+			)
 		}
 	}
 	return nil
@@ -36,6 +40,10 @@ func (a *app) requireTypedFilter() error {
 // warnOfNarrowedBackup speaks even under --quiet, since the command line reads as a backup of all topics.
 func (a *app) warnOfNarrowedBackup() {
 	if origin, isSet := a.filterOrigins["topic"]; isSet && !slices.Contains(a.filter.Topics, "*") {
-		a.ui.Warn("%s limits this backup to %s; pass --topic to choose, or --topic '*' for all topics", origin, strings.Join(a.filter.Topics, ", "))
+		a.ui.Warn(
+			"%s limits this backup to %s; pass --topic to choose, or --topic '*' for all topics",
+			origin,
+			strings.Join(a.filter.Topics, ", "),
+		)
 	}
 }

@@ -46,12 +46,17 @@ func checkCommandLine(c *cobra.Command, args []string) error {
 	flags := pflag.NewFlagSet(c.Name(), pflag.ContinueOnError)
 	flags.AddFlagSet(c.Flags())
 	return flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
-		if flag.Name == "delete-config" && strings.Contains(value, "=") && !isDropIn(c) { // an unknown key would be quoted, value and all
+		if flag.Name == "delete-config" && strings.Contains(value, "=") &&
+			!isDropIn(c) { // an unknown key would be quoted, value and all
 			return errors.New("--delete-config takes keys, with no values")
 		}
 		if isFlagOf(flags, value) && slices.Contains(args, value) && !slices.Contains(args, "--"+flag.Name+"="+value) {
 			name, _, _ := strings.Cut(value, "=")
-			return fmt.Errorf("--%s has no value before %s, as when a variable is unset; if that is its value, write --%[1]s=%[2]s", flag.Name, name)
+			return fmt.Errorf(
+				"--%s has no value before %s, as when a variable is unset; if that is its value, write --%[1]s=%[2]s",
+				flag.Name,
+				name,
+			)
 		}
 		return checkValue("--"+flag.Name, flag.Name, value)
 	})

@@ -53,14 +53,23 @@ func TestEveryEmptyOrMisspeltVariableIsRefused(t *testing.T) {
 		}
 	}
 	for _, command := range []string{"version", "kafka-topics"} {
-		if said := refusalOf(t, []string{"KDIR_KEEP_UNRAED=true"}, command); !strings.Contains(said, "did you mean KDIR_KEEP_UNREAD") {
+		if said := refusalOf(
+			t,
+			[]string{"KDIR_KEEP_UNRAED=true"},
+			command,
+		); !strings.Contains(
+			said,
+			"did you mean KDIR_KEEP_UNREAD",
+		) {
 			t.Errorf("%s says %s", command, said)
 		}
 	}
 }
 
 func TestVariablesOfOthersAreLeftAlone(t *testing.T) {
-	environ := strings.Fields("KDIR=/bin/kdir KDIR_VERSION=1 KDIR_BINARY=a KDIR_PATH=a KDIR_HOME= KDIR_IMAGE=a KDIR_PORT=1 KDIR_SERVICE_HOST=a KDIR_ACTIVE_HELP=0 LOG_DIR=")
+	environ := strings.Fields(
+		"KDIR=/bin/kdir KDIR_VERSION=1 KDIR_BINARY=a KDIR_PATH=a KDIR_HOME= KDIR_IMAGE=a KDIR_PORT=1 KDIR_SERVICE_HOST=a KDIR_ACTIVE_HELP=0 LOG_DIR=",
+	)
 	if err := checkVariables(environ); err != nil {
 		t.Error(err)
 	}

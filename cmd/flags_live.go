@@ -37,5 +37,9 @@ func (a *app) suggesters() ui.Suggesters {
 	if a.live() && a.cluster.CommandConfig != "" {
 		cluster = append(cluster, "--command-config", a.cluster.CommandConfig)
 	}
-	return ui.Suggesters{Node: a.ui.Suggester, Cluster: ui.Suggester{NodeFlags: cluster}, Both: ui.Suggester{NodeFlags: slices.Concat(a.ui.NodeFlags, cluster)}}
+	return ui.Suggesters{
+		Node:    a.ui.Suggester,
+		Cluster: ui.Suggester{NodeFlags: cluster},
+		Both:    ui.Suggester{NodeFlags: slices.Concat(a.ui.NodeFlags, cluster)},
+	}
 }

@@ -20,11 +20,19 @@ func checkOutput(flag, path string) error {
 		return nil
 	}
 	if partition := filepath.Dir(path); store.LogDirAround(partition) != "" {
-		return failure.Invalid("%s: %s is among the files of a partition, where it can keep the broker from starting; choose another place", flag, path)
+		return failure.Invalid(
+			"%s: %s is among the files of a partition, where it can keep the broker from starting; choose another place",
+			flag,
+			path,
+		)
 	}
 	hasSuffix := func(suffix string) bool { return strings.HasSuffix(path, suffix) }
 	if slices.ContainsFunc([]string{".properties", ".toml", "checkpoint"}, hasSuffix) {
-		return failure.Invalid("%s names the file to write, and %s has the name of a settings file or a checkpoint; choose another", flag, path)
+		return failure.Invalid(
+			"%s names the file to write, and %s has the name of a settings file or a checkpoint; choose another",
+			flag,
+			path,
+		)
 	}
 	return nil
 }
@@ -35,7 +43,11 @@ func checkReplaceable(flag, path, mark string) error {
 		return err
 	}
 	if head := headOf(path); head != "" && !strings.Contains(head, mark) {
-		return failure.Invalid("%s would replace %s, which holds something else; choose another name, or remove the file", flag, path)
+		return failure.Invalid(
+			"%s would replace %s, which holds something else; choose another name, or remove the file",
+			flag,
+			path,
+		)
 	}
 	return nil
 }
@@ -54,7 +66,9 @@ func headOf(path string) string {
 	return string(head)
 }
 
-var errDryRunSavesNothing = errors.New("nothing was saved, because KDIR_DRY_RUN or a settings file sets dry-run: pass --dry-run=false to save, or --dry-run to only look")
+var errDryRunSavesNothing = errors.New(
+	"nothing was saved, because KDIR_DRY_RUN or a settings file sets dry-run: pass --dry-run=false to save, or --dry-run to only look",
+)
 
 // checkSaves keeps a dry-run that was set as a guard from passing for a saved copy.
 func (a *app) checkSaves() error {

@@ -29,7 +29,11 @@ func (f overridesFlag) Set(text string) error {
 	}
 	for _, later := range laterPair.FindAllStringSubmatch(value, -1) {
 		if config.IsKnown(later[1]) && !config.IsSecret(key) {
-			return fmt.Errorf("%s would be part of the value of %s; give each its own --override, or its own line in a variable", later[1], key)
+			return fmt.Errorf(
+				"%s would be part of the value of %s; give each its own --override, or its own line in a variable",
+				later[1],
+				key,
+			)
 		}
 	}
 	f[key] = value

@@ -102,7 +102,11 @@ type resolver struct {
 func (r resolver) resolve(s spec) error {
 	r.ui.NodeFlags = typedNodeFlags(r.flags, s.live)
 	typed, variables, typedContext := typedSource(r.flags), r.variableSource(), r.flags.Changed("context")
-	if err := cmp.Or(checkVariables(r.environ), variables.check(), variables.fill(flagsWith(r.flags, choosesSettings))); err != nil {
+	if err := cmp.Or(
+		checkVariables(r.environ),
+		variables.check(),
+		variables.fill(flagsWith(r.flags, choosesSettings)),
+	); err != nil {
 		return err
 	}
 	files, err := r.loadSettings()
@@ -114,8 +118,16 @@ func (r resolver) resolve(s spec) error {
 		return err
 	}
 	context, defaults := fileSource(r.flags, r.settings.Path, chosen), fileSource(r.flags, r.settings.Path, r.settings.Defaults())
-	ordinary := slices.DeleteFunc(flagsWith(r.flags, isShared), func(f *pflag.Flag) bool { return has(f, aboutDirs) || has(f, aboutCluster) })
-	if err := cmp.Or(variables.fill(ordinary), fillGuards(r.flags, files), context.fill(ordinary), defaults.fill(ordinary)); err != nil {
+	ordinary := slices.DeleteFunc(
+		flagsWith(r.flags, isShared),
+		func(f *pflag.Flag) bool { return has(f, aboutDirs) || has(f, aboutCluster) },
+	)
+	if err := cmp.Or(
+		variables.fill(ordinary),
+		fillGuards(r.flags, files),
+		context.fill(ordinary),
+		defaults.fill(ordinary),
+	); err != nil {
 		return err
 	}
 	r.filterOrigins = filterOrigins(typed, variables, context, defaults)

@@ -14,9 +14,10 @@ import (
 )
 
 func (s flagSource) namesDirs() bool {
-	return len(s.values["log-dir"])+len(s.values["server-properties"]) > 0 || slices.ContainsFunc(s.values["override"], func(pair string) bool {
-		return strings.HasPrefix(pair, "log.dirs=") || strings.HasPrefix(pair, "log.dir=")
-	})
+	return len(s.values["log-dir"])+len(s.values["server-properties"]) > 0 ||
+		slices.ContainsFunc(s.values["override"], func(pair string) bool {
+			return strings.HasPrefix(pair, "log.dirs=") || strings.HasPrefix(pair, "log.dir=")
+		})
 }
 
 func (s flagSource) namesCluster() bool { return len(s.values["bootstrap-server"]) > 0 }
@@ -50,7 +51,9 @@ func (r resolver) resolveTarget(s spec, sources []flagSource) error {
 	}
 	// A user who gave credentials meant a cluster, and not a directory that happens to be named.
 	if use != 0 && slices.ContainsFunc(sources[:first+1], func(s flagSource) bool { return s.values["command-config"] != nil }) {
-		return errors.New("--command-config is for a running cluster: add --bootstrap-server HOST:PORT, or drop it to work on a directory")
+		return errors.New(
+			"--command-config is for a running cluster: add --bootstrap-server HOST:PORT, or drop it to work on a directory",
+		)
 	}
 	return fillDirs(r.flags, sources)
 }
@@ -63,7 +66,11 @@ func (r resolver) fillCluster(sources []flagSource, target flagSource) error {
 				return err
 			}
 		} else if s.values["command-config"] != nil && !r.flags.Changed("command-config") {
-			r.ui.Warn("%s is for %s, so it is not used; pass --command-config if this cluster needs it", s.label("command-config"), servers[0])
+			r.ui.Warn(
+				"%s is for %s, so it is not used; pass --command-config if this cluster needs it",
+				s.label("command-config"),
+				servers[0],
+			)
 		}
 	}
 	return nil
@@ -96,7 +103,11 @@ func (s flagSource) dirs() []string {
 	if dirs := s.values["log-dir"]; dirs != nil {
 		return dirs
 	}
-	options := store.Options{ServerProperties: strings.Join(s.values["server-properties"], ""), Overrides: overridesFlag{}, KeepUnreadable: true}
+	options := store.Options{
+		ServerProperties: strings.Join(s.values["server-properties"], ""),
+		Overrides:        overridesFlag{},
+		KeepUnreadable:   true,
+	}
 	_ = overridesFlag(options.Overrides).addWeaker(s.values["override"], "") // fill reports a bad pair
 	node, err := store.Open(options)
 	if err != nil {

@@ -91,7 +91,9 @@ func TestLiveAHiddenUploadStateIsUnknown(t *testing.T) {
 						key, code = "remote.log.storage.system.enable", 0
 					}
 					response.Resources = append(response.Resources, kmsg.DescribeConfigsResponseResource{
-						ResourceName: asked.ResourceName, ErrorCode: code, Configs: []kmsg.DescribeConfigsResponseResourceConfig{{Name: key, Value: new("true")}},
+						ResourceName: asked.ResourceName,
+						ErrorCode:    code,
+						Configs:      []kmsg.DescribeConfigsResponseResourceConfig{{Name: key, Value: new("true")}},
 					})
 				}
 				return response

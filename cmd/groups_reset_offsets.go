@@ -126,7 +126,15 @@ func splitTopicPartitions(all filter.Filter) ([]filter.Filter, error) {
 }
 
 func (f *resetOffsetsFlags) check(given func(flag string) bool) error {
-	targets := []bool{f.earliest, f.latest, given("to-offset"), given("to-datetime"), given("shift-by"), f.current, given("from-file")}
+	targets := []bool{
+		f.earliest,
+		f.latest,
+		given("to-offset"),
+		given("to-datetime"),
+		given("shift-by"),
+		f.current,
+		given("from-file"),
+	}
 	if len(f.groups) == 1 {
 		f.group = f.groups[0]
 	}
@@ -136,7 +144,9 @@ func (f *resetOffsetsFlags) check(given func(flag string) bool) error {
 	case len(f.group) > math.MaxInt16 || !utf8.ValidString(f.group):
 		return failure.Invalid("--group %.40q: a group's name is at most %d bytes of UTF-8", f.group, math.MaxInt16)
 	case len(slices.DeleteFunc(targets, func(chosen bool) bool { return !chosen })) != 1:
-		return failure.Invalid("give exactly one of --to-earliest, --to-latest, --to-offset, --to-datetime, --shift-by, --to-current and --from-file")
+		return failure.Invalid(
+			"give exactly one of --to-earliest, --to-latest, --to-offset, --to-datetime, --shift-by, --to-current and --from-file",
+		)
 	}
 	return nil
 }
@@ -169,7 +179,10 @@ func (f *resetOffsetsFlags) planner(ctx context.Context, a *app) (func(*view.Vie
 			if listed != nil {
 				return listed
 			}
-			return f.target(a.running.Flags().Changed, func(m moment) groups.Target { return groups.ToTime(ctx, v, scope, m.resolve(v.Now)) })
+			return f.target(
+				a.running.Flags().Changed,
+				func(m moment) groups.Target { return groups.ToTime(ctx, v, scope, m.resolve(v.Now)) },
+			)
 		})
 	}, err
 }

@@ -28,25 +28,60 @@ type remover struct {
 
 var removers = []remover{
 	{command: "retention run", flags: "--topic sized", partition: "sized-0"},
-	{command: "retention run", flags: "--topic sized --until-free 100%", partition: "sized-0", exempt: []string{"delete-delay"}}, // it must free space now
+	{
+		command:   "retention run",
+		flags:     "--topic sized --until-free 100%",
+		partition: "sized-0",
+		exempt:    []string{"delete-delay"},
+	}, // it must free space now
 	{command: "compact run", flags: "--topic sessions", partition: "sessions-0"},
 	{command: "compact run", flags: "--topic profiles --force", partition: "profiles-0"},
 	{command: "records delete", flags: "--topic sized --before-offset 400", partition: "sized-0"},
 	{command: "kafka-delete-records", flags: "--offset-json-file testdata/sized-400.json", partition: "sized-0"},
 	{command: "topics delete", flags: "--topic sized", partition: "sized-0"},
 	{command: "kafka-topics", flags: "--delete --topic sized", partition: "sized-0"},
-	{command: "configs alter", flags: "--topic codecs --add-config retention.ms=7", partition: "codecs-0", exempt: forKdirsRemovals, byBroker: true},
-	{command: "kafka-configs", flags: "--alter --topic codecs --add-config retention.ms=7", partition: "codecs-0", exempt: forKdirsRemovals, byBroker: true},
-	{command: "topics apply", flags: "-f testdata/codecs-7ms.toml", partition: "codecs-0", exempt: forKdirsRemovals, byBroker: true},
-	{command: "segments repair", flags: "--topic sized", partition: "sized-0", exempt: forKdirsRemovals, damaged: func(t *testing.T, data string) {
-		path := filepath.Join(data, "sized-0", "00000000000000000000.log")
-		log := storetest.OK(os.ReadFile(path))
-		log[100] ^= 1
-		storetest.Must(t, os.WriteFile(path, log, 0o644))
-	}},
-	{command: "log-dirs repair", flags: "--delete-stray " + strayName, partition: strayName, exempt: forReadableRecords, damaged: func(t *testing.T, data string) {
-		storetest.Must(t, os.CopyFS(filepath.Join(data, strayName), os.DirFS(filepath.Join(data, "sized-0"))))
-	}},
+	{
+		command:   "configs alter",
+		flags:     "--topic codecs --add-config retention.ms=7",
+		partition: "codecs-0",
+		exempt:    forKdirsRemovals,
+		byBroker:  true,
+	},
+	{
+		command:   "kafka-configs",
+		flags:     "--alter --topic codecs --add-config retention.ms=7",
+		partition: "codecs-0",
+		exempt:    forKdirsRemovals,
+		byBroker:  true,
+	},
+	{
+		command:   "topics apply",
+		flags:     "-f testdata/codecs-7ms.toml",
+		partition: "codecs-0",
+		exempt:    forKdirsRemovals,
+		byBroker:  true,
+	},
+	{
+		command:   "segments repair",
+		flags:     "--topic sized",
+		partition: "sized-0",
+		exempt:    forKdirsRemovals,
+		damaged: func(t *testing.T, data string) {
+			path := filepath.Join(data, "sized-0", "00000000000000000000.log")
+			log := storetest.OK(os.ReadFile(path))
+			log[100] ^= 1
+			storetest.Must(t, os.WriteFile(path, log, 0o644))
+		},
+	},
+	{
+		command:   "log-dirs repair",
+		flags:     "--delete-stray " + strayName,
+		partition: strayName,
+		exempt:    forReadableRecords,
+		damaged: func(t *testing.T, data string) {
+			storetest.Must(t, os.CopyFS(filepath.Join(data, strayName), os.DirFS(filepath.Join(data, "sized-0"))))
+		},
+	},
 }
 
 // forReadableRecords are the guards that do not apply to damage and strays, which no consumer can read.

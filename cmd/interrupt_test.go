@@ -20,7 +20,8 @@ func TestAnInterruptedWriteSaysWhatItLeft(t *testing.T) {
 	var out strings.Builder
 	a := newApp(ui.Streams{Out: &out, Err: &out}, func(string) string { return "" }, time.Now)
 	code := a.execute(ctx, []string{"retention", "run", "--server-properties", properties})
-	if code != exitFailed || !strings.HasSuffix(out.String(), "interrupted; nothing was changed\n") || files("00000000000000000000.log") != 1 {
+	if code != exitFailed || !strings.HasSuffix(out.String(), "interrupted; nothing was changed\n") ||
+		files("00000000000000000000.log") != 1 {
 		t.Errorf("exit code %d after:\n%s", code, out.String())
 	}
 }

@@ -45,9 +45,11 @@ func (c *fakeCluster) withDeadFollower() {
 		response := request.ResponseKind().(*kmsg.MetadataResponse)
 		response.ClusterID = new("fake-id")
 		response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: 0, Host: "127.0.0.1", Port: port}}
-		response.Topics = []kmsg.MetadataResponseTopic{{Topic: new("orders"), TopicID: [16]byte{1}, Partitions: []kmsg.MetadataResponseTopicPartition{
-			{Leader: 0, LeaderEpoch: -1, Replicas: []int32{0, 1}, ISR: []int32{0}, OfflineReplicas: []int32{1}},
-		}}}
+		response.Topics = []kmsg.MetadataResponseTopic{
+			{Topic: new("orders"), TopicID: [16]byte{1}, Partitions: []kmsg.MetadataResponseTopicPartition{
+				{Leader: 0, LeaderEpoch: -1, Replicas: []int32{0, 1}, ISR: []int32{0}, OfflineReplicas: []int32{1}},
+			}},
+		}
 		return response
 	})
 }
@@ -102,7 +104,14 @@ func TestLiveAThrottledFetchIsWaitedOut(t *testing.T) {
 
 func TestLiveAnAssignedPartitionWithoutACommitIsShown(t *testing.T) {
 	c := newFakeCluster(t).withOrders()
-	consumer := storetest.OK(kgo.NewClient(kgo.SeedBrokers(c.ListenAddrs()...), kgo.ConsumerGroup("stuck"), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit()))
+	consumer := storetest.OK(
+		kgo.NewClient(
+			kgo.SeedBrokers(c.ListenAddrs()...),
+			kgo.ConsumerGroup("stuck"),
+			kgo.ConsumeTopics("orders"),
+			kgo.DisableAutoCommit(),
+		),
+	)
 	defer consumer.Close()
 	storetest.Must(t, consumer.PollFetches(t.Context()).Err())
 	c.kdir(exitDone, "groups describe", "orders-0 - 0 5", "no commit; assigned to kgo")
@@ -117,7 +126,9 @@ func TestLiveARestoreLeavesAGroupWithMembersAlone(t *testing.T) {
 	kdirOutput(t, exitDone, "topics create --topic old --partitions 1"+node)
 	kdirOutput(t, exitDone, "groups reset-offsets --group app --topic old --to-earliest --yes"+node)
 	kdirOutput(t, exitDone, "topics backup --to "+saved+node)
-	consumer := storetest.OK(kgo.NewClient(kgo.SeedBrokers(c.ListenAddrs()...), kgo.ConsumerGroup("app"), kgo.ConsumeTopics("orders")))
+	consumer := storetest.OK(
+		kgo.NewClient(kgo.SeedBrokers(c.ListenAddrs()...), kgo.ConsumerGroup("app"), kgo.ConsumeTopics("orders")),
+	)
 	defer consumer.Close()
 	storetest.Must(t, consumer.PollFetches(t.Context()).Err())
 	c.kdir(exitDone, "topics restore --dry-run --topic old --as copy --from "+saved, "they get no commits on copy: app")

@@ -90,7 +90,8 @@ func withoutSplitSecrets(err error, args []string) error {
 			message = strings.NewReplacer(strconv.Quote(word), secret.Hidden, " in "+word, " in "+secret.Hidden).Replace(message)
 		}
 		key, _, isPair := strings.Cut(word, "=")
-		afterSecret = afterSecret || strings.Contains(word, "SCRAM-") || secret.HideInValue(word) != word || secret.IsKey(key) && (isPair || strings.Contains(key, "."))
+		afterSecret = afterSecret || strings.Contains(word, "SCRAM-") || secret.HideInValue(word) != word ||
+			secret.IsKey(key) && (isPair || strings.Contains(key, "."))
 	}
 	if message == err.Error() {
 		return err

@@ -52,9 +52,15 @@ type modelPartition struct {
 
 // newModelCluster starts the brokers 0 to count-1. Until model is called it is plain kfake.
 func newModelCluster(t *testing.T, count int, options ...kfake.Opt) *modelCluster {
-	cluster := storetest.OK(kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(count), kfake.ClusterID("fake-id")}, options...)...))
+	cluster := storetest.OK(
+		kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(count), kfake.ClusterID("fake-id")}, options...)...),
+	)
 	t.Cleanup(cluster.Close)
-	return &modelCluster{fakeCluster: &fakeCluster{Cluster: cluster, t: t}, topics: map[string]*modelTopic{}, dirs: []string{"/disk1"}}
+	return &modelCluster{
+		fakeCluster: &fakeCluster{Cluster: cluster, t: t},
+		topics:      map[string]*modelTopic{},
+		dirs:        []string{"/disk1"},
+	}
 }
 
 // model takes over the topics that exist now, with every replica on broker 0.
@@ -75,7 +81,15 @@ func (m *modelCluster) model() *modelCluster {
 	})
 	handle(m, func(_ *kmsg.DescribeClusterRequest, response *kmsg.DescribeClusterResponse) {
 		for _, b := range m.brokers {
-			response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.NodeID, Host: b.Host, Port: b.Port, IsFenced: slices.Contains(m.down, b.NodeID)})
+			response.Brokers = append(
+				response.Brokers,
+				kmsg.DescribeClusterResponseBroker{
+					NodeID:   b.NodeID,
+					Host:     b.Host,
+					Port:     b.Port,
+					IsFenced: slices.Contains(m.down, b.NodeID),
+				},
+			)
 		}
 	})
 	handle(m, m.describeLogDirs)
@@ -109,7 +123,12 @@ func (m *modelCluster) place(topic string, partition int, replicas ...int32) {
 	m.SetFollowers(topic, int32(partition), replicas[1:])
 	m.change(func() {
 		m.topics[topic].partitions[partition] = &modelPartition{
-			leader: replicas[0], replicas: replicas, isr: replicas, bytes: 1e9, dir: map[int32]string{}, future: map[int32]string{},
+			leader:   replicas[0],
+			replicas: replicas,
+			isr:      replicas,
+			bytes:    1e9,
+			dir:      map[int32]string{},
+			future:   map[int32]string{},
 		}
 	})
 }
@@ -132,7 +151,10 @@ func (p *modelPartition) holders() []int32 {
 }
 
 func (m *modelCluster) metadata(request *kmsg.MetadataRequest, response *kmsg.MetadataResponse) {
-	response.Brokers = slices.DeleteFunc(slices.Clone(m.brokers), func(b kmsg.MetadataResponseBroker) bool { return slices.Contains(m.down, b.NodeID) })
+	response.Brokers = slices.DeleteFunc(
+		slices.Clone(m.brokers),
+		func(b kmsg.MetadataResponseBroker) bool { return slices.Contains(m.down, b.NodeID) },
+	)
 	var names []string
 	for _, asked := range request.Topics {
 		if asked.Topic != nil {
@@ -176,8 +198,18 @@ func (m *modelCluster) describeLogDirs(request *kmsg.DescribeLogDirsRequest, res
 				replica.Size /= 2
 			}
 			dir.UsableBytes -= replica.Size
-			if request.Topics == nil || slices.ContainsFunc(request.Topics, func(asked kmsg.DescribeLogDirsRequestTopic) bool { return asked.Topic == topic }) {
-				dir.Topics = append(dir.Topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: topic, Partitions: []kmsg.DescribeLogDirsResponseDirTopicPartition{replica}})
+			if request.Topics == nil ||
+				slices.ContainsFunc(
+					request.Topics,
+					func(asked kmsg.DescribeLogDirsRequestTopic) bool { return asked.Topic == topic },
+				) {
+				dir.Topics = append(
+					dir.Topics,
+					kmsg.DescribeLogDirsResponseDirTopic{
+						Topic:      topic,
+						Partitions: []kmsg.DescribeLogDirsResponseDirTopicPartition{replica},
+					},
+				)
 			}
 		})
 		response.Dirs = append(response.Dirs, dir)
@@ -186,7 +218,8 @@ func (m *modelCluster) describeLogDirs(request *kmsg.DescribeLogDirsRequest, res
 
 func (m *modelCluster) alterLogDirs(request *kmsg.AlterReplicaLogDirsRequest, response *kmsg.AlterReplicaLogDirsResponse) {
 	broker, path, asked := m.CurrentNode(), request.Dirs[0].Dir, request.Dirs[0].Topics[0]
-	p, answer := m.topics[asked.Topic].partitions[asked.Partitions[0]], kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: asked.Partitions[0]}
+	p := m.topics[asked.Topic].partitions[asked.Partitions[0]]
+	answer := kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: asked.Partitions[0]}
 	switch {
 	case !slices.Contains(p.holders(), broker):
 		p.dir[broker], answer.ErrorCode = path, kerr.ReplicaNotAvailable.Code
@@ -195,7 +228,9 @@ func (m *modelCluster) alterLogDirs(request *kmsg.AlterReplicaLogDirsRequest, re
 	default:
 		p.future[broker], p.seenMoving = path, false
 	}
-	response.Topics = []kmsg.AlterReplicaLogDirsResponseTopic{{Topic: asked.Topic, Partitions: []kmsg.AlterReplicaLogDirsResponseTopicPartition{answer}}}
+	response.Topics = []kmsg.AlterReplicaLogDirsResponseTopic{
+		{Topic: asked.Topic, Partitions: []kmsg.AlterReplicaLogDirsResponseTopicPartition{answer}},
+	}
 }
 
 func (m *modelCluster) reassign(request *kmsg.AlterPartitionAssignmentsRequest, _ *kmsg.AlterPartitionAssignmentsResponse) {
@@ -219,7 +254,10 @@ func (p *modelPartition) finishReassignment() {
 	}
 }
 
-func (m *modelCluster) listReassignments(_ *kmsg.ListPartitionReassignmentsRequest, response *kmsg.ListPartitionReassignmentsResponse) {
+func (m *modelCluster) listReassignments(
+	_ *kmsg.ListPartitionReassignmentsRequest,
+	response *kmsg.ListPartitionReassignmentsResponse,
+) {
 	m.eachPartition(func(topic string, index int32, p *modelPartition) {
 		switch {
 		case p.target == nil && len(p.future) == 0:
@@ -233,9 +271,20 @@ func (m *modelCluster) listReassignments(_ *kmsg.ListPartitionReassignmentsReque
 			p.seenMoving = true
 		}
 		if p.target != nil {
-			response.Topics = append(response.Topics, kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic, Partitions: []kmsg.ListPartitionReassignmentsResponseTopicPartition{
-				{Partition: index, Replicas: p.holders(), AddingReplicas: notIn(p.target, p.replicas), RemovingReplicas: notIn(p.replicas, p.target)},
-			}})
+			response.Topics = append(
+				response.Topics,
+				kmsg.ListPartitionReassignmentsResponseTopic{
+					Topic: topic,
+					Partitions: []kmsg.ListPartitionReassignmentsResponseTopicPartition{
+						{
+							Partition:        index,
+							Replicas:         p.holders(),
+							AddingReplicas:   notIn(p.target, p.replicas),
+							RemovingReplicas: notIn(p.replicas, p.target),
+						},
+					},
+				},
+			)
 		}
 	})
 }
@@ -269,7 +318,9 @@ func (m *modelCluster) withBrokerConfigs() map[string]map[string]string {
 			}
 		})
 		response := request.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
-		response.Resources = []kmsg.IncrementalAlterConfigsResponseResource{{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}}
+		response.Resources = []kmsg.IncrementalAlterConfigsResponseResource{
+			{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName},
+		}
 		return response
 	})
 	m.answer(kmsg.DescribeConfigs, func(request kmsg.Request) kmsg.Response {
@@ -277,14 +328,20 @@ func (m *modelCluster) withBrokerConfigs() map[string]map[string]string {
 		if len(resources) == 0 || resources[0].ResourceType != kmsg.ConfigResourceTypeBroker {
 			return nil
 		}
-		told := kmsg.DescribeConfigsResponseResource{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: resources[0].ResourceName}
+		told := kmsg.DescribeConfigsResponseResource{
+			ResourceType: kmsg.ConfigResourceTypeBroker,
+			ResourceName: resources[0].ResourceName,
+		}
 		source := kmsg.ConfigSourceDynamicBrokerConfig
 		if told.ResourceName == "" {
 			source = kmsg.ConfigSourceDynamicDefaultBrokerConfig
 		}
 		m.change(func() {
 			for key, value := range configs[told.ResourceName] {
-				told.Configs = append(told.Configs, kmsg.DescribeConfigsResponseResourceConfig{Name: key, Value: &value, Source: source})
+				told.Configs = append(
+					told.Configs,
+					kmsg.DescribeConfigsResponseResourceConfig{Name: key, Value: &value, Source: source},
+				)
 			}
 		})
 		response := request.ResponseKind().(*kmsg.DescribeConfigsResponse)

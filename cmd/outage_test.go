@@ -40,7 +40,13 @@ func epochs(epochAndCount ...int) (log []int32) {
 
 // newOutage has lost broker 7, the last replica in sync.
 func newOutage(t *testing.T, logs map[int32][]int32) *outage {
-	o := &outage{fakeCluster: newFakeCluster(t, kfake.NumBrokers(3), kfake.SeedTopics(1, "orders")), replicas: []int32{7, 0, 1}, isr: []int32{7}, leader: -1, logs: logs}
+	o := &outage{
+		fakeCluster: newFakeCluster(t, kfake.NumBrokers(3), kfake.SeedTopics(1, "orders")),
+		replicas:    []int32{7, 0, 1},
+		isr:         []int32{7},
+		leader:      -1,
+		logs:        logs,
+	}
 	client := storetest.OK(kgo.NewClient(kgo.SeedBrokers(o.ListenAddrs()...)))
 	metadata := storetest.OK(kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), client))
 	client.Close()
@@ -55,9 +61,14 @@ func newOutage(t *testing.T, logs map[int32][]int32) *outage {
 	}
 	on(kmsg.Metadata, func(_ kmsg.Request, r kmsg.Response) {
 		told, orders := r.(*kmsg.MetadataResponse), metadata.Topics[0]
-		orders.Partitions = []kmsg.MetadataResponseTopicPartition{{Leader: o.leader, LeaderEpoch: 9, Replicas: o.replicas, ISR: o.isr}}
+		orders.Partitions = []kmsg.MetadataResponseTopicPartition{
+			{Leader: o.leader, LeaderEpoch: 9, Replicas: o.replicas, ISR: o.isr},
+		}
 		if o.lone {
-			orders.Partitions = append(orders.Partitions, kmsg.MetadataResponseTopicPartition{Partition: 1, Leader: -1, Replicas: []int32{7}, ISR: []int32{7}})
+			orders.Partitions = append(
+				orders.Partitions,
+				kmsg.MetadataResponseTopicPartition{Partition: 1, Leader: -1, Replicas: []int32{7}, ISR: []int32{7}},
+			)
 		}
 		told.Brokers, told.ClusterID, told.Topics = metadata.Brokers, metadata.ClusterID, []kmsg.MetadataResponseTopic{orders}
 	})
@@ -69,7 +80,9 @@ func newOutage(t *testing.T, logs map[int32][]int32) *outage {
 		if request.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp == -1 {
 			listed.Offset = int64(len(o.logs[o.CurrentNode()]))
 		}
-		r.(*kmsg.ListOffsetsResponse).Topics = []kmsg.ListOffsetsResponseTopic{{Topic: "orders", Partitions: []kmsg.ListOffsetsResponseTopicPartition{listed}}}
+		r.(*kmsg.ListOffsetsResponse).Topics = []kmsg.ListOffsetsResponseTopic{
+			{Topic: "orders", Partitions: []kmsg.ListOffsetsResponseTopicPartition{listed}},
+		}
 	})
 	on(kmsg.Fetch, func(request kmsg.Request, r kmsg.Response) {
 		log, asked := o.logs[o.CurrentNode()], request.(*kmsg.FetchRequest).Topics[0]
@@ -79,7 +92,9 @@ func newOutage(t *testing.T, logs map[int32][]int32) *outage {
 		if asked.Partitions[0].LastFetchedEpoch > log[len(log)-1] {
 			answer.ErrorCode = kerr.OffsetOutOfRange.Code
 		}
-		r.(*kmsg.FetchResponse).Topics = []kmsg.FetchResponseTopic{{TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}}}
+		r.(*kmsg.FetchResponse).Topics = []kmsg.FetchResponseTopic{
+			{TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}},
+		}
 	})
 	on(kmsg.AlterPartitionAssignments, func(request kmsg.Request, _ kmsg.Response) {
 		o.replicas = request.(*kmsg.AlterPartitionAssignmentsRequest).Topics[0].Partitions[0].Replicas
@@ -147,14 +162,26 @@ func TestNoUncleanElectionWhileASurvivorIsUnknown(t *testing.T) {
 
 func TestDoctorDoesNotStartAWipedBrokerOverItsSurvivors(t *testing.T) {
 	o := newOutage(t, map[int32][]int32{0: epochs(0, 100), 1: epochs(0, 200)})
-	o.kdir(exitFound, "doctor"+anySpace, "It was the last replica in sync", "kdir replicas elect --unclean", "log-dirs check --bootstrap-server")
+	o.kdir(
+		exitFound,
+		"doctor"+anySpace,
+		"It was the last replica in sync",
+		"kdir replicas elect --unclean",
+		"log-dirs check --bootstrap-server",
+	)
 	dir := t.TempDir()
 	properties := filepath.Join(dir, "server.properties")
 	storetest.Must(t, os.Mkdir(filepath.Join(dir, "data"), 0o755))
 	storetest.Must(t, os.WriteFile(properties, []byte("process.roles=broker\nnode.id=7\ncontroller.listener.names=CONTROLLER\n"+
 		"controller.quorum.voters=100@127.0.0.1:1\nlisteners=PLAINTEXT://127.0.0.1:2\nlog.dirs="+filepath.Join(dir, "data")+"\n"), 0o644))
 	doctor := "doctor --server-properties " + properties + anySpace
-	said := o.kdir(exitFound, doctor, "orders-0 ends at offset 0 here, and at 200 on broker 1", "Do not start node 7 yet", "kdir replicas elect --unclean --bootstrap-server")
+	said := o.kdir(
+		exitFound,
+		doctor,
+		"orders-0 ends at offset 0 here, and at 200 on broker 1",
+		"Do not start node 7 yet",
+		"kdir replicas elect --unclean --bootstrap-server",
+	)
 	if !strings.HasPrefix(said, "CRITICAL start_loses_records") || strings.Contains(said, "Start node 7") {
 		t.Errorf("the step before the start does not come first:\n%s", said)
 	}

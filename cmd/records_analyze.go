@@ -42,7 +42,12 @@ kdir records analyze --bootstrap-server localhost:9092 --topic orders --from-tim
 			for _, caveat := range records.Caveats(v, feeds, records.Everything()) {
 				a.ui.Warn("%s", caveat)
 			}
-			options := analyze.Options{Top: int(top), From: record.TimestampOf(from.resolve(v.Now)), Limits: a.limits, Progress: a.ui.Progress.Start("Reading", 0)}
+			options := analyze.Options{
+				Top:      int(top),
+				From:     record.TimestampOf(from.resolve(v.Now)),
+				Limits:   a.limits,
+				Progress: a.ui.Progress.Start("Reading", 0),
+			}
 			report, err := analyze.Analyze(ctx, feeds, options)
 			options.Progress.Done()
 			if report == nil {

@@ -93,7 +93,9 @@ func openCopies(ctx context.Context, a *app, paths []string) (copies replicas.Co
 		paths = []string{a.serverProperties}
 	}
 	if len(paths) < 2 && !withCluster {
-		return copies, failure.Invalid("a comparison needs the log dirs or digests of at least two nodes, or --bootstrap-server: kdir replicas compare DIR DIR")
+		return copies, failure.Invalid(
+			"a comparison needs the log dirs or digests of at least two nodes, or --bootstrap-server: kdir replicas compare DIR DIR",
+		)
 	}
 	if copies, err = replicas.OpenCopies(paths, a.reading()); err == nil && withCluster {
 		copies.Client, err = a.connect(ctx, nil)

@@ -19,7 +19,9 @@ import (
 
 // idIn returns the cluster's id from a meta.properties, or the topic's from a partition.metadata.
 func idIn(path ...string) string {
-	return string(regexp.MustCompile(`(?:cluster\.id=|topic_id: )(\S+)`).FindSubmatch(storetest.OK(os.ReadFile(filepath.Join(path...))))[1])
+	return string(
+		regexp.MustCompile(`(?:cluster\.id=|topic_id: )(\S+)`).FindSubmatch(storetest.OK(os.ReadFile(filepath.Join(path...))))[1],
+	)
 }
 
 func topicIDIn(partitionDir ...string) [16]byte {
@@ -90,7 +92,15 @@ func TestADeletionThroughAClusterIsChecked(t *testing.T) {
 				if state == running {
 					holdLock(t, data)
 				}
-				m.kdir(test.exit, "retention run --topic orders --now 2100-01-01T00:00:00Z --yes --server-properties "+filepath.Join(data, "..", "server.properties"), test.says)
+				m.kdir(
+					test.exit,
+					"retention run --topic orders --now 2100-01-01T00:00:00Z --yes --server-properties "+filepath.Join(
+						data,
+						"..",
+						"server.properties",
+					),
+					test.says,
+				)
 				onDisk, _ := kdirOutput(t, exitDone, "records read --topic orders -o json --log-dir "+data)
 				if gone := strings.Count(onDisk, "\n") != 5; gone != (test.deletes && state == stopped) {
 					t.Errorf("the disk has these records:\n%s", onDisk)
@@ -125,7 +135,11 @@ func (m *modelCluster) setTopicConfig(key, value string) {
 	client := storetest.OK(kgo.NewClient(kgo.SeedBrokers(m.ListenAddrs()...)))
 	defer client.Close()
 	request := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{
-		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "orders", Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: key, Value: &value}}},
+		{
+			ResourceType: kmsg.ConfigResourceTypeTopic,
+			ResourceName: "orders",
+			Configs:      []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: key, Value: &value}},
+		},
 	}}
 	storetest.Must(m.t, kerr.ErrorForCode(storetest.OK(request.RequestWith(m.t.Context(), client)).Resources[0].ErrorCode))
 }

@@ -29,7 +29,12 @@ func TestOnlyTheCommandThatRunsIsBuilt(t *testing.T) {
 	}
 	all := leavesOf(Root())
 	for _, path := range all {
-		if got := built("--log-dir topics -q" + strings.TrimPrefix(path, "kdir") + " -o json"); !slices.Equal(got, []string{path}) {
+		if got := built(
+			"--log-dir topics -q" + strings.TrimPrefix(path, "kdir") + " -o json",
+		); !slices.Equal(
+			got,
+			[]string{path},
+		) {
 			t.Errorf("%s builds %v", path, got)
 		}
 	}

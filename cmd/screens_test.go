@@ -74,7 +74,12 @@ var unsteady = []struct {
 	{regexp.MustCompile(`in \d+ files of`), "in N files of"},
 	{regexp.MustCompile(`That took .* to map`), "That took TIME to map"},
 	{regexp.MustCompile(`(kdir_dir_(free|total)_bytes\S+) \S+`), "$1 SIZE"},
-	{regexp.MustCompile(`(node\.kdir \(|files of |[Ff]reed? |log, |Metadata takes |Leftovers hold |dir has )` + sizePattern + `( free \([\d.]+%\))?`), "${1}SIZE"},
+	{
+		regexp.MustCompile(
+			`(node\.kdir \(|files of |[Ff]reed? |log, |Metadata takes |Leftovers hold |dir has )` + sizePattern + `( free \([\d.]+%\))?`,
+		),
+		"${1}SIZE",
+	},
 }
 
 const sizePattern = `[\d.]+ [kMGTP]?B\b`
@@ -117,7 +122,11 @@ func replay(t *testing.T, session string) string {
 			env["KDIR_SERVER_PROPERTIES"] = "server.properties"
 		}
 		var out, errs strings.Builder
-		a := newApp(ui.Streams{In: strings.NewReader(""), Out: &out, Err: &errs}, func(name string) string { return env[name] }, func() time.Time { return now })
+		a := newApp(
+			ui.Streams{In: strings.NewReader(""), Out: &out, Err: &errs},
+			func(name string) string { return env[name] },
+			func() time.Time { return now },
+		)
 		exit := a.execute(t.Context(), commandWords(strings.ReplaceAll(match[1], "BROKER", broker)))
 		for line := range strings.Lines(errs.String()) {
 			out.WriteString("! " + line)

@@ -31,7 +31,9 @@ type secretSite struct {
 
 func newSecretSite(t *testing.T) *secretSite {
 	t.Chdir(t.TempDir())
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
+	server := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }),
+	)
 	t.Cleanup(server.Close)
 	s := &secretSite{t: t, fill: strings.NewReplacer("$S", planted, "$HOST", server.Listener.Addr().String(), "~", " ")}
 	s.write("framed.txt", "AAAAAAFhYmM=\n") // the registry's framing, so that a read asks it
@@ -59,7 +61,11 @@ func (s *secretSite) run(line string) (output string, code int) {
 		}
 	}
 	var out bytes.Buffer
-	a := newApp(ui.Streams{In: strings.NewReader(""), Out: &out, Err: &out}, func(name string) string { return variables[name] }, time.Now)
+	a := newApp(
+		ui.Streams{In: strings.NewReader(""), Out: &out, Err: &out},
+		func(name string) string { return variables[name] },
+		time.Now,
+	)
 	a.environ = environ
 	code = a.execute(s.t.Context(), args)
 	for printed := range strings.Lines(strings.ToLower(out.String())) {
@@ -89,7 +95,8 @@ func (s *secretSite) searchFiles() {
 			return err
 		}
 		content, err := os.ReadFile(path)
-		if bytes.Contains(bytes.ToLower(content), []byte(planted)) && (!slices.Contains(private, path) || info.Mode().Perm()&0o077 != 0) {
+		if bytes.Contains(bytes.ToLower(content), []byte(planted)) &&
+			(!slices.Contains(private, path) || info.Mode().Perm()&0o077 != 0) {
 			s.t.Errorf("the secret is in %s, of mode %s", path, info.Mode())
 		}
 		return err

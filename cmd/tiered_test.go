@@ -48,15 +48,19 @@ func (u upload) encode(topicID kraft.UUID) []byte {
 func tieredNode(t *testing.T, uploads ...upload) (dir string) {
 	dir = t.TempDir()
 	storetest.BuildIn(t, dir, storetest.Node{Properties: "remote.log.storage.system.enable=true\n", Topics: []storetest.Topic{
-		{Name: "t", Configs: map[string]string{"remote.storage.enable": "true", "retention.ms": "-1", "local.retention.bytes": "1"}, Fill: func(l *storetest.Log) {
-			for i := range 40 {
-				if i%10 == 0 && i > 0 {
-					l.Epoch = 2
-					l.Roll()
+		{
+			Name:    "t",
+			Configs: map[string]string{"remote.storage.enable": "true", "retention.ms": "-1", "local.retention.bytes": "1"},
+			Fill: func(l *storetest.Log) {
+				for i := range 40 {
+					if i%10 == 0 && i > 0 {
+						l.Epoch = 2
+						l.Roll()
+					}
+					l.Add(storetest.Record(1e12, "k", "v"))
 				}
-				l.Add(storetest.Record(1e12, "k", "v"))
-			}
-		}},
+			},
+		},
 		{Name: store.RemoteLogMetadataTopic, Configs: map[string]string{"retention.ms": "-1"}, Fill: func(l *storetest.Log) {
 			text := storetest.OK(os.ReadFile(filepath.Join(dir, "data", "t-0", "partition.metadata")))
 			id := storetest.OK(kraft.ParseUUID(strings.Fields(string(text))[3]))
@@ -89,7 +93,11 @@ func TestOnlyWholeUploadsOfThisLogLeaveTheDisk(t *testing.T) {
 			if left := storetest.OK(filepath.Glob(dir + "/data/t-0/*.log")); len(left) != c.left {
 				t.Errorf("%s %s: %q are left, want %d", name, flags, left, c.left)
 			}
-			if epochs := storetest.OK(os.ReadFile(dir + "/data/t-0/leader-epoch-checkpoint")); string(epochs) != "0\n2\n0 0\n2 10\n" {
+			if epochs := storetest.OK(
+				os.ReadFile(dir + "/data/t-0/leader-epoch-checkpoint"),
+			); string(
+				epochs,
+			) != "0\n2\n0 0\n2 10\n" {
 				t.Errorf("%s %s: the epochs are %q", name, flags, epochs)
 			}
 		}
@@ -114,8 +122,19 @@ func TestLocalRetentionSurvivesEveryCrash(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			v := view.New(view.Source{Nodes: store.Cluster{w.Node}, Filter: filter.Filter{Topics: []string{"t"}}, Now: time.UnixMilli(2e12)})
-			_, err = storetest.OK(retention.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), nil)).Apply(t.Context(), change.Env{Writer: w})
+			v := view.New(
+				view.Source{
+					Nodes:  store.Cluster{w.Node},
+					Filter: filter.Filter{Topics: []string{"t"}},
+					Now:    time.UnixMilli(2e12),
+				},
+			)
+			_, err = storetest.OK(
+				retention.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), nil),
+			).Apply(
+				t.Context(),
+				change.Env{Writer: w},
+			)
 			return errors.Join(err, w.Close())
 		},
 		Survived: func(t *testing.T, disk *storetest.Disk) {

@@ -48,8 +48,11 @@ func topicsUndelete(a *app) *cobra.Command {
 			if err := backup.CheckUndeletable(node, names[0], a.ui.Suggester); err != nil {
 				return err
 			}
-			return fmt.Errorf("%w: stop the broker now, as it removes a deleted topic after about a minute; or save the records beside it with %s",
-				store.ErrInUse, a.ui.Command("topics", "backup", "--deleted", "--topic", names[0], "--to", "DIR"))
+			return fmt.Errorf(
+				"%w: stop the broker now, as it removes a deleted topic after about a minute; or save the records beside it with %s",
+				store.ErrInUse,
+				a.ui.Command("topics", "backup", "--deleted", "--topic", names[0], "--to", "DIR"),
+			)
 		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
 			return backup.PlanUndelete(ctx, v, names[0], a.ui.Suggester)

@@ -35,8 +35,11 @@ kdir transactions abort --bootstrap-server localhost:9092 --topic payments --par
 		filters: byPartition,
 		writes:  true,
 	}, func(ctx context.Context, _ []string) error {
-		if len(a.filter.Topics) != 1 || len(a.filter.Partitions) != 1 || strings.Contains(a.filter.Topics[0], "*") || !a.running.Flags().Changed("start-offset") {
-			return failure.Invalid("name one transaction with --topic, --partition and --start-offset; `kdir transactions list` shows them")
+		if len(a.filter.Topics) != 1 || len(a.filter.Partitions) != 1 || strings.Contains(a.filter.Topics[0], "*") ||
+			!a.running.Flags().Changed("start-offset") {
+			return failure.Invalid(
+				"name one transaction with --topic, --partition and --start-offset; `kdir transactions list` shows them",
+			)
 		}
 		if !a.live() {
 			return failure.Invalid("only a running cluster can abort a transaction: pass --bootstrap-server HOST:PORT")
@@ -45,7 +48,12 @@ kdir transactions abort --bootstrap-server localhost:9092 --topic payments --par
 			return err
 		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
-			return transactions.PlanAbort(ctx, v, store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]}, start)
+			return transactions.PlanAbort(
+				ctx,
+				v,
+				store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]},
+				start,
+			)
 		})
 	})
 	command.Flags().Var(wholeNumberFlag(&start, 0), "start-offset", "the transaction's first offset, `N`")

@@ -37,7 +37,13 @@ type versionResult struct {
 }
 
 func buildVersion() versionResult {
-	v := versionResult{Version: release, Commit: commit, Modified: modified == "true", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	v := versionResult{
+		Version:  release,
+		Commit:   commit,
+		Modified: modified == "true",
+		Go:       runtime.Version(),
+		Platform: runtime.GOOS + "/" + runtime.GOARCH,
+	}
 	if info, known := debug.ReadBuildInfo(); known {
 		for _, setting := range info.Settings {
 			switch setting.Key {

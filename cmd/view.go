@@ -112,7 +112,10 @@ func (a *app) withView(ctx context.Context, lock bool, use func(*view.View, *sto
 	}
 	if a.spec.writes && slices.ContainsFunc(a.filter.Topics, filter.IsPattern) {
 		if err := v.TopicGaps(ctx, a.filter).Err(); err != nil {
-			return fmt.Errorf("a wildcard may match more topics than kdir can see, as %w; get that right, or name each topic", err)
+			return fmt.Errorf(
+				"a wildcard may match more topics than kdir can see, as %w; get that right, or name each topic",
+				err,
+			)
 		}
 	}
 	a.ui.Target = a.nameTarget(v)
@@ -265,7 +268,10 @@ func (a *app) storeOptions() (store.Options, error) {
 	switch {
 	case a.namesDirs():
 		options := a.reading()
-		options.LogDirs, options.ServerProperties, options.Overrides, options.KeepUnreadable = a.logDirs, a.serverProperties, a.overrides, a.spec.checksDirs
+		options.LogDirs = a.logDirs
+		options.ServerProperties = a.serverProperties
+		options.Overrides = a.overrides
+		options.KeepUnreadable = a.spec.checksDirs
 		return options, nil
 	case a.spec.live == liveInstead, a.spec.live == liveEither:
 		return store.Options{}, failure.Invalid(missing + "; or reach a running cluster with --bootstrap-server HOST:PORT")

@@ -51,9 +51,12 @@ func startWatching(t *testing.T, args ...string) (await func(text string), stop 
 }
 
 func expiredNode(t *testing.T, properties string) (serverProperties string, files func(pattern string) int) {
-	dir := storetest.Build(t, storetest.Node{Properties: properties, Topics: []storetest.Topic{{Name: "old", Fill: func(log *storetest.Log) {
-		log.Add(storetest.Record(1_600_000_000_000, "key", "value"))
-	}}}})
+	dir := storetest.Build(
+		t,
+		storetest.Node{Properties: properties, Topics: []storetest.Topic{{Name: "old", Fill: func(log *storetest.Log) {
+			log.Add(storetest.Record(1_600_000_000_000, "key", "value"))
+		}}}},
+	)
 	return filepath.Join(dir, "server.properties"), func(pattern string) int {
 		matches, _ := filepath.Glob(filepath.Join(dir, "*", "old-0", pattern))
 		return len(matches)

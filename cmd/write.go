@@ -251,7 +251,9 @@ func (w *write) clockRisks() []string {
 	if lead <= maxClockLead {
 		return nil
 	}
-	return []string{fmt.Sprintf("--now is %s ahead of this machine's clock, so data may go before its time.", units.FormatDuration(lead))}
+	return []string{
+		fmt.Sprintf("--now is %s ahead of this machine's clock, so data may go before its time.", units.FormatDuration(lead)),
+	}
 }
 
 func (w *write) auditedRun() change.Run {
@@ -259,7 +261,13 @@ func (w *write) auditedRun() change.Run {
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
-	run := change.Run{Time: w.clock().UTC(), User: name, Command: w.running.CommandPath(), BootstrapServer: w.cluster.Servers, Target: w.ui.Target}
+	run := change.Run{
+		Time:            w.clock().UTC(),
+		User:            name,
+		Command:         w.running.CommandPath(),
+		BootstrapServer: w.cluster.Servers,
+		Target:          w.ui.Target,
+	}
 	if w.writer != nil {
 		for _, dir := range w.writer.Dirs {
 			run.LogDirs = append(run.LogDirs, dir.Path)

@@ -55,7 +55,8 @@ func TestACollectorThatLeavesAfterTheIntentFailsTheRun(t *testing.T) {
 		storetest.OK(bufio.NewReader(collector).ReadString('\n'))
 		storetest.Must(t, collector.Close())
 	})
-	if err == nil || !strings.Contains(err.Error(), "the audit log lacks them") || !strings.Contains(err.Error(), `"action":"append_records"`) {
+	if err == nil || !strings.Contains(err.Error(), "the audit log lacks them") ||
+		!strings.Contains(err.Error(), `"action":"append_records"`) {
 		t.Errorf("got %v", err)
 	}
 }

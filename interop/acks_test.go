@@ -85,7 +85,13 @@ func TestAcksExperiment(t *testing.T) {
 func TestAFormerLeaderTruncatesWhatKdirPredicts(t *testing.T) {
 	t.Parallel()
 	dir := storetest.Fixture(t, "cluster-4.4")
-	cluster := kafka.OpenCluster(t, kafka.V4, filepath.Join(dir, "node1"), filepath.Join(dir, "node2"), filepath.Join(dir, "node3"))
+	cluster := kafka.OpenCluster(
+		t,
+		kafka.V4,
+		filepath.Join(dir, "node1"),
+		filepath.Join(dir, "node2"),
+		filepath.Join(dir, "node3"),
+	)
 	lab := acksLab{t, cluster}
 	to, count := lab.predictTruncation("acks-one", cluster.Nodes[0])
 	if count != 444 {
@@ -141,7 +147,9 @@ func (lab acksLab) round(runs ...*acksRun) {
 // notTheController keeps a controller's election out of the times.
 func (lab acksLab) notTheController() (id int32) {
 	request := kmsg.NewPtrDescribeQuorumRequest()
-	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
+	request.Topics = []kmsg.DescribeQuorumRequestTopic{
+		{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+	}
 	client := lab.Client()
 	defer client.Close()
 	kafka.Eventually(lab.t, "the quorum's leader", func() error {
@@ -240,11 +248,15 @@ func (run *acksRun) send(t *testing.T, client *kgo.Client, ready *sync.WaitGroup
 			halfway <- struct{}{}
 		}
 		// The client calls these one at a time.
-		client.Produce(t.Context(), &kgo.Record{Key: strconv.AppendInt(nil, int64(id), 10), Value: value}, func(r *kgo.Record, err error) {
-			if err == nil {
-				run.acknowledged = append(run.acknowledged, string(r.Key))
-			}
-		})
+		client.Produce(
+			t.Context(),
+			&kgo.Record{Key: strconv.AppendInt(nil, int64(id), 10), Value: value},
+			func(r *kgo.Record, err error) {
+				if err == nil {
+					run.acknowledged = append(run.acknowledged, string(r.Key))
+				}
+			},
+		)
 	}
 	_ = client.Flush(t.Context()) // it fails only once the test is over
 	run.sendTime = time.Since(start)
@@ -329,7 +341,8 @@ func (lab acksLab) count(run *acksRun) {
 		}
 		return nil
 	})
-	if run.acks == "all" && (run.kdir.Missing > 0 || len(run.acknowledged) != acksMessages) || run.idempotent && run.kdir.Duplicates > 0 {
+	if run.acks == "all" && (run.kdir.Missing > 0 || len(run.acknowledged) != acksMessages) ||
+		run.idempotent && run.kdir.Duplicates > 0 {
 		lab.t.Errorf("%s: %d acknowledged, %+v", run.topic, len(run.acknowledged), run.kdir)
 	}
 	if run.fault == leaderRestarted && !run.idempotent && run.retries == 0 {
@@ -355,7 +368,11 @@ func (lab acksLab) audit(run *acksRun, sent string) {
 		if c.Cause == "retry" {
 			run.retries = c.Duplicates
 		} else if c.Cause != "unknown" {
-			lab.t.Errorf("%s: kdir blames %s, but nothing here sends a message again except the client's retries", run.topic, c.Cause)
+			lab.t.Errorf(
+				"%s: kdir blames %s, but nothing here sends a message again except the client's retries",
+				run.topic,
+				c.Cause,
+			)
 		}
 	}
 }
@@ -376,13 +393,29 @@ func acksCount(records []kafka.Record, sent []string) acksCounts {
 
 func acksTable(runs []*acksRun) string {
 	var table strings.Builder
-	table.WriteString("| acks | Idempotence | Fault | Time to send (s) | Reported as sent | Missing: kdir / consumer | Duplicates: kdir / consumer | Shown to be retries | Salvaged |\n")
+	table.WriteString(
+		"| acks | Idempotence | Fault | Time to send (s) | Reported as sent | Missing: kdir / consumer | Duplicates: kdir / consumer | Shown to be retries | Salvaged |\n",
+	)
 	table.WriteString("|---|---|---|--:|--:|--:|--:|--:|--:|\n")
 	n := units.FormatCount[int64]
 	for _, run := range runs {
-		fmt.Fprintf(&table, "| %s | %s | %s | %.2f | %s | %s / %s | %s / %s | %s | %s |\n",
-			run.acks, map[bool]string{false: "off", true: "on"}[run.idempotent], run.fault, run.sendTime.Seconds(), n(int64(len(run.acknowledged))),
-			n(run.kdir.Missing), n(run.consumer.Missing), n(run.kdir.Duplicates), n(run.consumer.Duplicates), n(run.retries), n(run.truncated))
+		fmt.Fprintf(
+			&table,
+			"| %s | %s | %s | %.2f | %s | %s / %s | %s / %s | %s | %s |\n",
+			run.acks,
+			map[bool]string{false: "off", true: "on"}[run.idempotent],
+			run.fault,
+			run.sendTime.Seconds(),
+			n(int64(len(run.acknowledged))),
+			n(
+				run.kdir.Missing,
+			),
+			n(run.consumer.Missing),
+			n(run.kdir.Duplicates),
+			n(run.consumer.Duplicates),
+			n(run.retries),
+			n(run.truncated),
+		)
 	}
 	return table.String()
 }

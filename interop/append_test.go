@@ -55,7 +55,13 @@ func appendRandom(t *testing.T, node *kafka.Node, all []kafka.Record) []kafka.Re
 		var input bytes.Buffer
 		for range 150 {
 			at += 1000
-			r := kafka.Record{Topic: "events", Partition: random.Int32N(appendPartitions), Timestamp: at - random.Int64N(5000), Key: field(5), Value: field(100)}
+			r := kafka.Record{
+				Topic:     "events",
+				Partition: random.Int32N(appendPartitions),
+				Timestamp: at - random.Int64N(5000),
+				Key:       field(5),
+				Value:     field(100),
+			}
 			r.Headers = []storetest.ExpectedHeader{}
 			for range random.IntN(3) {
 				r.Headers = append(r.Headers, storetest.ExpectedHeader{Key: "header", Value: field(5)})
@@ -65,9 +71,36 @@ func appendRandom(t *testing.T, node *kafka.Node, all []kafka.Record) []kafka.Re
 			must(t, json.NewEncoder(&input).Encode(r))
 			all = append(all, r)
 		}
-		appendInput(t, node, input.Bytes(), "--topic", "events", "--input", "json", "--encoding", "base64", "--keep-partitions", "--compression", codec, "--batch-size", "600").OK()
+		appendInput(
+			t,
+			node,
+			input.Bytes(),
+			"--topic",
+			"events",
+			"--input",
+			"json",
+			"--encoding",
+			"base64",
+			"--keep-partitions",
+			"--compression",
+			codec,
+			"--batch-size",
+			"600",
+		).OK()
 		// A bad last line must leave no trace.
-		appendInput(t, node, append(input.Bytes(), "bad"...), "--topic", "events", "--input", "json", "--batch-size", "600").Exits(2)
+		appendInput(
+			t,
+			node,
+			append(input.Bytes(), "bad"...),
+			"--topic",
+			"events",
+			"--input",
+			"json",
+			"--batch-size",
+			"600",
+		).Exits(
+			2,
+		)
 	}
 	slices.SortStableFunc(all, func(a, b kafka.Record) int { return cmp.Compare(a.Partition, b.Partition) })
 	return all
@@ -85,7 +118,14 @@ func appendCheckServed(t *testing.T, node *kafka.Node, want []kafka.Record) {
 		listed, err := node.Admin().ListOffsetsAfterMilli(node.Context(), sought.Timestamp, "events")
 		must(t, err)
 		if got := listed["events"][sought.Partition]; got.Offset != first.Offset {
-			t.Errorf("partition %d at time %d: the broker found offset %d (%v), want %d", sought.Partition, sought.Timestamp, got.Offset, got.Err, first.Offset)
+			t.Errorf(
+				"partition %d at time %d: the broker found offset %d (%v), want %d",
+				sought.Partition,
+				sought.Timestamp,
+				got.Offset,
+				got.Err,
+				first.Offset,
+			)
 		}
 	}
 }
@@ -123,12 +163,30 @@ func appendRollAndDelete(t *testing.T, node *kafka.Node, want []kafka.Record) {
 func TestAppendRollAndDelete(t *testing.T) {
 	t.Parallel()
 	create := func(v kafka.Version) []string {
-		return []string{"topics", "create", "--topic", "events", "--partitions", fmt.Sprint(appendPartitions), "--config", v.SegmentBytes(4096), "--config", "index.interval.bytes=300"}
+		return []string{
+			"topics",
+			"create",
+			"--topic",
+			"events",
+			"--partitions",
+			fmt.Sprint(appendPartitions),
+			"--config",
+			v.SegmentBytes(4096),
+			"--config",
+			"index.interval.bytes=300",
+		}
 	}
 	used := func(t *testing.T, v kafka.Version) (*kafka.Node, []kafka.Record) {
 		node := kafka.Start(t, v)
 		node.CreateTopic("events", appendPartitions, v.SegmentBytes(4096), "index.interval.bytes=300")
-		return node, node.Produce(kafka.Workload{Topic: "events", Producer: kafka.Idempotent, From: time.Now().Add(-3 * time.Hour), To: time.Now().Add(-2 * time.Hour)})
+		return node, node.Produce(
+			kafka.Workload{
+				Topic:    "events",
+				Producer: kafka.Idempotent,
+				From:     time.Now().Add(-3 * time.Hour),
+				To:       time.Now().Add(-2 * time.Hour),
+			},
+		)
 	}
 	for name, prepare := range map[string]func(*testing.T, kafka.Version) (*kafka.Node, []kafka.Record){
 		"from nothing": func(t *testing.T, v kafka.Version) (*kafka.Node, []kafka.Record) {
@@ -180,14 +238,28 @@ func TestAppendPlacesKeysAsTheJavaProducer(t *testing.T) {
 	node := kafka.Start(t, kafka.V4)
 	node.CreateTopic("java", 7)
 	node.CreateTopic("kdir", 7)
-	producer := kafka.V4.Command(t, "console-producer", "--bootstrap-server", node.Addr, "--topic", "java", "--reader-property", "parse.key=true", "--reader-property", "key.separator=:")
+	producer := kafka.V4.Command(
+		t,
+		"console-producer",
+		"--bootstrap-server",
+		node.Addr,
+		"--topic",
+		"java",
+		"--reader-property",
+		"parse.key=true",
+		"--reader-property",
+		"key.separator=:",
+	)
 	producer.Stdin = strings.NewReader(input)
 	kafka.Run(t, producer).OK()
 	want := node.Consume(kafka.Committed, "java")
 	node.Stop()
 
 	appendInput(t, node, []byte(input), "--topic", "kdir", "--key-separator", ":").OK()
-	got := storetest.JSONLines[kafka.Record](t, []byte(node.Kdir("records", "read", "--topic", "kdir", "-o", "json", "--encoding", "base64").OK().Stdout))
+	got := storetest.JSONLines[kafka.Record](
+		t,
+		[]byte(node.Kdir("records", "read", "--topic", "kdir", "-o", "json", "--encoding", "base64").OK().Stdout),
+	)
 	for i := range min(len(got), len(want)) {
 		want[i].Topic, want[i].Timestamp = got[i].Topic, got[i].Timestamp
 	}
@@ -208,7 +280,11 @@ func TestAppendKilledMidwayIsFinishedByASecondRun(t *testing.T) {
 				return err
 			}
 			defer func() { err = errors.Join(err, w.Close()) }()
-			in := produce.Input{Reader: strings.NewReader(input), Partition: produce.AnyPartition, Now: record.TimestampOf(time.Now())}
+			in := produce.Input{
+				Reader:    strings.NewReader(input),
+				Partition: produce.AnyPartition,
+				Now:       record.TimestampOf(time.Now()),
+			}
 			plan, err := produce.NewPlan(t.Context(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), in,
 				produce.Options{Topic: "events", Batching: produce.Batching{Bytes: 1}, Levels: freespace.Defaults()})
 			if err == nil {
@@ -219,7 +295,10 @@ func TestAppendKilledMidwayIsFinishedByASecondRun(t *testing.T) {
 		Survived: func(*testing.T, *storetest.Disk) {}, // the broker checks it, below
 	}.Over(t, storetest.LoadDisk(t, dir))
 	segment := filepath.Join("data", "events-0", "00000000000000000000.log")
-	written := slices.IndexFunc(crashes, func(c storetest.Crash) bool { return len(c.ReadFile(filepath.Join(c.Root, segment))) == 3*batchBytes })
+	written := slices.IndexFunc(
+		crashes,
+		func(c storetest.Crash) bool { return len(c.ReadFile(filepath.Join(c.Root, segment))) == 3*batchBytes },
+	)
 
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
 		crashed := crashes[written].Export(t)

@@ -27,7 +27,15 @@ func TestBackupCanBePutBack(t *testing.T) {
 		"topics delete --topic sized",
 		"compact run --topic profiles",
 	} {
-		node.Kdir(append(strings.Fields(command), "--yes", "--backup-dir", backup, "--now", storetest.ExpectedNow(t, fixture).Format(time.RFC3339))...).OK()
+		node.Kdir(
+			append(
+				strings.Fields(command),
+				"--yes",
+				"--backup-dir",
+				backup,
+				"--now",
+				storetest.ExpectedNow(t, fixture).Format(time.RFC3339),
+			)...).OK()
 	}
 	saved, _ := filepath.Glob(filepath.Join(backup, "*"))
 	if len(saved) != 5 {
@@ -53,16 +61,28 @@ func TestJavaConsumersResumeInATopicThatWasPutBack(t *testing.T) {
 	t.Parallel()
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
 		backup := t.TempDir()
-		node := kafka.Open(t, v, storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Fill: func(l *storetest.Log) {
-			for l.Epoch = 5; l.Epoch < 9; l.Epoch++ {
-				l.Add(storetest.Record(record.TimestampOf(time.Now()), "", fmt.Sprint("old", l.Epoch)))
-			}
-		}}}}), "offsets.topic.num.partitions=1", "group.initial.rebalance.delay.ms=0")
+		node := kafka.Open(
+			t,
+			v,
+			storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Fill: func(l *storetest.Log) {
+				for l.Epoch = 5; l.Epoch < 9; l.Epoch++ {
+					l.Add(storetest.Record(record.TimestampOf(time.Now()), "", fmt.Sprint("old", l.Epoch)))
+				}
+			}}}}),
+			"offsets.topic.num.partitions=1",
+			"group.initial.rebalance.delay.ms=0",
+		)
 		node.Kdir("topics", "delete", "--topic", "t", "--yes", "--backup-dir", backup).OK()
 
 		node.Kdir("topics", "create", "--topic", "t", "--partitions", "1").OK()
-		files, _ := filepath.Glob(filepath.Join(backup, "t-0", "*"))
-		kafka.Run(t, exec.CommandContext(t.Context(), "cp", slices.Concat([]string{"-p"}, files, []string{filepath.Join(node.LogDir(), "t-0")})...)).OK()
+		files, _ := filepath.Glob(filepath.Join(backup, "t-0", "0*"))
+		kafka.Run(
+			t,
+			exec.CommandContext(
+				t.Context(),
+				"cp",
+				slices.Concat([]string{"-p"}, files, []string{filepath.Join(node.LogDir(), "t-0")})...),
+		).OK()
 		node.Kdir("segments", "repair").OK()
 		node.Kdir("log-dirs", "check").Exits(3)
 		node.Kdir("log-dirs", "repair").OK()
@@ -70,7 +90,21 @@ func TestJavaConsumersResumeInATopicThatWasPutBack(t *testing.T) {
 
 		consume := func(want string) {
 			t.Helper()
-			got := v.Tool(t, "console-consumer", "--bootstrap-server", node.Addr, "--group", "g", "--topic", "t", "--from-beginning", "--max-messages", "2", "--timeout-ms", "60000")
+			got := v.Tool(
+				t,
+				"console-consumer",
+				"--bootstrap-server",
+				node.Addr,
+				"--group",
+				"g",
+				"--topic",
+				"t",
+				"--from-beginning",
+				"--max-messages",
+				"2",
+				"--timeout-ms",
+				"60000",
+			)
 			if words := strings.Join(strings.Fields(got.OK().Stdout), " "); words != want {
 				t.Errorf("Kafka's consumer read %q, want %q", words, want)
 			}

@@ -35,7 +35,9 @@ func TestABrokerOnACopyLeavesTheBakedOriginalAlone(t *testing.T) {
 	}
 
 	// From elsewhere, with the command that kdir prints.
-	node.Dir, node.Properties, node.Overrides = t.TempDir(), filepath.Join(golden, "server.properties"), []string{"log.dirs=" + golden}
+	node.Dir = t.TempDir()
+	node.Properties = filepath.Join(golden, "server.properties")
+	node.Overrides = []string{"log.dirs=" + golden}
 	node.Start()
 	if topics := node.Topics(); !slices.Equal(topics, []string{"baked"}) || node.Offsets("baked")[0].End != 0 {
 		t.Errorf("the original has the topics %v, and %+v", topics, node.Offsets("baked"))

@@ -19,7 +19,10 @@ import (
 func (s *skewed) reassignTool(plan string, args ...string) string {
 	file := filepath.Join(s.t.TempDir(), "plan.json")
 	must(s.t, os.WriteFile(file, []byte(plan), 0o644))
-	return s.Nodes[0].Version.Tool(s.t, "reassign-partitions", append(args, "--bootstrap-server", s.Addr, "--reassignment-json-file", file)...).OK().Stdout
+	return s.Nodes[0].Version.Tool(
+		s.t,
+		"reassign-partitions",
+		append(args, "--bootstrap-server", s.Addr, "--reassignment-json-file", file)...).OK().Stdout
 }
 
 func TestBalanceThroughAClustersLife(t *testing.T) {
@@ -66,7 +69,9 @@ func TestBalanceThroughAClustersLife(t *testing.T) {
 		s.reassignTool(plan, "--execute", "--timeout", "120000")
 		kafka.Eventually(t, "Kafka's tool to verify the plan", func() error {
 			verified := s.reassignTool(plan, "--verify", "--preserve-throttles")
-			if strings.Contains(verified, "in progress") || strings.Contains(verified, "rather than") || strings.Contains(verified, "instead of") || !strings.Contains(verified, "is completed") {
+			if strings.Contains(verified, "in progress") || strings.Contains(verified, "rather than") ||
+				strings.Contains(verified, "instead of") ||
+				!strings.Contains(verified, "is completed") {
 				return errors.New(verified)
 			}
 			return nil
@@ -74,7 +79,11 @@ func TestBalanceThroughAClustersLife(t *testing.T) {
 		s.requireEven(4)
 
 		s.kdir("replicas balance --topic single --replication-factor 3").OK()
-		s.each("three replicas in sync", all[1:], func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 3 && len(p.ISR) == 3 })
+		s.each(
+			"three replicas in sync",
+			all[1:],
+			func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 3 && len(p.ISR) == 3 },
+		)
 		s.kdir("replicas elect --away-from 2").OK()
 		s.each("no leader on broker 2", all, func(p kadm.PartitionDetail) bool { return p.Leader != 2 && p.Replicas[0] != 2 })
 		s.kdir("replicas balance --leaders-only").OK()
@@ -97,7 +106,11 @@ func TestBalanceThroughAClustersLife(t *testing.T) {
 		s.kdir("replicas balance --drain 4").OK()
 		s.each("an empty fourth broker", all, offFourth)
 		s.kdir("replicas balance --topic single --replication-factor 2 --yes").OK()
-		s.each("two replicas in sync", all[1:], func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 2 && len(p.ISR) == 2 })
+		s.each(
+			"two replicas in sync",
+			all[1:],
+			func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 2 && len(p.ISR) == 2 },
+		)
 		s.requireEveryRecord()
 	})
 }

@@ -60,9 +60,16 @@ func newSkewed(t *testing.T, cluster *kafka.Cluster, first int) *skewed {
 
 	s.SetConfigs("events", "leader.replication.throttled.replicas=0:1,999:7")
 	rate := "77000000"
-	altered, err := s.Admin().AlterBrokerConfigs(s.Context(), []kadm.AlterConfig{{Name: "follower.replication.throttled.rate", Value: &rate}}, 2)
+	altered, err := s.Admin().AlterBrokerConfigs(
+		s.Context(),
+		[]kadm.AlterConfig{{Name: "follower.replication.throttled.rate", Value: &rate}},
+		2,
+	)
 	must(t, errors.Join(err, altered[0].Err))
-	s.found = map[string]string{"events leader.replication.throttled.replicas": "0:1,999:7", "2 follower.replication.throttled.rate": rate}
+	s.found = map[string]string{
+		"events leader.replication.throttled.replicas": "0:1,999:7",
+		"2 follower.replication.throttled.rate":        rate,
+	}
 	s.requireNothingLeft()
 	return s
 }
@@ -88,12 +95,18 @@ func (s *skewed) brokersUp(count int) error {
 func (s *skewed) create(topic string, replicas [][]int32) {
 	create, placed := kmsg.CreateTopicsRequestTopic{Topic: topic, NumPartitions: -1, ReplicationFactor: -1}, kadm.TopicsSet{}
 	for i, ids := range replicas {
-		create.ReplicaAssignment = append(create.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: ids})
+		create.ReplicaAssignment = append(
+			create.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: ids},
+		)
 		placed.Add(topic, int32(i))
 	}
 	_, err := s.Admin().AlterBrokerReplicaLogDirs(s.Context(), 1, kadm.AlterReplicaLogDirsReq{s.Nodes[0].LogDir(): placed})
 	must(s.t, err)
-	response, err := (&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{create}, TimeoutMillis: 120_000}).RequestWith(s.Context(), s.Client())
+	response, err := (&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{create}, TimeoutMillis: 120_000}).RequestWith(
+		s.Context(),
+		s.Client(),
+	)
 	must(s.t, err)
 	must(s.t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
 	s.Offsets(topic)
@@ -204,7 +217,8 @@ func (s *skewed) requireEven(brokers int) {
 			}
 			total, fullestBroker = total+bytes, max(fullestBroker, bytes)
 		}
-		broker, dir := float64(fullestBroker)*float64(brokers)/float64(total), float64(fullestDir)*float64(2*brokers)/float64(total)
+		broker := float64(fullestBroker) * float64(brokers) / float64(total)
+		dir := float64(fullestDir) * float64(2*brokers) / float64(total)
 		if broker > 1.1 || dir > 1.1 {
 			return fmt.Errorf("the sizes are %v", sizes)
 		}
@@ -280,7 +294,11 @@ func (s *skewed) requireIdle() {
 }
 
 // smallFetches keep a throttle's first burst below the size of a partition.
-var smallFetches = []string{"replica.fetch.max.bytes=40000", "replica.fetch.response.max.bytes=100000", "replica.fetch.backoff.ms=100"}
+var smallFetches = []string{
+	"replica.fetch.max.bytes=40000",
+	"replica.fetch.response.max.bytes=100000",
+	"replica.fetch.backoff.ms=100",
+}
 
 func TestBalanceResumesAndCancels(t *testing.T) {
 	t.Parallel()
@@ -298,7 +316,11 @@ func TestBalanceResumesAndCancels(t *testing.T) {
 
 	s.kdir("replicas balance --topic single --replication-factor 2").OK()
 	s.kdir("replicas elect --topic single --away-from 1").OK()
-	s.each("leaders away from broker 1", []string{"single"}, func(p kadm.PartitionDetail) bool { return p.Leader == 2 && len(p.ISR) == 2 })
+	s.each(
+		"leaders away from broker 1",
+		[]string{"single"},
+		func(p kadm.PartitionDetail) bool { return p.Leader == 2 && len(p.ISR) == 2 },
+	)
 
 	dirs := s.Nodes[0].LogDirs()
 	s.kdir("log-dirs move --broker 1 --topic events --to " + dirs[1]).OK()

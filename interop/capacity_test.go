@@ -35,7 +35,14 @@ func TestCapacityPeakHoldsUnderSteadyLoad(t *testing.T) {
 	const checkEvery = "log.retention.check.interval.ms=2000"
 	node := kafka.Format(t, kafka.V4, checkEvery)
 	node.Start("log.initial.task.delay.ms=500", checkEvery)
-	node.CreateTopic("steady", 1, "retention.bytes=4000000", "segment.bytes=1048576", "segment.index.bytes=1048576", "file.delete.delay.ms=2000")
+	node.CreateTopic(
+		"steady",
+		1,
+		"retention.bytes=4000000",
+		"segment.bytes=1048576",
+		"segment.index.bytes=1048576",
+		"file.delete.delay.ms=2000",
+	)
 
 	// At most 1 MB a second: a late tick is dropped, never made up for.
 	const valueBytes, tick, bytesPerDay = 20_000, 20 * time.Millisecond, 86_400e6
@@ -44,7 +51,10 @@ func TestCapacityPeakHoldsUnderSteadyLoad(t *testing.T) {
 	var highest int64
 	for range 600 {
 		<-ticker.C
-		if err := client.ProduceSync(node.Context(), &kgo.Record{Topic: "steady", Value: make([]byte, valueBytes)}).FirstErr(); err != nil {
+		if err := client.ProduceSync(
+			node.Context(),
+			&kgo.Record{Topic: "steady", Value: make([]byte, valueBytes)},
+		).FirstErr(); err != nil {
 			t.Fatal(err)
 		}
 		highest = max(highest, capacityDiskUse(filepath.Join(node.LogDir(), "steady-0")))
@@ -77,7 +87,12 @@ func capacityValue(offset int64) []byte {
 // capacityFill produces until the broker dies, and returns how many records it acknowledged.
 func capacityFill(t *testing.T, node *kafka.Node) (acknowledged int64) {
 	ctx, cancel := context.WithCancel(t.Context())
-	client := node.Client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0), kgo.RecordRetries(1))
+	client := node.Client(
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.DisableIdempotentWrite(),
+		kgo.ProducerLinger(0),
+		kgo.RecordRetries(1),
+	)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -163,7 +178,13 @@ func TestCapacityUntilFreeRevivesAFullBroker(t *testing.T) {
 	// Put the last two segments back, as the runbook does.
 	for _, segment := range gone[len(gone)-2:] {
 		files, _ := filepath.Glob(filepath.Join(backup, "flood-0", fmt.Sprintf("%020d.*", segment.Base)))
-		kafka.Run(t, exec.CommandContext(t.Context(), "cp", slices.Concat([]string{"-p"}, files, []string{filepath.Join(node.LogDir(), "flood-0")})...)).OK()
+		kafka.Run(
+			t,
+			exec.CommandContext(
+				t.Context(),
+				"cp",
+				slices.Concat([]string{"-p"}, files, []string{filepath.Join(node.LogDir(), "flood-0")})...),
+		).OK()
 	}
 	serves(gone[len(gone)-2].Base)
 }

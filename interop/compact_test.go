@@ -76,7 +76,13 @@ func compactBothWays(t *testing.T, node *kafka.Node, topic string, diff func(twi
 	kafka.Eventually(t, "the cleaner to get as far as kdir", func() error {
 		checkpoint, err := os.ReadFile(filepath.Join(twin.LogDir(), "cleaner-offset-checkpoint"))
 		for _, p := range done.Partitions {
-			if line := fmt.Sprintf("%s %d %d\n", topic, p.Partition, p.CleanableEnd); p.Due && !strings.Contains(string(checkpoint), line) {
+			if line := fmt.Sprintf(
+				"%s %d %d\n",
+				topic,
+				p.Partition,
+				p.CleanableEnd,
+			); p.Due &&
+				!strings.Contains(string(checkpoint), line) {
 				return errors.Join(err, fmt.Errorf("%q is not in %q", line, checkpoint))
 			}
 		}
@@ -109,10 +115,20 @@ func compactThreePasses(t *testing.T, v kafka.Version, seed uint64) {
 	const topic = "table"
 	node := kafka.Start(t, v)
 	// With no delete retention, what one pass stamps the next one drops.
-	node.CreateTopic(topic, 2, "cleanup.policy=compact", v.SegmentBytes(6000), "min.cleanable.dirty.ratio=0", "delete.retention.ms=0")
+	node.CreateTopic(
+		topic,
+		2,
+		"cleanup.policy=compact",
+		v.SegmentBytes(6000),
+		"min.cleanable.dirty.ratio=0",
+		"delete.retention.ms=0",
+	)
 	survivor := node.Client(kgo.StopProducerOnDataLossDetected())
 	send := func() *kgo.Record {
-		sent, err := survivor.ProduceSync(node.Context(), &kgo.Record{Topic: topic, Key: []byte("key-1"), Value: []byte("replaced before each stop")}).First()
+		sent, err := survivor.ProduceSync(
+			node.Context(),
+			&kgo.Record{Topic: topic, Key: []byte("key-1"), Value: []byte("replaced before each stop")},
+		).First()
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -138,13 +154,20 @@ func compactThreePasses(t *testing.T, v kafka.Version, seed uint64) {
 
 		kafka.Eventually(t, "the group's offsets", func() error {
 			fetched, err := node.Admin().FetchOffsets(node.Context(), "readers")
-			if got := fetched.KOffsets(); err != nil || offsets.FreedBytes <= 0 || fmt.Sprint(got) != fmt.Sprint(commits.KOffsets()) {
+			if got := fetched.KOffsets(); err != nil || offsets.FreedBytes <= 0 ||
+				fmt.Sprint(got) != fmt.Sprint(commits.KOffsets()) {
 				return fmt.Errorf("got %v after freeing %d bytes, want %v: %w", got, offsets.FreedBytes, commits.KOffsets(), err)
 			}
 			return nil
 		})
 		if next := send(); next.ProducerID != first.ProducerID || next.ProducerEpoch != first.ProducerEpoch {
-			t.Fatalf("producer %d/%d had to start again as %d/%d", first.ProducerID, first.ProducerEpoch, next.ProducerID, next.ProducerEpoch)
+			t.Fatalf(
+				"producer %d/%d had to start again as %d/%d",
+				first.ProducerID,
+				first.ProducerEpoch,
+				next.ProducerID,
+				next.ProducerEpoch,
+			)
 		}
 	}
 	node.Stop()
@@ -168,7 +191,12 @@ func TestCompactOldFormats(t *testing.T) {
 	t.Parallel()
 	const topic = "old"
 	old := storetest.Fixture(t, "zk-3.9")
-	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: topic, Partitions: 8, Configs: map[string]string{"cleanup.policy": "compact"}}}})
+	dir := storetest.Build(
+		t,
+		storetest.Node{
+			Topics: []storetest.Topic{{Name: topic, Partitions: 8, Configs: map[string]string{"cleanup.policy": "compact"}}},
+		},
+	)
 	for p := range 8 {
 		for _, kind := range []string{".log", ".index", ".timeindex"} {
 			name := "00000000000000000000" + kind
@@ -199,22 +227,34 @@ func TestCompactCrashStatesOnABroker(t *testing.T) {
 	const topic = "table"
 	want := map[string]string{}
 	configs := map[string]string{"cleanup.policy": "compact", "internal.segment.bytes": "1200"}
-	disk := storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: topic, Configs: configs, Fill: func(log *storetest.Log) {
-		at := record.TimestampOf(time.Now())
-		for n := range 18 {
-			key, value, commit := fmt.Sprint("key-", n%5), fmt.Sprint("value-", n), n%4 != 1
-			if n%7 == 2 {
-				value = ""
-			}
-			log.Append(storetest.Batch{Records: []record.Record{storetest.Record(at, key, value)}, Producer: 1, Transactional: true})
-			if log.EndTransaction(1, at, commit); commit {
-				want[key] = value
-			}
-			if n%3 == 2 {
-				log.Roll()
-			}
-		}
-	}}}}))
+	disk := storetest.LoadDisk(
+		t,
+		storetest.Build(
+			t,
+			storetest.Node{Topics: []storetest.Topic{{Name: topic, Configs: configs, Fill: func(log *storetest.Log) {
+				at := record.TimestampOf(time.Now())
+				for n := range 18 {
+					key, value, commit := fmt.Sprint("key-", n%5), fmt.Sprint("value-", n), n%4 != 1
+					if n%7 == 2 {
+						value = ""
+					}
+					log.Append(
+						storetest.Batch{
+							Records:       []record.Record{storetest.Record(at, key, value)},
+							Producer:      1,
+							Transactional: true,
+						},
+					)
+					if log.EndTransaction(1, at, commit); commit {
+						want[key] = value
+					}
+					if n%3 == 2 {
+						log.Roll()
+					}
+				}
+			}}}},
+		),
+	)
 	crashes := storetest.Sweep{
 		Run:      func(disk *storetest.Disk) error { return compactOn(t, disk.Options()) },
 		Survived: func(*testing.T, *storetest.Disk) {}, // the broker checks it, below

@@ -126,7 +126,9 @@ func synonymsOf(v config.Version, topicKey string, brokerKeys []*definedKey) (na
 var plainValidator = regexp.MustCompile(`^(null|\[[-\d.,]+\]( or -1)?|\[\w+(, \w+)+\])$`)
 
 // laterChecks are the keys that a broker validates again after its ConfigDef.
-var laterChecks = regexp.MustCompile(`^log\.(retention|roll|roll\.jitter)\.(ms|minutes|hours)$|listeners$|protocol\.map$|\.overrides$|\.codec$`)
+var laterChecks = regexp.MustCompile(
+	`^log\.(retention|roll|roll\.jitter)\.(ms|minutes|hours)$|listeners$|protocol\.map$|\.overrides$|\.codec$`,
+)
 
 func compareBrokerKeys(t *testing.T, v config.Version, defs configDefs) {
 	var defined, listed []string
@@ -175,7 +177,13 @@ func compareDefault(t *testing.T, key *definedKey, got config.Value, err error) 
 func TestOverridesMeanWhatTheyMeanToABroker(t *testing.T) {
 	t.Parallel()
 	node := kafka.Format(t, kafka.V4, "log.retention.minutes=7", "log.retention.bytes=5000000", "log.roll.hours=3")
-	pairs := []string{"log.retention.hours=1", "log.retention.bytes=1", "log.retention.bytes=-1", "log.roll.ms=60000", "log.cleanup.policy=compact,delete"}
+	pairs := []string{
+		"log.retention.hours=1",
+		"log.retention.bytes=1",
+		"log.retention.bytes=-1",
+		"log.roll.ms=60000",
+		"log.cleanup.policy=compact,delete",
+	}
 	node.Start(pairs...)
 	node.CreateTopic("plain", 1)
 	described, err := node.Admin().DescribeTopicConfigs(node.Context(), "plain")
@@ -190,7 +198,14 @@ func TestOverridesMeanWhatTheyMeanToABroker(t *testing.T) {
 	for _, c := range described[0].Configs {
 		if slices.Contains([]string{config.RetentionMs, config.RetentionBytes, config.CleanupPolicy, "segment.ms"}, c.Key) {
 			compared++
-			if want := fmt.Sprintf(`{"name":%q,"value":%q,"source":"STATIC_BROKER_CONFIG"`, c.Key, c.MaybeValue()); !strings.Contains(ours, want) {
+			if want := fmt.Sprintf(
+				`{"name":%q,"value":%q,"source":"STATIC_BROKER_CONFIG"`,
+				c.Key,
+				c.MaybeValue(),
+			); !strings.Contains(
+				ours,
+				want,
+			) {
 				t.Errorf("the broker has %s, and kdir does not", want)
 			}
 		}

@@ -143,8 +143,16 @@ func zeroed(name string) func(damaged) { return func(d damaged) { d.zero(name) }
 
 var checkpointDamage = []damageRow{
 	{name: "NUL recovery points", damage: zeroed(recoveryFile), findings: []string{"malformed_checkpoint blocks_start"}},
-	{name: "NUL high watermarks", damage: zeroed("data/replication-offset-checkpoint"), findings: []string{"malformed_checkpoint blocks_start"}},
-	{name: "NUL leader epochs", damage: zeroed("data/orders-0/leader-epoch-checkpoint"), findings: []string{"malformed_checkpoint blocks_start"}},
+	{
+		name:     "NUL high watermarks",
+		damage:   zeroed("data/replication-offset-checkpoint"),
+		findings: []string{"malformed_checkpoint blocks_start"},
+	},
+	{
+		name:     "NUL leader epochs",
+		damage:   zeroed("data/orders-0/leader-epoch-checkpoint"),
+		findings: []string{"malformed_checkpoint blocks_start"},
+	},
 	{
 		name: "NUL log starts", damage: zeroed("data/log-start-offset-checkpoint"),
 		findings: []string{"malformed_checkpoint blocks_start"}, fix: repairWith("--yes"), back: 100,
@@ -188,7 +196,9 @@ var checkpointDamage = []damageRow{
 		name:     "log start past the end",
 		damage:   func(d damaged) { d.replace("data/log-start-offset-checkpoint", "0\n1\n", "0\n2\norders 0 5000\n") },
 		findings: []string{"log_start_past_end loses_records"},
-		fix:      refusedThen(func(d damaged) { d.replace("data/log-start-offset-checkpoint", "0\n2\norders 0 5000\n", "0\n1\n") }),
+		fix: refusedThen(
+			func(d damaged) { d.replace("data/log-start-offset-checkpoint", "0\n2\norders 0 5000\n", "0\n1\n") },
+		),
 	},
 	{
 		name: "partition moved with mv", fixture: killedFixture,
@@ -208,7 +218,12 @@ var identityDamage = []damageRow{
 		name: "no meta.properties in one dir", fixture: killedFixture,
 		damage: func(d damaged) { d.remove("disk2/meta.properties") }, findings: []string{"missing_meta_properties blocks_start"},
 	},
-	{name: "NUL meta.properties", fixture: killedFixture, damage: zeroed("disk2/meta.properties"), findings: []string{"malformed_meta_properties blocks_start"}},
+	{
+		name:     "NUL meta.properties",
+		fixture:  killedFixture,
+		damage:   zeroed("disk2/meta.properties"),
+		findings: []string{"malformed_meta_properties blocks_start"},
+	},
 	{
 		name: "node id that is no number", fixture: killedFixture,
 		damage:   func(d damaged) { d.replace("disk2/meta.properties", "node.id=1", "node.id=one") },
@@ -246,14 +261,27 @@ var identityDamage = []damageRow{
 		findings: []string{"missing_meta_properties blocks_start"},
 		fix:      refusedThen(func(d damaged) { d.remove("disk2"); d.rename("unmounted", "disk2") }),
 	},
-	{name: "NUL partition.metadata", damage: zeroed("data/orders-0/partition.metadata"), findings: []string{"malformed_topic_id blocks_start"}},
-	{name: "empty partition.metadata", damage: func(d damaged) { d.write("data/orders-0/partition.metadata", "") }, findings: []string{"malformed_topic_id blocks_start"}},
-	{name: "no partition.metadata", damage: func(d damaged) { d.remove("data/orders-0/partition.metadata") }, findings: []string{"missing_topic_id loses_records"}},
+	{
+		name:     "NUL partition.metadata",
+		damage:   zeroed("data/orders-0/partition.metadata"),
+		findings: []string{"malformed_topic_id blocks_start"},
+	},
+	{
+		name:     "empty partition.metadata",
+		damage:   func(d damaged) { d.write("data/orders-0/partition.metadata", "") },
+		findings: []string{"malformed_topic_id blocks_start"},
+	},
+	{
+		name:     "no partition.metadata",
+		damage:   func(d damaged) { d.remove("data/orders-0/partition.metadata") },
+		findings: []string{"missing_topic_id loses_records"},
+	},
 }
 
 var layoutDamage = []damageRow{
 	{
-		name: "many at once", always: true,
+		name:   "many at once",
+		always: true,
 		damage: func(d damaged) {
 			must(d.t, os.Mkdir(d.path("data/lost+found"), 0o700))
 			d.write("data/orders-0/cut-140.log", "x")
@@ -263,8 +291,15 @@ var layoutDamage = []damageRow{
 				d.zero(name)
 			}
 		},
-		findings: []string{"foreign_directory blocks_start", "misnamed_file blocks_start", "missing_topic_id loses_records", "missing_index warning",
-			"malformed_checkpoint blocks_start", "malformed_topic_id blocks_start", "damaged_snapshot blocks_start"},
+		findings: []string{
+			"foreign_directory blocks_start",
+			"misnamed_file blocks_start",
+			"missing_topic_id loses_records",
+			"missing_index warning",
+			"malformed_checkpoint blocks_start",
+			"malformed_topic_id blocks_start",
+			"damaged_snapshot blocks_start",
+		},
 	},
 	{
 		name:     "lost+found",
@@ -290,8 +325,16 @@ var layoutDamage = []damageRow{
 		},
 		unrepaired: 937,
 	},
-	{name: "a .log that is no offset", damage: func(d damaged) { d.write("data/orders-0/cut-140.log", "x") }, findings: []string{"misnamed_file blocks_start"}},
-	{name: "a .snapshot that is no offset", damage: func(d damaged) { d.write("data/orders-0/old.snapshot", "x") }, findings: []string{"misnamed_file blocks_start"}},
+	{
+		name:     "a .log that is no offset",
+		damage:   func(d damaged) { d.write("data/orders-0/cut-140.log", "x") },
+		findings: []string{"misnamed_file blocks_start"},
+	},
+	{
+		name:     "a .snapshot that is no offset",
+		damage:   func(d damaged) { d.write("data/orders-0/old.snapshot", "x") },
+		findings: []string{"misnamed_file blocks_start"},
+	},
 	{
 		name:     "a segment without its zeros",
 		damage:   func(d damaged) { d.rename(secondSegment+".log", "data/orders-0/140.log") },
@@ -358,8 +401,10 @@ var settingDamage = []damageRow{
 	badSetting("setting left unexpanded", "num.io.threads=${THREADS}"),
 	badSetting("setting of a listener without a name", "advertised.listeners=127.0.0.1:9092"),
 	{
-		name:     "setting of a topic",
-		damage:   appended(&kraft.ConfigRecord{Resource: kraft.ResourceTopic, Name: "orders", Key: "retention.ms", Value: new("7d")}),
+		name: "setting of a topic",
+		damage: appended(
+			&kraft.ConfigRecord{Resource: kraft.ResourceTopic, Name: "orders", Key: "retention.ms", Value: new("7d")},
+		),
 		findings: []string{"invalid_setting blocks_start"},
 		fix: refusedThen(func(d damaged) {
 			d.Kdir("configs", "alter", "--topic", "orders", "--add-config", "retention.ms=-1", "--yes").OK()
@@ -368,7 +413,12 @@ var settingDamage = []damageRow{
 }
 
 var metadataDamage = []damageRow{
-	{name: "replay of an unknown record", damage: appended(&unknownRecord{}), findings: []string{"damaged_metadata blocks_start"}, fix: refusedThen(restoreMetadata)},
+	{
+		name:     "replay of an unknown record",
+		damage:   appended(&unknownRecord{}),
+		findings: []string{"damaged_metadata blocks_start"},
+		fix:      refusedThen(restoreMetadata),
+	},
 	{
 		name: "replay of a topic made twice",
 		damage: func(d damaged) {
@@ -388,11 +438,31 @@ var metadataDamage = []damageRow{
 		},
 		findings: []string{"damaged_metadata loses_records"}, fix: refusedThen(restoreMetadata),
 	},
-	{name: "flipped byte in the snapshot", damage: func(d damaged) { d.flip(newestImage, 2000) }, findings: []string{"damaged_snapshot blocks_start"}},
-	{name: "empty snapshot", damage: func(d damaged) { d.write(newestImage, "") }, findings: []string{"damaged_snapshot blocks_start"}},
-	{name: "NUL quorum-state", damage: zeroed(metadataLog + "quorum-state"), findings: []string{"malformed_quorum_state blocks_start"}},
-	{name: "NUL metadata epochs", damage: zeroed(metadataLog + "leader-epoch-checkpoint"), findings: []string{"malformed_checkpoint blocks_start"}},
-	{name: "NUL metadata topic id", damage: zeroed(metadataLog + "partition.metadata"), findings: []string{"malformed_topic_id blocks_start"}},
+	{
+		name:     "flipped byte in the snapshot",
+		damage:   func(d damaged) { d.flip(newestImage, 2000) },
+		findings: []string{"damaged_snapshot blocks_start"},
+	},
+	{
+		name:     "empty snapshot",
+		damage:   func(d damaged) { d.write(newestImage, "") },
+		findings: []string{"damaged_snapshot blocks_start"},
+	},
+	{
+		name:     "NUL quorum-state",
+		damage:   zeroed(metadataLog + "quorum-state"),
+		findings: []string{"malformed_quorum_state blocks_start"},
+	},
+	{
+		name:     "NUL metadata epochs",
+		damage:   zeroed(metadataLog + "leader-epoch-checkpoint"),
+		findings: []string{"malformed_checkpoint blocks_start"},
+	},
+	{
+		name:     "NUL metadata topic id",
+		damage:   zeroed(metadataLog + "partition.metadata"),
+		findings: []string{"malformed_topic_id blocks_start"},
+	},
 	{
 		name: "flipped byte in the metadata log",
 		damage: func(d damaged) {

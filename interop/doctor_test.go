@@ -33,12 +33,19 @@ type ward struct {
 }
 
 // wardStages each leave the cluster healthy. The full tag adds those that restart brokers.
-var wardStages = []func(*ward){(*ward).healthyUnderLoad, (*ward).hangingTransaction, (*ward).stalledGroup, (*ward).blockedRetention}
+var wardStages = []func(*ward){
+	(*ward).healthyUnderLoad,
+	(*ward).hangingTransaction,
+	(*ward).stalledGroup,
+	(*ward).blockedRetention,
+}
 
 func TestDoctor(t *testing.T) {
 	t.Parallel()
 	// Without verification a broker takes records for a transaction that no coordinator knows, as all did before 3.6.
-	props := strings.Fields(kafka.RunRetention + " " + kafka.RunCleaner + " log.dirs=data,second transaction.partition.verification.enable=false")
+	props := strings.Fields(
+		kafka.RunRetention + " " + kafka.RunCleaner + " log.dirs=data,second transaction.partition.verification.enable=false",
+	)
 	w := &ward{Cluster: kafka.StartDedicated(t, kafka.V4, 3, props...), t: t}
 	w.host = w.Nodes[0]
 	for _, stage := range wardStages {
@@ -54,7 +61,17 @@ type diagnosis struct {
 
 // doctor leaves out the leaders, which take minutes to move back after a restart.
 func (w *ward) doctor(args ...string) kafka.Result {
-	usual := []string{"doctor", "--bootstrap-server", w.Addr, "--timeout", "1m", "--free-space-warn", "20MB", "--ignore", "leader_imbalance"}
+	usual := []string{
+		"doctor",
+		"--bootstrap-server",
+		w.Addr,
+		"--timeout",
+		"1m",
+		"--free-space-warn",
+		"20MB",
+		"--ignore",
+		"leader_imbalance",
+	}
 	return w.host.Kdir(slices.Concat(usual, args)...)
 }
 
@@ -128,7 +145,10 @@ func (w *ward) healthyUnderLoad() {
 		})
 	}
 	send := func(client *kgo.Client, topic string, n int) {
-		client.ProduceSync(w.t.Context(), &kgo.Record{Topic: topic, Partition: int32(n % 3), Key: fmt.Append(nil, n%10), Value: make([]byte, 4000)})
+		client.ProduceSync(
+			w.t.Context(),
+			&kgo.Record{Topic: topic, Partition: int32(n % 3), Key: fmt.Append(nil, n%10), Value: make([]byte, 4000)},
+		)
 	}
 	repeat(w.Client(kgo.ProducerBatchCompression(kgo.NoCompression())), func(client *kgo.Client, n int) {
 		send(client, "rolling", n)
@@ -143,7 +163,11 @@ func (w *ward) healthyUnderLoad() {
 		}
 	})
 	for i, protocol := range []kgo.Opt{kgo.Balancers(kgo.RangeBalancer()), kgo.ServerSideBalancer()} {
-		member := w.Client(protocol, kgo.ConsumerGroup(fmt.Sprint("readers-", i)), kgo.ConsumeTopics("rolling", "compacted", "ledger"))
+		member := w.Client(
+			protocol,
+			kgo.ConsumerGroup(fmt.Sprint("readers-", i)),
+			kgo.ConsumeTopics("rolling", "compacted", "ledger"),
+		)
 		repeat(member, func(client *kgo.Client, _ int) {
 			if client.PollFetches(ctx).NumRecords() > 0 && client.CommitUncommittedOffsets(ctx) == nil {
 				commits[i].Add(1)
@@ -165,8 +189,20 @@ func (w *ward) healthyUnderLoad() {
 	}
 	w.t.Log(w.doctor().Stdout)
 	liveWant(w.t, w.live("groups", "list").OK().Stdout, "classic", "consumer")
-	liveWant(w.t, w.live("metrics").OK().Stdout, "kdir_quorum_has_leader 1", `kdir_controller_up{controller="100"} 1`, `kdir_group_lag{group="readers-1"`)
-	w.live("assert", "brokers_up == 3", "controllers_down == 0", "under_replicated_partitions == 0", "hanging_transactions == 0").OK()
+	liveWant(
+		w.t,
+		w.live("metrics").OK().Stdout,
+		"kdir_quorum_has_leader 1",
+		`kdir_controller_up{controller="100"} 1`,
+		`kdir_group_lag{group="readers-1"`,
+	)
+	w.live(
+		"assert",
+		"brokers_up == 3",
+		"controllers_down == 0",
+		"under_replicated_partitions == 0",
+		"hanging_transactions == 0",
+	).OK()
 	liveWant(w.t, w.live("capacity", "check", "--free-space-warn", "20MB").OK().Stdout, "second on broker 3")
 	stop()
 	load.Wait()
@@ -188,9 +224,14 @@ func (w *ward) writeOrphan(topic string, at time.Time) {
 	}
 	batch.Length = int32(headerBytes + len(batch.Records))
 	batch.CRC = int32(crc32.Checksum(batch.AppendTo(nil)[crcEnd:], crc32.MakeTable(crc32.Castagnoli)))
-	request := &kmsg.ProduceRequest{TransactionID: new("forgotten"), Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{
-		{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch.AppendTo(nil)}}},
-	}}
+	request := &kmsg.ProduceRequest{
+		TransactionID: new("forgotten"),
+		Acks:          -1,
+		TimeoutMillis: 60_000,
+		Topics: []kmsg.ProduceRequestTopic{
+			{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch.AppendTo(nil)}}},
+		},
+	}
 	topics, err := w.Admin().ListTopics(w.Context(), topic)
 	must(w.t, err)
 	leader := w.Client(kgo.MaxVersions(kversion.V3_5_0())).Broker(int(topics[topic].Partitions[0].Leader))
@@ -210,7 +251,12 @@ func (w *ward) hangingTransaction() {
 	must(w.t, open.ProduceSync(w.Context(), &kgo.Record{Topic: "pending"}).FirstErr())
 
 	found := w.await("hanging_transaction payments-0 group_stalled", "--stalled-after", "1s")
-	liveWant(w.t, strings.Join(strings.Fields(w.live("transactions", "list").OK().Stdout), " "), "payments-0 hanging", "pending-0 open")
+	liveWant(
+		w.t,
+		strings.Join(strings.Fields(w.live("transactions", "list").OK().Stdout), " "),
+		"payments-0 hanging",
+		"pending-0 open",
+	)
 	refused := w.live("transactions", "abort", "--topic", "pending", "--partition", "0", "--start-offset", "0", "--yes").Exits(1)
 	liveWant(w.t, refused.Stderr, `knows it as "slow"`)
 	must(w.t, open.EndTransaction(w.Context(), kgo.TryCommit))
@@ -229,7 +275,12 @@ func (w *ward) stalledGroup() {
 	hourAgo := time.Now().Add(-time.Hour)
 	w.Produce(kafka.Workload{Topic: "invoices", Batches: 10, From: hourAgo, To: hourAgo.Add(time.Minute)})
 	w.commit("billing", "invoices", 3)
-	stuck := w.Client(kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("invoices"), kgo.DisableAutoCommit(), kgo.ClientID("stuck-client"))
+	stuck := w.Client(
+		kgo.ConsumerGroup("billing"),
+		kgo.ConsumeTopics("invoices"),
+		kgo.DisableAutoCommit(),
+		kgo.ClientID("stuck-client"),
+	)
 	defer stuck.Close()
 	stuck.PollFetches(w.Context())
 	found := w.await("group_stalled billing", "--stalled-after", "1s")

@@ -52,23 +52,46 @@ func TestDropInLinesOfClientsGroupsAndOffsets(t *testing.T) {
 		}
 	}
 	d.play("dropin-more-lines.txt", strings.NewReplacer(
-		"$OFFSETS_FILE", writeTempFile(t, "orders,0,7\norders,2,1\n"),
-		"$DELETE_FILE", writeTempFile(t, `{"version":1,"partitions":[{"topic":"orders","partition":0,"offset":4},{"topic":"orders","partition":1,"offset":-1}]}`),
+		"$OFFSETS_FILE",
+		writeTempFile(t, "orders,0,7\norders,2,1\n"),
+		"$DELETE_FILE",
+		writeTempFile(
+			t,
+			`{"version":1,"partitions":[{"topic":"orders","partition":0,"offset":4},{"topic":"orders","partition":1,"offset":-1}]}`,
+		),
 	), dropInOutput.unordered)
 
 	// Members exist only on a running broker, so both tools ask the same one.
 	for group, ctx := range map[string]context.Context{"classic": t.Context(), "next": context.WithValue(t.Context(), "opt_in_kafka_next_gen_balancer_beta", true)} { //nolint:staticcheck // the client's own key
-		member := d.theirs.Client(kgo.WithContext(ctx), kgo.ConsumerGroup(group), kgo.ConsumeTopics("orders"), kgo.Balancers(kgo.RangeBalancer()), kgo.DisableAutoCommit())
+		member := d.theirs.Client(
+			kgo.WithContext(ctx),
+			kgo.ConsumerGroup(group),
+			kgo.ConsumeTopics("orders"),
+			kgo.Balancers(kgo.RangeBalancer()),
+			kgo.DisableAutoCommit(),
+		)
 		must(t, member.CommitRecords(t.Context(), member.PollRecords(t.Context(), 1).Records()...))
 		for _, flags := range []string{"", "--verbose", "--members", "--members --verbose", "--state", "--state --verbose"} {
-			words := strings.Fields("kafka-consumer-groups --describe --bootstrap-server " + d.theirs.Addr + " --group " + group + " " + flags)
-			if want, got := d.oracle.run(words...).unordered(), dropInSeen(d.links.run("KDIR_OUTPUT=json", words...)).unordered(); got != want {
+			words := strings.Fields(
+				"kafka-consumer-groups --describe --bootstrap-server " + d.theirs.Addr + " --group " + group + " " + flags,
+			)
+			if want, got := d.oracle.run(
+				words...).unordered(), dropInSeen(
+				d.links.run("KDIR_OUTPUT=json", words...),
+			).unordered(); got != want {
 				t.Errorf("%v:\nKafka:\n%s\nkdir:\n%s", words, want.Stdout, got.Stdout)
 			}
 		}
 		member.Close()
 	}
-	d.verifyServed(dropInOutput.unordered, "kafka-configs --describe --entity-type users", "kafka-configs --describe --entity-type users --entity-type clients",
-		"kafka-configs --describe --entity-type ips", "kafka-configs --describe --group billing", "kafka-configs --describe --entity-type client-metrics",
-		"kafka-consumer-groups --describe --group billing", "kafka-get-offsets --topic orders --time earliest")
+	d.verifyServed(
+		dropInOutput.unordered,
+		"kafka-configs --describe --entity-type users",
+		"kafka-configs --describe --entity-type users --entity-type clients",
+		"kafka-configs --describe --entity-type ips",
+		"kafka-configs --describe --group billing",
+		"kafka-configs --describe --entity-type client-metrics",
+		"kafka-consumer-groups --describe --group billing",
+		"kafka-get-offsets --topic orders --time earliest",
+	)
 }

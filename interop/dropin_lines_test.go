@@ -31,7 +31,10 @@ type dropInTriplets struct {
 func (d *dropInTriplets) settle() {
 	d.changes++
 	entity := kadm.ClientQuotaEntity{{Type: "client-id", Name: new("marker")}}
-	change := kadm.AlterClientQuotaEntry{Entity: entity, Ops: []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: float64(d.changes)}}}
+	change := kadm.AlterClientQuotaEntry{
+		Entity: entity,
+		Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: float64(d.changes)}},
+	}
 	marker := []kadm.DescribeClientQuotaComponent{{Type: "client-id", MatchName: new("marker")}}
 	for _, node := range []*kafka.Node{d.theirs, d.ours} {
 		_, err := node.Admin().AlterClientQuotas(node.Context(), []kadm.AlterClientQuotaEntry{change})
@@ -59,13 +62,24 @@ func (d *dropInTriplets) play(script string, fill *strings.Replacer, seen func(d
 			words[i] = fill.Replace(word)
 		}
 		want := seen(d.oracle.run(append(words, "--bootstrap-server", d.theirs.Addr)...))
-		results := map[string]kafka.Result{"live": d.links.run("KDIR_OUTPUT=json", append(words, "--bootstrap-server", d.ours.Addr)...)}
+		results := map[string]kafka.Result{
+			"live": d.links.run("KDIR_OUTPUT=json", append(words, "--bootstrap-server", d.ours.Addr)...),
+		}
 		if !liveOnly {
 			results["disk"] = d.links.run("KDIR_SERVER_PROPERTIES="+d.onDisk.Properties, words...)
 		}
 		for backEnd, result := range results {
 			if got := seen(dropInSeen(result)); got != want || got.Code != 0 && result.Stderr == "" {
-				d.t.Errorf("%s: %sKafka exits %d with\n%s\nkdir exits %d with\n%s\n%s", backEnd, line, want.Code, want.Stdout, got.Code, got.Stdout, result.Stderr)
+				d.t.Errorf(
+					"%s: %sKafka exits %d with\n%s\nkdir exits %d with\n%s\n%s",
+					backEnd,
+					line,
+					want.Code,
+					want.Stdout,
+					got.Code,
+					got.Stdout,
+					result.Stderr,
+				)
 			}
 			if strings.Contains(result.Stdout+result.Stderr, "-secret") {
 				d.t.Errorf("%s: %sa password was printed:\n%s%s", backEnd, line, result.Stdout, result.Stderr)
@@ -100,7 +114,10 @@ func (d *dropInTriplets) verifyServed(seen func(dropInOutput) dropInOutput, line
 	for _, line := range lines {
 		want := seen(d.oracle.run(strings.Fields(line + " --bootstrap-server " + d.theirs.Addr)...))
 		kafka.Eventually(d.t, "a broker on kdir's directory to load it", func() error {
-			if got := seen(d.oracle.run(strings.Fields(line + " --bootstrap-server " + d.onDisk.Addr)...)); got != want || got.Code != 0 {
+			if got := seen(
+				d.oracle.run(strings.Fields(line + " --bootstrap-server " + d.onDisk.Addr)...),
+			); got != want ||
+				got.Code != 0 {
 				return fmt.Errorf("%s prints\n%s\nwant\n%s", line, got.Stdout, want.Stdout)
 			}
 			return nil

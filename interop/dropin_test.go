@@ -176,7 +176,10 @@ func TestDropInWithABrokerDown(t *testing.T) {
 	}
 	for _, flags := range []string{"", "--broker-list 2 --topic-list tight", "--broker-list 1,3"} {
 		words := strings.Fields("kafka-log-dirs --describe --bootstrap-server " + survivor.Addr + " " + flags)
-		if want, got := oracle.run(words...).canonical(), dropInSeen(links.run("KDIR_LOG_DIR=unused", words...)).canonical(); got != want {
+		if want, got := oracle.run(
+			words...).canonical(), dropInSeen(
+			links.run("KDIR_LOG_DIR=unused", words...),
+		).canonical(); got != want {
 			t.Errorf("%v:\nKafka: %+v\nkdir: %+v", words, want, got)
 		}
 	}
@@ -194,7 +197,17 @@ func dropInCheckAudit(t *testing.T, node *kafka.Node) {
 		}
 	}
 	onDisk := node.Kdir("replicas", "audit", "-o", "json").Exits(3)
-	if live := kafka.Kdir(t, "replicas", "audit", "-o", "json", "--bootstrap-server", node.Addr).Exits(3); live.Stdout != onDisk.Stdout {
+	if live := kafka.Kdir(
+		t,
+		"replicas",
+		"audit",
+		"-o",
+		"json",
+		"--bootstrap-server",
+		node.Addr,
+	).Exits(
+		3,
+	); live.Stdout != onDisk.Stdout {
 		t.Errorf("the audit differs:\nlive %s\ndisk %s", live.Stdout, onDisk.Stdout)
 	}
 	onDisk.JSON(&audit)
@@ -212,11 +225,26 @@ func TestDropInAsTyped(t *testing.T) {
 	t.Parallel()
 	const bootstrap = " --bootstrap-server localhost:9092"
 	session := []struct{ line, prints string }{
-		{"kafka-topics.sh --create --topic my-topic" + bootstrap + " --config retention.ms=86400000", "Created topic my-topic.\n"},
-		{"kafka-configs.sh --alter --entity-type topics --entity-name my-topic" + bootstrap + " --add-config retention.bytes=10737418240", "Completed updating config for topic my-topic.\n"},
-		{`kafka-configs.sh --alter --entity-type topics --entity-name config-data --add-config "cleanup.policy=compact,retention.bytes=1073741824"`, "Completed updating config for topic config-data.\n"},
-		{"kafka-configs.sh --describe --entity-type topics --entity-name my-topic" + bootstrap, "Dynamic configs for topic my-topic are:\n  retention.bytes=10737418240 sensitive=false"},
-		{"kafka-log-dirs.sh" + bootstrap + " --describe --topic-list my-topic", `"partitions":[{"partition":"my-topic-0","size":0,`},
+		{
+			"kafka-topics.sh --create --topic my-topic" + bootstrap + " --config retention.ms=86400000",
+			"Created topic my-topic.\n",
+		},
+		{
+			"kafka-configs.sh --alter --entity-type topics --entity-name my-topic" + bootstrap + " --add-config retention.bytes=10737418240",
+			"Completed updating config for topic my-topic.\n",
+		},
+		{
+			`kafka-configs.sh --alter --entity-type topics --entity-name config-data --add-config "cleanup.policy=compact,retention.bytes=1073741824"`,
+			"Completed updating config for topic config-data.\n",
+		},
+		{
+			"kafka-configs.sh --describe --entity-type topics --entity-name my-topic" + bootstrap,
+			"Dynamic configs for topic my-topic are:\n  retention.bytes=10737418240 sensitive=false",
+		},
+		{
+			"kafka-log-dirs.sh" + bootstrap + " --describe --topic-list my-topic",
+			`"partitions":[{"partition":"my-topic-0","size":0,`,
+		},
 	}
 	links := installDropInLinks(t)
 	newDir := func() string {
@@ -239,7 +267,9 @@ func TestDropInAsTyped(t *testing.T) {
 	node.Start()
 	for _, step := range session {
 		check("KDIR_BOOTSTRAP_SERVER="+node.Addr, step.line, step.prints) // the third line names no cluster
-		node.Offsets("my-topic")                                          // the broker makes its directory a moment after the creation
+		node.Offsets(
+			"my-topic",
+		) // the broker makes its directory a moment after the creation
 	}
 	if policy := node.Configs("config-data")["cleanup.policy"]; policy != "compact" {
 		t.Errorf("config-data has the policy %s", policy)

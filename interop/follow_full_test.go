@@ -38,15 +38,48 @@ func TestFollowAcrossRollsCompactionAndALeaderChange(t *testing.T) {
 	for _, node := range c.Nodes {
 		node.Restart(kafka.RunCleaner)
 	}
-	c.CreateReplicatedTopic("t", 1, 3, kafka.V4.SegmentBytes(4096), "cleanup.policy=compact", "min.cleanable.dirty.ratio=0.01", holdCleaner, "file.delete.delay.ms=0")
-	args := []string{"records", "read", "--topic", "t", "--follow", "-o", "json", "--encoding", "base64", "--isolation-level", "read_uncommitted"}
-	readers := map[string]func() []kafka.Record{"live": follow(t, kafka.KdirCommand(t, append(args, "--timeout", "2m", "--bootstrap-server", c.Addr)...))}
+	c.CreateReplicatedTopic(
+		"t",
+		1,
+		3,
+		kafka.V4.SegmentBytes(4096),
+		"cleanup.policy=compact",
+		"min.cleanable.dirty.ratio=0.01",
+		holdCleaner,
+		"file.delete.delay.ms=0",
+	)
+	args := []string{
+		"records",
+		"read",
+		"--topic",
+		"t",
+		"--follow",
+		"-o",
+		"json",
+		"--encoding",
+		"base64",
+		"--isolation-level",
+		"read_uncommitted",
+	}
+	readers := map[string]func() []kafka.Record{
+		"live": follow(t, kafka.KdirCommand(t, append(args, "--timeout", "2m", "--bootstrap-server", c.Addr)...)),
+	}
 	for i, node := range c.Nodes {
 		readers[fmt.Sprint("disk ", i+1)] = follow(t, node.KdirCommand(args...))
 	}
 	var want []kafka.Record
 	produce := func() {
-		want = append(want, c.Produce(kafka.Workload{Topic: "t", Seed: uint64(len(want)), Keys: 20, Codecs: kafka.AllCodecs(), Producer: kafka.Idempotent})...)
+		want = append(
+			want,
+			c.Produce(
+				kafka.Workload{
+					Topic:    "t",
+					Seed:     uint64(len(want)),
+					Keys:     20,
+					Codecs:   kafka.AllCodecs(),
+					Producer: kafka.Idempotent,
+				},
+			)...)
 	}
 	caughtUp := func() {
 		for name, read := range readers {

@@ -18,7 +18,13 @@ func TestTransactionsAbortLineEndsAHangingOne(t *testing.T) {
 	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "payments", Fill: func(log *storetest.Log) {
 		yesterday := record.TimestampOf(time.Now().Add(-20 * time.Hour))
 		log.Add(storetest.Record(yesterday, "k", "before"))
-		log.Append(storetest.Batch{Records: []record.Record{storetest.Record(yesterday, "k", "hangs")}, Producer: 7, Transactional: true})
+		log.Append(
+			storetest.Batch{
+				Records:       []record.Record{storetest.Record(yesterday, "k", "hangs")},
+				Producer:      7,
+				Transactional: true,
+			},
+		)
 		log.Add(storetest.Record(yesterday, "k", "after"))
 	}}}})
 	node := kafka.Open(t, kafka.V4, dir)

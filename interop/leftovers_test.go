@@ -141,7 +141,11 @@ func TestRecoverKeepsTheConfigsThatItCanKnow(t *testing.T) {
 func TestBalanceHeedsTheClustersThrottleAndItsRefusals(t *testing.T) {
 	t.Parallel()
 	const leaderRate, followerRate = "leader.replication.throttled.rate", "follower.replication.throttled.rate"
-	shared := []string{kafka.LongSession, "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "allow.everyone.if.no.acl.found=true"}
+	shared := []string{
+		kafka.LongSession,
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"allow.everyone.if.no.acl.found=true",
+	}
 	s := &skewed{t: t, Cluster: kafka.FormatSplit(t, kafka.V4, kafka.Static, 1, 2, shared, smallFetches...)}
 	s.Start()
 	s.client, s.found = s.Nodes[0].Client(), map[string]string{}
@@ -153,7 +157,10 @@ func TestBalanceHeedsTheClustersThrottleAndItsRefusals(t *testing.T) {
 		must(t, client.ProduceSync(s.Context(), &kgo.Record{Topic: "events", Value: make([]byte, 20_000)}).FirstErr())
 	}
 	setClusterRates := func(rate string) {
-		altered, err := s.Admin().AlterBrokerConfigs(s.Context(), []kadm.AlterConfig{{Name: leaderRate, Value: &rate}, {Name: followerRate, Value: &rate}})
+		altered, err := s.Admin().AlterBrokerConfigs(
+			s.Context(),
+			[]kadm.AlterConfig{{Name: leaderRate, Value: &rate}, {Name: followerRate, Value: &rate}},
+		)
 		must(t, errors.Join(err, altered[0].Err))
 	}
 
@@ -196,8 +203,17 @@ func TestBalanceHeedsTheClustersThrottleAndItsRefusals(t *testing.T) {
 	}
 	kafka.Eventually(t, "the refusal", func() error {
 		for _, node := range s.Nodes {
-			request := &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: true, Resources: []kmsg.IncrementalAlterConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "single"}}}
-			if response, err := request.RequestWith(s.Context(), node.Client().SeedBrokers()[0]); err != nil || response.Resources[0].ErrorCode == 0 {
+			request := &kmsg.IncrementalAlterConfigsRequest{
+				ValidateOnly: true,
+				Resources: []kmsg.IncrementalAlterConfigsRequestResource{
+					{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "single"},
+				},
+			}
+			if response, err := request.RequestWith(
+				s.Context(),
+				node.Client().SeedBrokers()[0],
+			); err != nil ||
+				response.Resources[0].ErrorCode == 0 {
 				return fmt.Errorf("%s still allows it: %w", node.Addr, err)
 			}
 		}

@@ -20,17 +20,34 @@ func TestLiveWithOneNodeDown(t *testing.T) {
 	kdir := func(input string, args ...string) kafka.Result { return liveKdir(t, cluster.Addr, input, args...) }
 	down, up := cluster.Nodes[0], cluster.Nodes[1]
 	cluster.CreateReplicatedTopic("wide", 3, 3, "min.insync.replicas=2", kafka.V4.SegmentBytes(2048))
-	_, err := cluster.Client().Request(cluster.Context(), &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{
-		Topic: "lone", NumPartitions: -1, ReplicationFactor: -1,
-		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Partition: 0, Replicas: []int32{1}}, {Partition: 1, Replicas: []int32{2}}},
-	}}})
+	_, err := cluster.Client().Request(
+		cluster.Context(),
+		&kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{
+			{
+				Topic:             "lone",
+				NumPartitions:     -1,
+				ReplicationFactor: -1,
+				ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{
+					{Partition: 0, Replicas: []int32{1}},
+					{Partition: 1, Replicas: []int32{2}},
+				},
+			},
+		}},
+	)
 	must(t, err)
 	kdir("", "topics", "create", "--topic", "strict", "--replication-factor", "3", "--config", "min.insync.replicas=3").OK()
 	cluster.Produce(kafka.Workload{Topic: "wide", Batches: 90})
 	kdir("", "groups", "reset-offsets", "--group", "readers", "--topic", "wide", "--to-earliest").OK()
 	down.Stop()
 	kafka.Eventually(t, "broker 1 to be fenced", func() error {
-		if result := kdir("", "topics", "describe", "--topic", "wide"); result.Code != 0 || !strings.Contains(result.Stderr, "broker 1 is down") {
+		if result := kdir(
+			"",
+			"topics",
+			"describe",
+			"--topic",
+			"wide",
+		); result.Code != 0 ||
+			!strings.Contains(result.Stderr, "broker 1 is down") {
 			return fmt.Errorf("%s", result.Stderr)
 		}
 		return nil
@@ -50,8 +67,17 @@ func TestLiveWithOneNodeDown(t *testing.T) {
 	result = kdir("", "log-dirs", "describe", "--topic", "wide").Exits(1)
 	liveWant(t, result.Stderr, "the log dirs of broker 1: it is down")
 	liveWant(t, result.Stdout, up.LogDir())
-	liveWant(t, kdir("", "configs", "alter", "--broker", "1", "--add-config", "log.cleaner.threads=2").Exits(1).Stderr, "broker 1: it is down")
-	liveWant(t, kdir("a\nb\n", "records", "append", "--topic", "lone").Exits(1).Stderr, "lone-0: it has no leader", "Nothing was appended")
+	liveWant(
+		t,
+		kdir("", "configs", "alter", "--broker", "1", "--add-config", "log.cleaner.threads=2").Exits(1).Stderr,
+		"broker 1: it is down",
+	)
+	liveWant(
+		t,
+		kdir("a\nb\n", "records", "append", "--topic", "lone").Exits(1).Stderr,
+		"lone-0: it has no leader",
+		"Nothing was appended",
+	)
 	kdir("a\n", "records", "append", "--topic", "lone", "--partition", "1").OK()
 	result = kdir("", "records", "delete", "--topic", "lone", "--before-offset=-1", "--yes").Exits(1)
 	liveWant(t, result.Stdout, "Deleted the records at 1 offset", "Skipped lone-0")
@@ -65,11 +91,17 @@ func TestLiveWithOneNodeDown(t *testing.T) {
 	liveWant(t, down.Kdir(append(run, "--bootstrap-server", up.Addr, "--timeout", "2m")...).OK().Stdout, "limit 4.1 kB", "Freed")
 
 	// Beside a running broker, every replica is trimmed.
-	liveWant(t, up.Kdir(append(run, "--bootstrap-server", cluster.Addr, "--timeout", "2m")...).OK().Stdout, "Every replica is trimmed", "readers")
+	liveWant(
+		t,
+		up.Kdir(append(run, "--bootstrap-server", cluster.Addr, "--timeout", "2m")...).OK().Stdout,
+		"Every replica is trimmed",
+		"readers",
+	)
 	down.Start()
 	kafka.Eventually(t, "broker 1 to be in sync", func() error {
 		topics, err := cluster.Admin().ListTopics(cluster.Context(), "wide")
-		if err == nil && slices.ContainsFunc(topics["wide"].Partitions.Sorted(), func(p kadm.PartitionDetail) bool { return len(p.ISR) < 3 }) {
+		if err == nil &&
+			slices.ContainsFunc(topics["wide"].Partitions.Sorted(), func(p kadm.PartitionDetail) bool { return len(p.ISR) < 3 }) {
 			err = fmt.Errorf("%v", topics)
 		}
 		return err

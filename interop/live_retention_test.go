@@ -40,13 +40,24 @@ func TestLiveRetentionBesideTheBroker(t *testing.T) {
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
 		node := kafka.Start(t, v, "log.retention.hours=1000")
 		run := func(args ...string) kafka.Result {
-			return node.Kdir(slices.Concat([]string{"retention", "run", "--bootstrap-server", node.Addr, "--timeout", "2m", "-o", "json"}, args)...)
+			return node.Kdir(
+				slices.Concat(
+					[]string{"retention", "run", "--bootstrap-server", node.Addr, "--timeout", "2m", "-o", "json"},
+					args,
+				)...)
 		}
 		node.CreateTopic("aged", 1, v.SegmentBytes(2048), "retention.ms=7200000")
 		records := node.Produce(kafka.Workload{Topic: "aged", From: time.Now().Add(-4 * time.Hour), To: time.Now()})
 		// The protocol hides where this topic's 1000 hours come from, and Kafka's default would delete it all.
 		node.CreateTopic("inherits", 1)
-		node.Produce(kafka.Workload{Topic: "inherits", Batches: 3, From: time.Now().Add(-900 * time.Hour), To: time.Now().Add(-800 * time.Hour)})
+		node.Produce(
+			kafka.Workload{
+				Topic:   "inherits",
+				Batches: 3,
+				From:    time.Now().Add(-900 * time.Hour),
+				To:      time.Now().Add(-800 * time.Hour),
+			},
+		)
 		liveKdir(t, node.Addr, "", "assert", "--topic", "inherits", "retention.ms == 1000h").OK()
 		segments := func() []string {
 			paths, err := filepath.Glob(filepath.Join(node.LogDir(), "aged-0", "*.log"))
@@ -65,8 +76,16 @@ func TestLiveRetentionBesideTheBroker(t *testing.T) {
 		run().OK().JSON(&first)
 		run().OK().JSON(&second)
 		start := node.Offsets("aged")[0].Start
-		if first.Segments == 0 || len(first.Partitions) != 1 || first.Partitions[0].Start != start || second.Segments != 0 || !slices.Equal(before, segments()) {
-			t.Fatalf("the log starts at %d after %+v, then %+v, and the files went from %d to %d", start, first, second, len(before), len(segments()))
+		if first.Segments == 0 || len(first.Partitions) != 1 || first.Partitions[0].Start != start || second.Segments != 0 ||
+			!slices.Equal(before, segments()) {
+			t.Fatalf(
+				"the log starts at %d after %+v, then %+v, and the files went from %d to %d",
+				start,
+				first,
+				second,
+				len(before),
+				len(segments()),
+			)
 		}
 		if diff := kafka.Diff(records[start:], node.Consume(kafka.Uncommitted, "aged")); diff != "" {
 			t.Error(diff)
@@ -106,16 +125,43 @@ func TestLiveUntilFreeDoesNotTrimTwice(t *testing.T) {
 	node.CreateTopic("bulk", 1, "segment.bytes=1048576")
 	node.Produce(kafka.Workload{Topic: "bulk", Batches: 200, BatchRecords: 10, ValueBytes: 30_000})
 	run := func(target int64, args ...string) (report liveRetentionReport) {
-		args = append(args, "retention", "run", "--log-dir", volume, "--topic", "bulk", "--until-free", fmt.Sprint(target, "B"), "-o", "json")
+		args = append(
+			args,
+			"retention",
+			"run",
+			"--log-dir",
+			volume,
+			"--topic",
+			"bulk",
+			"--until-free",
+			fmt.Sprint(target, "B"),
+			"-o",
+			"json",
+		)
 		liveKdir(t, node.Addr, "", args...).OK().JSON(&report)
 		return report
 	}
 	target := run(1).Volumes[0].Free + 4*megabyte + megabyte/4
-	liveKdir(t, node.Addr, "", "retention", "run", "--log-dir", volume, "--topic", "bulk", "--until-free", fmt.Sprint(target, "B")).Exits(1)
+	liveKdir(
+		t,
+		node.Addr,
+		"",
+		"retention",
+		"run",
+		"--log-dir",
+		volume,
+		"--topic",
+		"bulk",
+		"--until-free",
+		fmt.Sprint(target, "B"),
+	).Exits(
+		1,
+	)
 	first := run(target, "--yes")
 	start := node.Offsets("bulk")[0].Start
 	second := run(target, "--yes")
-	if first.Segments != 5 || start != first.Partitions[0].Start || second.Segments != 0 || second.Through.Leaving != first.Through.Released {
+	if first.Segments != 5 || start != first.Partitions[0].Start || second.Segments != 0 ||
+		second.Through.Leaving != first.Through.Released {
 		t.Errorf("the first run gave %+v and the start %d; the second %+v", first, start, second)
 	}
 	if third := run(target+megabyte, "--yes"); third.Segments != 1 || node.Offsets("bulk")[0].Start <= start {
@@ -149,7 +195,8 @@ func TestLiveDeletionSparesANewTopicOfTheSameName(t *testing.T) {
 		t.Fatal("the new topic was deleted")
 	}
 	done, err := plan.Apply(t.Context(), change.Env{})
-	if start := node.Offsets("orders")[0].Start; len(plan.Partitions) != 1 || err == nil || len(done.Changes()) != 0 || start != 0 {
+	if start := node.Offsets("orders")[0].Start; len(plan.Partitions) != 1 || err == nil || len(done.Changes()) != 0 ||
+		start != 0 {
 		t.Errorf("the plan %+v gave %+v and %v, and the log start %d", plan, done, err, start)
 	}
 }

@@ -39,8 +39,17 @@ func liveIssue(t *testing.T, name string, issuer *liveIdentity) *liveIdentity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	template := &x509.Certificate{
-		SerialNumber: big.NewInt(time.Now().UnixNano()), Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), BasicConstraintsValid: true, IsCA: issuer == nil,
+		SerialNumber: big.NewInt(
+			time.Now().UnixNano(),
+		),
+		Subject:     pkix.Name{CommonName: name},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(
+			-time.Hour,
+		),
+		NotAfter:              time.Now().Add(time.Hour),
+		BasicConstraintsValid: true,
+		IsCA:                  issuer == nil,
 	}
 	if issuer == nil {
 		issuer = &liveIdentity{template, key}
@@ -70,7 +79,9 @@ func (id *liveIdentity) keyPEM(t *testing.T, password string) string {
 // liveKeyStores writes the files that the cases name. Java's keytool writes the JKS and PKCS12 ones.
 func liveKeyStores(t *testing.T, dir string) (authority, client *liveIdentity) {
 	authority = liveIssue(t, "authority", nil)
-	broker, client, stranger := liveIssue(t, "broker", authority), liveIssue(t, "client", authority), liveIssue(t, "stranger", nil)
+	broker := liveIssue(t, "broker", authority)
+	client = liveIssue(t, "client", authority)
+	stranger := liveIssue(t, "stranger", nil)
 	seed, err := pkcs12.Modern.Encode(client.key, client.certificate, []*x509.Certificate{authority.certificate}, "hunter2-store")
 	must(t, err)
 	for name, content := range map[string]string{
@@ -88,7 +99,10 @@ func liveKeyStores(t *testing.T, dir string) (authority, client *liveIdentity) {
 		convert + "-deststoretype PKCS12 -destkeystore several.p12",
 		convert + "-deststoretype PKCS12 -destkeystore client.p12",
 	} {
-		keytool := exec.CommandContext(t.Context(), "keytool", append(strings.Fields(line), "-noprompt", "-J-XX:TieredStopAtLevel=1")...)
+		keytool := exec.CommandContext(
+			t.Context(),
+			"keytool",
+			append(strings.Fields(line), "-noprompt", "-J-XX:TieredStopAtLevel=1")...)
 		keytool.Dir = dir
 		kafka.Run(t, keytool).OK()
 	}
@@ -115,16 +129,26 @@ func TestLiveSecurity(t *testing.T) {
 	listen := func() string { return fmt.Sprint("127.0.0.1:", kafka.FreePort(t)) }
 	mutual, saslTLS, saslPlain, closed := listen(), listen(), listen(), listen()
 	node.Set(
-		fmt.Sprintf("listeners=%s,SSL://%s,SASL_SSL://%s,SASL_PLAINTEXT://%s", node.Property("listeners"), mutual, saslTLS, saslPlain),
+		fmt.Sprintf(
+			"listeners=%s,SSL://%s,SASL_SSL://%s,SASL_PLAINTEXT://%s",
+			node.Property("listeners"),
+			mutual,
+			saslTLS,
+			saslPlain,
+		),
 		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
-		"ssl.keystore.type=PEM", "ssl.keystore.location="+dir+"/broker.pem", "ssl.truststore.type=PEM", "ssl.truststore.location="+dir+"/ca.pem",
+		"ssl.keystore.type=PEM",
+		"ssl.keystore.location="+dir+"/broker.pem",
+		"ssl.truststore.type=PEM",
+		"ssl.truststore.location="+dir+"/ca.pem",
 		"listener.name.ssl.ssl.client.auth=required",
 		"listener.name.sasl_ssl.sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512",
 		"listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;",
 		"listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;",
 		"listener.name.sasl_plaintext.sasl.enabled.mechanisms=PLAIN,OAUTHBEARER",
 		"listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;",
-		`listener.name.sasl_plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="hunter2 \\"x;";`)
+		`listener.name.sasl_plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="hunter2 \\"x;";`,
+	)
 	// One credential is there before the first start, and the other comes through the broker.
 	const password = `=[password=hunter2 "x;]`
 	node.Kdir("configs", "alter", "--user", "ann", "--add-config", "SCRAM-SHA-256"+password).OK()
@@ -161,9 +185,18 @@ func TestLiveSecurity(t *testing.T) {
 		{saslPlain, "security.protocol=SASL_PLAINTEXT | sasl.mechanism=PLAIN" + login},
 		{saslPlain, oauth},
 		{mutual, "security.protocol=SSL" + trustPEM + keyPEM},
-		{mutual, "security.protocol=SSL | ssl.truststore.location=DIR/trust.p12 | ssl.keystore.location=DIR/several.p12" + passwords},
-		{mutual, "security.protocol=SSL | ssl.truststore.location=DIR/trust.p12 | ssl.keystore.location=DIR/client.p12" + passwords},
-		{mutual, "security.protocol=SSL | ssl.truststore.location=DIR/trust.jks | ssl.keystore.location=DIR/client.jks | ssl.key.password=hunter2-key" + passwords},
+		{
+			mutual,
+			"security.protocol=SSL | ssl.truststore.location=DIR/trust.p12 | ssl.keystore.location=DIR/several.p12" + passwords,
+		},
+		{
+			mutual,
+			"security.protocol=SSL | ssl.truststore.location=DIR/trust.p12 | ssl.keystore.location=DIR/client.p12" + passwords,
+		},
+		{
+			mutual,
+			"security.protocol=SSL | ssl.truststore.location=DIR/trust.jks | ssl.keystore.location=DIR/client.jks | ssl.key.password=hunter2-key" + passwords,
+		},
 		{mutual, "security.protocol=SSL | ssl.truststore.certificates=" + inline(authority.certificatePEM()) +
 			" | ssl.keystore.certificate.chain=" + inline(client.certificatePEM()) + " | ssl.keystore.key=" + inline(client.keyPEM(t, ""))},
 	}
@@ -203,7 +236,13 @@ func TestLiveSecurity(t *testing.T) {
 		{mutual, "security.protocol=SSL | ssl.keystore.location=DIR/client.jks" + passwords, 2, "check ssl.key.password"},
 		{mutual, "security.protocol=SSL | ssl.keystore.location=DIR/trust.p12" + passwords, 2, "no private key"},
 	} {
-		if result := run(c.server, c.properties, "topics", "list"); result.Code != c.code || !strings.Contains(result.Stderr, c.says) || strings.Count(result.Stderr, "\n") != 1 {
+		if result := run(
+			c.server,
+			c.properties,
+			"topics",
+			"list",
+		); result.Code != c.code || !strings.Contains(result.Stderr, c.says) ||
+			strings.Count(result.Stderr, "\n") != 1 {
 			t.Errorf("%s: exit %d, want %d and one line with %q: %s", c.properties, result.Code, c.code, c.says, result.Stderr)
 		}
 	}

@@ -60,12 +60,18 @@ func TestLiveScriptAgreesWithTheDisk(t *testing.T) {
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
 		node := kafka.Start(t, v)
 		node.CreateTopic("seed", 1)
-		node.Produce(kafka.Workload{Topic: "seed", Codecs: kafka.AllCodecs(), Producer: kafka.Transactional, Aborts: 0.3, Batches: 20})
+		node.Produce(
+			kafka.Workload{Topic: "seed", Codecs: kafka.AllCodecs(), Producer: kafka.Transactional, Aborts: 0.3, Batches: 20},
+		)
 		liveKdir(t, node.Addr, "", "groups", "reset-offsets", "--group", "old", "--topic", "seed", "--to-offset", "3").OK()
 		node.Stop()
 		stopped := node.Clone()
 		node.Start()
-		kafka.Eventually(t, "the coordinator", func() error { _, err := node.Admin().FetchOffsets(node.Context(), "old"); return err })
+		kafka.Eventually(
+			t,
+			"the coordinator",
+			func() error { _, err := node.Admin().FetchOffsets(node.Context(), "old"); return err },
+		)
 
 		for line := range strings.Lines(string(script)) {
 			command, input, _ := strings.Cut(strings.TrimSpace(line), " < ")
@@ -73,7 +79,8 @@ func TestLiveScriptAgreesWithTheDisk(t *testing.T) {
 			if len(words) == 0 || words[0] == "#" {
 				continue
 			}
-			args, input := slices.Concat(words[1:], []string{"-o", "json", "--now", "2020-01-01"}), strings.ReplaceAll(input, ";", "\n")
+			args := slices.Concat(words[1:], []string{"-o", "json", "--now", "2020-01-01"})
+			input = strings.ReplaceAll(input, ";", "\n")
 			onDisk := kafka.KdirCommand(t, append(args, "--server-properties", stopped.Properties)...)
 			onDisk.Stdin = strings.NewReader(input)
 			var printed [2]any
@@ -101,12 +108,29 @@ func liveCheckMembers(t *testing.T, node *kafka.Node) {
 	t.Helper()
 	node.Client(kgo.ConsumerGroup("old"), kgo.ConsumeTopics("seed"), kgo.ClientID("reader"), kgo.DisableAutoCommit())
 	kafka.Eventually(t, "the member", func() error {
-		if out := liveKdir(t, node.Addr, "", "groups", "describe", "--group", "old", "-o", "kafka").OK().Stdout; !strings.Contains(out, "/127.0.0.1      reader") {
+		if out := liveKdir(
+			t,
+			node.Addr,
+			"",
+			"groups",
+			"describe",
+			"--group",
+			"old",
+			"-o",
+			"kafka",
+		).OK().Stdout; !strings.Contains(
+			out,
+			"/127.0.0.1      reader",
+		) {
 			return fmt.Errorf("%s", out)
 		}
 		return nil
 	})
-	liveWant(t, liveKdir(t, node.Addr, "", "groups", "reset-offsets", "--group", "old", "--to-latest", "--yes").Exits(1).Stderr, "1 member connected")
+	liveWant(
+		t,
+		liveKdir(t, node.Addr, "", "groups", "reset-offsets", "--group", "old", "--to-latest", "--yes").Exits(1).Stderr,
+		"1 member connected",
+	)
 }
 
 func liveWant(t *testing.T, text string, parts ...string) {

@@ -62,9 +62,19 @@ func TestRecoverMatrix(t *testing.T) {
 
 // newDisaster stops broker 3 early, so that its replicas and its metadata are stale, and kills the rest.
 func newDisaster(t *testing.T, v kafka.Version, quorum kafka.Quorum) *disaster {
-	c := kafka.FormatSplit(t, v, quorum, 3, 3, securedNode, twoDirs, "metadata.log.dir=meta",
-		"metadata.log.max.record.bytes.between.snapshots=4096", "sasl.enabled.mechanisms=SCRAM-SHA-256",
-		"listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;")
+	c := kafka.FormatSplit(
+		t,
+		v,
+		quorum,
+		3,
+		3,
+		securedNode,
+		twoDirs,
+		"metadata.log.dir=meta",
+		"metadata.log.max.record.bytes.between.snapshots=4096",
+		"sasl.enabled.mechanisms=SCRAM-SHA-256",
+		"listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;",
+	)
 	d := &disaster{Cluster: c, t: t, quorum: quorum, sasl: fmt.Sprint("127.0.0.1:", kafka.FreePort(t))}
 	c.Nodes[0].Set("listeners=" + c.Nodes[0].Property("listeners") + ",SASL_PLAINTEXT://" + d.sasl)
 	c.Start()
@@ -96,8 +106,16 @@ func newDisaster(t *testing.T, v kafka.Version, quorum kafka.Quorum) *disaster {
 			t.Fatalf("the clients saw no %q in:\n%s", kind, strings.Join(d.before, "\n"))
 		}
 	}
-	liveWant(t, c.Nodes[0].Kdir("metadata", "history").OK().Stdout,
-		"topic deleted", "retention.ms=1000", "allow Read to User:bob from host *", "bob: SCRAM-SHA-256", `client-id=<default>,user="bob": producer_byte_rate`, "delegation token")
+	liveWant(
+		t,
+		c.Nodes[0].Kdir("metadata", "history").OK().Stdout,
+		"topic deleted",
+		"retention.ms=1000",
+		"allow Read to User:bob from host *",
+		"bob: SCRAM-SHA-256",
+		`client-id=<default>,user="bob": producer_byte_rate`,
+		"delegation token",
+	)
 	c.Kill()
 	d.beginMoveBetweenDirs()
 	return d
@@ -119,16 +137,32 @@ func (d *disaster) createOn(topic string, replicas ...int32) {
 func (d *disaster) grantAccess() {
 	t, admin := d.t, d.Admin()
 	acl := func(user string) *kadm.ACLBuilder {
-		return kadm.NewACLs().Allow(user).AllowHosts("*").Topics("orders").Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral)
+		return kadm.NewACLs().Allow(
+			user,
+		).AllowHosts(
+			"*",
+		).Topics(
+			"orders",
+		).Operations(
+			kadm.OpRead,
+		).ResourcePatternType(
+			kadm.ACLPatternLiteral,
+		)
 	}
 	quota := func(user string, remove bool) []kadm.AlterClientQuotaEntry {
 		entity := kadm.ClientQuotaEntity{{Type: "user", Name: &user}, {Type: "client-id"}}
-		return []kadm.AlterClientQuotaEntry{{Entity: entity, Ops: []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: 1e7, Remove: remove}}}}
+		return []kadm.AlterClientQuotaEntry{
+			{Entity: entity, Ops: []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: 1e7, Remove: remove}}},
+		}
 	}
 	for _, user := range []string{"ann", "bob"} {
 		_, err := admin.CreateACLs(d.Context(), acl("User:"+user))
 		must(t, err)
-		_, err = admin.AlterUserSCRAMs(d.Context(), nil, []kadm.UpsertSCRAM{{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "secret"}})
+		_, err = admin.AlterUserSCRAMs(
+			d.Context(),
+			nil,
+			[]kadm.UpsertSCRAM{{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "secret"}},
+		)
 		must(t, err)
 		_, err = admin.AlterClientQuotas(d.Context(), quota(user, false))
 		must(t, err)
@@ -191,7 +225,10 @@ func loseAllControllers(d *disaster) {
 	path := filepath.Join(d.Nodes[1].MetadataLog(), "quorum-state")
 	state, err := os.ReadFile(path)
 	must(d.t, err)
-	must(d.t, os.WriteFile(path, regexp.MustCompile(`"leaderEpoch":\d+`).ReplaceAll(state, []byte(`"leaderEpoch":3456789`)), 0o644))
+	must(
+		d.t,
+		os.WriteFile(path, regexp.MustCompile(`"leaderEpoch":\d+`).ReplaceAll(state, []byte(`"leaderEpoch":3456789`)), 0o644),
+	)
 	d.replaceControllers()
 	d.recoverAll(fromBackups(d.t, d.Nodes...))
 	d.verifyServed(true)
@@ -215,7 +252,12 @@ func loseAllMetadata(d *disaster) {
 }
 
 func (d *disaster) replaceControllers() {
-	d.UseControllers(d.quorum, d.NewController(201, securedNode...), d.NewController(202, securedNode...), d.NewController(203, securedNode...))
+	d.UseControllers(
+		d.quorum,
+		d.NewController(201, securedNode...),
+		d.NewController(202, securedNode...),
+		d.NewController(203, securedNode...),
+	)
 }
 
 // recoverAll gives the other controllers the snapshot of the first, as the report says to.
@@ -250,7 +292,11 @@ func (d *disaster) verifyServed(copySurvived bool) {
 	d.Nodes[0].Stop()
 	survivor := d.Nodes[2]
 	kafka.Eventually(t, "a new controller to change a config", func() error {
-		altered, err := survivor.Admin().AlterTopicConfigs(d.Context(), []kadm.AlterConfig{{Name: "flush.ms", Value: new("1000")}}, "probe")
+		altered, err := survivor.Admin().AlterTopicConfigs(
+			d.Context(),
+			[]kadm.AlterConfig{{Name: "flush.ms", Value: new("1000")}},
+			"probe",
+		)
 		if err != nil {
 			return err
 		}
@@ -262,7 +308,9 @@ func (d *disaster) verifyServed(copySurvived bool) {
 
 func (d *disaster) activeController() (active *kafka.Node) {
 	request := kmsg.NewPtrDescribeQuorumRequest()
-	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
+	request.Topics = []kmsg.DescribeQuorumRequestTopic{
+		{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+	}
 	client := d.Client()
 	kafka.Eventually(d.t, "the active controller", func() error {
 		response, err := request.RequestWith(d.Context(), client)

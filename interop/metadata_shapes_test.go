@@ -30,7 +30,9 @@ func TestRecoverAfterAFreshFormat(t *testing.T) {
 	broker, controller := c.Nodes[0], c.Controllers[0]
 	c.CreateTopic("old", 1, "retention.ms=-1", kafka.V4.SegmentBytes(4096))
 	c.CreateTopic("recent", 1)
-	c.Produce(kafka.Workload{Topic: "old", Batches: 30, From: time.Now().Add(-48 * time.Hour), To: time.Now().Add(-24 * time.Hour)})
+	c.Produce(
+		kafka.Workload{Topic: "old", Batches: 30, From: time.Now().Add(-48 * time.Hour), To: time.Now().Add(-24 * time.Hour)},
+	)
 	c.Produce(kafka.Workload{Topic: "recent", Batches: 30})
 	var cut kadm.Offsets
 	cut.AddOffset("recent", 0, 17, -1)
@@ -72,12 +74,31 @@ func TestRecoverAfterAFreshFormat(t *testing.T) {
 // The broker never stops. The seed is an old backup of the controller, which takes its old id and address.
 func TestRecoverUnderARunningBroker(t *testing.T) {
 	t.Parallel()
-	c := kafka.FormatSplit(t, kafka.V4, kafka.Dynamic, 1, 1, []string{kafka.LongSession},
-		"share.coordinator.state.topic.num.partitions=1", "share.coordinator.state.topic.replication.factor=1", "share.coordinator.state.topic.min.isr=1")
+	c := kafka.FormatSplit(
+		t,
+		kafka.V4,
+		kafka.Dynamic,
+		1,
+		1,
+		[]string{kafka.LongSession},
+		"share.coordinator.state.topic.num.partitions=1",
+		"share.coordinator.state.topic.replication.factor=1",
+		"share.coordinator.state.topic.min.isr=1",
+	)
 	c.Start()
 	broker, controller := c.Nodes[0], c.Controllers[0]
 	c.CreateTopic("jobs", 1)
-	kafka.V4.Tool(t, "configs", "--bootstrap-server", c.Addr, "--alter", "--group", "workers", "--add-config", "share.auto.offset.reset=earliest").OK()
+	kafka.V4.Tool(
+		t,
+		"configs",
+		"--bootstrap-server",
+		c.Addr,
+		"--alter",
+		"--group",
+		"workers",
+		"--add-config",
+		"share.auto.offset.reset=earliest",
+	).OK()
 	sent := c.Produce(kafka.Workload{Topic: "jobs", Batches: 3})
 	share := func(want int) (offsets []int64) {
 		worker := c.Client(kgo.ShareGroup("workers"), kgo.ConsumeTopics("jobs"))
@@ -110,10 +131,18 @@ func TestRecoverUnderARunningBroker(t *testing.T) {
 	if got := share(len(records) - len(sent)); slices.Min(got) != int64(len(sent)) {
 		t.Errorf("the share group got %v, having accepted all below %d", got, len(sent))
 	}
-	if added := c.Produce(kafka.Workload{Topic: "jobs", Seed: 2, Batches: 3, Producer: kafka.Idempotent}); added[0].Offset != int64(len(records)) {
+	if added := c.Produce(
+		kafka.Workload{Topic: "jobs", Seed: 2, Batches: 3, Producer: kafka.Idempotent},
+	); added[0].Offset != int64(
+		len(records),
+	) {
 		t.Errorf("a new producer was acknowledged at offset %d, below %d", added[0].Offset, len(records))
 	}
-	liveWant(t, kafka.V4.Tool(t, "configs", "--bootstrap-server", c.Addr, "--describe", "--group", "workers").OK().Stdout, "share.auto.offset.reset=earliest")
+	liveWant(
+		t,
+		kafka.V4.Tool(t, "configs", "--bootstrap-server", c.Addr, "--describe", "--group", "workers").OK().Stdout,
+		"share.auto.offset.reset=earliest",
+	)
 	checkNoStrays(t, broker)
 }
 
@@ -123,7 +152,9 @@ func TestRecoverWithLostBrokers(t *testing.T) {
 	dir := storetest.Fixture(t, "cluster-4.4/node2")
 	node := kafka.Open(t, kafka.V4, dir, recoverySession)
 	voters := node.Property("controller.quorum.voters")
-	node.Set("controller.quorum.voters=" + slices.DeleteFunc(strings.Split(voters, ","), func(voter string) bool { return voter[0] != '2' })[0])
+	node.Set(
+		"controller.quorum.voters=" + slices.DeleteFunc(strings.Split(voters, ","), func(voter string) bool { return voter[0] != '2' })[0],
+	)
 	recoverOn(node, "--lost-broker", "1", "--lost-broker", "3")
 	node.Start()
 	if len(node.Consume(kafka.Uncommitted, "acks-all")) == 0 { // it has min.insync.replicas=2
@@ -174,7 +205,14 @@ func TestRecoverTieredFromPartitions(t *testing.T) {
 	t.Parallel()
 	node := kafka.FormatTiered(t, recoverySession)
 	node.Start(kafka.RunRetention)
-	node.CreateTopic("tiered", 1, "remote.storage.enable=true", "local.retention.bytes=1", "file.delete.delay.ms=0", kafka.V4.SegmentBytes(4096))
+	node.CreateTopic(
+		"tiered",
+		1,
+		"remote.storage.enable=true",
+		"local.retention.bytes=1",
+		"file.delete.delay.ms=0",
+		kafka.V4.SegmentBytes(4096),
+	)
 	records := node.Produce(kafka.Workload{Topic: "tiered", Batches: 30})
 	kafka.Eventually(t, "an upload", func() error {
 		if _, err := os.Stat(filepath.Join(node.LogDir(), "tiered-0", "00000000000000000000.log")); err == nil {
@@ -193,9 +231,12 @@ func TestRecoverTieredFromPartitions(t *testing.T) {
 func TestRecoverThousandsOfPartitions(t *testing.T) {
 	t.Parallel()
 	const count = 2000
-	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "wide", Partitions: count, Fill: func(log *storetest.Log) {
-		log.Add(storetest.Record(record.TimestampOf(time.Now()), "key", "value"))
-	}}}})
+	dir := storetest.Build(
+		t,
+		storetest.Node{Topics: []storetest.Topic{{Name: "wide", Partitions: count, Fill: func(log *storetest.Log) {
+			log.Add(storetest.Record(record.TimestampOf(time.Now()), "key", "value"))
+		}}}},
+	)
 	node := kafka.Open(t, kafka.V4, dir, kafka.LongSession, "log.index.size.max.bytes=4096")
 	for _, lost := range []string{"__cluster_metadata-0", "wide-7", fmt.Sprint("wide-", count-1)} {
 		must(t, os.RemoveAll(filepath.Join(node.LogDir(), lost)))

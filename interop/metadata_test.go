@@ -116,7 +116,8 @@ func TestRecoverFromAnOldBackup(t *testing.T) {
 	if diff := cmp.Diff(commits, fetchGroupOffsets(t, &c.Clients, "readers")); diff != "" {
 		t.Errorf("commits:\n%s", diff)
 	}
-	if early, late := c.Configs("early")["max.message.bytes"], c.Configs("late")["retention.ms"]; early != "2000000" || late != "-1" {
+	if early, late := c.Configs("early")["max.message.bytes"], c.Configs("late")["retention.ms"]; early != "2000000" ||
+		late != "-1" {
 		t.Errorf("early has max.message.bytes=%s, and late retention.ms=%s", early, late)
 	}
 	c.CheckWritable()

@@ -64,12 +64,19 @@ func TestBrokerStartsOnAnInterruptedRecovery(t *testing.T) {
 		}
 		return err
 	}
-	interrupted(t, storetest.Fixture(t, killedFixture), 2, recoverAll, func(*store.Node) bool { return true }, func(t *testing.T, node *kafka.Node) {
-		servesFixture(t, node)
-		node.CheckWritable("orders", "ledger")
-		node.Stop()
-		node.CheckLog()
-	})
+	interrupted(
+		t,
+		storetest.Fixture(t, killedFixture),
+		2,
+		recoverAll,
+		func(*store.Node) bool { return true },
+		func(t *testing.T, node *kafka.Node) {
+			servesFixture(t, node)
+			node.CheckWritable("orders", "ledger")
+			node.Stop()
+			node.CheckLog()
+		},
+	)
 }
 
 func deleteRecordsBefore(t *testing.T, clients *kafka.Clients, topic string, offset int64) {
@@ -148,11 +155,18 @@ func TestBrokerStartsOnAnInterruptedMove(t *testing.T) {
 	}
 	for _, stage := range stages {
 		t.Run(stage.name, func(t *testing.T) {
-			interrupted(t, storetest.Fixture(t, killedFixture), stage.states, moveTrimmed, stage.is, func(t *testing.T, node *kafka.Node) {
-				servesFixture(t, node)
-				node.CheckWritable("trimmed")
-				node.Kill()
-			})
+			interrupted(
+				t,
+				storetest.Fixture(t, killedFixture),
+				stage.states,
+				moveTrimmed,
+				stage.is,
+				func(t *testing.T, node *kafka.Node) {
+					servesFixture(t, node)
+					node.CheckWritable("trimmed")
+					node.Kill()
+				},
+			)
 		})
 	}
 }

@@ -23,7 +23,10 @@ func servesFixture(t *testing.T, node *kafka.Node) {
 		t.Error(diff)
 	}
 	// Not all topics: the transaction that is open in payments may time out at any moment.
-	committed := slices.DeleteFunc(storetest.ExpectedCommitted(t, node.Dir), func(r kafka.Record) bool { return r.Topic != "ledger" })
+	committed := slices.DeleteFunc(
+		storetest.ExpectedCommitted(t, node.Dir),
+		func(r kafka.Record) bool { return r.Topic != "ledger" },
+	)
 	if diff := kafka.Diff(committed, node.Consume(kafka.Committed, "ledger")); diff != "" {
 		t.Error(diff)
 	}
@@ -57,7 +60,14 @@ func TestMoveOnAKilledNodeThenRecover(t *testing.T) {
 }
 
 // interrupted sweeps a change, and hands evenly spread crash states that pass keep to a broker.
-func interrupted(t *testing.T, dir string, states int, change func(*store.Writer) error, keep func(*store.Node) bool, then func(*testing.T, *kafka.Node)) {
+func interrupted(
+	t *testing.T,
+	dir string,
+	states int,
+	change func(*store.Writer) error,
+	keep func(*store.Node) bool,
+	then func(*testing.T, *kafka.Node),
+) {
 	options := func(disk *storetest.Disk) store.Options {
 		return store.Options{ServerProperties: filepath.Join(dir, "server.properties"), FS: disk, KeepUnreadable: true}
 	}

@@ -41,7 +41,10 @@ var writings = []writing{
 		return attempt{args: "--group " + siteGroup + " --to-earliest", worked: func(kafka.Result) { s.want.committed = 0 }}
 	}},
 	{"kafka-consumer-groups", "", func(s *site) attempt {
-		return attempt{args: "--reset-offsets --group " + siteGroup + " --all-topics --to-offset 2 --execute", worked: func(kafka.Result) { s.want.committed = 2 }}
+		return attempt{
+			args:   "--reset-offsets --group " + siteGroup + " --all-topics --to-offset 2 --execute",
+			worked: func(kafka.Result) { s.want.committed = 2 },
+		}
 	}},
 	{"groups delete", "", func(s *site) attempt {
 		return attempt{args: "--group " + doomedGroup, worked: func(kafka.Result) { s.want.groups = []string{siteGroup} }}
@@ -85,7 +88,14 @@ var writings = []writing{
 	{"replicas elect", "unclean", func(*site) attempt { return attempt{args: "--unclean"} }},
 	{"topics create", "", func(s *site) attempt {
 		// Releases differ on the key for so small a segment, and one that they do not know fails every later alter.
-		return shaping(s, "created", 2, "--topic created --partitions 2 --config "+s.broker.Version.SegmentBytes(8000)+" --config max.message.bytes="+setMaxBytes)
+		return shaping(
+			s,
+			"created",
+			2,
+			"--topic created --partitions 2 --config "+s.broker.Version.SegmentBytes(
+				8000,
+			)+" --config max.message.bytes="+setMaxBytes,
+		)
 	}},
 	{"topics alter", "", func(s *site) attempt {
 		return attempt{args: "--topic inherits --partitions 2", worked: func(kafka.Result) { s.want.partitions["inherits"] = 2 }}
@@ -104,7 +114,11 @@ var writings = []writing{
 	{"kafka-configs", "", func(s *site) attempt {
 		return shaping(s, "appended", 1, "--alter --topic appended --add-config max.message.bytes="+setMaxBytes)
 	}},
-	{"metadata recover", "", func(*site) attempt { return attempt{worked: func(kafka.Result) {}} }}, // all must be served as before
+	{
+		"metadata recover",
+		"",
+		func(*site) attempt { return attempt{worked: func(kafka.Result) {}} },
+	}, // all must be served as before
 	{"topics restore", "", restoreLone},
 	{"topics undelete", "", undeleteCompacted},
 }
@@ -120,7 +134,10 @@ func (s *site) policyFlags(known string) string {
 }
 
 func (s *site) keepFrom(topic string, offset int64) {
-	s.want.records[topic] = slices.DeleteFunc(slices.Clone(s.want.records[topic]), func(r kafka.Record) bool { return r.Offset < offset })
+	s.want.records[topic] = slices.DeleteFunc(
+		slices.Clone(s.want.records[topic]),
+		func(r kafka.Record) bool { return r.Offset < offset },
+	)
 }
 
 func expire(s *site) attempt {
@@ -137,7 +154,10 @@ func expire(s *site) attempt {
 			s.t.Fatalf("no segment of %s has expired", topic)
 		}
 	}
-	known := fmt.Sprint("--topic expired --topic expired-too --config cleanup.policy=delete --config retention.ms=", siteRetention.Milliseconds())
+	known := fmt.Sprint(
+		"--topic expired --topic expired-too --config cleanup.policy=delete --config retention.ms=",
+		siteRetention.Milliseconds(),
+	)
 	return attempt{args: s.policyFlags(known), worked: func(kafka.Result) {
 		for topic, start := range starts {
 			s.keepFrom(topic, start)
@@ -194,14 +214,21 @@ func repairing(s *site, file, args string) attempt {
 
 // recoverLogs leaves the broker no excuse to recover, so it complains if kdir has not.
 func recoverLogs(s *site) attempt {
-	return attempt{args: "--recover", damaged: filepath.Join(s.broker.LogDir(), ".kafka_cleanshutdown"), worked: func(kafka.Result) {
-		_, err := os.Stat(filepath.Join(s.broker.LogDir(), ".kafka_cleanshutdown"))
-		must(s.t, err)
-	}}
+	return attempt{
+		args:    "--recover",
+		damaged: filepath.Join(s.broker.LogDir(), ".kafka_cleanshutdown"),
+		worked: func(kafka.Result) {
+			_, err := os.Stat(filepath.Join(s.broker.LogDir(), ".kafka_cleanshutdown"))
+			must(s.t, err)
+		},
+	}
 }
 
 func shaping(s *site, topic string, partitions int, args string) attempt {
-	return attempt{args: args, worked: func(kafka.Result) { s.want.partitions[topic], s.want.maxBytes[topic] = partitions, setMaxBytes }}
+	return attempt{
+		args:   args,
+		worked: func(kafka.Result) { s.want.partitions[topic], s.want.maxBytes[topic] = partitions, setMaxBytes },
+	}
 }
 
 func deleting(topic, args string) func(*site) attempt {

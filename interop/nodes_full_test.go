@@ -21,7 +21,14 @@ func TestNodeTableOneAtATime(t *testing.T) {
 			}
 			saved.t.Run(w.name(), func(t *testing.T) {
 				s, want := *saved, saved.want
-				s.t, s.want = t, served{maps.Clone(want.records), maps.Clone(want.partitions), maps.Clone(want.maxBytes), want.committed, slices.Clone(want.groups)}
+				s.t = t
+				s.want = served{
+					maps.Clone(want.records),
+					maps.Clone(want.partitions),
+					maps.Clone(want.maxBytes),
+					want.committed,
+					slices.Clone(want.groups),
+				}
 				s.Lend(t)
 				restore()
 				s.try(w, s.broker, s.kind.onBroker)

@@ -83,7 +83,12 @@ func newSite(t *testing.T, kind nodeKind) *site {
 	for i, topic := range siteTopics {
 		s.want.partitions[topic.name] = 1
 		s.want.records[topic.name] = s.Produce(kafka.Workload{
-			Topic: topic.name, Seed: uint64(i), Batches: 20, Keys: 15, Producer: kafka.Idempotent, From: time.Now().Add(-siteOldest),
+			Topic:    topic.name,
+			Seed:     uint64(i),
+			Batches:  20,
+			Keys:     15,
+			Producer: kafka.Idempotent,
+			From:     time.Now().Add(-siteOldest),
 		})
 	}
 	commitGroupOffsets(t, &s.Clients, siteGroup, "forever", s.want.committed)
@@ -201,7 +206,13 @@ func (s *site) verifyServed() {
 	s.awaitLeadership()
 	topics := slices.Sorted(maps.Keys(s.want.partitions))
 	kafka.Eventually(t, "the topics", func() error { // under ZooKeeper a broker serves before it has heard of any
-		if got := slices.DeleteFunc(s.Topics(), func(topic string) bool { return strings.HasPrefix(topic, "__") }); !slices.Equal(got, topics) {
+		if got := slices.DeleteFunc(
+			s.Topics(),
+			func(topic string) bool { return strings.HasPrefix(topic, "__") },
+		); !slices.Equal(
+			got,
+			topics,
+		) {
 			return fmt.Errorf("they are %v, want %v", got, topics)
 		}
 		return nil

@@ -60,8 +60,14 @@ var (
 	changeReplicas = append([]string{"records delete", "kafka-delete-records", "records append"}, changeGroups...)
 	changeLone     = []string{"records delete, one local replica", "records append, one local replica"}
 
-	oneDir     = row{}.refuses("not one of the node's log dirs", "log-dirs move", "log-dirs balance")
-	clustered  = row{}.refuses("only a part of a cluster", "topics restore").refuses("cannot be undeleted in place", "topics undelete")
+	oneDir    = row{}.refuses("not one of the node's log dirs", "log-dirs move", "log-dirs balance")
+	clustered = row{}.refuses(
+		"only a part of a cluster",
+		"topics restore",
+	).refuses(
+		"cannot be undeleted in place",
+		"topics undelete",
+	)
 	onlyBroker = clustered.refuses("only a broker", changeMetadata...).refuses("only a broker", "metadata recover")
 )
 
@@ -96,10 +102,21 @@ var nodeKinds = []nodeKind{
 	{name: "combined", fullOnly: true, start: combined(kafka.V4), onBroker: oneDir},
 	{name: "JBOD", fullOnly: true, start: combined(kafka.V4, twoDirs, "metadata.log.dir=meta")},
 	{
-		name: "one dir missing", start: combined(kafka.V4, twoDirs, "metadata.log.dir=meta"), handicap: unmountLastDir,
-		onBroker: row{}.refuses("last ran with 2 log dirs", append([]string{"log-dirs move", "log-dirs balance", "topics restore", "topics undelete"}, changeTopics...)...).
-			refuses("mount its disk", "metadata recover").
-			partly("cannot fix", "log-dirs repair", "log-dirs repair, recover"),
+		name:     "one dir missing",
+		start:    combined(kafka.V4, twoDirs, "metadata.log.dir=meta"),
+		handicap: unmountLastDir,
+		onBroker: row{}.refuses(
+			"last ran with 2 log dirs",
+			append([]string{"log-dirs move", "log-dirs balance", "topics restore", "topics undelete"}, changeTopics...)...).
+			refuses(
+				"mount its disk",
+				"metadata recover",
+			).
+			partly(
+				"cannot fix",
+				"log-dirs repair",
+				"log-dirs repair, recover",
+			),
 	},
 	{name: "3.3", start: combined(kafka.V33), onBroker: oneDir},
 	{name: "4.0", fullOnly: true, start: startKafka40},
@@ -184,8 +201,17 @@ func (s *site) try(w writing, node *kafka.Node, r row) {
 	result := kafka.Run(t, command)
 	changes := cmp.Diff(before, nodeFiles(t, node))
 
-	if failed := result.Code != 0; failed != (want.reason != "") || !strings.Contains(result.Stderr, want.reason) || want.unchanged != (changes == "") {
-		t.Errorf("%s: want %+v, got exit %d\nstdout: %.2000s\nstderr: %.2000s\nchanges: %.2000s", w.name(), want, result.Code, result.Stdout, result.Stderr, changes)
+	if failed := result.Code != 0; failed != (want.reason != "") || !strings.Contains(result.Stderr, want.reason) ||
+		want.unchanged != (changes == "") {
+		t.Errorf(
+			"%s: want %+v, got exit %d\nstdout: %.2000s\nstderr: %.2000s\nchanges: %.2000s",
+			w.name(),
+			want,
+			result.Code,
+			result.Stdout,
+			result.Stderr,
+			changes,
+		)
 	} else if !want.unchanged {
 		a.worked(result)
 	}

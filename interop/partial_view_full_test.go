@@ -36,7 +36,11 @@ func TestPartialViewsWithAFailedCoordinator(t *testing.T) {
 	p := fillPartly(t, node.Alone(), node.Addr)
 	before := p.state()
 	node.Stop()
-	segment := filepath.Join(node.LogDir(), fmt.Sprint("__consumer_offsets-", coordinator.PartitionFor("hidden", 3)), "00000000000000000000.log")
+	segment := filepath.Join(
+		node.LogDir(),
+		fmt.Sprint("__consumer_offsets-", coordinator.PartitionFor("hidden", 3)),
+		"00000000000000000000.log",
+	)
 	sound, err := os.ReadFile(segment)
 	must(t, err)
 	// The length of the group's name in its commit's key, which the coordinator then cannot parse.
@@ -91,12 +95,22 @@ func TestPartialViewsOfATopicOnOneOtherBroker(t *testing.T) {
 		check := func(line string, exit int, shows string) {
 			t.Helper()
 			kafka.Eventually(t, line, func() error {
-				if got, said := p.ask(line, "--command-config", kafka.LoginFile(t, "all")); got != exit || !regexp.MustCompile(shows).MatchString(said) {
+				if got, said := p.ask(
+					line,
+					"--command-config",
+					kafka.LoginFile(t, "all"),
+				); got != exit ||
+					!regexp.MustCompile(shows).MatchString(said) {
 					return fmt.Errorf("exit %d: %s", got, said)
 				}
 				return nil
 			})
-			if got, said := p.ask(line, "--command-config", kafka.LoginFile(t, "no-topic")); got != exit && (got != 1 || !namesARight.MatchString(said)) || got == 0 {
+			if got, said := p.ask(
+				line,
+				"--command-config",
+				kafka.LoginFile(t, "no-topic"),
+			); got != exit && (got != 1 || !namesARight.MatchString(said)) ||
+				got == 0 {
 				t.Errorf("kdir %s exits %d: %s", line, got, said)
 			}
 		}

@@ -63,7 +63,10 @@ var questions = []question{
 	{line: "log-dirs check NODE"},
 	{line: "log-dirs describe --by topic", shows: "secret", listing: true},
 	{line: "log-dirs move --broker 1 --topic secret --to LOGDIR"},
-	{line: "metrics", shows: `kdir_group_lag{group="hidden",partition="0",topic="open"} 90 kdir_group_lag{group="visible",partition="0",topic="open"} 0 kdir_group_lag{group="visible",partition="0",topic="secret"} 190`},
+	{
+		line:  "metrics",
+		shows: `kdir_group_lag{group="hidden",partition="0",topic="open"} 90 kdir_group_lag{group="visible",partition="0",topic="open"} 0 kdir_group_lag{group="visible",partition="0",topic="secret"} 190`,
+	},
 	{line: "records analyze --topic secret", shows: "200"},
 	{line: "records append --topic secret", shows: "1 record"},
 	{line: "records audit --topic secret --id value --expect 0..199", shows: "200"},

@@ -95,7 +95,12 @@ func startPartly(t *testing.T, v kafka.Version, size int, allowEveryone bool) *p
 	for user := range lacking {
 		users = append(users, user)
 	}
-	c, addr := kafka.StartWithACLs(t, v, size, users, append([]string{fmt.Sprint("allow.everyone.if.no.acl.found=", allowEveryone)}, partlyProperties...)...)
+	c, addr := kafka.StartWithACLs(
+		t,
+		v,
+		size,
+		users,
+		append([]string{fmt.Sprint("allow.everyone.if.no.acl.found=", allowEveryone)}, partlyProperties...)...)
 	p := fillPartly(t, c, addr)
 	p.grant(allowEveryone)
 	return p
@@ -115,12 +120,24 @@ func fillPartly(t *testing.T, c *kafka.Cluster, addr string) *partly {
 	commitGroupOffsets(t, &c.Clients, "hidden", "open", 10)
 	producer := c.Client(kgo.TransactionalID("hidden-payments"), kgo.TransactionTimeout(2*time.Hour))
 	must(t, producer.BeginTransaction())
-	must(t, producer.ProduceSync(c.Context(), &kgo.Record{Topic: "open-tx", Timestamp: time.Now().Add(-3 * time.Hour)}).FirstErr())
+	must(
+		t,
+		producer.ProduceSync(c.Context(), &kgo.Record{Topic: "open-tx", Timestamp: time.Now().Add(-3 * time.Hour)}).FirstErr(),
+	)
 	for name, content := range questionFiles {
 		must(t, os.WriteFile(filepath.Join(p.files, name), []byte(content), 0o644))
 	}
 	if len(c.Nodes) == 1 {
-		c.Nodes[0].Kdir("topics", "backup", "--topic", "open", "--to", filepath.Join(p.files, "saved"), "--bootstrap-server", c.Addr).OK()
+		c.Nodes[0].Kdir(
+			"topics",
+			"backup",
+			"--topic",
+			"open",
+			"--to",
+			filepath.Join(p.files, "saved"),
+			"--bootstrap-server",
+			c.Addr,
+		).OK()
 	}
 	return p
 }
@@ -181,7 +198,10 @@ func (p *partly) state() (state []string) {
 		ends, endsErr := p.Admin().ListEndOffsets(p.Context(), p.Topics()...)
 		state = nil
 		for _, topic := range p.Topics() {
-			state = append(state, fmt.Sprint(topic, starts[topic][0].Offset, ends[topic][0].Offset, len(ends[topic]), p.Configs(topic)))
+			state = append(
+				state,
+				fmt.Sprint(topic, starts[topic][0].Offset, ends[topic][0].Offset, len(ends[topic]), p.Configs(topic)),
+			)
 		}
 		return errors.Join(startsErr, endsErr, starts.Error(), ends.Error())
 	})
@@ -190,7 +210,18 @@ func (p *partly) state() (state []string) {
 
 func (p *partly) ask(line string, flags ...string) (exit int, said string) {
 	node := p.Nodes[0]
-	line = strings.NewReplacer("NODE", "--server-properties "+node.Properties, "LOGDIR", node.LogDir(), "EMPTY", p.t.TempDir(), "TMP", p.files).Replace(line)
+	line = strings.NewReplacer(
+		"NODE",
+		"--server-properties "+node.Properties,
+		"LOGDIR",
+		node.LogDir(),
+		"EMPTY",
+		p.t.TempDir(),
+		"TMP",
+		p.files,
+	).Replace(
+		line,
+	)
 	command := kafka.KdirCommand(p.t, slices.Concat(strings.Fields(line), []string{"--bootstrap-server", p.addr}, flags)...)
 	command.Stdin = strings.NewReader("a record\n")
 	result := kafka.Run(p.t, command)

@@ -55,7 +55,30 @@ func awkwardProperties(count int) []string {
 		"a:1\nb 2\nc\t=\t3\nd : = 4", "log.dirs=/a,\\\r\n    /b\n", "a=1  \t\n", "# caf\xc3\xa9 \xed\x95\x9c\na=\xc3\xa9",
 		"a=1\na=2", "a=${b}", "# note \\\na=1", `a=C:\users\kafka`, `a=\ud83d\ude00`, "a=1 # note", "a=1\rb=2",
 	}
-	pieces := []string{"a", "b", "=", ":", " ", "\t", "\f", `\`, `\`, "\n", "\n", "\r", "\r\n", "#", "!", `\u0041`, `\u`, "n", "t", "\xa0", "\x85", "\xef\xbb\xbf"}
+	pieces := []string{
+		"a",
+		"b",
+		"=",
+		":",
+		" ",
+		"\t",
+		"\f",
+		`\`,
+		`\`,
+		"\n",
+		"\n",
+		"\r",
+		"\r\n",
+		"#",
+		"!",
+		`\u0041`,
+		`\u`,
+		"n",
+		"t",
+		"\xa0",
+		"\x85",
+		"\xef\xbb\xbf",
+	}
 	random := rand.New(rand.NewPCG(3, 3))
 	for len(files) < count {
 		var text strings.Builder

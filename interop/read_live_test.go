@@ -40,13 +40,29 @@ func TestReadsOfTheFixturesAreThoseOfKafkasConsumer(t *testing.T) {
 func TestABakedDirectory(t *testing.T) {
 	t.Parallel()
 	dir, topics := filepath.Join(t.TempDir(), "baked"), filepath.Join(t.TempDir(), "topics.toml")
-	must(t, os.WriteFile(topics, []byte("[topics.orders]\npartitions = 2\nreplication-factor = 3\nconfigs = { \"min.insync.replicas\" = \"2\" }\n"), 0o644))
+	must(
+		t,
+		os.WriteFile(
+			topics,
+			[]byte("[topics.orders]\npartitions = 2\nreplication-factor = 3\nconfigs = { \"min.insync.replicas\" = \"2\" }\n"),
+			0o644,
+		),
+	)
 	bake := func(input string, args ...string) {
 		command := kafka.KdirCommand(t, append(args, "--log-dir", dir)...)
 		command.Stdin = strings.NewReader(input)
 		kafka.Run(t, command).OK()
 	}
-	bake("", "topics", "apply", "-f", topics, "--fit-replicas", "--override", "listeners=PLAINTEXT://127.0.0.1:19092,CONTROLLER://127.0.0.1:19093")
+	bake(
+		"",
+		"topics",
+		"apply",
+		"-f",
+		topics,
+		"--fit-replicas",
+		"--override",
+		"listeners=PLAINTEXT://127.0.0.1:19092,CONTROLLER://127.0.0.1:19093",
+	)
 	bake("a\nb\nc\n", "records", "append", "--topic", "orders", "--partition", "0")
 	bake("orders,0,2\n", "groups", "reset-offsets", "--group", "billing", "--from-file", "-")
 	bake("", "configs", "alter", "--user", "ann", "--add-config", "producer_byte_rate=1MB")

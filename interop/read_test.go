@@ -41,7 +41,8 @@ func TestInspectPrintsWhatDumpLogDoes(t *testing.T) {
 	lines := func(r kafka.Result) []string {
 		return strings.Split(strings.ReplaceAll(r.OK().Stdout, "\ufffd", ""), "\n")
 	}
-	want, got := lines(kafka.Run(t, dumpLog)), lines(kafka.Kdir(t, append([]string{"segments", "inspect", "-o", "kafka"}, args...)...))
+	want := lines(kafka.Run(t, dumpLog))
+	got := lines(kafka.Kdir(t, append([]string{"segments", "inspect", "-o", "kafka"}, args...)...))
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-kafka-dump-log +kdir:\n%.3000s", diff)
 	}
@@ -52,8 +53,26 @@ func TestReadBesideARunningBroker(t *testing.T) {
 	node := kafka.Format(t, kafka.V4)
 	node.Start(kafka.RunRetention)
 	node.CreateTopic("settled", 1)
-	node.CreateTopic("busy", 1, kafka.V4.SegmentBytes(4096), "retention.bytes=16384", "file.delete.delay.ms=0", "preallocate=true")
-	node.Produce(kafka.Workload{Topic: "settled", Seed: 1, Keys: 20, Tombstones: 0.1, Codecs: kafka.AllCodecs(), Producer: kafka.Transactional, Aborts: 0.3, LeaveOpen: true})
+	node.CreateTopic(
+		"busy",
+		1,
+		kafka.V4.SegmentBytes(4096),
+		"retention.bytes=16384",
+		"file.delete.delay.ms=0",
+		"preallocate=true",
+	)
+	node.Produce(
+		kafka.Workload{
+			Topic:      "settled",
+			Seed:       1,
+			Keys:       20,
+			Tombstones: 0.1,
+			Codecs:     kafka.AllCodecs(),
+			Producer:   kafka.Transactional,
+			Aborts:     0.3,
+			LeaveOpen:  true,
+		},
+	)
 
 	read := func(args ...string) kafka.Result {
 		return node.Kdir(append([]string{"records", "read"}, args...)...).OK()
@@ -62,7 +81,10 @@ func TestReadBesideARunningBroker(t *testing.T) {
 		return storetest.JSONLines[kafka.Record](t, []byte(read(append(args, "-o", "json", "--encoding", "base64")...).Stdout))
 	}
 	for level, isolation := range map[string]kafka.Isolation{"read_uncommitted": kafka.Uncommitted, "read_committed": kafka.Committed} {
-		if diff := kafka.Diff(node.Consume(isolation, "settled"), records("--topic", "settled", "--isolation-level", level)); diff != "" {
+		if diff := kafka.Diff(
+			node.Consume(isolation, "settled"),
+			records("--topic", "settled", "--isolation-level", level),
+		); diff != "" {
 			t.Errorf("%s: %s", level, diff)
 		}
 	}
@@ -71,7 +93,10 @@ func TestReadBesideARunningBroker(t *testing.T) {
 	for _, field := range []string{"timestamp", "partition", "offset", "headers", "key"} {
 		args = append(args, "--property", "print."+field+"=true")
 	}
-	want := kafka.V4.Tool(t, "console-consumer", slices.Concat(args, []string{"--bootstrap-server", node.Addr, "--partition", "0", "--offset", "earliest"})...).OK().Stdout
+	want := kafka.V4.Tool(
+		t,
+		"console-consumer",
+		slices.Concat(args, []string{"--bootstrap-server", node.Addr, "--partition", "0", "--offset", "earliest"})...).OK().Stdout
 	if got := read(append(args, "-o", "kafka")...).Stdout; strings.Count(got, "\n") < 100 || !strings.HasSuffix(want, got) {
 		t.Errorf("-console consumer +kdir:\n%.2000s", cmp.Diff(want, got))
 	}

@@ -56,7 +56,8 @@ func (h hosts) awaitISR(topic string, want ...int32) {
 			if err != nil || len(metadata.Topics[0].Partitions) == 0 {
 				return fmt.Errorf("no metadata: %w", err)
 			}
-			if p := metadata.Topics[0].Partitions[0]; !slices.Equal(slices.Sorted(slices.Values(p.ISR)), want) || !slices.Contains(want, p.Leader) {
+			if p := metadata.Topics[0].Partitions[0]; !slices.Equal(slices.Sorted(slices.Values(p.ISR)), want) ||
+				!slices.Contains(want, p.Leader) {
 				return fmt.Errorf("it is %v, led by %d", p.ISR, p.Leader)
 			}
 			return nil
@@ -105,7 +106,11 @@ func (h hosts) compare(topic string, paths ...string) (replicas []comparedReplic
 	var report struct {
 		Partitions []struct{ Replicas []comparedReplica }
 	}
-	kafka.Kdir(h.t, append([]string{"replicas", "compare", "--topic", topic, "-o", "json", "--bootstrap-server", h.up()}, paths...)...).JSON(&report)
+	kafka.Kdir(
+		h.t,
+		append([]string{"replicas", "compare", "--topic", topic, "-o", "json", "--bootstrap-server", h.up()}, paths...)...).JSON(
+		&report,
+	)
 	return report.Partitions[0].Replicas
 }
 
@@ -138,14 +143,32 @@ func TestReplicasOnDifferentHosts(t *testing.T) {
 
 func repairAcrossHosts(t *testing.T, v kafka.Version) {
 	// With this selector, a leader sends a consumer that names its rack to another replica.
-	h := hosts{kafka.StartDedicated(t, v, 3, "broker.rack=a", "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector",
-		"auto.leader.rebalance.enable=false", "replica.fetch.wait.max.ms=100"), t}
+	h := hosts{
+		kafka.StartDedicated(
+			t,
+			v,
+			3,
+			"broker.rack=a",
+			"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector",
+			"auto.leader.rebalance.enable=false",
+			"replica.fetch.wait.max.ms=100",
+		),
+		t,
+	}
 	one, two := h.Nodes[0], h.Nodes[1]
 	replicas := map[string][]int32{"pair": {1, 2}, "trio": {1, 2, 3}, "wiped": {2, 3}}
 	sound := map[string][]byte{}
 	for topic, brokers := range replicas {
 		h.place(topic, brokers, v.SegmentBytes(16<<10))
-		h.Produce(kafka.Workload{Topic: topic, Batches: 60, Producer: kafka.Transactional, Aborts: 0.3, Codecs: []string{"none", "lz4"}})
+		h.Produce(
+			kafka.Workload{
+				Topic:    topic,
+				Batches:  60,
+				Producer: kafka.Transactional,
+				Aborts:   0.3,
+				Codecs:   []string{"none", "lz4"},
+			},
+		)
 		h.awaitIdentical(topic)
 		sound[topic] = h.bytesOf(two, topic)
 	}
@@ -155,7 +178,10 @@ func repairAcrossHosts(t *testing.T, v kafka.Version) {
 	}
 
 	// Each broker must answer from its own files: the damage shows on the one that has it, leader or follower.
-	damage := map[string][]string{"pair": {spoil(one, "pair", 0), spoil(two, "pair", 1)}, "trio": {spoil(one, "trio", 1), spoil(two, "trio", 1), ""}}
+	damage := map[string][]string{
+		"pair": {spoil(one, "pair", 0), spoil(two, "pair", 1)},
+		"trio": {spoil(one, "trio", 1), spoil(two, "trio", 1), ""},
+	}
 	for topic, wanted := range damage {
 		for i, r := range h.compare(topic) {
 			if !strings.Contains(r.Error, wanted[i]) || (r.Status == "reference") != (wanted[i] == "") {
@@ -168,7 +194,12 @@ func repairAcrossHosts(t *testing.T, v kafka.Version) {
 	one.Stop()
 	h.awaitISR("pair", 2)
 	h.awaitISR("trio", 2, 3)
-	h.says(h.on(one, "segments repair --topic pair --truncate --dry-run"), 0, "broker 2, which it would fetch from, has no sound copy", "at a loss of")
+	h.says(
+		h.on(one, "segments repair --topic pair --truncate --dry-run"),
+		0,
+		"broker 2, which it would fetch from, has no sound copy",
+		"at a loss of",
+	)
 	// The new leader of trio has the same damage, so a follower must give the batch.
 	h.says(h.on(one, "segments repair"), 0, "from broker 2", "from broker 3", "Repaired 2 of")
 	one.Start()

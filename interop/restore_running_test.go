@@ -38,11 +38,27 @@ func TestRestoreIntoARunningCluster(t *testing.T) {
 	c := kafka.StartCluster(t, kafka.V4, 3, twoDirs, kafka.LongSession)
 	awaitAllBrokers(t, c)
 	host := c.Nodes[1]
-	restore := []string{"topics", "restore", "--from", backup, "--as", "events", "--replication-factor", "3", "--bootstrap-server", c.Addr}
+	restore := []string{
+		"topics",
+		"restore",
+		"--from",
+		backup,
+		"--as",
+		"events",
+		"--replication-factor",
+		"3",
+		"--bootstrap-server",
+		c.Addr,
+	}
 
 	// Given a copy of the broker's dirs, kdir writes files that the broker never sees.
 	elsewhere := lockedCopy(t, host)
-	liveWant(t, kafka.Kdir(t, append(restore, "--server-properties", elsewhere)...).Exits(1).Stderr, "did not take the restored files", "deleted again")
+	liveWant(
+		t,
+		kafka.Kdir(t, append(restore, "--server-properties", elsewhere)...).Exits(1).Stderr,
+		"did not take the restored files",
+		"deleted again",
+	)
 	kafka.Eventually(t, "the half topic to go", func() error {
 		if left, _ := filepath.Glob(filepath.Join(host.Dir, "*", "events-0")); len(c.Topics())+len(left) > 0 {
 			return fmt.Errorf("there are %v and %v", c.Topics(), left)
@@ -51,10 +67,20 @@ func TestRestoreIntoARunningCluster(t *testing.T) {
 	})
 	requireNoRestoreDebris(t, filepath.Dir(elsewhere), "events-0")
 
-	liveWant(t, host.Kdir(restore...).OK().Stdout, "Created events", "3 replicas", "serves the backup's records of events", "1 commit")
+	liveWant(
+		t,
+		host.Kdir(restore...).OK().Stdout,
+		"Created events",
+		"3 replicas",
+		"serves the backup's records of events",
+		"1 commit",
+	)
 	topics, err := c.Admin().ListTopics(c.Context(), "events")
 	must(t, err)
-	if p, configs := topics["events"].Partitions[0], c.Configs("events"); len(p.Replicas) != 3 || configs["min.insync.replicas"] != "2" || configs["retention.ms"] != "604800000" {
+	if p, configs := topics["events"].Partitions[0], c.Configs(
+		"events",
+	); len(p.Replicas) != 3 || configs["min.insync.replicas"] != "2" ||
+		configs["retention.ms"] != "604800000" {
 		t.Errorf("the partition is %+v, with the configs %v", p, configs)
 	}
 	requireNoRestoreDebris(t, host.Dir)
@@ -85,11 +111,27 @@ func requireNoRestoreDebris(t *testing.T, nodeDir string, more ...string) {
 // hostileBackup holds a hostileLog, and a group that is at offset 40 of it.
 func hostileBackup(t *testing.T) (backup string, visible []string) {
 	source := storetest.Options(storetest.Build(t, storetest.Node{Topics: []storetest.Topic{
-		{Name: "old", Configs: map[string]string{"min.insync.replicas": "2"}, Fill: func(l *storetest.Log) { visible = hostileLog(l) }},
+		{
+			Name:    "old",
+			Configs: map[string]string{"min.insync.replicas": "2"},
+			Fill:    func(l *storetest.Log) { visible = hostileLog(l) },
+		},
 		{Name: "__consumer_offsets", Configs: map[string]string{"cleanup.policy": "compact"}},
 	}})).ServerProperties
 	backup = filepath.Join(t.TempDir(), "backup")
-	kafka.Kdir(t, "groups", "reset-offsets", "--server-properties", source, "--group", "g", "--topic", "old", "--to-offset", "40").OK()
+	kafka.Kdir(
+		t,
+		"groups",
+		"reset-offsets",
+		"--server-properties",
+		source,
+		"--group",
+		"g",
+		"--topic",
+		"old",
+		"--to-offset",
+		"40",
+	).OK()
 	kafka.Kdir(t, "topics", "backup", "--server-properties", source, "--to", backup).OK()
 	return backup, visible
 }

@@ -51,7 +51,8 @@ func spoilBatch(t *testing.T, file string, n, position int) record.Batch {
 
 func withoutBatch(records []kafka.Record, topic string, partition int32, batch record.Batch) []kafka.Record {
 	return slices.DeleteFunc(slices.Clone(records), func(r kafka.Record) bool {
-		return r.Topic == topic && r.Partition == partition && r.Offset >= int64(batch.BaseOffset) && r.Offset <= int64(batch.LastOffset)
+		return r.Topic == topic && r.Partition == partition && r.Offset >= int64(batch.BaseOffset) &&
+			r.Offset <= int64(batch.LastOffset)
 	})
 }
 
@@ -163,7 +164,8 @@ func TestRepairOfAReplicaLosesNothing(t *testing.T) {
 	node.Kdir("segments", "repair").Exits(1)
 	var done repair.Plan
 	node.Kdir("segments", "repair", "--yes", "-o", "json").OK().JSON(&done)
-	if p := done.Partitions[0]; !p.MarkedUnclean || p.LogEndOffset != lost.BaseOffset || len(segmentsOf(t, node.LogDir(), "by-leader-0")) != 1 {
+	if p := done.Partitions[0]; !p.MarkedUnclean || p.LogEndOffset != lost.BaseOffset ||
+		len(segmentsOf(t, node.LogDir(), "by-leader-0")) != 1 {
 		t.Fatalf("the replica was not truncated at offset %d: %+v", lost.BaseOffset, p)
 	}
 
@@ -224,7 +226,13 @@ func TestBrokerStartsAfterAnInterruptedRepair(t *testing.T) {
 	topic := storetest.Topic{Name: "t", Fill: func(l *storetest.Log) {
 		for i := range 12 {
 			producer := int64(1 + i%2)
-			l.Append(storetest.Batch{Producer: producer, Transactional: true, Records: []record.Record{storetest.Record(now, "k", fmt.Sprint(i))}})
+			l.Append(
+				storetest.Batch{
+					Producer:      producer,
+					Transactional: true,
+					Records:       []record.Record{storetest.Record(now, "k", fmt.Sprint(i))},
+				},
+			)
 			l.EndTransaction(producer, now, i%3 != 0)
 			switch i {
 			case 3, 7:
@@ -282,7 +290,16 @@ func repairOn(t *testing.T, disk *storetest.Disk) (err error) {
 	results, err := verify.Check(t.Context(), verify.Targets(writer.Partitions()...), verify.Options{})
 	must(t, err)
 	v := view.New(view.Source{Nodes: store.Cluster{writer.Node}})
-	_, err = repair.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), results, repair.Options{}).Apply(t.Context(), change.Env{Writer: writer})
+	_, err = repair.Decide(
+		t.Context(),
+		v,
+		removal.New(t.Context(), v, removal.Options{}),
+		results,
+		repair.Options{},
+	).Apply(
+		t.Context(),
+		change.Env{Writer: writer},
+	)
 	return err
 }
 
@@ -291,7 +308,15 @@ func TestVerifyFindsNothingBesideABusyBroker(t *testing.T) {
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
 		node := kafka.Format(t, v, "log.segment.delete.delay.ms=50", "metadata.log.max.record.bytes.between.snapshots=1024")
 		node.Start(kafka.RunRetention, kafka.RunCleaner)
-		node.CreateTopic("compacted", 2, v.SegmentBytes(4096), "cleanup.policy=compact", "min.cleanable.dirty.ratio=0.01", "delete.retention.ms=100", "index.interval.bytes=256")
+		node.CreateTopic(
+			"compacted",
+			2,
+			v.SegmentBytes(4096),
+			"cleanup.policy=compact",
+			"min.cleanable.dirty.ratio=0.01",
+			"delete.retention.ms=100",
+			"index.interval.bytes=256",
+		)
 		node.CreateTopic("short", 2, v.SegmentBytes(4096), "retention.bytes=8192")
 		node.CreateTopic("preallocated", 1, v.SegmentBytes(16384), "preallocate=true")
 
@@ -304,7 +329,14 @@ func TestVerifyFindsNothingBesideABusyBroker(t *testing.T) {
 					return
 				default:
 				}
-				if output, err := kafka.KdirCommand(t, "segments", "verify", "--deep", "--server-properties", node.Properties).CombinedOutput(); err != nil {
+				if output, err := kafka.KdirCommand(
+					t,
+					"segments",
+					"verify",
+					"--deep",
+					"--server-properties",
+					node.Properties,
+				).CombinedOutput(); err != nil {
 					t.Errorf("%v: %s", err, output)
 				}
 			}

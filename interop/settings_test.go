@@ -150,7 +150,13 @@ func kafkaVerdicts(t *testing.T, release kafka.Version, dir string, files []map[
 	verdicts := strings.Split(strings.TrimSpace(release.Tool(t, source, dir, strconv.Itoa(len(files))).OK().Stdout), "\n")
 	taken := len(slices.DeleteFunc(slices.Clone(verdicts), func(verdict string) bool { return verdict != "takes" }))
 	if len(verdicts) != len(files) || taken < len(files)/5 || taken > len(files)*4/5 {
-		t.Fatalf("Kafka checked %d of %d files and took %d, which is no fair test; the first: %s", len(verdicts), len(files), taken, verdicts[0])
+		t.Fatalf(
+			"Kafka checked %d of %d files and took %d, which is no fair test; the first: %s",
+			len(verdicts),
+			len(files),
+			taken,
+			verdicts[0],
+		)
 	}
 	t.Logf("Kafka %s takes %d of %d files", release, taken, len(files))
 	return verdicts
@@ -163,7 +169,15 @@ func TestCheckValidatesSettingsAsKafkaDoes(t *testing.T) {
 		node.Stop()
 		dir, files := t.TempDir(), mutatedSettings(200, soundSettings[:4], config.Version44, node.LogDir())
 		for i, verdict := range kafkaVerdicts(t, release, dir, files) {
-			result := kafka.Kdir(t, "log-dirs", "check", "--server-properties", filepath.Join(dir, fmt.Sprint(i, ".properties")), "-o", "json")
+			result := kafka.Kdir(
+				t,
+				"log-dirs",
+				"check",
+				"--server-properties",
+				filepath.Join(dir, fmt.Sprint(i, ".properties")),
+				"-o",
+				"json",
+			)
 			var report struct {
 				WillStart bool `json:"will_start"`
 				Findings  []struct{ Kind startup.Kind }
@@ -183,7 +197,21 @@ func TestSettingRulesAreThoseOfEachRelease(t *testing.T) {
 	levels, count := map[kafka.Version]int16{kafka.V33: 7, kafka.V3: 21}, 1000
 	if kafka.Full {
 		count = 5000
-		maps.Copy(levels, map[kafka.Version]int16{"3.4.1": 8, "3.5.2": 11, "3.6.2": 14, "3.7.2": 19, "3.8.1": 20, kafka.V40: 25, "4.1.2": 27, "4.2.0": 29, "4.3.0": 30, kafka.V4: 33})
+		maps.Copy(
+			levels,
+			map[kafka.Version]int16{
+				"3.4.1":   8,
+				"3.5.2":   11,
+				"3.6.2":   14,
+				"3.7.2":   19,
+				"3.8.1":   20,
+				kafka.V40: 25,
+				"4.1.2":   27,
+				"4.2.0":   29,
+				"4.3.0":   30,
+				kafka.V4:  33,
+			},
+		)
 	}
 	for release, level := range levels {
 		t.Run(string(release), func(t *testing.T) {
@@ -193,7 +221,9 @@ func TestSettingRulesAreThoseOfEachRelease(t *testing.T) {
 			}
 			files := mutatedSettings(count, soundSettings, v, "/data")
 			for i, verdict := range kafkaVerdicts(t, release, t.TempDir(), files) {
-				if invalid := (config.Layers{Version: v, Static: files[i]}).CheckStatic(true); (len(invalid) == 0) != (verdict == "takes") {
+				if invalid := (config.Layers{Version: v, Static: files[i]}).CheckStatic(
+					true,
+				); (len(invalid) == 0) != (verdict == "takes") {
 					t.Errorf("Kafka %s\nkdir: %v\n%s", verdict, invalid, settingsText(files[i]))
 				}
 			}

@@ -14,8 +14,11 @@ import (
 )
 
 var shareProperties = []string{
-	"share.coordinator.state.topic.replication.factor=1", "share.coordinator.state.topic.min.isr=1", "share.coordinator.state.topic.num.partitions=2",
-	"group.share.heartbeat.interval.ms=500", "group.share.min.heartbeat.interval.ms=500",
+	"share.coordinator.state.topic.replication.factor=1",
+	"share.coordinator.state.topic.min.isr=1",
+	"share.coordinator.state.topic.num.partitions=2",
+	"group.share.heartbeat.interval.ms=500",
+	"group.share.min.heartbeat.interval.ms=500",
 }
 
 // shareRead has a share group take the first records of a topic, and accept those that it wants.
@@ -79,7 +82,18 @@ func TestShareGroupsProgressLiveAndOnDisk(t *testing.T) {
 		kdir("assert", "--group", "some", "lag == 10").OK()
 		liveWant(t, kdir("assert", "--group", "idle", "lag == 0").Exits(1).Stderr, `"idle" reads fresh-0`)
 		trim := func(topic, before string) kafka.Result {
-			return kdir("records", "delete", "--topic", topic, "--partition", "0", "--before-offset", before, "--keep-unread", "--dry-run")
+			return kdir(
+				"records",
+				"delete",
+				"--topic",
+				topic,
+				"--partition",
+				"0",
+				"--before-offset",
+				before,
+				"--keep-unread",
+				"--dry-run",
+			)
 		}
 		trim("unread", "100").OK()
 		trim("done", "100").OK()

@@ -77,10 +77,40 @@ func TestASnapshotFollowsTheLeader(t *testing.T) {
 
 func TestASnapshotHasTheACLs(t *testing.T) {
 	t.Parallel()
-	node := kafka.Start(t, kafka.V4, "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS")
+	node := kafka.Start(
+		t,
+		kafka.V4,
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"super.users=User:ANONYMOUS",
+	)
 	node.CreateTopic("events", 1)
-	storetest.OK(node.Admin().CreateACLs(node.Context(), kadm.NewACLs().Allow("User:ann").AllowHosts("*").Topics("ev").ResourcePatternType(kadm.ACLPatternPrefixed).Operations(kadm.OpRead)))
-	want := []repository.ACL{{ResourceType: "TOPIC", ResourceName: "ev", PatternType: "PREFIXED", Principal: "User:ann", Host: "*", Operation: "READ", Permission: "ALLOW"}}
+	storetest.OK(
+		node.Admin().CreateACLs(
+			node.Context(),
+			kadm.NewACLs().Allow(
+				"User:ann",
+			).AllowHosts(
+				"*",
+			).Topics(
+				"ev",
+			).ResourcePatternType(
+				kadm.ACLPatternPrefixed,
+			).Operations(
+				kadm.OpRead,
+			),
+		),
+	)
+	want := []repository.ACL{
+		{
+			ResourceType: "TOPIC",
+			ResourceName: "ev",
+			PatternType:  "PREFIXED",
+			Principal:    "User:ann",
+			Host:         "*",
+			Operation:    "READ",
+			Permission:   "ALLOW",
+		},
+	}
 	for _, source := range [][]string{{"--bootstrap-server", node.Addr}, {"--server-properties", node.Properties}} {
 		kafka.Eventually(t, "the ACL in a snapshot", func() error {
 			to := filepath.Join(t.TempDir(), "backup")
@@ -101,7 +131,10 @@ func TestASnapshotOverTheNetworkFollowsTheCleaner(t *testing.T) {
 	node.CreateTopic("keys", 1, "cleanup.policy=compact", "delete.retention.ms=1", "min.cleanable.dirty.ratio=0", "segment.ms=1")
 	client := node.Client()
 	send := func(key string, value []byte) {
-		storetest.Must(t, client.ProduceSync(node.Context(), &kgo.Record{Topic: "keys", Key: []byte(key), Value: value}).FirstErr())
+		storetest.Must(
+			t,
+			client.ProduceSync(node.Context(), &kgo.Record{Topic: "keys", Key: []byte(key), Value: value}).FirstErr(),
+		)
 	}
 	hasKey := func(records []kafka.Record, key string) bool {
 		return slices.ContainsFunc(records, func(r kafka.Record) bool { return string(r.Key) == key })
@@ -117,7 +150,12 @@ func TestASnapshotOverTheNetworkFollowsTheCleaner(t *testing.T) {
 		return nil
 	})
 	_, after := committedIn(t, to, takeSnapshot(t, to, "--bootstrap-server", node.Addr).Snapshot)
-	if _, before := committedIn(t, to, first.Snapshot); !hasKey(before, "deleted") || hasKey(after, "deleted") || !hasKey(after, "kept") {
+	if _, before := committedIn(
+		t,
+		to,
+		first.Snapshot,
+	); !hasKey(before, "deleted") || hasKey(after, "deleted") ||
+		!hasKey(after, "kept") {
 		t.Errorf("the snapshots hold %v and %v", before, after)
 	}
 }

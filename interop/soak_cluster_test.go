@@ -68,7 +68,14 @@ func (s *clusterSoak) live(line string) {
 
 func (s *clusterSoak) produce() {
 	for _, topic := range []string{"orders", "wide", "keyed"} {
-		workload := kafka.Workload{Topic: topic, Seed: s.random.Uint64(), Batches: 40, Keys: 50, Codecs: kafka.AllCodecs(), Producer: kafka.Idempotent}
+		workload := kafka.Workload{
+			Topic:    topic,
+			Seed:     s.random.Uint64(),
+			Batches:  40,
+			Keys:     50,
+			Codecs:   kafka.AllCodecs(),
+			Producer: kafka.Idempotent,
+		}
 		s.sent[topic] = append(s.sent[topic], s.Produce(workload)...)
 		slices.SortStableFunc(s.sent[topic], func(a, b kafka.Record) int { return cmp.Compare(a.Partition, b.Partition) })
 	}
@@ -84,7 +91,10 @@ func (s *clusterSoak) deleteRecords() {
 	first := s.sent["orders"][0]
 	before := first.Offset + 1 + s.random.Int64N(20)
 	s.live(fmt.Sprintf("records delete --yes --topic orders --partition %d --before-offset %d", first.Partition, before))
-	s.sent["orders"] = slices.DeleteFunc(s.sent["orders"], func(r kafka.Record) bool { return r.Partition == first.Partition && r.Offset < before })
+	s.sent["orders"] = slices.DeleteFunc(
+		s.sent["orders"],
+		func(r kafka.Record) bool { return r.Partition == first.Partition && r.Offset < before },
+	)
 }
 
 // restore makes a copy of "orders" from the backup of a running broker.

@@ -137,8 +137,12 @@ func (s *soak) invent(name string, partition int) (records []soakRecord) {
 	for i := range 1 + s.random.IntN(400) {
 		s.written++
 		r := kafka.Record{
-			Topic: name, Partition: int32(partition), Offset: s.topics[name].logs[partition].end + int64(i), Timestamp: at.UnixMilli(),
-			Key: fmt.Appendf(nil, "key-%d", s.random.IntN(300)), Value: fmt.Appendf(nil, "%d-%x", s.written, s.random.Uint64()),
+			Topic:     name,
+			Partition: int32(partition),
+			Offset:    s.topics[name].logs[partition].end + int64(i),
+			Timestamp: at.UnixMilli(),
+			Key:       fmt.Appendf(nil, "key-%d", s.random.IntN(300)),
+			Value:     fmt.Appendf(nil, "%d-%x", s.written, s.random.Uint64()),
 		}
 		if s.random.IntN(10) == 0 {
 			r.Value = nil
@@ -160,7 +164,20 @@ func (s *soak) append() {
 		_ = json.NewEncoder(&input).Encode(r.Record)
 	}
 	codec := kafka.AllCodecs()[s.random.IntN(len(kafka.AllCodecs()))]
-	if !s.kdir(input.Bytes(), "records", "append", "--topic", name, "--input", "json", "--encoding", "base64", "--keep-partitions", "--compression", codec) {
+	if !s.kdir(
+		input.Bytes(),
+		"records",
+		"append",
+		"--topic",
+		name,
+		"--input",
+		"json",
+		"--encoding",
+		"base64",
+		"--keep-partitions",
+		"--compression",
+		codec,
+	) {
 		// An interrupted append leaves a prefix.
 		arrived := slices.DeleteFunc(s.read(), func(r kafka.Record) bool {
 			return r.Topic != name || int(r.Partition) != partition || r.Offset < log.end
@@ -196,7 +213,17 @@ func (s *soak) deleteRecords() {
 		below[i].mayGo = true
 	}
 	before := log.records[len(below)].Offset
-	s.kdir(nil, "records", "delete", "--topic", "keep", "--partition", strconv.Itoa(partition), "--before-offset", fmt.Sprint(before))
+	s.kdir(
+		nil,
+		"records",
+		"delete",
+		"--topic",
+		"keep",
+		"--partition",
+		strconv.Itoa(partition),
+		"--before-offset",
+		fmt.Sprint(before),
+	)
 }
 
 func (s *soak) alterRetention() {
@@ -207,7 +234,16 @@ func (s *soak) alterRetention() {
 
 func (s *soak) move() {
 	name, _, partition := s.pick()
-	s.complete("log-dirs", "move", "--topic", name, "--partition", strconv.Itoa(partition), "--to", s.node.LogDirs()[s.random.IntN(2)])
+	s.complete(
+		"log-dirs",
+		"move",
+		"--topic",
+		name,
+		"--partition",
+		strconv.Itoa(partition),
+		"--to",
+		s.node.LogDirs()[s.random.IntN(2)],
+	)
 }
 
 func (s *soak) repair() {
@@ -226,7 +262,10 @@ func (s *soak) runBroker() {
 	records := s.invent(name, partition)
 	var sent []*kgo.Record
 	for _, r := range records {
-		sent = append(sent, &kgo.Record{Topic: name, Partition: r.Partition, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value})
+		sent = append(
+			sent,
+			&kgo.Record{Topic: name, Partition: r.Partition, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value},
+		)
 	}
 	client := s.node.Client()
 	if err := client.ProduceSync(s.node.Context(), sent...).FirstErr(); err != nil {

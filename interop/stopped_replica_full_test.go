@@ -37,8 +37,18 @@ func removeSegment(t *testing.T, node *kafka.Node, logFile string) {
 func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 	t.Parallel()
 	remote, saved := t.TempDir(), filepath.Join(t.TempDir(), "backup")
-	c := kafka.FormatSplit(t, kafka.V4, kafka.Static, 1, 3, kafka.TieredProperties(t), "rsm.config.dir="+remote,
-		"rlmm.config.remote.log.metadata.topic.replication.factor=3", "rlmm.config.remote.log.metadata.topic.num.partitions=1", "offsets.topic.replication.factor=3")
+	c := kafka.FormatSplit(
+		t,
+		kafka.V4,
+		kafka.Static,
+		1,
+		3,
+		kafka.TieredProperties(t),
+		"rsm.config.dir="+remote,
+		"rlmm.config.remote.log.metadata.topic.replication.factor=3",
+		"rlmm.config.remote.log.metadata.topic.num.partitions=1",
+		"offsets.topic.replication.factor=3",
+	)
 	c.Start()
 	awaitAllBrokers(t, c)
 	leader, node := c.Nodes[0], c.Nodes[2]
@@ -50,14 +60,29 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 	c.CreateReplicatedTopic("spread", 3, 1)
 	want := map[string][]kafka.Record{}
 	produce := func(topic string, batches int) {
-		want[topic] = append(want[topic], c.Produce(kafka.Workload{Topic: topic, Batches: batches, Seed: uint64(batches), Producer: kafka.Idempotent})...)
+		want[topic] = append(
+			want[topic],
+			c.Produce(kafka.Workload{Topic: topic, Batches: batches, Seed: uint64(batches), Producer: kafka.Idempotent})...)
 	}
 	for _, topic := range []string{"tiered", "emptied", "plain", "spread"} {
 		produce(topic, 200)
 	}
 	commit := func(offset string) {
 		kafka.Eventually(t, "a commit", func() error {
-			if r := kafka.Kdir(t, "groups", "reset-offsets", "--bootstrap-server", c.Addr, "--group", "g", "--topic", "plain", "--to-offset", offset, "--yes"); r.Code != 0 {
+			if r := kafka.Kdir(
+				t,
+				"groups",
+				"reset-offsets",
+				"--bootstrap-server",
+				c.Addr,
+				"--group",
+				"g",
+				"--topic",
+				"plain",
+				"--to-offset",
+				offset,
+				"--yes",
+			); r.Code != 0 {
 				return errors.New(r.Stderr)
 			}
 			return nil
@@ -72,7 +97,10 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 		other.Restart(kafka.RunRetention)
 	}
 	kafka.Eventually(t, "local retention", func() error {
-		if held := max(localBytes(t, leader, "tiered", "emptied"), localBytes(t, c.Nodes[1], "tiered", "emptied")); held > 2*(12000+4096) {
+		if held := max(
+			localBytes(t, leader, "tiered", "emptied"),
+			localBytes(t, c.Nodes[1], "tiered", "emptied"),
+		); held > 2*(12000+4096) {
 			return fmt.Errorf("%d bytes are local", held)
 		}
 		return nil
@@ -82,15 +110,30 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 
 	// Nothing goes on the word of its own upload state or commits.
 	liveWant(t, node.Kdir("retention", "run", "--topic", "tiered").Exits(1).Stderr, "only as of this node's stop")
-	liveWant(t, node.Kdir("retention", "run", "--topic", "plain", "--config", "retention.ms=1", "--keep-unread", "--yes").Exits(1).Stderr, "groups may have begun or gone back")
+	liveWant(
+		t,
+		node.Kdir("retention", "run", "--topic", "plain", "--config", "retention.ms=1", "--keep-unread", "--yes").Exits(1).Stderr,
+		"groups may have begun or gone back",
+	)
 	liveWant(t, node.Kdir("records", "read", "--topic", "spread").OK().Stderr, "Not on this node, and so left out: spread-")
 
 	// Its backup leaves newer commits and configs alone.
 	commit("90")
 	c.SetConfigs("plain", "max.message.bytes=999999")
 	takeSnapshot(t, saved, append([]string{"--topic", "plain", "--topic", "spread"}, live...)...)
-	liveWant(t, node.Kdir("topics", "backup", "--topic", "plain", "--topic", "spread", "--to", saved).OK().Stdout, "This broker is stopped", "Not brought up to date by this run: spread-")
-	if plain := newestSnapshot(t, saved).Topic("plain"); plain.Commits[0].Offset != 90 || plain.Configs["max.message.bytes"] != "999999" {
+	liveWant(
+		t,
+		node.Kdir("topics", "backup", "--topic", "plain", "--topic", "spread", "--to", saved).OK().Stdout,
+		"This broker is stopped",
+		"Not brought up to date by this run: spread-",
+	)
+	if plain := newestSnapshot(
+		t,
+		saved,
+	).Topic(
+		"plain",
+	); plain.Commits[0].Offset != 90 ||
+		plain.Configs["max.message.bytes"] != "999999" {
 		t.Errorf("the snapshot has %v and %v", plain.Commits, plain.Configs)
 	}
 	fresh := filepath.Join(t.TempDir(), "fresh")
@@ -119,7 +162,14 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 	}
 
 	// One partition of spread is offline when the reader starts.
-	tail := follow(t, kafka.KdirCommand(t, append([]string{"records", "read", "--topic", "spread", "--follow", "--tail", "1", "-o", "json", "--encoding", "base64"}, live...)...))
+	tail := follow(
+		t,
+		kafka.KdirCommand(
+			t,
+			append(
+				[]string{"records", "read", "--topic", "spread", "--follow", "--tail", "1", "-o", "json", "--encoding", "base64"},
+				live...)...),
+	)
 	awaitTail := func(partitions int) {
 		kafka.Eventually(t, "the last records", func() error {
 			if got := len(tail()); got != partitions {

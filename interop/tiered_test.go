@@ -55,9 +55,11 @@ func awaitAllUploaded(t *testing.T, node *kafka.Node, remote string, topics ...s
 		})
 		for i, file := range local[:len(local)-1] {
 			dir, name := path.Split(file)
-			if strings.HasPrefix(local[i+1], dir) && local[i+1] <= stable[dir] && !slices.ContainsFunc(copies, func(c string) bool {
-				return strings.Contains(c, "/"+path.Clean(dir)+"-") && strings.Contains(c, "/"+strings.TrimSuffix(name, ".log")+"-")
-			}) {
+			if strings.HasPrefix(local[i+1], dir) && local[i+1] <= stable[dir] &&
+				!slices.ContainsFunc(copies, func(c string) bool {
+					return strings.Contains(c, "/"+path.Clean(dir)+"-") &&
+						strings.Contains(c, "/"+strings.TrimSuffix(name, ".log")+"-")
+				}) {
 				return fmt.Errorf("%s is only local", file)
 			}
 		}
@@ -116,7 +118,10 @@ func tieredRetention(t *testing.T, seed uint64) {
 	}
 	topics, want := slices.Sorted(maps.Keys(limits)), map[string][]kafka.Record{}
 	for _, topic := range topics {
-		node.CreateTopic(topic, 2, append(strings.Fields(limits[topic]), "remote.storage.enable=true", kafka.V4.SegmentBytes(4096))...)
+		node.CreateTopic(
+			topic,
+			2,
+			append(strings.Fields(limits[topic]), "remote.storage.enable=true", kafka.V4.SegmentBytes(4096))...)
 	}
 	// Half an hour lies between the records and each limit of time. The restart brings a new leader epoch.
 	produce := func(round uint64, from, to time.Duration) {

@@ -48,7 +48,9 @@ func (w *Writer) Append(fill func(*AppendRun) error) error {
 var errNotUndone = errors.New("taking the records back failed too, so the first of them may remain")
 
 // ErrAppendUnsettled means that an append failed after its batches were durable.
-var ErrAppendUnsettled = errors.New("the records are all in the log, so do not append them again; the broker may have to recover it")
+var ErrAppendUnsettled = errors.New(
+	"the records are all in the log, so do not append them again; the broker may have to recover it",
+)
 
 // To returns an Appender for a log that was listed under the writer's locks,
 // after recovering it as the broker would. Call it once for each log.
@@ -95,7 +97,8 @@ func (s *Segment) indexesCanGrow() bool {
 		return false
 	}
 	open, err := s.resume(0)
-	return err == nil && int64(len(open.indexes.Offsets)) == s.OffsetIndex.Size() && int64(len(open.indexes.Times)) == s.TimeIndex.Size()
+	return err == nil && int64(len(open.indexes.Offsets)) == s.OffsetIndex.Size() &&
+		int64(len(open.indexes.Times)) == s.TimeIndex.Size()
 }
 
 func (r *AppendRun) each(step func(*Appender) error) error {

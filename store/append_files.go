@@ -41,7 +41,9 @@ func (f *appendFiles) write(s *openSegment, batch *record.Batch) (err error) {
 	if batch.BaseOffset == f.start {
 		// The epoch is listed before its first record; the last entry may lack data.
 		f.touched = true
-		if err := l.editEpochs(func(epochs []LeaderEpoch) []LeaderEpoch { return withEpoch(epochs, batch.LeaderEpoch, f.start) }); err != nil {
+		if err := l.editEpochs(
+			func(epochs []LeaderEpoch) []LeaderEpoch { return withEpoch(epochs, batch.LeaderEpoch, f.start) },
+		); err != nil {
 			return err
 		}
 	}
@@ -117,7 +119,8 @@ func (a *Appender) finish() error {
 // snapshot of the old log end, and stages the checkpoints.
 func (a *Appender) settle() error {
 	e := a.files.editor
-	if old := e.log.Active(); a.files.touched && old != nil && old.Base != a.files.start && !slices.Contains(a.opened, a.files.start) {
+	if old := e.log.Active(); a.files.touched && old != nil && old.Base != a.files.start &&
+		!slices.Contains(a.opened, a.files.start) {
 		if err := e.log.removeIfPresent(a.files.path(a.files.start, ProducerSnapshot)); err != nil {
 			return err
 		}

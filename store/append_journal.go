@@ -45,7 +45,10 @@ func (n *Node) InterruptedAppend(topic kraft.UUID) (*AppendJournal, error) {
 		return nil, err
 	}
 	if json.Unmarshal(data, journal) != nil || journal.Version != appendJournalVersion || journal.FirstTurn < 0 {
-		return nil, fmt.Errorf("%s is the journal of an interrupted append, which this kdir cannot read; see what the topic ends with, and then delete the file", path)
+		return nil, fmt.Errorf(
+			"%s is the journal of an interrupted append, which this kdir cannot read; see what the topic ends with, and then delete the file",
+			path,
+		)
 	}
 	return journal, nil
 }

@@ -30,7 +30,12 @@ func appendDisk(t *testing.T, killed bool) *storetest.Disk {
 	return storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Killed: killed, Topics: []storetest.Topic{{
 		Name: "t",
 		Fill: func(l *storetest.Log) {
-			l.Append(storetest.Batch{Producer: 7, Records: []record.Record{storetest.Record(1000, "", "0"), storetest.Record(1001, "", "1")}})
+			l.Append(
+				storetest.Batch{
+					Producer: 7,
+					Records:  []record.Record{storetest.Record(1000, "", "0"), storetest.Record(1001, "", "1")},
+				},
+			)
 		},
 	}}}))
 }

@@ -74,7 +74,12 @@ func mergeOverlapping(ctx context.Context, unopened []removedSegment) (parts []r
 
 // appendBatch extends the last part if the batch follows it in the same file.
 func appendBatch(parts []removedSegment, file *File, batch *record.Batch) []removedSegment {
-	part := removedSegment{file: file, from: batch.Position, to: batch.Position + record.Position(batch.Size), end: batch.LastOffset + 1}
+	part := removedSegment{
+		file: file,
+		from: batch.Position,
+		to:   batch.Position + record.Position(batch.Size),
+		end:  batch.LastOffset + 1,
+	}
 	if last := len(parts) - 1; last >= 0 && parts[last].file == file && parts[last].to == part.from {
 		part.from, parts = parts[last].from, parts[:last]
 	}
@@ -142,7 +147,13 @@ func (c *batchCursor) skipCopiesOf(fullest *batchCursor) error {
 			return err
 		}
 		if !contained {
-			return fmt.Errorf("%s and %s %w at offset %d; move one of them away", fullest.file.Path(), c.file.Path(), errOtherRecords, c.first)
+			return fmt.Errorf(
+				"%s and %s %w at offset %d; move one of them away",
+				fullest.file.Path(),
+				c.file.Path(),
+				errOtherRecords,
+				c.first,
+			)
 		}
 		if err := c.advance(); err != nil {
 			return err
@@ -158,8 +169,13 @@ func (c *batchCursor) contains(other *batchCursor) (bool, error) {
 	all, allErr := c.records()
 	some, someErr := other.records()
 	isLacking := func(r record.Record) bool {
-		at, found := slices.BinarySearchFunc(all, r.Offset, func(held record.Record, offset record.Offset) int { return cmp.Compare(held.Offset, offset) })
-		return !found || all[at].Timestamp != r.Timestamp || !bytes.Equal(all[at].Key, r.Key) || !bytes.Equal(all[at].Value, r.Value)
+		at, found := slices.BinarySearchFunc(
+			all,
+			r.Offset,
+			func(held record.Record, offset record.Offset) int { return cmp.Compare(held.Offset, offset) },
+		)
+		return !found || all[at].Timestamp != r.Timestamp || !bytes.Equal(all[at].Key, r.Key) ||
+			!bytes.Equal(all[at].Value, r.Value)
 	}
 	return !slices.ContainsFunc(some, isLacking), cmp.Or(allErr, someErr)
 }

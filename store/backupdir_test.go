@@ -16,11 +16,14 @@ import (
 
 // nodeWithRecords has a topic t with that many partitions, whose records all have the value.
 func nodeWithRecords(t *testing.T, partitions int, value string) string {
-	return storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: partitions, Fill: func(l *storetest.Log) {
-		l.Add(storetest.Record(1, "k", value))
-		l.Roll()
-		l.Add(storetest.Record(2, "k", value))
-	}}}})
+	return storetest.Build(
+		t,
+		storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: partitions, Fill: func(l *storetest.Log) {
+			l.Add(storetest.Record(1, "k", value))
+			l.Roll()
+			l.Add(storetest.Record(2, "k", value))
+		}}}},
+	)
 }
 
 // removeOldest takes the first segment from each partition.

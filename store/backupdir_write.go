@@ -37,7 +37,11 @@ func (n *Node) BackupSpace(backupDir string) (Space, error) {
 	}
 	for _, d := range n.Dirs {
 		if isWithin(realPath(existing), realPath(d.Path)) {
-			return Space{}, fmt.Errorf("the backup directory %s is inside the log dir %s, on which the broker would not start; choose another", backupDir, d.Path)
+			return Space{}, fmt.Errorf(
+				"the backup directory %s is inside the log dir %s, on which the broker would not start; choose another",
+				backupDir,
+				d.Path,
+			)
 		}
 	}
 	return n.fs.Space(existing)
@@ -93,7 +97,14 @@ func (e *Editor) backUp(segments []*Segment) error {
 			return err
 		}
 		for _, f := range s.Files() {
-			if err := f.copyVerified(context.Background(), 0, f.Size(), filepath.Join(target.path, f.Name()), target.restrict(f.model()), nil); err != nil {
+			if err := f.copyVerified(
+				context.Background(),
+				0,
+				f.Size(),
+				filepath.Join(target.path, f.Name()),
+				target.restrict(f.model()),
+				nil,
+			); err != nil {
 				return fmt.Errorf("back up %s, without which it stays: %w", f.Path(), err)
 			}
 		}
@@ -155,7 +166,12 @@ func (e *Editor) makeBackupDir() (savedDir, error) {
 	if _, err := l.fs.Stat(idPath); id.IsZero() || err == nil {
 		return target, nil
 	}
-	if err := l.replaceFile(idPath, temporarySuffix, target.restrict(l.fileModel()), bytes.NewReader(partitionMetadata(id))); err != nil {
+	if err := l.replaceFile(
+		idPath,
+		temporarySuffix,
+		target.restrict(l.fileModel()),
+		bytes.NewReader(partitionMetadata(id)),
+	); err != nil {
 		return savedDir{}, err
 	}
 	return target, l.fs.SyncDir(target.path)

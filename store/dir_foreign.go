@@ -16,7 +16,8 @@ type ForeignFile struct {
 func (d *Dir) ForeignFiles() (files []ForeignFile) {
 	for _, f := range d.files {
 		name := strings.TrimSuffix(f.Name, ".tmp")
-		if !IsTextFile(name) && !slices.Contains([]string{lockName, cleanStopName, serverPropertiesName, "bootstrap.checkpoint"}, name) {
+		if !IsTextFile(name) &&
+			!slices.Contains([]string{lockName, cleanStopName, serverPropertiesName, "bootstrap.checkpoint"}, name) {
 			files = append(files, ForeignFile{f.Name, f.DiskBytes})
 		}
 	}

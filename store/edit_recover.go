@@ -87,7 +87,13 @@ func (l *Log) checkEnd() error {
 	}
 	start, err := l.LocalStartOffset()
 	if err == nil && end < start {
-		err = fmt.Errorf("%s ends at offset %d, below the log start %d in %s, so the broker would delete all of it", l.Path, end, start, LogStarts)
+		err = fmt.Errorf(
+			"%s ends at offset %d, below the log start %d in %s, so the broker would delete all of it",
+			l.Path,
+			end,
+			start,
+			LogStarts,
+		)
 	}
 	return err
 }
@@ -102,8 +108,16 @@ func (s *Segment) readThrough() error {
 			}
 			break
 		}
-		if batch.BaseOffset < tail.end || !index.Fits(s.Base, batch.LastOffset) || s.next != nil && batch.LastOffset >= s.next.Base {
-			return damaged(s.Log.Path(), batch.Position, record.BadHeader, "offset %d is out of place after %d", batch.BaseOffset, tail.end-1)
+		if batch.BaseOffset < tail.end || !index.Fits(s.Base, batch.LastOffset) ||
+			s.next != nil && batch.LastOffset >= s.next.Base {
+			return damaged(
+				s.Log.Path(),
+				batch.Position,
+				record.BadHeader,
+				"offset %d is out of place after %d",
+				batch.BaseOffset,
+				tail.end-1,
+			)
 		}
 		tail.end, tail.largest, size = batch.LastOffset+1, max(tail.largest, batch.MaxTimestamp), batch.End()
 	}
@@ -117,7 +131,8 @@ func (s *Segment) onlyTorn(err error, last record.Offset) bool {
 		return false
 	}
 	damage, _ := errors.AsType[*DamageError](err)
-	return damage.Damage != record.Zeros || s.noSoundBatchFollows(damage.Position, last) // endsTorn has searched past any other damage
+	return damage.Damage != record.Zeros ||
+		s.noSoundBatchFollows(damage.Position, last) // endsTorn has searched past any other damage
 }
 
 // Recover rebuilds the indexes, producer snapshots and leader epochs that a

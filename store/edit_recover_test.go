@@ -84,7 +84,9 @@ func TestRecoveryRebuildsWhatTheBrokerWrote(t *testing.T) {
 func killedWithTail(t *testing.T, spoil func(active []byte, batchSize int) []byte) string {
 	dir := storetest.Build(t, storetest.Node{Killed: true, Topics: []storetest.Topic{{Name: "t", Fill: func(log *storetest.Log) {
 		for i := range 6 {
-			log.Append(storetest.Batch{Producer: 9, Records: []record.Record{storetest.Record(record.Timestamp(i), "k", "value")}})
+			log.Append(
+				storetest.Batch{Producer: 9, Records: []record.Record{storetest.Record(record.Timestamp(i), "k", "value")}},
+			)
 			if i == 2 {
 				log.Roll()
 			}
@@ -136,8 +138,15 @@ func wantRecovered(t *testing.T, options store.Options, end record.Offset) {
 	point, _, err := log.Checkpoint(store.RecoveryPoints)
 	storetest.Must(t, err)
 	newest := log.Snapshots()[len(log.Snapshots())-1]
-	if storetest.OK(log.EndOffset()) != end || point != end || newest.Base != end || log.Active().Size != log.Active().Log.Size() {
-		t.Errorf("end %d, recovery point %d, snapshot %d, want %d and no spare bytes", storetest.OK(log.EndOffset()), point, newest.Base, end)
+	if storetest.OK(log.EndOffset()) != end || point != end || newest.Base != end ||
+		log.Active().Size != log.Active().Log.Size() {
+		t.Errorf(
+			"end %d, recovery point %d, snapshot %d, want %d and no spare bytes",
+			storetest.OK(log.EndOffset()),
+			point,
+			newest.Base,
+			end,
+		)
 	}
 	if got := storetest.OK(newest.Producers())[0].LastOffset; got != end-1 {
 		t.Errorf("the producer's last offset is %d", got)
@@ -161,7 +170,13 @@ func TestRecoveryAndRollSurviveEveryCrash(t *testing.T) {
 	storetest.Sweep{
 		Run: func(disk *storetest.Disk) error { return editEach(disk.Options(), "t", (*store.Editor).Roll) },
 		Survived: func(t *testing.T, disk *storetest.Disk) {
-			if got := offsetsIn(t, logNamed(storetest.OK(store.Open(disk.Options())), "t", 0)); !slices.Equal(got, []record.Offset{0, 1, 2, 3, 4}) {
+			if got := offsetsIn(
+				t,
+				logNamed(storetest.OK(store.Open(disk.Options())), "t", 0),
+			); !slices.Equal(
+				got,
+				[]record.Offset{0, 1, 2, 3, 4},
+			) {
 				t.Errorf("offsets %v", got)
 			}
 		},
@@ -189,7 +204,13 @@ func TestAnInterruptedSwapReadsAsTheLoaderLeavesIt(t *testing.T) {
 			storetest.Must(t, os.WriteFile(first+".log.swap", old[len(old)/3*2:], 0o644))
 			storetest.Must(t, os.WriteFile(first+".index"+test.indexStage, nil, 0o644))
 			reads := func(t *testing.T, disk *storetest.Disk) {
-				if got := offsetsIn(t, logNamed(storetest.OK(store.Open(disk.Options())), "t", 0)); !slices.Equal(got, test.want) {
+				if got := offsetsIn(
+					t,
+					logNamed(storetest.OK(store.Open(disk.Options())), "t", 0),
+				); !slices.Equal(
+					got,
+					test.want,
+				) {
 					t.Errorf("offsets %v, want %v", got, test.want)
 				}
 			}

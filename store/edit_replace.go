@@ -27,7 +27,17 @@ func (e *Editor) Replace(group []*Segment) (*Replacement, error) {
 		e.buffer = bufio.NewWriterSize(nil, replacementBuffer)
 	}
 	model := writable(group[len(group)-1].Log.model())
-	r := &Replacement{e, group, segmentWriter{dir: e.log.Partition, model: model, stage: Cleaned, indexInterval: e.config.IndexIntervalBytes, buffer: e.buffer}}
+	r := &Replacement{
+		e,
+		group,
+		segmentWriter{
+			dir:           e.log.Partition,
+			model:         model,
+			stage:         Cleaned,
+			indexInterval: e.config.IndexIntervalBytes,
+			buffer:        e.buffer,
+		},
+	}
 	return r, r.out.open(group[0].Base)
 }
 
@@ -52,7 +62,14 @@ func (r *Replacement) splitAt(batch *record.Batch) error {
 		base = records[0].Offset
 	}
 	if base <= r.out.segment.base {
-		return damaged(r.group[0].Log.Path(), batch.Position, record.BadHeader, "offset %d is out of place in a segment at %d", base, r.out.segment.base)
+		return damaged(
+			r.group[0].Log.Path(),
+			batch.Position,
+			record.BadHeader,
+			"offset %d is out of place in a segment at %d",
+			base,
+			r.out.segment.base,
+		)
 	}
 	if err := r.seal(); err != nil {
 		return err

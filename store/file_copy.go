@@ -42,7 +42,13 @@ func (f *File) copyVerified(ctx context.Context, from, length int64, to string, 
 }
 
 // hashFile returns the hash of a range of a file. If use is set, it gets the same bytes.
-func (d disk) hashFile(ctx context.Context, path string, from, length int64, progress func(int64), use func(io.Reader) error) (xxh3.Uint128, error) {
+func (d disk) hashFile(
+	ctx context.Context,
+	path string,
+	from, length int64,
+	progress func(int64),
+	use func(io.Reader) error,
+) (xxh3.Uint128, error) {
 	file, err := d.fs.Open(path)
 	if err != nil {
 		return xxh3.Uint128{}, err

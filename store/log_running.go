@@ -80,7 +80,8 @@ func (p *Partition) listFiles() ([]vfs.Info, error) {
 	for range attempts {
 		earlier := entries
 		entries, err = p.fs.List(p.Path)
-		if err != nil || slices.EqualFunc(earlier, entries, func(a, b vfs.Info) bool { return a.Name == b.Name && a.Inode == b.Inode }) {
+		if err != nil ||
+			slices.EqualFunc(earlier, entries, func(a, b vfs.Info) bool { return a.Name == b.Name && a.Inode == b.Inode }) {
 			break
 		}
 	}

@@ -62,7 +62,13 @@ func writeRandomTransactions(log *storetest.Log, seed uint64) (writes []tableWri
 			w.outcome = open[producer]
 		}
 		writes = append(writes, w)
-		log.Append(storetest.Batch{Records: []record.Record{storetest.Record(1, w.key, w.value)}, Producer: producer, Transactional: producer > 0})
+		log.Append(
+			storetest.Batch{
+				Records:       []record.Record{storetest.Record(1, w.key, w.value)},
+				Producer:      producer,
+				Transactional: producer > 0,
+			},
+		)
 		if producer > 0 && random.IntN(3) == 0 {
 			*w.outcome = []string{"committed", "aborted"}[random.IntN(2)]
 			log.EndTransaction(producer, 1, *w.outcome == "committed")

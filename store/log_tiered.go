@@ -47,13 +47,17 @@ func (l *Log) looksTiered() bool {
 		return false // only the checkpoint is behind
 	}
 	node := l.Dir.node
-	justDeleted := slices.ContainsFunc(l.Debris, func(f *File) bool { return f.Kind == LogFile && f.Stage == Deleted && f.Base <= start })
+	justDeleted := slices.ContainsFunc(
+		l.Debris,
+		func(f *File) bool { return f.Kind == LogFile && f.Stage == Deleted && f.Base <= start },
+	)
 	return node.showsTiering() || node.ServerProperties == nil && !justDeleted
 }
 
 // showsTiering checks the disk too, since settings may come from outside server.properties.
 func (n *Node) showsTiering() bool {
-	if isTrue(n.property("remote.log.storage.system.enable")) || slices.ContainsFunc(n.Dirs, func(d *Dir) bool { return d.hasRemoteIndexCache }) {
+	if isTrue(n.property("remote.log.storage.system.enable")) ||
+		slices.ContainsFunc(n.Dirs, func(d *Dir) bool { return d.hasRemoteIndexCache }) {
 		return true
 	}
 	i, _ := n.search(TopicPartition{Topic: RemoteLogMetadataTopic})
@@ -99,7 +103,11 @@ func (l *Log) OffsetAt(t record.Timestamp) (record.Offset, error) {
 	}
 	start, err := l.StartOffset()
 	if err == nil && start < offset && t > 0 {
-		return 0, fmt.Errorf("no record on disk is older than that time, and offsets %d to %d are in remote storage, which only a running broker can search", start, offset-1)
+		return 0, fmt.Errorf(
+			"no record on disk is older than that time, and offsets %d to %d are in remote storage, which only a running broker can search",
+			start,
+			offset-1,
+		)
 	}
 	return start, err
 }
@@ -125,8 +133,12 @@ func (l *Log) withRemoteEpochs(local []LeaderEpoch) ([]LeaderEpoch, error) {
 	case len(local) > 0 && local[0].Epoch == 0 && len(epochs) == 0:
 		epochs = []LeaderEpoch{{Epoch: 0, Start: start}} // there is no earlier epoch
 	case !historyIsComplete(old, whole, base, local):
-		return nil, fmt.Errorf("%s cannot be rebuilt: the offsets below %d are in remote storage, and the broker deletes those whose leader epochs it does not list; "+
-			"copy the file from another replica or a backup", path, base)
+		return nil, fmt.Errorf(
+			"%s cannot be rebuilt: the offsets below %d are in remote storage, and the broker deletes those whose leader epochs it does not list; "+
+				"copy the file from another replica or a backup",
+			path,
+			base,
+		)
 	}
 	for _, e := range local {
 		epochs = withEpoch(epochs, e.Epoch, e.Start)

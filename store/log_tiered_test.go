@@ -72,7 +72,9 @@ func TestATieredLogKeepsItsRemotePart(t *testing.T) {
 			}
 			kept := func(t *testing.T, d *storetest.Disk) {
 				log := logIn(optionsOn(d), tieredPartition)
-				start, local, epochs := storetest.OK(log.StartOffset()), storetest.OK(log.LocalStartOffset()), storetest.OK(log.LeaderEpochs())
+				start := storetest.OK(log.StartOffset())
+				local := storetest.OK(log.LocalStartOffset())
+				epochs := storetest.OK(log.LeaderEpochs())
 				if start != 0 || local != 900 || !slices.Equal(epochs, tieredEpochs) {
 					t.Errorf("it starts at %d, on disk at %d, with the epochs %v", start, local, epochs)
 				}
@@ -166,7 +168,10 @@ func TestRebuiltEpochsKeepTheRemoteOnes(t *testing.T) {
 			log := storetest.OK(w.Partition(tieredPartition).Log())
 			err := w.ReplaceEpochs(log, []store.LeaderEpoch{{Epoch: c.local, Start: 900}})
 			if c.want == nil {
-				if left := string(storetest.OK(os.ReadFile(path))); err == nil || !strings.Contains(err.Error(), "another replica") || left != c.file {
+				if left := string(
+					storetest.OK(os.ReadFile(path)),
+				); err == nil || !strings.Contains(err.Error(), "another replica") ||
+					left != c.file {
 					t.Errorf("got %v, and the file holds %q", err, left)
 				}
 			} else if epochs, _ := log.LeaderEpochs(); err != nil || !slices.Equal(epochs, c.want) {

@@ -34,9 +34,15 @@ func (n *Node) CheckMetadataWritable() error {
 	case level == 0:
 		return fmt.Errorf("%s sets no metadata.version; format the node with kafka-storage, or start the broker once", m.Log.Path)
 	case level > kraft.LevelLatest:
-		return MetadataTooNew.errorf("metadata.version is at level %d, and this kdir knows the levels up to %d (Kafka 4.4)", level, kraft.LevelLatest)
+		return MetadataTooNew.errorf(
+			"metadata.version is at level %d, and this kdir knows the levels up to %d (Kafka 4.4)",
+			level,
+			kraft.LevelLatest,
+		)
 	case m.InTransaction():
-		return errors.New("the metadata log ends in an open transaction, whose abort would take kdir's records too; start the broker once")
+		return errors.New(
+			"the metadata log ends in an open transaction, whose abort would take kdir's records too; start the broker once",
+		)
 	}
 	if err := m.Log.CheckEditable(); err != nil {
 		return err
@@ -44,7 +50,10 @@ func (n *Node) CheckMetadataWritable() error {
 	if end, err := m.Log.EndOffset(); err != nil || end == m.end || m.Log.Active() == nil {
 		return err
 	}
-	return fmt.Errorf("the metadata log in %s ends before its newest snapshot, so the broker will discard it; start the broker once", m.Log.Path)
+	return fmt.Errorf(
+		"the metadata log in %s ends before its newest snapshot, so the broker will discard it; start the broker once",
+		m.Log.Path,
+	)
 }
 
 // checkSoleMember refuses every node but one that is a whole cluster: anywhere
@@ -55,7 +64,11 @@ func (n *Node) checkSoleMember(m *Metadata) error {
 		return err
 	}
 	refuse := func(format string, args ...any) error {
-		return MetadataShared.errorf("node %d %s, so its metadata cannot be changed on disk", id.NodeID, fmt.Sprintf(format, args...))
+		return MetadataShared.errorf(
+			"node %d %s, so its metadata cannot be changed on disk",
+			id.NodeID,
+			fmt.Sprintf(format, args...),
+		)
 	}
 	roles := n.property("process.roles")
 	switch {
@@ -74,7 +87,12 @@ func (n *Node) checkSoleMember(m *Metadata) error {
 	}
 	dir, err := m.Log.Dir.Identity()
 	if err == nil && len(m.Voters) == 1 && m.Voters[0].DirectoryID != dir.DirectoryID {
-		return refuse("is not a voter: the quorum knows the directory id %s, and %s has %s", m.Voters[0].DirectoryID, m.Log.Dir.Path, dir.DirectoryID)
+		return refuse(
+			"is not a voter: the quorum knows the directory id %s, and %s has %s",
+			m.Voters[0].DirectoryID,
+			m.Log.Dir.Path,
+			dir.DirectoryID,
+		)
 	}
 	return err
 }
@@ -176,7 +194,11 @@ func encodeMetadata(offset record.Offset, epoch int32, now time.Time, batches []
 			return nil, err
 		}
 		if batch.Size > maxMetadataBatch {
-			return nil, fmt.Errorf("the change takes %d bytes of metadata, and a controller reads at most %d at once; split it", batch.Size, maxMetadataBatch)
+			return nil, fmt.Errorf(
+				"the change takes %d bytes of metadata, and a controller reads at most %d at once; split it",
+				batch.Size,
+				maxMetadataBatch,
+			)
 		}
 		data = append(data, batch.Raw...)
 	}

@@ -22,7 +22,13 @@ func (n *Node) unstartedMetadata(id Identity) (*Metadata, error) {
 	if dir == nil || !dir.has(bootstrapName) || slices.ContainsFunc(n.Dirs, used) {
 		return nil, errNoMetadata
 	}
-	absent := &Partition{TopicPartition: metadataPartition, Path: dir.join(metadataPartition.String()), Dir: dir, disk: n.disk, info: dir.directoryModel()}
+	absent := &Partition{
+		TopicPartition: metadataPartition,
+		Path:           dir.join(metadataPartition.String()),
+		Dir:            dir,
+		disk:           n.disk,
+		info:           dir.directoryModel(),
+	}
 	m, err := n.replayLog(&Log{Partition: absent})
 	if err == nil {
 		m.standalone = m.OnlyMember(id.NodeID)

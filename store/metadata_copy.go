@@ -114,7 +114,12 @@ func (l *Log) errNoRecords() error {
 }
 
 // replayCopy fails on damage in the snapshot, and stops at damage in the log.
-func (l *Log) replayCopy(ctx context.Context, snapshot *File, until record.Offset, watch func(LogPoint, kraft.Change)) (*MetadataCopy, error) {
+func (l *Log) replayCopy(
+	ctx context.Context,
+	snapshot *File,
+	until record.Offset,
+	watch func(LogPoint, kraft.Change),
+) (*MetadataCopy, error) {
 	c, decoder := &MetadataCopy{State: kraft.NewState(), End: LogPoint{Time: record.NoTimestamp}}, l.NewDecoder()
 	if err := c.loadSnapshot(snapshot, decoder); err != nil {
 		return nil, err

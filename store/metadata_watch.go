@@ -83,7 +83,11 @@ func (l *watchedLog) check() error {
 		}
 	}
 	if !maps.Equal(files, l.files) {
-		return fmt.Errorf("%w: %s has changed since it was read, as when a controller starts; stop the node and run this again", ErrInUse, l.path)
+		return fmt.Errorf(
+			"%w: %s has changed since it was read, as when a controller starts; stop the node and run this again",
+			ErrInUse,
+			l.path,
+		)
 	}
 	return nil
 }

@@ -98,7 +98,10 @@ func TestAnAppendSeesRecordsThatCameAsItOpenedTheSegment(t *testing.T) {
 	w := storetest.OK(store.Lock(options))
 	defer w.Close()
 	err := createTopic(w)
-	if left := storetest.OK(os.ReadFile(firstMetadataSegment(root))); !errors.Is(err, store.ErrInUse) || !bytes.HasSuffix(left, []byte("its records")) {
+	if left := storetest.OK(
+		os.ReadFile(firstMetadataSegment(root)),
+	); !errors.Is(err, store.ErrInUse) ||
+		!bytes.HasSuffix(left, []byte("its records")) {
 		t.Errorf("got %v, and the segment ends in %q", err, left[len(left)-11:])
 	}
 }

@@ -32,7 +32,12 @@ func (w *Writer) Move(ctx context.Context, tp TopicPartition, targetPath string,
 }
 
 // MoveAll is Move for distinct partitions, and returns an error or nil for each.
-func (w *Writer) MoveAll(ctx context.Context, partitions []TopicPartition, targetPath string, optionsOf func(TopicPartition) MoveOptions) []error {
+func (w *Writer) MoveAll(
+	ctx context.Context,
+	partitions []TopicPartition,
+	targetPath string,
+	optionsOf func(TopicPartition) MoveOptions,
+) []error {
 	errs := make([]error, len(partitions))
 	batchSize := max(minMoveBatch, len(partitions)/maxMoveBatches+1)
 	for next := 0; next < len(partitions); {

@@ -101,7 +101,13 @@ func (m *Move) checkArrived() error {
 // checkStartIsHere keeps a move from dropping the only record of a log start.
 func (l *Log) checkStartIsHere() error {
 	if start, from := l.StartInOtherDir(); from != nil {
-		return StaleLogStart.errorf("%s lists the log start %d for %s, which is now in %s", from.CheckpointPath(LogStarts), start, l.TopicPartition, l.Dir.Path)
+		return StaleLogStart.errorf(
+			"%s lists the log start %d for %s, which is now in %s",
+			from.CheckpointPath(LogStarts),
+			start,
+			l.TopicPartition,
+			l.Dir.Path,
+		)
 	}
 	return nil
 }
@@ -170,7 +176,8 @@ func (n *Node) assignedTo(p *Partition, d *Dir) bool {
 // reassignment returns the record that puts p in a dir, or nil if none is needed or none can be appended.
 func (n *Node) reassignment(p *Partition, d *Dir) *kraft.PartitionChangeRecord {
 	topic, assigned, _ := n.assignment(p)
-	if assigned == nil || len(assigned.Directories) != 1 || d.ID().IsZero() || n.assignedTo(p, d) || n.CheckMetadataWritable() != nil {
+	if assigned == nil || len(assigned.Directories) != 1 || d.ID().IsZero() || n.assignedTo(p, d) ||
+		n.CheckMetadataWritable() != nil {
 		return nil
 	}
 	return &kraft.PartitionChangeRecord{TopicID: topic.ID, Index: p.Partition, Directories: []kraft.UUID{d.ID()}}

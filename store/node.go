@@ -129,8 +129,15 @@ func (n *Node) CheckOneNode() error {
 		case first == nil:
 			first, node = dir, id
 		case id.NodeID != node.NodeID || id.ClusterID != node.ClusterID:
-			return DirsInconsistent.errorf("%s belongs to node %d of cluster %s, but %s to node %d of cluster %s; give the directories of one node",
-				first.Path, node.NodeID, node.ClusterID, dir.Path, id.NodeID, id.ClusterID)
+			return DirsInconsistent.errorf(
+				"%s belongs to node %d of cluster %s, but %s to node %d of cluster %s; give the directories of one node",
+				first.Path,
+				node.NodeID,
+				node.ClusterID,
+				dir.Path,
+				id.NodeID,
+				id.ClusterID,
+			)
 		}
 	}
 	return nil

@@ -55,13 +55,24 @@ func NeedsFormat(opts Options) (bool, error) {
 	}
 	path := opts.LogDirs[0]
 	if real := realPath(path); strings.Contains(real, ",") || strings.Contains(real, "${") || real != strings.TrimSpace(real) {
-		return false, fmt.Errorf("log.dirs cannot name %q, because of its comma, ${ or final blank; choose another directory", real)
+		return false, fmt.Errorf(
+			"log.dirs cannot name %q, because of its comma, ${ or final blank; choose another directory",
+			real,
+		)
 	}
 	if around := opts.disk().logDirAround(path); around != "" {
-		return false, fmt.Errorf("%s is inside the log dir %s, whose broker would not start with a node in it; name that log dir, or a place outside it", path, around)
+		return false, fmt.Errorf(
+			"%s is inside the log dir %s, whose broker would not start with a node in it; name that log dir, or a place outside it",
+			path,
+			around,
+		)
 	}
 	if _, err := opts.disk().fs.Stat(filepath.Join(path, "lost+found")); err == nil {
-		return false, fmt.Errorf("%s holds lost+found, on which Kafka refuses to start; use a subdirectory, such as %s", path, filepath.Join(path, "kafka"))
+		return false, fmt.Errorf(
+			"%s holds lost+found, on which Kafka refuses to start; use a subdirectory, such as %s",
+			path,
+			filepath.Join(path, "kafka"),
+		)
 	}
 	return true, nil
 }
@@ -156,7 +167,11 @@ func Format(opts Options, now time.Time) (*Writer, error) {
 		return Lock(opts)
 	}
 	d, path := opts.disk(), filepath.Clean(opts.LogDirs[0])
-	if err := d.makeDirs(path, vfs.Info{Mode: fs.ModeDir | 0o755, UID: os.Geteuid(), GID: os.Getegid()}); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := d.makeDirs(
+		path,
+		vfs.Info{Mode: fs.ModeDir | 0o755, UID: os.Geteuid(), GID: os.Getegid()},
+	); err != nil &&
+		!errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	w := &Writer{Node: &Node{disk: d}}
@@ -176,7 +191,13 @@ func Format(opts Options, now time.Time) (*Writer, error) {
 
 // format starts with the metadata log, by which an interrupted run is recognised.
 func (w *Writer) format(dir *Dir, overrides map[string]string, now time.Time) error {
-	partition := &Partition{TopicPartition: metadataPartition, Path: dir.join(metadataPartition.String()), Dir: dir, disk: w.disk, info: dir.info}
+	partition := &Partition{
+		TopicPartition: metadataPartition,
+		Path:           dir.join(metadataPartition.String()),
+		Dir:            dir,
+		disk:           w.disk,
+		info:           dir.info,
+	}
 	if dir.metadataLog != nil {
 		if err := w.emptyDirectory(dir.metadataLog); err != nil {
 			return err

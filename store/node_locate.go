@@ -46,7 +46,11 @@ var errNoLocation = NoDirGiven.errorf("no directory given")
 // locate returns the node's directories, each once, and its static settings.
 func locate(opts Options) (dirs []string, server *ServerProperties, err error) {
 	d := opts.disk()
-	server = &ServerProperties{Path: cmp.Or(opts.ServerProperties, d.serverPropertiesIn(opts.LogDirs)), Values: map[string]string{}, Overrides: opts.Overrides}
+	server = &ServerProperties{
+		Path:      cmp.Or(opts.ServerProperties, d.serverPropertiesIn(opts.LogDirs)),
+		Values:    map[string]string{},
+		Overrides: opts.Overrides,
+	}
 	if server.Path != "" {
 		if server.Values, err = d.readProperties(server.Path); err != nil {
 			return nil, nil, err
@@ -59,7 +63,8 @@ func locate(opts Options) (dirs []string, server *ServerProperties, err error) {
 	}
 	dirs = opts.LogDirs
 	switch {
-	case slices.Contains(dirs, ""), len(dirs) == 0 && server.Path == "" && cmp.Or(server.Values["log.dirs"], server.Values["log.dir"]) == "":
+	case slices.Contains(dirs, ""),
+		len(dirs) == 0 && server.Path == "" && cmp.Or(server.Values["log.dirs"], server.Values["log.dir"]) == "":
 		return nil, nil, errNoLocation
 	case len(dirs) == 0:
 		if dirs, err = d.dirsOf(server); err != nil {
@@ -84,11 +89,21 @@ func (d disk) dirsOf(server *ServerProperties) ([]string, error) {
 	if _, set := server.Values["log.dirs"]; !set {
 		keys[0] = "log.dir"
 	}
-	if hidden := properties.HiddenByBOM(server.Values); hidden == "log.dirs" && keys[0] == "log.dir" || slices.Contains(keys, hidden) && server.Values[hidden] == "" {
-		return nil, DirsUnclear.errorf("%s: a byte order mark hides the first key, %s, so Kafka ignores it until you save the file without the mark", server.Path, hidden)
+	if hidden := properties.HiddenByBOM(
+		server.Values,
+	); hidden == "log.dirs" && keys[0] == "log.dir" ||
+		slices.Contains(keys, hidden) && server.Values[hidden] == "" {
+		return nil, DirsUnclear.errorf(
+			"%s: a byte order mark hides the first key, %s, so Kafka ignores it until you save the file without the mark",
+			server.Path,
+			hidden,
+		)
 	}
 	if strings.TrimSpace(server.Values[keys[0]]) == "" {
-		return nil, DirsUnclear.errorf("%s sets neither log.dirs nor log.dir, so it may not be the broker's file (Kafka's default is /tmp/kafka-logs)", server.Place(keys[0]))
+		return nil, DirsUnclear.errorf(
+			"%s sets neither log.dirs nor log.dir, so it may not be the broker's file (Kafka's default is /tmp/kafka-logs)",
+			server.Place(keys[0]),
+		)
 	}
 	var dirs []string
 	for _, key := range keys {
@@ -109,9 +124,17 @@ func (d disk) dirsOf(server *ServerProperties) ([]string, error) {
 		}
 	}
 	_, overridden := server.Overrides[keys[0]]
-	if own := d.logDirHolding(server.Path); own != "" && !overridden && !slices.ContainsFunc(dirs, func(dir string) bool { return SamePath(dir, own) }) {
-		return nil, DirsUnclear.errorf("%s names %s, and not the log dir that it lies in, as after a copy or a move; write %s=%s in it to make it that dir's own",
-			server.Path, strings.Join(dirs, ", "), keys[0], ownDir)
+	if own := d.logDirHolding(
+		server.Path,
+	); own != "" && !overridden &&
+		!slices.ContainsFunc(dirs, func(dir string) bool { return SamePath(dir, own) }) {
+		return nil, DirsUnclear.errorf(
+			"%s names %s, and not the log dir that it lies in, as after a copy or a move; write %s=%s in it to make it that dir's own",
+			server.Path,
+			strings.Join(dirs, ", "),
+			keys[0],
+			ownDir,
+		)
 	}
 	return dirs, nil
 }

@@ -11,8 +11,10 @@ import (
 // So neither file alone shows whether the broker uses ZooKeeper or KRaft.
 
 // errMigrating is not ErrZooKeeper, so that no default is assumed for a config that the log may show to be set.
-var errMigrating = errors.New("this broker has begun to migrate from ZooKeeper, and nothing shows that it now obeys its KRaft metadata log; " +
-	"if it last ran on KRaft, pass its server.properties")
+var errMigrating = errors.New(
+	"this broker has begun to migrate from ZooKeeper, and nothing shows that it now obeys its KRaft metadata log; " +
+		"if it last ran on KRaft, pass its server.properties",
+)
 
 // formattedForKRaft reports whether a dir has a version 1 meta.properties, on which no ZooKeeper broker starts.
 func (n *Node) formattedForKRaft() bool {

@@ -72,7 +72,13 @@ func TestWhichMetadataAMigratingBrokerUses(t *testing.T) {
 
 func TestAMigratedDirWithoutItsMetadataDirIsNotTakenForZooKeeper(t *testing.T) {
 	root := storetest.Fixture(t, "migrated-3.9")
-	storetest.Must(t, errors.Join(os.RemoveAll(filepath.Join(root, "data", "__cluster_metadata-0")), os.Remove(filepath.Join(root, "server.properties"))))
+	storetest.Must(
+		t,
+		errors.Join(
+			os.RemoveAll(filepath.Join(root, "data", "__cluster_metadata-0")),
+			os.Remove(filepath.Join(root, "server.properties")),
+		),
+	)
 	_, err := storetest.OK(store.Open(store.Options{LogDirs: []string{filepath.Join(root, "data")}})).Metadata()
 	if !store.IsMetadataAbsent(err) || errors.Is(err, store.ErrZooKeeper) {
 		t.Errorf("got %v", err)

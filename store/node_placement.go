@@ -16,13 +16,22 @@ func (n *Node) CheckAllDirs() error {
 	if broker == nil || len(broker.LogDirs) == 0 {
 		configured, err := n.dirsOf(&n.Static)
 		if count := len(distinctDirs(configured)); err == nil && count > len(n.Dirs) {
-			return DirsNotGiven.errorf("%s names %d directories, but only %d were given", n.Static.Place("log.dirs", "log.dir"), count, len(n.Dirs))
+			return DirsNotGiven.errorf(
+				"%s names %d directories, but only %d were given",
+				n.Static.Place("log.dirs", "log.dir"),
+				count,
+				len(n.Dirs),
+			)
 		}
 		return nil
 	}
 	for _, id := range broker.LogDirs {
 		if !slices.ContainsFunc(n.Dirs, func(d *Dir) bool { return d.ID() == id }) {
-			return DirsNotGiven.errorf("the broker last ran with %d log dirs, and the one with the directory.id %s is not among those given", len(broker.LogDirs), id)
+			return DirsNotGiven.errorf(
+				"the broker last ran with %d log dirs, and the one with the directory.id %s is not among those given",
+				len(broker.LogDirs),
+				id,
+			)
 		}
 	}
 	return nil
@@ -49,7 +58,9 @@ func (n *Node) DirsForNewPartitions() ([]*Dir, error) {
 		return !d.has(metaPropertiesName) || n.onlyHoldsMetadata(d)
 	})
 	if len(dirs) == 0 {
-		return nil, errors.New("no log dir can take a new partition: each is cordoned or holds only the metadata; check cordoned.log.dirs and the directories given")
+		return nil, errors.New(
+			"no log dir can take a new partition: each is cordoned or holds only the metadata; check cordoned.log.dirs and the directories given",
+		)
 	}
 	return dirs, nil
 }

@@ -32,7 +32,9 @@ func TestOffsetsEqualTheAdminClients(t *testing.T) {
 		node := storetest.OK(store.Open(storetest.Options(dir)))
 		for _, want := range storetest.ExpectedState(t, dir).Partitions {
 			log := logNamed(node, want.Topic, want.Partition)
-			if start, end := storetest.OK(log.StartOffset()), storetest.OK(log.EndOffset()); int64(start) != want.LogStartOffset || int64(end) != want.LogEndOffset {
+			start, end := storetest.OK(log.StartOffset()), storetest.OK(log.EndOffset())
+			if int64(start) != want.LogStartOffset ||
+				int64(end) != want.LogEndOffset {
 				t.Errorf("%s %s: offsets %d to %d, want %+v", name, log, start, end, want)
 			}
 		}
@@ -51,7 +53,8 @@ func TestNodeKinds(t *testing.T) {
 		"cluster-4.4/node2":     {store.Killed, false, nil},
 	} {
 		node := storetest.OK(store.Open(storetest.Options(storetest.Fixture(t, name))))
-		if _, err := node.Metadata(); node.Dirs[0].State != want.state || node.Standalone() != want.standalone || !errors.Is(err, want.metadataErr) {
+		if _, err := node.Metadata(); node.Dirs[0].State != want.state || node.Standalone() != want.standalone ||
+			!errors.Is(err, want.metadataErr) {
 			t.Errorf("%s: %s, standalone %v, metadata: %v", name, node.Dirs[0].State, node.Standalone(), err)
 		}
 	}
@@ -130,7 +133,10 @@ func TestAPipeUnderASegmentsNameDoesNotHang(t *testing.T) {
 func TestLockExcludesAndLeavesNoTrace(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
 	writer := storetest.OK(store.Lock(storetest.Options(dir)))
-	if _, err := store.Lock(storetest.Options(dir)); runtime.GOOS == "linux" && !errors.Is(err, store.ErrInUse) { // elsewhere a process shares its locks
+	if _, err := store.Lock(
+		storetest.Options(dir),
+	); runtime.GOOS == "linux" &&
+		!errors.Is(err, store.ErrInUse) { // elsewhere a process shares its locks
 		t.Errorf("a second lock: %v", err)
 	}
 	storetest.Must(t, writer.Close())

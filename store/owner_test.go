@@ -42,7 +42,11 @@ func rollAndCreate(disk *storetest.Disk) error {
 	if err != nil {
 		return err
 	}
-	created := store.NewPartition{TopicPartition: store.TopicPartition{Topic: "new"}, TopicID: kraft.UUID{1}, DirPath: w.Dirs[0].Path}
+	created := store.NewPartition{
+		TopicPartition: store.TopicPartition{Topic: "new"},
+		TopicID:        kraft.UUID{1},
+		DirPath:        w.Dirs[0].Path,
+	}
 	if w.Partition(created.TopicPartition) == nil {
 		err = w.CreatePartitions([]store.NewPartition{created})
 	}

@@ -63,7 +63,8 @@ func (p *Partition) Summary() (PartitionSummary, error) {
 		s.Tiered = l.Active() != nil && epochs[0].Start < l.Segments[0].Base && p.Dir.node.showsTiering()
 	}
 	// A sealed time index is smaller than its log, which spares reading nearly all of them.
-	if active := l.Active(); p.State() == Stopped && active != nil && active.TimeIndex != nil && active.TimeIndex.Size() > active.Size {
+	if active := l.Active(); p.State() == Stopped && active != nil && active.TimeIndex != nil &&
+		active.TimeIndex.Size() > active.Size {
 		s.Unsealed = l.ActiveUnsealed()
 	}
 	s.Bytes = l.Size()

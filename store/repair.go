@@ -175,7 +175,8 @@ func (m *repairer) cutSegments() error {
 		var err error
 		s := m.segment(base)
 		cuts := slices.DeleteFunc(slices.Clone(m.Cuts), func(cut Cut) bool { return cut.Base != base })
-		if len(cuts) == 1 && cuts[0].Refill == nil && cuts[0].Markers == nil && int64(cuts[0].End) == s.Log.Size() && !slices.Contains(m.Split, base) {
+		if len(cuts) == 1 && cuts[0].Refill == nil && cuts[0].Markers == nil && int64(cuts[0].End) == s.Log.Size() &&
+			!slices.Contains(m.Split, base) {
 			err = m.shorten(s, cuts[0].Position)
 			m.Reindex = append(m.Reindex, base)
 		} else {
@@ -211,7 +212,9 @@ func (m *repairer) shorten(s *Segment, at record.Position) error {
 // rebuild makes the snapshots and indexes that were asked for, from a log that is sound by now.
 func (m *repairer) rebuild() error {
 	// Indexes without a log file were the sign of a loss, which is dealt with now.
-	if err := m.Unlink(slices.DeleteFunc(slices.Clone(m.log.Debris), func(f *File) bool { return f.Stage != InUse })); err != nil {
+	if err := m.Unlink(
+		slices.DeleteFunc(slices.Clone(m.log.Debris), func(f *File) bool { return f.Stage != InUse }),
+	); err != nil {
 		return err
 	}
 	for _, at := range m.Snapshots {

@@ -27,7 +27,12 @@ func (n *Node) RepositoryDir(path string, logs []*Log) (*repository.Dir, error) 
 	if _, err := n.BackupSpace(path); err != nil {
 		return nil, err
 	}
-	dir := &repository.Dir{Path: filepath.Clean(path), FS: n.fs, DirModel: n.Dirs[0].directoryModel(), FileModel: n.Dirs[0].fileModel()}
+	dir := &repository.Dir{
+		Path:      filepath.Clean(path),
+		FS:        n.fs,
+		DirModel:  n.Dirs[0].directoryModel(),
+		FileModel: n.Dirs[0].fileModel(),
+	}
 	closed := fs.FileMode(0)
 	admit := func(info vfs.Info, right fs.FileMode) {
 		others, group := info.Mode&right != 0, info.Mode&(right<<3) != 0

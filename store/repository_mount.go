@@ -71,8 +71,18 @@ func (d disk) mountBackup(path string) (disk, error) {
 		return d, nil // opening the log dir reports any real error
 	}
 	ctx := context.Background()
-	m := &mount{FS: d.fs, root: filepath.Clean(path), model: model, top: mountedDir{}, partitions: map[string]func() (mountedDir, error){}}
-	if m.repository, err = repository.Open(ctx, &repository.Dir{Path: m.root, FS: d.fs}, repository.Options{Limits: d.limits}); err != nil {
+	m := &mount{
+		FS:         d.fs,
+		root:       filepath.Clean(path),
+		model:      model,
+		top:        mountedDir{},
+		partitions: map[string]func() (mountedDir, error){},
+	}
+	if m.repository, err = repository.Open(
+		ctx,
+		&repository.Dir{Path: m.root, FS: d.fs},
+		repository.Options{Limits: d.limits},
+	); err != nil {
 		return d, err
 	}
 	snapshot, err := m.repository.Load(ctx, "")
@@ -93,7 +103,8 @@ func (d disk) mountBackup(path string) (disk, error) {
 			m.partitions[name] = sync.OnceValues(func() (mountedDir, error) { return m.listPartition(ctx, &t, &p) })
 		}
 	}
-	m.top[string(LogStarts)], m.top[string(HighWatermarks)], m.top[string(RecoveryPoints)] = fileWith(starts.Encode()), fileWith(ends.Encode()), fileWith(ends.Encode())
+	m.top[string(LogStarts)] = fileWith(starts.Encode())
+	m.top[string(HighWatermarks)], m.top[string(RecoveryPoints)] = fileWith(ends.Encode()), fileWith(ends.Encode())
 	m.top[cleanStopName], m.top[repository.FormatName] = fileWith([]byte(cleanStopWithoutEpoch)), fileWith(nil)
 	return disk{m, d.limits}, nil
 }
@@ -112,7 +123,10 @@ func (m *mount) listPartition(ctx context.Context, t *repository.Topic, p *repos
 		}
 		var times []byte
 		if e.MaxTimestamp >= 0 {
-			times = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(e.MaxTimestamp)), uint32(e.MaxTimestampAt-bases[i]))
+			times = binary.BigEndian.AppendUint32(
+				binary.BigEndian.AppendUint64(nil, uint64(e.MaxTimestamp)),
+				uint32(e.MaxTimestampAt-bases[i]),
+			)
 		}
 		dir.addSegment(bases[i], &mountedFile{extent: &e, size: e.Bytes}, times)
 	}
@@ -137,13 +151,18 @@ func (m *mount) listPartition(ctx context.Context, t *repository.Topic, p *repos
 			dir[fileName(base, LogFile, InUse)].patches = patches
 		}
 	}
-	dir[fileName(p.End, ProducerSnapshot, InUse)] = &mountedFile{content: func() ([]byte, error) { r, err := replay(); return r.producers, err }}
-	dir[leaderEpochsName] = &mountedFile{content: func() ([]byte, error) { r, err := replay(); return checkpoint.EncodeEpochs(r.epochs), err }}
+	dir[fileName(p.End, ProducerSnapshot, InUse)] = &mountedFile{
+		content: func() ([]byte, error) { r, err := replay(); return r.producers, err },
+	}
+	dir[leaderEpochsName] = &mountedFile{
+		content: func() ([]byte, error) { r, err := replay(); return checkpoint.EncodeEpochs(r.epochs), err },
+	}
 	return dir, nil
 }
 
 func (dir mountedDir) addSegment(base record.Offset, log *mountedFile, times []byte) {
-	dir[fileName(base, LogFile, InUse)], dir[fileName(base, OffsetIndex, InUse)], dir[fileName(base, TimeIndex, InUse)] = log, fileWith(nil), fileWith(times)
+	dir[fileName(base, LogFile, InUse)] = log
+	dir[fileName(base, OffsetIndex, InUse)], dir[fileName(base, TimeIndex, InUse)] = fileWith(nil), fileWith(times)
 }
 
 // replayed is the state that can only be rebuilt from a partition's batches. The maps are by segment.
@@ -154,7 +173,12 @@ type replayed struct {
 	producers []byte
 }
 
-func (m *mount) replay(ctx context.Context, p *repository.Partition, extents []repository.Extent, bases []record.Offset) (replayed, error) {
+func (m *mount) replay(
+	ctx context.Context,
+	p *repository.Partition,
+	extents []repository.Extent,
+	bases []record.Offset,
+) (replayed, error) {
 	r := replayed{aborts: map[record.Offset][]byte{}, patches: map[record.Offset]map[record.Position][]byte{}}
 	state, at := producer.NewState(nil), 0
 	state.Resume(p.Start, p.Start)

@@ -78,7 +78,11 @@ func (w *Writer) Restore(ctx context.Context, r *Restoration, l *Log, config App
 		if len(r.runs) > 0 {
 			firstBase = min(firstBase, r.runs[0].from)
 		}
-		if err := errors.Join(r.stageStart(l, firstBase), l.Dir.dropCheckpoint(CleanerOffsets, l.TopicPartition), l.Dir.saveCheckpoints()); err != nil {
+		if err := errors.Join(
+			r.stageStart(l, firstBase),
+			l.Dir.dropCheckpoint(CleanerOffsets, l.TopicPartition),
+			l.Dir.saveCheckpoints(),
+		); err != nil {
 			return err
 		}
 	}

@@ -47,7 +47,12 @@ func (d BatchDigest) Add(batch *record.Batch) BatchDigest {
 
 // CheckCopy fails with ErrHoldsRecords unless held, the batches of a restored log from
 // an offset on, are the saved ones. If the log is compacted, records may be missing.
-func (s *SavedLog) CheckCopy(ctx context.Context, from record.Offset, held iter.Seq2[*record.Batch, error], compacted bool) error {
+func (s *SavedLog) CheckCopy(
+	ctx context.Context,
+	from record.Offset,
+	held iter.Seq2[*record.Batch, error],
+	compacted bool,
+) error {
 	return s.pair(ctx, from, held, func(saved, held *record.Batch) error {
 		switch {
 		case saved == nil && (held.Count == 0 || held.LastOffset >= s.End):
@@ -67,7 +72,12 @@ func (s *SavedLog) CheckCopy(ctx context.Context, from record.Offset, held iter.
 
 // pair walks the saved batches and those of a log side by side, and visits those that end
 // at the same offset together. It stops after the log's first batch beyond End.
-func (s *SavedLog) pair(ctx context.Context, from record.Offset, log iter.Seq2[*record.Batch, error], visit func(saved, held *record.Batch) error) error {
+func (s *SavedLog) pair(
+	ctx context.Context,
+	from record.Offset,
+	log iter.Seq2[*record.Batch, error],
+	visit func(saved, held *record.Batch) error,
+) error {
 	next, stop := iter.Pull2(log)
 	defer stop()
 	held, heldErr, _ := next()

@@ -126,7 +126,10 @@ func (s *Staging) pathFor(d *Dir, tp TopicPartition) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.roots[d] == nil {
-		root := &Partition{Path: d.join(nameInRole(TopicPartition{Topic: StagingTopic}, Deleting, kraft.NewUUID())), disk: s.node.disk}
+		root := &Partition{
+			Path: d.join(nameInRole(TopicPartition{Topic: StagingTopic}, Deleting, kraft.NewUUID())),
+			disk: s.node.disk,
+		}
 		if err := root.fs.Mkdir(root.Path, d.directoryModel()); err != nil {
 			return "", err
 		}
@@ -155,7 +158,14 @@ type Staged struct {
 // Write builds a partition for one of the node's dirs. Its first segment begins exactly at the
 // log start, so no checkpoint has to hide deleted records. The batches depend on the backup
 // alone, so the replicas of a partition get the same. Different partitions may be written concurrently.
-func (s *Staging) Write(ctx context.Context, d *Dir, tp TopicPartition, saved *SavedLog, config AppendConfig, progress func(bytes int64)) (*Staged, error) {
+func (s *Staging) Write(
+	ctx context.Context,
+	d *Dir,
+	tp TopicPartition,
+	saved *SavedLog,
+	config AppendConfig,
+	progress func(bytes int64),
+) (*Staged, error) {
 	path, err := s.pathFor(d, tp)
 	if err != nil {
 		return nil, err
@@ -171,7 +181,11 @@ func (s *Staging) Write(ctx context.Context, d *Dir, tp TopicPartition, saved *S
 		return nil, err
 	}
 	staged.End, staged.files = w.end, w.written
-	if err := w.dir.writeFile(w.dir.join(leaderEpochsName), w.model, bytes.NewReader(checkpoint.EncodeEpochs(staged.epochs))); err != nil {
+	if err := w.dir.writeFile(
+		w.dir.join(leaderEpochsName),
+		w.model,
+		bytes.NewReader(checkpoint.EncodeEpochs(staged.epochs)),
+	); err != nil {
 		return nil, err
 	}
 	// The parent too, so that after a power loss a check can tell what the restore has left undone.
@@ -261,7 +275,9 @@ func (s *Staged) endLog(ctx context.Context, w *restoreWriter, saved *SavedLog, 
 		head.ProducerID, head.ProducerEpoch, head.Transactional, head.Control = p.ID, p.Epoch, true, true
 		commit := slices.ContainsFunc(saved.Committed, func(id int64) bool { return restoredProducer(id) == p.ID })
 		builder.Reset(head)
-		builder.Add(record.MarkerRecord(w.end, p.Timestamp, record.Marker{Commit: commit, CoordinatorEpoch: max(p.CoordinatorEpoch, 0)}))
+		builder.Add(
+			record.MarkerRecord(w.end, p.Timestamp, record.Marker{Commit: commit, CoordinatorEpoch: max(p.CoordinatorEpoch, 0)}),
+		)
 		if err := finish(); err != nil {
 			return err
 		}

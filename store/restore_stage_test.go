@@ -14,16 +14,20 @@ import (
 
 // savedUpTo is the offsets from 1 on of a log with one batch, at 0 to 2. Compaction has taken any after it.
 func savedUpTo(end record.Offset) *store.SavedLog {
-	return &store.SavedLog{Start: 1, End: end, Batches: func(context.Context, record.Offset, record.Offset) iter.Seq2[*record.Batch, error] {
-		return func(yield func(*record.Batch, error) bool) {
-			builder := record.NewBuilder()
-			for offset := range record.Offset(3) {
-				builder.Add(record.Record{Offset: offset, Timestamp: 1, Value: []byte("v")})
+	return &store.SavedLog{
+		Start: 1,
+		End:   end,
+		Batches: func(context.Context, record.Offset, record.Offset) iter.Seq2[*record.Batch, error] {
+			return func(yield func(*record.Batch, error) bool) {
+				builder := record.NewBuilder()
+				for offset := range record.Offset(3) {
+					builder.Add(record.Record{Offset: offset, Timestamp: 1, Value: []byte("v")})
+				}
+				batch, err := builder.Finish()
+				yield(&batch, err)
 			}
-			batch, err := builder.Finish()
-			yield(&batch, err)
-		}
-	}}
+		},
+	}
 }
 
 // These are the writes of a restore while the broker runs, up to the creation of the topic.
@@ -40,7 +44,9 @@ func TestPlacingAPartitionSurvivesCrashes(t *testing.T) {
 		}
 		log := storetest.OK(node.Partition(tp).Log())
 		journal, _, err := node.RestoreJournal(tp.Topic)
-		if start, end := storetest.OK(log.StartOffset()), storetest.OK(log.EndOffset()); start != 1 || end != 9 || string(journal) != "noted" {
+		start, end := storetest.OK(log.StartOffset()), storetest.OK(log.EndOffset())
+		if start != 1 || end != 9 ||
+			string(journal) != "noted" {
 			t.Errorf("the log has the offsets %d to %d, and the journal is %q: %v", start, end, journal, err)
 		}
 		return true
@@ -56,7 +62,11 @@ func TestPlacingAPartitionSurvivesCrashes(t *testing.T) {
 			if err := staging.Withdraw(node.Dirs[0], tp); err != nil {
 				return err
 			}
-			config := store.AppendConfig{LogConfig: store.LogConfig{IndexIntervalBytes: 4096}, SegmentBytes: 1 << 20, SegmentIndexBytes: 1 << 20}
+			config := store.AppendConfig{
+				LogConfig:         store.LogConfig{IndexIntervalBytes: 4096},
+				SegmentBytes:      1 << 20,
+				SegmentIndexBytes: 1 << 20,
+			}
 			staged, err := staging.Write(t.Context(), node.Dirs[0], tp, savedUpTo(9), config, func(int64) {})
 			if err == nil {
 				err = staging.PutJournal(tp.Topic, []byte("noted"))

@@ -37,15 +37,27 @@ type restoreWriter struct {
 func newRestoreWriter(saved *SavedLog, base record.Offset, config AppendConfig, progress func(int64)) *restoreWriter {
 	buffer := bufio.NewWriterSize(nil, int(min(segmentBuffer, saved.Bytes+record.HeaderSize)))
 	return &restoreWriter{
-		segmentWriter: segmentWriter{indexInterval: config.IndexIntervalBytes, buffer: buffer, progress: progress, uncached: true},
-		config:        config, boundaries: saved.Segments, byTime: len(saved.Segments) == 0, end: base,
+		segmentWriter: segmentWriter{
+			indexInterval: config.IndexIntervalBytes,
+			buffer:        buffer,
+			progress:      progress,
+			uncached:      true,
+		},
+		config:     config,
+		boundaries: saved.Segments,
+		byTime:     len(saved.Segments) == 0,
+		end:        base,
 	}
 }
 
 func (w *restoreWriter) add(ctx context.Context, batch *record.Batch) error {
 	// No Kafka checksum covers the offsets.
 	if batch.BaseOffset < w.end || batch.LastOffset < batch.BaseOffset {
-		return BackupDamaged.errorf("the backup is not as it was written: offset %d is out of place after %d", batch.BaseOffset, w.end-1)
+		return BackupDamaged.errorf(
+			"the backup is not as it was written: offset %d is out of place after %d",
+			batch.BaseOffset,
+			w.end-1,
+		)
 	}
 	if err := w.rollFor(batch); err != nil {
 		return err
@@ -72,8 +84,9 @@ func (w *restoreWriter) rollFor(batch *record.Batch) error {
 	if batch.Count < 0 && index.Fits(w.end, batch.LastOffset) { // a legacy wrapper's header has only its last offset
 		base = w.end
 	}
-	roll := !index.Fits(s.base, batch.LastOffset) || s.size > 0 && (s.size+batch.Size > w.config.SegmentBytes || s.indexes.Full(w.config.SegmentIndexBytes) ||
-		w.byTime && s.size >= minTimedSegment && s.first >= 0 && int64(batch.MaxTimestamp-s.first) > w.config.SegmentMillis)
+	roll := !index.Fits(s.base, batch.LastOffset) ||
+		s.size > 0 && (s.size+batch.Size > w.config.SegmentBytes || s.indexes.Full(w.config.SegmentIndexBytes) ||
+			w.byTime && s.size >= minTimedSegment && s.first >= 0 && int64(batch.MaxTimestamp-s.first) > w.config.SegmentMillis)
 	modified := w.modified
 	for ; len(w.boundaries) > 0 && w.boundaries[0].Base <= batch.BaseOffset; w.boundaries = w.boundaries[1:] {
 		saved := w.boundaries[0]

@@ -154,7 +154,8 @@ func (v *salvage) skipDamage(err error) (record.Position, error) {
 	case damage.Damage == record.OverLimit && found.single && (found.fixed == nil || found.header != nil && found.at == found.header.End()):
 		return 0, err
 	case found.fixed != nil:
-		fault.Kind, fault.Detail = BadHeader, fmt.Sprintf("the length or magic is wrong, but the CRC fits a batch of %d bytes", found.fixed.Size)
+		fault.Kind = BadHeader
+		fault.Detail = fmt.Sprintf("the length or magic is wrong, but the CRC fits a batch of %d bytes", found.fixed.Size)
 		peek := func() (record.Batch, bool) { return v.headerAt(found.at) }
 		return found.at, v.take(found.fixed, peek, fault)
 	}
@@ -183,7 +184,16 @@ func (v *salvage) take(batch *record.Batch, peek func() (record.Batch, bool), fi
 			if damage.Damage == record.OverLimit {
 				return damage
 			}
-			v.add(&Fault{Kind: BadRecords, Detail: damage.Detail, Position: batch.Position, End: batch.End(), Single: true, header: new(*batch)})
+			v.add(
+				&Fault{
+					Kind:     BadRecords,
+					Detail:   damage.Detail,
+					Position: batch.Position,
+					End:      batch.End(),
+					Single:   true,
+					header:   new(*batch),
+				},
+			)
 			return nil
 		}
 	}
@@ -215,14 +225,20 @@ func (v *salvage) checkRecords(batch *record.Batch) error {
 	for i := range records {
 		offset := records[i].Offset
 		if offset < least || offset > batch.LastOffset {
-			return &record.CorruptError{Damage: record.BadRecords, Detail: fmt.Sprintf("record %d has the offset %d, which is out of place", i, offset)}
+			return &record.CorruptError{
+				Damage: record.BadRecords,
+				Detail: fmt.Sprintf("record %d has the offset %d, which is out of place", i, offset),
+			}
 		}
 		least = offset + 1
 		if batch.Count >= 0 {
 			continue
 		}
 		if _, valid := v.Deep.LegacyCRC(i); !valid {
-			return &record.CorruptError{Damage: record.BadRecords, Detail: fmt.Sprintf("the compressed message at offset %d fails its own CRC", offset)}
+			return &record.CorruptError{
+				Damage: record.BadRecords,
+				Detail: fmt.Sprintf("the compressed message at offset %d fails its own CRC", offset),
+			}
 		}
 	}
 	return nil
@@ -281,5 +297,6 @@ func (s *Segment) Replaced() bool {
 		return false
 	}
 	now, err := s.Log.in.fs.Stat(s.Log.Path())
-	return err != nil || now.Inode != s.Log.info.Inode || now.Size < s.Log.Size() || s.next != nil && !now.Changed.Equal(s.Log.info.Changed)
+	return err != nil || now.Inode != s.Log.info.Inode || now.Size < s.Log.Size() ||
+		s.next != nil && !now.Changed.Equal(s.Log.info.Changed)
 }

@@ -15,7 +15,8 @@ import (
 // makes a segment under its 20-digit name.
 func (l *Log) Misnamed() []*File {
 	return slices.DeleteFunc(slices.Clone(l.Files), func(f *File) bool {
-		parsed := f.Kind != OtherFile && (f.Kind != MetadataSnapshot || l.Topic == MetadataTopic) || f.Stage == Cleaned || f.Stage == Swap
+		parsed := f.Kind != OtherFile && (f.Kind != MetadataSnapshot || l.Topic == MetadataTopic) || f.Stage == Cleaned ||
+			f.Stage == Swap
 		if !parsed || f.IsDir() || f.Stage == Deleted {
 			return true
 		}

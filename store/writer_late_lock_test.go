@@ -82,8 +82,15 @@ func TestDeletingNeedsNoInode(t *testing.T) {
 				Completed: func(t *testing.T, disk *storetest.Disk) {
 					for topic := range ends {
 						log := logNamed(storetest.OK(store.Open(disk.Options())), topic, 0)
-						if log.Size() > 0 || len(log.Debris) > 0 || log.Active().OffsetIndex == nil || log.Active().TimeIndex == nil {
-							t.Errorf("%s has %d bytes, the debris %v and the files %v", topic, log.Size(), log.Debris, log.Active().Files())
+						if log.Size() > 0 || len(log.Debris) > 0 || log.Active().OffsetIndex == nil ||
+							log.Active().TimeIndex == nil {
+							t.Errorf(
+								"%s has %d bytes, the debris %v and the files %v",
+								topic,
+								log.Size(),
+								log.Debris,
+								log.Active().Files(),
+							)
 						}
 					}
 				},
@@ -140,7 +147,9 @@ func TestABrokerThatGetsTheLockFirstStopsTheWriter(t *testing.T) {
 			storetest.Must(t, broker.Close())
 		}
 		var err error
-		writes := disk.Trace(func() { err = errors.Join(deleteBelow(w, map[string]record.Offset{"one": 1, "three": 3}), w.Close()) })
+		writes := disk.Trace(
+			func() { err = errors.Join(deleteBelow(w, map[string]record.Offset{"one": 1, "three": 3}), w.Close()) },
+		)
 		if len(writes) > 0 || !errors.Is(err, store.ErrInUse) {
 			t.Errorf("%s: it wrote %v and ended with %v", when, writes, err)
 		}

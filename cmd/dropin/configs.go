@@ -27,9 +27,24 @@ var shortForms = []struct {
 	flag string
 	kind view.EntityType
 }{
-	{"topic", view.TopicEntity}, {"client", clients.Clients}, {"user", clients.Users}, {"broker", view.BrokerEntity},
-	{"broker-logger", clients.BrokerLoggers}, {"ip", clients.IPs}, {"client-metrics", clients.ClientMetrics}, {"group", clients.Groups},
-	{"client-defaults", clients.Clients}, {"user-defaults", clients.Users}, {"broker-defaults", view.BrokerEntity}, {"ip-defaults", clients.IPs},
+	{"topic", view.TopicEntity},
+	{"client", clients.Clients},
+	{"user", clients.Users},
+	{"broker", view.BrokerEntity},
+	{
+		"broker-logger",
+		clients.BrokerLoggers,
+	},
+	{"ip", clients.IPs},
+	{"client-metrics", clients.ClientMetrics},
+	{"group", clients.Groups},
+	{
+		"client-defaults",
+		clients.Clients,
+	},
+	{"user-defaults", clients.Users},
+	{"broker-defaults", view.BrokerEntity},
+	{"ip-defaults", clients.IPs},
 }
 
 // Configs is the grammar of kafka-configs.
@@ -42,7 +57,10 @@ func Configs() Tool {
 			{Name: "alter", Usage: "set or delete configs"},
 		},
 		Options: []Option{
-			{Name: "entity-type", Usage: "`TYPE`: topics, brokers, users, clients, ips, groups, client-metrics or broker-loggers"},
+			{
+				Name:  "entity-type",
+				Usage: "`TYPE`: topics, brokers, users, clients, ips, groups, client-metrics or broker-loggers",
+			},
 			{Name: "entity-name", Usage: "the entity's `NAME`, or a broker's id"},
 			{Name: "entity-default", Usage: "the default for every broker, user, client or IP"},
 			{Name: "all", Usage: "with --describe, print inherited values and defaults too"},
@@ -148,7 +166,12 @@ func (c *configsLine) clientsJob(line Line, subject clients.Subject, action stri
 	job.Readings = c.readings
 	keys := slices.AppendSeq(slices.Clone(c.remove), maps.Keys(c.set))
 	if len(keys) > 1 && slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, "SCRAM-") }) {
-		err = cmp.Or(err, failure.Invalid("Kafka's tool changes a SCRAM credential only by itself; run it once for each key, or use kdir configs alter"))
+		err = cmp.Or(
+			err,
+			failure.Invalid(
+				"Kafka's tool changes a SCRAM credential only by itself; run it once for each key, or use kdir configs alter",
+			),
+		)
 	}
 	return job, err
 }
@@ -248,7 +271,11 @@ func readConfigFile(path string) (map[string]string, error) {
 		if strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789._-$") != "" {
 			// It is not quoted, since it may be a line of a private key.
 			before, _, _ := strings.Cut(content, name)
-			return nil, failure.Invalid("%s, line %d: that cannot be a config's key; write one KEY=VALUE on each line", path, strings.Count(before, "\n")+1)
+			return nil, failure.Invalid(
+				"%s, line %d: that cannot be a config's key; write one KEY=VALUE on each line",
+				path,
+				strings.Count(before, "\n")+1,
+			)
 		}
 	}
 	return set, nil
@@ -285,7 +312,12 @@ func (c *configsLine) describe(ctx context.Context, v *view.View) (ui.Result, er
 		fmt.Fprintf(out, "All configs for %s are:\n", c.Entity)
 		return out, c.absent()
 	}
-	fmt.Fprintf(out, "The %s '%s' doesn't exist and doesn't have dynamic config.\n", strings.TrimSuffix(string(c.Type), "s"), c.Name)
+	fmt.Fprintf(
+		out,
+		"The %s '%s' doesn't exist and doesn't have dynamic config.\n",
+		strings.TrimSuffix(string(c.Type), "s"),
+		c.Name,
+	)
 	return out, nil
 }
 

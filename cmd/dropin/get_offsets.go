@@ -26,7 +26,10 @@ func GetOffsets() Tool {
 		{Name: "topic", Usage: "only topics that match `REGEX`"},
 		{Name: "partitions", Usage: "only these `N,N`"},
 		{Name: "topic-partitions", Usage: "a `LIST` such as a:1,b:0-3,c"},
-		{Name: "time", Usage: "a `TIME` in Unix milliseconds, or latest, earliest, max-timestamp, earliest-local or latest-tiered"},
+		{
+			Name:  "time",
+			Usage: "a `TIME` in Unix milliseconds, or latest, earliest, max-timestamp, earliest-local or latest-tiered",
+		},
 		{Name: "exclude-internal-topics", Usage: "leave out Kafka's own topics"},
 	}}
 }
@@ -68,7 +71,11 @@ func timeOf(line Line) (record.Timestamp, error) {
 	}
 	at, err := strconv.ParseInt(typed, 10, 64)
 	if err != nil || at < int64(live.LastTiered) {
-		return 0, failure.Invalid("--time %.80q is neither Unix milliseconds nor one of %s", typed, strings.Join(slices.Sorted(maps.Keys(named))[1:], ", "))
+		return 0, failure.Invalid(
+			"--time %.80q is neither Unix milliseconds nor one of %s",
+			typed,
+			strings.Join(slices.Sorted(maps.Keys(named))[1:], ", "),
+		)
 	}
 	return record.Timestamp(at), nil
 }
@@ -116,7 +123,12 @@ func parseRules(list string) (rules []partitionRule, _ error) {
 	return rules, nil
 }
 
-func selectPartitions(ctx context.Context, v *view.View, rules []partitionRule, noInternal bool) (selected []store.TopicPartition, _ error) {
+func selectPartitions(
+	ctx context.Context,
+	v *view.View,
+	rules []partitionRule,
+	noInternal bool,
+) (selected []store.TopicPartition, _ error) {
 	names, namesErr := v.TopicNames(ctx)
 	all, err := v.AllPartitions(ctx)
 	if err = cmp.Or(namesErr, err); err != nil {
@@ -129,7 +141,8 @@ func selectPartitions(ctx context.Context, v *view.View, rules []partitionRule, 
 		}
 		for _, tp := range store.Distinct(append(v.Nodes.Partitions(), all...)) {
 			_, matches := slices.BinarySearch(topics, tp.Topic)
-			if matches && int64(tp.Partition) >= rule.from && int64(tp.Partition) < rule.to && (!noInternal || !store.IsInternal(tp.Topic)) {
+			if matches && int64(tp.Partition) >= rule.from && int64(tp.Partition) < rule.to &&
+				(!noInternal || !store.IsInternal(tp.Topic)) {
 				selected = append(selected, tp)
 			}
 		}

@@ -56,7 +56,16 @@ func (g *groupsLine) resetJob(job *Job) (err error) {
 }
 
 func (r *resetting) readScenario(job *Job) error {
-	scenarios := []string{"to-earliest", "to-latest", "to-current", "to-offset", "shift-by", "to-datetime", "by-duration", "from-file"}
+	scenarios := []string{
+		"to-earliest",
+		"to-latest",
+		"to-current",
+		"to-offset",
+		"shift-by",
+		"to-datetime",
+		"by-duration",
+		"from-file",
+	}
 	given := slices.DeleteFunc(slices.Clone(scenarios), func(name string) bool { return !r.has(name) })
 	if len(given) != 1 {
 		return failure.Invalid("--reset-offsets needs exactly one of --%s", strings.Join(scenarios, ", --"))
@@ -128,7 +137,12 @@ func (r *resetting) plan(ctx context.Context, v *view.View) (*editList, error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		reset, err := r.planOne(ctx, v, name, e)
 		if active, isActive := errors.AsType[*groups.ActiveError](err); isActive {
-			r.fail(e, "Assignments can only be reset if the group '%s' is inactive, but the current state is %s.", name, active.State)
+			r.fail(
+				e,
+				"Assignments can only be reset if the group '%s' is inactive, but the current state is %s.",
+				name,
+				active.State,
+			)
 			reset = &groups.Reset{Group: name}
 		} else if err != nil {
 			return nil, err
@@ -156,7 +170,12 @@ func (r *resetting) planOne(ctx context.Context, v *view.View, group string, out
 		found := v.ListOffsets(ctx, scope, max(record.TimestampOf(at), 0))
 		for _, tp := range scope {
 			if found[tp].Value < 0 {
-				fmt.Fprintf(out, "\nWarn: Partition %d from topic %s is empty. Falling back to latest known offset.\n", tp.Partition, tp.Topic)
+				fmt.Fprintf(
+					out,
+					"\nWarn: Partition %d from topic %s is empty. Falling back to latest known offset.\n",
+					tp.Partition,
+					tp.Topic,
+				)
 			}
 		}
 		return groups.ToTime(ctx, v, scope, at)
@@ -168,7 +187,12 @@ func (r *resetting) print(out io.Writer, resets []*groups.Reset) error {
 		defer fmt.Fprintln(out)
 		return groups.WriteFile(out, resets...)
 	}
-	table := newColumns(column{"GROUP", 15, true}, column{"TOPIC", 15, true}, column{"PARTITION", 10, false}, column{"NEW-OFFSET", 0, false})
+	table := newColumns(
+		column{"GROUP", 15, true},
+		column{"TOPIC", 15, true},
+		column{"PARTITION", 10, false},
+		column{"NEW-OFFSET", 0, false},
+	)
 	for _, reset := range resets {
 		for _, o := range reset.Offsets {
 			table.add(reset.Group, o.Topic, ui.Int(o.Partition), ui.Int(o.New))
@@ -188,6 +212,11 @@ func PlanOffsetsTopic(ctx context.Context, v *view.View, clock func() time.Time)
 		return nil, err
 	}
 	editor := admin.NewEditor(v, removal.New(ctx, v, removal.Options{}), clock)
-	topic := admin.NewTopic{Name: store.OffsetsTopic, Partitions: missing.Partitions, ReplicationFactor: 1, Configs: missing.Configs}
+	topic := admin.NewTopic{
+		Name:              store.OffsetsTopic,
+		Partitions:        missing.Partitions,
+		ReplicationFactor: 1,
+		Configs:           missing.Configs,
+	}
 	return admin.PlanCreate(ctx, editor, []admin.NewTopic{topic}, false)
 }

@@ -80,7 +80,10 @@ func numberOrDash[N ~int32 | ~int64](n *N) string {
 
 // wanted returns a test for the values of a flag, in any case.
 func (g *groupsLine) wanted(flag string, known ...string) (func(string) bool, error) {
-	words := strings.FieldsFunc(strings.ToLower(strings.Join(g.Line[flag], ",")), func(r rune) bool { return r == ',' || r == ' ' })
+	words := strings.FieldsFunc(
+		strings.ToLower(strings.Join(g.Line[flag], ",")),
+		func(r rune) bool { return r == ',' || r == ' ' },
+	)
 	for _, word := range words {
 		if !slices.Contains(known, word) {
 			return nil, failure.Invalid("--%s: %.40q is not one of %s", flag, word, strings.Join(known, ", "))
@@ -90,7 +93,16 @@ func (g *groupsLine) wanted(flag string, known ...string) (func(string) bool, er
 }
 
 func (g *groupsLine) list(ctx context.Context, v *view.View) (ui.Result, error) {
-	inState, stateErr := g.wanted("state", "preparingrebalance", "completingrebalance", "stable", "dead", "empty", "assigning", "reconciling")
+	inState, stateErr := g.wanted(
+		"state",
+		"preparingrebalance",
+		"completingrebalance",
+		"stable",
+		"dead",
+		"empty",
+		"assigning",
+		"reconciling",
+	)
 	ofType, typeErr := g.wanted("type", "classic", "consumer")
 	if err := cmp.Or(stateErr, typeErr); err != nil {
 		return nil, err
@@ -100,7 +112,11 @@ func (g *groupsLine) list(ctx context.Context, v *view.View) (ui.Result, error) 
 		return nil, err
 	}
 	out := &text{}
-	table := newColumns(column{"GROUP", 25, true}, column{titleIf(g.has("type"), "TYPE"), 20, false}, column{titleIf(g.has("state"), "STATE"), 20, false})
+	table := newColumns(
+		column{"GROUP", 25, true},
+		column{titleIf(g.has("type"), "TYPE"), 20, false},
+		column{titleIf(g.has("state"), "STATE"), 20, false},
+	)
 	for _, group := range facts.Groups {
 		if protocol := string(group.Protocol); inState(group.State()) && ofType(protocol) {
 			table.add(group.Name, strings.ToUpper(protocol[:1])+protocol[1:], group.State())
@@ -121,7 +137,12 @@ func (g *groupsLine) describe(ctx context.Context, v *view.View) (ui.Result, err
 	case facts == nil || err != nil && len(absent) > 0:
 		return nil, err
 	case len(absent) > 0:
-		g.fail(out, "Executing consumer group command failed due to %sGroupIdNotFoundException: Group %s not found.", errorsPackage, absent[0])
+		g.fail(
+			out,
+			"Executing consumer group command failed due to %sGroupIdNotFoundException: Group %s not found.",
+			errorsPackage,
+			absent[0],
+		)
 		return out, nil
 	case g.has("members"):
 		if _, err := groups.ListMembers(facts); err != nil {
@@ -154,10 +175,18 @@ func (g *groupsLine) members(group view.Group) *columns {
 	if verbose {
 		counts.width--
 	}
-	table := newColumns(column{"GROUP", 15, true}, column{"CONSUMER-ID", 15, true}, column{titleIf(isStatic, "GROUP-INSTANCE-ID"), 17, true},
-		column{"HOST", 15, true}, column{"CLIENT-ID", 15, true}, counts,
-		column{titleIf(verbose, "CURRENT-EPOCH"), 15, false}, column{titleIf(verbose, "CURRENT-ASSIGNMENT"), 20, true},
-		column{titleIf(verbose, "TARGET-EPOCH"), 15, false}, column{titleIf(verbose, "TARGET-ASSIGNMENT"), 20, true})
+	table := newColumns(
+		column{"GROUP", 15, true},
+		column{"CONSUMER-ID", 15, true},
+		column{titleIf(isStatic, "GROUP-INSTANCE-ID"), 17, true},
+		column{"HOST", 15, true},
+		column{"CLIENT-ID", 15, true},
+		counts,
+		column{titleIf(verbose, "CURRENT-EPOCH"), 15, false},
+		column{titleIf(verbose, "CURRENT-ASSIGNMENT"), 20, true},
+		column{titleIf(verbose, "TARGET-EPOCH"), 15, false},
+		column{titleIf(verbose, "TARGET-ASSIGNMENT"), 20, true},
+	)
 	for _, m := range described.Members {
 		table.add(group.Name, m.ID, cmp.Or(m.InstanceID, "-"), m.Host, m.ClientID, ui.Int(len(m.Assigned)),
 			numberOrDash(m.Epoch), assignmentText(m.Assigned), numberOrDash(described.TargetEpoch), assignmentText(m.Target))
@@ -179,8 +208,19 @@ func assignmentText(partitions []store.TopicPartition) (text string) {
 
 func (g *groupsLine) state(group view.Group) *columns {
 	d, verbose := group.Live, g.has("verbose")
-	table := newColumns(column{"GROUP", 15, true}, column{"COORDINATOR (ID)", 25, true}, column{"ASSIGNMENT-STRATEGY", 20, false}, column{"STATE", 20, false},
-		column{titleIf(verbose, "GROUP-EPOCH"), 15, false}, column{titleIf(verbose, "TARGET-ASSIGNMENT-EPOCH"), 25, false}, column{"#MEMBERS", 0, false})
+	table := newColumns(
+		column{"GROUP", 15, true},
+		column{"COORDINATOR (ID)", 25, true},
+		column{"ASSIGNMENT-STRATEGY", 20, false},
+		column{"STATE", 20, false},
+		column{
+			titleIf(verbose, "GROUP-EPOCH"),
+			15,
+			false,
+		},
+		column{titleIf(verbose, "TARGET-ASSIGNMENT-EPOCH"), 25, false},
+		column{"#MEMBERS", 0, false},
+	)
 	table.add(group.Name, fmt.Sprintf("%s  (%d)", d.Coordinator, d.CoordinatorID), cmp.Or(d.Assignor, "-"), d.State,
 		numberOrDash(d.Epoch), numberOrDash(d.TargetEpoch), ui.Int(len(d.Members)))
 	return table

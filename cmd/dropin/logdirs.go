@@ -46,7 +46,10 @@ func LogDirsJob(line Line) (Job, error) {
 	for _, broker := range strings.FieldsFunc(brokers, comma) {
 		id, err := strconv.ParseInt(broker, 10, 32)
 		if err != nil {
-			return Job{}, failure.Invalid("--broker-list: %q is not a broker's id; it takes ids such as 1,2, and addresses go in --bootstrap-server", broker)
+			return Job{}, failure.Invalid(
+				"--broker-list: %q is not a broker's id; it takes ids such as 1,2, and addresses go in --bootstrap-server",
+				broker,
+			)
 		}
 		query.brokers = append(query.brokers, int32(id))
 	}
@@ -68,7 +71,10 @@ func (q logDirsQuery) describe(ctx context.Context, v *view.View) (ui.Result, er
 	}
 	for _, id := range q.brokers {
 		if !slices.ContainsFunc(snapshot.Dirs, func(dir view.Dir) bool { return dir.Broker == view.Known(id) }) {
-			return nil, fmt.Errorf("--broker-list: broker %d does not exist, is down, or has its log dirs elsewhere; leave the flag out to see the others", id)
+			return nil, fmt.Errorf(
+				"--broker-list: broker %d does not exist, is down, or has its log dirs elsewhere; leave the flag out to see the others",
+				id,
+			)
 		}
 	}
 	snapshot.Partitions = slices.DeleteFunc(snapshot.Partitions, func(p view.Replica) bool { return !q.wantsTopic(p.Topic) })

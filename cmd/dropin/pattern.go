@@ -40,7 +40,10 @@ func matchingTopics(names []string, typed string) ([]string, error) {
 // the other knows the lookahead of (?!_).*
 func compile(pattern string) (func(string) (bool, error), error) {
 	if javaOnly.MatchString(pattern) {
-		return nil, failure.Invalid("--topic: kdir does not support a class within a class, as in %q; spell the characters out", pattern)
+		return nil, failure.Invalid(
+			"--topic: kdir does not support a class within a class, as in %q; spell the characters out",
+			pattern,
+		)
 	}
 
 	if expression, err := regexp.Compile(pattern); err == nil {
@@ -56,7 +59,11 @@ func compile(pattern string) (func(string) (bool, error), error) {
 		expression, err = regexp2.Compile(`\A(?:`+pattern+`)\z`, regexp2.None)
 	}
 	if err != nil {
-		return nil, worded(failure.Invalid("--topic is a regular expression here, in which any text is .* and not *: %w", err), "%s is an invalid regex.", pattern)
+		return nil, worded(
+			failure.Invalid("--topic is a regular expression here, in which any text is .* and not *: %w", err),
+			"%s is an invalid regex.",
+			pattern,
+		)
 	}
 	expression.MatchTimeout = matchTimeout
 	return expression.MatchString, nil

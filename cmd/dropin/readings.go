@@ -57,7 +57,8 @@ func meaningOf(key, value string) string {
 // readingsOfLists explains each list that --add-config has without its brackets.
 func readingsOfLists(added string, set map[string]string) (readings []string) {
 	for _, key := range slices.Sorted(maps.Keys(set)) {
-		if value := set[key]; added != "" && config.IsList(key) && strings.Contains(value, ",") && !strings.Contains(added, "["+value+"]") {
+		if value := set[key]; added != "" && config.IsList(key) && strings.Contains(value, ",") &&
+			!strings.Contains(added, "["+value+"]") {
 			readings = append(readings, reading(key+"="+value, "the list ["+value+"]"))
 		}
 	}
@@ -68,8 +69,16 @@ func readingsOfLists(added string, set map[string]string) (readings []string) {
 func refuseMonths(typed map[string]string) error {
 	inM := regexp.MustCompile(`^([\d._,]+) ?m$`)
 	for _, key := range slices.Sorted(maps.Keys(typed)) {
-		if match := inM.FindStringSubmatch(strings.TrimSpace(typed[key])); match != nil && strings.HasSuffix(key, ".ms") && config.IsKnown(key) {
-			return failure.Invalid("%s=%s is ambiguous, and Kafka refuses it: write milliseconds, minutes as %smin, or months in days, as 30d", key, match[0], match[1])
+		if match := inM.FindStringSubmatch(
+			strings.TrimSpace(typed[key]),
+		); match != nil && strings.HasSuffix(key, ".ms") &&
+			config.IsKnown(key) {
+			return failure.Invalid(
+				"%s=%s is ambiguous, and Kafka refuses it: write milliseconds, minutes as %smin, or months in days, as 30d",
+				key,
+				match[0],
+				match[1],
+			)
 		}
 	}
 	return nil

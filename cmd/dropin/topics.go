@@ -37,7 +37,11 @@ func Topics() Tool {
 			{Name: "topic-id", Usage: "the topic with this `ID`", actions: describe},
 			{Name: "partitions", Usage: "the total of `N` partitions", actions: []string{"create", "alter"}},
 			{Name: "replication-factor", Usage: "`N` replicas", actions: []string{"create"}},
-			{Name: "replica-assignment", Usage: "the `BROKERS` of each partition, as 1:2,2:3", actions: []string{"create", "alter"}},
+			{
+				Name:    "replica-assignment",
+				Usage:   "the `BROKERS` of each partition, as 1:2,2:3",
+				actions: []string{"create", "alter"},
+			},
 			{Name: "config", Usage: "a topic config, as `KEY=VALUE`; repeatable", actions: []string{"create"}},
 			{Name: "if-exists", Usage: "succeed if no topic matches", actions: []string{"alter", "delete", "describe"}},
 			{Name: "if-not-exists", Usage: "succeed if the topic exists", actions: []string{"create"}},
@@ -87,7 +91,10 @@ func TopicsJob(line Line) (Job, error) {
 		job.Look = t.describe
 	case "create":
 		job.Plan = t.create
-		if typed, err := splitTopicConfigs(line["config"]); err == nil && refuseMonths(typed) == nil { // the plan refuses in Kafka's words
+		if typed, err := splitTopicConfigs(
+			line["config"],
+		); err == nil &&
+			refuseMonths(typed) == nil { // the plan refuses in Kafka's words
 			job.Readings = readingsOf(typed)
 		}
 	case "alter":
@@ -105,7 +112,9 @@ func (t *topicsLine) checkUsage(writes bool) error {
 	case t.action == "alter" && !t.has("partitions"):
 		return failure.Invalid("--alter needs --partitions; to change configs, use kafka-configs")
 	case t.action == "create" && t.has("replica-assignment") && (t.has("partitions") || t.has("replication-factor")):
-		return failure.Invalid("--replica-assignment already gives the partitions and the replication factor; leave those flags out")
+		return failure.Invalid(
+			"--replica-assignment already gives the partitions and the replication factor; leave those flags out",
+		)
 	case t.has("topics-with-overrides") && t.reportsPartitions():
 		return failure.Invalid("--topics-with-overrides prints no partitions, so it does not go with a flag that selects some")
 	}
@@ -113,14 +122,20 @@ func (t *topicsLine) checkUsage(writes bool) error {
 }
 
 func (t *topicsLine) trouble() admin.Trouble {
-	return admin.Trouble{UnderReplicated: t.has(underReplicated), UnderMinISR: t.has(underMinISR), AtMinISR: t.has(atMinISR), Unavailable: t.has(unavailable)}
+	return admin.Trouble{
+		UnderReplicated: t.has(underReplicated),
+		UnderMinISR:     t.has(underMinISR),
+		AtMinISR:        t.has(atMinISR),
+		Unavailable:     t.has(unavailable),
+	}
 }
 
 func (t *topicsLine) reportsPartitions() bool { return t.trouble() != admin.Trouble{} }
 
 // finish prints a failure on standard output too, where scripts look for "already exists".
 func (t *topicsLine) finish(out io.Writer, err error) error {
-	created := t.plan != nil && slices.ContainsFunc(t.plan.Steps, func(s *admin.Step) bool { return s.Done && s.Action == admin.CreateTopic })
+	created := t.plan != nil &&
+		slices.ContainsFunc(t.plan.Steps, func(s *admin.Step) bool { return s.Done && s.Action == admin.CreateTopic })
 	if name, _ := t.one("topic"); t.action == "create" && !created {
 		admin.PrintCollisionWarning(out, name)
 	}
@@ -157,7 +172,11 @@ func (t *topicsLine) selectAmong(ctx context.Context, v *view.View, names []stri
 		err = v.CheckAbsent(ctx, filter.Filter{Topics: []string{pattern}})
 	}
 	if err == nil && len(names) == 0 && pattern != "" && required {
-		err = worded(fmt.Errorf("no topic matches %q; --list shows them all, and --if-exists accepts none", pattern), "Topic '%s' does not exist as expected", pattern)
+		err = worded(
+			fmt.Errorf("no topic matches %q; --list shows them all, and --if-exists accepts none", pattern),
+			"Topic '%s' does not exist as expected",
+			pattern,
+		)
 	}
 	return names, err
 }
@@ -193,7 +212,10 @@ func (t *topicsLine) list(ctx context.Context, v *view.View) (ui.Result, error) 
 func (t *topicsLine) describe(ctx context.Context, v *view.View) (ui.Result, error) {
 	out := &text{}
 	if t.has("if-exists") && t.has("topic") && t.has("topic-id") {
-		fmt.Fprintln(out, "Only topic id will be used when both --topic and --topic-id are specified and topicId is not Uuid.ZERO_UUID")
+		fmt.Fprintln(
+			out,
+			"Only topic id will be used when both --topic and --topic-id are specified and topicId is not Uuid.ZERO_UUID",
+		)
 	}
 	names, err := t.toDescribe(ctx, v)
 	var gap error
@@ -208,7 +230,14 @@ func (t *topicsLine) describe(ctx context.Context, v *view.View) (ui.Result, err
 	for _, topic := range described.Topics {
 		if len(topic.Unknown) > 0 && (t.reportsPartitions() || t.has("topics-with-overrides")) {
 			// Printing nothing would look like good health.
-			return out, errors.Join(err, fmt.Errorf("the %s of %s cannot be seen from here; ask the running cluster with --bootstrap-server", topic.Unknown[0], topic.Name))
+			return out, errors.Join(
+				err,
+				fmt.Errorf(
+					"the %s of %s cannot be seen from here; ask the running cluster with --bootstrap-server",
+					topic.Unknown[0],
+					topic.Name,
+				),
+			)
 		}
 		t.print(out, topic)
 	}
@@ -236,7 +265,11 @@ func (t *topicsLine) toDescribe(ctx context.Context, v *view.View) ([]string, er
 		return []string{topics[at].Name}, nil
 	}
 	if err == nil && !t.has("if-exists") {
-		err = worded(fmt.Errorf("no topic has the id %s; --describe shows them all", id), "TopicId '%s' does not exist as expected", id)
+		err = worded(
+			fmt.Errorf("no topic has the id %s; --describe shows them all", id),
+			"TopicId '%s' does not exist as expected",
+			id,
+		)
 	}
 	return nil, err
 }

@@ -31,7 +31,11 @@ func (t *topicsLine) create(ctx context.Context, editor *admin.Editor) (*admin.P
 	if err == nil {
 		return t.plan, nil
 	}
-	if words := cmp.Or(config.KafkaComplaint(topic.Configs), nameComplaint(ctx, editor.View, topic.Name, err), placementComplaint(ctx, editor.View, topic)); words != "" {
+	if words := cmp.Or(
+		config.KafkaComplaint(topic.Configs),
+		nameComplaint(ctx, editor.View, topic.Name, err),
+		placementComplaint(ctx, editor.View, topic),
+	); words != "" {
 		err = worded(err, "%s", words)
 	}
 	return nil, err
@@ -47,13 +51,25 @@ func (t *topicsLine) newTopic() (topic admin.NewTopic, err error) {
 	case err != nil:
 		return topic, err
 	case factor != nil && (*factor < 1 || *factor > math.MaxInt16):
-		return topic, worded(failure.Invalid("--replication-factor is %d: give a number from 1 up to the count of brokers", *factor),
-			"The replication factor must be between 1 and %d inclusive", math.MaxInt16)
+		return topic, worded(
+			failure.Invalid("--replication-factor is %d: give a number from 1 up to the count of brokers", *factor),
+			"The replication factor must be between 1 and %d inclusive",
+			math.MaxInt16,
+		)
 	case partitions != nil && *partitions < 1:
-		return topic, worded(failure.Invalid("--partitions is %d: give a number from 1 up", *partitions), "The partitions must be greater than 0")
+		return topic, worded(
+			failure.Invalid("--partitions is %d: give a number from 1 up", *partitions),
+			"The partitions must be greater than 0",
+		)
 	}
 	unset := new(int32)
-	return admin.NewTopic{Name: name, Partitions: *cmp.Or(partitions, unset), ReplicationFactor: *cmp.Or(factor, unset), Assignment: assignment, Configs: configs}, nil
+	return admin.NewTopic{
+		Name:              name,
+		Partitions:        *cmp.Or(partitions, unset),
+		ReplicationFactor: *cmp.Or(factor, unset),
+		Assignment:        assignment,
+		Configs:           configs,
+	}, nil
 }
 
 // splitTopicConfigs takes one pair from each flag, whatever commas it holds. The last of a key wins.
@@ -100,7 +116,11 @@ func normalize(configs map[string]string) error {
 // checkConfigs refuses what no release would take.
 func checkConfigs(configs map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
-		if err := config.Version44.CheckTopicValue(name, configs[name]); err != nil && config.Version39.CheckTopicValue(name, configs[name]) != nil {
+		if err := config.Version44.CheckTopicValue(
+			name,
+			configs[name],
+		); err != nil &&
+			config.Version39.CheckTopicValue(name, configs[name]) != nil {
 			return err
 		}
 	}
@@ -112,7 +132,10 @@ func (t *topicsLine) assignment() (assignment [][]int32, err error) {
 	if err != nil || typed == "" {
 		return nil, err
 	}
-	invalid := failure.Invalid("--replica-assignment: %q does not give each partition as many distinct brokers, as 1:2,2:3 does", typed)
+	invalid := failure.Invalid(
+		"--replica-assignment: %q does not give each partition as many distinct brokers, as 1:2,2:3 does",
+		typed,
+	)
 	for index, partition := range splitJava(typed, ",") {
 		var replicas []int32
 		for _, broker := range splitJava(partition, ":") {
@@ -126,7 +149,12 @@ func (t *topicsLine) assignment() (assignment [][]int32, err error) {
 		}
 		assignment = append(assignment, replicas)
 		if len(replicas) != len(assignment[0]) {
-			return nil, worded(invalid, "Partition %d has different replication factor: %s", index, strings.ReplaceAll(fmt.Sprint(replicas), " ", ", "))
+			return nil, worded(
+				invalid,
+				"Partition %d has different replication factor: %s",
+				index,
+				strings.ReplaceAll(fmt.Sprint(replicas), " ", ", "),
+			)
 		}
 	}
 	return assignment, nil
@@ -155,9 +183,16 @@ func nameComplaint(ctx context.Context, v *view.View, name string, refusal error
 	case name == "." || name == "..":
 		return fmt.Sprintf("Topic name is invalid: '%s' is not allowed", name)
 	case len(name) > admin.MaxNameLength:
-		return fmt.Sprintf("Topic name is invalid: the length of '%s' is longer than the max allowed length %d", name, admin.MaxNameLength)
+		return fmt.Sprintf(
+			"Topic name is invalid: the length of '%s' is longer than the max allowed length %d",
+			name,
+			admin.MaxNameLength,
+		)
 	}
-	return fmt.Sprintf("Topic name is invalid: '%s' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'", name)
+	return fmt.Sprintf(
+		"Topic name is invalid: '%s' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'",
+		name,
+	)
 }
 
 func placementComplaint(ctx context.Context, v *view.View, topic admin.NewTopic) string {
@@ -168,8 +203,12 @@ func placementComplaint(ctx context.Context, v *view.View, topic admin.NewTopic)
 	case topic.Partitions > admin.MaxNewPartitions:
 		return "Excessively large number of partitions per request."
 	case int(topic.ReplicationFactor) > len(info.Brokers):
-		return fmt.Sprintf("Unable to replicate the partition %d time(s): The target replication factor of %[1]d cannot be reached because "+
-			"only %d broker(s) are registered or some brokers have all their log directories cordoned.", topic.ReplicationFactor, len(info.Brokers))
+		return fmt.Sprintf(
+			"Unable to replicate the partition %d time(s): The target replication factor of %[1]d cannot be reached because "+
+				"only %d broker(s) are registered or some brokers have all their log directories cordoned.",
+			topic.ReplicationFactor,
+			len(info.Brokers),
+		)
 	}
 	for _, id := range slices.Concat(topic.Assignment...) {
 		if !slices.Contains(info.Brokers, id) {

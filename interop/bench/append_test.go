@@ -30,14 +30,38 @@ func TestRecordsAppend(t *testing.T) {
 	node.Stop()
 	syscall.Sync()
 
-	kdir := measure(t, kafka.KdirCommand(t, "records", "append", "--server-properties", node.Properties, "--topic", "kdir", "--key-separator", ":", path))
+	kdir := measure(
+		t,
+		kafka.KdirCommand(
+			t,
+			"records",
+			"append",
+			"--server-properties",
+			node.Properties,
+			"--topic",
+			"kdir",
+			"--key-separator",
+			":",
+			path,
+		),
+	)
 	node.Start()
 	for _, topic := range []string{"peer", "kdir"} {
 		if end := node.Offsets(topic)[0].End; end != lines {
 			t.Fatalf("%s has %d records of %d", topic, end, lines)
 		}
 	}
-	report(t, row{Name: "records append, synced", Peer: "kafka-console-producer", Aim: fasterBy(3), MaxMemory: 100_000_000, Kdir: kdir, PeerTime: peer.Time})
+	report(
+		t,
+		row{
+			Name:      "records append, synced",
+			Peer:      "kafka-console-producer",
+			Aim:       fasterBy(3),
+			MaxMemory: 100_000_000,
+			Kdir:      kdir,
+			PeerTime:  peer.Time,
+		},
+	)
 }
 
 // keyedLines writes the usual events as key:value, and returns the file and its number of lines.

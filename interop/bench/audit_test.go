@@ -28,9 +28,16 @@ func TestRecordsAudit(t *testing.T) {
 		{"text", func(n int) []byte { return fmt.Appendf(nil, "x%016x", uint64(n)*0x9e3779b97f4a7c15) }},
 	} {
 		t.Run(ids.name, func(t *testing.T) {
-			node := dataset{storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "ids", Fill: func(log *storetest.Log) {
-				fill(log, record.LZ4, count, func(n int) record.Record { return record.Record{Timestamp: 1, Key: ids.key(n)} })
-			}}}})}
+			node := dataset{
+				storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "ids", Fill: func(log *storetest.Log) {
+					fill(
+						log,
+						record.LZ4,
+						count,
+						func(n int) record.Record { return record.Record{Timestamp: 1, Key: ids.key(n)} },
+					)
+				}}}}),
+			}
 			var out strings.Builder
 			audit := kafka.KdirCommand(t, "records", "audit", "--log-dir", node.LogDir(), "--id", "key", "-o", "json")
 			binary := audit.Path
@@ -41,8 +48,14 @@ func TestRecordsAudit(t *testing.T) {
 				t.Fatalf("the audit found %d of %d ids", found.Distinct, count)
 			}
 			t.Logf("%d ids: %v, %d bytes", count, spent.Time, spent.Memory)
-			peer := exec.CommandContext(t.Context(), "sh", "-c",
-				`"$0" records read --log-dir "$1" -o kafka --property print.key=true --property print.value=false | sort -S 48M | uniq -d`, binary, node.LogDir())
+			peer := exec.CommandContext(
+				t.Context(),
+				"sh",
+				"-c",
+				`"$0" records read --log-dir "$1" -o kafka --property print.key=true --property print.value=false | sort -S 48M | uniq -d`,
+				binary,
+				node.LogDir(),
+			)
 			peer.Env = append(os.Environ(), "LC_ALL=C")
 			report(t, row{
 				Name: "records audit, " + ids.name + " ids", Peer: `records read \| sort \| uniq -d`,

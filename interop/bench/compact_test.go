@@ -55,7 +55,12 @@ func timeCompaction(t *testing.T, data dataset, flags ...string) cost {
 	t.Helper()
 	return bestOf(3, func() (c cost) {
 		t.Run("kdir", func(t *testing.T) {
-			c = measure(t, kafka.KdirCommand(t, append([]string{"compact", "run", "--server-properties", data.Copy(t).Properties()}, flags...)...))
+			c = measure(
+				t,
+				kafka.KdirCommand(
+					t,
+					append([]string{"compact", "run", "--server-properties", data.Copy(t).Properties()}, flags...)...),
+			)
 		})
 		return c
 	})
@@ -67,7 +72,10 @@ func timeCleaner(t *testing.T, data dataset) (took time.Duration) {
 		node := kafka.Open(t, kafka.V4, data.Copy(t).Dir)
 		// With room for every key, one pass cleans the whole log, as kdir's run does.
 		const defaultBuffer, bytesPerKey = 128 << 20, 28
-		node.Start(kafka.RunCleaner, fmt.Sprint("log.cleaner.dedupe.buffer.size=", max(defaultBuffer, bytesPerKey*scaled(workloadKeys))))
+		node.Start(
+			kafka.RunCleaner,
+			fmt.Sprint("log.cleaner.dedupe.buffer.size=", max(defaultBuffer, bytesPerKey*scaled(workloadKeys))),
+		)
 		for node.Running() && !strings.Contains(node.Log(), "of log processed") {
 			time.Sleep(time.Second) // a large SCALE outlasts WaitForLog's timeout
 		}

@@ -22,7 +22,13 @@ func TestDoctor(t *testing.T) {
 			log.Add(storetest.Record(record.TimestampOf(time.Now().Add(-time.Hour)), "key", "value"))
 		}}
 	}
-	doctor := []string{"doctor", "--free-space-warn", "1MB", "--ignore", "upgrade_unfinished"} // the node is built at 3.9's metadata.version
+	doctor := []string{
+		"doctor",
+		"--free-space-warn",
+		"1MB",
+		"--ignore",
+		"upgrade_unfinished",
+	} // the node is built at 3.9's metadata.version
 	node := kafka.Open(t, kafka.V4, storetest.Build(t, storetest.Node{Topics: topics}), kafka.LongSession)
 	stopped := timeKdir(t, append(doctor, "--server-properties", node.Properties)...)
 	node.Start()

@@ -36,7 +36,11 @@ func uncompactedCommits(t *testing.T) dataset {
 			group, first := fmt.Sprint("order-service-", random.IntN(groups)), perBatch*random.Int32N(partitions/perBatch)
 			value := coordinator.Commit{Version: 3, Offset: log.End, Time: now}.Encode()
 			for i := range batch {
-				batch[i] = record.Record{Timestamp: now, Key: coordinator.CommitKey(group, "orders", first+int32(i)), Value: value}
+				batch[i] = record.Record{
+					Timestamp: now,
+					Key:       coordinator.CommitKey(group, "orders", first+int32(i)),
+					Value:     value,
+				}
 			}
 			if log.Add(batch...); log.Size > 100<<20 { // the default of offsets.topic.segment.bytes
 				written += log.Size

@@ -20,15 +20,43 @@ import (
 
 // growthLines run in this order on one copy of a node. WORK is the directory that holds its two log dirs.
 var growthLines = []string{
-	"doctor", "topics describe", "topics export", "configs describe", "log-dirs describe", "log-dirs check", "metrics", "capacity plan",
-	"segments list", "segments verify", "records read -o json", "records analyze", "records audit --topic t --id key",
-	"retention explain", "compact explain", "groups describe", "transactions list", "replicas digest", "replicas audit",
-	"metadata describe", "metadata history", "metadata backup --to WORK/node.kdir", "topics backup --to WORK/backup",
-	"topics restore --from WORK/backup --topic t --as restored --yes", "configs alter --topic t --add-config retention.ms=-1",
-	"segments repair", "log-dirs repair --recover", "segments roll", "compact run --force", "retention run",
-	"groups reset-offsets --group new --topic t --to-latest --yes", "groups delete --group * --yes",
-	"log-dirs move --topic t --to WORK/disk2", "log-dirs balance --yes", "records delete --topic t --before-time 2100-01-01 --yes",
-	"topics delete --topic t --yes", "metadata recover --yes",
+	"doctor",
+	"topics describe",
+	"topics export",
+	"configs describe",
+	"log-dirs describe",
+	"log-dirs check",
+	"metrics",
+	"capacity plan",
+	"segments list",
+	"segments verify",
+	"records read -o json",
+	"records analyze",
+	"records audit --topic t --id key",
+	"retention explain",
+	"compact explain",
+	"groups describe",
+	"transactions list",
+	"replicas digest",
+	"replicas audit",
+	"metadata describe",
+	"metadata history",
+	"metadata backup --to WORK/node.kdir",
+	"topics backup --to WORK/backup",
+	"topics restore --from WORK/backup --topic t --as restored --yes",
+	"configs alter --topic t --add-config retention.ms=-1",
+	"segments repair",
+	"log-dirs repair --recover",
+	"segments roll",
+	"compact run --force",
+	"retention run",
+	"groups reset-offsets --group new --topic t --to-latest --yes",
+	"groups delete --group * --yes",
+	"log-dirs move --topic t --to WORK/disk2",
+	"log-dirs balance --yes",
+	"records delete --topic t --before-time 2100-01-01 --yes",
+	"topics delete --topic t --yes",
+	"metadata recover --yes",
 }
 
 // TestGrowth runs every command on two nodes, of which one has ten times as much of one thing.
@@ -37,10 +65,17 @@ var growthLines = []string{
 func TestGrowth(t *testing.T) {
 	now := record.TimestampOf(time.Now())
 	topic := func(fill func(*storetest.Log)) storetest.Topic {
-		return storetest.Topic{Name: "t", Configs: map[string]string{"cleanup.policy": "compact,delete", "internal.segment.bytes": "1000"}, Fill: fill}
+		return storetest.Topic{
+			Name:    "t",
+			Configs: map[string]string{"cleanup.policy": "compact,delete", "internal.segment.bytes": "1000"},
+			Fill:    fill,
+		}
 	}
 	pair := func(n int) []record.Record {
-		return []record.Record{storetest.Record(now, "same", fmt.Sprintf("%350d", n)), storetest.Record(now, fmt.Sprint(n), fmt.Sprintf("%350d", n))}
+		return []record.Record{
+			storetest.Record(now, "same", fmt.Sprintf("%350d", n)),
+			storetest.Record(now, fmt.Sprint(n), fmt.Sprintf("%350d", n)),
+		}
 	}
 	one := topic(func(l *storetest.Log) { l.Add(pair(0)...) })
 	for _, dimension := range []struct {
@@ -106,13 +141,23 @@ func TestGrowth(t *testing.T) {
 
 func growthCosts(t *testing.T, topics []storetest.Topic) (costs []cost) {
 	if topics[len(topics)-1].Name != store.OffsetsTopic {
-		topics = append(topics, storetest.Topic{Name: store.OffsetsTopic, Configs: map[string]string{"cleanup.policy": "compact"}})
+		topics = append(
+			topics,
+			storetest.Topic{Name: store.OffsetsTopic, Configs: map[string]string{"cleanup.policy": "compact"}},
+		)
 	}
 	node := dataset{storetest.Build(t, storetest.Node{Topics: topics, Properties: "log.dirs=data,disk2\n"})}
 	meta, err := os.ReadFile(filepath.Join(node.LogDir(), "meta.properties"))
 	must(t, err)
 	must(t, os.Mkdir(filepath.Join(node.Dir, "disk2"), 0o755))
-	must(t, os.WriteFile(filepath.Join(node.Dir, "disk2", "meta.properties"), fmt.Appendf(meta, "directory.id=%s\n", kraft.NewUUID()), 0o644))
+	must(
+		t,
+		os.WriteFile(
+			filepath.Join(node.Dir, "disk2", "meta.properties"),
+			fmt.Appendf(meta, "directory.id=%s\n", kraft.NewUUID()),
+			0o644,
+		),
+	)
 	for _, line := range growthLines {
 		args := append(strings.Fields(strings.ReplaceAll(line, "WORK", node.Dir)), "--server-properties", node.Properties())
 		costs = append(costs, measure(t, kafka.KdirCommand(t, args...)))

@@ -67,8 +67,14 @@ func TestKcat(t *testing.T) {
 				t.Fatalf("the search found %.500q", found)
 			}
 			report(t, row{
-				Name: "records read --contains, " + codec.String(), Peer: `kcat -C \| grep`, Aim: fasterBy(10), MaxMemory: 100e6,
-				Kdir: timeKdir(t, search...), PeerTime: timeTool(t, "sh", "-c", kcat+` | LC_ALL=C grep -F "$1" | cat`, node.Addr, needle),
+				Name:      "records read --contains, " + codec.String(),
+				Peer:      `kcat -C \| grep`,
+				Aim:       fasterBy(10),
+				MaxMemory: 100e6,
+				Kdir: timeKdir(
+					t,
+					search...),
+				PeerTime: timeTool(t, "sh", "-c", kcat+` | LC_ALL=C grep -F "$1" | cat`, node.Addr, needle),
 			})
 		})
 	}

@@ -29,7 +29,19 @@ func TestMetadataRecover(t *testing.T) {
 		Kdir: bestOf(3, func() cost {
 			properties := filepath.Join(t.TempDir(), "server.properties")
 			must(t, os.WriteFile(properties, []byte(newController), 0o644))
-			return measure(t, kafka.KdirCommand(t, "metadata", "recover", "--server-properties", properties, "--from", broker.Properties(), "--yes"))
+			return measure(
+				t,
+				kafka.KdirCommand(
+					t,
+					"metadata",
+					"recover",
+					"--server-properties",
+					properties,
+					"--from",
+					broker.Properties(),
+					"--yes",
+				),
+			)
 		}),
 	})
 }

@@ -37,7 +37,10 @@ func evict(t *testing.T, files []string) {
 
 // cachedShare asks util-linux, so that the check shares no code with kdir.
 func cachedShare(t *testing.T, files []string) float64 {
-	listed := kafka.Run(t, exec.CommandContext(t.Context(), "fincore", append([]string{"-nb", "-o", "RES,SIZE"}, files...)...)).OK()
+	listed := kafka.Run(
+		t,
+		exec.CommandContext(t.Context(), "fincore", append([]string{"-nb", "-o", "RES,SIZE"}, files...)...),
+	).OK()
 	var sums [2]float64
 	for i, field := range strings.Fields(listed.Stdout) {
 		bytes, err := strconv.ParseFloat(field, 64)
@@ -67,7 +70,10 @@ func TestColdCache(t *testing.T) {
 		must(t, os.RemoveAll(backup))
 		measure(t, scan())
 		name, _, _ := strings.Cut(line, " --")
-		report(t, row{Name: name + ", cold cache", Peer: "cat", Aim: within(1.11), MaxMemory: 100e6, Kdir: spent, PeerTime: cat.Time})
+		report(
+			t,
+			row{Name: name + ", cold cache", Peer: "cat", Aim: within(1.11), MaxMemory: 100e6, Kdir: spent, PeerTime: cat.Time},
+		)
 		remark("`%s` leaves %.1f%% of a cold log cached, and %.1f%% of a cached one.", name, 100*left, 100*cachedShare(t, files))
 	}
 }
@@ -97,7 +103,9 @@ func TestBrokerLatency(t *testing.T) {
 		var scanning sync.WaitGroup
 		scanning.Go(func() {
 			for line != "" && ctx.Err() == nil {
-				if out, err := kafka.KdirCommand(t, append(strings.Fields(line), "--server-properties", data.Properties())...).CombinedOutput(); err != nil {
+				if out, err := kafka.KdirCommand(
+					t,
+					append(strings.Fields(line), "--server-properties", data.Properties())...).CombinedOutput(); err != nil {
 					t.Errorf("%v: %s", err, out)
 					return
 				}
@@ -124,14 +132,31 @@ func percentiles(times []time.Duration) string {
 func TestHostileBatches(t *testing.T) {
 	data := generate(t, "hostile", storetest.Topic{Name: "compressible", Fill: func(log *storetest.Log) {
 		for range scaled(500) {
-			log.Append(storetest.Batch{Codec: record.Zstd, Records: []record.Record{{Timestamp: 1, Value: bytes.Repeat([]byte("a"), 1e6)}}})
+			log.Append(
+				storetest.Batch{
+					Codec:   record.Zstd,
+					Records: []record.Record{{Timestamp: 1, Value: bytes.Repeat([]byte("a"), 1e6)}},
+				},
+			)
 		}
 	}}, storetest.Topic{Name: "headers", Fill: func(log *storetest.Log) {
-		log.Append(storetest.Batch{Codec: record.Zstd, Records: []record.Record{{Timestamp: 1, Headers: slices.Repeat([]record.Header{{Key: []byte{}}}, 10e6)}}})
+		log.Append(
+			storetest.Batch{
+				Codec:   record.Zstd,
+				Records: []record.Record{{Timestamp: 1, Headers: slices.Repeat([]record.Header{{Key: []byte{}}}, 10e6)}},
+			},
+		)
 	}})
 	peak := func(line string) uint64 {
 		return timeKdir(t, append(strings.Fields(line), "--server-properties", data.Properties())...).Memory / 1e6
 	}
-	remark("`records read -o json` of %d compressible records of 1 MB peaks at %d MB.", scaled(500), peak("records read -o json --topic compressible"))
-	remark("`segments verify --deep` of a batch with 10 million empty headers peaks at %d MB.", peak("segments verify --deep --topic headers"))
+	remark(
+		"`records read -o json` of %d compressible records of 1 MB peaks at %d MB.",
+		scaled(500),
+		peak("records read -o json --topic compressible"),
+	)
+	remark(
+		"`segments verify --deep` of a batch with 10 million empty headers peaks at %d MB.",
+		peak("segments verify --deep --topic headers"),
+	)
 }

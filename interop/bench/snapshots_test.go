@@ -57,7 +57,11 @@ func TestBackupAfterManySnapshots(t *testing.T) {
 	}
 	topics := make([]storetest.Topic, topicCount)
 	for i := range topics {
-		topics[i] = storetest.Topic{Name: fmt.Sprint("topic-", i), Partitions: partitions, Fill: func(l *storetest.Log) { l.Add(event(0)) }}
+		topics[i] = storetest.Topic{
+			Name:       fmt.Sprint("topic-", i),
+			Partitions: partitions,
+			Fill:       func(l *storetest.Log) { l.Add(event(0)) },
+		}
 	}
 	data, to := generate(t, "thousand-partitions", topics...).Copy(t), filepath.Join(t.TempDir(), "backup")
 	backUp := func() cost {
@@ -82,7 +86,11 @@ func TestBackupAfterManySnapshots(t *testing.T) {
 	to = filepath.Join(t.TempDir(), "backup")
 	backUp()
 	report(t, row{
-		Name: "topics backup, nothing new, 1,000 partitions, 1,000 snapshots", Peer: "the same with one snapshot", Aim: within(1.5), MaxMemory: 100e6,
-		Kdir: late, PeerTime: bestOf(5, backUp).Time,
+		Name:      "topics backup, nothing new, 1,000 partitions, 1,000 snapshots",
+		Peer:      "the same with one snapshot",
+		Aim:       within(1.5),
+		MaxMemory: 100e6,
+		Kdir:      late,
+		PeerTime:  bestOf(5, backUp).Time,
 	})
 }

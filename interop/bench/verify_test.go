@@ -16,6 +16,16 @@ func TestSegmentsVerify(t *testing.T) {
 	dump := measure(t, kafka.V4.Command(t, "dump-log", "--files", strings.Join(files, ","))).Time
 	cat := timeTool(t, "cat", files...)
 	kdir := timeKdir(t, "segments", "verify", "--server-properties", data.Properties())
-	report(t, row{Name: "segments verify", Peer: "kafka-dump-log, CRCs only", Aim: fasterBy(10), MaxMemory: 100e6, PeerTime: dump, Kdir: kdir})
+	report(
+		t,
+		row{
+			Name:      "segments verify",
+			Peer:      "kafka-dump-log, CRCs only",
+			Aim:       fasterBy(10),
+			MaxMemory: 100e6,
+			PeerTime:  dump,
+			Kdir:      kdir,
+		},
+	)
 	report(t, row{Name: "segments verify", Peer: "cat", Aim: within(1.5), MaxMemory: 100e6, PeerTime: cat, Kdir: kdir})
 }

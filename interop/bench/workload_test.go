@@ -62,10 +62,17 @@ func events(t *testing.T, codec record.Codec, records, keys int) dataset {
 // appendEvent appends a value of about 160 bytes that compresses as real JSON does.
 func appendEvent(b []byte, random *rand.Rand, n int) []byte {
 	pick := func(words ...string) string { return words[random.IntN(len(words))] }
-	return fmt.Appendf(b,
+	return fmt.Appendf(
+		b,
 		`{"sequence":%d,"event":"%s","session":"%016x","amount":%d,"currency":"%s","country":"%s","device":"%s","status":"accepted"}`,
-		n, pick("order_created", "order_shipped", "cart_updated", "page_viewed"), random.Uint64(), random.IntN(100_000),
-		pick("EUR", "USD", "KRW"), pick("DE", "US", "KR", "BR"), pick("android-phone", "desktop-browser", "ios-tablet"))
+		n,
+		pick("order_created", "order_shipped", "cart_updated", "page_viewed"),
+		random.Uint64(),
+		random.IntN(100_000),
+		pick("EUR", "USD", "KRW"),
+		pick("DE", "US", "KR", "BR"),
+		pick("android-phone", "desktop-browser", "ios-tablet"),
+	)
 }
 
 // fill writes count records in the usual batches and segments, and rolls.

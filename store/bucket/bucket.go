@@ -55,11 +55,16 @@ type Bucket struct {
 // Open takes s3://BUCKET/PREFIX. It sends no request.
 func Open(place string, options Options) (*Bucket, error) {
 	name, prefix, _ := strings.Cut(strings.TrimPrefix(place, Scheme), "/")
-	if prefix = strings.Trim(prefix, "/"); s3utils.CheckValidBucketName(name) != nil || prefix != "" && (prefix == "." || !fs.ValidPath(prefix)) {
+	if prefix = strings.Trim(
+		prefix,
+		"/",
+	); s3utils.CheckValidBucketName(name) != nil ||
+		prefix != "" && (prefix == "." || !fs.ValidPath(prefix)) {
 		return nil, fmt.Errorf("%.200q is not %sBUCKET/PREFIX", place, Scheme)
 	}
 	endpoint, err := url.Parse(options.Endpoint)
-	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil || strings.Trim(endpoint.Path, "/") != "" {
+	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil ||
+		strings.Trim(endpoint.Path, "/") != "" {
 		return nil, errors.New("the S3 endpoint is not https://HOST[:PORT] or http://HOST[:PORT]")
 	}
 	secure := endpoint.Scheme == "https"
@@ -77,7 +82,16 @@ func Open(place string, options Options) (*Bucket, error) {
 		}
 		return watchedConn{conn, options.Stall}, nil
 	}
-	client, err := minio.New(endpoint.Host, &minio.Options{Creds: options.Credentials, Secure: secure, Transport: transport, Region: options.Region, MaxRetries: attempts})
+	client, err := minio.New(
+		endpoint.Host,
+		&minio.Options{
+			Creds:      options.Credentials,
+			Secure:     secure,
+			Transport:  transport,
+			Region:     options.Region,
+			MaxRetries: attempts,
+		},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +148,10 @@ func (b *Bucket) List(ctx context.Context, dir string) (files []repository.File,
 				return !unanswered && minio.ToErrorResponse(object.Err).StatusCode == 0, object.Err
 			}
 			if name, isDir := strings.CutSuffix(strings.TrimPrefix(object.Key, prefix), "/"); name != "" {
-				files = append(files, repository.File{Name: path.Join(dir, name), Size: object.Size, Modified: object.LastModified, IsDir: isDir})
+				files = append(
+					files,
+					repository.File{Name: path.Join(dir, name), Size: object.Size, Modified: object.LastModified, IsDir: isDir},
+				)
 			}
 		}
 		return false, ctx.Err() // a listing that is cancelled just ends
@@ -176,7 +193,16 @@ func (b *Bucket) Put(ctx context.Context, name string, content []byte) error {
 	sum := md5.Sum(content)
 	// Google's endpoint does not take a body that is signed in chunks.
 	options := minio.PutObjectOptions{DisableContentSha256: true}
-	_, err := b.client.PutObject(ctx, b.name, b.key(name), bytes.NewReader(content), int64(len(content)), base64.StdEncoding.EncodeToString(sum[:]), "", options)
+	_, err := b.client.PutObject(
+		ctx,
+		b.name,
+		b.key(name),
+		bytes.NewReader(content),
+		int64(len(content)),
+		base64.StdEncoding.EncodeToString(sum[:]),
+		"",
+		options,
+	)
 	return b.failure("put", name, err)
 }
 

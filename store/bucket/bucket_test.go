@@ -77,7 +77,10 @@ func TestRequestsOutliveFaults(t *testing.T) {
 			}
 			server.SetFault(once(fault))
 			storetest.Must(t, b.Put(ctx, "dir/4", content))
-			if files := storetest.OK(b.List(ctx, "dir")); len(files) != 5 || files[4].Name != "dir/4" || files[4].Size != int64(len(content)) {
+			if files := storetest.OK(
+				b.List(ctx, "dir"),
+			); len(files) != 5 || files[4].Name != "dir/4" ||
+				files[4].Size != int64(len(content)) {
 				t.Errorf("the two pages list %v", files)
 			}
 			got := make([]byte, 2*len(content))
@@ -116,8 +119,13 @@ func TestKeysComeFromTheVariablesOrTheFile(t *testing.T) {
 	t.Parallel()
 	home := t.TempDir()
 	storetest.Must(t, os.Mkdir(filepath.Join(home, ".aws"), 0o700))
-	storetest.Must(t, os.WriteFile(filepath.Join(home, ".aws", "credentials"),
-		[]byte("[default]\naws_access_key_id = first\naws_secret_access_key = s\n[other]\naws_access_key_id = second\naws_secret_access_key = s\n"), 0o600))
+	storetest.Must(t, os.WriteFile(
+		filepath.Join(home, ".aws", "credentials"),
+		[]byte(
+			"[default]\naws_access_key_id = first\naws_secret_access_key = s\n[other]\naws_access_key_id = second\naws_secret_access_key = s\n",
+		),
+		0o600,
+	))
 	broken := filepath.Join(home, "broken")
 	storetest.Must(t, os.WriteFile(broken, []byte("[default]\nhunter2\n"), 0o600))
 	for _, c := range []struct {

@@ -34,7 +34,14 @@ func ParseCommit(value []byte) (Commit, error) {
 	if v.Version < firstVersionWithEpoch {
 		v.LeaderEpoch = -1
 	}
-	return Commit{v.Version, record.Offset(v.Offset), v.LeaderEpoch, v.Metadata, record.Timestamp(v.CommitTimestamp), v.TopicID}, nil
+	return Commit{
+		v.Version,
+		record.Offset(v.Offset),
+		v.LeaderEpoch,
+		v.Metadata,
+		record.Timestamp(v.CommitTimestamp),
+		v.TopicID,
+	}, nil
 }
 
 // Encode returns the value of the commit's record, without what its Version has

@@ -104,7 +104,13 @@ func TestPartitionForFollowsJava(t *testing.T) {
 
 func TestEveryCommitVersionKeepsItsFields(t *testing.T) {
 	for version := range int16(5) {
-		want := coordinator.Commit{Version: version, Offset: 1 << 40, LeaderEpoch: -1, Metadata: "note", Time: record.Timestamp(1700000000000)}
+		want := coordinator.Commit{
+			Version:     version,
+			Offset:      1 << 40,
+			LeaderEpoch: -1,
+			Metadata:    "note",
+			Time:        record.Timestamp(1700000000000),
+		}
 		if version >= 3 {
 			want.LeaderEpoch = 7
 		}

@@ -18,7 +18,12 @@ func shareValue(isSnapshot bool, start int64, batches ...[3]int64) []byte {
 	if isSnapshot {
 		before, after = before+4, 8+8
 	}
-	value := slices.Concat(make([]byte, before), binary.BigEndian.AppendUint64(nil, uint64(start)), make([]byte, after), []byte{byte(len(batches) + 1)})
+	value := slices.Concat(
+		make([]byte, before),
+		binary.BigEndian.AppendUint64(nil, uint64(start)),
+		make([]byte, after),
+		[]byte{byte(len(batches) + 1)},
+	)
 	for _, b := range batches {
 		value = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(value, uint64(b[0])), uint64(b[1]))
 		value = append(value, byte(b[2]), 0, 1, 0)

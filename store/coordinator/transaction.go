@@ -27,7 +27,16 @@ const (
 
 // String returns Kafka's name for the state.
 func (s TransactionState) String() string {
-	names := [...]string{"Empty", "Ongoing", "PrepareCommit", "PrepareAbort", "CompleteCommit", "CompleteAbort", "Dead", "PrepareEpochFence"}
+	names := [...]string{
+		"Empty",
+		"Ongoing",
+		"PrepareCommit",
+		"PrepareAbort",
+		"CompleteCommit",
+		"CompleteAbort",
+		"Dead",
+		"PrepareEpochFence",
+	}
 	if s < 0 || int(s) >= len(names) {
 		return fmt.Sprintf("Unknown(%d)", int8(s))
 	}

@@ -13,7 +13,12 @@ func (m *Image) Apply(b *record.Batch, records []record.Record) error {
 	return applyEach(b, records, m.applyControl, m.applyData)
 }
 
-func applyEach(b *record.Batch, records []record.Record, control func(key, value []byte) error, data func(value []byte) error) (err error) {
+func applyEach(
+	b *record.Batch,
+	records []record.Record,
+	control func(key, value []byte) error,
+	data func(value []byte) error,
+) (err error) {
 	for i := range records {
 		if b.Control {
 			err = control(records[i].Key, records[i].Value)

@@ -71,7 +71,14 @@ func (s *State) report(decoded Record) {
 		s.reportRemoval(s.topicsByID[r.ID])
 	case *PartitionRecord:
 		if topic := s.topicsByID[r.TopicID]; topic != nil {
-			s.Watch(Change{Kind: "partition_created", Topic: topic.Name, Partition: &r.Index, New: new("replicas " + idsText(r.Replicas))})
+			s.Watch(
+				Change{
+					Kind:      "partition_created",
+					Topic:     topic.Name,
+					Partition: &r.Index,
+					New:       new("replicas " + idsText(r.Replicas)),
+				},
+			)
 		}
 	case *PartitionChangeRecord:
 		s.reportPartition(r)
@@ -179,13 +186,32 @@ func keptChange(recordType int, before, after []byte) (c Change) {
 
 // Kafka's names, by their numbers on the wire.
 var (
-	aclResources    = map[int8]string{2: "topic", 3: "group", 4: "cluster", 5: "transactional id", 6: "delegation token", 7: "user"}
+	aclResources = map[int8]string{
+		2: "topic",
+		3: "group",
+		4: "cluster",
+		5: "transactional id",
+		6: "delegation token",
+		7: "user",
+	}
 	aclPermissions  = map[int8]string{2: "deny", 3: "allow"}
 	scramMechanisms = map[int8]string{1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}
 	configResources = map[int8]string{16: "client metrics", 32: "group"}
 	aclOperations   = map[int8]string{
-		2: "All", 3: "Read", 4: "Write", 5: "Create", 6: "Delete", 7: "Alter", 8: "Describe", 9: "ClusterAction",
-		10: "DescribeConfigs", 11: "AlterConfigs", 12: "IdempotentWrite", 13: "CreateTokens", 14: "DescribeTokens", 15: "TwoPhaseCommit",
+		2:  "All",
+		3:  "Read",
+		4:  "Write",
+		5:  "Create",
+		6:  "Delete",
+		7:  "Alter",
+		8:  "Describe",
+		9:  "ClusterAction",
+		10: "DescribeConfigs",
+		11: "AlterConfigs",
+		12: "IdempotentWrite",
+		13: "CreateTokens",
+		14: "DescribeTokens",
+		15: "TwoPhaseCommit",
 	}
 )
 
@@ -204,7 +230,12 @@ func keptText(recordType int, value []byte) (about Change, text *string) {
 		return Change{Kind: "delegation_token", Subject: r.Text()}, new(wire.Hidden)
 	case typeQuota:
 		q := r.quota()
-		return Change{Kind: "quota", Subject: q.entity + ": " + q.key}, new(strconv.FormatFloat(math.Float64frombits(q.bits), 'f', -1, 64))
+		return Change{
+				Kind:    "quota",
+				Subject: q.entity + ": " + q.key,
+			}, new(
+				strconv.FormatFloat(math.Float64frombits(q.bits), 'f', -1, 64),
+			)
 	}
 	c := ConfigRecord{Resource: ResourceType(r.Int8()), Name: r.Text(), Key: r.Text(), Value: r.NullableText()}
 	return Change{Kind: "config", Subject: nameIn(configResources, int8(c.Resource)) + " " + c.Name + ": " + c.Key}, c.shown()

@@ -70,7 +70,10 @@ func TestEncodingGivesTheControllersBytes(t *testing.T) {
 }
 
 func TestPartitionVersionFollowsMetadataVersion(t *testing.T) {
-	p := &kraft.PartitionRecord{TopicID: topicID, Partition: kraft.Partition{Replicas: []int32{1}, Directories: []kraft.UUID{{9}}, ELR: []int32{1}}}
+	p := &kraft.PartitionRecord{
+		TopicID:   topicID,
+		Partition: kraft.Partition{Replicas: []int32{1}, Directories: []kraft.UUID{{9}}, ELR: []int32{1}},
+	}
 	for level, want := range map[int16][3]int{16: {0, 0, 0}, 17: {1, 1, 0}, 22: {1, 1, 0}, 23: {2, 1, 1}} {
 		value := p.Encode(level)
 		decoded, err := kraft.Decode(value)
@@ -108,15 +111,33 @@ func TestTransactionsCountOnlyAtTheirEnd(t *testing.T) {
 
 func TestChangesAndRemoval(t *testing.T) {
 	image := kraft.NewImage()
-	storetest.Must(t, replay(image, topic("a"),
+	storetest.Must(t, replay(
+		image,
+		topic("a"),
 		encode(&kraft.ConfigRecord{Resource: kraft.ResourceTopic, Name: "a", Key: "retention.ms", Value: new("-1")}),
-		encode(&kraft.PartitionRecord{TopicID: topicID, Partition: kraft.Partition{Replicas: []int32{1, 2}, ISR: []int32{1}, Leader: 1}}),
+		encode(
+			&kraft.PartitionRecord{
+				TopicID:   topicID,
+				Partition: kraft.Partition{Replicas: []int32{1, 2}, ISR: []int32{1}, Leader: 1},
+			},
+		),
 		encode(&kraft.PartitionChangeRecord{TopicID: topicID, Leader: new(kraft.NoLeader), ISR: []int32{}, ELR: []int32{1}}),
-		encode(&kraft.PartitionChangeRecord{TopicID: topicID, Directories: []kraft.UUID{{7}, {8}}})))
+		encode(&kraft.PartitionChangeRecord{TopicID: topicID, Directories: []kraft.UUID{{7}, {8}}}),
+	))
 	got := image.Topics["a"].Partitions[0]
 	want := &kraft.Partition{
-		Replicas: []int32{1, 2}, ISR: []int32{}, Removing: []int32{}, Adding: []int32{}, Leader: -1, LeaderEpoch: 1, PartitionEpoch: 2,
-		Directories: []kraft.UUID{{7}, {8}}, ELR: []int32{1},
+		Replicas: []int32{
+			1,
+			2,
+		},
+		ISR:            []int32{},
+		Removing:       []int32{},
+		Adding:         []int32{},
+		Leader:         -1,
+		LeaderEpoch:    1,
+		PartitionEpoch: 2,
+		Directories:    []kraft.UUID{{7}, {8}},
+		ELR:            []int32{1},
 	}
 	if diff := cmp.Diff(want, got); diff != "" || got.Directory(2) != (kraft.UUID{8}) {
 		t.Error(diff)
@@ -149,12 +170,20 @@ func TestDescribeHidesSecrets(t *testing.T) {
 	}
 	scram := []byte("\x01\x0b\x00\x04ann\x01\x08hunter2\x08hunter2\x08hunter2\x00\x00\x10\x00\x00")
 	for _, value := range [][]byte{brokerConfig("ssl.key.password"), brokerConfig("listener.name.a.plain.sasl.jaas.config"), brokerConfig("plugin.pw"), scram} {
-		if d, err := kraft.Describe(false, nil, value); err != nil || strings.Contains(string(d.Data), "hunter2") || !strings.Contains(string(d.Data), "(hidden)") {
+		if d, err := kraft.Describe(
+			false,
+			nil,
+			value,
+		); err != nil || strings.Contains(string(d.Data), "hunter2") ||
+			!strings.Contains(string(d.Data), "(hidden)") {
 			t.Errorf("%+v, %v", d, err)
 		}
 	}
 	d, err := kraft.Describe(false, nil, brokerConfig("log.retention.ms"))
-	if want := `{"resourceType":4,"resourceName":"1","name":"log.retention.ms","value":"hunter2"}`; err != nil || d.Type != "CONFIG_RECORD" || d.Version != 0 || string(d.Data) != want {
+	if want := `{"resourceType":4,"resourceName":"1","name":"log.retention.ms","value":"hunter2"}`; err != nil ||
+		d.Type != "CONFIG_RECORD" ||
+		d.Version != 0 ||
+		string(d.Data) != want {
 		t.Errorf("%+v, %v", d, err)
 	}
 }
@@ -205,7 +234,12 @@ func BenchmarkReplayTenThousandPartitions(b *testing.B) {
 		id := kraft.NewUUID()
 		records = append(records, record.Record{Value: encode(&kraft.TopicRecord{Name: fmt.Sprint("topic-", n), ID: id})})
 		for index := range int32(10) {
-			p := kraft.Partition{Index: index, Replicas: []int32{1, 2, 3}, ISR: []int32{1, 2, 3}, Directories: make([]kraft.UUID, 3)}
+			p := kraft.Partition{
+				Index:       index,
+				Replicas:    []int32{1, 2, 3},
+				ISR:         []int32{1, 2, 3},
+				Directories: make([]kraft.UUID, 3),
+			}
 			records = append(records, record.Record{Value: encode(&kraft.PartitionRecord{TopicID: id, Partition: p})})
 		}
 	}

@@ -36,7 +36,14 @@ func build(t testing.TB, base record.Offset, codec record.Codec, sizes ...int) r
 	builder := record.NewBuilder()
 	builder.Reset(template)
 	for i, size := range sizes {
-		builder.Add(record.Record{Offset: base + record.Offset(i), Timestamp: 1, Key: []byte("key"), Value: bytes.Repeat([]byte{'v'}, size)})
+		builder.Add(
+			record.Record{
+				Offset:    base + record.Offset(i),
+				Timestamp: 1,
+				Key:       []byte("key"),
+				Value:     bytes.Repeat([]byte{'v'}, size),
+			},
+		)
 	}
 	batch, err := builder.Finish()
 	if err != nil {
@@ -169,14 +176,24 @@ func TestScannerReadsNoMoreThanItNeeds(t *testing.T) {
 		t.Errorf("a small file: %d batches in %d reads: %v", n, small.reads, err)
 	}
 	large := &meteredReader{data: bytes.Repeat(build(t, 0, record.None, 300<<10).Raw, 10)}
-	if n, err := large.scanAll(len(large.data), record.ScanOptions{HeadersOnly: true}); n != 10 || err != nil || large.bytes > 16<<10 {
+	if n, err := large.scanAll(
+		len(large.data),
+		record.ScanOptions{HeadersOnly: true},
+	); n != 10 || err != nil ||
+		large.bytes > 16<<10 {
 		t.Errorf("headers only: %d batches from %d bytes: %v", n, large.bytes, err)
 	}
 }
 
 func TestScannerTellsFailedReadsFromDamage(t *testing.T) {
 	data := bytes.Repeat(build(t, 0, record.None, 300<<10).Raw, 2)
-	if _, err := (&meteredReader{data: data, failAt: 400 << 10}).scanAll(len(data), record.ScanOptions{}); !errors.Is(err, io.ErrClosedPipe) {
+	if _, err := (&meteredReader{data: data, failAt: 400 << 10}).scanAll(
+		len(data),
+		record.ScanOptions{},
+	); !errors.Is(
+		err,
+		io.ErrClosedPipe,
+	) {
 		t.Errorf("a failed read gave %v", err)
 	}
 	n, err := (&meteredReader{data: data[:400<<10]}).scanAll(len(data), record.ScanOptions{})
@@ -215,7 +232,11 @@ func TestReadsLZ4FramesWithChecksumsAndSize(t *testing.T) {
 	plain := build(t, 0, record.None, 300<<10).Raw
 	frame := bytes.NewBuffer(bytes.Clone(plain[:record.HeaderSize]))
 	w := lz4.NewWriter(frame)
-	err := w.Apply(lz4.BlockChecksumOption(true), lz4.SizeOption(uint64(len(plain)-record.HeaderSize)), lz4.BlockSizeOption(lz4.Block256Kb))
+	err := w.Apply(
+		lz4.BlockChecksumOption(true),
+		lz4.SizeOption(uint64(len(plain)-record.HeaderSize)),
+		lz4.BlockSizeOption(lz4.Block256Kb),
+	)
 	_, writeErr := w.Write(plain[record.HeaderSize:])
 	if err := errors.Join(err, writeErr, w.Close()); err != nil {
 		t.Fatal(err)

@@ -23,7 +23,10 @@ func TestALaterVersionIsRefusedAndALaterFieldIsNot(t *testing.T) {
 	if _, err := parseText(sampleSnapshot); err != nil {
 		t.Error(err)
 	}
-	if _, err := parseText(strings.Replace(sampleSnapshot, ":2", ":3", 1)); err == nil || !strings.Contains(err.Error(), "version 3") {
+	if _, err := parseText(
+		strings.Replace(sampleSnapshot, ":2", ":3", 1),
+	); err == nil ||
+		!strings.Contains(err.Error(), "version 3") {
 		t.Errorf("version 3 gives %v", err)
 	}
 }

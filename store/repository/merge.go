@@ -55,7 +55,10 @@ func (s *Snapshot) merge(other, parent *Snapshot) (changed bool) {
 
 func (t *Topic) merge(theirs Topic, isNews func(Partition) bool) (changed bool) {
 	for _, p := range theirs.Partitions {
-		if own := t.Partition(p.Number); isNews(p) && (own == nil || cmp.Or(cmp.Compare(p.Time, own.Time), cmp.Compare(p.Run, own.Run)) > 0) {
+		if own := t.Partition(
+			p.Number,
+		); isNews(p) &&
+			(own == nil || cmp.Or(cmp.Compare(p.Time, own.Time), cmp.Compare(p.Run, own.Run)) > 0) {
 			t.Put(p)
 			changed = true
 		}
@@ -138,7 +141,8 @@ func (s *Snapshot) findUnproved() {
 			for _, producer := range p.Producers {
 				last := anywhere[producer.ID]
 				pending := producer.Open && !producer.Committed && last.time >= producer.Written
-				doubted[producer.ID] = producer.Unproved || !t.Deleted && last.time > 0 && last.run != p.Run && (last.time >= p.Time || pending)
+				doubted[producer.ID] = producer.Unproved ||
+					!t.Deleted && last.time > 0 && last.run != p.Run && (last.time >= p.Time || pending)
 			}
 			for producer, is := range doubted {
 				if is {

@@ -81,7 +81,15 @@ func (p *Packer) openExtent(topic string, batch *record.Batch, segment *Segment)
 	if p.file == nil {
 		p.topic, p.name, p.file = topic, p.run.nextName(dataDir, suffix), p.run.takeFileBuffer()
 	}
-	e, open := Extent{File: p.name, Position: int64(len(p.file)), Encrypted: p.run.Encrypts(), First: batch.BaseOffset, MaxTimestamp: record.NoTimestamp, Segment: segment}, io.WriteCloser(&p.file)
+	e := Extent{
+		File:         p.name,
+		Position:     int64(len(p.file)),
+		Encrypted:    p.run.Encrypts(),
+		First:        batch.BaseOffset,
+		MaxTimestamp: record.NoTimestamp,
+		Segment:      segment,
+	}
+	open := io.WriteCloser(&p.file)
 	if e.Encrypted {
 		if open, err = age.Encrypt(&p.file, p.run.recipients...); err != nil {
 			return err

@@ -195,9 +195,17 @@ func (run *Run) putPage(entries []Extent) (Extent, error) {
 	if err != nil {
 		return Extent{}, err
 	}
-	page := Extent{Length: int64(len(content)), CRC: crc32.ChecksumIEEE(content), First: entries[0].First, End: entries[len(entries)-1].End, MaxTimestamp: record.NoTimestamp}
+	page := Extent{
+		Length:       int64(len(content)),
+		CRC:          crc32.ChecksumIEEE(content),
+		First:        entries[0].First,
+		End:          entries[len(entries)-1].End,
+		MaxTimestamp: record.NoTimestamp,
+	}
 	for _, e := range entries {
-		page.Level, page.Bytes, page.MaxTimestamp = max(page.Level, e.Level+1), page.Bytes+e.Bytes, max(page.MaxTimestamp, e.MaxTimestamp)
+		page.Level = max(page.Level, e.Level+1)
+		page.Bytes = page.Bytes + e.Bytes
+		page.MaxTimestamp = max(page.MaxTimestamp, e.MaxTimestamp)
 		page.Transactional = page.Transactional || e.Transactional
 	}
 	run.pages.Lock()

@@ -137,7 +137,13 @@ func (p *Pruning) findRuns(ctx context.Context, now time.Time) (working map[stri
 	return working, err
 }
 
-func (p *Pruning) decide(ctx context.Context, files []snapshotFile, newest int64, working map[string]int64, choose func([]Decision) error) (kept []snapshotFile, _ error) {
+func (p *Pruning) decide(
+	ctx context.Context,
+	files []snapshotFile,
+	newest int64,
+	working map[string]int64,
+	choose func([]Decision) error,
+) (kept []snapshotFile, _ error) {
 	listed, err := p.repository.summaries(ctx, files)
 	if err != nil {
 		return nil, err
@@ -257,7 +263,13 @@ func (r *Repository) filesOf(ctx context.Context, snapshots []snapshotFile) (map
 }
 
 // findGarbage takes, of the files in Kafka's layout, only those that the manifest of version 1 lists.
-func (p *Pruning) findGarbage(ctx context.Context, stored []storedFile, needed map[string]bool, working map[string]int64, kept []snapshotFile) error {
+func (p *Pruning) findGarbage(
+	ctx context.Context,
+	stored []storedFile,
+	needed map[string]bool,
+	working map[string]int64,
+	kept []snapshotFile,
+) error {
 	old, isGone := map[string]bool{}, !slices.ContainsFunc(kept, func(f snapshotFile) bool { return f.id == version1ID })
 	if isGone {
 		files, err := p.repository.version1Files(ctx)

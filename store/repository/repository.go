@@ -239,7 +239,14 @@ func (r *Repository) find(files []snapshotFile, name string) (int, error) {
 	case len(files) == 0:
 		return 0, fmt.Errorf("%w: no run into %s has finished", ErrNoSnapshot, r)
 	case at < 0:
-		return 0, fmt.Errorf("%w as %.40q in %s: the oldest is %s, and the newest %s", ErrNoSnapshot, name, r, files[0].id, files[len(files)-1].id)
+		return 0, fmt.Errorf(
+			"%w as %.40q in %s: the oldest is %s, and the newest %s",
+			ErrNoSnapshot,
+			name,
+			r,
+			files[0].id,
+			files[len(files)-1].id,
+		)
 	case at+1 < len(files) && matches(files[at+1]):
 		return 0, fmt.Errorf("%w: %s could be %s or %s", ErrNoSnapshot, name, files[at].id, files[at+1].id)
 	default:
@@ -298,12 +305,14 @@ func (s *Snapshot) encode() ([]byte, error) {
 // check keeps every name and number in its range, since a restore makes paths of them.
 func (s *Snapshot) check() error {
 	for i, t := range s.Topics {
-		if !kraft.IsTopicName(t.Name) || t.PartitionCount < 0 || t.PartitionCount > maxPartitions || i > 0 && s.Topics[i-1].Name >= t.Name {
+		if !kraft.IsTopicName(t.Name) || t.PartitionCount < 0 || t.PartitionCount > maxPartitions ||
+			i > 0 && s.Topics[i-1].Name >= t.Name {
 			return fmt.Errorf("the topic %.80q is invalid or out of order", t.Name)
 		}
 		previous := int32(-1)
 		for _, p := range t.Partitions {
-			if p.Number <= previous || p.Number >= maxPartitions || p.Start < 0 || p.End < p.Start || p.Index != nil && (p.Index.Level == 0 || !p.Index.valid()) {
+			if p.Number <= previous || p.Number >= maxPartitions || p.Start < 0 || p.End < p.Start ||
+				p.Index != nil && (p.Index.Level == 0 || !p.Index.valid()) {
 				return fmt.Errorf("partition %d of %s is invalid", p.Number, t.Name)
 			}
 			previous = p.Number

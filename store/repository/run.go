@@ -81,9 +81,18 @@ type Run struct {
 
 // Begin starts a run. Close it, whether it commits or not.
 func (r *Repository) Begin(ctx context.Context, options RunOptions) (_ *Run, err error) {
-	run := &Run{Repository: r, dryRun: options.DryRun, seen: map[id]bool{}, writing: context.WithoutCancel(ctx), spare: make(chan []byte, 2*uploads)}
+	run := &Run{
+		Repository: r,
+		dryRun:     options.DryRun,
+		seen:       map[id]bool{},
+		writing:    context.WithoutCancel(ctx),
+		spare:      make(chan []byte, 2*uploads),
+	}
 	run.uploads.SetLimit(uploads)
-	run.started, run.recheck, run.inventory.sizes, run.inventory.digests = time.Now(), options.Recheck, map[string]int64{}, map[int64]uint32{}
+	run.started = time.Now()
+	run.recheck = options.Recheck
+	run.inventory.sizes = map[string]int64{}
+	run.inventory.digests = map[int64]uint32{}
 	for _, recipient := range options.Recipients {
 		run.recipients, run.keys = append(run.recipients, recipient.Recipient), append(run.keys, recipient.Text)
 	}
@@ -250,7 +259,11 @@ func (run *Run) beat() {
 // checkAlive leaves half of runExpiry for clocks that disagree.
 func (run *Run) checkAlive() error {
 	if silence := time.Since(time.Unix(run.lastBeat.Load(), 0)); silence > runExpiry/2 {
-		return fmt.Errorf("the run could not write to %s for %s, so a prune may have taken its files; run it again", run, silence.Round(time.Minute))
+		return fmt.Errorf(
+			"the run could not write to %s for %s, so a prune may have taken its files; run it again",
+			run,
+			silence.Round(time.Minute),
+		)
 	}
 	return nil
 }

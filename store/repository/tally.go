@@ -16,7 +16,16 @@ const producerMemory = 7 * 24 * time.Hour
 // Digest adds a batch's header to a sum. For encrypted records it leaves the batch's
 // CRC out, against which anyone could test a guess at their content.
 func Digest(sum uint32, b *record.Batch, encrypted bool) uint32 {
-	fields := [...]int64{int64(b.BaseOffset), int64(b.LastOffset), b.Size, int64(b.LeaderEpoch), int64(b.MaxTimestamp), b.ProducerID, int64(b.BaseSequence), 0}
+	fields := [...]int64{
+		int64(b.BaseOffset),
+		int64(b.LastOffset),
+		b.Size,
+		int64(b.LeaderEpoch),
+		int64(b.MaxTimestamp),
+		b.ProducerID,
+		int64(b.BaseSequence),
+		0,
+	}
 	if !encrypted {
 		fields[len(fields)-1] = int64(b.CRC)
 	}

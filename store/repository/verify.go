@@ -61,7 +61,14 @@ func (r *Repository) Verify(ctx context.Context, start func(totalBytes int64) (c
 	if err != nil {
 		return nil, err
 	}
-	v := &verifier{Repository: r, sizes: map[string]int64{}, damaged: map[string]*DamageError{}, sound: map[place]bool{}, decrypted: map[string]bool{}, checked: map[string]bool{}}
+	v := &verifier{
+		Repository: r,
+		sizes:      map[string]int64{},
+		damaged:    map[string]*DamageError{},
+		sound:      map[place]bool{},
+		decrypted:  map[string]bool{},
+		checked:    map[string]bool{},
+	}
 	files, err := r.version1Files(ctx)
 	if err := v.note(err); err != nil {
 		return nil, err

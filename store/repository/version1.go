@@ -25,7 +25,13 @@ const (
 var version1ID = id{0, "version1"}
 
 // version1Extras let the backup be read as a log dir.
-var version1Extras = []string{"log-start-offset-checkpoint", "replication-offset-checkpoint", "recovery-point-offset-checkpoint", ".kafka_cleanshutdown", unfinishedName}
+var version1Extras = []string{
+	"log-start-offset-checkpoint",
+	"replication-offset-checkpoint",
+	"recovery-point-offset-checkpoint",
+	".kafka_cleanshutdown",
+	unfinishedName,
+}
 
 func partitionDir(topic string, number int32) string { return fmt.Sprintf("%s-%d", topic, number) }
 
@@ -37,8 +43,14 @@ func (r *Repository) loadVersion1(ctx context.Context, content []byte, whole boo
 	s := &Snapshot{Summary: Summary{Version: 1, ID: version1ID.String(), Source: "a backup of version 1"}}
 	for _, old := range m.Topics {
 		t := Topic{
-			Name: old.Name, ID: old.ID, Time: old.Time, PartitionCount: old.PartitionCount, ReplicationFactor: old.ReplicationFactor,
-			Configs: old.Configs, InForce: old.Limits, CommitsComplete: old.CommitsComplete,
+			Name:              old.Name,
+			ID:                old.ID,
+			Time:              old.Time,
+			PartitionCount:    old.PartitionCount,
+			ReplicationFactor: old.ReplicationFactor,
+			Configs:           old.Configs,
+			InForce:           old.Limits,
+			CommitsComplete:   old.CommitsComplete,
 		}
 		for _, c := range old.Commits {
 			t.Commits = append(t.Commits, Commit(c))
@@ -60,7 +72,12 @@ func (r *Repository) loadVersion1(ctx context.Context, content []byte, whole boo
 }
 
 // version1Names finds a partition's files. A run that was interrupted after it wrote the manifest left some under staged names.
-func (r *Repository) version1Names(ctx context.Context, m *manifest.Manifest, topic string, p manifest.Partition) (_ func(manifest.File) string, err error) {
+func (r *Repository) version1Names(
+	ctx context.Context,
+	m *manifest.Manifest,
+	topic string,
+	p manifest.Partition,
+) (_ func(manifest.File) string, err error) {
 	var files []File
 	dir := partitionDir(topic, p.Number)
 	if r.has(unfinishedName) {
@@ -76,16 +93,32 @@ func (r *Repository) version1Names(ctx context.Context, m *manifest.Manifest, to
 }
 
 func version1Partition(old manifest.Partition, name func(manifest.File) string) Partition {
-	p := Partition{Number: old.Number, Start: old.Start, End: old.End, Time: old.Time, Run: version1ID.String(), RemoteOffsets: old.RemoteOffsets}
+	p := Partition{
+		Number:        old.Number,
+		Start:         old.Start,
+		End:           old.End,
+		Time:          old.Time,
+		Run:           version1ID.String(),
+		RemoteOffsets: old.RemoteOffsets,
+	}
 	for _, producer := range old.Committed {
 		p.Producers = append(p.Producers, Producer{ID: producer, Open: true, Committed: true})
 	}
 	for _, s := range old.Segments {
 		if s.Log.Size > 0 {
 			p.listed = append(p.listed, Extent{
-				File: name(s.Log), Length: s.Log.Size, CRC: s.Log.CRC, First: s.Base, End: s.Last.LastOffset + 1, Bytes: s.Log.Size,
+				File: name(
+					s.Log,
+				),
+				Length: s.Log.Size,
+				CRC:    s.Log.CRC,
+				First:  s.Base,
+				End:    s.Last.LastOffset + 1,
+				Bytes:  s.Log.Size,
 				// The manifest knows only the last batch's timestamp, and nothing of transactions.
-				MaxTimestamp: s.Last.Timestamp, Transactional: true, Segment: &Segment{s.Base, s.Modified},
+				MaxTimestamp:  s.Last.Timestamp,
+				Transactional: true,
+				Segment:       &Segment{s.Base, s.Modified},
 			})
 		}
 	}

@@ -22,9 +22,32 @@ var keyWords = []string{
 
 // publicPrefixes start the broker keys that Kafka defines, and not a plugin.
 var publicPrefixes = []string{
-	"advertised.", "auto.", "background.", "compression.", "cordoned.", "default.", "delete.", "follower.", "group.", "inter.broker.",
-	"leader.", "listener.security.", "listeners", "log.", "max.", "message.", "min.", "num.", "offsets.", "producer.", "remote.",
-	"replica.", "share.", "ssl.", "transaction.", "unclean.",
+	"advertised.",
+	"auto.",
+	"background.",
+	"compression.",
+	"cordoned.",
+	"default.",
+	"delete.",
+	"follower.",
+	"group.",
+	"inter.broker.",
+	"leader.",
+	"listener.security.",
+	"listeners",
+	"log.",
+	"max.",
+	"message.",
+	"min.",
+	"num.",
+	"offsets.",
+	"producer.",
+	"remote.",
+	"replica.",
+	"share.",
+	"ssl.",
+	"transaction.",
+	"unclean.",
 }
 
 // IsKey reports whether a key's name says that its value must not be shown.
@@ -105,7 +128,8 @@ func hideLogins(text string) string {
 	for i, piece := range pieces {
 		authority, _, _ := strings.Cut(piece, "/")
 		end := strings.LastIndexByte(piece, '@')
-		if i > 0 && end > 0 && strings.ContainsAny(authority, ":@") && !placeholder().MatchString(piece[:end]) && !nextVoter().MatchString(piece[:end]) {
+		if i > 0 && end > 0 && strings.ContainsAny(authority, ":@") && !placeholder().MatchString(piece[:end]) &&
+			!nextVoter().MatchString(piece[:end]) {
 			pieces[i] = Hidden + piece[end:]
 		}
 	}

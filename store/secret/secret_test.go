@@ -55,7 +55,8 @@ func FuzzAJoinedPasswordIsHidden(f *testing.F) {
 	f.Fuzz(func(t *testing.T, before, after string) {
 		const password = "tangerine"
 		text := before + "ssl.key.password=" + password + after
-		if !strings.Contains(before+" "+after, password) && strings.Contains(HideInValue(text)+" "+HideInMessage(text), password) {
+		if !strings.Contains(before+" "+after, password) &&
+			strings.Contains(HideInValue(text)+" "+HideInMessage(text), password) {
 			t.Errorf("%q became %q and %q", text, HideInValue(text), HideInMessage(text))
 		}
 	})

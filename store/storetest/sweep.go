@@ -140,7 +140,14 @@ func (d *Disk) Clone() *Disk {
 }
 
 func (d *Disk) after(crash keep) *Disk {
-	return &Disk{Root: d.Root, top: d.top.after(crash), capacity: d.capacity, inodes: d.inodes, user: d.user, locks: map[string]bool{}}
+	return &Disk{
+		Root:     d.Root,
+		top:      d.top.after(crash),
+		capacity: d.capacity,
+		inodes:   d.inodes,
+		user:     d.user,
+		locks:    map[string]bool{},
+	}
 }
 
 // after returns what a crash leaves of n. Like a journal, each directory keeps

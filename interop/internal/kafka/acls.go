@@ -36,8 +36,13 @@ func LoginFile(t testing.TB, user string) string {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), user+".properties")
 	must(t, os.WriteFile(file, []byte(lines([]string{
-		"security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN",
-		fmt.Sprintf(`sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username="%s" password="%s";`, user, user),
+		"security.protocol=SASL_PLAINTEXT",
+		"sasl.mechanism=PLAIN",
+		fmt.Sprintf(
+			`sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username="%s" password="%s";`,
+			user,
+			user,
+		),
 	})), 0o600))
 	return file
 }

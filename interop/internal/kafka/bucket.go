@@ -34,13 +34,29 @@ func StartBucket(t testing.TB) Bucket {
 	dir, err := os.MkdirTemp("", "kdir-s3-")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	identities := fmt.Sprintf(`{"identities":[{"name":"interop","credentials":[{"accessKey":%q,"secretKey":%q}],"actions":["Admin","Read","List","Write"]}]}`, accessKey, secretKey)
+	identities := fmt.Sprintf(
+		`{"identities":[{"name":"interop","credentials":[{"accessKey":%q,"secretKey":%q}],"actions":["Admin","Read","List","Write"]}]}`,
+		accessKey,
+		secretKey,
+	)
 	must(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(identities), 0o600))
 	port := FreePort(t)
 	args := []string{
-		"server", "-dir=" + dir, "-ip=" + loopback, "-ip.bind=" + loopback, "-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0",
-		"-filer", "-filer.localSocket=" + filepath.Join(dir, "filer.sock"),
-		"-s3", fmt.Sprint("-s3.port=", port), "-s3.port.iceberg=0", "-s3.config=s3.json", "-s3.localSocket=" + filepath.Join(dir, "s3.sock"),
+		"server",
+		"-dir=" + dir,
+		"-ip=" + loopback,
+		"-ip.bind=" + loopback,
+		"-master.telemetry=false",
+		"-master.volumeSizeLimitMB=64",
+		"-volume.max=32",
+		"-volume.minFreeSpace=0",
+		"-filer",
+		"-filer.localSocket=" + filepath.Join(dir, "filer.sock"),
+		"-s3",
+		fmt.Sprint("-s3.port=", port),
+		"-s3.port.iceberg=0",
+		"-s3.config=s3.json",
+		"-s3.localSocket=" + filepath.Join(dir, "s3.sock"),
 	}
 	for _, name := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc"} {
 		args = append(args, fmt.Sprint("-", name, "=", FreePort(t)))
@@ -49,7 +65,10 @@ func StartBucket(t testing.TB) Bucket {
 	must(t, err)
 	defer log.Close()
 	server := command(t, weed, args...)
-	server.Dir, server.Env, server.Stdout, server.Stderr = dir, []string{"HOME=" + dir, "TMPDIR=" + dir, "AWS_EC2_METADATA_DISABLED=true"}, log, log
+	server.Dir = dir
+	server.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "AWS_EC2_METADATA_DISABLED=true"}
+	server.Stdout = log
+	server.Stderr = log
 	must(t, server.Start())
 	t.Cleanup(func() {
 		_ = server.Wait() // the test's context has killed it
@@ -59,12 +78,24 @@ func StartBucket(t testing.TB) Bucket {
 	})
 
 	const name, region = "backups", "us-east-1"
-	client, err := minio.New(address(port), &minio.Options{Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region})
+	client, err := minio.New(
+		address(port),
+		&minio.Options{Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region},
+	)
 	must(t, err)
 	Eventually(t, "the S3 server", func() error { return client.MakeBucket(t.Context(), name, minio.MakeBucketOptions{}) })
-	return Bucket{"s3://" + name + "/kafka", []string{
-		"AWS_ENDPOINT_URL_S3=http://" + address(port), "AWS_REGION=" + region, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey, "AWS_SESSION_TOKEN=",
-	}}
+	return Bucket{
+		"s3://" + name + "/kafka",
+		[]string{
+			"AWS_ENDPOINT_URL_S3=http://" + address(
+				port,
+			),
+			"AWS_REGION=" + region,
+			"AWS_ACCESS_KEY_ID=" + accessKey,
+			"AWS_SECRET_ACCESS_KEY=" + secretKey,
+			"AWS_SESSION_TOKEN=",
+		},
+	}
 }
 
 // findSeaweed takes the weed on the PATH, or else installs conda-forge's into the user's cache.
@@ -86,7 +117,16 @@ func findSeaweed() (string, error) {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		return "", errors.New("the S3 tests need SeaweedFS: put weed on the PATH, or micromamba, which installs it")
 	}
-	if output, err := exec.Command("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", "seaweedfs="+seaweedVersion).CombinedOutput(); err != nil {
+	if output, err := exec.Command(
+		"micromamba",
+		"create",
+		"--yes",
+		"--prefix",
+		prefix,
+		"--channel",
+		"conda-forge",
+		"seaweedfs="+seaweedVersion,
+	).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("install SeaweedFS: %w\n%s", err, output)
 	}
 	return weed, nil

@@ -81,7 +81,12 @@ func (c *Clients) isRemote(topic string, partition int32, offset int64) bool {
 }
 
 // fetchOnce returns an error only where trying again may help.
-func (c *Clients) fetchOnce(topic string, partition int32, offset int64, isolation Isolation) (*kmsg.FetchResponseTopicPartition, error) {
+func (c *Clients) fetchOnce(
+	topic string,
+	partition int32,
+	offset int64,
+	isolation Isolation,
+) (*kmsg.FetchResponseTopicPartition, error) {
 	metadata, err := c.Admin().Metadata(c.Context(), topic)
 	if err != nil {
 		return nil, err

@@ -42,7 +42,11 @@ func formatController(t testing.TB, v Version, clusterID string, props ...string
 	t.Helper()
 	addr := address(FreePort(t))
 	own := []string{
-		"process.roles=controller", fmt.Sprint("node.id=", controllerID), "listeners=CONTROLLER://" + addr, "log.dirs=data", LongSession,
+		"process.roles=controller",
+		fmt.Sprint("node.id=", controllerID),
+		"listeners=CONTROLLER://" + addr,
+		"log.dirs=data",
+		LongSession,
 	}
 	n := newNode(t, v, writeFile(t, own, quorumProperties(addr), props))
 	n.Format("--cluster-id=" + clusterID) // one that ZooKeeper made can start with a "-"
@@ -80,7 +84,13 @@ func StartSeveralWithZooKeeper(t testing.TB, brokers int, props ...string) *Clus
 		nodes[i] = newNode(t, V3, writeFile(t, own, brokerProperties(brokers), props))
 	}
 	c := newCluster(t, nodes)
-	c.Controller = &Node{Clients: Clients{t: t, Addr: address(port)}, Version: V3, Dir: filepath.Dir(file), Properties: file, zooKeeper: true}
+	c.Controller = &Node{
+		Clients:    Clients{t: t, Addr: address(port)},
+		Version:    V3,
+		Dir:        filepath.Dir(file),
+		Properties: file,
+		zooKeeper:  true,
+	}
 	c.Start()
 	return c
 }

@@ -52,7 +52,12 @@ var listenerProperties = []string{
 // NewController writes the server.properties of a controller at a new address. Its dir, "data", does not exist.
 func (c *Cluster) NewController(id int, props ...string) *Node {
 	c.t.Helper()
-	own := []string{"process.roles=controller", fmt.Sprint("node.id=", id), "listeners=CONTROLLER://" + address(FreePort(c.t)), "log.dirs=data"}
+	own := []string{
+		"process.roles=controller",
+		fmt.Sprint("node.id=", id),
+		"listeners=CONTROLLER://" + address(FreePort(c.t)),
+		"log.dirs=data",
+	}
 	return newNode(c.t, c.Nodes[0].Version, writeFile(c.t, own, listenerProperties, props))
 }
 

@@ -16,7 +16,8 @@ func TestJoinSaysEachProblemOnceAndCountsTheRest(t *testing.T) {
 		errs = append(errs, fmt.Errorf("batch %d", i))
 	}
 	err := Join(errs...)
-	if text := err.Error(); !IsInvalid(err) || strings.Count(text, "checkpoint") != 1 || !strings.HasSuffix(text, "batch 18\nand 3 more") {
+	if text := err.Error(); !IsInvalid(err) || strings.Count(text, "checkpoint") != 1 ||
+		!strings.HasSuffix(text, "batch 18\nand 3 more") {
 		t.Errorf("got %q", text)
 	}
 }

@@ -33,7 +33,12 @@ type item struct {
 
 func newBuffer(limit int) *buffer {
 	// Pages that are never touched cost nothing, and growing would leave garbage.
-	return &buffer{limit: limit, arena: make([]byte, 0, limit), items: make([]item, 0, limit/itemBytes), spare: make([]item, 0, limit/itemBytes)}
+	return &buffer{
+		limit: limit,
+		arena: make([]byte, 0, limit),
+		items: make([]item, 0, limit/itemBytes),
+		spare: make([]item, 0, limit/itemBytes),
+	}
 }
 
 func (b *buffer) hasRoom(size int) bool {

@@ -42,7 +42,10 @@ func ReadFrom(r io.Reader, name string, maxBytes int64) (string, error) {
 	}
 	text := string(data)
 	if strings.Contains(text, "\x00") {
-		return "", failure.Invalid("%s holds NUL bytes, so it is binary, or UTF-16 without a byte order mark: save it as UTF-8", name)
+		return "", failure.Invalid(
+			"%s holds NUL bytes, so it is binary, or UTF-16 without a byte order mark: save it as UTF-8",
+			name,
+		)
 	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }

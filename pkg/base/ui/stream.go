@@ -24,7 +24,10 @@ func (u *UI) StreamTable(columns ...Column) *TableStream {
 
 // Row adds a row as Table.StyledRow does, and fails once the output has.
 func (s *TableStream) Row(style Style, cells ...string) error {
-	if s.table.StyledRow(style, cells...); len(s.table.rows) < streamRows && len(s.table.rows)*totalWidth(s.table.widths) < streamBytes {
+	if s.table.StyledRow(
+		style,
+		cells...); len(s.table.rows) < streamRows &&
+		len(s.table.rows)*totalWidth(s.table.widths) < streamBytes {
 		return nil
 	}
 	return s.Flush()

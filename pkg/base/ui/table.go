@@ -56,7 +56,12 @@ type row struct {
 
 // NewTable returns an empty table. If no column has a title, there is no title row.
 func NewTable(columns ...Column) *Table {
-	t := &Table{columns: columns, widths: make([]int, len(columns)), hasUnknown: make([]bool, len(columns)), hasText: make([]bool, len(columns))}
+	t := &Table{
+		columns:    columns,
+		widths:     make([]int, len(columns)),
+		hasUnknown: make([]bool, len(columns)),
+		hasText:    make([]bool, len(columns)),
+	}
 	for i, column := range columns {
 		t.widths[i] = textWidth(column.title)
 	}
@@ -151,11 +156,20 @@ func (t *Table) draw(w *bufio.Writer, s screen, rows []row, widths []int) {
 		}
 	}
 	var drawn strings.Builder
-	table := tablewriter.NewTable(&drawn, tablewriter.WithColumnWidths(padded), tablewriter.WithAlignment(aligned),
-		tablewriter.WithRenderer(renderer.NewBlueprint(tw.Rendition{Borders: tw.BorderNone, Settings: tw.Settings{Separators: tw.SeparatorsNone, Lines: tw.LinesNone}})),
+	table := tablewriter.NewTable(
+		&drawn,
+		tablewriter.WithColumnWidths(padded),
+		tablewriter.WithAlignment(aligned),
+		tablewriter.WithRenderer(
+			renderer.NewBlueprint(
+				tw.Rendition{Borders: tw.BorderNone, Settings: tw.Settings{Separators: tw.SeparatorsNone, Lines: tw.LinesNone}},
+			),
+		),
 		tablewriter.WithPadding(tw.Padding{Right: gap, Overwrite: true}),
 		// Its own wrapping would merge the spaces in a record, and cut long words short.
-		tablewriter.WithRowAutoWrap(tw.WrapNone), tablewriter.WithTrimSpace(tw.Off))
+		tablewriter.WithRowAutoWrap(tw.WrapNone),
+		tablewriter.WithTrimSpace(tw.Off),
+	)
 	var styles []Style // of each line
 	for _, r := range rows {
 		cells, height := r.wrapped(widths)

@@ -80,7 +80,24 @@ func TestEachWarningIsPrintedOnce(t *testing.T) {
 
 func TestPaddingPrintsWhatTablewriterDraws(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	pieces := []string{"", " ", "  ", "a", "1234", "서울", "é", "e\u0301", "👍🏽", "\t", "\n", "\x1b[31m", "\xff", "\u00a0", "\u3000", "a long text with spaces"}
+	pieces := []string{
+		"",
+		" ",
+		"  ",
+		"a",
+		"1234",
+		"서울",
+		"é",
+		"e\u0301",
+		"👍🏽",
+		"\t",
+		"\n",
+		"\x1b[31m",
+		"\xff",
+		"\u00a0",
+		"\u3000",
+		"a long text with spaces",
+	}
 	for range 200 {
 		var columns []Column
 		for range 1 + random.IntN(4) {

@@ -153,7 +153,10 @@ func TestProgressShowsOnlyOnATerminal(t *testing.T) {
 }
 
 func TestWords(t *testing.T) {
-	got := strings.Join([]string{Count(1, "batch"), Count(1200, "batch"), Count(0, "index entry"), Count(2, "key"), Bar(1, 1e9), Bar(55, 100)}, "|")
+	got := strings.Join(
+		[]string{Count(1, "batch"), Count(1200, "batch"), Count(0, "index entry"), Count(2, "key"), Bar(1, 1e9), Bar(55, 100)},
+		"|",
+	)
 	if want := "1 batch|1,200 batches|0 index entries|2 keys|▏         |█████▌    "; got != want {
 		t.Errorf("got %s", got)
 	}
@@ -165,7 +168,16 @@ func BenchmarkTableOf10000Rows(b *testing.B) {
 		_ = u.Render(printer(func(page *Page) {
 			table := NewTable(Left("A"), Right("B"), Right("C"), Left("D"), Right("E"), Left("F"), Right("G"), Right("H"))
 			for i := range 10_000 {
-				table.Row(fmt.Sprint("topic-", i), "1", "2.3 GB", Bar(int64(i), 10_000), "123123", "2026-01-01T00:00:00Z", "3", "4")
+				table.Row(
+					fmt.Sprint("topic-", i),
+					"1",
+					"2.3 GB",
+					Bar(int64(i), 10_000),
+					"123123",
+					"2026-01-01T00:00:00Z",
+					"3",
+					"4",
+				)
 			}
 			page.Table(table)
 		}))

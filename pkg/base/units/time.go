@@ -24,7 +24,10 @@ func ParseTime(text string) (time.Time, error) {
 	typed := strings.ToUpper(tidy(text))
 	if millis, err := strconv.ParseInt(typed, 10, 64); err == nil {
 		if millis != 0 && (millis < minUnixMillis || millis >= maxUnixMillis) {
-			return time.Time{}, invalid("time %q does not look like Unix milliseconds: write 13 digits, or a date such as 2026-01-31T09:00:00Z", text)
+			return time.Time{}, invalid(
+				"time %q does not look like Unix milliseconds: write 13 digits, or a date such as 2026-01-31T09:00:00Z",
+				text,
+			)
 		}
 		return time.UnixMilli(millis).UTC(), nil
 	}

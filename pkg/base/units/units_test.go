@@ -67,10 +67,25 @@ func TestParseSpace(t *testing.T) {
 func TestParseTime(t *testing.T) {
 	nine := time.Date(2026, 1, 31, 9, 0, 0, 0, time.UTC)
 	accepts(t, ParseTime, map[string]time.Time{
-		"2026-01-31T09:00:00Z": nine, "2026-01-31t10:00:00+01:00": nine, "2026-01-31 09:00": nine, "2026-01-31 04:00:00 -0500": nine,
-		"2026-01-31T09:00:00.000": nine, "2026-01-31 09:00:00 UTC": nine, "1769850000000": nine, "2026-01-31": nine.Add(-9 * time.Hour),
+		"2026-01-31T09:00:00Z":      nine,
+		"2026-01-31t10:00:00+01:00": nine,
+		"2026-01-31 09:00":          nine,
+		"2026-01-31 04:00:00 -0500": nine,
+		"2026-01-31T09:00:00.000":   nine,
+		"2026-01-31 09:00:00 UTC":   nine,
+		"1769850000000":             nine,
+		"2026-01-31":                nine.Add(-9 * time.Hour),
 	})
-	refuses(t, ParseTime, map[string]string{"1769850000": "milliseconds", "20260131": "milliseconds", "01/02/2026": "not a time", "2026-02-30": "not a time"})
+	refuses(
+		t,
+		ParseTime,
+		map[string]string{
+			"1769850000": "milliseconds",
+			"20260131":   "milliseconds",
+			"01/02/2026": "not a time",
+			"2026-02-30": "not a time",
+		},
+	)
 }
 
 func TestFormat(t *testing.T) {

@@ -28,10 +28,19 @@ func LosslessSteps(ctx context.Context, v *view.View, c *view.CatchUp, b view.Ba
 	}
 	remove := v.Suggest.Both.Command("retention", "run", "--until-free", "10%", "--dry-run")
 	if moved := movedBytes(c, b); moved > 0 {
-		steps = append(steps, Step{fmt.Sprintf("Remove the copies of partitions that have moved to other brokers (%s):", units.FormatSize(moved)), remove})
+		steps = append(
+			steps,
+			Step{
+				fmt.Sprintf("Remove the copies of partitions that have moved to other brokers (%s):", units.FormatSize(moved)),
+				remove,
+			},
+		)
 	}
 	if uploaded := uploadedBytes(v, b); uploaded > 0 {
-		steps = append(steps, Step{fmt.Sprintf("Remove the segments that remote storage has too (%s):", units.FormatSize(uploaded)), remove})
+		steps = append(
+			steps,
+			Step{fmt.Sprintf("Remove the segments that remote storage has too (%s):", units.FormatSize(uploaded)), remove},
+		)
 	}
 	return append(steps, MovingSteps(ctx, v, c, b)...)
 }
@@ -74,7 +83,16 @@ func moveStep(v *view.View, c *view.CatchUp, b view.Backlog) Step {
 			if other.Volume != b.Volume && r.HeldBytes > 0 && other.Free-other.Needs() > size.Needs() {
 				return Step{
 					fmt.Sprintf("Move %s (%s once in sync) to another disk:", r.TopicPartition, units.FormatSize(size.Bytes)),
-					suggest.Command("log-dirs", "move", "--topic", r.Topic, "--partition", ui.Int(r.Partition), "--to", other.Dirs[0].Path),
+					suggest.Command(
+						"log-dirs",
+						"move",
+						"--topic",
+						r.Topic,
+						"--partition",
+						ui.Int(r.Partition),
+						"--to",
+						other.Dirs[0].Path,
+					),
 				}
 			}
 		}
@@ -86,7 +104,11 @@ func moveStep(v *view.View, c *view.CatchUp, b view.Backlog) Step {
 // The step for the larger replica comes first.
 func reassignSteps(ctx context.Context, v *view.View, c *view.CatchUp, b view.Backlog) (steps []Step) {
 	if !v.Mode.HasCluster() {
-		return []Step{{Text: "Reassign a replica to a broker with room, or drop it here and add it again later, with kdir replicas balance."}}
+		return []Step{
+			{
+				Text: "Reassign a replica to a broker with room, or drop it here and add it again later, with kdir replicas balance.",
+			},
+		}
 	}
 	brokers, _ := v.LiveBrokers(ctx) // without them, no replica is offered to another broker
 	free := ", and then free their files with kdir retention run --until-free"

@@ -32,17 +32,38 @@ func RiskyStarts(ctx context.Context, v *view.View) (risks []RiskyStart, _ error
 		brokers := ui.Plural(len(down), "broker") + " " + ui.List(ui.Ints(down), 8)
 		risks = append(risks, RiskyStart{
 			Partitions: c.Unmatched,
-			Detail:     fmt.Sprintf("it would lead %s with a log that is empty or behind, and %s would truncate to match it", named(c.Unmatched), brokers),
-			Advice:     fmt.Sprintf("Do not start node %d yet. Start %s first, and check again. If that is impossible, kdir replicas elect --unclean elects the best replica that is up.", c.NodeID, brokers),
+			Detail: fmt.Sprintf(
+				"it would lead %s with a log that is empty or behind, and %s would truncate to match it",
+				named(c.Unmatched),
+				brokers,
+			),
+			Advice: fmt.Sprintf(
+				"Do not start node %d yet. Start %s first, and check again. If that is impossible, kdir replicas elect --unclean elects the best replica that is up.",
+				c.NodeID,
+				brokers,
+			),
 		})
 	}
 	if len(c.Behind) > 0 {
-		example := fmt.Sprintf("%s ends at offset %d here, and at %d on broker %d", c.Behind[0], c.OwnEnd, c.Best.End, c.Best.Broker)
+		example := fmt.Sprintf(
+			"%s ends at offset %d here, and at %d on broker %d",
+			c.Behind[0],
+			c.OwnEnd,
+			c.Best.End,
+			c.Best.Broker,
+		)
 		risks = append(risks, RiskyStart{
 			Partitions: c.Behind,
-			Detail:     fmt.Sprintf("it would lead %s with less of the log than another replica, which would truncate to match it (%s)", named(c.Behind), example),
-			Advice:     fmt.Sprintf("Do not start node %d yet. If its old log dirs still exist, put them back. Otherwise elect the best survivor first, and check again:", c.NodeID),
-			Command:    v.Suggest.Cluster.Command(election(c)...),
+			Detail: fmt.Sprintf(
+				"it would lead %s with less of the log than another replica, which would truncate to match it (%s)",
+				named(c.Behind),
+				example,
+			),
+			Advice: fmt.Sprintf(
+				"Do not start node %d yet. If its old log dirs still exist, put them back. Otherwise elect the best survivor first, and check again:",
+				c.NodeID,
+			),
+			Command: v.Suggest.Cluster.Command(election(c)...),
 		})
 	}
 	if len(c.Gone) > 0 {

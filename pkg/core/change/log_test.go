@@ -17,8 +17,15 @@ import (
 )
 
 var (
-	testRun     = Run{Time: time.Unix(1798175619, 0).UTC(), User: "kafka", Command: "kdir retention run", LogDirs: []string{"data"}}
-	testChanges = []Change{{Action: "delete_segment", Topic: "sized", Partition: new(int32), Offsets: &Offsets{0, 164}, Bytes: 10083}}
+	testRun = Run{
+		Time:    time.Unix(1798175619, 0).UTC(),
+		User:    "kafka",
+		Command: "kdir retention run",
+		LogDirs: []string{"data"},
+	}
+	testChanges = []Change{
+		{Action: "delete_segment", Topic: "sized", Partition: new(int32), Offsets: &Offsets{0, 164}, Bytes: 10083},
+	}
 )
 
 // A line that version 1 wrote must keep every field, with its value, in each later version.

@@ -40,7 +40,10 @@ func (s Skips) Err() error {
 	case len(lasting) == 0:
 		return context.Canceled
 	}
-	return ui.Recap{Summary: fmt.Sprintf("skipped %s, the first being %s", ui.Count(len(lasting), "partition"), lasting[0].TopicPartition), Reason: lasting[0].Reason}
+	return ui.Recap{
+		Summary: fmt.Sprintf("skipped %s, the first being %s", ui.Count(len(lasting), "partition"), lasting[0].TopicPartition),
+		Reason:  lasting[0].Reason,
+	}
 }
 
 // Print gives each reason once, with the partitions that share it.

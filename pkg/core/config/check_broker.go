@@ -22,7 +22,8 @@ var threadPools = []string{
 // needsBroker reports whether only a running broker can validate a key's value,
 // because it names files, classes, ports or credentials.
 func needsBroker(k *key) bool {
-	return isPerBroker(k) || k.name == "metric.reporters" || k.name == "config.providers" || k.name == "max.connections.per.ip.overrides"
+	return isPerBroker(k) || k.name == "metric.reporters" || k.name == "config.providers" ||
+		k.name == "max.connections.per.ip.overrides"
 }
 
 func isPerBroker(k *key) bool {
@@ -31,7 +32,8 @@ func isPerBroker(k *key) bool {
 }
 
 func isPerListener(k *key) bool {
-	return strings.HasPrefix(k.name, "ssl.keystore.") || strings.HasPrefix(k.name, "ssl.truststore.") || k.name == "ssl.key.password"
+	return strings.HasPrefix(k.name, "ssl.keystore.") || strings.HasPrefix(k.name, "ssl.truststore.") ||
+		k.name == "ssl.key.password"
 }
 
 // CheckBrokerValue says why a broker with these layers would refuse a new dynamic
@@ -58,7 +60,11 @@ func (l Layers) CheckBrokerValue(name, value string, clusterWide bool) (warning 
 		case !k.dynamic && k.name == name:
 			return "", notDynamic(name)
 		case k.check(value, r) != nil:
-			return "", invalidValue(name, value, fmt.Errorf("%w on Kafka %s%s", k.check(value, r), r.name, l.Version.unknownReleaseNote()))
+			return "", invalidValue(
+				name,
+				value,
+				fmt.Errorf("%w on Kafka %s%s", k.check(value, r), r.name, l.Version.unknownReleaseNote()),
+			)
 		}
 	}
 	if needsBroker(k) {
@@ -87,7 +93,11 @@ func unknownBrokerKey(name string) string {
 
 func notDynamic(name string) error {
 	if familyFrom(name)[0].scale > 1 {
-		return failure.Invalid("%s can only be set in server.properties; set %s instead, which takes values such as 36h", name, familyOf(name)[0].name)
+		return failure.Invalid(
+			"%s can only be set in server.properties; set %s instead, which takes values such as 36h",
+			name,
+			familyOf(name)[0].name,
+		)
 	}
 	return failure.Invalid("%s can only be set in server.properties", name)
 }
@@ -112,7 +122,12 @@ func (l Layers) checkBrokerNumber(name, value string) error {
 	n, _ := strconv.ParseInt(trim(value), 10, 64)
 	current, err := l.GetBroker(name)
 	if now := current.Int(); err == nil && now > 0 && (n < max(now/2, 1) || n > 2*now) {
-		return fmt.Errorf("must be from %d to %d: a broker at most halves or doubles its %d threads in one step", max(now/2, 1), 2*now, now)
+		return fmt.Errorf(
+			"must be from %d to %d: a broker at most halves or doubles its %d threads in one step",
+			max(now/2, 1),
+			2*now,
+			now,
+		)
 	}
 	return nil
 }

@@ -75,9 +75,10 @@ var providerReference = regexp.MustCompile(`\$\{([^}:]*):[^}]*\}`)
 func (l Layers) ProvidedKeys() []string {
 	providers := splitList(trim(l.Static["config.providers"]))
 	return slices.DeleteFunc(withKeysOf(nil, l.Static), func(name string) bool {
-		return !IsKnown(name) || !slices.ContainsFunc(providerReference.FindAllStringSubmatch(l.Static[name], -1), func(match []string) bool {
-			return slices.Contains(providers, match[1])
-		})
+		return !IsKnown(name) ||
+			!slices.ContainsFunc(providerReference.FindAllStringSubmatch(l.Static[name], -1), func(match []string) bool {
+				return slices.Contains(providers, match[1])
+			})
 	})
 }
 

@@ -71,7 +71,9 @@ func parseTable(text string) table {
 		if column[4] != "-" {
 			k.allowed = column[4]
 		}
-		k.dynamic, k.internal, k.patch = strings.Contains(column[5], "dynamic"), strings.Contains(column[5], "internal"), strings.Contains(column[5], "patch")
+		k.dynamic = strings.Contains(column[5], "dynamic")
+		k.internal = strings.Contains(column[5], "internal")
+		k.patch = strings.Contains(column[5], "patch")
 		t[k.name] = append(t[k.name], k)
 	}
 	return t

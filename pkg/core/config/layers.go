@@ -114,7 +114,8 @@ func (v Value) Has(item string) bool { return slices.Contains(v.list(), item) }
 // For segment.bytes that is internal.segment.bytes where it is set. A broker ignores
 // a key that its release lacks, so such a key gets the default from the release that added it, which changes nothing.
 func (l Layers) Get(topicKey string) (Value, error) {
-	if _, set := l.Topic[InternalSegmentBytes]; set && topicKey == SegmentBytes && topicKeys().find(l.Version, InternalSegmentBytes) != nil {
+	if _, set := l.Topic[InternalSegmentBytes]; set && topicKey == SegmentBytes &&
+		topicKeys().find(l.Version, InternalSegmentBytes) != nil {
 		value, err := l.topicValue(InternalSegmentBytes)
 		value.Name = SegmentBytes
 		return value, err

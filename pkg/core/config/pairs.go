@@ -30,7 +30,10 @@ func SplitPairs(text string) ([]Pair, error) {
 		case bareList && !hasValue && anyKey(name) == nil:
 			pairs[len(pairs)-1].Value += "," + name
 		case len(pairs) > 0: // the piece may be part of a password, so it is not quoted
-			return nil, failure.Invalid("what follows the value of %.80q is not key=value: put a value that holds commas in brackets, as in key=[a,b]", pairs[len(pairs)-1].Key)
+			return nil, failure.Invalid(
+				"what follows the value of %.80q is not key=value: put a value that holds commas in brackets, as in key=[a,b]",
+				pairs[len(pairs)-1].Key,
+			)
 		default:
 			return nil, failure.Invalid("%.80q is not key=value", name)
 		}

@@ -27,8 +27,11 @@ var (
 		"group.share.assignors", "group.streams.assignors", "listeners", "log.dir", "log.dirs", "process.roles",
 	}
 	nonEmptyTexts = []string{
-		"remote.log.metadata.manager.class.name", "remote.log.metadata.manager.impl.prefix", "remote.log.metadata.manager.listener.name",
-		"remote.log.storage.manager.class.name", "remote.log.storage.manager.impl.prefix",
+		"remote.log.metadata.manager.class.name",
+		"remote.log.metadata.manager.impl.prefix",
+		"remote.log.metadata.manager.listener.name",
+		"remote.log.storage.manager.class.name",
+		"remote.log.storage.manager.impl.prefix",
 	}
 )
 
@@ -52,7 +55,11 @@ func (c *staticCheck) checkForm(k *key, value string) error {
 			return slices.Contains(protocols, strings.ToUpper(protocol))
 		})
 	case "max.connections.per.ip.overrides":
-		return checkPairs(value, "HOST:COUNT", func(host, count string) bool { return hostForm.MatchString(host) && isInt32(count) })
+		return checkPairs(
+			value,
+			"HOST:COUNT",
+			func(host, count string) bool { return hostForm.MatchString(host) && isInt32(count) },
+		)
 	case "group.consumer.migration.policy":
 		return oneOf(strings.ToLower(value), "bidirectional", "upgrade", "downgrade", "disabled")
 	case "sasl.oauthbearer.assertion.algorithm":
@@ -60,7 +67,8 @@ func (c *staticCheck) checkForm(k *key, value string) error {
 	case "offsets.topic.compression.codec", "share.coordinator.state.topic.compression.codec":
 		return oneOf(Canonical(k.name, value), "0", "1", "2", "3", "4")
 	case "inter.broker.protocol.version", "log.message.format.version":
-		if (!formatVersion.MatchString(value) || value[:3] > c.release.name) && (c.in("", "3.6") || !testingVersion.MatchString(value)) {
+		if (!formatVersion.MatchString(value) || value[:3] > c.release.name) &&
+			(c.in("", "3.6") || !testingVersion.MatchString(value)) {
 			return fmt.Errorf("must be a Kafka version up to %s", c.release.name)
 		}
 	}

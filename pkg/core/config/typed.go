@@ -75,7 +75,8 @@ func CheckValue(v Version, name, value string) error {
 func isMillis(name string) bool { return strings.HasSuffix(name, ".ms") }
 
 func isBytes(name string) bool {
-	return strings.Contains(name, ".bytes") || strings.HasSuffix(name, ".buffer.size") || strings.HasSuffix(name, ".throttled.rate")
+	return strings.Contains(name, ".bytes") || strings.HasSuffix(name, ".buffer.size") ||
+		strings.HasSuffix(name, ".throttled.rate")
 }
 
 func unitParser(name string) func(string) (int64, error) {

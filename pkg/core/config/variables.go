@@ -32,7 +32,8 @@ func (l Layers) CheckVariables(topicKey string, getenv func(string) string) erro
 	}
 	seen, _ := l.Get(topicKey) // the caller has reported an error
 	given, err := with.Get(topicKey)
-	if variable := variables[given.Key]; variable != "" && given.Source == SourceStatic && (err != nil || given.Value != seen.Value) {
+	if variable := variables[given.Key]; variable != "" && given.Source == SourceStatic &&
+		(err != nil || given.Value != seen.Value) {
 		return fmt.Errorf("%s=%.40q is set here, but %s is %s by %s; pass the broker's own value as --override %s=VALUE",
 			variable, getenv(variable), topicKey, seen.Value, seen.Origin(), given.Key)
 	}

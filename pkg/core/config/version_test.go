@@ -26,7 +26,9 @@ func TestANodesRelease(t *testing.T) {
 		image := kraft.NewImage()
 		image.Features[kraft.FeatureMetadataVersion] = c.level
 		if c.known > 0 {
-			image.Brokers[1] = &kraft.Broker{Features: map[string]kraft.VersionRange{kraft.FeatureMetadataVersion: {Min: 1, Max: c.known}}}
+			image.Brokers[1] = &kraft.Broker{
+				Features: map[string]kraft.VersionRange{kraft.FeatureMetadataVersion: {Min: 1, Max: c.known}},
+			}
 		}
 		if got := (Layers{Static: level(c.static)}).versionOf(image, 1).String(); got != c.want {
 			t.Errorf("%+v gave %s", c, got)

@@ -101,10 +101,17 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 
 func connectTo(ctx context.Context, server string, security []kgo.Opt, timeout time.Duration) (*Client, error) {
 	c := &Client{timeout: timeout, options: append([]kgo.Opt{
-		kgo.SeedBrokers(server), kgo.ClientID("kdir"), kgo.DisableClientMetrics(), kgo.DialTimeout(timeout),
-		kgo.RequestTimeoutOverhead(min(max(timeout, time.Second), 15*time.Minute)), kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.SeedBrokers(server),
+		kgo.ClientID("kdir"),
+		kgo.DisableClientMetrics(),
+		kgo.DialTimeout(timeout),
+		kgo.RequestTimeoutOverhead(min(max(timeout, time.Second), 15*time.Minute)),
+		kgo.MetadataMinAge(50 * time.Millisecond),
 		// The retries end first, so that the cause is reported and not merely the timeout.
-		kgo.RetryTimeout(timeout / 2), kgo.RetryBackoffFn(func(tries int) time.Duration { return 25 * time.Millisecond << min(tries, 4) }),
+		kgo.RetryTimeout(
+			timeout / 2,
+		),
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return 25 * time.Millisecond << min(tries, 4) }),
 	}, security...)}
 	c.options = append(c.options, kgo.WithHooks(&c.throttle))
 	var err error

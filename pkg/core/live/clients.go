@@ -71,11 +71,19 @@ func (c *Client) Credentials(ctx context.Context) (map[kraft.Credential]int32, e
 func (c *Client) AlterCredential(ctx context.Context, credential *kraft.CredentialRecord, saltedPassword []byte) error {
 	request := &kmsg.AlterUserSCRAMCredentialsRequest{}
 	if credential.Iterations == 0 {
-		request.Deletions = []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: credential.User, Mechanism: credential.Mechanism}}
+		request.Deletions = []kmsg.AlterUserSCRAMCredentialsRequestDeletion{
+			{Name: credential.User, Mechanism: credential.Mechanism},
+		}
 	} else {
-		request.Upsertions = []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{{
-			Name: credential.User, Mechanism: credential.Mechanism, Iterations: credential.Iterations, Salt: credential.Salt, SaltedPassword: saltedPassword,
-		}}
+		request.Upsertions = []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
+			{
+				Name:           credential.User,
+				Mechanism:      credential.Mechanism,
+				Iterations:     credential.Iterations,
+				Salt:           credential.Salt,
+				SaltedPassword: saltedPassword,
+			},
+		}
 	}
 	response, err := askController(ctx, c, request, func(r *kmsg.AlterUserSCRAMCredentialsResponse) int16 {
 		answer, _ := only(r.Results)
@@ -113,17 +121,33 @@ func (c *Client) ResourceConfigs(ctx context.Context, r kraft.Resource) ([]confi
 }
 
 // AlterResourceConfigs sets configs, or deletes those that are nil.
-func (c *Client) AlterResourceConfigs(ctx context.Context, r kraft.Resource, changes map[string]*string, validateOnly bool) error {
+func (c *Client) AlterResourceConfigs(
+	ctx context.Context,
+	r kraft.Resource,
+	changes map[string]*string,
+	validateOnly bool,
+) error {
 	owner, err := c.brokerFor(r)
 	if err != nil {
 		return err
 	}
-	return c.alterConfigs(ctx, owner, kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceType(r.Type), ResourceName: r.Name}, changes, validateOnly)
+	return c.alterConfigs(
+		ctx,
+		owner,
+		kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceType(r.Type), ResourceName: r.Name},
+		changes,
+		validateOnly,
+	)
 }
 
 // ResourceNames lists the resources of a type that have configs. Before Kafka 4.1 a broker lists only metrics subscriptions.
 func (c *Client) ResourceNames(ctx context.Context, kind kraft.ResourceType) (names []string, _ error) {
-	response, err := ask[*kmsg.ListConfigResourcesResponse](ctx, c, c.home, &kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kind)}})
+	response, err := ask[*kmsg.ListConfigResourcesResponse](
+		ctx,
+		c,
+		c.home,
+		&kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kind)}},
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,14 @@ func (c *Client) TopicLayers(ctx context.Context, broker int32, names []string) 
 
 // TopicSettings is TopicLayers for only a few keys, and without their sources. That is far less work.
 func (c *Client) TopicSettings(ctx context.Context, names, keys []string) (map[string]config.Layers, error) {
-	described, err := c.describeConfigs(ctx, c.home, kmsg.ConfigResourceTypeTopic, names, append(slices.Clip(keys), "message.format.version", config.InternalSegmentBytes), false)
+	described, err := c.describeConfigs(
+		ctx,
+		c.home,
+		kmsg.ConfigResourceTypeTopic,
+		names,
+		append(slices.Clip(keys), "message.format.version", config.InternalSegmentBytes),
+		false,
+	)
 	layers := make(map[string]config.Layers, len(described))
 	for name, values := range described {
 		own := config.Layers{Topic: map[string]string{}, Version: layersOf(values).Version}
@@ -62,7 +69,14 @@ func (c *Client) BrokerConfigs(ctx context.Context, broker int32) ([]config.Valu
 	if err := c.checkUp(broker); err != nil {
 		return nil, err
 	}
-	described, err := c.describeConfigs(ctx, c.broker(broker), kmsg.ConfigResourceTypeBroker, []string{brokerResource(broker)}, nil, true)
+	described, err := c.describeConfigs(
+		ctx,
+		c.broker(broker),
+		kmsg.ConfigResourceTypeBroker,
+		[]string{brokerResource(broker)},
+		nil,
+		true,
+	)
 	return described[brokerResource(broker)], err
 }
 
@@ -75,11 +89,22 @@ func (c *Client) BrokerLayers(ctx context.Context, broker int32) (config.Layers,
 // BrokerValues returns one config as each broker that is up has it. It leaves out the brokers that lack the key.
 func (c *Client) BrokerValues(ctx context.Context, key string) ([]string, error) {
 	each, errs := store.TryEach(c.up, func(b Broker) ([]config.Value, error) {
-		described, err := c.describeConfigs(ctx, c.broker(b.ID), kmsg.ConfigResourceTypeBroker, []string{brokerResource(b.ID)}, []string{key}, false)
+		described, err := c.describeConfigs(
+			ctx,
+			c.broker(b.ID),
+			kmsg.ConfigResourceTypeBroker,
+			[]string{brokerResource(b.ID)},
+			[]string{key},
+			false,
+		)
 		return described[brokerResource(b.ID)], err
 	})
 	if err := cmp.Or(errs...); errors.Is(err, kerr.ClusterAuthorizationFailed) {
-		return nil, &MissingRightError{Operation: kmsg.ACLOperationDescribeConfigs, Resource: kmsg.ACLResourceTypeCluster, Effect: key + " is unknown"}
+		return nil, &MissingRightError{
+			Operation: kmsg.ACLOperationDescribeConfigs,
+			Resource:  kmsg.ACLResourceTypeCluster,
+			Effect:    key + " is unknown",
+		}
 	} else if err != nil {
 		return nil, fmt.Errorf("the brokers' %s: %w", key, err)
 	}
@@ -116,7 +141,13 @@ func (c *Client) broker(id int32) kmsg.Requestor {
 	return c.kafka.Broker(int(id))
 }
 
-func (c *Client) describeConfigs(ctx context.Context, to kmsg.Requestor, kind kmsg.ConfigResourceType, names, keys []string, synonyms bool) (map[string][]config.Value, error) {
+func (c *Client) describeConfigs(
+	ctx context.Context,
+	to kmsg.Requestor,
+	kind kmsg.ConfigResourceType,
+	names, keys []string,
+	synonyms bool,
+) (map[string][]config.Value, error) {
 	// A topic's configs take about 4 kB, and a response must stay far below 100 MB.
 	perRequest := 2000
 	if keys != nil {
@@ -127,7 +158,10 @@ func (c *Client) describeConfigs(ctx context.Context, to kmsg.Requestor, kind km
 	for part := range slices.Chunk(names, perRequest) {
 		request := &kmsg.DescribeConfigsRequest{IncludeSynonyms: synonyms}
 		for _, name := range part {
-			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name, ConfigNames: keys})
+			request.Resources = append(
+				request.Resources,
+				kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name, ConfigNames: keys},
+			)
 		}
 		response, err := ask[*kmsg.DescribeConfigsResponse](ctx, c, to, request)
 		if err != nil {
@@ -170,9 +204,18 @@ func valuesOf(configs []kmsg.DescribeConfigsResponseResourceConfig) []config.Val
 
 // layersOf sorts every synonym back into its level.
 func layersOf(values []config.Value) config.Layers {
-	layers := config.Layers{Topic: map[string]string{}, Broker: map[string]string{}, Cluster: map[string]string{}, Static: map[string]string{}, Version: config.Version44}
+	layers := config.Layers{
+		Topic:   map[string]string{},
+		Broker:  map[string]string{},
+		Cluster: map[string]string{},
+		Static:  map[string]string{},
+		Version: config.Version44,
+	}
 	levels := map[config.Source]map[string]string{
-		config.SourceTopic: layers.Topic, config.SourceBroker: layers.Broker, config.SourceCluster: layers.Cluster, config.SourceStatic: layers.Static,
+		config.SourceTopic:   layers.Topic,
+		config.SourceBroker:  layers.Broker,
+		config.SourceCluster: layers.Cluster,
+		config.SourceStatic:  layers.Static,
 	}
 	for _, v := range values {
 		if v.Name == "message.format.version" || v.Name == "log.message.format.version" {
@@ -207,7 +250,13 @@ func addUnlisted(layers config.Layers, values []config.Value) {
 
 // AlterTopicConfigs sets configs, or deletes those that are nil.
 func (c *Client) AlterTopicConfigs(ctx context.Context, topic string, changes map[string]*string, validateOnly bool) error {
-	return c.alterConfigs(ctx, c.home, kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}, changes, validateOnly)
+	return c.alterConfigs(
+		ctx,
+		c.home,
+		kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic},
+		changes,
+		validateOnly,
+	)
 }
 
 // AlterBrokerConfigs is AlterTopicConfigs for a broker or, for AnyBroker, the cluster's defaults.
@@ -215,19 +264,35 @@ func (c *Client) AlterBrokerConfigs(ctx context.Context, broker int32, changes m
 	if err := c.checkUp(broker); err != nil {
 		return err
 	}
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: brokerResource(broker)}
+	resource := kmsg.IncrementalAlterConfigsRequestResource{
+		ResourceType: kmsg.ConfigResourceTypeBroker,
+		ResourceName: brokerResource(broker),
+	}
 	return c.alterConfigs(ctx, c.broker(broker), resource, changes, validateOnly)
 }
 
-func (c *Client) alterConfigs(ctx context.Context, to kmsg.Requestor, resource kmsg.IncrementalAlterConfigsRequestResource, changes map[string]*string, validateOnly bool) error {
+func (c *Client) alterConfigs(
+	ctx context.Context,
+	to kmsg.Requestor,
+	resource kmsg.IncrementalAlterConfigsRequestResource,
+	changes map[string]*string,
+	validateOnly bool,
+) error {
 	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		change := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: changes[name], Op: kmsg.IncrementalAlterConfigOpSet}
+		change := kmsg.IncrementalAlterConfigsRequestResourceConfig{
+			Name:  name,
+			Value: changes[name],
+			Op:    kmsg.IncrementalAlterConfigOpSet,
+		}
 		if change.Value == nil {
 			change.Op = kmsg.IncrementalAlterConfigOpDelete
 		}
 		resource.Configs = append(resource.Configs, change)
 	}
-	request := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}, ValidateOnly: validateOnly}
+	request := &kmsg.IncrementalAlterConfigsRequest{
+		Resources:    []kmsg.IncrementalAlterConfigsRequestResource{resource},
+		ValidateOnly: validateOnly,
+	}
 	response, err := ask[*kmsg.IncrementalAlterConfigsResponse](ctx, c, to, request)
 	if err != nil {
 		return err

@@ -26,7 +26,12 @@ type Consumed struct {
 // Consume yields the batches that hold the offsets from one up to, but without, another.
 // It joins no group, follows a change of leader, and skips what retention takes meanwhile.
 // Only below stable, the last stable offset, does the broker say what was aborted.
-func (c *Client) Consume(ctx context.Context, topic Topic, p kraft.Partition, from, to, stable record.Offset) iter.Seq2[Consumed, error] {
+func (c *Client) Consume(
+	ctx context.Context,
+	topic Topic,
+	p kraft.Partition,
+	from, to, stable record.Offset,
+) iter.Seq2[Consumed, error] {
 	return func(yield func(Consumed, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		answers := make(chan fetched)
@@ -84,7 +89,14 @@ func (r *consumer) fetchNext(ctx context.Context, to, stable record.Offset) (f f
 			err = r.checkOrder(batch, record.Offset(answer.HighWatermark))
 		}
 		if err != nil {
-			f.err = fmt.Errorf("%s-%d on broker %d, at offset %d: %w", r.topic.Name, r.partition.Index, r.partition.Leader, r.next, err)
+			f.err = fmt.Errorf(
+				"%s-%d on broker %d, at offset %d: %w",
+				r.topic.Name,
+				r.partition.Index,
+				r.partition.Leader,
+				r.next,
+				err,
+			)
 			break
 		}
 		afterGap := batch.BaseOffset > r.next
@@ -105,7 +117,11 @@ func (r *consumer) checkOrder(batch *record.Batch, watermark record.Offset) erro
 	case batch.BaseOffset < r.read.End:
 		return fmt.Errorf("a batch of offsets %d-%d is out of order", batch.BaseOffset, batch.LastOffset)
 	case batch.BaseOffset > max(r.next, watermark):
-		return fmt.Errorf("the next batch is damaged: it has offset %d, and the high watermark is %d", batch.BaseOffset, watermark)
+		return fmt.Errorf(
+			"the next batch is damaged: it has offset %d, and the high watermark is %d",
+			batch.BaseOffset,
+			watermark,
+		)
 	}
 	return nil
 }
@@ -124,7 +140,10 @@ func (r *consumer) checkSameLog(ctx context.Context) error {
 }
 
 // fetchWithRetries returns an empty answer only if no batch is left below the offset to.
-func (r *consumer) fetchWithRetries(ctx context.Context, to, stable record.Offset) (answer kmsg.FetchResponseTopicPartition, err error) {
+func (r *consumer) fetchWithRetries(
+	ctx context.Context,
+	to, stable record.Offset,
+) (answer kmsg.FetchResponseTopicPartition, err error) {
 	for deadline, retried := time.Now().Add(r.timeout), false; r.next < to; {
 		isolation, served := readUncommitted, to
 		if r.next < stable {

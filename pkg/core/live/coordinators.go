@@ -58,9 +58,17 @@ var groupCoordinators = coordinatorKind{store.OffsetsTopic, kmsg.ACLResourceType
 	},
 }
 
-var transactionCoordinators = coordinatorKind{store.TransactionsTopic, kmsg.ACLResourceTypeTransactionalId, "some transactions may be hidden",
+var transactionCoordinators = coordinatorKind{
+	store.TransactionsTopic,
+	kmsg.ACLResourceTypeTransactionalId,
+	"some transactions may be hidden",
 	func(ctx context.Context, c *Client, to kmsg.Requestor, ids []string) (map[string]int16, error) {
-		response, err := ask[*kmsg.DescribeTransactionsResponse](ctx, c, to, &kmsg.DescribeTransactionsRequest{TransactionalIDs: ids})
+		response, err := ask[*kmsg.DescribeTransactionsResponse](
+			ctx,
+			c,
+			to,
+			&kmsg.DescribeTransactionsRequest{TransactionalIDs: ids},
+		)
 		if err != nil {
 			return nil, err
 		}

@@ -44,14 +44,26 @@ func (c *Client) explain(ctx context.Context, err error) error {
 
 // tlsRefusals are what Java may accept and Go does not, each with a fix that suits both. Go identifies them only by the text of its errors.
 var tlsRefusals = []struct{ sign, advice string }{
-	{"insecure algorithm", "a certificate in the chain is signed with SHA-1 or MD5: reissue it with SHA-256 (keytool -sigalg SHA256withRSA)"},
+	{
+		"insecure algorithm",
+		"a certificate in the chain is signed with SHA-1 or MD5: reissue it with SHA-256 (keytool -sigalg SHA256withRSA)",
+	},
 	{"negative serial number", "reissue the certificate with a positive serial number"},
-	{"parent certificate cannot sign", "the issuer is not marked as a CA: reissue it with keytool -ext bc:c -ext ku:c=keyCertSign"},
+	{
+		"parent certificate cannot sign",
+		"the issuer is not marked as a CA: reissue it with keytool -ext bc:c -ext ku:c=keyCertSign",
+	},
 	{"not authorized to sign other", "the issuer is not marked as a CA: reissue it with keytool -ext bc:c -ext ku:c=keyCertSign"},
 	{"incompatible key usage", "reissue the broker's certificate with keytool -ext eku=serverAuth,clientAuth"},
 	{"unsupported public key", "reissue the broker's key as RSA or EC (keytool -keyalg RSA)"},
-	{"protocol version", "the listener takes only TLS 1.1 or older, or not the version in ssl.enabled.protocols: give both TLSv1.2 and TLSv1.3"},
-	{"tls: handshake failure", "the broker may need a client certificate (ssl.keystore.location), or shares no cipher suite: give it an RSA or EC key, and an ECDHE suite in ssl.cipher.suites"},
+	{
+		"protocol version",
+		"the listener takes only TLS 1.1 or older, or not the version in ssl.enabled.protocols: give both TLSv1.2 and TLSv1.3",
+	},
+	{
+		"tls: handshake failure",
+		"the broker may need a client certificate (ssl.keystore.location), or shares no cipher suite: give it an RSA or EC key, and an ECDHE suite in ssl.cipher.suites",
+	},
 }
 
 // remedy returns the next step after a failure to connect.
@@ -77,9 +89,13 @@ func remedy(err error) string {
 		return "; check sasl.jaas.config in --command-config"
 	case errors.Is(err, kerr.UnsupportedSaslMechanism):
 		return "; check sasl.mechanism in --command-config"
-	case remote != nil && remote.Op == "dial", unresolved, errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
+	case remote != nil && remote.Op == "dial",
+		unresolved,
+		errors.Is(err, os.ErrDeadlineExceeded),
+		errors.Is(err, context.DeadlineExceeded):
 		return "; check the address, and that the broker runs"
-	case errors.Is(err, kerr.IllegalSaslState), !errors.As(err, new(*kerr.Error)): // connected, but got no answer in Kafka's protocol
+	case errors.Is(err, kerr.IllegalSaslState),
+		!errors.As(err, new(*kerr.Error)): // connected, but got no answer in Kafka's protocol
 		return " (security.protocol in --command-config must be the listener's)"
 	}
 	return ""

@@ -20,11 +20,22 @@ const (
 
 // Batches yields the batches that hold the offsets from one up to, but without,
 // another, as the partition's leader has them on disk.
-func (c *Client) Batches(ctx context.Context, topic Topic, p kraft.Partition, from, to record.Offset) iter.Seq2[*record.Batch, error] {
+func (c *Client) Batches(
+	ctx context.Context,
+	topic Topic,
+	p kraft.Partition,
+	from, to record.Offset,
+) iter.Seq2[*record.Batch, error] {
 	return c.batchesOn(ctx, p.Leader, topic, p.Index, from, to)
 }
 
-func (c *Client) batchesOn(ctx context.Context, broker int32, topic Topic, partition int32, from, to record.Offset) iter.Seq2[*record.Batch, error] {
+func (c *Client) batchesOn(
+	ctx context.Context,
+	broker int32,
+	topic Topic,
+	partition int32,
+	from, to record.Offset,
+) iter.Seq2[*record.Batch, error] {
 	return func(yield func(*record.Batch, error) bool) {
 		for from := from; from < to; {
 			answer, err := c.fetch(ctx, broker, topic, partition, from, fetchBytes, readUncommitted)
@@ -72,7 +83,15 @@ func isCutShort(data []byte, parseErr error) bool {
 }
 
 // fetch reads the given broker's own log, whether or not that broker is the leader.
-func (c *Client) fetch(ctx context.Context, broker int32, topic Topic, partition int32, from record.Offset, maxBytes int32, isolation int8) (kmsg.FetchResponseTopicPartition, error) {
+func (c *Client) fetch(
+	ctx context.Context,
+	broker int32,
+	topic Topic,
+	partition int32,
+	from record.Offset,
+	maxBytes int32,
+	isolation int8,
+) (kmsg.FetchResponseTopicPartition, error) {
 	if rate := c.pacer.Rate; rate > 0 {
 		maxBytes = int32(min(int64(maxBytes), rate/4+1)) // or it would come in bursts, seconds apart
 	}
@@ -80,7 +99,9 @@ func (c *Client) fetch(ctx context.Context, broker int32, topic Topic, partition
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition, int64(from), maxBytes
 	request := kmsg.NewPtrFetchRequest()
 	request.ReplicaID, request.MaxBytes, request.IsolationLevel = consumerID, maxBytes, isolation
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Name, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	request.Topics = []kmsg.FetchRequestTopic{
+		{Topic: topic.Name, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
+	}
 	response, err := askWithinQuota(ctx, c, c.broker(broker), request, func(r *kmsg.FetchResponse) bool {
 		return r.ThrottleMillis > 0 && r.ErrorCode == 0 && len(r.Topics) == 0
 	})
@@ -92,7 +113,11 @@ func (c *Client) fetch(ctx context.Context, broker int32, topic Topic, partition
 	c.pacer.Wait(ctx, int64(len(answer.RecordBatches)))
 	err = cmp.Or(refusal(response.ErrorCode, nil), topicErr, partitionErr, refusal(answer.ErrorCode, nil))
 	if err == nil && len(answer.RecordBatches) == 0 && answer.PreferredReadReplica >= 0 && answer.PreferredReadReplica != broker {
-		err = fmt.Errorf("the replica.selector.class of broker %d sends readers to broker %d", broker, answer.PreferredReadReplica)
+		err = fmt.Errorf(
+			"the replica.selector.class of broker %d sends readers to broker %d",
+			broker,
+			answer.PreferredReadReplica,
+		)
 	}
 	return answer, err
 }

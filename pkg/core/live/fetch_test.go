@@ -26,7 +26,11 @@ func fetchPaths(t *testing.T, end record.Offset, serve func(from int64) []byte) 
 }
 
 // fetchPathsOf is fetchPaths for a test that shapes whole answers.
-func fetchPathsOf(t *testing.T, end record.Offset, serve func(kmsg.FetchRequestTopicPartition, *kmsg.FetchResponseTopicPartition)) (*kfake.Cluster, map[string]iter.Seq2[*record.Batch, error]) {
+func fetchPathsOf(
+	t *testing.T,
+	end record.Offset,
+	serve func(kmsg.FetchRequestTopicPartition, *kmsg.FetchResponseTopicPartition),
+) (*kfake.Cluster, map[string]iter.Seq2[*record.Batch, error]) {
 	cluster := storetest.OK(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t")))
 	t.Cleanup(cluster.Close)
 	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -36,7 +40,9 @@ func fetchPathsOf(t *testing.T, end record.Offset, serve func(kmsg.FetchRequestT
 		answer.HighWatermark, answer.LastStableOffset = int64(end), int64(end)
 		serve(asked.Partitions[0], &answer)
 		response := request.ResponseKind().(*kmsg.FetchResponse)
-		response.Topics = []kmsg.FetchResponseTopic{{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}}}
+		response.Topics = []kmsg.FetchResponseTopic{
+			{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}},
+		}
 		return response, nil, true
 	})
 	ctx := t.Context()
@@ -143,7 +149,9 @@ func TestAnEmptyAnswerEndsTheLogOnlyIfThatIsLocal(t *testing.T) {
 	timedOut.Store(false)
 	cluster.ControlKey(kmsg.ListOffsets.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
-		response.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: "t", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{ErrorCode: kerr.NotLeaderForPartition.Code}}}}
+		response.Topics = []kmsg.ListOffsetsResponseTopic{
+			{Topic: "t", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{ErrorCode: kerr.NotLeaderForPartition.Code}}},
+		}
 		return response, nil, true
 	})
 	if count, err := readAll(paths["read_uncommitted"]); count != 2 || err != nil {

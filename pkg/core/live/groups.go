@@ -101,7 +101,14 @@ func (c *Client) listGroups(ctx context.Context) (groups []Group, unseen []error
 		unseen = append(unseen, fmt.Errorf("the list of groups: %w", c.explain(bounded, err)))
 	}
 	for _, g := range listed.Sorted() {
-		groups = append(groups, Group{Name: g.Group, State: g.State, Protocol: cmp.Or(coordinator.Protocol(strings.ToLower(g.GroupType)), coordinator.Classic)})
+		groups = append(
+			groups,
+			Group{
+				Name:     g.Group,
+				State:    g.State,
+				Protocol: cmp.Or(coordinator.Protocol(strings.ToLower(g.GroupType)), coordinator.Classic),
+			},
+		)
 	}
 	return groups, unseen
 }
@@ -140,7 +147,13 @@ func (c *Client) members(ctx context.Context, g *Group) (members []Member, err e
 		g.describe(d.State, d.AssignorName, d.Coordinator)
 		g.Epoch, g.TargetEpoch = &d.Epoch, &d.AssignmentEpoch
 		for _, m := range d.Members {
-			member := Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID, InstanceID: text(m.InstanceID), Epoch: &m.MemberEpoch}
+			member := Member{
+				ID:         m.MemberID,
+				Host:       m.ClientHost,
+				ClientID:   m.ClientID,
+				InstanceID: text(m.InstanceID),
+				Epoch:      &m.MemberEpoch,
+			}
 			m.TargetAssignment.Each(member.assign)
 			member.Target, member.Assigned = member.Assigned, nil
 			m.Assignment.Each(member.assign)
@@ -215,7 +228,11 @@ func (c *Client) commits(ctx context.Context, group string) (map[store.TopicPart
 }
 
 // Commit moves a group that has no members. Along with an error it returns the partitions that did move.
-func (c *Client) Commit(ctx context.Context, group string, offsets map[store.TopicPartition]record.Offset) ([]store.TopicPartition, error) {
+func (c *Client) Commit(
+	ctx context.Context,
+	group string,
+	offsets map[store.TopicPartition]record.Offset,
+) ([]store.TopicPartition, error) {
 	commits := map[store.TopicPartition]coordinator.Commit{}
 	for tp, offset := range offsets {
 		commits[tp] = coordinator.Commit{Offset: offset}
@@ -224,12 +241,24 @@ func (c *Client) Commit(ctx context.Context, group string, offsets map[store.Top
 }
 
 // CommitWithMetadata is Commit with the metadata that a consumer stores with each offset.
-func (c *Client) CommitWithMetadata(ctx context.Context, group string, commits map[store.TopicPartition]coordinator.Commit) ([]store.TopicPartition, error) {
+func (c *Client) CommitWithMetadata(
+	ctx context.Context,
+	group string,
+	commits map[store.TopicPartition]coordinator.Commit,
+) ([]store.TopicPartition, error) {
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
 	wanted := kadm.Offsets{}
 	for tp, commit := range commits {
-		wanted.Add(kadm.Offset{Topic: tp.Topic, Partition: tp.Partition, At: int64(commit.Offset), LeaderEpoch: -1, Metadata: commit.Metadata})
+		wanted.Add(
+			kadm.Offset{
+				Topic:       tp.Topic,
+				Partition:   tp.Partition,
+				At:          int64(commit.Offset),
+				LeaderEpoch: -1,
+				Metadata:    commit.Metadata,
+			},
+		)
 	}
 	answers, err := kadm.NewClient(c.kafka).CommitOffsets(ctx, group, wanted)
 	if err != nil {

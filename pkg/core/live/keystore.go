@@ -93,7 +93,10 @@ func parsePrivateKey(kind string, der []byte, password string) (crypto.PrivateKe
 	case "ENCRYPTED PRIVATE KEY":
 		key, err := pkcs8.ParsePKCS8PrivateKey(der, []byte(password))
 		if err != nil {
-			return nil, fmt.Errorf("%w; a key encrypted with PBES1 must first be converted with openssl pkcs8 -topk8 -v2 aes256", errKeyPassword)
+			return nil, fmt.Errorf(
+				"%w; a key encrypted with PBES1 must first be converted with openssl pkcs8 -topk8 -v2 aes256",
+				errKeyPassword,
+			)
 		}
 		return key, nil
 	}
@@ -141,7 +144,10 @@ func parseSeveralKeys(data []byte, password string) (*keyStore, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("kdir cannot read this PKCS12 file (%w); copy the one key with keytool -importkeystore -srcalias NAME, or use PEM", err)
+		return nil, fmt.Errorf(
+			"kdir cannot read this PKCS12 file (%w); copy the one key with keytool -importkeystore -srcalias NAME, or use PEM",
+			err,
+		)
 	}
 	return store, nil
 }

@@ -22,7 +22,12 @@ func TestJAASOptions(t *testing.T) {
 		`a.b.PlainLoginModule required password="p\"\\\tw" username=ann`:      "p\"\\\tw",
 		`a.b.PlainLoginModule optional username=ann password=p-w_1 debug=no;`: "p-w_1",
 	} {
-		if options, err := parseJAAS(entry, "username", "password"); err != nil || options["username"] != "ann" || options["password"] != password {
+		if options, err := parseJAAS(
+			entry,
+			"username",
+			"password",
+		); err != nil || options["username"] != "ann" ||
+			options["password"] != password {
 			t.Errorf("%s: got %q, %v", entry, options, err)
 		}
 	}
@@ -31,7 +36,12 @@ func TestJAASOptions(t *testing.T) {
 func FuzzJAAS(f *testing.F) {
 	f.Add(`a.B required username="a\"" password='b\\';`)
 	f.Fuzz(func(t *testing.T, entry string) {
-		if options, err := parseJAAS(entry, "username", "password"); err == nil && (options["username"] == "" || options["password"] == "") {
+		if options, err := parseJAAS(
+			entry,
+			"username",
+			"password",
+		); err == nil &&
+			(options["username"] == "" || options["password"] == "") {
 			t.Errorf("accepted %q", options)
 		}
 	})
@@ -90,7 +100,8 @@ func TestAServerThatNeverAnswersIsNamedInOneLine(t *testing.T) {
 	}
 	defer silent.Close()
 	_, err = Connect(t.Context(), Options{Servers: silent.Addr().String(), Timeout: 50 * time.Millisecond})
-	if want := "cannot connect to " + silent.Addr().String() + ": no answer within 50ms (--timeout); check the address, and that the broker runs"; err == nil || err.Error() != want {
+	if want := "cannot connect to " + silent.Addr().String() + ": no answer within 50ms (--timeout); check the address, and that the broker runs"; err == nil ||
+		err.Error() != want {
 		t.Errorf("got %v", err)
 	}
 }
@@ -98,7 +109,12 @@ func TestAServerThatNeverAnswersIsNamedInOneLine(t *testing.T) {
 func TestLayersGiveWhatTheBrokerReported(t *testing.T) {
 	values := []config.Value{
 		{Name: "retention.ms", Value: "3600000000", Source: config.SourceDefault},
-		{Name: "retention.bytes", Value: "5", Source: config.SourceCluster, Synonyms: []config.Synonym{{Key: "log.retention.bytes", Value: "5", Source: config.SourceCluster}}},
+		{
+			Name:     "retention.bytes",
+			Value:    "5",
+			Source:   config.SourceCluster,
+			Synonyms: []config.Synonym{{Key: "log.retention.bytes", Value: "5", Source: config.SourceCluster}},
+		},
 		{Name: "segment.ms", Value: "604800000", Source: config.SourceDefault},
 	}
 	layers := layersOf(values)

@@ -68,10 +68,20 @@ func (c *Client) logDirsOf(ctx context.Context, broker int32, topics []kmsg.Desc
 	}
 	var dirs []LogDir
 	for _, d := range response.Dirs {
-		dir := LogDir{Broker: broker, Path: d.Dir, TotalBytes: d.TotalBytes, FreeBytes: d.UsableBytes, Err: refusal(d.ErrorCode, nil), Cordoned: d.IsCordoned}
+		dir := LogDir{
+			Broker:     broker,
+			Path:       d.Dir,
+			TotalBytes: d.TotalBytes,
+			FreeBytes:  d.UsableBytes,
+			Err:        refusal(d.ErrorCode, nil),
+			Cordoned:   d.IsCordoned,
+		}
 		for _, t := range d.Topics {
 			for _, p := range t.Partitions {
-				dir.Replicas = append(dir.Replicas, Replica{store.TopicPartition{Topic: t.Topic, Partition: p.Partition}, p.Size, p.OffsetLag, p.IsFuture})
+				dir.Replicas = append(
+					dir.Replicas,
+					Replica{store.TopicPartition{Topic: t.Topic, Partition: p.Partition}, p.Size, p.OffsetLag, p.IsFuture},
+				)
 			}
 		}
 		dirs = append(dirs, dir)

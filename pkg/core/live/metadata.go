@@ -57,7 +57,12 @@ func (c *Client) ListsEveryBroker(ctx context.Context) bool {
 
 func (c *Client) registeredBrokers(ctx context.Context) (brokers []Broker, whole bool) {
 	brokers = slices.Clone(c.up)
-	described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: true})
+	described, err := ask[*kmsg.DescribeClusterResponse](
+		ctx,
+		c,
+		c.home,
+		&kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: true},
+	)
 	if err != nil || described.ErrorCode != 0 || described.Version < 2 {
 		return brokers, false
 	}
@@ -124,7 +129,16 @@ func (c *Client) topics(ctx context.Context, from kmsg.Requestor, request *kmsg.
 		}
 		topic := Topic{Name: text(t.Topic), ID: t.TopicID}
 		for _, p := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kraft.Partition{Index: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR})
+			topic.Partitions = append(
+				topic.Partitions,
+				kraft.Partition{
+					Index:       p.Partition,
+					Leader:      p.Leader,
+					LeaderEpoch: p.LeaderEpoch,
+					Replicas:    p.Replicas,
+					ISR:         p.ISR,
+				},
+			)
 		}
 		slices.SortFunc(topic.Partitions, func(a, b kraft.Partition) int { return cmp.Compare(a.Index, b.Index) })
 		topics = append(topics, topic)
@@ -185,7 +199,11 @@ func (c *Client) AddELR(ctx context.Context, topics []Topic) {
 	}
 }
 
-func (c *Client) addEligibleLeaders(ctx context.Context, request *kmsg.DescribeTopicPartitionsRequest, partitions map[store.TopicPartition]*kraft.Partition) {
+func (c *Client) addEligibleLeaders(
+	ctx context.Context,
+	request *kmsg.DescribeTopicPartitionsRequest,
+	partitions map[store.TopicPartition]*kraft.Partition,
+) {
 	for {
 		page, err := ask[*kmsg.DescribeTopicPartitionsResponse](ctx, c, c.home, request)
 		if err != nil {
@@ -201,7 +219,10 @@ func (c *Client) addEligibleLeaders(ctx context.Context, request *kmsg.DescribeT
 		if page.NextCursor == nil {
 			return
 		}
-		request.Cursor = &kmsg.DescribeTopicPartitionsRequestCursor{Topic: page.NextCursor.Topic, Partition: page.NextCursor.Partition}
+		request.Cursor = &kmsg.DescribeTopicPartitionsRequestCursor{
+			Topic:     page.NextCursor.Topic,
+			Partition: page.NextCursor.Partition,
+		}
 	}
 }
 
@@ -222,7 +243,12 @@ func (c *Client) addReassignments(ctx context.Context, partitions map[store.Topi
 
 // askController goes through the home broker, which is known to be up. Any
 // KRaft broker forwards; under ZooKeeper the controller must be asked itself.
-func askController[Response kmsg.Response](ctx context.Context, c *Client, request kmsg.Request, firstCode func(Response) int16) (Response, error) {
+func askController[Response kmsg.Response](
+	ctx context.Context,
+	c *Client,
+	request kmsg.Request,
+	firstCode func(Response) int16,
+) (Response, error) {
 	isThrottled := func(r Response) bool { return firstCode(r) == kerr.ThrottlingQuotaExceeded.Code }
 	response, err := askWithinQuota(ctx, c, c.home, request, isThrottled)
 	if err == nil && firstCode(response) == kerr.NotController.Code {
@@ -248,7 +274,12 @@ func IDsUp(brokers []Broker) []int32 {
 // CheckMember fails if a node is known to belong to another cluster than the client's.
 func (c *Client) CheckMember(node *store.Node) error {
 	if identity, err := node.Identity(); err == nil && (identity.ClusterID == "" || identity.ClusterID != c.ClusterID) {
-		return fmt.Errorf("%s belongs to the cluster %q, but --bootstrap-server leads to %q; name a broker of the node's own cluster", node.Dirs[0].Path, identity.ClusterID, c.ClusterID)
+		return fmt.Errorf(
+			"%s belongs to the cluster %q, but --bootstrap-server leads to %q; name a broker of the node's own cluster",
+			node.Dirs[0].Path,
+			identity.ClusterID,
+			c.ClusterID,
+		)
 	}
 	return nil
 }

@@ -64,18 +64,32 @@ func (p clientProperties) tokenSource(login clientProperties) (func() (string, e
 		Scopes:       strings.Fields(cmp.Or(p.get("sasl.oauthbearer.scope"), login["scope"])),
 	}
 	if credentials.ClientID == "" || credentials.ClientSecret == "" {
-		return nil, errors.New(`OAUTHBEARER needs clientId="ID" clientSecret="SECRET" in sasl.jaas.config, or sasl.oauthbearer.client.credentials.client.id and .secret`)
+		return nil, errors.New(
+			`OAUTHBEARER needs clientId="ID" clientSecret="SECRET" in sasl.jaas.config, or sasl.oauthbearer.client.credentials.client.id and .secret`,
+		)
 	}
 	// As in Java, the endpoint has its own ssl.* options, in the login.
 	security, err := login.tlsConfig()
 	if err != nil {
 		return nil, fmt.Errorf("sasl.jaas.config: %w", err)
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialTLSContext: dialTLS(security), TLSClientConfig: &tls.Config{RootCAs: security.RootCAs}}
-	tokens := credentials.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Transport: transport, Timeout: DefaultTimeout / 2}))
+	transport := &http.Transport{
+		Proxy:           http.ProxyFromEnvironment,
+		DialTLSContext:  dialTLS(security),
+		TLSClientConfig: &tls.Config{RootCAs: security.RootCAs},
+	}
+	tokens := credentials.TokenSource(
+		context.WithValue(
+			context.Background(),
+			oauth2.HTTPClient,
+			&http.Client{Transport: transport, Timeout: DefaultTimeout / 2},
+		),
+	)
 	return func() (string, error) {
 		token, err := tokens.Token()
-		if refused, isRefusal := errors.AsType[*oauth2.RetrieveError](err); isRefusal { // its text holds the body, which may repeat a secret
+		if refused, isRefusal := errors.AsType[*oauth2.RetrieveError](
+			err,
+		); isRefusal { // its text holds the body, which may repeat a secret
 			return "", fmt.Errorf("it answers %s; check the client's id, secret and scope", refused.Response.Status)
 		} else if err != nil {
 			return "", err

@@ -76,7 +76,13 @@ func (c *Client) Offsets(ctx context.Context, topics []Topic, at record.Timestam
 	})
 }
 
-func (c *Client) listOffsets(ctx context.Context, broker kmsg.Requestor, replicaID int32, partitions []store.TopicPartition, at record.Timestamp) (Offsets, error) {
+func (c *Client) listOffsets(
+	ctx context.Context,
+	broker kmsg.Requestor,
+	replicaID int32,
+	partitions []store.TopicPartition,
+	at record.Timestamp,
+) (Offsets, error) {
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.ReplicaID, request.TimeoutMillis = replicaID, c.timeoutMillis()
 	if at == LastStable {
@@ -87,7 +93,15 @@ func (c *Client) listOffsets(ctx context.Context, broker kmsg.Requestor, replica
 			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: tp.Topic})
 		}
 		t := &request.Topics[len(request.Topics)-1]
-		t.Partitions = append(t.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: tp.Partition, CurrentLeaderEpoch: -1, Timestamp: int64(at), MaxNumOffsets: 1})
+		t.Partitions = append(
+			t.Partitions,
+			kmsg.ListOffsetsRequestTopicPartition{
+				Partition:          tp.Partition,
+				CurrentLeaderEpoch: -1,
+				Timestamp:          int64(at),
+				MaxNumOffsets:      1,
+			},
+		)
 	}
 	response, err := ask[*kmsg.ListOffsetsResponse](ctx, c, broker, request)
 	if err != nil {
@@ -99,7 +113,11 @@ func (c *Client) listOffsets(ctx context.Context, broker kmsg.Requestor, replica
 	listed := Offsets{}
 	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
-			listed[store.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Listed{record.Offset(p.Offset), record.Timestamp(p.Timestamp), refusal(p.ErrorCode, nil)}
+			listed[store.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Listed{
+				record.Offset(p.Offset),
+				record.Timestamp(p.Timestamp),
+				refusal(p.ErrorCode, nil),
+			}
 		}
 	}
 	return listed, nil
@@ -118,7 +136,10 @@ func (c *Client) DeleteRecords(ctx context.Context, planned []Topic, starts map[
 				request.Topics = append(request.Topics, kmsg.DeleteRecordsRequestTopic{Topic: tp.Topic})
 			}
 			t := &request.Topics[len(request.Topics)-1]
-			t.Partitions = append(t.Partitions, kmsg.DeleteRecordsRequestTopicPartition{Partition: tp.Partition, Offset: int64(starts[tp])})
+			t.Partitions = append(
+				t.Partitions,
+				kmsg.DeleteRecordsRequestTopicPartition{Partition: tp.Partition, Offset: int64(starts[tp])},
+			)
 		}
 		response, err := ask[*kmsg.DeleteRecordsResponse](ctx, c, leader, request)
 		if err != nil {
@@ -131,7 +152,10 @@ func (c *Client) DeleteRecords(ctx context.Context, planned []Topic, starts map[
 				if errors.Is(err, kerr.RequestTimedOut) {
 					err = errors.New("the leader has deleted the records, but not every follower has yet")
 				}
-				listed[store.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Listed{Offset: record.Offset(p.LowWatermark), Err: err}
+				listed[store.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Listed{
+					Offset: record.Offset(p.LowWatermark),
+					Err:    err,
+				}
 			}
 		}
 		return listed, nil

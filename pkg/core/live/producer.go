@@ -38,11 +38,25 @@ type Acknowledged struct {
 // NewProducer returns a producer whose batches have at most batchBytes before compression. End it with Finish.
 func (c *Client) NewProducer(ctx context.Context, topic string, codec record.Codec, batchBytes int64) (*Producer, error) {
 	const smallestBatch, largestBatch, buffered = 512, 1 << 30, 16 << 20
-	codecs := [...]kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()}
+	codecs := [...]kgo.CompressionCodec{
+		kgo.NoCompression(),
+		kgo.GzipCompression(),
+		kgo.SnappyCompression(),
+		kgo.Lz4Compression(),
+		kgo.ZstdCompression(),
+	}
 	limit := int32(min(max(batchBytes, smallestBatch), largestBatch))
 	options := []kgo.Opt{
-		kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(codecs[codec]),
-		kgo.ProducerBatchMaxBytes(limit), kgo.BrokerMaxWriteBytes(max(limit, 100<<20)), kgo.MaxBufferedBytes(buffered + int(limit)),
+		kgo.DefaultProduceTopic(
+			topic,
+		),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(codecs[codec]),
+		kgo.ProducerBatchMaxBytes(
+			limit,
+		),
+		kgo.BrokerMaxWriteBytes(max(limit, 100<<20)),
+		kgo.MaxBufferedBytes(buffered + int(limit)),
 		kgo.StopProducerOnDataLossDetected(),
 	}
 	if batchBytes < smallestBatch {
@@ -54,7 +68,11 @@ func (c *Client) NewProducer(ctx context.Context, topic string, codec record.Cod
 	}
 	p := &Producer{kafka: kafka, timeout: c.timeout, acknowledged: map[int32]Acknowledged{}}
 	p.ctx, p.fail = context.WithCancelCause(ctx)
-	silence := fmt.Errorf("no record was acknowledged within %s (--timeout); check that %s has leaders and min.insync.replicas in sync", units.FormatDuration(p.timeout), topic)
+	silence := fmt.Errorf(
+		"no record was acknowledged within %s (--timeout); check that %s has leaders and min.insync.replicas in sync",
+		units.FormatDuration(p.timeout),
+		topic,
+	)
 	p.stalled = c.watchdog(silence, p.fail)
 	return p, nil
 }

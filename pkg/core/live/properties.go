@@ -103,7 +103,10 @@ func (p clientProperties) checkKeys() error {
 func (p clientProperties) mechanism() (sasl.Mechanism, error) {
 	name := cmp.Or(p.get("sasl.mechanism"), "GSSAPI, Kafka's default,")
 	if !slices.Contains([]string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"}, strings.ToUpper(name)) {
-		return nil, fmt.Errorf("the SASL mechanism %.40s is not supported; set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER", name)
+		return nil, fmt.Errorf(
+			"the SASL mechanism %.40s is not supported; set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER",
+			name,
+		)
 	}
 	if strings.EqualFold(name, "OAUTHBEARER") {
 		return p.oauth()

@@ -51,7 +51,10 @@ func (c *Client) Quorum(ctx context.Context) (Quorum, error) {
 	if err != nil {
 		return Quorum{}, err
 	}
-	if !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == kmsg.DescribeQuorum.Int16() }) {
+	if !slices.ContainsFunc(
+		versions.ApiKeys,
+		func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == kmsg.DescribeQuorum.Int16() },
+	) {
 		return Quorum{}, errors.ErrUnsupported
 	}
 	bounded, cancel := c.bound(ctx)
@@ -74,7 +77,9 @@ func (c *Client) Quorum(ctx context.Context) (Quorum, error) {
 
 func describeQuorum(ctx context.Context, broker kmsg.Requestor) (Quorum, error) {
 	request := kmsg.NewPtrDescribeQuorumRequest()
-	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: store.MetadataTopic, Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
+	request.Topics = []kmsg.DescribeQuorumRequestTopic{
+		{Topic: store.MetadataTopic, Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+	}
 	response, err := request.RequestWith(ctx, broker)
 	if err != nil {
 		return Quorum{}, err
@@ -90,7 +95,14 @@ func describeQuorum(ctx context.Context, broker kmsg.Requestor) (Quorum, error) 
 	}
 	quorum := Quorum{Leader: log.LeaderID}
 	for _, voter := range log.CurrentVoters {
-		quorum.Voters = append(quorum.Voters, Voter{ID: voter.ReplicaID, Down: now-voter.LastCaughtUpTimestamp > maxVoterLag.Milliseconds(), CaughtUp: voter.LastCaughtUpTimestamp})
+		quorum.Voters = append(
+			quorum.Voters,
+			Voter{
+				ID:       voter.ReplicaID,
+				Down:     now-voter.LastCaughtUpTimestamp > maxVoterLag.Milliseconds(),
+				CaughtUp: voter.LastCaughtUpTimestamp,
+			},
+		)
 	}
 	slices.SortFunc(quorum.Voters, func(a, b Voter) int { return cmp.Compare(a.ID, b.ID) })
 	return quorum, nil

@@ -57,7 +57,11 @@ func (c *Client) Reassignments(ctx context.Context) (map[store.TopicPartition]Re
 	moving := map[store.TopicPartition]Reassignment{}
 	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
-			moving[store.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Reassignment{p.Replicas, p.AddingReplicas, p.RemovingReplicas}
+			moving[store.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Reassignment{
+				p.Replicas,
+				p.AddingReplicas,
+				p.RemovingReplicas,
+			}
 		}
 	}
 	return moving, refusal(response.ErrorCode, response.ErrorMessage)
@@ -74,7 +78,10 @@ func (c *Client) Reassign(ctx context.Context, targets map[store.TopicPartition]
 		t := kmsg.AlterPartitionAssignmentsRequestTopic{Topic: topic}
 		for _, n := range numbers {
 			replicas := targets[store.TopicPartition{Topic: topic, Partition: n}]
-			t.Partitions = append(t.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: n, Replicas: replicas})
+			t.Partitions = append(
+				t.Partitions,
+				kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: n, Replicas: replicas},
+			)
 		}
 		request.Topics = append(request.Topics, t)
 	}

@@ -65,7 +65,12 @@ func (l *ReplicaLog) SkipRemote(ctx context.Context) error {
 	return err
 }
 
-func (c *Client) offsetOn(ctx context.Context, broker int32, tp store.TopicPartition, at record.Timestamp) (record.Offset, error) {
+func (c *Client) offsetOn(
+	ctx context.Context,
+	broker int32,
+	tp store.TopicPartition,
+	at record.Timestamp,
+) (record.Offset, error) {
 	offsets, err := c.listOffsets(ctx, c.broker(broker), debuggingID, []store.TopicPartition{tp}, at)
 	listed, answered := offsets[tp]
 	if !answered {

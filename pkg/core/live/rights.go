@@ -45,7 +45,12 @@ func (c *Client) checkClusterVisible(ctx context.Context, effect string) error {
 
 // CheckClusterRight fails if the user lacks a right on the cluster.
 func (c *Client) CheckClusterRight(ctx context.Context, effect string, right kmsg.ACLOperation) error {
-	described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true})
+	described, err := ask[*kmsg.DescribeClusterResponse](
+		ctx,
+		c,
+		c.home,
+		&kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true},
+	)
 	if err == nil {
 		err = refusal(described.ErrorCode, described.ErrorMessage)
 	}
@@ -93,7 +98,10 @@ func (c *Client) aclPatterns(ctx context.Context, resource kmsg.ACLResourceType,
 		return nil, err // asked first, since a broker logs an ERROR for each DescribeAcls that it denies
 	}
 	response, err := ask[*kmsg.DescribeACLsResponse](ctx, c, c.home, &kmsg.DescribeACLsRequest{
-		ResourceType: resource, ResourcePatternType: kmsg.ACLResourcePatternTypeAny, Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+		ResourceType:        resource,
+		ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
+		Operation:           kmsg.ACLOperationAny,
+		PermissionType:      kmsg.ACLPermissionTypeAny,
 	})
 	if err == nil {
 		err = refusal(response.ErrorCode, response.ErrorMessage)

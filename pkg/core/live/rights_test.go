@@ -19,7 +19,9 @@ func TestTheRightsOnATopicAreKnownBeforeItExists(t *testing.T) {
 	cluster.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
 		response := request.ResponseKind().(*kmsg.MetadataResponse)
-		response.Topics = []kmsg.MetadataResponseTopic{{Topic: new("t"), ErrorCode: kerr.UnknownTopicOrPartition.Code, AuthorizedOperations: 1 << kmsg.ACLOperationRead}}
+		response.Topics = []kmsg.MetadataResponseTopic{
+			{Topic: new("t"), ErrorCode: kerr.UnknownTopicOrPartition.Code, AuthorizedOperations: 1 << kmsg.ACLOperationRead},
+		}
 		return response, nil, request.(*kmsg.MetadataRequest).IncludeTopicAuthorizedOperations
 	})
 	storetest.Must(t, client.CheckTopicRights(t.Context(), "it fails", "t", kmsg.ACLOperationRead))

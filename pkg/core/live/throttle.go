@@ -40,7 +40,10 @@ func (t *throttle) left() time.Duration {
 func (c *Client) maxQuotaWait() time.Duration { return max(minQuotaWait, c.timeout) }
 
 func (c *Client) overQuota() error {
-	return fmt.Errorf("a quota holds the client id kdir or its user back for more than %s; raise the quota or --timeout", units.FormatDuration(c.maxQuotaWait()))
+	return fmt.Errorf(
+		"a quota holds the client id kdir or its user back for more than %s; raise the quota or --timeout",
+		units.FormatDuration(c.maxQuotaWait()),
+	)
 }
 
 // watchdog calls fail when the timeout has passed since its last Reset, and since the last pause ended.
@@ -71,7 +74,13 @@ func (c *Client) bound(ctx context.Context) (context.Context, func()) {
 type expired struct{ error }
 
 // askWithinQuota is ask for a request that a broker rejects while the client is over its quota. It retries that request.
-func askWithinQuota[Response kmsg.Response](ctx context.Context, c *Client, to kmsg.Requestor, request kmsg.Request, isThrottled func(Response) bool) (Response, error) {
+func askWithinQuota[Response kmsg.Response](
+	ctx context.Context,
+	c *Client,
+	to kmsg.Requestor,
+	request kmsg.Request,
+	isThrottled func(Response) bool,
+) (Response, error) {
 	for began := time.Now(); ; Pause(ctx, 50*time.Millisecond) {
 		response, err := ask[Response](ctx, c, to, request)
 		if err != nil || !isThrottled(response) {

@@ -24,15 +24,23 @@ func (c *Client) CreateTopic(ctx context.Context, topic NewTopic, validateOnly b
 	const unset = -1
 	wanted := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: unset, ReplicationFactor: unset}
 	if len(topic.Assignment) == 0 {
-		wanted.NumPartitions, wanted.ReplicationFactor = cmp.Or(topic.Partitions, unset), cmp.Or(int16(topic.ReplicationFactor), unset)
+		wanted.NumPartitions = cmp.Or(topic.Partitions, unset)
+		wanted.ReplicationFactor = cmp.Or(int16(topic.ReplicationFactor), unset)
 	}
 	for partition, replicas := range topic.Assignment {
-		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: replicas})
+		wanted.ReplicaAssignment = append(
+			wanted.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: replicas},
+		)
 	}
 	for _, name := range slices.Sorted(maps.Keys(topic.Configs)) {
 		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: topic.Configs[name]})
 	}
-	request := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: c.timeoutMillis(), ValidateOnly: validateOnly}
+	request := &kmsg.CreateTopicsRequest{
+		Topics:        []kmsg.CreateTopicsRequestTopic{wanted},
+		TimeoutMillis: c.timeoutMillis(),
+		ValidateOnly:  validateOnly,
+	}
 	response, err := askController(ctx, c, request, func(r *kmsg.CreateTopicsResponse) int16 {
 		answer, _ := only(r.Topics)
 		return answer.ErrorCode
@@ -53,7 +61,11 @@ func (c *Client) GrowTopic(ctx context.Context, name string, count int32, assign
 	for _, replicas := range assignment {
 		wanted.Assignment = append(wanted.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: replicas})
 	}
-	request := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{wanted}, TimeoutMillis: c.timeoutMillis(), ValidateOnly: validateOnly}
+	request := &kmsg.CreatePartitionsRequest{
+		Topics:        []kmsg.CreatePartitionsRequestTopic{wanted},
+		TimeoutMillis: c.timeoutMillis(),
+		ValidateOnly:  validateOnly,
+	}
 	response, err := askController(ctx, c, request, func(r *kmsg.CreatePartitionsResponse) int16 {
 		answer, _ := only(r.Topics)
 		return answer.ErrorCode
@@ -72,7 +84,11 @@ func (c *Client) DeleteTopic(ctx context.Context, name string, id *kraft.UUID) e
 	if id != nil {
 		topic = kmsg.DeleteTopicsRequestTopic{TopicID: *id}
 	}
-	request := &kmsg.DeleteTopicsRequest{TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{topic}, TimeoutMillis: c.timeoutMillis()}
+	request := &kmsg.DeleteTopicsRequest{
+		TopicNames:    []string{name},
+		Topics:        []kmsg.DeleteTopicsRequestTopic{topic},
+		TimeoutMillis: c.timeoutMillis(),
+	}
 	response, err := askController(ctx, c, request, func(r *kmsg.DeleteTopicsResponse) int16 {
 		answer, _ := only(r.Topics)
 		return answer.ErrorCode

@@ -57,22 +57,35 @@ func parseAvro(text string, references []named) (schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	return avroSchema{parsed, string(parsed.Canonical()) == `"bytes"`, binary.BigEndian.Uint64(parsed.Fingerprint(avro.NewRabin()))}, nil
+	return avroSchema{
+		parsed,
+		string(parsed.Canonical()) == `"bytes"`,
+		binary.BigEndian.Uint64(parsed.Fingerprint(avro.NewRabin())),
+	}, nil
 }
 
 // zonelessTimes keeps dates and local timestamps apart from instants in UTC.
 func zonelessTimes() []avro.SchemaOpt {
 	local := func(unit string, toTime func(int64) time.Time) avro.CustomType {
-		return avro.CustomType{LogicalType: "local-timestamp-" + unit, AvroType: "long", Decode: func(value any, _ *avro.SchemaNode) (any, error) {
-			n, _ := value.(int64)
-			return toTime(n).UTC().Format("2006-01-02T15:04:05.999999999"), nil
-		}}
+		return avro.CustomType{
+			LogicalType: "local-timestamp-" + unit,
+			AvroType:    "long",
+			Decode: func(value any, _ *avro.SchemaNode) (any, error) {
+				n, _ := value.(int64)
+				return toTime(n).UTC().Format("2006-01-02T15:04:05.999999999"), nil
+			},
+		}
 	}
 	date := avro.CustomType{LogicalType: "date", AvroType: "int", Decode: func(value any, _ *avro.SchemaNode) (any, error) {
 		days, _ := value.(int32)
 		return time.Unix(0, 0).UTC().AddDate(0, 0, int(days)).Format(time.DateOnly), nil
 	}}
-	return []avro.SchemaOpt{date, local("millis", time.UnixMilli), local("micros", time.UnixMicro), local("nanos", func(n int64) time.Time { return time.Unix(0, n) })}
+	return []avro.SchemaOpt{
+		date,
+		local("millis", time.UnixMilli),
+		local("micros", time.UnixMicro),
+		local("nanos", func(n int64) time.Time { return time.Unix(0, n) }),
+	}
 }
 
 // withoutReaderHints removes what matters only when data is read with another schema than it was written with.
@@ -131,7 +144,11 @@ func (s avroSchema) decode(f frame) Field {
 	encoder.SetEscapeHTML(false)
 	value = readable(value)
 	err = encoder.Encode(value)
-	return Field{JSON: bytes.TrimSpace(out.Bytes()), Err: err, numbers: func(parsed any) any { return avroNumbers(value, parsed) }}
+	return Field{
+		JSON:    bytes.TrimSpace(out.Bytes()),
+		Err:     err,
+		numbers: func(parsed any) any { return avroNumbers(value, parsed) },
+	}
 }
 
 // avroNumbers turns NaN and the infinities back into numbers. value is what was printed, and parsed is its JSON.

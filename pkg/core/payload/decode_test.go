@@ -136,9 +136,14 @@ func TestDecode(t *testing.T) {
 			continue
 		}
 		f := d.Decode(t.Context(), cmp.Or(c.topic, "t"), &record.Record{
-			Key: []byte(c.bytes), Value: []byte(c.bytes), Headers: []record.Header{{Key: []byte(c.header[0]), Value: []byte(c.header[1])}},
+			Key: []byte(
+				c.bytes,
+			),
+			Value:   []byte(c.bytes),
+			Headers: []record.Header{{Key: []byte(c.header[0]), Value: []byte(c.header[1])}},
 		})
-		if string(f.JSON) != c.want || (f.Err != nil) != (c.refusal != "") || f.Err != nil && !strings.Contains(f.Err.Error(), c.refusal) {
+		if string(f.JSON) != c.want || (f.Err != nil) != (c.refusal != "") ||
+			f.Err != nil && !strings.Contains(f.Err.Error(), c.refusal) {
 			t.Errorf("%s: got %s, %v; want %s%s", name, f.JSON, f.Err, c.want, c.refusal)
 		}
 	}
@@ -157,7 +162,9 @@ func TestAServerIsAskedInTheTopicsContext(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(answer)
 	}))
 	defer registry.Close()
-	d := storetest.OK(NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, Format: Auto}, storetest.OK(Server(registry.URL, time.Minute))))
+	d := storetest.OK(
+		NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, Format: Auto}, storetest.OK(Server(registry.URL, time.Minute))),
+	)
 	if f := d.Decode(t.Context(), "t", &record.Record{Value: []byte(idOne + "\x02\x02\x00")}); string(f.JSON) != `[{"own":1}]` {
 		t.Errorf("got %s, %v", f.JSON, f.Err)
 	}
@@ -171,7 +178,11 @@ func TestImportsAreFoundFromTheRootOfATree(t *testing.T) {
 		localized_text money month phone_number postal_address quaternion timeofday`) {
 		imports += fmt.Sprintf(`import "google/type/%s.proto";`, name)
 	}
-	if _, err := readProtobuf(t.Context(), schemaFile(t, root, "shop/v1/order.proto", proto3+imports+`message Order { Money total = 1; }`), ""); err != nil {
+	if _, err := readProtobuf(
+		t.Context(),
+		schemaFile(t, root, "shop/v1/order.proto", proto3+imports+`message Order { Money total = 1; }`),
+		"",
+	); err != nil {
 		t.Error(err)
 	}
 }
@@ -183,7 +194,12 @@ func TestSchemasPastALimitAreRefused(t *testing.T) {
 		"deep.avsc":  strings.Repeat(`{"type":"array","items":`, 2000),
 		"wide.avsc":  "[" + strings.Repeat(`"int",`, maxAvroSymbols),
 	} {
-		if _, err := readSchema(t.Context(), schemaFile(t, t.TempDir(), name, text), Auto); err == nil || !strings.Contains(err.Error(), "the limit of") {
+		if _, err := readSchema(
+			t.Context(),
+			schemaFile(t, t.TempDir(), name, text),
+			Auto,
+		); err == nil ||
+			!strings.Contains(err.Error(), "the limit of") {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

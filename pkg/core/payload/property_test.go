@@ -80,14 +80,18 @@ func (g *generator) avroType(kind, depth int) (string, drawValue) {
 		text, draw := inner()
 		fields, draws = append(fields, fmt.Sprintf(`{"name":"f%d","type":%s}`, i, text)), append(draws, draw)
 	}
-	return fmt.Sprintf(`{"type":"record","name":%q,"fields":[%s]}`, g.name(), strings.Join(fields, ",")), func() (out []byte, _ any) {
-		object := map[string]any{}
-		for i, draw := range draws {
-			p, value := draw()
-			out, object[fmt.Sprint("f", i)] = append(out, p...), value
+	return fmt.Sprintf(
+			`{"type":"record","name":%q,"fields":[%s]}`,
+			g.name(),
+			strings.Join(fields, ","),
+		), func() (out []byte, _ any) {
+			object := map[string]any{}
+			for i, draw := range draws {
+				p, value := draw()
+				out, object[fmt.Sprint("f", i)] = append(out, p...), value
+			}
+			return out, object
 		}
-		return out, object
-	}
 }
 
 func (g *generator) protoMessage(name string, depth int) (string, drawValue) {
@@ -140,7 +144,9 @@ func (g *generator) protoMessage(name string, depth int) (string, drawValue) {
 func checkFramings(t *testing.T, file, text string, prefixes map[Framing]string, draw drawValue) (ambiguous int) {
 	path := schemaFile(t, t.TempDir(), file, text)
 	untold := storetest.OK(NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, SchemaFile: path}, nil))
-	registered := storetest.OK(NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, Format: Auto}, registryOf(subject("t-value", 1, text))))
+	registered := storetest.OK(
+		NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, Format: Auto}, registryOf(subject("t-value", 1, text))),
+	)
 	for range 50 {
 		p, want := draw()
 		for framing, prefix := range prefixes {
@@ -187,7 +193,12 @@ func TestRandomProtobufIsNeverShownWrong(t *testing.T) {
 	g := &generator{Rand: rand.New(rand.NewPCG(5, 6))}
 	for range 30 {
 		text, draw := g.protoMessage("A", 2)
-		prefixes := map[Framing]string{bare: "", confluent: idOne + "\x00", apicurio: "\x00\x00\x00\x00" + idOne + "\x03\x0a\x01A", glue: "\x03\x00" + glueID + "\x00"}
+		prefixes := map[Framing]string{
+			bare:      "",
+			confluent: idOne + "\x00",
+			apicurio:  "\x00\x00\x00\x00" + idOne + "\x03\x0a\x01A",
+			glue:      "\x03\x00" + glueID + "\x00",
+		}
 		if ambiguous := checkFramings(t, "s.proto", proto3+text, prefixes, draw); ambiguous > 0 {
 			t.Errorf("%s: %d records fit two framings", text, ambiguous)
 		}

@@ -94,7 +94,13 @@ func (s *protobufSchema) decodeByPath(f frame) Field {
 	case !s.fromFile:
 		return first // the registry's own way of counting decides for its schemas
 	}
-	return Field{Err: fmt.Errorf("it fits the messages %s and %s, which clients number differently; pass FILE.proto#MESSAGE", byText.FullName(), byDescriptor.FullName())}
+	return Field{
+		Err: fmt.Errorf(
+			"it fits the messages %s and %s, which clients number differently; pass FILE.proto#MESSAGE",
+			byText.FullName(),
+			byDescriptor.FullName(),
+		),
+	}
 }
 
 func cutPath(f frame) (path []int, payload []byte, err error) {
@@ -142,7 +148,9 @@ func (s *protobufSchema) decodeMessage(descriptor protoreflect.MessageDescriptor
 	}
 	// Almost any bytes parse as some message, so what JSON would leave out is a sign of the wrong schema.
 	if unknown := unknownBytes(message); unknown > 0 {
-		return Field{Err: fmt.Errorf("%s of it fit no field of the Protobuf message %s", ui.Count(unknown, "byte"), descriptor.FullName())}
+		return Field{
+			Err: fmt.Errorf("%s of it fit no field of the Protobuf message %s", ui.Count(unknown, "byte"), descriptor.FullName()),
+		}
 	}
 	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: s.types}.Marshal(message)
 	if err == nil {

@@ -81,7 +81,11 @@ func (m missingImport) Error() string {
 func (missingImport) Unwrap() error { return fs.ErrNotExist }
 
 func compileProtobuf(ctx context.Context, name string, read func(name string) (string, error)) (*protobufSchema, error) {
-	loader := &protoLoader{read: read, budget: symbolBudget{limit: maxProtobufSymbols}, declared: map[protoreflect.FullName]bool{}}
+	loader := &protoLoader{
+		read:     read,
+		budget:   symbolBudget{limit: maxProtobufSymbols},
+		declared: map[protoreflect.FullName]bool{},
+	}
 	files, err := (&protocompile.Compiler{Resolver: protocompile.WithStandardImports(loader)}).Compile(ctx, name)
 	if err != nil {
 		return nil, err
@@ -123,7 +127,10 @@ func (l *protoLoader) FindFileByPath(name string) (none protocompile.SearchResul
 		return none, err
 	}
 	var descriptor descriptorpb.FileDescriptorProto
-	if data, err := base64.StdEncoding.DecodeString(text); err == nil && len(data) > 0 && proto.Unmarshal(data, &descriptor) == nil {
+	if data, err := base64.StdEncoding.DecodeString(
+		text,
+	); err == nil && len(data) > 0 &&
+		proto.Unmarshal(data, &descriptor) == nil {
 		descriptor.Name = &name
 		return protocompile.SearchResult{Proto: &descriptor}, walk.DescriptorProtos(&descriptor, l.adaptDescriptor)
 	}
@@ -164,13 +171,16 @@ func (l *protoLoader) interpretMapEntry(name protoreflect.FullName, element prot
 	if !ok || message.Options == nil {
 		return nil
 	}
-	message.Options.UninterpretedOption = slices.DeleteFunc(message.Options.UninterpretedOption, func(option *descriptorpb.UninterpretedOption) bool {
-		found := option.GetName()[0].GetNamePart() == "map_entry"
-		if found && option.GetIdentifierValue() == "true" {
-			message.Options.MapEntry, l.declared[name] = new(true), true
-		}
-		return found
-	})
+	message.Options.UninterpretedOption = slices.DeleteFunc(
+		message.Options.UninterpretedOption,
+		func(option *descriptorpb.UninterpretedOption) bool {
+			found := option.GetName()[0].GetNamePart() == "map_entry"
+			if found && option.GetIdentifierValue() == "true" {
+				message.Options.MapEntry, l.declared[name] = new(true), true
+			}
+			return found
+		},
+	)
 	return nil
 }
 
@@ -186,7 +196,8 @@ func dropCustomOptions(element protoreflect.Message) {
 			list, kept := value.List(), 0
 			for i := range list.Len() {
 				item := list.Get(i)
-				if option, ok := item.Message().Interface().(*descriptorpb.UninterpretedOption); !ok || !option.GetName()[0].GetIsExtension() {
+				if option, ok := item.Message().Interface().(*descriptorpb.UninterpretedOption); !ok ||
+					!option.GetName()[0].GetIsExtension() {
 					dropCustomOptions(item.Message())
 					list.Set(kept, item)
 					kept++

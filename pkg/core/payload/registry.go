@@ -151,7 +151,12 @@ func (r *Registry) compile(ctx context.Context, s sr.SubjectSchema) (schema, err
 type named struct{ name, text string }
 
 // follow returns each schema after those that it refers to. A reference that names no context is in its subject's.
-func (r *Registry) follow(ctx context.Context, subject string, s sr.Schema, seen map[sr.SchemaReference]bool) (all []named, _ error) {
+func (r *Registry) follow(
+	ctx context.Context,
+	subject string,
+	s sr.Schema,
+	seen map[sr.SchemaReference]bool,
+) (all []named, _ error) {
 	for _, reference := range s.References {
 		prefix, name := splitSubject(reference.Subject)
 		if name == reference.Subject {
@@ -184,8 +189,11 @@ func Server(addresses string, timeout time.Duration) (*Registry, error) {
 	// A comma in a password starts no URL.
 	for address := range strings.SplitSeq(regexp.MustCompile(`\s*,\s*(\w+://)`).ReplaceAllString(strings.TrimSpace(addresses), "\n$1"), "\n") {
 		parsed, err := url.Parse(address)
-		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
-			return nil, failure.Invalid("--schema-registry is not a URL such as https://USER:PASSWORD@HOST:8081; write a / or # in a password as %%2F or %%23")
+		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" ||
+			strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
+			return nil, failure.Invalid(
+				"--schema-registry is not a URL such as https://USER:PASSWORD@HOST:8081; write a / or # in a password as %%2F or %%23",
+			)
 		}
 		if len(urls) > 0 && parsed.User.String() != login.String() {
 			return nil, failure.Invalid("the URLs in --schema-registry differ in their logins; give each the same one")

@@ -43,7 +43,19 @@ const (
 
 // Formats lists them all.
 func Formats() []Format {
-	return []Format{formatRaw, Auto, formatJSON, formatAvro, formatProtobuf, formatShort, formatInt, formatLong, formatFloat, formatDouble, formatHex}
+	return []Format{
+		formatRaw,
+		Auto,
+		formatJSON,
+		formatAvro,
+		formatProtobuf,
+		formatShort,
+		formatInt,
+		formatLong,
+		formatFloat,
+		formatDouble,
+		formatHex,
+	}
 }
 
 // Part is the key or the value of a record.
@@ -206,7 +218,14 @@ func (d *SchemaDecoder) byGivenSchema(ctx context.Context, topic string, framed 
 	case framed.framing == confluent && d.registry.isTopicsOwn(ctx, schemaKey{topic: topic, part: d.Part, id: framed.id}):
 		return f, framed
 	}
-	return Field{Err: fmt.Errorf("it fits its schema both %s and without; pass --%s-framing %s or none", framed.framing.describe(), d.Part, framed.framing)}, whole
+	return Field{
+		Err: fmt.Errorf(
+			"it fits its schema both %s and without; pass --%s-framing %s or none",
+			framed.framing.describe(),
+			d.Part,
+			framed.framing,
+		),
+	}, whole
 }
 
 func (d *SchemaDecoder) byRegistry(ctx context.Context, topic string, framed frame) (f Field) {
@@ -247,7 +266,15 @@ func (d *SchemaDecoder) byOneOf(schemas []registered, key schemaKey, framed fram
 		case i == 0 || chosen.Err != nil && f.Err == nil:
 			chosen, chosenSubject = f, s.subject
 		case f.Err == nil && !bytes.Equal(f.JSON, chosen.JSON):
-			return Field{Err: fmt.Errorf("%s differs between the subjects %s and %s, and both fit; pass --%s-schema", key, chosenSubject, s.subject, d.Part)}
+			return Field{
+				Err: fmt.Errorf(
+					"%s differs between the subjects %s and %s, and both fit; pass --%s-schema",
+					key,
+					chosenSubject,
+					s.subject,
+					d.Part,
+				),
+			}
 		}
 	}
 	return chosen

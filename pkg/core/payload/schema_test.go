@@ -25,7 +25,13 @@ func TestNumbersAndText(t *testing.T) {
 		{formatJSON, "{", ""},
 		{formatAvro, "bare", ""},
 	} {
-		f := storetest.OK(NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, Format: c.format}, nil)).Decode(t.Context(), "t", &record.Record{Value: []byte(c.bytes)})
+		f := storetest.OK(
+			NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, Format: c.format}, nil),
+		).Decode(
+			t.Context(),
+			"t",
+			&record.Record{Value: []byte(c.bytes)},
+		)
 		if string(f.JSON) != c.want || (f.Err != nil) != (c.want == "") {
 			t.Errorf("%s of %q is %s, %v", c.format, c.bytes, f.JSON, f.Err)
 		}
@@ -35,7 +41,12 @@ func TestNumbersAndText(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	var decoders []*SchemaDecoder
 	for _, file := range []string{"address.avsc", "order.proto#Order.Line"} {
-		decoders = append(decoders, storetest.OK(NewSchemaDecoder(f.Context(), Decoding{Part: ValuePart, SchemaFile: "../../../testdata/serde/" + file}, nil)))
+		decoders = append(
+			decoders,
+			storetest.OK(
+				NewSchemaDecoder(f.Context(), Decoding{Part: ValuePart, SchemaFile: "../../../testdata/serde/" + file}, nil),
+			),
+		)
 	}
 	for _, decoding := range []Decoding{{Part: ValuePart, Format: formatJSON}, {Part: ValuePart, Format: formatDouble}, {Part: KeyPart, Window: sessionWindow}} {
 		decoders = append(decoders, storetest.OK(NewSchemaDecoder(f.Context(), decoding, nil)))
@@ -44,7 +55,12 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\x00\x00\x00\x00\x01\x04\x00\x00\x0a\x01a"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, d := range decoders {
-			if field := d.Decode(t.Context(), "t", &record.Record{Key: data, Value: data}); data != nil && (field.Err == nil) != json.Valid(field.JSON) {
+			if field := d.Decode(
+				t.Context(),
+				"t",
+				&record.Record{Key: data, Value: data},
+			); data != nil &&
+				(field.Err == nil) != json.Valid(field.JSON) {
 				t.Errorf("%q gives %q, %v", data, field.JSON, field.Err)
 			}
 		}
@@ -52,7 +68,11 @@ func FuzzDecode(f *testing.F) {
 }
 
 func TestAnUnknownProtobufFieldIsReportedAtAnyDepth(t *testing.T) {
-	s, err := parseProtobuf(t.Context(), `syntax = "proto3"; message Outer { Inner inner = 1; } message Inner { int32 id = 1; }`, nil)
+	s, err := parseProtobuf(
+		t.Context(),
+		`syntax = "proto3"; message Outer { Inner inner = 1; } message Inner { int32 id = 1; }`,
+		nil,
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +80,10 @@ func TestAnUnknownProtobufFieldIsReportedAtAnyDepth(t *testing.T) {
 		t.Errorf("got %s, %v", f.JSON, f.Err)
 	}
 	for _, payload := range [][]byte{{0x10, 7}, {0x0a, 2, 0x10, 7}} {
-		if f := s.decode(frame{framing: bare, payload: payload}); f.Err == nil || !strings.Contains(f.Err.Error(), "2 bytes of it fit no field") {
+		if f := s.decode(
+			frame{framing: bare, payload: payload},
+		); f.Err == nil ||
+			!strings.Contains(f.Err.Error(), "2 bytes of it fit no field") {
 			t.Errorf("%x: got %s, %v", payload, f.JSON, f.Err)
 		}
 	}

@@ -29,7 +29,12 @@ func (s *state) placeOnBrokers() error {
 			}
 		}
 		if factor > available && !s.Partial && (len(unplaced) > before || len(p.replicas) < factor) {
-			return fmt.Errorf("%s needs %d brokers for its replicas, and only %d can take them", p.TopicPartition, factor, available)
+			return fmt.Errorf(
+				"%s needs %d brokers for its replicas, and only %d can take them",
+				p.TopicPartition,
+				factor,
+				available,
+			)
 		}
 		for len(p.replicas) < factor {
 			r := &replica{partition: p, bytes: slices.MaxFunc(p.replicas, bySize).bytes}
@@ -52,8 +57,11 @@ func (s *state) placeOnBrokers() error {
 		case s.Partial && sources[i] != nil:
 			r.moveTo(sources[i])
 		default:
-			return fmt.Errorf("%s needs %s, and no broker that may hold it has that much free space; a broker may not if it has a replica already, or if another rack has fewer",
-				r.partition.TopicPartition, units.FormatSize(r.bytes))
+			return fmt.Errorf(
+				"%s needs %s, and no broker that may hold it has that much free space; a broker may not if it has a replica already, or if another rack has fewer",
+				r.partition.TopicPartition,
+				units.FormatSize(r.bytes),
+			)
 		}
 	}
 	return nil
@@ -64,7 +72,13 @@ func (p *partition) dropOne() {
 	weigh := func(r *replica) []float64 {
 		b := r.dir.broker
 		crowd, _ := r.othersInRack(b)
-		return []float64{oneIf(r.lagging), oneIf(b.Draining), float64(crowd), b.open.bytes() / max(b.open.capacity(), 1), oneIf(r != p.replicas[0])}
+		return []float64{
+			oneIf(r.lagging),
+			oneIf(b.Draining),
+			float64(crowd),
+			b.open.bytes() / max(b.open.capacity(), 1),
+			oneIf(r != p.replicas[0]),
+		}
 	}
 	worst := slices.MaxFunc(p.replicas, func(a, b *replica) int { return slices.Compare(weigh(a), weigh(b)) })
 	worst.lift()
@@ -142,7 +156,12 @@ func (s *state) drainDirs() error {
 			}
 			d := s.dirFor(r, b.open)
 			if d == nil {
-				return fmt.Errorf("%s needs %s, and no log dir that it may go to on broker %d has that much free space", r.partition.TopicPartition, units.FormatSize(r.bytes), b.ID)
+				return fmt.Errorf(
+					"%s needs %s, and no log dir that it may go to on broker %d has that much free space",
+					r.partition.TopicPartition,
+					units.FormatSize(r.bytes),
+					b.ID,
+				)
 			}
 			r.moveTo(d)
 		}

@@ -44,7 +44,10 @@ func generate(random *rand.Rand, s shape) *Cluster {
 		for factor := min(1+random.IntN(3), s.brokers); len(p.Replicas) < factor; {
 			b := c.Brokers[int(float64(s.brokers)*math.Pow(random.Float64(), 1.5))]
 			if p.On(b.ID) == nil {
-				p.Replicas = append(p.Replicas, Replica{Broker: b.ID, Dir: b.Dirs[random.IntN(1+random.IntN(len(b.Dirs)))].Path, Bytes: bytes})
+				p.Replicas = append(
+					p.Replicas,
+					Replica{Broker: b.ID, Dir: b.Dirs[random.IntN(1+random.IntN(len(b.Dirs)))].Path, Bytes: bytes},
+				)
 			}
 		}
 		c.Partitions = append(c.Partitions, p)
@@ -94,7 +97,10 @@ func checkRules(t testing.TB, before *Cluster, plan *Plan, options Options) (cop
 		if options.ReplicationFactor > 0 {
 			factor = options.ReplicationFactor
 		}
-		if distinct := slices.Compact(slices.Sorted(slices.Values(now.Brokers()))); len(distinct) != factor || len(now.Replicas) != factor {
+		if distinct := slices.Compact(
+			slices.Sorted(slices.Values(now.Brokers())),
+		); len(distinct) != factor ||
+			len(now.Replicas) != factor {
 			t.Errorf("%v became %v, not %d replicas", was, now, factor)
 		}
 		if racksOf(before, now.Brokers()) < min(racksOf(before, was.Brokers()), factor, racksOf(before, staying)) {
@@ -129,7 +135,17 @@ func TestNoRuleIsBrokenAndASecondPlanIsEmpty(t *testing.T) {
 	var planned, again int
 	for seed := range uint64(600) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		c := generate(random, shape{1 + random.IntN(7), random.IntN(2), random.IntN(4), 1 + random.IntN(120), seed%2 == 0, 0.1 + 0.89*random.Float64()})
+		c := generate(
+			random,
+			shape{
+				1 + random.IntN(7),
+				random.IntN(2),
+				random.IntN(4),
+				1 + random.IntN(120),
+				seed%2 == 0,
+				0.1 + 0.89*random.Float64(),
+			},
+		)
 		options, planner := usual, Brokers
 		some := &c.Brokers[random.IntN(len(c.Brokers))]
 		switch seed % 7 {
@@ -208,7 +224,10 @@ func TestManyPartitionsEndEvenWithFewBytesMoved(t *testing.T) {
 func small(racks string, factor int, sizes ...int64) *Cluster {
 	c := &Cluster{}
 	for id, rack := range racks {
-		c.Brokers = append(c.Brokers, Broker{ID: int32(id), Rack: string(rack), Dirs: []Dir{{Path: "/d", TotalBytes: 1000, FreeBytes: 1000}}})
+		c.Brokers = append(
+			c.Brokers,
+			Broker{ID: int32(id), Rack: string(rack), Dirs: []Dir{{Path: "/d", TotalBytes: 1000, FreeBytes: 1000}}},
+		)
 	}
 	for i, size := range sizes {
 		p := Partition{TopicPartition: store.TopicPartition{Topic: "t", Partition: int32(i)}}
@@ -259,7 +278,10 @@ func TestGuessVolumes(t *testing.T) {
 	}{"one volume": {[2]int64{800, 800}, false}, "free space differs": {[2]int64{800, 700}, true}, "more logs than one holds": {[2]int64{900, 900}, true}} {
 		c := small("ab", 1, 100, 100)
 		c.Partitions[1].Replicas[0].Dir = "/e"
-		c.Brokers[0].Dirs = []Dir{{Path: "/d", TotalBytes: 1000, FreeBytes: test.free[0]}, {Path: "/e", TotalBytes: 1000, FreeBytes: test.free[1]}}
+		c.Brokers[0].Dirs = []Dir{
+			{Path: "/d", TotalBytes: 1000, FreeBytes: test.free[0]},
+			{Path: "/e", TotalBytes: 1000, FreeBytes: test.free[1]},
+		}
 		c.Brokers[1].Dirs = append(c.Brokers[1].Dirs, Dir{Path: "/e", TotalBytes: 1000, FreeBytes: 1000})
 		c.GuessVolumes()
 		for _, b := range c.Brokers {

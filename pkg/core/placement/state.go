@@ -115,7 +115,11 @@ func newState(c *Cluster, options Options) *state {
 
 func (s *state) addBroker(from *Broker) *broker {
 	b := &broker{Broker: from, rack: len(s.brokers)}
-	if at := slices.IndexFunc(s.brokers, func(other *broker) bool { return other.Rack == from.Rack }); at >= 0 && from.Rack != "" {
+	if at := slices.IndexFunc(
+		s.brokers,
+		func(other *broker) bool { return other.Rack == from.Rack },
+	); at >= 0 &&
+		from.Rack != "" {
 		b.rack = at
 	}
 	volumes := map[uint64]*volume{}

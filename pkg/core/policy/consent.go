@@ -19,8 +19,11 @@ func (p *Policy) checkAgainstStored(d *Due) error {
 		return nil
 	}
 	if topic := d.Log.Topic; keepsState(topic) {
-		return fmt.Errorf("its cleanup.policy has delete, so retention would delete the state of groups or transactions, and a running broker does; "+
-			"run kdir configs alter --topic %s --add-config cleanup.policy=compact", topic)
+		return fmt.Errorf(
+			"its cleanup.policy has delete, so retention would delete the state of groups or transactions, and a running broker does; "+
+				"run kdir configs alter --topic %s --add-config cleanup.policy=compact",
+			topic,
+		)
 	}
 	for _, reason := range []Reason{OverSize, Expired} {
 		if !slices.ContainsFunc(d.Segments, func(s Segment) bool { return s.Reason == reason }) {
@@ -36,7 +39,11 @@ func (p *Policy) checkAgainstStored(d *Due) error {
 			return o
 		case found && o.survived:
 			d.allowed = d.Start
-			d.cause = fmt.Sprintf("the broker kept such segments while it ran, so %s (%s) is not its policy", Pair(limit.Name, limit.Value.Value), limit.Origin)
+			d.cause = fmt.Sprintf(
+				"the broker kept such segments while it ran, so %s (%s) is not its policy",
+				Pair(limit.Name, limit.Value.Value),
+				limit.Origin,
+			)
 		}
 	}
 	if cause := p.BlanketPolicy(d.Log.Topic); cause != "" {
@@ -50,10 +57,14 @@ func (p *Policy) checkAgainstStored(d *Due) error {
 func (p *Policy) BlanketPolicy(topic string) string {
 	typed, place, given := p.given(topic, config.CleanupPolicy)
 	_, told := p.options.Cluster.TopicConfigs(topic)
-	if !given || place != "--config" || told || p.MetadataErr() == nil || keepsState(topic) || p.options.Filter.NamesLiterally(topic) {
+	if !given || place != "--config" || told || p.MetadataErr() == nil || keepsState(topic) ||
+		p.options.Filter.NamesLiterally(topic) {
 		return ""
 	}
-	return fmt.Sprintf("its own cleanup.policy is unknown, and may not be %s; name the topics that have it with --topic, or in kdir.toml", typed)
+	return fmt.Sprintf(
+		"its own cleanup.policy is unknown, and may not be %s; name the topics that have it with --topic, or in kdir.toml",
+		typed,
+	)
 }
 
 // keepsState reports whether a topic is one that Kafka creates as compacted, for its coordinators.
@@ -96,7 +107,10 @@ func (d *Due) Lost() (lost []change.Lost) {
 		case last >= 0 && lost[last].Cause == cause:
 			lost[last].Offsets.Last, lost[last].Bytes = offsets.Last, lost[last].Bytes+s.SizeBytes
 		default:
-			lost = append(lost, change.Lost{TopicPartition: d.Log.TopicPartition, Offsets: offsets, Bytes: s.SizeBytes, Cause: cause})
+			lost = append(
+				lost,
+				change.Lost{TopicPartition: d.Log.TopicPartition, Offsets: offsets, Bytes: s.SizeBytes, Cause: cause},
+			)
 		}
 	}
 	return lost
@@ -107,12 +121,16 @@ func keepingMore(stored, typed config.Value) (value config.Value, isTyped bool) 
 	const sameAsTotal = -2
 	switch stored.Name {
 	case config.CleanupPolicy:
-		shared := slices.DeleteFunc([]string{"compact", "delete"}, func(policy string) bool { return !stored.Has(policy) || !typed.Has(policy) })
+		shared := slices.DeleteFunc(
+			[]string{"compact", "delete"},
+			func(policy string) bool { return !stored.Has(policy) || !typed.Has(policy) },
+		)
 		if isTyped = stored.Has("compact") && !typed.Has("compact") || stored.Has("delete") && !typed.Has("delete"); isTyped {
 			typed.Value = strings.Join(shared, ",")
 		}
 	case config.RetentionMs, config.RetentionBytes, "local." + config.RetentionMs, "local." + config.RetentionBytes:
-		isTyped = stored.Int() != -1 && typed.Int() != sameAsTotal && (typed.Int() < 0 || stored.Int() >= 0 && typed.Int() > stored.Int())
+		isTyped = stored.Int() != -1 && typed.Int() != sameAsTotal &&
+			(typed.Int() < 0 || stored.Int() >= 0 && typed.Int() > stored.Int())
 	case "min.compaction.lag.ms", "delete.retention.ms":
 		isTyped = typed.Int() > stored.Int()
 	}

@@ -132,7 +132,10 @@ func (c *Consulted) checkReplica(log *store.Log) error {
 	case err != nil:
 		return err
 	case id != topic.ID:
-		return fmt.Errorf("its partition.metadata does not name the id %s that the topic has in the cluster, so it is left from an earlier topic", topic.ID)
+		return fmt.Errorf(
+			"its partition.metadata does not name the id %s that the topic has in the cluster, so it is left from an earlier topic",
+			topic.ID,
+		)
 	case number >= len(topic.Partitions) || !slices.Contains(topic.Partitions[number].Replicas, c.nodeID):
 		return errors.New("the cluster has moved the partition away from this node")
 	case c.serving && !slices.Contains(topic.Partitions[number].ISR, c.nodeID):

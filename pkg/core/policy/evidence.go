@@ -105,7 +105,8 @@ func (p *Policy) gatherEvidence() evidence {
 
 // keepStronger breaks ties by name, so that each run reports the same partition.
 func keepStronger[K comparable](found map[K]overdue, key K, o overdue) {
-	if old, ok := found[key]; !ok || o.survived && !old.survived || o.survived == old.survived && o.Compare(old.TopicPartition) < 0 {
+	if old, ok := found[key]; !ok || o.survived && !old.survived ||
+		o.survived == old.survived && o.Compare(old.TopicPartition) < 0 {
 		found[key] = o
 	}
 }
@@ -124,7 +125,8 @@ func (p *Policy) CheckInterval() time.Duration {
 func (p *Policy) overdueIn(part *store.Partition, stop time.Time, margin time.Duration) (found []overdue) {
 	rules, err := p.Rules(part.Topic)
 	// The cleaner trims a compacted topic, and an upload holds back a tiered one.
-	if err != nil || rules.Tiered || rules.Cleanup.Has("compact") || !rules.unverified(rules.Millis) && !rules.unverified(rules.Bytes) {
+	if err != nil || rules.Tiered || rules.Cleanup.Has("compact") ||
+		!rules.unverified(rules.Millis) && !rules.unverified(rules.Bytes) {
 		return nil
 	}
 	log, err := part.Log()
@@ -136,7 +138,10 @@ func (p *Policy) overdueIn(part *store.Partition, stop time.Time, margin time.Du
 	if watermark, unknown := log.HighWatermark(); err != nil || unknown != nil || end > watermark {
 		return nil
 	}
-	if limit, limited := InForce(rules.Bytes); limited && rules.unverified(rules.Bytes) && oldest.Next() != nil && sizeBefore(log.Segments[1:], passed) > limit {
+	if limit, limited := InForce(
+		rules.Bytes,
+	); limited && rules.unverified(rules.Bytes) && oldest.Next() != nil &&
+		sizeBefore(log.Segments[1:], passed) > limit {
 		found = append(found, overdue{part.TopicPartition, OverSize, rules.Bytes, true})
 	}
 	newest, _, err := NewestIn(oldest)

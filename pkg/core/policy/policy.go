@@ -174,7 +174,8 @@ func isControllerOnly(node *store.Node) bool {
 	}
 	metadata, err := node.Metadata()
 	identity, _ := node.Identity()
-	return err == nil && len(metadata.Brokers) > 0 && metadata.Brokers[identity.NodeID] == nil && slices.Contains(metadata.VoterIDs, identity.NodeID)
+	return err == nil && len(metadata.Brokers) > 0 && metadata.Brokers[identity.NodeID] == nil &&
+		slices.Contains(metadata.VoterIDs, identity.NodeID)
 }
 
 // SetByOtherBrokers reports whether a topic's value depends on the settings of brokers that are on other nodes.

@@ -25,7 +25,10 @@ func SoleReplica(node *store.Node, tp store.TopicPartition) error {
 	}
 	switch replicas := partition.Replicas; {
 	case len(replicas) > 1:
-		return fmt.Errorf("the partition has %d replicas, which would diverge if one were changed offline; go through the running cluster with --bootstrap-server", len(replicas))
+		return fmt.Errorf(
+			"the partition has %d replicas, which would diverge if one were changed offline; go through the running cluster with --bootstrap-server",
+			len(replicas),
+		)
 	case !slices.Contains(replicas, id.NodeID):
 		return errors.New("the partition is on another node; go through the running cluster with --bootstrap-server")
 	}
@@ -34,7 +37,10 @@ func SoleReplica(node *store.Node, tp store.TopicPartition) error {
 
 // UnknownReplicas is SoleReplica's refusal for a node whose metadata cannot be read.
 func UnknownReplicas(cause error) error {
-	return fmt.Errorf("kdir cannot rule out other replicas, which would diverge, so go through the running cluster with --bootstrap-server: %w", cause)
+	return fmt.Errorf(
+		"kdir cannot rule out other replicas, which would diverge, so go through the running cluster with --bootstrap-server: %w",
+		cause,
+	)
 }
 
 // CheckTopicID refuses a directory that the metadata shows to be another topic's.
@@ -45,7 +51,10 @@ func CheckTopicID(node *store.Node, log *store.Log) error {
 	}
 	id, err := log.TopicID()
 	if want := metadata.Topics[log.Topic].ID; err == nil && id != want {
-		err = fmt.Errorf("its partition.metadata does not name the topic's id %s, so it may not be this topic's; run kdir log-dirs check", want)
+		err = fmt.Errorf(
+			"its partition.metadata does not name the topic's id %s, so it may not be this topic's; run kdir log-dirs check",
+			want,
+		)
 	}
 	return err
 }

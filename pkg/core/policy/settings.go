@@ -95,7 +95,11 @@ func (p *Policy) LogConfig(topic string) store.LogConfig {
 // Broker returns a setting of the broker itself, such as log.cleaner.enable, as far as it is known.
 func (p *Policy) Broker(key string) (Setting, error) {
 	value, err := p.Layers().GetBroker(key)
-	return Setting{Value: value, Origin: value.Origin(), Assumed: value.YieldsToFile() && (p.node.ServerProperties == nil || p.ControllerOnly())}, err
+	return Setting{
+		Value:   value,
+		Origin:  value.Origin(),
+		Assumed: value.YieldsToFile() && (p.node.ServerProperties == nil || p.ControllerOnly()),
+	}, err
 }
 
 func (p *Policy) mayAssume(key string) bool {
@@ -141,7 +145,12 @@ func (p *Policy) resolve(topic, key string) (Setting, *UnknownError, error) {
 		return Setting{Value: typed, Origin: place, Stated: true}, nil, typedErr
 	case p.options.fillOnly:
 	case p.options.Filter.NamesLiterally(topic):
-		return Setting{Value: typed, Origin: place, Stated: true, Replaces: typed.Value != value.Value || stored.fromStartUp()}, nil, typedErr
+		return Setting{
+			Value:    typed,
+			Origin:   place,
+			Stated:   true,
+			Replaces: typed.Value != value.Value || stored.fromStartUp(),
+		}, nil, typedErr
 	case place == "--config":
 		if more, isTyped := keepingMore(value, typed); isTyped {
 			return Setting{Value: more, Origin: place, Stated: true, Replaces: true}, nil, typedErr
@@ -174,19 +183,34 @@ func (p *Policy) doubt(key string, value config.Value, err error) *UnknownError 
 	switch cluster := p.options.Cluster; {
 	case cluster.Serving(), cluster != nil && value.Source == config.SourceTopic:
 	case cluster != nil && p.MetadataErr() != nil:
-		return &UnknownError{key, "this broker's own dynamic configs cannot be read while it is stopped", supply + ", or pass --assume-defaults if they do not set it"}
+		return &UnknownError{
+			key,
+			"this broker's own dynamic configs cannot be read while it is stopped",
+			supply + ", or pass --assume-defaults if they do not set it",
+		}
 	case errors.Is(p.MetadataErr(), store.ErrZooKeeper) && key != config.CleanupPolicy:
-		return &UnknownError{key, "ZooKeeper holds the topic's configs", supply + ", or pass --assume-defaults if ZooKeeper does not set it"}
+		return &UnknownError{
+			key,
+			"ZooKeeper holds the topic's configs",
+			supply + ", or pass --assume-defaults if ZooKeeper does not set it",
+		}
 	case errors.Is(p.MetadataErr(), store.ErrZooKeeper):
 		return &UnknownError{key, "ZooKeeper holds the topic's configs", supply}
 	case p.MetadataErr() != nil:
 		return &UnknownError{key, failure.Text(p.MetadataErr()), "or " + supply}
 	case p.SetByOtherBrokers(value):
-		return &UnknownError{key, ErrController.Error(), "use a broker's directory, or pass --assume-defaults if the brokers do not set it"}
+		return &UnknownError{
+			key,
+			ErrController.Error(),
+			"use a broker's directory, or pass --assume-defaults if the brokers do not set it",
+		}
 	case err == nil && p.node.ServerProperties != nil && p.node.Static.NamesNoNode() && config.BrokerKey(key) != "" &&
 		(value.YieldsToFile() || value.Source == config.SourceStatic && !value.Overridden()):
-		return &UnknownError{key, p.node.Static.Path + " has no node.id or broker.id, so it is not the file that a broker starts on",
-			"pass the broker's own file as --server-properties, or --assume-defaults if the broker has no other settings"}
+		return &UnknownError{
+			key,
+			p.node.Static.Path + " has no node.id or broker.id, so it is not the file that a broker starts on",
+			"pass the broker's own file as --server-properties, or --assume-defaults if the broker has no other settings",
+		}
 	case err == nil && value.YieldsToFile() && p.node.ServerProperties == nil && config.BrokerKey(key) != "":
 		return &UnknownError{key, "it may be set in a server.properties that kdir has not seen",
 			"pass --server-properties FILE, or --assume-defaults if that file does not set it, or --config " + key + "=VALUE"}

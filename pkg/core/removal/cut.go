@@ -49,10 +49,19 @@ func (g *Guard) Plan(log *store.Log, start, newStart record.Offset, segments int
 
 // PlanUploaded is Plan for the oldest segments of a tiered log, which lose no record.
 func (g *Guard) PlanUploaded(log *store.Log, start record.Offset, segments int) (Cut, error) {
-	cut := Cut{TopicPartition: log.TopicPartition, Start: start, NewStart: start, Segments: segments, uploaded: true, partition: log.Partition}
+	cut := Cut{
+		TopicPartition: log.TopicPartition,
+		Start:          start,
+		NewStart:       start,
+		Segments:       segments,
+		uploaded:       true,
+		partition:      log.Partition,
+	}
 	var err error
 	if segments > 0 && g.Client != nil {
-		err = errors.New("the topic uses tiered storage, and a running broker frees its disk only by local.retention.ms and local.retention.bytes; lower those, or stop it")
+		err = errors.New(
+			"the topic uses tiered storage, and a running broker frees its disk only by local.retention.ms and local.retention.bytes; lower those, or stop it",
+		)
 	} else if segments > 0 {
 		err = g.view.Policy.CheckUploaded(log, segments)
 	}
@@ -118,7 +127,10 @@ func (g *Guard) Apply(ctx context.Context, w *store.Writer, cuts []Cut) (done []
 			continue
 		}
 		if closeErr := editor.Close(); closeErr != nil {
-			err = errors.Join(err, fmt.Errorf("%s is trimmed, but the rest is left to the broker's start: %w", done[i].TopicPartition, closeErr))
+			err = errors.Join(
+				err,
+				fmt.Errorf("%s is trimmed, but the rest is left to the broker's start: %w", done[i].TopicPartition, closeErr),
+			)
 		}
 	}
 	return done, errors.Join(err, w.Flush())
@@ -161,7 +173,10 @@ func (g *Guard) Begin(w *store.Writer, cut Cut) (*store.Editor, Cut) {
 		did.fail(err)
 		return nil, did
 	}
-	did.Leftovers, did.FreedBytes, did.MarkedBytes, did.NextUnlink = cut.Leftovers, cut.FreedBytes, cut.MarkedBytes, cut.NextUnlink
+	did.Leftovers = cut.Leftovers
+	did.FreedBytes = cut.FreedBytes
+	did.MarkedBytes = cut.MarkedBytes
+	did.NextUnlink = cut.NextUnlink
 	return editor, did
 }
 
@@ -218,6 +233,10 @@ func (g *Guard) send(ctx context.Context, cuts []Cut) ([]Cut, error) {
 // PrintMarked says what a delay leaves on disk, if anything.
 func PrintMarked(page *ui.Page, bytes int64) {
 	if bytes > 0 {
-		page.Line("%s %s marked .deleted, for a later run or the broker's start to remove.", units.FormatSize(bytes), page.Tense("stay", "would stay"))
+		page.Line(
+			"%s %s marked .deleted, for a later run or the broker's start to remove.",
+			units.FormatSize(bytes),
+			page.Tense("stay", "would stay"),
+		)
 	}
 }

@@ -56,11 +56,17 @@ func New(ctx context.Context, v *view.View, options Options) *Guard {
 	if options.KeepUnread {
 		maxBytes = math.MaxInt64
 	}
-	return &Guard{Options: options, Readers: sync.OnceValue(func() *Readers { return NewReaders(v.Commits(ctx, maxBytes)) }), view: v}
+	return &Guard{
+		Options: options,
+		Readers: sync.OnceValue(func() *Readers { return NewReaders(v.Commits(ctx, maxBytes)) }),
+		view:    v,
+	}
 }
 
 // ErrLiveBackup refuses a backup of what the brokers remove.
-var ErrLiveBackup = failure.Invalid("--backup-dir cannot copy what a running cluster deletes; pass --no-backup instead, or stop the broker and name only its directory")
+var ErrLiveBackup = failure.Invalid(
+	"--backup-dir cannot copy what a running cluster deletes; pass --no-backup instead, or stop the broker and name only its directory",
+)
 
 // Check fails if a guard cannot be held. A job calls it before it plans.
 func (g *Guard) Check() error {

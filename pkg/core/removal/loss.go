@@ -25,7 +25,10 @@ func (g *Guard) Admit(loss change.Loss) error {
 		if lost.Offsets != nil && !lost.Onward {
 			err = g.CheckRange(lost.TopicPartition, lost.Offsets.First, lost.Offsets.Last+1)
 		} else if first := g.KeepsFrom(lost.TopicPartition, 0); first < math.MaxInt64 {
-			err = fmt.Errorf("--keep-unread keeps the records from offset %d on, and it is unknown whether they would go; to go ahead anyway, pass --keep-unread=false", first)
+			err = fmt.Errorf(
+				"--keep-unread keeps the records from offset %d on, and it is unknown whether they would go; to go ahead anyway, pass --keep-unread=false",
+				first,
+			)
 		}
 		if err != nil {
 			problems.Add(fmt.Errorf("%s: %w", lost.TopicPartition, err))

@@ -68,8 +68,11 @@ func (g *Guard) CheckRange(tp store.TopicPartition, from, to record.Offset) erro
 	if err := g.Check(); err != nil || to <= g.KeepsFrom(tp, from) {
 		return err
 	}
-	return fmt.Errorf("--keep-unread keeps the records from offset %d on, unread by %s; to delete them anyway, pass --keep-unread=false",
-		g.KeepsFrom(tp, from), ListUnread(g.Losing(tp, from, to)))
+	return fmt.Errorf(
+		"--keep-unread keeps the records from offset %d on, unread by %s; to delete them anyway, pass --keep-unread=false",
+		g.KeepsFrom(tp, from),
+		ListUnread(g.Losing(tp, from, to)),
+	)
 }
 
 // ListUnread names groups, each with the records that it has not read.

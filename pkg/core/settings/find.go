@@ -76,7 +76,11 @@ func (me user) find(getenv func(string) string) (paths []string, err error) {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		case errors.Is(err, fs.ErrPermission) && me.isOtherUsersDir(p.base, p.dir):
 		case err != nil:
-			return nil, failure.Invalid("cannot look for %s, which may hold guards: %w; let this user read its directory", path, errors.Unwrap(err))
+			return nil, failure.Invalid(
+				"cannot look for %s, which may hold guards: %w; let this user read its directory",
+				path,
+				errors.Unwrap(err),
+			)
 		default:
 			// Opening a pipe that someone else has put there would wait forever.
 			if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
@@ -123,11 +127,18 @@ func (me user) load(path string, flagNames []string) (*File, fs.FileInfo, error)
 func (me user) checkTrusted(path string, link, file fs.FileInfo) error {
 	for _, owner := range []int{ownerOf(link), ownerOf(file)} {
 		if owner != 0 && owner != me.id && owner != me.beforeSudo {
-			return failure.Invalid("%s belongs to another user (uid %d), and settings decide what is deleted; if you trust it, chown it to root or to yourself", path, owner)
+			return failure.Invalid(
+				"%s belongs to another user (uid %d), and settings decide what is deleted; if you trust it, chown it to root or to yourself",
+				path,
+				owner,
+			)
 		}
 	}
 	if file.Mode().Perm()&0o002 != 0 {
-		return failure.Invalid("every user can write %s, and settings decide what is deleted; check what it holds, then run chmod o-w on it", path)
+		return failure.Invalid(
+			"every user can write %s, and settings decide what is deleted; check what it holds, then run chmod o-w on it",
+			path,
+		)
 	}
 	return nil
 }

@@ -107,7 +107,10 @@ func parseTopic(key toml.Key, value any) (Topic, error) {
 		default:
 			err = unknownKey(key, topicKeys)
 			if _, nested := value.(table); (nested || strings.Contains(key[2], ".")) && filter.Nearest(key[2], topicKeys) == "" {
-				err = fmt.Errorf(`unknown key %s: configs go under configs, and a topic name with a dot needs quotes, as in [topics."a.b"]`, key)
+				err = fmt.Errorf(
+					`unknown key %s: configs go under configs, and a topic name with a dot needs quotes, as in [topics."a.b"]`,
+					key,
+				)
 			}
 		}
 		return err

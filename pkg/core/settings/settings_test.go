@@ -58,12 +58,22 @@ func TestEveryEncodingMeansTheSame(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 		chosen, err := file.Context("")
-		if diff := cmp.Diff([]Flags{{"output": {"json"}}, {"log-dir": {"/a", "/b"}}}, []Flags{file.Defaults(), chosen}); diff != "" || err != nil {
+		if diff := cmp.Diff(
+			[]Flags{{"output": {"json"}}, {"log-dir": {"/a", "/b"}}},
+			[]Flags{file.Defaults(), chosen},
+		); diff != "" ||
+			err != nil {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 		want := Topic{
-			Name: "logs-app", Partitions: 3, Assert: []string{"records > 0", "size < 10GB"},
-			Configs: map[string]string{"retention.ms": "7d", "cleanup.policy": "compact,delete", "min.cleanable.dirty.ratio": "0.25"},
+			Name:       "logs-app",
+			Partitions: 3,
+			Assert:     []string{"records > 0", "size < 10GB"},
+			Configs: map[string]string{
+				"retention.ms":              "7d",
+				"cleanup.policy":            "compact,delete",
+				"min.cleanable.dirty.ratio": "0.25",
+			},
 		}
 		if diff := cmp.Diff(want, file.Topic("logs-app")); diff != "" || file.Topics[2].Name != "*" {
 			t.Errorf("%s: last table %s\n%s", name, file.Topics[2].Name, diff)

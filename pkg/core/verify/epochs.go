@@ -30,7 +30,10 @@ func (s *scan) noteEpoch(batch *record.Batch) {
 	if n := len(s.epochs); n > 0 && s.epochs[n-1].epoch == batch.LeaderEpoch {
 		s.epochs[n-1].last, s.epochs[n-1].lone = batch.LastOffset, false
 	} else if batch.LeaderEpoch != noEpoch {
-		s.epochs = append(s.epochs, epochRun{batch.LeaderEpoch, batch.BaseOffset, batch.LastOffset, true, s, batch.Position, batch.End()})
+		s.epochs = append(
+			s.epochs,
+			epochRun{batch.LeaderEpoch, batch.BaseOffset, batch.LastOffset, true, s, batch.Position, batch.End()},
+		)
 	}
 }
 
@@ -67,14 +70,20 @@ func (r *Result) checkEpochs(scans []*scan) {
 	}
 	r.rebuildEpochs(runs, listed)
 
-	f := Finding{TopicPartition: r.Log.TopicPartition, File: filepath.Join(r.Log.Path, epochCheckpointName), Kind: BadEpochCheckpoint, Detail: problem}
+	f := Finding{
+		TopicPartition: r.Log.TopicPartition,
+		File:           filepath.Join(r.Log.Path, epochCheckpointName),
+		Kind:           BadEpochCheckpoint,
+		Detail:         problem,
+	}
 	if err != nil {
 		r.addDamage(err, BadEpochCheckpoint, 0)
 		return
 	}
 	if len(contradicted) > 0 {
 		run := contradicted[0]
-		f.Detail, f.Offsets = fmt.Sprintf("it contradicts the batches of leader epoch %d", run.epoch), change.Span(run.first, run.last+1)
+		f.Detail = fmt.Sprintf("it contradicts the batches of leader epoch %d", run.epoch)
+		f.Offsets = change.Span(run.first, run.last+1)
 	}
 	if f.Detail != "" {
 		r.Findings = append(r.Findings, f)
@@ -85,11 +94,18 @@ func (r *Result) checkEpochs(scans []*scan) {
 func (r *Result) epochListProblem(listed []store.LeaderEpoch, runs []epochRun) string {
 	for i := 1; i < len(listed); i++ {
 		if listed[i].Epoch <= listed[i-1].Epoch || listed[i].Start < listed[i-1].Start {
-			return fmt.Sprintf("epoch %d from offset %d cannot follow epoch %d from %d", listed[i].Epoch, listed[i].Start, listed[i-1].Epoch, listed[i-1].Start)
+			return fmt.Sprintf(
+				"epoch %d from offset %d cannot follow epoch %d from %d",
+				listed[i].Epoch,
+				listed[i].Start,
+				listed[i-1].Epoch,
+				listed[i-1].Start,
+			)
 		}
 	}
 	start, _ := r.Log.StartOffset() // log-dirs check reports a bad checkpoint
-	if len(listed) == 0 && r.Log.Dir != nil && slices.ContainsFunc(runs, func(run epochRun) bool { return run.scan.sealed && run.last >= start }) {
+	if len(listed) == 0 && r.Log.Dir != nil &&
+		slices.ContainsFunc(runs, func(run epochRun) bool { return run.scan.sealed && run.last >= start }) {
 		return "it lists no epoch, so replicas could not tell where they diverge"
 	}
 	return ""
@@ -123,7 +139,10 @@ func (r *Result) fixOutliers(runs []epochRun, listed []store.LeaderEpoch) {
 	}
 	for i := 1; i < len(runs); i++ {
 		if run := runs[i]; run.epoch < runs[i-1].epoch {
-			r.Findings = append(r.Findings, faultFinding(run.fault("the leader epoch falls from %d to %d", runs[i-1].epoch, run.epoch)))
+			r.Findings = append(
+				r.Findings,
+				faultFinding(run.fault("the leader epoch falls from %d to %d", runs[i-1].epoch, run.epoch)),
+			)
 		}
 	}
 }

@@ -47,7 +47,13 @@ type Finding struct {
 }
 
 func newFinding(file *store.File, at record.Position, kind Kind, format string, args ...any) Finding {
-	return Finding{TopicPartition: file.Partition().TopicPartition, File: file.Path(), Position: at, Kind: kind, Detail: fmt.Sprintf(format, args...)}
+	return Finding{
+		TopicPartition: file.Partition().TopicPartition,
+		File:           file.Path(),
+		Position:       at,
+		Kind:           kind,
+		Detail:         fmt.Sprintf(format, args...),
+	}
 }
 
 func faultFinding(fault *store.Fault) Finding {
@@ -63,7 +69,12 @@ func faultFinding(fault *store.Fault) Finding {
 func (r *Result) addDamage(err error, kind Kind, snapshot record.Offset) {
 	if damage, ok := errors.AsType[*store.DamageError](err); ok {
 		r.Findings = append(r.Findings, Finding{
-			TopicPartition: r.Log.TopicPartition, File: damage.Path, Position: damage.Position, Kind: kind, Detail: damage.Detail, Snapshot: snapshot,
+			TopicPartition: r.Log.TopicPartition,
+			File:           damage.Path,
+			Position:       damage.Position,
+			Kind:           kind,
+			Detail:         damage.Detail,
+			Snapshot:       snapshot,
 		})
 	} else if !r.Partition.Vanished(err) {
 		r.Err = errors.Join(r.Err, err)

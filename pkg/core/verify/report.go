@@ -123,7 +123,9 @@ func printFindings(page *ui.Page, findings []Finding) {
 	page.Table(table)
 	switch {
 	case findings[0].Kind == MissingLog:
-		page.Line("Put its .log files back before the broker starts, or refill it from another replica: kdir segments repair with --bootstrap-server or --from-replica.")
+		page.Line(
+			"Put its .log files back before the broker starts, or refill it from another replica: kdir segments repair with --bootstrap-server or --from-replica.",
+		)
 	case command == "":
 		page.Line("Only the segments of a partition in its log dir can be repaired.")
 	default:

@@ -38,7 +38,10 @@ func (r *Result) readMetadataSnapshot(f *store.File) error {
 		r.add(Totals{Batches: 1, Bytes: batch.Size})
 	}
 	if !closed {
-		r.Findings = append(r.Findings, newFinding(f, record.Position(f.Size()), BadMetadataSnapshot, "it ends before its footer"))
+		r.Findings = append(
+			r.Findings,
+			newFinding(f, record.Position(f.Size()), BadMetadataSnapshot, "it ends before its footer"),
+		)
 	}
 	return nil
 }
@@ -53,7 +56,11 @@ func (r *Result) checkSnapshotExists(scans []*scan) {
 		return
 	}
 	r.Findings = append(r.Findings, Finding{
-		TopicPartition: r.Log.TopicPartition, File: r.Log.Path, Kind: BadProducerSnapshot, Offsets: change.Span(start, r.End), Snapshot: r.End,
-		Detail: "there is no producer snapshot, so the broker would forget its producers and their open transactions",
+		TopicPartition: r.Log.TopicPartition,
+		File:           r.Log.Path,
+		Kind:           BadProducerSnapshot,
+		Offsets:        change.Span(start, r.End),
+		Snapshot:       r.End,
+		Detail:         "there is no producer snapshot, so the broker would forget its producers and their open transactions",
 	})
 }

@@ -109,7 +109,10 @@ func checkable(t Target) error {
 	case store.LogFile, store.ProducerSnapshot, store.MetadataSnapshot:
 		return nil
 	case store.OtherFile:
-		return failure.Invalid("%s is not named like a segment, an index or a snapshot; if it holds batches, give a copy the ending .log", t.File.Path())
+		return failure.Invalid(
+			"%s is not named like a segment, an index or a snapshot; if it holds batches, give a copy the ending .log",
+			t.File.Path(),
+		)
 	}
 	log, err := t.Partition.Log()
 	if err == nil && len((&Result{Target: t, Log: log}).segments()) == 0 {

@@ -79,7 +79,13 @@ func TestEveryFlippedBitOfAnIndexThatCouldMisleadIsFound(t *testing.T) {
 		}
 		tried[f.Kind] = true
 		for bit := range 8 * min(int(f.Size()), 34) {
-			if found := flipped(t, disk, f, bit); len(found) == 0 && !harmless(f.Kind, bit/8) || len(found) > 0 && found[0].File != f.Path() {
+			if found := flipped(
+				t,
+				disk,
+				f,
+				bit,
+			); len(found) == 0 && !harmless(f.Kind, bit/8) ||
+				len(found) > 0 && found[0].File != f.Path() {
 				t.Errorf("bit %d of %s: %+v", bit, f.Name(), found)
 			}
 		}
@@ -121,7 +127,9 @@ func kinds(t *testing.T, path string) string {
 
 func TestAnAbortThatCrossesARollMustBeListed(t *testing.T) {
 	partition := build(t, func(l *storetest.Log) {
-		l.Append(storetest.Batch{Producer: 7, Transactional: true, Records: []record.Record{storetest.Record(someTime, "k", "v")}})
+		l.Append(
+			storetest.Batch{Producer: 7, Transactional: true, Records: []record.Record{storetest.Record(someTime, "k", "v")}},
+		)
 		l.Roll()
 		l.Add(storetest.Record(someTime, "k", "v"))
 		l.Roll()
@@ -290,7 +298,13 @@ func TestOnlyARunningBrokersNewestSnapshotMayBeHalfWritten(t *testing.T) {
 		if test.running {
 			storetest.OK(store.Lock(disk.Options()))
 		}
-		if found := findings(t, verify.Targets(open(t, disk).Partition(store.TopicPartition{Topic: "orders"})), verify.Options{}); len(found) != test.want {
+		if found := findings(
+			t,
+			verify.Targets(open(t, disk).Partition(store.TopicPartition{Topic: "orders"})),
+			verify.Options{},
+		); len(
+			found,
+		) != test.want {
 			t.Errorf("%+v: %+v", test, found)
 		}
 	}

@@ -116,7 +116,11 @@ func (v *View) measureCatchUp(ctx context.Context, c *CatchUp) error {
 		return err
 	}
 	if identity.ClusterID != v.Client.ClusterID {
-		return fmt.Errorf("the node belongs to the cluster %q, but --bootstrap-server leads to %q", identity.ClusterID, v.Client.ClusterID)
+		return fmt.Errorf(
+			"the node belongs to the cluster %q, but --bootstrap-server leads to %q",
+			identity.ClusterID,
+			v.Client.ClusterID,
+		)
 	}
 	topics, err := v.LiveTopics(ctx)
 	if err != nil {
@@ -246,7 +250,11 @@ func copyOf(node *store.Node, topic live.Topic, p kraft.Partition) *store.Partit
 }
 
 func (c *CatchUp) add(node *store.Node, topic live.Topic, p kraft.Partition, leader leaderLog) error {
-	follower := Follower{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Index}, FetchBytes: leader.bytes, Replicas: p.Replicas}
+	follower := Follower{
+		TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Index},
+		FetchBytes:     leader.bytes,
+		Replicas:       p.Replicas,
+	}
 	var dir *store.Dir
 	if own := copyOf(node, topic, p); own == nil {
 		dir = c.place()

@@ -57,9 +57,15 @@ func (d disk) info(context.Context) (Info, error) {
 	case err != nil && d.damage() == nil:
 		info.Warnings = append(info.Warnings, failure.Text(err))
 	case err == nil && d.Policy.ControllerOnly():
-		info.Warnings = append(info.Warnings, policy.ErrController.Error()+"; what topics inherit from them is unknown, so ask a broker's directory or --bootstrap-server")
+		info.Warnings = append(
+			info.Warnings,
+			policy.ErrController.Error()+"; what topics inherit from them is unknown, so ask a broker's directory or --bootstrap-server",
+		)
 	case err == nil && d.node.ServerProperties == nil:
-		info.Warnings = append(info.Warnings, "no server.properties was seen, and it may override what is shown as Kafka's default; pass --server-properties")
+		info.Warnings = append(
+			info.Warnings,
+			"no server.properties was seen, and it may override what is shown as Kafka's default; pass --server-properties",
+		)
 	}
 	info.Warnings = append(info.Warnings, d.Policy.Layers().NearMisses()...)
 	return info, nil
@@ -100,17 +106,25 @@ func (d disk) topic(name string) Topic {
 	for _, index := range slices.Sorted(maps.Keys(from.Partitions)) {
 		p := *from.Partitions[index]
 		// A stopped single node has given up its leaderships, and takes them back as it starts.
-		if p.Leader == kraft.NoLeader && d.node.Standalone() && slices.Contains(slices.Concat(p.ISR, p.ELR, p.LastKnownELR), d.id()) {
+		if p.Leader == kraft.NoLeader && d.node.Standalone() &&
+			slices.Contains(slices.Concat(p.ISR, p.ELR, p.LastKnownELR), d.id()) {
 			p.Leader, p.ISR, p.ELR, p.LastKnownELR = d.id(), []int32{d.id()}, nil, nil
 		}
-		topic.Partitions = append(topic.Partitions, Partition{TopicPartition: store.TopicPartition{Topic: name, Partition: index}, State: Known(&p)})
+		topic.Partitions = append(
+			topic.Partitions,
+			Partition{TopicPartition: store.TopicPartition{Topic: name, Partition: index}, State: Known(&p)},
+		)
 	}
 	return topic
 }
 
 func (d disk) topicFromDirectories(name string) Topic {
 	topic, all := Topic{Name: name}, d.node.Partitions()
-	first, _ := slices.BinarySearchFunc(all, name, func(p *store.Partition, name string) int { return cmp.Compare(p.Topic, name) })
+	first, _ := slices.BinarySearchFunc(
+		all,
+		name,
+		func(p *store.Partition, name string) int { return cmp.Compare(p.Topic, name) },
+	)
 	for _, p := range all[first:] {
 		if p.Topic != name {
 			break
@@ -119,7 +133,10 @@ func (d disk) topicFromDirectories(name string) Topic {
 			id, err := p.TopicID()
 			topic.ID = Fact[kraft.UUID]{id, !id.IsZero(), err}
 		}
-		topic.Partitions = append(topic.Partitions, Partition{TopicPartition: p.TopicPartition, State: Unknown[*kraft.Partition](d.Policy.MetadataErr())})
+		topic.Partitions = append(
+			topic.Partitions,
+			Partition{TopicPartition: p.TopicPartition, State: Unknown[*kraft.Partition](d.Policy.MetadataErr())},
+		)
 	}
 	return topic
 }
@@ -150,7 +167,8 @@ func (d disk) measureReplica(p *Partition, topicID Fact[kraft.UUID], detail Deta
 		var id kraft.UUID
 		id, r.err = dir.TopicID()
 		if topicID.Known && !id.IsZero() && id != topicID.Value {
-			detail, r.err = Sizes, fmt.Errorf("%s holds an earlier topic of that name (id %s), which the broker will set aside", dir.Path, id)
+			detail = Sizes
+			r.err = fmt.Errorf("%s holds an earlier topic of that name (id %s), which the broker will set aside", dir.Path, id)
 		}
 	}
 	if r.read(log, detail); detail >= Offsets {

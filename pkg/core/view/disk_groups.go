@@ -94,7 +94,8 @@ type groupsByName map[string]*Group
 func (all groupsByName) add(rawKey, value []byte, pending bool) error {
 	key, err := coordinator.ParseKey(rawKey)
 	assignments := coordinator.Assignments(rawKey, value)
-	if err != nil || value == nil || key.Kind == coordinator.KindUnknown || key.Kind == coordinator.KindDetail && len(assignments) == 0 {
+	if err != nil || value == nil || key.Kind == coordinator.KindUnknown ||
+		key.Kind == coordinator.KindDetail && len(assignments) == 0 {
 		return err
 	}
 	g := all[key.Group]

@@ -35,7 +35,13 @@ func (r *reading) read(log *store.Log, detail Detail) {
 		r.EndOffset = r.fact(int64(end), err)
 	}
 	r.SizeBytes, r.DiskBytes, r.Segments = Known(log.Size()), Known(log.DiskBytes()), Known(int64(len(log.Segments)))
-	r.debris = Leftover{Kind: DeletedFiles, TopicPartition: log.TopicPartition, Path: log.Path, Files: len(log.Debris), DiskBytes: store.DiskBytes(log.Debris)}
+	r.debris = Leftover{
+		Kind:           DeletedFiles,
+		TopicPartition: log.TopicPartition,
+		Path:           log.Path,
+		Files:          len(log.Debris),
+		DiskBytes:      store.DiskBytes(log.Debris),
+	}
 	if detail >= Times && r.StartOffset.Known && !r.IsEmpty() {
 		r.Oldest = r.timestamp(oldestTimestamp(log, record.Offset(r.StartOffset.Value)))
 		r.Newest = r.timestamp(newestTimestamp(log))
@@ -194,7 +200,11 @@ func batchesOf(log *store.Log, start record.Offset) iter.Seq2[*record.Batch, err
 
 // countRecords counts what a read_uncommitted consumer would get. It decodes
 // only the batches whose header does not tell.
-func countRecords(batches iter.Seq2[*record.Batch, error], decoder *record.Decoder, start record.Offset) (count int64, err error) {
+func countRecords(
+	batches iter.Seq2[*record.Batch, error],
+	decoder *record.Decoder,
+	start record.Offset,
+) (count int64, err error) {
 	for batch, err := range batches {
 		switch {
 		case err != nil:

@@ -99,13 +99,22 @@ func (r *reading) readAll(v *View, p *store.Partition, request Request, withDirt
 }
 
 func (s *Snapshot) addDir(node *store.Node, from *store.Dir, broker Fact[int32], f filter.Filter) {
-	dir := Dir{Path: from.Path, Broker: broker, State: from.State, MetadataOnly: from.MetadataOnly(), MetadataBytes: Known[int64](0)}
+	dir := Dir{
+		Path:          from.Path,
+		Broker:        broker,
+		State:         from.State,
+		MetadataOnly:  from.MetadataOnly(),
+		MetadataBytes: Known[int64](0),
+	}
 	space, err := from.Space()
 	if from.Blank() { // the free space would be that of the volume below the mount point
 		dir.State, dir.Offline, err = StateOffline, true, errNotMounted(from)
 	}
 	s.Gaps.Add(err)
-	dir.Volume, dir.TotalBytes, dir.FreeBytes, dir.Foreign = space.Volume, FactOf(space.Total, err), FactOf(space.Free, err), from.ForeignFiles()
+	dir.Volume = space.Volume
+	dir.TotalBytes = FactOf(space.Total, err)
+	dir.FreeBytes = FactOf(space.Free, err)
+	dir.Foreign = from.ForeignFiles()
 	if metadata := from.MetadataLog(); metadata != nil {
 		if log, err := metadata.Log(); err == nil {
 			dir.MetadataBytes = Known(log.DiskBytes())
@@ -132,7 +141,13 @@ func readLeftover(node *store.Node, p *store.Partition) (Leftover, error) {
 	if err != nil {
 		return Leftover{}, err
 	}
-	leftover := Leftover{Kind: LeftoverKind(p.Role), TopicPartition: p.TopicPartition, Path: p.Path, Files: len(log.Files), DiskBytes: log.DiskBytes()}
+	leftover := Leftover{
+		Kind:           LeftoverKind(p.Role),
+		TopicPartition: p.TopicPartition,
+		Path:           p.Path,
+		Files:          len(log.Files),
+		DiskBytes:      log.DiskBytes(),
+	}
 	if p.Role != store.Future {
 		return leftover, nil
 	}
@@ -166,7 +181,8 @@ func (d disk) addTopics(s *Snapshot, request Request) error {
 	if names, err = d.Filter.SelectTopics(names); err != nil {
 		return err
 	}
-	keys, unseenDirs := slices.Concat(request.TopicKeys, []string{config.CleanupPolicy}), cmp.Or(d.DirGaps().Join(), d.node.CheckAllDirs())
+	keys := slices.Concat(request.TopicKeys, []string{config.CleanupPolicy})
+	unseenDirs := cmp.Or(d.DirGaps().Join(), d.node.CheckAllDirs())
 	s.Topics = store.Each(names, func(name string) TopicFacts {
 		layout := d.topic(name)
 		topic := factsOf(layout)
@@ -212,5 +228,8 @@ func (s *Snapshot) selectPartitions(node *store.Node, f filter.Filter) ([]*store
 	if s.Topics == nil || len(f.Partitions) > 0 {
 		return f.Select(node)
 	}
-	return slices.DeleteFunc(slices.Clone(node.Partitions()), func(p *store.Partition) bool { return !f.MatchTopic(p.Topic) }), nil
+	return slices.DeleteFunc(
+		slices.Clone(node.Partitions()),
+		func(p *store.Partition) bool { return !f.MatchTopic(p.Topic) },
+	), nil
 }

@@ -20,15 +20,32 @@ import (
 func TestEverySourceObeysTheDecompressionLimit(t *testing.T) {
 	ctx, value := t.Context(), strings.Repeat("a", 200_000)
 	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Fill: func(l *storetest.Log) {
-		l.Append(storetest.Batch{Codec: record.Gzip, Records: []record.Record{storetest.Record(1000, "k", value), storetest.Record(1000, "k", "b")}})
+		l.Append(
+			storetest.Batch{
+				Codec:   record.Gzip,
+				Records: []record.Record{storetest.Record(1000, "k", value), storetest.Record(1000, "k", "b")},
+			},
+		)
 		l.Start = 1 // inside the batch, so that counting has to decode it
 	}}}})
 	cluster := storetest.OK(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t")))
 	defer cluster.Close()
-	producer := storetest.OK(kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ProducerBatchCompression(kgo.GzipCompression())))
+	producer := storetest.OK(
+		kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ProducerBatchCompression(kgo.GzipCompression())),
+	)
 	defer producer.Close()
-	storetest.Must(t, producer.ProduceSync(ctx, &kgo.Record{Topic: "t", Value: []byte(value)}, &kgo.Record{Topic: "t", Value: []byte("b")}).FirstErr())
-	storetest.Must(t, storetest.OK(kadm.NewClient(producer).DeleteRecords(ctx, kadm.Offsets{"t": {0: {Topic: "t", At: 1}}})).Error())
+	storetest.Must(
+		t,
+		producer.ProduceSync(
+			ctx,
+			&kgo.Record{Topic: "t", Value: []byte(value)},
+			&kgo.Record{Topic: "t", Value: []byte("b")},
+		).FirstErr(),
+	)
+	storetest.Must(
+		t,
+		storetest.OK(kadm.NewClient(producer).DeleteRecords(ctx, kadm.Offsets{"t": {0: {Topic: "t", At: 1}}})).Error(),
+	)
 	client := storetest.OK(live.Connect(ctx, live.Options{Servers: cluster.ListenAddrs()[0], Timeout: time.Minute}))
 	defer client.Close()
 

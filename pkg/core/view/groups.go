@@ -90,7 +90,10 @@ func (v *View) GroupPositions(ctx context.Context) ([]Group, Gaps) {
 
 // Commits returns each group's position on each partition, share groups too, and why there may be
 // more. It gives up on a __consumer_offsets of more than maxBytes.
-func (v *View) Commits(ctx context.Context, maxBytes int64) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
+func (v *View) Commits(
+	ctx context.Context,
+	maxBytes int64,
+) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
 	if v.Mode.HasCluster() {
 		return readersOf(v.GroupPositions(ctx))
 	}
@@ -105,7 +108,9 @@ func (v *View) Commits(ctx context.Context, maxBytes int64) (commits map[store.T
 	return commits, incomplete
 }
 
-var errStaleCommits = errors.New("groups may have begun or gone back on other brokers since this one stopped; add --bootstrap-server")
+var errStaleCommits = errors.New(
+	"groups may have begun or gone back on other brokers since this one stopped; add --bootstrap-server",
+)
 
 // CommitsOf returns the commits of groups that have been read. A share group has none.
 func CommitsOf(groups []Group, gaps Gaps) (commits map[store.TopicPartition]map[string]record.Offset, incomplete error) {
@@ -123,7 +128,11 @@ func CommitsOf(groups []Group, gaps Gaps) (commits map[store.TopicPartition]map[
 	return commits, gaps.Err()
 }
 
-func (v *View) askGroups(ctx context.Context, selection Selection, describe func(context.Context, live.Group) (live.Group, error)) (groups []Group, gaps Gaps) {
+func (v *View) askGroups(
+	ctx context.Context,
+	selection Selection,
+	describe func(context.Context, live.Group) (live.Group, error),
+) (groups []Group, gaps Gaps) {
 	var listed []live.Group
 	if selection.literal() {
 		listed, gaps = v.Client.FindGroups(ctx, selection)

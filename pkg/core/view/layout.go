@@ -60,7 +60,12 @@ func (v *View) Layout(ctx context.Context) (*Layout, error) {
 
 // LayoutOf is Layout for some partitions on some brokers. It leaves Brokers empty.
 func (v *View) LayoutOf(ctx context.Context, topics []live.Topic, brokers []int32) (*Layout, error) {
-	l := &Layout{Topics: topics, Partitions: maps.Collect(live.EachPartition(topics)), Current: map[ReplicaOn]placement.Replica{}, Future: map[ReplicaOn]placement.Replica{}}
+	l := &Layout{
+		Topics:     topics,
+		Partitions: maps.Collect(live.EachPartition(topics)),
+		Current:    map[ReplicaOn]placement.Replica{},
+		Future:     map[ReplicaOn]placement.Replica{},
+	}
 	var err error
 	if l.Reassigning, err = v.Client.Reassignments(ctx); err != nil {
 		return nil, fmt.Errorf("the reassignments in flight: %w", err)
@@ -91,7 +96,10 @@ func (l *Layout) Placement() *placement.Cluster {
 			d.TotalBytes, d.FreeBytes = UnknownDiskBytes, UnknownDiskBytes
 		}
 		if b := c.Broker(d.Broker); d.Err == nil {
-			b.Dirs = append(b.Dirs, placement.Dir{Path: d.Path, TotalBytes: d.TotalBytes, FreeBytes: d.FreeBytes, Closed: d.Cordoned})
+			b.Dirs = append(
+				b.Dirs,
+				placement.Dir{Path: d.Path, TotalBytes: d.TotalBytes, FreeBytes: d.FreeBytes, Closed: d.Cordoned},
+			)
 		}
 	}
 	for tp, state := range live.EachPartition(l.Topics) {

@@ -29,7 +29,16 @@ func (c cluster) feeds(ctx context.Context, f filter.Filter, afresh bool) ([]Fee
 	var feeds []Feed
 	for _, topic := range leaders.topics {
 		for _, p := range topic.Partitions {
-			feeds = append(feeds, &liveFeed{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Index}, leaders: leaders, topic: topic, state: p, limits: c.Limits})
+			feeds = append(
+				feeds,
+				&liveFeed{
+					TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Index},
+					leaders:        leaders,
+					topic:          topic,
+					state:          p,
+					limits:         c.Limits,
+				},
+			)
 		}
 	}
 	return feeds, nil

@@ -35,8 +35,13 @@ func (c cluster) snapshot(ctx context.Context, request Request) (*Snapshot, erro
 	for tp, p := range live.EachPartition(topics) {
 		for _, broker := range slices.Sorted(slices.Values(p.Replicas)) {
 			replica, held := logs[tp], replicas[ReplicaOn{tp, broker}]
-			if !slices.Contains(p.ISR, broker) || slices.ContainsFunc(brokers, func(b live.Broker) bool { return b.ID == broker && b.Down }) {
-				replica = Replica{TopicPartition: tp, StartOffset: Unknown[int64](errOutOfSync), EndOffset: Unknown[int64](errOutOfSync)}
+			if !slices.Contains(p.ISR, broker) ||
+				slices.ContainsFunc(brokers, func(b live.Broker) bool { return b.ID == broker && b.Down }) {
+				replica = Replica{
+					TopicPartition: tp,
+					StartOffset:    Unknown[int64](errOutOfSync),
+					EndOffset:      Unknown[int64](errOutOfSync),
+				}
 			}
 			replica.Broker, replica.Dir, replica.SizeBytes, replica.Tier = Known(broker), held.Dir, held.SizeBytes, tiers[tp]
 			written := replica.SizeBytes
@@ -108,9 +113,24 @@ func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []i
 		}
 		for _, r := range from.Replicas {
 			if r.Future {
-				dir.Leftovers = append(dir.Leftovers, Leftover{Kind: FutureCopy, TopicPartition: r.TopicPartition, Path: from.Path, DiskBytes: r.SizeBytes, SizeBytes: r.SizeBytes, OffsetLag: r.OffsetLag})
+				dir.Leftovers = append(
+					dir.Leftovers,
+					Leftover{
+						Kind:           FutureCopy,
+						TopicPartition: r.TopicPartition,
+						Path:           from.Path,
+						DiskBytes:      r.SizeBytes,
+						SizeBytes:      r.SizeBytes,
+						OffsetLag:      r.OffsetLag,
+					},
+				)
 			} else {
-				replicas[ReplicaOn{r.TopicPartition, from.Broker}] = Replica{TopicPartition: r.TopicPartition, Broker: Known(from.Broker), Dir: from.Path, SizeBytes: Known(r.SizeBytes)}
+				replicas[ReplicaOn{r.TopicPartition, from.Broker}] = Replica{
+					TopicPartition: r.TopicPartition,
+					Broker:         Known(from.Broker),
+					Dir:            from.Path,
+					SizeBytes:      Known(r.SizeBytes),
+				}
 			}
 		}
 		s.Dirs = append(s.Dirs, dir)
@@ -119,10 +139,19 @@ func (s *Snapshot) askDirs(ctx context.Context, client *live.Client, brokers []i
 }
 
 // askLogs returns what each partition's leader tells of its log.
-func (s *Snapshot) askLogs(ctx context.Context, client *live.Client, topics []live.Topic, request Request, limits record.Limits) map[store.TopicPartition]Replica {
+func (s *Snapshot) askLogs(
+	ctx context.Context,
+	client *live.Client,
+	topics []live.Topic,
+	request Request,
+	limits record.Limits,
+) map[store.TopicPartition]Replica {
 	starts, ends := client.Range(ctx, topics)
 	s.Gaps.Add(ends.Err())
-	filled := live.Keep(topics, func(tp store.TopicPartition) bool { return ends[tp].Err == nil && ends[tp].Offset > starts[tp].Offset })
+	filled := live.Keep(
+		topics,
+		func(tp store.TopicPartition) bool { return ends[tp].Err == nil && ends[tp].Offset > starts[tp].Offset },
+	)
 	oldest, newest := client.Offsets(ctx, filled, 0), client.Offsets(ctx, filled, live.NewestRecord)
 	s.Gaps.Add(oldest.Err()) // a broker too old to find the newest record is no fault
 	timestamp := func(listed live.Offsets, tp store.TopicPartition) Fact[int64] {
@@ -140,7 +169,11 @@ func (s *Snapshot) askLogs(ctx context.Context, client *live.Client, topics []li
 				log.StartOffset, log.EndOffset = Known(int64(starts[tp].Offset)), Known(int64(ends[tp].Offset))
 			}
 			if request.Records && log.EndOffset.Known {
-				count, err := countRecords(client.Batches(ctx, topic, p, starts[tp].Offset, ends[tp].Offset), record.NewDecoder(limits), starts[tp].Offset)
+				count, err := countRecords(
+					client.Batches(ctx, topic, p, starts[tp].Offset, ends[tp].Offset),
+					record.NewDecoder(limits),
+					starts[tp].Offset,
+				)
 				s.Gaps.Add(err)
 				log.Records = FactOf(count, err)
 			}

@@ -46,17 +46,34 @@ func (d disk) ranges(_ context.Context, partitions []store.TopicPartition) map[s
 func (c cluster) ranges(ctx context.Context, partitions []store.TopicPartition) map[store.TopicPartition]Fact[Range] {
 	topics, err := c.liveOnly(ctx, partitions)
 	starts, ends := c.Client.Range(ctx, topics)
-	return answerEach(partitions, ends, err, func(tp store.TopicPartition) Range { return Range{starts[tp].Offset, ends[tp].Offset} })
+	return answerEach(
+		partitions,
+		ends,
+		err,
+		func(tp store.TopicPartition) Range { return Range{starts[tp].Offset, ends[tp].Offset} },
+	)
 }
 
 // PastTheEnd is what OffsetsAt gives where a running cluster has no such record.
 const PastTheEnd record.Offset = math.MaxInt64
 
-func (d disk) offsetsAt(_ context.Context, partitions []store.TopicPartition, t time.Time) map[store.TopicPartition]Fact[record.Offset] {
-	return readEach(d.View, partitions, func(log *store.Log) (record.Offset, error) { return log.OffsetAt(record.TimestampOf(t)) })
+func (d disk) offsetsAt(
+	_ context.Context,
+	partitions []store.TopicPartition,
+	t time.Time,
+) map[store.TopicPartition]Fact[record.Offset] {
+	return readEach(
+		d.View,
+		partitions,
+		func(log *store.Log) (record.Offset, error) { return log.OffsetAt(record.TimestampOf(t)) },
+	)
 }
 
-func (c cluster) offsetsAt(ctx context.Context, partitions []store.TopicPartition, t time.Time) map[store.TopicPartition]Fact[record.Offset] {
+func (c cluster) offsetsAt(
+	ctx context.Context,
+	partitions []store.TopicPartition,
+	t time.Time,
+) map[store.TopicPartition]Fact[record.Offset] {
 	topics, err := c.liveOnly(ctx, partitions)
 	listed := c.Client.Offsets(ctx, topics, max(record.TimestampOf(t), 0))
 	return answerEach(partitions, listed, err, func(tp store.TopicPartition) record.Offset {
@@ -67,7 +84,11 @@ func (c cluster) offsetsAt(ctx context.Context, partitions []store.TopicPartitio
 	})
 }
 
-func readEach[T any](v *View, partitions []store.TopicPartition, read func(*store.Log) (T, error)) map[store.TopicPartition]Fact[T] {
+func readEach[T any](
+	v *View,
+	partitions []store.TopicPartition,
+	read func(*store.Log) (T, error),
+) map[store.TopicPartition]Fact[T] {
 	values, errs := store.TryEach(partitions, func(tp store.TopicPartition) (value T, err error) {
 		if _, exists := v.Nodes.Replicas(tp); !exists {
 			return value, ErrDeleted
@@ -94,7 +115,12 @@ func (c cluster) liveOnly(ctx context.Context, partitions []store.TopicPartition
 	}), err
 }
 
-func answerEach[T any](partitions []store.TopicPartition, listed live.Offsets, unlisted error, value func(store.TopicPartition) T) map[store.TopicPartition]Fact[T] {
+func answerEach[T any](
+	partitions []store.TopicPartition,
+	listed live.Offsets,
+	unlisted error,
+	value func(store.TopicPartition) T,
+) map[store.TopicPartition]Fact[T] {
 	facts := map[store.TopicPartition]Fact[T]{}
 	for _, tp := range partitions {
 		switch answer, exists := listed[tp]; {
@@ -111,17 +137,29 @@ func answerEach[T any](partitions []store.TopicPartition, listed live.Offsets, u
 
 // ListOffsets answers as Kafka's request of that name does: for a time, or for one
 // of package live's special ones, such as LogStart. It gives -1 where no record fits.
-func (v *View) ListOffsets(ctx context.Context, partitions []store.TopicPartition, at record.Timestamp) map[store.TopicPartition]Fact[record.Offset] {
+func (v *View) ListOffsets(
+	ctx context.Context,
+	partitions []store.TopicPartition,
+	at record.Timestamp,
+) map[store.TopicPartition]Fact[record.Offset] {
 	return v.ask().listOffsets(ctx, partitions, at)
 }
 
-func (c cluster) listOffsets(ctx context.Context, partitions []store.TopicPartition, at record.Timestamp) map[store.TopicPartition]Fact[record.Offset] {
+func (c cluster) listOffsets(
+	ctx context.Context,
+	partitions []store.TopicPartition,
+	at record.Timestamp,
+) map[store.TopicPartition]Fact[record.Offset] {
 	topics, err := c.liveOnly(ctx, partitions)
 	listed := c.Client.Offsets(ctx, topics, at)
 	return answerEach(partitions, listed, err, func(tp store.TopicPartition) record.Offset { return listed[tp].Offset })
 }
 
-func (d disk) listOffsets(_ context.Context, partitions []store.TopicPartition, at record.Timestamp) map[store.TopicPartition]Fact[record.Offset] {
+func (d disk) listOffsets(
+	_ context.Context,
+	partitions []store.TopicPartition,
+	at record.Timestamp,
+) map[store.TopicPartition]Fact[record.Offset] {
 	return readEach(d.View, partitions, func(log *store.Log) (record.Offset, error) {
 		switch at {
 		case live.HighWatermark:
@@ -183,7 +221,12 @@ type GroupOffsets struct {
 
 // GroupOffsets adds to an answer of Groups what the groups' partitions hold.
 func (v *View) GroupOffsets(ctx context.Context, groups []Group, gaps Gaps) *GroupOffsets {
-	return &GroupOffsets{Groups: groups, Gaps: gaps, CommitGaps: v.TopicGaps(ctx, v.Filter), Ranges: v.Ranges(ctx, partitionsReadBy(groups))}
+	return &GroupOffsets{
+		Groups:     groups,
+		Gaps:       gaps,
+		CommitGaps: v.TopicGaps(ctx, v.Filter),
+		Ranges:     v.Ranges(ctx, partitionsReadBy(groups)),
+	}
 }
 
 func partitionsReadBy(groups []Group) (all []store.TopicPartition) {
@@ -201,5 +244,6 @@ func (o *GroupOffsets) Err() error {
 	for _, tp := range partitionsReadBy(o.Groups) {
 		failures = append(failures, o.Ranges[tp].Reason)
 	}
-	return failure.Join(slices.DeleteFunc(failures, func(err error) bool { return store.IsNotLocal(err) || errors.Is(err, ErrDeleted) })...)
+	return failure.Join(
+		slices.DeleteFunc(failures, func(err error) bool { return store.IsNotLocal(err) || errors.Is(err, ErrDeleted) })...)
 }

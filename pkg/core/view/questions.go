@@ -104,7 +104,11 @@ func (v *View) Ranges(ctx context.Context, partitions []store.TopicPartition) ma
 }
 
 // OffsetsAt returns the first record of each partition that is stamped at or after t, or else an offset at or past its end.
-func (v *View) OffsetsAt(ctx context.Context, partitions []store.TopicPartition, t time.Time) map[store.TopicPartition]Fact[record.Offset] {
+func (v *View) OffsetsAt(
+	ctx context.Context,
+	partitions []store.TopicPartition,
+	t time.Time,
+) map[store.TopicPartition]Fact[record.Offset] {
 	return v.ask().offsetsAt(ctx, partitions, t)
 }
 

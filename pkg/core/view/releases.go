@@ -41,7 +41,8 @@ func (v *View) Releases(ctx context.Context) (Releases, error) {
 			err = errors.Join(err, fmt.Errorf("the release of broker %d: %w", id, errs[i]))
 			continue
 		}
-		releases.Brokers[id], releases.MetadataVersion = answers[i].Name, max(releases.MetadataVersion, answers[i].MetadataVersion)
+		releases.Brokers[id] = answers[i].Name
+		releases.MetadataVersion = max(releases.MetadataVersion, answers[i].MetadataVersion)
 	}
 	return releases, err
 }

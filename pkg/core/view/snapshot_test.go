@@ -15,7 +15,12 @@ func TestGatherAgreesWithTheBroker(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			snapshot, err := New(Source{Nodes: store.Cluster{node}, Now: storetest.ExpectedNow(t, dir)}).Snapshot(t.Context(), Request{Records: true})
+			snapshot, err := New(
+				Source{Nodes: store.Cluster{node}, Now: storetest.ExpectedNow(t, dir)},
+			).Snapshot(
+				t.Context(),
+				Request{Records: true},
+			)
 			if err != nil || snapshot.Err() != nil {
 				t.Fatal(err, snapshot.Err())
 			}
@@ -41,7 +46,8 @@ func TestGatherAgreesWithTheBroker(t *testing.T) {
 			}
 			for _, first := range records {
 				tp := store.TopicPartition{Topic: first.Topic, Partition: first.Partition}
-				if p, unchecked := got[tp]; unchecked && p.Oldest != (Fact[int64]{Value: max(first.Timestamp, 0), Known: first.Timestamp >= 0}) {
+				if p, unchecked := got[tp]; unchecked &&
+					p.Oldest != (Fact[int64]{Value: max(first.Timestamp, 0), Known: first.Timestamp >= 0}) {
 					t.Errorf("%s: oldest %v, but a consumer first got %d", tp, p.Oldest, first.Timestamp)
 				}
 				delete(got, tp)

@@ -50,7 +50,11 @@ func (v *View) openLedgers() (ledgers []func() (remotelog.Ledger, error), _ erro
 	if v.Mode.HasCluster() {
 		all, err := cluster{v}.feeds(ctx, filter.Filter{Topics: []string{store.RemoteLogMetadataTopic}}, false)
 		if err != nil {
-			return nil, fmt.Errorf("%w: the cluster shows no %s, as its user may not read that, or a plugin keeps the upload state", store.ErrTiered, store.RemoteLogMetadataTopic)
+			return nil, fmt.Errorf(
+				"%w: the cluster shows no %s, as its user may not read that, or a plugin keeps the upload state",
+				store.ErrTiered,
+				store.RemoteLogMetadataTopic,
+			)
 		}
 		for _, feed := range all {
 			feeds = append(feeds, Known(feed))
@@ -78,7 +82,11 @@ func (v *View) ledgerOnDisk(partition int32) (Feed, error) {
 	tp := store.TopicPartition{Topic: store.RemoteLogMetadataTopic, Partition: partition}
 	log, err := v.Nodes.RequireLog(tp)
 	if store.IsNotLocal(err) {
-		err = fmt.Errorf("the topic uses tiered storage, and its upload state is in %s, which is not on this node; %s", tp, ledgerElsewhere)
+		err = fmt.Errorf(
+			"the topic uses tiered storage, and its upload state is in %s, which is not on this node; %s",
+			tp,
+			ledgerElsewhere,
+		)
 	}
 	if err != nil {
 		return nil, err
@@ -144,7 +152,11 @@ func newTier(localStart Fact[int64], uploads []*remotelog.Segment, unknown error
 	for _, s := range uploads {
 		t.RemoteBytes.Value, t.LastUpload.Value = t.RemoteBytes.Value+s.SizeBytes, max(t.LastUpload.Value, int64(s.Changed))
 	}
-	t.UploadedEnd = Fact[int64]{int64(coveredFrom(record.Offset(localStart.Value), uploads)), unknown == nil && localStart.Known, unknown}
+	t.UploadedEnd = Fact[int64]{
+		int64(coveredFrom(record.Offset(localStart.Value), uploads)),
+		unknown == nil && localStart.Known,
+		unknown,
+	}
 	t.LagBytes = Fact[int64]{Known: t.UploadedEnd.Known, Reason: unknown}
 	return t
 }
@@ -176,7 +188,12 @@ func (c cluster) mayBeTiered(ctx context.Context) bool {
 
 // tiers returns each tiered partition as its leader has it, given the leader's size.
 // With orUnknown, a topic whose configs are hidden counts as tiered, and nothing is known of it.
-func (c cluster) tiers(ctx context.Context, topics []live.Topic, size func(store.TopicPartition, int32) Fact[int64], orUnknown bool) map[store.TopicPartition]*Tier {
+func (c cluster) tiers(
+	ctx context.Context,
+	topics []live.Topic,
+	size func(store.TopicPartition, int32) Fact[int64],
+	orUnknown bool,
+) map[store.TopicPartition]*Tier {
 	if !c.mayBeTiered(ctx) {
 		return nil
 	}
@@ -194,7 +211,8 @@ func (c cluster) tiers(ctx context.Context, topics []live.Topic, size func(store
 	starts := c.Client.Offsets(ctx, topics, live.LocalStart)
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
-			tp, key := store.TopicPartition{Topic: topic.Name, Partition: p.Index}, remotelog.Partition{TopicID: topic.ID, Index: p.Index}
+			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
+			key := remotelog.Partition{TopicID: topic.ID, Index: p.Index}
 			ledger, err := c.ledger(key)
 			uploads := ledger.Finished(key)
 			t := newTier(FactOf(int64(starts[tp].Offset), starts[tp].Err), uploads, err)

@@ -69,8 +69,16 @@ func (t Transaction) AbortFlags() []string {
 }
 
 func transactionOf(tp store.TopicPartition, p store.Producer) Transaction {
-	t := Transaction{TopicPartition: tp, ProducerID: p.ID, ProducerEpoch: p.Epoch, FirstOffset: p.TransactionStart, Started: p.Timestamp, Producer: p}
-	t.AbortCommand = ui.ShellLine(append([]string{"kafka-transactions.sh", "--bootstrap-server", "HOST:PORT", "abort"}, t.AbortFlags()...)...)
+	t := Transaction{
+		TopicPartition: tp,
+		ProducerID:     p.ID,
+		ProducerEpoch:  p.Epoch,
+		FirstOffset:    p.TransactionStart,
+		Started:        p.Timestamp,
+		Producer:       p,
+	}
+	t.AbortCommand = ui.ShellLine(
+		append([]string{"kafka-transactions.sh", "--bootstrap-server", "HOST:PORT", "abort"}, t.AbortFlags()...)...)
 	return t
 }
 

@@ -84,7 +84,9 @@ func New(source Source) *View {
 	v.Policy = policy.New(v.node)
 	v.Policy.UploadedEnd = v.uploadedEnd
 	v.ledgerFeeds = sync.OnceValues(v.openLedgers)
-	v.listedTopics, v.liveTopics, v.brokers = askOnce(source.Client.AllTopics), askOnce(v.visibleTopics), askOnce(source.Client.Brokers)
+	v.listedTopics = askOnce(source.Client.AllTopics)
+	v.liveTopics = askOnce(v.visibleTopics)
+	v.brokers = askOnce(source.Client.Brokers)
 	v.hiddenTopics = askOnce(func(ctx context.Context) (live.HiddenTopics, error) {
 		listed, err := v.listedTopics(ctx)
 		return v.Client.HiddenTopics(ctx, listed), err

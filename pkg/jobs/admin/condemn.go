@@ -20,7 +20,10 @@ const nextPass = 5 * time.Minute
 
 // condemn gives each step the records that its new configs let the brokers remove, and the old ones did not.
 func (b base) condemn(ctx context.Context, steps []*Step, levelsOf levelsSource) error {
-	steps = slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return s.Action != AlterConfigs || !slices.ContainsFunc(s.Configs, changesPolicy) })
+	steps = slices.DeleteFunc(
+		slices.Clone(steps),
+		func(s *Step) bool { return s.Action != AlterConfigs || !slices.ContainsFunc(s.Configs, changesPolicy) },
+	)
 	if len(steps) == 0 {
 		return nil
 	}
@@ -100,7 +103,8 @@ type logsOf struct {
 // worstLoss returns the largest loss that any of the changes causes in a partition, or nil.
 func (l logsOf) worstLoss(p view.Partition, changes []policyChange) (step *Step, worst *change.Lost) {
 	for _, c := range changes {
-		if c.step.Type == view.BrokerEntity && c.step.Entity != view.ClusterDefault && p.State.Known && !slices.Contains(p.State.Value.Replicas, c.step.BrokerID()) {
+		if c.step.Type == view.BrokerEntity && c.step.Entity != view.ClusterDefault && p.State.Known &&
+			!slices.Contains(p.State.Value.Replicas, c.step.BrokerID()) {
 			continue
 		}
 		switch lost := l.loss(p, c); {

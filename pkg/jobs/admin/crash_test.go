@@ -49,7 +49,15 @@ func summary(t *testing.T, node *store.Node) string {
 	storetest.Must(t, err)
 	var topics []string
 	for _, name := range slices.Sorted(maps.Keys(m.Topics)) {
-		topics = append(topics, fmt.Sprintf("%s:%d%s", name, len(m.Topics[name].Partitions), strings.TrimPrefix(fmt.Sprint(m.TopicConfigs[name]), "map")))
+		topics = append(
+			topics,
+			fmt.Sprintf(
+				"%s:%d%s",
+				name,
+				len(m.Topics[name].Partitions),
+				strings.TrimPrefix(fmt.Sprint(m.TopicConfigs[name]), "map"),
+			),
+		)
 	}
 	return strings.Join(topics, " ")
 }
@@ -92,9 +100,18 @@ func checkFinished(t *testing.T, disk *storetest.Disk, want string) {
 		partitions += len(topic.Partitions)
 	}
 	if got != want || len(node.Partitions()) != partitions || len(node.Dirs[0].Leftovers) > 0 {
-		t.Errorf("the node has %q in %d directories and %d leftovers; want %q", got, len(node.Partitions()), len(node.Dirs[0].Leftovers), want)
+		t.Errorf(
+			"the node has %q in %d directories and %d leftovers; want %q",
+			got,
+			len(node.Partitions()),
+			len(node.Dirs[0].Leftovers),
+			want,
+		)
 	}
-	if _, listed, _ := node.Dirs[0].Checkpoint(store.LogStarts, store.TopicPartition{Topic: "old"}); listed != (m.Topics["old"] != nil) {
+	if _, listed, _ := node.Dirs[0].Checkpoint(
+		store.LogStarts,
+		store.TopicPartition{Topic: "old"},
+	); listed != (m.Topics["old"] != nil) {
 		t.Errorf("the log start of old-0 is listed: %t", listed)
 	}
 }
@@ -105,7 +122,10 @@ func creating(ctx context.Context, c *Editor) (*Plan, error) {
 
 func TestEveryChangeSurvivesACrashAtEveryWrite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "topics.toml")
-	storetest.Must(t, os.WriteFile(path, []byte("[topics.kept]\npartitions = 2\n[topics.new]\nconfigs = { retention.ms = 5 }"), 0o600))
+	storetest.Must(
+		t,
+		os.WriteFile(path, []byte("[topics.kept]\npartitions = 2\n[topics.new]\nconfigs = { retention.ms = 5 }"), 0o600),
+	)
 	file, err := settings.Load(path, nil)
 	storetest.Must(t, err)
 	const before = "kept:1[] old:2[]"
@@ -135,7 +155,10 @@ func TestEveryChangeSurvivesACrashAtEveryWrite(t *testing.T) {
 				log.Add(storetest.Record(1, "k", "v"), storetest.Record(2, "k", "v"))
 				log.Start = 1
 			}
-			dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "kept", Fill: fill}, {Name: "old", Partitions: 2, Fill: fill}}})
+			dir := storetest.Build(
+				t,
+				storetest.Node{Topics: []storetest.Topic{{Name: "kept", Fill: fill}, {Name: "old", Partitions: 2, Fill: fill}}},
+			)
 			storetest.Sweep{
 				Run: func(disk *storetest.Disk) error { return run(t.Context(), disk, c.plan) },
 				Survived: func(t *testing.T, disk *storetest.Disk) {
@@ -158,7 +181,11 @@ func TestMakingANodeSurvivesACrashAtEveryWrite(t *testing.T) {
 			if storetest.Must(t, err); unmade {
 				return
 			}
-			if node, got := checkLoadable(t, disk); got != "" && got != want || !node.Standalone() || node.ServerProperties == nil {
+			if node, got := checkLoadable(
+				t,
+				disk,
+			); got != "" && got != want || !node.Standalone() ||
+				node.ServerProperties == nil {
 				t.Errorf("a node that counts as made has %q, and is standalone: %t", got, node.Standalone())
 			}
 		},

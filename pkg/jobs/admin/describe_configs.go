@@ -35,7 +35,13 @@ func readable(name, value string) string {
 
 // SelectEntities returns the entities of a type that the names select. With no
 // names and no clusterDefault, that is all of them.
-func SelectEntities(ctx context.Context, v *view.View, kind view.EntityType, names []string, clusterDefault bool) ([]view.Entity, error) {
+func SelectEntities(
+	ctx context.Context,
+	v *view.View,
+	kind view.EntityType,
+	names []string,
+	clusterDefault bool,
+) ([]view.Entity, error) {
 	if kind == view.TopicEntity {
 		topics, err := SelectTopics(ctx, v, filter.Filter{Topics: names}, false)
 		return view.TopicEntities(topics), err
@@ -48,7 +54,11 @@ func SelectEntities(ctx context.Context, v *view.View, kind view.EntityType, nam
 	for _, name := range names {
 		id, err := strconv.ParseInt(name, 10, 32)
 		if err != nil || !slices.Contains(info.Brokers, int32(id)) {
-			return nil, failure.Invalid("there is no broker %q: name one by its id (%s), or use --entity-default", name, joinIDs(info.Brokers))
+			return nil, failure.Invalid(
+				"there is no broker %q: name one by its id (%s), or use --entity-default",
+				name,
+				joinIDs(info.Brokers),
+			)
 		}
 		if entity := view.OfBroker(int32(id)); !slices.Contains(entities, entity) {
 			entities = append(entities, entity)
@@ -119,7 +129,13 @@ func DescribeConfigs(ctx context.Context, v *view.View, entities []view.Entity, 
 		result.Entities = append(result.Entities, described)
 	}
 	if unseen > 0 && len(result.Entities) == 0 {
-		err = errors.Join(err, fmt.Errorf("the dynamic configs of %s cannot be seen from here; ask the running cluster with --bootstrap-server", entities[0].Type))
+		err = errors.Join(
+			err,
+			fmt.Errorf(
+				"the dynamic configs of %s cannot be seen from here; ask the running cluster with --bootstrap-server",
+				entities[0].Type,
+			),
+		)
 	}
 	return result, err
 }

@@ -75,8 +75,16 @@ func DescribeTopics(ctx context.Context, v *view.View, names []string, detail vi
 
 func describeTopic(topic view.Topic, configs view.EntityConfigs) TopicDescription {
 	d := TopicDescription{
-		TopicOutline: TopicOutline{Name: topic.Name, ID: orNil(topic.ID.Value, topic.ID.Known), Internal: store.IsInternal(topic.Name), PartitionCount: len(topic.Partitions), SizeBytes: sizeBytes(topic)},
-		Partitions:   partitionsOf(topic), Configs: map[string]string{}, Inherited: map[string]string{},
+		TopicOutline: TopicOutline{
+			Name:           topic.Name,
+			ID:             orNil(topic.ID.Value, topic.ID.Known),
+			Internal:       store.IsInternal(topic.Name),
+			PartitionCount: len(topic.Partitions),
+			SizeBytes:      sizeBytes(topic),
+		},
+		Partitions: partitionsOf(topic),
+		Configs:    map[string]string{},
+		Inherited:  map[string]string{},
 	}
 	if factor := replicationFactor(topic); factor > 0 {
 		d.ReplicationFactor = &factor
@@ -131,7 +139,13 @@ func (r *TopicDescriptions) Print(page *ui.Page) {
 		var tiers []view.PartitionTier
 		for _, p := range topic.Partitions {
 			if p.Tier != nil {
-				tiers = append(tiers, view.PartitionTier{TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Partition}, Tier: p.Tier})
+				tiers = append(
+					tiers,
+					view.PartitionTier{
+						TopicPartition: store.TopicPartition{Topic: topic.Name, Partition: p.Partition},
+						Tier:           p.Tier,
+					},
+				)
 			}
 		}
 		advice.PrintTiers(page, tiers)
@@ -148,8 +162,16 @@ func configFields(label string, configs map[string]string) []string {
 }
 
 func partitionTable(partitions []Partition) *ui.Table {
-	table := ui.NewTable(ui.Right("PARTITION"), ui.Right("LEADER").Drop(3), ui.Left("REPLICAS").Drop(4), ui.Left("IN SYNC").Drop(2),
-		ui.Right("LOG START"), ui.Right("LOG END"), ui.Right("SIZE"), ui.Left("LOG DIR").Drop(1))
+	table := ui.NewTable(
+		ui.Right("PARTITION"),
+		ui.Right("LEADER").Drop(3),
+		ui.Left("REPLICAS").Drop(4),
+		ui.Left("IN SYNC").Drop(2),
+		ui.Right("LOG START"),
+		ui.Right("LOG END"),
+		ui.Right("SIZE"),
+		ui.Left("LOG DIR").Drop(1),
+	)
 	for _, p := range partitions {
 		replicas, inSync := ui.Unknown, ui.Unknown
 		if p.Leader != nil {
@@ -203,11 +225,22 @@ func partitionsOf(t view.Topic) (partitions []Partition) {
 	for _, p := range t.Partitions {
 		r := p.Replica
 		shown := Partition{
-			Partition: p.Partition, LogDir: r.Dir, Tier: r.Tier, SizeBytes: orNil(r.SizeBytes.Value, r.SizeBytes.Known),
-			StartOffset: orNil(record.Offset(r.StartOffset.Value), r.StartOffset.Known), EndOffset: orNil(record.Offset(r.EndOffset.Value), r.EndOffset.Known),
+			Partition: p.Partition,
+			LogDir:    r.Dir,
+			Tier:      r.Tier,
+			SizeBytes: orNil(r.SizeBytes.Value, r.SizeBytes.Known),
+			StartOffset: orNil(
+				record.Offset(r.StartOffset.Value),
+				r.StartOffset.Known,
+			),
+			EndOffset: orNil(record.Offset(r.EndOffset.Value), r.EndOffset.Known),
 		}
 		if state := p.State.Value; p.State.Known {
-			shown.Leader, shown.Replicas, shown.ISR, shown.Adding, shown.Removing = &state.Leader, state.Replicas, state.ISR, state.Adding, state.Removing
+			shown.Leader = &state.Leader
+			shown.Replicas = state.Replicas
+			shown.ISR = state.ISR
+			shown.Adding = state.Adding
+			shown.Removing = state.Removing
 			shown.ELR, shown.LastKnownELR = append([]int32{}, state.ELR...), append([]int32{}, state.LastKnownELR...)
 		}
 		partitions = append(partitions, shown)

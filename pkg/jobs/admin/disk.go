@@ -39,7 +39,8 @@ func newDiskBackEnd(b base, clock func() time.Time) *diskBackEnd {
 func (d *diskBackEnd) neverMade(topic *kraft.Topic) []*kraft.Partition {
 	var missing []*kraft.Partition
 	for _, index := range slices.Sorted(maps.Keys(topic.Partitions)) {
-		if p := topic.Partitions[index]; p.PartitionEpoch == 0 && d.node.Partition(store.TopicPartition{Topic: topic.Name, Partition: index}) == nil {
+		if p := topic.Partitions[index]; p.PartitionEpoch == 0 &&
+			d.node.Partition(store.TopicPartition{Topic: topic.Name, Partition: index}) == nil {
 			missing = append(missing, p)
 		}
 	}

@@ -58,7 +58,13 @@ func (d *diskBackEnd) planCommits(ctx context.Context, steps []*Step) {
 		}
 		step.Groups = slices.Compact(step.Groups)
 		if found.unread != nil {
-			step.warn(fmt.Sprintf("Some commits cannot be read, and any on %s would stay and apply to the next topic of that name: %v.", step.Name, found.unread))
+			step.warn(
+				fmt.Sprintf(
+					"Some commits cannot be read, and any on %s would stay and apply to the next topic of that name: %v.",
+					step.Name,
+					found.unread,
+				),
+			)
 		}
 	}
 }
@@ -82,7 +88,10 @@ func commitsLeft(steps []*Step, failed error) error {
 	if failed == nil {
 		return nil
 	}
-	return fmt.Errorf("the groups' commits on what was deleted may remain, and would apply to the next topic of that name; correct this, and run the command again: %w", failed)
+	return fmt.Errorf(
+		"the groups' commits on what was deleted may remain, and would apply to the next topic of that name; correct this, and run the command again: %w",
+		failed,
+	)
 }
 
 func (s *Step) printCommits(page *ui.Page) {

@@ -21,12 +21,22 @@ import (
 func diskWithCommits(t *testing.T) *storetest.Disk {
 	fill := func(log *storetest.Log) { log.Add(storetest.Record(1, "k", strings.Repeat("v", 200_000))) }
 	disk := storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Topics: []storetest.Topic{
-		{Name: "kept"}, {Name: "old", Fill: fill}, {Name: store.OffsetsTopic, Partitions: 2, Configs: map[string]string{"cleanup.policy": "compact"}},
+		{
+			Name: "kept",
+		},
+		{Name: "old", Fill: fill},
+		{Name: store.OffsetsTopic, Partitions: 2, Configs: map[string]string{"cleanup.policy": "compact"}},
 	}}))
 	var batches []groups.Batch
 	for _, group := range []string{"a", "b"} {
 		for _, topic := range []string{"kept", "old"} {
-			batches = append(batches, groups.Batch{Group: group, Records: []record.Record{groups.Record(group, store.TopicPartition{Topic: topic}, 0, "", time.Now())}})
+			batches = append(
+				batches,
+				groups.Batch{
+					Group:   group,
+					Records: []record.Record{groups.Record(group, store.TopicPartition{Topic: topic}, 0, "", time.Now())},
+				},
+			)
 		}
 	}
 	w := storetest.OK(store.Lock(optionsOn(disk)))
@@ -94,12 +104,19 @@ func TestADeletionTakesItsCommitsOnANearlyFullDisk(t *testing.T) {
 func TestUnreadableCommitsFailADeletionButDoNotPreventIt(t *testing.T) {
 	disk := diskWithCommits(t)
 	node := storetest.OK(store.Open(optionsOn(disk)))
-	at := slices.IndexFunc(node.Partitions(), func(p *store.Partition) bool { return p.TopicPartition == groups.PartitionOf(node, "a") })
+	at := slices.IndexFunc(
+		node.Partitions(),
+		func(p *store.Partition) bool { return p.TopicPartition == groups.PartitionOf(node, "a") },
+	)
 	file := storetest.OK(disk.Update(storetest.OK(node.Partitions()[at].Log()).Active().Log.Path()))
 	storetest.OK(file.WriteAt([]byte("damage"), 70))
 	storetest.Must(t, file.Close())
 	err := run(t.Context(), disk, deletingOld)
-	if topics := summary(t, storetest.OK(store.Open(optionsOn(disk)))); err == nil || !strings.Contains(err.Error(), "commits on what was deleted may remain") || strings.Contains(topics, "old") {
+	if topics := summary(
+		t,
+		storetest.OK(store.Open(optionsOn(disk))),
+	); err == nil || !strings.Contains(err.Error(), "commits on what was deleted may remain") ||
+		strings.Contains(topics, "old") {
 		t.Errorf("got %v, leaving %s", err, topics)
 	}
 }

@@ -155,7 +155,13 @@ func (d *diskBackEnd) validateBrokerConfigs(step *Step) error {
 	var errs []error
 	for _, c := range step.Configs {
 		if c.Name == config.MinInsyncReplicas && d.image.Features[kraft.FeatureELR] > 0 && clusterWide == (c.Value == nil) {
-			errs = append(errs, failure.Invalid("with eligible leader replicas on, Kafka needs a cluster default of %s and allows none for one broker; set it with --entity-default", c.Name))
+			errs = append(
+				errs,
+				failure.Invalid(
+					"with eligible leader replicas on, Kafka needs a cluster default of %s and allows none for one broker; set it with --entity-default",
+					c.Name,
+				),
+			)
 		}
 		if c.Value == nil {
 			continue
@@ -179,14 +185,23 @@ func (d *diskBackEnd) validateBrokerConfigs(step *Step) error {
 func (d *diskBackEnd) validateDeletion(step *Step) error {
 	enabled, err := d.layers.GetBroker("delete.topic.enable")
 	if err == nil && !enabled.Bool() {
-		err = fmt.Errorf("%s sets delete.topic.enable=false, so no topic may be deleted; change it there first", d.node.Static.Place("delete.topic.enable"))
+		err = fmt.Errorf(
+			"%s sets delete.topic.enable=false, so no topic may be deleted; change it there first",
+			d.node.Static.Place("delete.topic.enable"),
+		)
 	}
 	if err != nil {
 		return err
 	}
-	tiered, _ := d.view.LayersOf(step.Entity).Get(config.RemoteStorageEnable) // false if unreadable, and only a warning hangs on it
+	tiered, _ := d.view.LayersOf(
+		step.Entity,
+	).Get(
+		config.RemoteStorageEnable,
+	) // false if unreadable, and only a warning hangs on it
 	if tiered.Bool() {
-		step.warn(fmt.Sprintf("The segments of %s in remote storage will stay there: only a running broker deletes them.", step.Name))
+		step.warn(
+			fmt.Sprintf("The segments of %s in remote storage will stay there: only a running broker deletes them.", step.Name),
+		)
 	}
 	if d.guard.DelayUnlink {
 		step.note("Its directories stay under -delete names until the broker starts, or this command runs again after the delay.")

@@ -92,7 +92,13 @@ func (r *ConfigDescriptions) PrintKafka(w io.Writer) {
 			for _, s := range c.asKafkaReports(entity.Type).Synonyms {
 				synonyms = append(synonyms, fmt.Sprintf("%s:%s=%s", s.Source, s.Name, valueOr(s.Value, "null")))
 			}
-			line := fmt.Sprintf("  %s=%s sensitive=%t synonyms={%s}", c.Name, valueOr(c.Value, "null"), c.Sensitive, strings.Join(synonyms, ", "))
+			line := fmt.Sprintf(
+				"  %s=%s sensitive=%t synonyms={%s}",
+				c.Name,
+				valueOr(c.Value, "null"),
+				c.Sensitive,
+				strings.Join(synonyms, ", "),
+			)
 			fmt.Fprintln(w, ui.Escape(line))
 		}
 	}
@@ -140,7 +146,10 @@ func (p *Plan) PrintKafka(w io.Writer) {
 // PrintCollisionWarning prints what kafka-topics --create says of a name with a dot or an underscore.
 func PrintCollisionWarning(w io.Writer, topic string) {
 	if strings.ContainsAny(topic, "._") {
-		fmt.Fprintln(w, "WARNING: Due to limitations in metric names, topics with a period ('.') or underscore ('_') could collide. To avoid issues it is best to use either, but not both.")
+		fmt.Fprintln(
+			w,
+			"WARNING: Due to limitations in metric names, topics with a period ('.') or underscore ('_') could collide. To avoid issues it is best to use either, but not both.",
+		)
 	}
 }
 

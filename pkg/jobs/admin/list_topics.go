@@ -28,7 +28,11 @@ func ListTopics(ctx context.Context, v *view.View, names []string) (*TopicList, 
 	described, err := DescribeTopics(ctx, v, names, view.Sizes)
 	list := &TopicList{Topics: make([]TopicSummary, len(described.Topics))}
 	for i, d := range described.Topics {
-		summary := TopicSummary{TopicOutline: d.TopicOutline, RetentionMs: d.number(config.RetentionMs), RetentionBytes: d.number(config.RetentionBytes)}
+		summary := TopicSummary{
+			TopicOutline:   d.TopicOutline,
+			RetentionMs:    d.number(config.RetentionMs),
+			RetentionBytes: d.number(config.RetentionBytes),
+		}
 		if policy, known := d.Config(config.CleanupPolicy); known {
 			summary.CleanupPolicy = &policy.Value
 		}
@@ -53,8 +57,15 @@ func (l *TopicList) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("PARTITIONS"), ui.Right("REPLICAS").Drop(1), ui.Right("SIZE"),
 		ui.Left("POLICY").Drop(3), ui.Left("RETENTION").Drop(2))
 	for _, t := range l.Topics {
-		table.Cells(ui.Plain, ui.Text(t.Name), ui.Text(ui.Int(t.PartitionCount)), cellOf(t.ReplicationFactor, ui.Int), cellOf(t.SizeBytes, units.FormatSize),
-			cellOf(t.CleanupPolicy, strings.Clone), t.retention())
+		table.Cells(
+			ui.Plain,
+			ui.Text(t.Name),
+			ui.Text(ui.Int(t.PartitionCount)),
+			cellOf(t.ReplicationFactor, ui.Int),
+			cellOf(t.SizeBytes, units.FormatSize),
+			cellOf(t.CleanupPolicy, strings.Clone),
+			t.retention(),
+		)
 	}
 	page.Table(table)
 }

@@ -59,7 +59,13 @@ func (l *liveBackEnd) send(ctx context.Context, step *Step, validateOnly bool) (
 	}
 	switch {
 	case step.Action == CreateTopic:
-		topic := live.NewTopic{Name: step.Name, Partitions: step.Partitions, ReplicationFactor: step.ReplicationFactor, Assignment: step.Assignment, Configs: configs}
+		topic := live.NewTopic{
+			Name:              step.Name,
+			Partitions:        step.Partitions,
+			ReplicationFactor: step.ReplicationFactor,
+			Assignment:        step.Assignment,
+			Configs:           configs,
+		}
 		topic, err = l.client.CreateTopic(ctx, topic, validateOnly)
 		step.Partitions, step.ReplicationFactor = topic.Partitions, topic.ReplicationFactor
 		if errors.Is(err, kerr.TopicAlreadyExists) {
@@ -129,6 +135,7 @@ func (l *liveBackEnd) shows(ctx context.Context, step *Step) bool {
 	own := found[0].Own()
 	return !slices.ContainsFunc(step.Configs, func(c ConfigChange) bool {
 		value, set := own[c.Name]
-		return set != (c.Value != nil) || set && !config.IsSecret(c.Name) && config.Canonical(c.Name, value) != config.Canonical(c.Name, *c.Value)
+		return set != (c.Value != nil) ||
+			set && !config.IsSecret(c.Name) && config.Canonical(c.Name, value) != config.Canonical(c.Name, *c.Value)
 	})
 }

@@ -37,7 +37,9 @@ func (b base) warnOfMovedKeys(ctx context.Context, steps []*Step, levelsOf level
 	levels, err := levelsOf(ctx, names, false)
 	for _, name := range names {
 		if err != nil {
-			growing[name].warn(fmt.Sprintf("Topic %s holds records, and may be compacted: its configs could not be read. %s", name, consequence))
+			growing[name].warn(
+				fmt.Sprintf("Topic %s holds records, and may be compacted: its configs could not be read. %s", name, consequence),
+			)
 		} else if b.isCompactedAfter(steps, name, levels(name)[0]) {
 			growing[name].warn(fmt.Sprintf("Topic %s is compacted and holds records. %s", name, consequence))
 		}
@@ -57,11 +59,12 @@ func (b base) isCompactedAfter(steps []*Step, topic string, before levels) bool 
 	if err != nil || cleanup.Has("compact") {
 		return true
 	}
-	return before.fileUnknown && cleanup.YieldsToFile() && slices.ContainsFunc(b.view.Node().Partitions(), func(p *store.Partition) bool {
-		if p.Topic != topic {
-			return false
-		}
-		_, cleaned, _ := p.Checkpoint(store.CleanerOffsets) // an unreadable checkpoint is no evidence
-		return cleaned
-	})
+	return before.fileUnknown && cleanup.YieldsToFile() &&
+		slices.ContainsFunc(b.view.Node().Partitions(), func(p *store.Partition) bool {
+			if p.Topic != topic {
+				return false
+			}
+			_, cleaned, _ := p.Checkpoint(store.CleanerOffsets) // an unreadable checkpoint is no evidence
+			return cleaned
+		})
 }

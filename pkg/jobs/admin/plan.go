@@ -138,7 +138,10 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (_ change.Report, err 
 	}
 	p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool { return !s.Done })
 	if len(p.Conflicts) > 0 {
-		err = errors.Join(err, fmt.Errorf("%s from the file cannot be removed; change the file", ui.Count(len(p.Conflicts), "difference")))
+		err = errors.Join(
+			err,
+			fmt.Errorf("%s from the file cannot be removed; change the file", ui.Count(len(p.Conflicts), "difference")),
+		)
 	}
 	return p, err
 }

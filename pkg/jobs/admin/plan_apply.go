@@ -34,7 +34,12 @@ func wishesOf(file *settings.File, existing []string) ([]NewTopic, error) {
 	var wishes []NewTopic
 	for _, name := range slices.Compact(names) {
 		table := file.Topic(name)
-		wish := NewTopic{Name: name, Partitions: table.Partitions, ReplicationFactor: table.ReplicationFactor, Configs: map[string]string{}}
+		wish := NewTopic{
+			Name:              name,
+			Partitions:        table.Partitions,
+			ReplicationFactor: table.ReplicationFactor,
+			Configs:           map[string]string{},
+		}
 		for key, typed := range table.Configs {
 			var err error
 			if wish.Configs[key], err = config.Normalize(key, typed); err != nil {
@@ -101,7 +106,10 @@ func (p *planner) match(wish NewTopic, topic view.Topic, own map[string]string, 
 	p.finish(topic.Name)
 	unlisted := unlistedKeys(wish, own)
 	if !strict && len(unlisted) > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("Topic %s keeps %s, which the file does not name.", wish.Name, strings.Join(unlisted, ", ")))
+		p.Notes = append(
+			p.Notes,
+			fmt.Sprintf("Topic %s keeps %s, which the file does not name.", wish.Name, strings.Join(unlisted, ", ")),
+		)
 	}
 	unlisted = slices.DeleteFunc(unlisted, func(key string) bool { return !strict || isThrottle(key) })
 	step := &Step{Action: AlterConfigs, Entity: view.OfTopic(topic.Name)}
@@ -112,13 +120,29 @@ func (p *planner) match(wish NewTopic, topic view.Topic, own map[string]string, 
 		step.warn(fmt.Sprintf("Topic %s loses %s, and inherits the broker's values.", wish.Name, strings.Join(unlisted, ", ")))
 	}
 	if have := replicationFactor(topic); wish.ReplicationFactor > 0 && wish.ReplicationFactor != have {
-		p.Conflicts = append(p.Conflicts, fmt.Sprintf("Topic %s has replication factor %d, not %d, and only a reassignment changes that: see kdir replicas balance.", topic.Name, have, wish.ReplicationFactor))
+		p.Conflicts = append(
+			p.Conflicts,
+			fmt.Sprintf(
+				"Topic %s has replication factor %d, not %d, and only a reassignment changes that: see kdir replicas balance.",
+				topic.Name,
+				have,
+				wish.ReplicationFactor,
+			),
+		)
 	}
 	switch have := int32(len(topic.Partitions)); {
 	case wish.Partitions > have:
 		return p.grow(topic, wish.Partitions, nil)
 	case wish.Partitions > 0 && wish.Partitions < have:
-		p.Conflicts = append(p.Conflicts, fmt.Sprintf("Topic %s has %s, not %d, and they can only grow.", topic.Name, ui.Count(have, "partition"), wish.Partitions))
+		p.Conflicts = append(
+			p.Conflicts,
+			fmt.Sprintf(
+				"Topic %s has %s, not %d, and they can only grow.",
+				topic.Name,
+				ui.Count(have, "partition"),
+				wish.Partitions,
+			),
+		)
 	}
 	return nil
 }
@@ -136,9 +160,16 @@ func isThrottle(key string) bool { return strings.HasSuffix(key, ".replication.t
 
 func (p *planner) objectToUnlisted(wanted []NewTopic) {
 	for _, name := range p.names {
-		_, listed := slices.BinarySearchFunc(wanted, name, func(wish NewTopic, name string) int { return strings.Compare(wish.Name, name) })
+		_, listed := slices.BinarySearchFunc(
+			wanted,
+			name,
+			func(wish NewTopic, name string) int { return strings.Compare(wish.Name, name) },
+		)
 		if !listed && !isKafkas(name) {
-			p.Conflicts = append(p.Conflicts, fmt.Sprintf("Topic %s is not in the file; add it, or delete it with kdir topics delete.", name))
+			p.Conflicts = append(
+				p.Conflicts,
+				fmt.Sprintf("Topic %s is not in the file; add it, or delete it with kdir topics delete.", name),
+			)
 		}
 	}
 }
@@ -161,6 +192,9 @@ func (p *planner) fitReplicas(wanted []NewTopic) {
 		}
 	}
 	if len(lowered) > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("The replicas of %s are fitted to %s.", ui.List(lowered, 8), ui.Count(brokers, "broker")))
+		p.Notes = append(
+			p.Notes,
+			fmt.Sprintf("The replicas of %s are fitted to %s.", ui.List(lowered, 8), ui.Count(brokers, "broker")),
+		)
 	}
 }

@@ -14,7 +14,13 @@ import (
 )
 
 // SelectEntitiesForChange is SelectEntities with SelectForChange's care for internal topics.
-func SelectEntitiesForChange(ctx context.Context, v *view.View, kind view.EntityType, names []string, clusterDefault bool) ([]view.Entity, error) {
+func SelectEntitiesForChange(
+	ctx context.Context,
+	v *view.View,
+	kind view.EntityType,
+	names []string,
+	clusterDefault bool,
+) ([]view.Entity, error) {
 	if kind == view.BrokerEntity {
 		return SelectEntities(ctx, v, kind, names, clusterDefault)
 	}
@@ -95,7 +101,12 @@ func (p *planner) diffConfigs(step *Step, own, set map[string]string, remove []s
 		}
 		step.Configs = append(step.Configs, c)
 		if step.Type == view.TopicEntity && store.IsInternal(step.Name) && name == config.CleanupPolicy && old == "compact" {
-			step.warn(fmt.Sprintf("Kafka keeps the state of groups or transactions in %s. Unless it is only compacted, the broker's retention deletes that state.", step.Name))
+			step.warn(
+				fmt.Sprintf(
+					"Kafka keeps the state of groups or transactions in %s. Unless it is only compacted, the broker's retention deletes that state.",
+					step.Name,
+				),
+			)
 		}
 	}
 }
@@ -115,6 +126,8 @@ func (p *planner) redirectSegmentBytes(step *Step, own map[string]string, wanted
 	}
 	wanted[config.SegmentBytes], wanted[config.InternalSegmentBytes] = nil, size
 	if stored != *size {
-		step.note("Kafka 4.1 does not start on a segment.bytes under 1 MiB, so it is stored as internal.segment.bytes. Kafka 4.1 and later obey that, and so does kdir. Kafka 3.9 and 4.0 ignore it, and refuse to alter this topic's configs until it is deleted.")
+		step.note(
+			"Kafka 4.1 does not start on a segment.bytes under 1 MiB, so it is stored as internal.segment.bytes. Kafka 4.1 and later obey that, and so does kdir. Kafka 3.9 and 4.0 ignore it, and refuse to alter this topic's configs until it is deleted.",
+		)
 	}
 }

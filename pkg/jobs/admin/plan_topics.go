@@ -107,7 +107,14 @@ func PlanCreate(ctx context.Context, e *Editor, topics []NewTopic, ifNotExists b
 		case ifNotExists:
 			p.Notes = append(p.Notes, fmt.Sprintf("Topic %s already exists.", topic.Name))
 		default:
-			errs = append(errs, fmt.Errorf("topic %s %w; pass --if-not-exists to accept that, or change it with kdir topics alter or kdir configs alter", topic.Name, ErrTopicExists))
+			errs = append(
+				errs,
+				fmt.Errorf(
+					"topic %s %w; pass --if-not-exists to accept that, or change it with kdir topics alter or kdir configs alter",
+					topic.Name,
+					ErrTopicExists,
+				),
+			)
 		}
 	}
 	return p.done(ctx, errs)
@@ -121,10 +128,21 @@ func (p *planner) create(topic NewTopic) error {
 	case other == topic.Name:
 		return failure.Invalid("topic %s is named twice", topic.Name)
 	case taken:
-		return failure.Invalid("%s %w %s, since Kafka's metrics read '.' as '_': choose another name", topic.Name, ErrCollision, other)
+		return failure.Invalid(
+			"%s %w %s, since Kafka's metrics read '.' as '_': choose another name",
+			topic.Name,
+			ErrCollision,
+			other,
+		)
 	}
 	p.taken[kraft.MetricName(topic.Name)] = topic.Name
-	step := &Step{Action: CreateTopic, Entity: view.OfTopic(topic.Name), Partitions: topic.Partitions, ReplicationFactor: topic.ReplicationFactor, Assignment: topic.Assignment}
+	step := &Step{
+		Action:            CreateTopic,
+		Entity:            view.OfTopic(topic.Name),
+		Partitions:        topic.Partitions,
+		ReplicationFactor: topic.ReplicationFactor,
+		Assignment:        topic.Assignment,
+	}
 	if len(topic.Assignment) > 0 {
 		step.Partitions, step.ReplicationFactor = int32(len(topic.Assignment)), int32(len(topic.Assignment[0]))
 	}
@@ -148,17 +166,36 @@ func (s *Step) checkPlacement(brokers []int32) error {
 	case s.Partitions < 0 || s.ReplicationFactor < 0:
 		return failure.Invalid("%s: the partitions and the replication factor must be at least 1", s.Entity)
 	case added > MaxNewPartitions:
-		return failure.Invalid("%s: Kafka creates at most %d partitions at once, not %d; add the rest with kdir topics alter", s.Entity, MaxNewPartitions, added)
+		return failure.Invalid(
+			"%s: Kafka creates at most %d partitions at once, not %d; add the rest with kdir topics alter",
+			s.Entity,
+			MaxNewPartitions,
+			added,
+		)
 	case int(s.ReplicationFactor) > len(brokers):
-		return failure.Invalid("%s: a replication factor of %d needs as many brokers, and the cluster has %d; to size a larger one, use kdir capacity plan --replication-factor %[2]d",
-			s.Entity, s.ReplicationFactor, len(brokers))
+		return failure.Invalid(
+			"%s: a replication factor of %d needs as many brokers, and the cluster has %d; to size a larger one, use kdir capacity plan --replication-factor %[2]d",
+			s.Entity,
+			s.ReplicationFactor,
+			len(brokers),
+		)
 	case len(s.Assignment) > 0 && len(s.Assignment) != int(added):
-		return failure.Invalid("%s: the assignment is for %s, not %d", s.Entity, ui.Count(len(s.Assignment), "new partition"), added)
+		return failure.Invalid(
+			"%s: the assignment is for %s, not %d",
+			s.Entity,
+			ui.Count(len(s.Assignment), "new partition"),
+			added,
+		)
 	}
 	for _, replicas := range s.Assignment {
 		known := slices.DeleteFunc(slices.Clone(brokers), func(id int32) bool { return !slices.Contains(replicas, id) })
 		if len(known) != len(replicas) || len(replicas) != len(s.Assignment[0]) || len(replicas) == 0 {
-			return failure.Invalid("%s: each partition needs the same number of distinct brokers out of %s, which %q is not", s.Entity, joinIDs(brokers), joinIDs(replicas))
+			return failure.Invalid(
+				"%s: each partition needs the same number of distinct brokers out of %s, which %q is not",
+				s.Entity,
+				joinIDs(brokers),
+				joinIDs(replicas),
+			)
 		}
 	}
 	return nil
@@ -177,7 +214,14 @@ func PlanGrow(ctx context.Context, e *Editor, names []string, count int32, assig
 		p.finish(topic.Name)
 		switch have := len(topic.Partitions); {
 		case int(count) < have:
-			errs = append(errs, failure.Invalid("topic %s has %d partitions, and they can only grow; for fewer, make a new topic", topic.Name, have))
+			errs = append(
+				errs,
+				failure.Invalid(
+					"topic %s has %d partitions, and they can only grow; for fewer, make a new topic",
+					topic.Name,
+					have,
+				),
+			)
 		case int(count) == have:
 			p.Notes = append(p.Notes, fmt.Sprintf("Topic %s already has %s.", topic.Name, ui.Count(have, "partition")))
 		default:
@@ -188,10 +232,21 @@ func PlanGrow(ctx context.Context, e *Editor, names []string, count int32, assig
 }
 
 func (p *planner) grow(topic view.Topic, count int32, assignment [][]int32) error {
-	step := &Step{Action: AddPartitions, Entity: view.OfTopic(topic.Name), Partitions: count, OldPartitions: int32(len(topic.Partitions)), Assignment: assignment}
+	step := &Step{
+		Action:        AddPartitions,
+		Entity:        view.OfTopic(topic.Name),
+		Partitions:    count,
+		OldPartitions: int32(len(topic.Partitions)),
+		Assignment:    assignment,
+	}
 	step.note("Keys will map to different partitions: new records of a key may not follow its old ones.")
 	if store.IsInternal(topic.Name) {
-		step.warn(fmt.Sprintf("Kafka finds state in %s by the count of its partitions, so it will lose track of what is there.", topic.Name))
+		step.warn(
+			fmt.Sprintf(
+				"Kafka finds state in %s by the count of its partitions, so it will lose track of what is there.",
+				topic.Name,
+			),
+		)
 	}
 	p.Steps = append(p.Steps, step)
 	return step.checkPlacement(p.info.Brokers)
@@ -245,12 +300,19 @@ func PlanDelete(ctx context.Context, e *Editor, names []string) (*Plan, error) {
 		return nil, err
 	}
 	// Damage is no reason to keep a topic. A partition that cannot be measured counts as losing any record.
-	topics, _ := e.View.Topics(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }), view.Offsets)
+	topics, _ := e.View.Topics(
+		ctx,
+		slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }),
+		view.Offsets,
+	)
 	for _, name := range names {
 		step := &Step{Action: DeleteTopic, Entity: view.OfTopic(name)}
 		if len(topics) > 0 && topics[0].Name == name {
 			topic := topics[0]
-			step.Partitions, step.SizeBytes, step.topicID, step.lost = int32(len(topic.Partitions)), sizeBytes(topic), orNil(topic.ID.Value, topic.ID.Known), lostWith(topic)
+			step.Partitions = int32(len(topic.Partitions))
+			step.SizeBytes = sizeBytes(topic)
+			step.topicID = orNil(topic.ID.Value, topic.ID.Known)
+			step.lost = lostWith(topic)
 			topics = topics[1:]
 		} else if p.exists(name) {
 			return nil, fmt.Errorf("topic %s could not be examined, so nothing was deleted; try again", name)
@@ -272,7 +334,10 @@ func lostWith(topic view.Topic) (lost []change.Lost) {
 		r := p.Replica
 		one := change.Lost{TopicPartition: p.TopicPartition, Bytes: r.SizeBytes.Value, Cause: "the topic is deleted"}
 		if r.StartOffset.Known && r.EndOffset.Known {
-			if one.Offsets = change.Span(record.Offset(r.StartOffset.Value), record.Offset(r.EndOffset.Value)); one.Offsets == nil {
+			if one.Offsets = change.Span(
+				record.Offset(r.StartOffset.Value),
+				record.Offset(r.EndOffset.Value),
+			); one.Offsets == nil {
 				continue
 			}
 		}

@@ -20,7 +20,15 @@ const (
 )
 
 // policyKeys are the topic configs that decide which records a broker removes.
-var policyKeys = []string{config.CleanupPolicy, config.RetentionMs, config.RetentionBytes, minCompactionLag, deleteRetention, config.RemoteStorageEnable, uncleanElection}
+var policyKeys = []string{
+	config.CleanupPolicy,
+	config.RetentionMs,
+	config.RetentionBytes,
+	minCompactionLag,
+	deleteRetention,
+	config.RemoteStorageEnable,
+	uncleanElection,
+}
 
 // decides reports whether a change sets or deletes a topic config, or the broker config behind it.
 func (c ConfigChange) decides(topicKey string) bool {
@@ -31,7 +39,8 @@ func changesPolicy(c ConfigChange) bool { return slices.ContainsFunc(policyKeys,
 
 // inherits reports whether the step's outcome depends on the brokers' own levels.
 func (s *Step) inherits() bool {
-	return s.Type == view.BrokerEntity || slices.ContainsFunc(s.Configs, func(c ConfigChange) bool { return c.Value == nil && changesPolicy(c) })
+	return s.Type == view.BrokerEntity ||
+		slices.ContainsFunc(s.Configs, func(c ConfigChange) bool { return c.Value == nil && changesPolicy(c) })
 }
 
 // levels are the configs that one broker applies to one topic.
@@ -47,7 +56,9 @@ type levelsSource func(ctx context.Context, topics []string, eachBroker bool) (f
 
 func (d *diskBackEnd) levels(context.Context, []string, bool) (func(string) []levels, error) {
 	return func(topic string) []levels {
-		return []levels{{d.view.LayersOf(view.OfTopic(topic)), d.id, d.node.ServerProperties == nil || d.node.Static.NamesNoNode()}}
+		return []levels{
+			{d.view.LayersOf(view.OfTopic(topic)), d.id, d.node.ServerProperties == nil || d.node.Static.NamesNoNode()},
+		}
 	}, nil
 }
 
@@ -135,7 +146,10 @@ func newPolicyChange(step *Step, before levels) policyChange {
 		return value.Int()
 	}
 	old, value := values(config.CleanupPolicy, "", "compact,delete")
-	c.before.deletes, c.before.compacts, c.after.deletes, c.after.compacts = old.Has("delete"), old.Has("compact"), value.Has("delete"), value.Has("compact")
+	c.before.deletes = old.Has("delete")
+	c.before.compacts = old.Has("compact")
+	c.after.deletes = value.Has("delete")
+	c.after.compacts = value.Has("compact")
 	old, value = values(config.RetentionMs, "-1", "0")
 	c.before.millis, c.after.millis = limit(old, c.before.deletes), limit(value, c.after.deletes)
 	old, value = values(config.RetentionBytes, "-1", "0")
@@ -157,7 +171,8 @@ func (c policyChange) tightensSize() bool { return c.after.bytes < c.before.byte
 // removesAnywhere reports whether records could go from any part of the log: by compaction, or with the remote part.
 func (c policyChange) removesAnywhere() bool {
 	tombstonesGo := c.after.deleteRetention < min(c.before.deleteRetention, nextPass.Milliseconds())
-	return c.after.compacts && (!c.before.compacts || c.after.minLag < c.before.minLag || tombstonesGo) || c.before.tiered && !c.after.tiered
+	return c.after.compacts && (!c.before.compacts || c.after.minLag < c.before.minLag || tombstonesGo) ||
+		c.before.tiered && !c.after.tiered
 }
 
 func (c policyChange) tightensRemoval() bool {

@@ -23,7 +23,8 @@ func skewed() (records []record.Record) {
 	random := rand.New(rand.NewPCG(1, 2))
 	hot := rand.NewZipf(random, 1.2, 1, 1e6)
 	for i := range 300_000 {
-		key, value := fmt.Sprint("cold-", i), fmt.Sprintf(`{"n":%d,"amount":%d,"ref":"%x"}`, i, random.IntN(1000), random.Uint64())
+		key := fmt.Sprint("cold-", i)
+		value := fmt.Sprintf(`{"n":%d,"amount":%d,"ref":"%x"}`, i, random.IntN(1000), random.Uint64())
 		if i%2 == 0 {
 			key = fmt.Sprint("hot-", hot.Uint64())
 		}
@@ -51,7 +52,10 @@ func TestASkewedTopicAgreesWithAnExactCount(t *testing.T) {
 	exact, latest := map[string]Weight{}, map[string]int{}
 	for i, r := range records {
 		w := exact[string(r.Key)]
-		exact[string(r.Key)], latest[string(r.Key)] = Weight{Records: w.Records + 1, Bytes: w.Bytes + int64(len(r.Key)+len(r.Value))}, i
+		exact[string(r.Key)], latest[string(r.Key)] = Weight{
+			Records: w.Records + 1,
+			Bytes:   w.Bytes + int64(len(r.Key)+len(r.Value)),
+		}, i
 	}
 	feed, size := logOf(t, records, record.None)
 	progress := ui.New(ui.Streams{Out: io.Discard, Err: io.Discard}, os.Getenv).Progress.Start("", 0)

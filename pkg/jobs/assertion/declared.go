@@ -25,8 +25,15 @@ func (s *Suite) AddDeclared(file *settings.File, only filter.Filter) error {
 				return fmt.Errorf("%s: [topics.%q]: %w", file.Path, table.Name, err)
 			}
 			// As in topics apply, another table may beat this one, and a pattern need match no topic.
-			s.groups = append(s.groups, group{topics: filter.Filter{Topics: []string{table.Name}}, rules: []parsedRule{rule}, mayBeEmpty: table.IsPattern(),
-				exempts: func(topic string) bool { return declaredIn(file.Topic(topic))[name] != declared[name] }})
+			s.groups = append(
+				s.groups,
+				group{
+					topics:     filter.Filter{Topics: []string{table.Name}},
+					rules:      []parsedRule{rule},
+					mayBeEmpty: table.IsPattern(),
+					exempts:    func(topic string) bool { return declaredIn(file.Topic(topic))[name] != declared[name] },
+				},
+			)
 		}
 	}
 	return nil
@@ -53,5 +60,10 @@ func equalityRule(name, typed string) (parsedRule, error) {
 	if err == nil {
 		err = config.CheckValue(config.Version39, name, plain) // 3.9 has the wider ranges
 	}
-	return parsedRule{fact: topicConfig(name), operator: "==", typed: cmp.Or(typed, `""`), want: configAsValue(name, config.Canonical(name, plain))}, err
+	return parsedRule{
+		fact:     topicConfig(name),
+		operator: "==",
+		typed:    cmp.Or(typed, `""`),
+		want:     configAsValue(name, config.Canonical(name, plain)),
+	}, err
 }

@@ -48,7 +48,8 @@ type fact struct {
 
 // readOn returns the fact's value. What is summed over replicas is unknown while any may be missing.
 func (f fact) readOn(s *subject) reading {
-	inMetadata := f.unit == configValue || f.name == "topics" || f.name == "replication_factor" || f.name == "partitions" && s.topic != nil && s.topic.Partitions.Known
+	inMetadata := f.unit == configValue || f.name == "topics" || f.name == "replication_factor" ||
+		f.name == "partitions" && s.topic != nil && s.topic.Partitions.Known
 	if why := s.missing(); why != nil && f.scope != ofDir && !inMetadata {
 		return reading{why: why}
 	}
@@ -113,23 +114,48 @@ func measuredFacts() []fact {
 		{"topics", count, ofNode, nil, (*subject).topics},
 		{"partitions", count, ofEither, nil, (*subject).partitions},
 		{"replication_factor", count, ofTopic, nil, func(s *subject) reading { return number(s.topic.ReplicationFactor) }},
-		sum("records", count, func(r *view.Request) { r.Records = true }, func(p partition) view.Fact[int64] { return p.Records }),
+		sum(
+			"records",
+			count,
+			func(r *view.Request) { r.Records = true },
+			func(p partition) view.Fact[int64] { return p.Records },
+		),
 		total("offsets", count, func(t view.Total) view.Fact[int64] { return t.Offsets }),
 		sum("log_start_offset", count, nil, func(p partition) view.Fact[int64] { return p.StartOffset }),
 		sum("log_end_offset", count, nil, func(p partition) view.Fact[int64] { return p.EndOffset }),
 		total("segments", count, func(t view.Total) view.Fact[int64] { return t.Segments }),
 		total("size", bytes, func(t view.Total) view.Fact[int64] { return t.SizeBytes }),
 		total("disk", bytes, func(t view.Total) view.Fact[int64] { return t.DiskBytes }),
-		tiered("remote_size", bytes, func(t *view.Tier) view.Fact[int64] { return t.RemoteBytes }, func(partition) view.Fact[int64] { return view.Known[int64](0) }),
-		tiered("upload_lag", bytes, func(t *view.Tier) view.Fact[int64] { return t.LagBytes }, func(partition) view.Fact[int64] { return view.Known[int64](0) }),
-		tiered("local_start_offset", count, func(t *view.Tier) view.Fact[int64] { return t.LocalStart }, func(p partition) view.Fact[int64] { return p.StartOffset }),
+		tiered(
+			"remote_size",
+			bytes,
+			func(t *view.Tier) view.Fact[int64] { return t.RemoteBytes },
+			func(partition) view.Fact[int64] { return view.Known[int64](0) },
+		),
+		tiered(
+			"upload_lag",
+			bytes,
+			func(t *view.Tier) view.Fact[int64] { return t.LagBytes },
+			func(partition) view.Fact[int64] { return view.Known[int64](0) },
+		),
+		tiered(
+			"local_start_offset",
+			count,
+			func(t *view.Tier) view.Fact[int64] { return t.LocalStart },
+			func(p partition) view.Fact[int64] { return p.StartOffset },
+		),
 		sum("overdue", bytes, askBacklog, func(p partition) view.Fact[int64] { return p.OverdueBytes }),
 		{"oldest_age", age, ofEither, nil, func(s *subject) reading {
 			return s.age(view.Sum(s.replicas).Oldest, reading{value: whole(0), known: true})
 		}},
 		{"newest_age", age, ofEither, nil, func(s *subject) reading { return s.age(view.Sum(s.replicas).Newest, unlimited("")) }},
 		{"dirty_ratio", fraction, ofEither, askBacklog, (*subject).dirtyRatio},
-		estimated("daily_ingest", bytes, ofTopic, func(v *capacity.Survey, s *subject) reading { return amount(v.Topic(s.topic.Name).DailyIngest) }),
+		estimated(
+			"daily_ingest",
+			bytes,
+			ofTopic,
+			func(v *capacity.Survey, s *subject) reading { return amount(v.Topic(s.topic.Name).DailyIngest) },
+		),
 		bound("size_bound", false, func(n capacity.Need) capacity.Amount { return n.SizeBound }),
 		bound("time_bound", true, func(n capacity.Need) capacity.Amount { return n.TimeBound }),
 		bound("required", true, func(n capacity.Need) capacity.Amount { return n.Required }),
@@ -149,23 +175,35 @@ func measuredFacts() []fact {
 func askBacklog(r *view.Request) { r.Backlog = true }
 
 func topicConfig(key string) fact {
-	return fact{key, configValue, ofTopic, func(r *view.Request) { r.TopicKeys = append(r.TopicKeys, key) }, func(s *subject) reading {
-		c, set := s.topic.Configs[key]
-		if c.Assumed && !s.snapshot.ConfigGaps.Whole() {
-			return reading{why: cmp.Or(s.topic.Gaps.Err(), errors.New("it may be set where kdir has not looked"))}
-		}
-		return configReading(key, c, set)
-	}}
+	return fact{
+		key,
+		configValue,
+		ofTopic,
+		func(r *view.Request) { r.TopicKeys = append(r.TopicKeys, key) },
+		func(s *subject) reading {
+			c, set := s.topic.Configs[key]
+			if c.Assumed && !s.snapshot.ConfigGaps.Whole() {
+				return reading{why: cmp.Or(s.topic.Gaps.Err(), errors.New("it may be set where kdir has not looked"))}
+			}
+			return configReading(key, c, set)
+		},
+	}
 }
 
 func brokerConfig(key string) fact {
-	return fact{key, configValue, ofNode, func(r *view.Request) { r.BrokerKeys, r.EachBroker = append(r.BrokerKeys, key), true }, func(s *subject) reading {
-		c, set := s.brokerConfigs[key]
-		if c.Assumed && s.snapshot.ServerProperties == nil {
-			return reading{why: errors.New("the broker did not show its configs")}
-		}
-		return configReading(key, c, set)
-	}}
+	return fact{
+		key,
+		configValue,
+		ofNode,
+		func(r *view.Request) { r.BrokerKeys, r.EachBroker = append(r.BrokerKeys, key), true },
+		func(s *subject) reading {
+			c, set := s.brokerConfigs[key]
+			if c.Assumed && s.snapshot.ServerProperties == nil {
+				return reading{why: errors.New("the broker did not show its configs")}
+			}
+			return configReading(key, c, set)
+		},
+	}
 }
 
 func configReading(key string, c view.Config, known bool) reading {
@@ -251,7 +289,12 @@ func (s *subject) missing() error {
 
 func (s *subject) free() reading {
 	r := number(s.dir.FreeBytes)
-	r.shown = units.FormatSize(s.dir.FreeBytes.Value) + " (" + freespace.Share(s.dir.FreeBytes.Value, s.dir.TotalBytes.Value) + ")"
+	r.shown = units.FormatSize(
+		s.dir.FreeBytes.Value,
+	) + " (" + freespace.Share(
+		s.dir.FreeBytes.Value,
+		s.dir.TotalBytes.Value,
+	) + ")"
 	return r
 }
 

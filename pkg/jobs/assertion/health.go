@@ -14,11 +14,20 @@ func healthFacts() []fact {
 	transactions := func(r *view.Request) { r.Transactions = true }
 	partitions := func(name string, state func(view.Degraded) view.Fact[bool]) fact {
 		return fact{name, count, ofEither, replication, func(s *subject) reading {
-			return through(s.snapshot.Health.Replication, func(r *view.Replication) view.Fact[int64] { return r.Count(s.topicName(), state) })
+			return through(
+				s.snapshot.Health.Replication,
+				func(r *view.Replication) view.Fact[int64] { return r.Count(s.topicName(), state) },
+			)
 		}}
 	}
 	members := func(name string, of func(*view.Replication) view.Fact[int64]) fact {
-		return fact{name, count, ofNode, replication, func(s *subject) reading { return through(s.snapshot.Health.Replication, of) }}
+		return fact{
+			name,
+			count,
+			ofNode,
+			replication,
+			func(s *subject) reading { return through(s.snapshot.Health.Replication, of) },
+		}
 	}
 	return []fact{
 		members("brokers_up", func(r *view.Replication) view.Fact[int64] { return brokers(r, false) }),
@@ -27,10 +36,25 @@ func healthFacts() []fact {
 		partitions("offline_partitions", view.IsOffline),
 		partitions("under_replicated_partitions", view.IsUnderReplicated),
 		partitions("under_min_isr_partitions", view.IsUnderMinISR),
-		{"lag", count, ofEither, func(r *view.Request) { r.Lag = true }, func(s *subject) reading { return through(s.snapshot.Health.Lags, s.lag) }},
-		{"transaction_age", age, ofEither, transactions, func(s *subject) reading { return through(s.snapshot.Health.Producers, s.transactionAge) }},
+		{
+			"lag",
+			count,
+			ofEither,
+			func(r *view.Request) { r.Lag = true },
+			func(s *subject) reading { return through(s.snapshot.Health.Lags, s.lag) },
+		},
+		{
+			"transaction_age",
+			age,
+			ofEither,
+			transactions,
+			func(s *subject) reading { return through(s.snapshot.Health.Producers, s.transactionAge) },
+		},
 		{"hanging_transactions", count, ofEither, transactions, func(s *subject) reading {
-			return through(s.snapshot.Health.Producers, func(p *view.Producers) view.Fact[int64] { return p.Hanging(s.topicName()) })
+			return through(
+				s.snapshot.Health.Producers,
+				func(p *view.Producers) view.Fact[int64] { return p.Hanging(s.topicName()) },
+			)
 		}},
 	}
 }

@@ -52,7 +52,10 @@ var (
 func parseRule(text string) (parsedRule, error) {
 	match := rulePattern.FindStringSubmatch(prettier.Replace(strings.Join(strings.Fields(text), " ")))
 	if match == nil || len(text) > maxRuleBytes {
-		return parsedRule{}, failure.Invalid("%.80q is not a rule: write a fact, one of == != < <= > >= contains, and a value, all in quotes, as in 'size < 10GB'", text)
+		return parsedRule{}, failure.Invalid(
+			"%.80q is not a rule: write a fact, one of == != < <= > >= contains, and a value, all in quotes, as in 'size < 10GB'",
+			text,
+		)
 	}
 	rule := parsedRule{operator: strings.TrimSpace(match[2]), typed: strings.TrimSpace(match[3])}
 	if rule.operator == "=" {
@@ -219,5 +222,9 @@ func factNamed(name string) (fact, error) {
 	if near := filter.Nearest(name, slices.Concat(names, topicKeys)); near != "" {
 		return fact{}, failure.Invalid("unknown fact %s; did you mean %s?", name, near)
 	}
-	return fact{}, failure.Invalid("unknown fact %s; the facts are any config that is not secret, and %s", name, strings.Join(names, ", "))
+	return fact{}, failure.Invalid(
+		"unknown fact %s; the facts are any config that is not secret, and %s",
+		name,
+		strings.Join(names, ", "),
+	)
 }

@@ -54,7 +54,10 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if wantEqual := rule.operator != "<" && rule.operator != ">" && rule.operator != "!="; rule.holds(rule.want) != wantEqual {
+		if wantEqual := rule.operator != "<" && rule.operator != ">" &&
+			rule.operator != "!="; rule.holds(
+			rule.want,
+		) != wantEqual {
 			t.Errorf("%q fails on its own value", text)
 		}
 	})

@@ -14,7 +14,12 @@ const pollInterval = time.Second
 
 // Await repeats a check until it passes or the limit is over, and returns its last complete result.
 // The first check always runs to its end. If it fails, waiting gets the reason.
-func Await(ctx context.Context, limit time.Duration, check func(context.Context) (*Report, error), waiting func(why error)) (*Report, error) {
+func Await(
+	ctx context.Context,
+	limit time.Duration,
+	check func(context.Context) (*Report, error),
+	waiting func(why error),
+) (*Report, error) {
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	report, err := check(ctx)

@@ -14,7 +14,10 @@ import (
 
 func TestAwait(t *testing.T) {
 	_, noTopic := filter.Filter{Topics: []string{"new"}}.SelectTopics(nil)
-	down, isFalse, usage, hangs := errors.New("no broker answers"), failure.Found("a rule is false"), failure.Invalid("no directory"), errors.New("hangs")
+	down := errors.New("no broker answers")
+	isFalse := failure.Found("a rule is false")
+	usage := failure.Invalid("no directory")
+	hangs := errors.New("hangs")
 	for name, c := range map[string]struct {
 		results []error // the last one repeats
 		want    error
@@ -52,7 +55,10 @@ func TestABrokersConfigIsCheckedOnEveryBroker(t *testing.T) {
 		if err := suite.Add(nil, []string{key + " == 168"}); err != nil {
 			t.Fatal(err)
 		}
-		snapshot := &view.Snapshot{BrokerConfigs: hours("168"), ConfigsOfBrokers: map[int32]map[string]view.Config{1: hours("168"), 2: second}}
+		snapshot := &view.Snapshot{
+			BrokerConfigs:    hours("168"),
+			ConfigsOfBrokers: map[int32]map[string]view.Config{1: hours("168"), 2: second},
+		}
 		outcomes := suite.checkSnapshot(snapshot, filter.Filter{}).Outcomes
 		if last := outcomes[len(outcomes)-1]; last.Status != want || (last.Subject == "node") != (want == Passed) {
 			t.Errorf("want %s, got %v", want, outcomes)

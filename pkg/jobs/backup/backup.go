@@ -87,7 +87,12 @@ type task struct {
 
 // Run adds a snapshot of the selected topics to a repository. Along with an error it may return what it did copy.
 func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err error) {
-	r := &run{View: v, options: options, asOf: record.TimestampOf(v.Now), report: &Report{Path: options.Path, DryRun: options.DryRun}}
+	r := &run{
+		View:    v,
+		options: options,
+		asOf:    record.TimestampOf(v.Now),
+		report:  &Report{Path: options.Path, DryRun: options.DryRun},
+	}
 	r.commits = sync.OnceValues(func() (map[string][]repository.Commit, view.Gaps) {
 		groups, gaps := v.GroupPositions(ctx)
 		var sharing []string
@@ -100,7 +105,10 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 		return commitsByTopic(groups), gaps
 	})
 	if at := slices.IndexFunc(v.Filter.Topics, isInternal); at >= 0 {
-		return nil, failure.Invalid("%s is Kafka's own, and cannot be restored as a topic; each topic's backup has its groups' commits", v.Filter.Topics[at])
+		return nil, failure.Invalid(
+			"%s is Kafka's own, and cannot be restored as a topic; each topic's backup has its groups' commits",
+			v.Filter.Topics[at],
+		)
 	}
 	recipients, err := parseRecipients(options.Recipients)
 	if err != nil {
@@ -133,7 +141,10 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 	if err != nil {
 		return nil, err
 	}
-	if r.writer, err = repo.Begin(ctx, repository.RunOptions{Recipients: recipients, Recheck: options.Recheck, DryRun: options.DryRun}); err != nil {
+	if r.writer, err = repo.Begin(
+		ctx,
+		repository.RunOptions{Recipients: recipients, Recheck: options.Recheck, DryRun: options.DryRun},
+	); err != nil {
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, r.writer.Close()) }()
@@ -172,7 +183,10 @@ func (r *run) takeSnapshot(ctx context.Context, from origin) (*Report, error) {
 	r.checkCoverage(snapshot, tasks, existing)
 	snapshot.NewBytes, snapshot.Shortfalls = r.report.NewBytes, slices.Clone(r.report.Shortfalls)
 	if err := r.report.Skipped.Err(); err != nil {
-		snapshot.Shortfalls = append(snapshot.Shortfalls, fmt.Sprintf("Skipped %s.", ui.Count(len(r.report.Skipped), "partition")))
+		snapshot.Shortfalls = append(
+			snapshot.Shortfalls,
+			fmt.Sprintf("Skipped %s.", ui.Count(len(r.report.Skipped), "partition")),
+		)
 	}
 	if err := r.writer.Commit(snapshot); err != nil {
 		return nil, err

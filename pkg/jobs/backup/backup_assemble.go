@@ -22,7 +22,11 @@ const staleAfter = 36 * time.Hour
 func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[string]*kraft.Topic, isSure func(topic string) bool) {
 	parent, taken := r.writer.Parent, map[string]*repository.Topic{}
 	if parent.ClusterID != "" && s.ClusterID != "" && parent.ClusterID != s.ClusterID {
-		r.report.fallShort("Snapshot %s was of another cluster, %s. A prune treats the snapshots of both alike.", parent.ID, parent.ClusterID)
+		r.report.fallShort(
+			"Snapshot %s was of another cluster, %s. A prune treats the snapshots of both alike.",
+			parent.ID,
+			parent.ClusterID,
+		)
 	}
 	var lost, holes, skipped, damaged []string
 	for _, t := range tasks {
@@ -58,8 +62,10 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 		}
 		t.Deleted = t.Deleted && !exists
 		// A topic that is gone stays until the last snapshot that read it is pruned.
-		mayBeGone := t.Deleted || !exists && existing == nil && r.Filter.MatchTopic(t.Name) && !r.options.Deleted && r.isStale(t.Time)
-		if !mayBeGone || slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return r.writer.HasSnapshotOf(p.Run) }) {
+		mayBeGone := t.Deleted ||
+			!exists && existing == nil && r.Filter.MatchTopic(t.Name) && !r.options.Deleted && r.isStale(t.Time)
+		if !mayBeGone ||
+			slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return r.writer.HasSnapshotOf(p.Run) }) {
 			taken[t.Name] = &t
 		}
 	}
@@ -67,11 +73,31 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 		s.Topics = append(s.Topics, *taken[name])
 	}
 	slices.Sort(damaged)
-	sayOfNames(r.report.fallShort, lost, "The log has lost records that no policy removed: %s. Snapshot "+parent.ID+" has them, until it is pruned.")
-	sayOfNames(r.report.fallShort, holes, "The log has lost records that no policy removed, before any run could copy them: %s. Another replica may have them.")
-	sayOfNames(r.report.fallShort, replaced, "Deleted and made again: %s. Snapshot "+parent.ID+" has the earlier records, until it is pruned.")
-	sayOfNames(r.report.warn, deleted, "Deleted since the last run: %s. Later snapshots keep the records until "+parent.ID+" is pruned.")
-	sayOfNames(r.report.warn, slices.Compact(damaged), "Missing from the repository, or damaged: %s. This snapshot does without them; kdir backups verify names those that cannot.")
+	sayOfNames(
+		r.report.fallShort,
+		lost,
+		"The log has lost records that no policy removed: %s. Snapshot "+parent.ID+" has them, until it is pruned.",
+	)
+	sayOfNames(
+		r.report.fallShort,
+		holes,
+		"The log has lost records that no policy removed, before any run could copy them: %s. Another replica may have them.",
+	)
+	sayOfNames(
+		r.report.fallShort,
+		replaced,
+		"Deleted and made again: %s. Snapshot "+parent.ID+" has the earlier records, until it is pruned.",
+	)
+	sayOfNames(
+		r.report.warn,
+		deleted,
+		"Deleted since the last run: %s. Later snapshots keep the records until "+parent.ID+" is pruned.",
+	)
+	sayOfNames(
+		r.report.warn,
+		slices.Compact(damaged),
+		"Missing from the repository, or damaged: %s. This snapshot does without them; kdir backups verify names those that cannot.",
+	)
 	sayOfNames(r.report.warn, skipped, "Gone from the log before any run could copy them: %s.")
 	r.checkRemoteParts(tasks)
 	r.checkKeys(s)
@@ -89,7 +115,11 @@ func (r *run) checkRemoteParts(tasks []*task) {
 			current = append(current, name)
 		}
 	}
-	sayOfNames(r.report.fallShort, current, "The backup lacks the remote part of %s, since a node has only the local segments. Run this with --bootstrap-server alone to get both.")
+	sayOfNames(
+		r.report.fallShort,
+		current,
+		"The backup lacks the remote part of %s, since a node has only the local segments. Run this with --bootstrap-server alone to get both.",
+	)
 	sayOfNames(r.report.warn, deleted, "The backup lacks the remote part of %s, which was deleted with the topic.")
 }
 
@@ -112,9 +142,17 @@ func (r *run) checkKeys(s *repository.Snapshot) {
 			}
 		}
 	}
-	sayOfNames(r.report.fallShort, plain, "Still not encrypted, since this run did not copy them: %s. Back them up with --recipient too, and then prune.")
+	sayOfNames(
+		r.report.fallShort,
+		plain,
+		"Still not encrypted, since this run did not copy them: %s. Back them up with --recipient too, and then prune.",
+	)
 	sayOfNames(r.report.note, plainDeleted, "Deleted, and not encrypted until their last snapshot is pruned: %s.")
-	sayOfNames(r.report.note, otherKeys, "Still encrypted to other recipients, since this run did not copy them: %s. Keep their keys.")
+	sayOfNames(
+		r.report.note,
+		otherKeys,
+		"Still encrypted to other recipients, since this run did not copy them: %s. Keep their keys.",
+	)
 }
 
 // sayOfNames formats a sentence with a list of names, unless the list is empty.
@@ -157,7 +195,8 @@ func (r *run) checkCoverage(s *repository.Snapshot, tasks []*task, existing map[
 		}
 		for number := range counts[name] {
 			tp, p := store.TopicPartition{Topic: name, Partition: number}, t.Partition(number)
-			belongsHere := nodeID.Known && shape != nil && shape.Partitions[number] != nil && slices.Contains(shape.Partitions[number].Replicas, nodeID.Value)
+			belongsHere := nodeID.Known && shape != nil && shape.Partitions[number] != nil &&
+				slices.Contains(shape.Partitions[number].Replicas, nodeID.Value)
 			switch {
 			case p == nil:
 				if reported != nil {

@@ -136,7 +136,10 @@ func (c *logCopy) remoteOffsets() int64 {
 
 func (c *logCopy) reset() {
 	end := max(min(c.end, c.log.end), c.log.local)
-	c.out = copied{Partition: repository.Partition{Number: c.Partition, Start: c.log.local, End: end, Time: c.asOf, Run: c.writer.ID()}, logEnd: c.log.end}
+	c.out = copied{
+		Partition: repository.Partition{Number: c.Partition, Start: c.log.local, End: end, Time: c.asOf, Run: c.writer.ID()},
+		logEnd:    c.log.end,
+	}
 	c.tally = repository.NewTally(nil, c.writer.Encrypts())
 }
 
@@ -194,7 +197,8 @@ func (c *logCopy) noteDamage(err error) error {
 func (c *logCopy) continueEarlier(ctx context.Context) (err error) {
 	earlier, p := c.earlier, &c.out.Partition
 	if p.End < earlier.End {
-		if c.log.end < earlier.End && (c.isAuthoritative() || c.log.lastEpoch > earlier.Resume.Last.Epoch && !c.isOutdated(earlier.Time)) {
+		if c.log.end < earlier.End &&
+			(c.isAuthoritative() || c.log.lastEpoch > earlier.Resume.Last.Epoch && !c.isOutdated(earlier.Time)) {
 			return errDiverged
 		}
 		return errBehind
@@ -296,7 +300,8 @@ func (c *logCopy) copyTail(ctx context.Context, from record.Offset, last *reposi
 		}
 		if err == nil && batch.LastOffset >= from {
 			c.noteHole(next, batch.BaseOffset)
-			c.thinned = c.thinned || batch.BaseOffset > next || batch.Count >= 0 && record.Offset(batch.Count) <= batch.LastOffset-batch.BaseOffset
+			c.thinned = c.thinned || batch.BaseOffset > next ||
+				batch.Count >= 0 && record.Offset(batch.Count) <= batch.LastOffset-batch.BaseOffset
 			next, err = batch.LastOffset+1, c.store(ctx, batch)
 		}
 		if err != nil {
@@ -326,7 +331,9 @@ func (c *logCopy) checkLast(last repository.Mark, batch *record.Batch) error {
 	samePlace := mark.First == last.First && mark.End == last.End && mark.Epoch == last.Epoch
 	switch {
 	case mark == last:
-	case mark.First >= last.End, samePlace && mark.Count < last.Count, samePlace && c.log.compacted && (batch.HasDeleteHorizon || batch.Magic < 2):
+	case mark.First >= last.End,
+		samePlace && mark.Count < last.Count,
+		samePlace && c.log.compacted && (batch.HasDeleteHorizon || batch.Magic < 2):
 		c.thinned = true
 	case !c.isAuthoritative() && (mark.Epoch < last.Epoch || c.isOutdated(c.earlier.Time)):
 		return errBehind // it has yet to truncate what the leader never had
@@ -358,7 +365,8 @@ func (c *logCopy) store(ctx context.Context, b store.Batch) (err error) {
 	}
 	c.progress.Add(b.Size)
 	if b.Segment != nil && b.Segment != c.reading {
-		c.reading, c.segment = b.Segment, &repository.Segment{Base: b.Segment.Base, Modified: record.TimestampOf(b.Segment.Log.ModTime())}
+		c.reading = b.Segment
+		c.segment = &repository.Segment{Base: b.Segment.Base, Modified: record.TimestampOf(b.Segment.Log.ModTime())}
 	}
 	return cmp.Or(c.packer.Add(c.Topic, b.Batch, c.segment), ctx.Err())
 }
@@ -367,7 +375,11 @@ func (c *logCopy) store(ctx context.Context, b store.Batch) (err error) {
 func (c *logCopy) withoutDeleted(batch *record.Batch) (*record.Batch, error) {
 	decoder, builder := record.NewDecoder(c.Limits), record.NewBuilder()
 	records, err := decoder.Records(batch)
-	deleted, _ := slices.BinarySearchFunc(records, c.out.Start, func(r record.Record, start record.Offset) int { return cmp.Compare(r.Offset, start) })
+	deleted, _ := slices.BinarySearchFunc(
+		records,
+		c.out.Start,
+		func(r record.Record, start record.Offset) int { return cmp.Compare(r.Offset, start) },
+	)
 	if err != nil || deleted == 0 {
 		return batch, err
 	}

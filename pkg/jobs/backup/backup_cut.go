@@ -64,7 +64,8 @@ func findCut(ctx context.Context, from origin, tasks []*task, maxWait time.Durat
 			}
 			complete = complete && found[producer].ends != nil
 		}
-		if complete || time.Now().After(deadline) || ctx.Err() != nil || afterErr != nil && !live.Pause(ctx, 200*time.Millisecond) {
+		if complete || time.Now().After(deadline) || ctx.Err() != nil ||
+			afterErr != nil && !live.Pause(ctx, 200*time.Millisecond) {
 			return found
 		}
 		before, beforeErr = after, afterErr
@@ -76,7 +77,8 @@ func isSameStage(before, after coordinator.Transaction) bool {
 	isCommitted := func(t coordinator.Transaction) bool {
 		return t.State == coordinator.PrepareCommit || t.State == coordinator.CompleteCommit
 	}
-	return before.Started == after.Started && isCommitted(before) == isCommitted(after) && (before.Started >= 0 || before.ProducerEpoch == after.ProducerEpoch)
+	return before.Started == after.Started && isCommitted(before) == isCommitted(after) &&
+		(before.Started >= 0 || before.ProducerEpoch == after.ProducerEpoch)
 }
 
 // commits reports whether the transaction that a producer had open on a task's partition at its cut is committed.

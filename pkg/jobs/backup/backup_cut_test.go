@@ -55,14 +55,22 @@ func (c *busyCluster) goOn() {
 			p.unwritten = []int32{0, 1, 2, 3}
 			c.random.Shuffle(4, func(i, j int) { p.unwritten[i], p.unwritten[j] = p.unwritten[j], p.unwritten[i] })
 			p.unwritten = p.unwritten[:2+c.random.IntN(3)]
-			p.State, p.Started, p.unmarked, p.name = coordinator.Ongoing, c.clock, slices.Clone(p.unwritten), fmt.Sprint(len(p.unwritten), " parts from ", c.clock)
+			p.State = coordinator.Ongoing
+			p.Started = c.clock
+			p.unmarked = slices.Clone(p.unwritten)
+			p.name = fmt.Sprint(len(p.unwritten), " parts from ", c.clock)
 		case len(p.unwritten) > 0:
 			c.append(p.unwritten[0], int64(id), false, record.Record{Value: []byte(p.name)})
 			p.unwritten = p.unwritten[1:]
 		case p.State == coordinator.Ongoing:
 			p.State = []coordinator.TransactionState{coordinator.PrepareCommit, coordinator.PrepareCommit, coordinator.PrepareAbort}[c.random.IntN(3)]
 		case len(p.unmarked) > 0:
-			c.append(p.unmarked[0], int64(id), true, record.MarkerRecord(0, 0, record.Marker{Commit: p.State == coordinator.PrepareCommit}))
+			c.append(
+				p.unmarked[0],
+				int64(id),
+				true,
+				record.MarkerRecord(0, 0, record.Marker{Commit: p.State == coordinator.PrepareCommit}),
+			)
 			p.unmarked = p.unmarked[1:]
 		default:
 			p.State += coordinator.CompleteCommit - coordinator.PrepareCommit
@@ -116,7 +124,11 @@ func (*busyCluster) prepare(context.Context, []*task)                {}
 func (*busyCluster) recheck(context.Context, []*task)                {}
 func (*busyCluster) acls(context.Context) ([]kraft.ACL, bool, error) { return nil, false, nil }
 
-func (c *busyCluster) backUp(t *testing.T, storage repository.Storage, node *store.Node) (*repository.Repository, *repository.Snapshot) {
+func (c *busyCluster) backUp(
+	t *testing.T,
+	storage repository.Storage,
+	node *store.Node,
+) (*repository.Repository, *repository.Snapshot) {
 	repo := storetest.OK(repository.OpenOrNew(t.Context(), storage, repository.Options{}))
 	c.run = &run{View: view.New(view.Source{Nodes: store.Cluster{node}, Now: c.clock.Time()}), asOf: c.clock, report: &Report{}}
 	c.writer = storetest.OK(repo.Begin(t.Context(), repository.RunOptions{}))
@@ -160,7 +172,10 @@ func newBusyCluster(t *testing.T) (*busyCluster, repository.Storage, *store.Node
 	disk := storetest.LoadDisk(t, storetest.Build(t, storetest.Node{}))
 	node := storetest.OK(store.Open(disk.Options()))
 	node.Dirs[0].State = store.Running
-	c := &busyCluster{random: rand.New(rand.NewPCG(1, 2)), clock: record.TimestampOf(time.Date(2026, 12, 25, 6, 0, 0, 0, time.UTC))}
+	c := &busyCluster{
+		random: rand.New(rand.NewPCG(1, 2)),
+		clock:  record.TimestampOf(time.Date(2026, 12, 25, 6, 0, 0, 0, time.UTC)),
+	}
 	return c, store.RepositoryDir(disk.Root+"/backup", disk.Options()), node
 }
 
@@ -175,7 +190,12 @@ func TestASnapshotHoldsEachTransactionWholeOrNotAtAll(t *testing.T) {
 			t.Fatalf("snapshot %s breaks a transaction of %v, and doubts %v", s.ID, broken, s.Unproved)
 		}
 		for _, p := range s.Topics[0].Partitions {
-			if withdrawn += len(p.Withdrawn); slices.ContainsFunc(p.Producers, func(p repository.Producer) bool { return p.Committed }) {
+			if withdrawn += len(
+				p.Withdrawn,
+			); slices.ContainsFunc(
+				p.Producers,
+				func(p repository.Producer) bool { return p.Committed },
+			) {
 				completed++
 			}
 		}

@@ -198,7 +198,8 @@ func TestEverySnapshotKeepsWhatItHeldUntilItIsPruned(t *testing.T) {
 					t.Fatalf("step %d, after %s: %v", step, name, err)
 				}
 				got, want := storetest.OK(held(to, report.Snapshot, "t")), written(t, storetest.Options(dir))
-				if slices.ContainsFunc(want, func(r string) bool { return !slices.Contains(got, r) }) || !mayKeep && !slices.Equal(got, want) {
+				if slices.ContainsFunc(want, func(r string) bool { return !slices.Contains(got, r) }) ||
+					!mayKeep && !slices.Equal(got, want) {
 					t.Fatalf("step %d, after %s:\n got %q\nwant %q", step, name, got, want)
 				}
 				if (name == "nothing" || name == "a trim") && report.NewBytes != 0 {
@@ -243,7 +244,10 @@ func counting(from, to record.Offset) func(*storetest.Log) {
 }
 
 func contains(t testing.TB, dir, text string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(filesIn(t, dir))), func(content []byte) bool { return bytes.Contains(content, []byte(text)) })
+	return slices.ContainsFunc(
+		slices.Collect(maps.Values(filesIn(t, dir))),
+		func(content []byte) bool { return bytes.Contains(content, []byte(text)) },
+	)
 }
 
 func TestAPruneFreesWhatHasLeftTheLog(t *testing.T) {
@@ -422,7 +426,8 @@ func TestVerifyFindsEveryFlippedBitAndNoReaderGetsIt(t *testing.T) {
 			}
 			for _, s := range v.Snapshots {
 				got, err := held(to, s.ID, "t")
-				if s.Whole != (err == nil) || err == nil && !slices.Equal(got, want[s.ID]) || err != nil && !repository.IsDamage(err) {
+				if s.Whole != (err == nil) || err == nil && !slices.Equal(got, want[s.ID]) ||
+					err != nil && !repository.IsDamage(err) {
 					t.Fatalf("with %s as %q, verify says %+v, and reading gives %q and %v", name, content, s, got, err)
 				}
 				// Only the records themselves are shared, and stored once.

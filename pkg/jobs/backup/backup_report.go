@@ -150,7 +150,11 @@ func (r *Report) finish(s *repository.Snapshot) {
 	for _, u := range s.Unproved {
 		unproved = append(unproved, fmt.Sprintf("producer %d on %s", u.ProducerID, ui.List(u.Partitions, 3)))
 	}
-	sayOfNames(r.note, unproved, "The snapshot may hold only a part of the last transaction of %s. One run that reads all of those partitions, and can ask the coordinators through --bootstrap-server, can rule that out.")
+	sayOfNames(
+		r.note,
+		unproved,
+		"The snapshot may hold only a part of the last transaction of %s. One run that reads all of those partitions, and can ask the coordinators through --bootstrap-server, can rule that out.",
+	)
 	sayOfNames(r.note, unconfigured, "The configs of %s are unknown, so a restore keeps all records until you set them.")
 	sayOfNames(r.note, unstable, "Left out, as it is above the high watermark: %s.")
 	sayOfNames(r.note, open, "A transaction is still open on %s. A restore of this snapshot aborts it.")
@@ -167,7 +171,14 @@ func partitionNames(topic string, numbers []int32) (names []string) {
 
 // Print implements ui.Result.
 func (r *Report) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("PARTITIONS"), ui.Right("SIZE"), ui.Right("NEW"), ui.Right("COMMITS"), ui.Left(""))
+	table := ui.NewTable(
+		ui.Left("TOPIC"),
+		ui.Right("PARTITIONS"),
+		ui.Right("SIZE"),
+		ui.Right("NEW"),
+		ui.Right("COMMITS"),
+		ui.Left(""),
+	)
 	for _, t := range r.Topics {
 		var size, added int64
 		for _, p := range t.Partitions {
@@ -187,7 +198,15 @@ func (r *Report) Print(page *ui.Page) {
 	if r.Encrypted {
 		as += ", encrypted"
 	}
-	page.Line("%s %s to %s%s: %s, of which %s is new.", verb, ui.Count(len(r.Topics), "topic"), r.Path, as, units.FormatSize(r.SizeBytes), units.FormatSize(r.NewBytes))
+	page.Line(
+		"%s %s to %s%s: %s, of which %s is new.",
+		verb,
+		ui.Count(len(r.Topics), "topic"),
+		r.Path,
+		as,
+		units.FormatSize(r.SizeBytes),
+		units.FormatSize(r.NewBytes),
+	)
 	printNotes(page, r.Notes)
 	r.Skipped.Print(page)
 }

@@ -27,9 +27,16 @@ func upgradable(t *testing.T) (dir, to string, old []string) {
 	dir = t.TempDir()
 	to, data := filepath.Join(dir, "backup"), filepath.Join(dir, "data")
 	storetest.Must(t, errors.Join(
-		os.CopyFS(to, os.DirFS("testdata/version1")), os.CopyFS(data, os.DirFS("testdata/version1")),
-		os.Remove(filepath.Join(data, "kdir-backup.json")), os.Mkdir(filepath.Join(data, store.OffsetsTopic+"-0"), 0o755),
-		os.WriteFile(filepath.Join(dir, "server.properties"), []byte("offsets.topic.num.partitions=1\nlog.dirs="+data+"\n"), 0o644)))
+		os.CopyFS(to, os.DirFS("testdata/version1")),
+		os.CopyFS(data, os.DirFS("testdata/version1")),
+		os.Remove(filepath.Join(data, "kdir-backup.json")),
+		os.Mkdir(filepath.Join(data, store.OffsetsTopic+"-0"), 0o755),
+		os.WriteFile(
+			filepath.Join(dir, "server.properties"),
+			[]byte("offsets.topic.num.partitions=1\nlog.dirs="+data+"\n"),
+			0o644,
+		),
+	))
 	return dir, to, storetest.OK(held(at(to), "", "t"))
 }
 
@@ -86,7 +93,8 @@ func TestVersion2StillOpens(t *testing.T) {
 	equal(t, "plain", storetest.OK(held(from, "1", "t")), want[:10])
 	equal(t, "encrypted", storetest.OK(held(from, "2", "t")), want)
 	topic := storetest.OK(storetest.OK(backup.Open(t.Context(), from)).Load(t.Context(), "")).Topic("t")
-	if !slices.Equal(topic.Commits, []repository.Commit{{Group: "g", Offset: 2}}) || topic.Configs["retention.ms"] != "-1" || topic.InForce["cleanup.policy"] != "delete" {
+	if !slices.Equal(topic.Commits, []repository.Commit{{Group: "g", Offset: 2}}) || topic.Configs["retention.ms"] != "-1" ||
+		topic.InForce["cleanup.policy"] != "delete" {
 		t.Errorf("the topic is %+v", topic)
 	}
 }
@@ -162,7 +170,16 @@ func TestAPruneSurvivesCrashesAtEveryWrite(t *testing.T) {
 		},
 		Completed: func(t *testing.T, d *storetest.Disk) {
 			count := func(dir string) int { return len(storetest.OK(d.List(filepath.Join(to, dir)))) }
-			if got := []int{count(""), count("snapshots"), count("data"), count("index"), count("runs")}; !slices.Equal(got, []int{6, 1, 2, 2, 0}) {
+			if got := []int{
+				count(""),
+				count("snapshots"),
+				count("data"),
+				count("index"),
+				count("runs"),
+			}; !slices.Equal(
+				got,
+				[]int{6, 1, 2, 2, 0},
+			) {
 				t.Errorf("the directories have %v entries", got)
 			}
 		},
@@ -179,10 +196,16 @@ func TestAPruneSparesAKilledRunForAnHour(t *testing.T) {
 	}
 	storetest.OK(snapshotOf(dir, to))
 	left := func() int { return len(storetest.OK(filepath.Glob(filepath.Join(to.Path, "*", "*deadbeef*")))) }
-	if plan := storetest.OK(prune(to, backup.PruneOptions{KeepLast: 1})); !slices.Equal(plan.InUse, []string{first.Snapshot}) || left() != 2 {
+	if plan := storetest.OK(
+		prune(to, backup.PruneOptions{KeepLast: 1}),
+	); !slices.Equal(plan.InUse, []string{first.Snapshot}) ||
+		left() != 2 {
 		t.Errorf("at once, it spared %v and %d files", plan.InUse, left())
 	}
-	if plan := storetest.OK(prune(to, backup.PruneOptions{KeepLast: 1, Now: time.Now().Add(2 * time.Hour)})); len(plan.Pruned) != 1 || left() != 0 {
+	if plan := storetest.OK(
+		prune(to, backup.PruneOptions{KeepLast: 1, Now: time.Now().Add(2 * time.Hour)}),
+	); len(plan.Pruned) != 1 ||
+		left() != 0 {
 		t.Errorf("later, it pruned %v and left %d files", plan.Pruned, left())
 	}
 }

@@ -43,7 +43,10 @@ func commitsByTopic(groups []view.Group) map[string][]repository.Commit {
 	for _, g := range groups {
 		for _, c := range g.Commits {
 			if c.Offset >= 0 {
-				commits[c.Topic] = append(commits[c.Topic], repository.Commit{Group: g.Name, Partition: c.Partition, Offset: c.Offset, Metadata: c.Metadata})
+				commits[c.Topic] = append(
+					commits[c.Topic],
+					repository.Commit{Group: g.Name, Partition: c.Partition, Offset: c.Offset, Metadata: c.Metadata},
+				)
 			}
 		}
 	}
@@ -58,13 +61,21 @@ func commitsBefore(ctx context.Context, v *view.View, topic *store.RemovedTopic)
 		slack = record.Timestamp(clockSkew.Milliseconds())
 	}
 	logs, unseen := v.CommitLogs(nil)
-	byLog, errs := store.TryEach(logs, func(log *store.Log) ([]repository.Commit, error) { return commitsIn(ctx, log, topic, slack) })
+	byLog, errs := store.TryEach(
+		logs,
+		func(log *store.Log) ([]repository.Commit, error) { return commitsIn(ctx, log, topic, slack) },
+	)
 	commits = slices.Concat(byLog...)
 	slices.SortFunc(commits, byGroup)
 	return commits, slices.DeleteFunc(append(unseen, errs...), func(err error) bool { return err == nil })
 }
 
-func commitsIn(ctx context.Context, log *store.Log, topic *store.RemovedTopic, slack record.Timestamp) ([]repository.Commit, error) {
+func commitsIn(
+	ctx context.Context,
+	log *store.Log,
+	topic *store.RemovedTopic,
+	slack record.Timestamp,
+) ([]repository.Commit, error) {
 	outcomes, err := log.Outcomes()
 	if err != nil {
 		return nil, err
@@ -90,7 +101,12 @@ func commitsIn(ctx context.Context, log *store.Log, topic *store.RemovedTopic, s
 			case r.Value != nil && r.Timestamp <= topic.Time+slack:
 				var c coordinator.Commit
 				if c, err = coordinator.ParseCommit(r.Value); c.Offset >= 0 && (c.TopicID.IsZero() || c.TopicID == topic.ID) {
-					last[key] = repository.Commit{Group: key.Group, Partition: key.Partition, Offset: c.Offset, Metadata: c.Metadata}
+					last[key] = repository.Commit{
+						Group:     key.Group,
+						Partition: key.Partition,
+						Offset:    c.Offset,
+						Metadata:  c.Metadata,
+					}
 				}
 			}
 			if err != nil {
@@ -153,7 +169,15 @@ func commitOnDisk(w *store.Writer, restored []Commit, now time.Time) error {
 
 func commitChanges(commits []Commit) (changes []change.Change) {
 	for _, c := range commits {
-		changes = append(changes, change.Change{Action: "commit_offset", Topic: c.Topic, Partition: &c.Partition, Detail: fmt.Sprintf("group %s at offset %d", c.Group, c.Offset)})
+		changes = append(
+			changes,
+			change.Change{
+				Action:    "commit_offset",
+				Topic:     c.Topic,
+				Partition: &c.Partition,
+				Detail:    fmt.Sprintf("group %s at offset %d", c.Group, c.Offset),
+			},
+		)
 	}
 	return changes
 }
@@ -168,6 +192,12 @@ func groupsOf(commits []Commit) (groups []string) {
 
 func printCommits(page *ui.Page, commits []Commit) {
 	if groups := groupsOf(commits); len(groups) > 0 {
-		page.Line("%s %s of %s: %s.", page.Tense("Restored", "Would restore"), ui.Count(len(commits), "commit"), ui.Count(len(groups), "group"), ui.List(groups, maxNamed))
+		page.Line(
+			"%s %s of %s: %s.",
+			page.Tense("Restored", "Would restore"),
+			ui.Count(len(commits), "commit"),
+			ui.Count(len(groups), "group"),
+			ui.List(groups, maxNamed),
+		)
 	}
 }

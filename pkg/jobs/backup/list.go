@@ -40,8 +40,16 @@ func listedSnapshot(l repository.Listed) ListedSnapshot {
 		return ListedSnapshot{ID: l.ID, Damage: l.Err.Error()}
 	}
 	return ListedSnapshot{
-		ID: l.ID, Time: l.Time.Time().Format("2006-01-02T15:04:05.000Z07:00"), Timestamp: l.Time, Version: l.Version, Source: l.Source, Topics: l.Names,
-		SizeBytes: l.Bytes, NewBytes: l.NewBytes, Recipients: l.Recipients, Shortfalls: l.Shortfalls,
+		ID:         l.ID,
+		Time:       l.Time.Time().Format("2006-01-02T15:04:05.000Z07:00"),
+		Timestamp:  l.Time,
+		Version:    l.Version,
+		Source:     l.Source,
+		Topics:     l.Names,
+		SizeBytes:  l.Bytes,
+		NewBytes:   l.NewBytes,
+		Recipients: l.Recipients,
+		Shortfalls: l.Shortfalls,
 	}
 }
 
@@ -68,7 +76,14 @@ func (s ListedSnapshot) cells(last string) []string {
 	if s.Damage != "" {
 		return []string{s.ID, "?", "?", "?", "?", last}
 	}
-	return []string{s.ID, units.FormatTimestamp(int64(s.Timestamp)), ui.Int(len(s.Topics)), units.FormatSize(s.SizeBytes), units.FormatSize(s.NewBytes), last}
+	return []string{
+		s.ID,
+		units.FormatTimestamp(int64(s.Timestamp)),
+		ui.Int(len(s.Topics)),
+		units.FormatSize(s.SizeBytes),
+		units.FormatSize(s.NewBytes),
+		last,
+	}
 }
 
 // Print implements ui.Result.

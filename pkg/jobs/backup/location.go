@@ -57,7 +57,11 @@ func Open(ctx context.Context, l Location) (*repository.Repository, error) {
 func (l Location) storage() (repository.Storage, error) {
 	if !l.InBucket() {
 		if scheme, _, isURL := strings.Cut(l.Path, "://"); isURL && !strings.Contains(scheme, "/") {
-			return nil, failure.Invalid("a backup is in a directory or at %sBUCKET/PREFIX, and not at %.20s://", bucket.Scheme, scheme)
+			return nil, failure.Invalid(
+				"a backup is in a directory or at %sBUCKET/PREFIX, and not at %.20s://",
+				bucket.Scheme,
+				scheme,
+			)
 		}
 		return store.RepositoryDir(l.Path, l.Disk), nil
 	}
@@ -66,13 +70,18 @@ func (l Location) storage() (repository.Storage, error) {
 		Region:   cmp.Or(l.Getenv("AWS_REGION"), l.Getenv("AWS_DEFAULT_REGION")),
 	}
 	if options.Endpoint == "" {
-		return nil, failure.Invalid("name the bucket's server with --s3-endpoint or AWS_ENDPOINT_URL, such as https://s3.eu-west-1.amazonaws.com")
+		return nil, failure.Invalid(
+			"name the bucket's server with --s3-endpoint or AWS_ENDPOINT_URL, such as https://s3.eu-west-1.amazonaws.com",
+		)
 	}
 	var err error
 	if l.InstanceRole {
 		options.Credentials = bucket.InstanceRole()
 	} else if options.Credentials, err = bucket.Keys(l.Getenv); err != nil {
-		return nil, fmt.Errorf("%w; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, put them in ~/.aws/credentials, or pass --s3-instance-role", err)
+		return nil, fmt.Errorf(
+			"%w; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, put them in ~/.aws/credentials, or pass --s3-instance-role",
+			err,
+		)
 	}
 	b, err := bucket.Open(l.Path, options)
 	if err != nil {
@@ -106,7 +115,9 @@ func parseRecipients(keys []string) (recipients []repository.Recipient, _ error)
 		key = strings.TrimSpace(key)
 		parsed, err := age.ParseRecipients(strings.NewReader(key))
 		if err != nil || len(parsed) != 1 { // it is not quoted, since it may be the secret key
-			return nil, failure.Invalid("--recipient takes one public key of age, which begins with age1; age-keygen -y FILE prints it")
+			return nil, failure.Invalid(
+				"--recipient takes one public key of age, which begins with age1; age-keygen -y FILE prints it",
+			)
 		}
 		recipients, all = append(recipients, repository.Recipient{Recipient: parsed[0], Text: key}), append(all, parsed[0])
 	}

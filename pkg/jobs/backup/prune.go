@@ -99,7 +99,8 @@ func (o PruneOptions) chooseNamed(decisions []repository.Decision) error {
 		if at < 0 {
 			return failure.Invalid("there is no snapshot %s; kdir backups list shows their ids", strconv.Quote(name))
 		}
-		if decisions[at].Err == nil && !slices.ContainsFunc(decisions[at+1:], func(f repository.Decision) bool { return f.Err == nil }) {
+		if decisions[at].Err == nil &&
+			!slices.ContainsFunc(decisions[at+1:], func(f repository.Decision) bool { return f.Err == nil }) {
 			return failure.Invalid("%s is the newest snapshot, from which the next backup goes on; make another one first", name)
 		}
 		decisions[at].Pruned, decisions[at].Named = true, true
@@ -131,7 +132,10 @@ func (p *Prune) Loss() change.Loss {
 func (p *Prune) Verdict() error {
 	switch {
 	case p.pruning.Blocked != nil:
-		return fmt.Errorf("no data is deleted while a damaged snapshot may need it; prune that one with --snapshot: %w", p.pruning.Blocked)
+		return fmt.Errorf(
+			"no data is deleted while a damaged snapshot may need it; prune that one with --snapshot: %w",
+			p.pruning.Blocked,
+		)
 	case p.pruning.LastWhole != "":
 		return fmt.Errorf("snapshot %s stays, since every later one lacks a file; run kdir backups verify", p.pruning.LastWhole)
 	}
@@ -144,7 +148,13 @@ func (p *Prune) Changes() (changes []change.Change) {
 		changes = append(changes, change.Change{Action: "prune_snapshot", Detail: fmt.Sprintf("%s of %s", id, p.Path)})
 	}
 	if p.Files > 0 {
-		changes = append(changes, change.Change{Action: "delete_backup_files", Detail: fmt.Sprintf("%s of %s, with %d bytes", ui.Count(p.Files, "file"), p.Path, p.FreedBytes)})
+		changes = append(
+			changes,
+			change.Change{
+				Action: "delete_backup_files",
+				Detail: fmt.Sprintf("%s of %s, with %d bytes", ui.Count(p.Files, "file"), p.Path, p.FreedBytes),
+			},
+		)
 	}
 	return changes
 }
@@ -166,9 +176,24 @@ func (p *Prune) Print(page *ui.Page) {
 	if len(p.Pruned) > 0 {
 		ui.FirstRows(page, p.Pruned, snapshotTable(""), func(s ListedSnapshot) []string { return s.cells("") })
 	}
-	page.Line("%s %s of %s, and %s %s. It keeps %s.", page.Tense("Pruned", "Would prune"), ui.Count(len(p.Pruned), "snapshot"), p.Path,
-		page.Tense("freed", "free"), units.FormatSize(p.FreedBytes), ui.Count(p.Kept, "snapshot"))
+	page.Line(
+		"%s %s of %s, and %s %s. It keeps %s.",
+		page.Tense("Pruned", "Would prune"),
+		ui.Count(len(p.Pruned), "snapshot"),
+		p.Path,
+		page.Tense("freed", "free"),
+		units.FormatSize(p.FreedBytes),
+		ui.Count(p.Kept, "snapshot"),
+	)
 	if len(p.InUse) > 0 {
-		printNotes(page, []string{fmt.Sprintf("Kept for a backup that is running, or was killed within the last hour: %s.", ui.List(p.InUse, maxNamed))})
+		printNotes(
+			page,
+			[]string{
+				fmt.Sprintf(
+					"Kept for a backup that is running, or was killed within the last hour: %s.",
+					ui.List(p.InUse, maxNamed),
+				),
+			},
+		)
 	}
 }

@@ -44,7 +44,13 @@ type restorePlanner struct {
 
 // PlanRestore decides how the records get into a stopped node, or into a running cluster by way of one
 // broker's files. With a cluster alone, it plans only the topics and the commits. It writes nothing.
-func PlanRestore(ctx context.Context, v *view.View, guard *removal.Guard, from *Source, opts RestoreOptions) (_ *Restore, err error) {
+func PlanRestore(
+	ctx context.Context,
+	v *view.View,
+	guard *removal.Guard,
+	from *Source,
+	opts RestoreOptions,
+) (_ *Restore, err error) {
 	r := &Restore{From: from.Path, Snapshot: from.snapshot, source: from, view: v, guard: guard}
 	r.Notes, r.risks = slices.Clone(from.Notes), slices.Clone(from.risks)
 	if !from.ToTime.IsZero() {
@@ -96,7 +102,15 @@ func (p *restorePlanner) validateCreation(ctx context.Context) error {
 	var topics []admin.NewTopic
 	for _, t := range p.Created {
 		if !t.resumed {
-			topics = append(topics, admin.NewTopic{Name: t.Name, Partitions: t.Partitions, ReplicationFactor: t.ReplicationFactor, Configs: t.Configs})
+			topics = append(
+				topics,
+				admin.NewTopic{
+					Name:              t.Name,
+					Partitions:        t.Partitions,
+					ReplicationFactor: t.ReplicationFactor,
+					Configs:           t.Configs,
+				},
+			)
 		}
 	}
 	if len(topics) == 0 {
@@ -205,7 +219,13 @@ func (r *Restore) stage(ctx context.Context, env change.Env, staging *store.Stag
 }
 
 // addPartition plans one log. A Fill that has no dir yet gets one with room.
-func (p *restorePlanner) addPartition(t *savedTopic, log *savedLog, plan *store.Restoration, layers config.Layers, dir *store.Dir) (err error) {
+func (p *restorePlanner) addPartition(
+	t *savedTopic,
+	log *savedLog,
+	plan *store.Restoration,
+	layers config.Layers,
+	dir *store.Dir,
+) (err error) {
 	restored := RestoredPartition{
 		TopicPartition: store.TopicPartition{Topic: t.as, Partition: log.number},
 		Action:         plan.Kind, Start: plan.Start, End: log.End, Bytes: plan.Bytes, plan: plan, saved: log,
@@ -245,9 +265,17 @@ func (p *restorePlanner) fillNewTopic(ctx context.Context, t *savedTopic, layers
 func (p *restorePlanner) checkExisting(t *savedTopic, partitions int32, configs map[string]string) error {
 	switch want := t.Count(); {
 	case partitions < want, partitions > want && t.PartitionCount > 0 && !p.isOriginal(t):
-		return fmt.Errorf("the topic %s has %s and the backup %d, so keys would go to other partitions; restore under another name with --as", t.as, ui.Count(partitions, "partition"), want)
+		return fmt.Errorf(
+			"the topic %s has %s and the backup %d, so keys would go to other partitions; restore under another name with --as",
+			t.as,
+			ui.Count(partitions, "partition"),
+			want,
+		)
 	case isTiered(configs):
-		return fmt.Errorf("%s uses tiered storage, whose remote part a restore would contradict; restore under another name with --as, and turn it on afterwards", t.as)
+		return fmt.Errorf(
+			"%s uses tiered storage, whose remote part a restore would contradict; restore under another name with --as, and turn it on afterwards",
+			t.as,
+		)
 	}
 	for key, value := range p.Configs {
 		if held, set := configs[key]; !set || config.Canonical(key, held) != config.Canonical(key, value) {
@@ -275,7 +303,12 @@ type room struct {
 
 // newRoom leaves a running broker 5% of each volume, up to 5 GB, since a full disk would end it.
 func newRoom(node *store.Node, open func() ([]*store.Dir, error)) (*room, error) {
-	r := &room{open: sync.OnceValues(open), volumes: map[*store.Dir]uint64{}, free: map[uint64]int64{}, added: map[*store.Dir]int{}}
+	r := &room{
+		open:    sync.OnceValues(open),
+		volumes: map[*store.Dir]uint64{},
+		free:    map[uint64]int64{},
+		added:   map[*store.Dir]int{},
+	}
 	for _, dir := range node.Dirs {
 		space, err := dir.Space()
 		if err != nil {
@@ -303,7 +336,11 @@ func (r *room) take(dir *store.Dir, bytes int64) (*store.Dir, error) {
 		r.added[dir]++
 	}
 	if lacks(dir) > 0 {
-		return nil, fmt.Errorf("it needs %s more than %s has room for; free some space, or restore fewer topics at a time", units.FormatSize(lacks(dir)), dir.Path)
+		return nil, fmt.Errorf(
+			"it needs %s more than %s has room for; free some space, or restore fewer topics at a time",
+			units.FormatSize(lacks(dir)),
+			dir.Path,
+		)
 	}
 	r.free[r.volumes[dir]] -= bytes
 	return dir, nil

@@ -72,7 +72,10 @@ func (p *restorePlanner) readBroker(ctx context.Context) error {
 	p.room, err = newRoom(node, func() ([]*store.Dir, error) {
 		open := slices.DeleteFunc(slices.Clone(node.Dirs), func(d *store.Dir) bool { return b.paths[d] == "" })
 		if len(open) == 0 {
-			return nil, fmt.Errorf("none of the directories given is a log dir in which broker %d takes new partitions; pass its --server-properties", b.id)
+			return nil, fmt.Errorf(
+				"none of the directories given is a log dir in which broker %d takes new partitions; pass its --server-properties",
+				b.id,
+			)
 		}
 		return open, nil
 	})
@@ -96,7 +99,11 @@ func matchDirs(node *store.Node, listed []live.LogDir) map[*store.Dir]string {
 	}
 	sameName := func(d *store.Dir, l live.LogDir) bool {
 		name := filepath.Base(d.Path)
-		return name == filepath.Base(l.Path) && !slices.ContainsFunc(listed, func(other live.LogDir) bool { return other.Path != l.Path && filepath.Base(other.Path) == name })
+		return name == filepath.Base(l.Path) &&
+			!slices.ContainsFunc(
+				listed,
+				func(other live.LogDir) bool { return other.Path != l.Path && filepath.Base(other.Path) == name },
+			)
 	}
 	onlyOne := func(*store.Dir, live.LogDir) bool { return len(listed) == 1 && len(local) == 1 }
 	for _, match := range []func(*store.Dir, live.LogDir) bool{holdsPartition, samePath, sameName, onlyOne} {
@@ -168,7 +175,10 @@ func (p *restorePlanner) wasCreatedBy(ctx context.Context, j *journal, topic liv
 			return false, err
 		}
 	}
-	return !slices.ContainsFunc(topic.Partitions, func(partition kraft.Partition) bool { return !slices.Equal(partition.Replicas, []int32{p.broker.id}) }), nil
+	return !slices.ContainsFunc(
+		topic.Partitions,
+		func(partition kraft.Partition) bool { return !slices.Equal(partition.Replicas, []int32{p.broker.id}) },
+	), nil
 }
 
 func (p *restorePlanner) requestFor(t *savedTopic) request {
@@ -189,7 +199,14 @@ func (p *restorePlanner) intoBroker(ctx context.Context, t *savedTopic, interrup
 		replicas = max(int32(usual.Int()), 1)
 	}
 	layers := p.create(t, replicas, p.broker.inherited)
-	a := &arrival{journal: &journal{Version: journalVersion, Request: p.requestFor(t), Snapshot: p.Snapshot, Topic: p.Created[len(p.Created)-1]}}
+	a := &arrival{
+		journal: &journal{
+			Version:  journalVersion,
+			Request:  p.requestFor(t),
+			Snapshot: p.Snapshot,
+			Topic:    p.Created[len(p.Created)-1],
+		},
+	}
 	if err := p.fillNewTopic(ctx, t, layers); err != nil {
 		return err
 	}
@@ -198,7 +215,10 @@ func (p *restorePlanner) intoBroker(ctx context.Context, t *savedTopic, interrup
 		return err
 	}
 	for _, c := range p.Commits[first:] {
-		a.Commits = append(a.Commits, repository.Commit{Group: c.Group, Partition: c.Partition, Offset: c.Offset, Metadata: c.metadata})
+		a.Commits = append(
+			a.Commits,
+			repository.Commit{Group: c.Group, Partition: c.Partition, Offset: c.Offset, Metadata: c.metadata},
+		)
 	}
 	p.broker.arrivals = append(p.broker.arrivals, a)
 	// A broker takes a moment to set the directories of a deleted topic aside.
@@ -209,7 +229,11 @@ func (p *restorePlanner) intoBroker(ctx context.Context, t *savedTopic, interrup
 }
 
 // findAbandoned fails if anything but an interrupted run's directories has the names of a topic's partitions.
-func (p *restorePlanner) findAbandoned(ctx context.Context, t NewTopic, interrupted bool) (abandoned []*store.Partition, _ error) {
+func (p *restorePlanner) findAbandoned(
+	ctx context.Context,
+	t NewTopic,
+	interrupted bool,
+) (abandoned []*store.Partition, _ error) {
 	const advice = "though the cluster shows no such topic; restore on another broker or under another name, or stop this broker and run kdir log-dirs repair"
 	loaded, err := p.loaded(ctx, t)
 	if err != nil {
@@ -242,7 +266,12 @@ func (p *restorePlanner) findAbandoned(ctx context.Context, t NewTopic, interrup
 // resume plans the rest of a restore whose topic is created. Only the configs and the replication factor can still change.
 func (p *restorePlanner) resume(t *savedTopic, j *journal) error {
 	if j.Request != p.requestFor(t) {
-		return fmt.Errorf("another restore of %s is unfinished, of the topic %s from %s; finish it with the same --snapshot and --to-time, or delete the topic", t.as, j.Request.Topic, j.Request.From)
+		return fmt.Errorf(
+			"another restore of %s is unfinished, of the topic %s from %s; finish it with the same --snapshot and --to-time, or delete the topic",
+			t.as,
+			j.Request.Topic,
+			j.Request.From,
+		)
 	}
 	j.Topic.resumed, j.Topic.ReplicationFactor = true, cmp.Or(p.ReplicationFactor, j.Topic.ReplicationFactor)
 	maps.Copy(j.Topic.Configs, p.Configs)
@@ -285,7 +314,8 @@ func (p *restorePlanner) planReplicas(ctx context.Context) error {
 	cluster := &placement.Cluster{Brokers: brokers}
 	for _, a := range p.broker.arrivals {
 		isStale := func(replicas []int32) bool {
-			return int32(len(replicas)) != a.Topic.ReplicationFactor || slices.ContainsFunc(replicas, func(id int32) bool { return cluster.Broker(id) == nil })
+			return int32(len(replicas)) != a.Topic.ReplicationFactor ||
+				slices.ContainsFunc(replicas, func(id int32) bool { return cluster.Broker(id) == nil })
 		}
 		if a.Topic.resumed && !slices.ContainsFunc(a.Replicas, isStale) {
 			continue
@@ -332,7 +362,16 @@ func (p *restorePlanner) servingBrokers(ctx context.Context) (serving []placemen
 			if dir.TotalBytes <= 0 { // the broker is too old to say
 				dir.TotalBytes, dir.FreeBytes = math.MaxInt64>>8, math.MaxInt64>>8
 			}
-			broker.Dirs = append(broker.Dirs, placement.Dir{Path: dir.Path, Volume: uint64(len(broker.Dirs)), TotalBytes: dir.TotalBytes, FreeBytes: dir.FreeBytes, Closed: dir.Cordoned})
+			broker.Dirs = append(
+				broker.Dirs,
+				placement.Dir{
+					Path:       dir.Path,
+					Volume:     uint64(len(broker.Dirs)),
+					TotalBytes: dir.TotalBytes,
+					FreeBytes:  dir.FreeBytes,
+					Closed:     dir.Cordoned,
+				},
+			)
 		}
 		serving = append(serving, broker)
 	}
@@ -340,7 +379,11 @@ func (p *restorePlanner) servingBrokers(ctx context.Context) (serving []placemen
 }
 
 // spread gives a topic its replicas. It returns the brokers with the space that is left.
-func (p *restorePlanner) spread(cluster *placement.Cluster, a *arrival, sizes map[store.TopicPartition]int64) (*placement.Cluster, error) {
+func (p *restorePlanner) spread(
+	cluster *placement.Cluster,
+	a *arrival,
+	sizes map[store.TopicPartition]int64,
+) (*placement.Cluster, error) {
 	here := cluster.Broker(p.broker.id)
 	if here == nil || len(here.Dirs) == 0 {
 		return nil, errors.New("this broker has stopped serving")
@@ -348,11 +391,17 @@ func (p *restorePlanner) spread(cluster *placement.Cluster, a *arrival, sizes ma
 	for number := range a.Topic.Partitions {
 		tp := store.TopicPartition{Topic: a.Topic.Name, Partition: number}
 		replica := placement.Replica{Broker: here.ID, Dir: here.Dirs[int(number)%len(here.Dirs)].Path, Bytes: max(sizes[tp], 1)}
-		cluster.Partitions = append(cluster.Partitions, placement.Partition{TopicPartition: tp, Replicas: []placement.Replica{replica}})
+		cluster.Partitions = append(
+			cluster.Partitions,
+			placement.Partition{TopicPartition: tp, Replicas: []placement.Replica{replica}},
+		)
 	}
 	// The first plan adds the replicas, and the second takes this broker's surplus away.
 	for _, factor := range []int32{a.Topic.ReplicationFactor, 0} {
-		plan, err := placement.Brokers(cluster, placement.Options{ReplicationFactor: int(factor), Tolerance: placement.DefaultTolerance})
+		plan, err := placement.Brokers(
+			cluster,
+			placement.Options{ReplicationFactor: int(factor), Tolerance: placement.DefaultTolerance},
+		)
 		if err != nil {
 			return nil, err
 		}
@@ -375,5 +424,9 @@ func (p *restorePlanner) spread(cluster *placement.Cluster, a *arrival, sizes ma
 
 // firstShape is the topic as it is created. An empty replica would be in sync from the start, and could lead.
 func (r *Restore) firstShape(j *journal) live.NewTopic {
-	return live.NewTopic{Name: j.Topic.Name, Assignment: slices.Repeat([][]int32{{r.broker.id}}, int(j.Topic.Partitions)), Configs: settingAll(j.firstConfigs())}
+	return live.NewTopic{
+		Name:       j.Topic.Name,
+		Assignment: slices.Repeat([][]int32{{r.broker.id}}, int(j.Topic.Partitions)),
+		Configs:    settingAll(j.firstConfigs()),
+	}
 }

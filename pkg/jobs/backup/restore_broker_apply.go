@@ -62,7 +62,11 @@ func (r *Restore) applyBesideBroker(ctx context.Context, env change.Env) (err er
 	for _, a := range serving {
 		err := run.complete(ctx, env, a)
 		if err != nil {
-			err = fmt.Errorf("%s has its records, but not yet all of its replicas and configs; run this again: %w", a.Topic.Name, err)
+			err = fmt.Errorf(
+				"%s has its records, but not yet all of its replicas and configs; run this again: %w",
+				a.Topic.Name,
+				err,
+			)
 		} else if !uncommitted[a.Topic.Name] {
 			err = run.staging.RemoveJournal(a.Topic.Name)
 		}
@@ -130,7 +134,10 @@ func (r *brokerRun) create(ctx context.Context, a *arrival) error {
 	for _, p := range r.Partitions {
 		if s := p.staged; p.Topic == a.Topic.Name {
 			staged = append(staged, s)
-			a.Partitions = append(a.Partitions, placedPartition{p.Partition, r.broker.paths[p.dir], s.Start, s.End, s.Markers, p.Bytes, s.Digest})
+			a.Partitions = append(
+				a.Partitions,
+				placedPartition{p.Partition, r.broker.paths[p.dir], s.Start, s.End, s.Markers, p.Bytes, s.Digest},
+			)
 		}
 	}
 	err := a.save(r.staging)
@@ -151,7 +158,10 @@ func (r *brokerRun) create(ctx context.Context, a *arrival) error {
 		}
 	}
 	if errors.Is(err, kerr.TopicAlreadyExists) {
-		err = fmt.Errorf("a client has created the topic meanwhile, and it may show restored records; stop its clients, delete it, and run this again: %w", err)
+		err = fmt.Errorf(
+			"a client has created the topic meanwhile, and it may show restored records; stop its clients, delete it, and run this again: %w",
+			err,
+		)
 		topic, waitErr := r.awaitLeaders(ctx, a.Topic.Name, 1)
 		if waitErr != nil {
 			return errors.Join(err, waitErr)
@@ -163,7 +173,15 @@ func (r *brokerRun) create(ctx context.Context, a *arrival) error {
 
 // chooseDir tells the broker where a partition is. The broker answers that it has no such partition, but remembers the dir.
 func (r *brokerRun) chooseDir(ctx context.Context, s *store.Staged) error {
-	if err := r.client.MoveToDir(ctx, r.broker.id, s.TopicPartition, r.broker.paths[s.Dir]); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+	if err := r.client.MoveToDir(
+		ctx,
+		r.broker.id,
+		s.TopicPartition,
+		r.broker.paths[s.Dir],
+	); !errors.Is(
+		err,
+		kerr.UnknownTopicOrPartition,
+	) {
 		return err
 	}
 	return nil
@@ -217,7 +235,8 @@ func (r *brokerRun) check(ctx context.Context, env change.Env, a *arrival, topic
 	}
 	stable := r.client.Offsets(ctx, []live.Topic{topic}, live.LastStable)
 	for _, p := range a.Partitions {
-		if listed := stable[store.TopicPartition{Topic: topic.Name, Partition: p.Number}]; listed.Err == nil && listed.Offset < p.End {
+		if listed := stable[store.TopicPartition{Topic: topic.Name, Partition: p.Number}]; listed.Err == nil &&
+			listed.Offset < p.End {
 			return r.notTaken("in %s-%d it has a transaction open at offset %d", topic.Name, p.Number, listed.Offset)
 		}
 	}
@@ -269,8 +288,15 @@ func (r *brokerRun) takeBack(ctx context.Context, a *arrival, topic live.Topic, 
 	}
 	for tp, end := range ends {
 		if end.Offset != 0 && end.Offset != restored[tp.Partition] {
-			return errors.Join(cause, r.withdrawUnloaded(ctx, a, topic),
-				fmt.Errorf("%s is incomplete, and was not deleted since a client may have written to %s; delete it, or restore under another name with --as", topic.Name, tp))
+			return errors.Join(
+				cause,
+				r.withdrawUnloaded(ctx, a, topic),
+				fmt.Errorf(
+					"%s is incomplete, and was not deleted since a client may have written to %s; delete it, or restore under another name with --as",
+					topic.Name,
+					tp,
+				),
+			)
 		}
 	}
 	var id *kraft.UUID
@@ -294,7 +320,15 @@ func (r *brokerRun) takeBack(ctx context.Context, a *arrival, topic live.Topic, 
 	if err = errors.Join(err, closed); err == nil {
 		err = r.withdrawUnloaded(ctx, a, live.Topic{})
 	}
-	return errors.Join(cause, err, fmt.Errorf("%s was not restored, and is deleted again; check that the directories given are those that broker %d runs on, and that it has not restarted", topic.Name, r.broker.id))
+	return errors.Join(
+		cause,
+		err,
+		fmt.Errorf(
+			"%s was not restored, and is deleted again; check that the directories given are those that broker %d runs on, and that it has not restarted",
+			topic.Name,
+			r.broker.id,
+		),
+	)
 }
 
 // complete gives a topic that serves its records its replicas, and then its own configs.
@@ -310,7 +344,8 @@ func (r *brokerRun) complete(ctx context.Context, env change.Env, a *arrival) er
 	return r.await(ctx, func() error {
 		told, err := r.client.TopicLayers(ctx, live.AnyBroker, []string{name})
 		for key := range interimConfigs {
-			if value, set := told[name].Topic[key]; set != (changes[key] != nil) || set && config.Canonical(key, value) != config.Canonical(key, *changes[key]) {
+			if value, set := told[name].Topic[key]; set != (changes[key] != nil) ||
+				set && config.Canonical(key, value) != config.Canonical(key, *changes[key]) {
 				return cmp.Or(err, fmt.Errorf("the cluster does not show its %s yet", key))
 			}
 		}

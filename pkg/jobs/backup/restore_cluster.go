@@ -60,9 +60,19 @@ func (p *restorePlanner) replicationFactor(ctx context.Context, t *savedTopic) (
 	up := int32(len(slices.DeleteFunc(brokers, func(b live.Broker) bool { return b.Down })))
 	switch replicas := min(t.ReplicationFactor, up); {
 	case replicas < min(t.ReplicationFactor, all):
-		p.risk("%s gets %s instead of %d, since brokers are down. Once they are back, add the others with kdir replicas balance --replication-factor.", t.as, ui.Count(replicas, "replica"), t.ReplicationFactor)
+		p.risk(
+			"%s gets %s instead of %d, since brokers are down. Once they are back, add the others with kdir replicas balance --replication-factor.",
+			t.as,
+			ui.Count(replicas, "replica"),
+			t.ReplicationFactor,
+		)
 	case replicas < t.ReplicationFactor:
-		p.note("%s gets %s instead of %d, since the cluster has no more brokers.", t.as, ui.Count(replicas, "replica"), t.ReplicationFactor)
+		p.note(
+			"%s gets %s instead of %d, since the cluster has no more brokers.",
+			t.as,
+			ui.Count(replicas, "replica"),
+			t.ReplicationFactor,
+		)
 	}
 	return min(t.ReplicationFactor, up), nil
 }
@@ -73,13 +83,18 @@ func (p *restorePlanner) askForRecords(t *savedTopic) {
 		"The records of "+t.as+" are not in yet. Keep clients away from it, and stop every broker that has one of its replicas.",
 		"On each of them, run: "+p.source.command(t, "--server-properties", "FILE"),
 		"Start those brokers, and run this command again to check the records and the commits.")
-	p.note("Only a broker's files can take the records. To stop no broker, delete the empty topic, and run this on any broker's host with --server-properties too.")
+	p.note(
+		"Only a broker's files can take the records. To stop no broker, delete the empty topic, and run this on any broker's host with --server-properties too.",
+	)
 }
 
 // checkInCluster compares a topic that exists with the backup. Each partition must be empty, or hold the saved records.
 func (p *restorePlanner) checkInCluster(ctx context.Context, t *savedTopic, topic live.Topic) error {
 	if !topic.ID.IsZero() && topic.ID == t.ID {
-		return fmt.Errorf("%s is the same topic that was backed up; a restore never overwrites records, so give it a new name with --as, or delete it first", t.as)
+		return fmt.Errorf(
+			"%s is the same topic that was backed up; a restore never overwrites records, so give it a new name with --as, or delete it first",
+			t.as,
+		)
 	}
 	told, err := p.view.TopicLayers(ctx, t.as)
 	if err != nil {
@@ -105,7 +120,12 @@ func (p *restorePlanner) checkInCluster(ctx context.Context, t *savedTopic, topi
 		case from >= log.End && log.Start < log.End:
 			return fmt.Errorf("%w, from offset %d on, and none of the backup's", store.ErrHoldsRecords, from)
 		}
-		return log.CheckCopy(ctx, from, p.view.Client.Batches(ctx, topic, topic.Partitions[log.number], from, log.End), policy.Has("compact"))
+		return log.CheckCopy(
+			ctx,
+			from,
+			p.view.Client.Batches(ctx, topic, topic.Partitions[log.number], from, log.End),
+			policy.Has("compact"),
+		)
 	})
 	var empty, trimmed []int32
 	for i, log := range t.logs {
@@ -122,13 +142,19 @@ func (p *restorePlanner) checkInCluster(ctx context.Context, t *savedTopic, topi
 	case err != nil:
 		return err
 	case len(empty) > 0 && p.Broker != nil:
-		return fmt.Errorf("the topic %s exists, and has no record in %s; a running broker takes the records only as it creates a topic, so delete that first, or restore under another name with --as",
-			t.as, ui.List(partitionNames(t.as, empty), maxNamed))
+		return fmt.Errorf(
+			"the topic %s exists, and has no record in %s; a running broker takes the records only as it creates a topic, so delete that first, or restore under another name with --as",
+			t.as,
+			ui.List(partitionNames(t.as, empty), maxNamed),
+		)
 	case len(empty) > 0:
 		p.warnOfLimits(t, limitsOf(told[t.as]), "kdir configs alter")
 		p.askForRecords(t)
 	case len(trimmed) > 0:
-		p.note("The cluster has removed the oldest records of %s since they were restored. It serves the rest of the backup.", ui.List(partitionNames(t.as, trimmed), maxNamed))
+		p.note(
+			"The cluster has removed the oldest records of %s since they were restored. It serves the rest of the backup.",
+			ui.List(partitionNames(t.as, trimmed), maxNamed),
+		)
 	default:
 		p.Checked = append(p.Checked, t.as)
 	}
@@ -142,7 +168,12 @@ func (r *Restore) applyThroughCluster(ctx context.Context, env change.Env) error
 	}
 	var problems failure.List
 	for _, t := range slices.Clone(r.Created) {
-		wanted := live.NewTopic{Name: t.Name, Partitions: t.Partitions, ReplicationFactor: t.ReplicationFactor, Configs: settingAll(t.Configs)}
+		wanted := live.NewTopic{
+			Name:              t.Name,
+			Partitions:        t.Partitions,
+			ReplicationFactor: t.ReplicationFactor,
+			Configs:           settingAll(t.Configs),
+		}
 		if _, err := r.view.Client.CreateTopic(ctx, wanted, false); err != nil {
 			r.forget(t.Name)
 			problems.Add(fmt.Errorf("topic %s: %w", t.Name, err))
@@ -184,7 +215,8 @@ func (r *Restore) awaitLeaders(ctx context.Context, name string, partitions int3
 		if err != nil {
 			return err
 		}
-		if len(topics) != 1 || int32(len(topics[0].Partitions)) < partitions || slices.ContainsFunc(topics[0].Partitions, func(p kraft.Partition) bool { return p.Leader == kraft.NoLeader }) {
+		if len(topics) != 1 || int32(len(topics[0].Partitions)) < partitions ||
+			slices.ContainsFunc(topics[0].Partitions, func(p kraft.Partition) bool { return p.Leader == kraft.NoLeader }) {
 			return fmt.Errorf("a partition of %s: %w", name, live.ErrNoLeader)
 		}
 		topic = topics[0]

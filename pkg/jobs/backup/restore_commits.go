@@ -44,9 +44,17 @@ func (p *restorePlanner) planCommits(t *savedTopic, exists bool, endNow func(par
 	}
 	if active = slices.Compact(active); len(active) > 0 {
 		if t.as == t.Name {
-			return fmt.Errorf("these groups have members, so their commits on %s cannot be restored; stop their consumers first: %s", t.as, ui.List(active, maxNamed))
+			return fmt.Errorf(
+				"these groups have members, so their commits on %s cannot be restored; stop their consumers first: %s",
+				t.as,
+				ui.List(active, maxNamed),
+			)
 		}
-		p.note("These groups have members, so they get no commits on %s: %s. If they are to read it, stop their consumers and run this again.", t.as, ui.List(active, maxNamed))
+		p.note(
+			"These groups have members, so they get no commits on %s: %s. If they are to read it, stop their consumers and run this again.",
+			t.as,
+			ui.List(active, maxNamed),
+		)
 	}
 	if kept = slices.Compact(kept); len(kept) > 0 {
 		p.note("These groups keep the commits that they have on %s: %s.", t.as, ui.List(kept, maxNamed))
@@ -74,7 +82,8 @@ func (r *Restore) commitThroughCluster(ctx context.Context, topic string) error 
 			for _, tp := range moved {
 				delete(byGroup[group], tp)
 			}
-			if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.CoordinatorNotAvailable) {
+			if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) ||
+				errors.Is(err, kerr.CoordinatorNotAvailable) {
 				return err
 			}
 			return nil
@@ -82,9 +91,17 @@ func (r *Restore) commitThroughCluster(ctx context.Context, topic string) error 
 		return err
 	})
 	before := len(r.Commits)
-	r.Commits = slices.DeleteFunc(r.Commits, func(c Commit) bool { _, failed := byGroup[c.Group][c.TopicPartition]; return failed })
+	r.Commits = slices.DeleteFunc(
+		r.Commits,
+		func(c Commit) bool { _, failed := byGroup[c.Group][c.TopicPartition]; return failed },
+	)
 	if err := failure.Join(errs...); err != nil {
-		return fmt.Errorf("%s on %s could not be restored; run this again: %w", ui.Count(before-len(r.Commits), "commit"), topic, err)
+		return fmt.Errorf(
+			"%s on %s could not be restored; run this again: %w",
+			ui.Count(before-len(r.Commits), "commit"),
+			topic,
+			err,
+		)
 	}
 	return nil
 }

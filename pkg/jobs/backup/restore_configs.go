@@ -15,7 +15,14 @@ var (
 	// compactionKeys decide which records of a compacted topic go, and when.
 	compactionKeys = []string{"delete.retention.ms", "min.compaction.lag.ms", "max.compaction.lag.ms"}
 	// shapingKeys decide when those rules reach a record, and how safe a new one is.
-	shapingKeys = []string{config.SegmentBytes, "segment.ms", "min.cleanable.dirty.ratio", "message.timestamp.type", "max.message.bytes", config.MinInsyncReplicas}
+	shapingKeys = []string{
+		config.SegmentBytes,
+		"segment.ms",
+		"min.cleanable.dirty.ratio",
+		"message.timestamp.type",
+		"max.message.bytes",
+		config.MinInsyncReplicas,
+	}
 )
 
 // create plans a topic with the backup's configs, and returns the settings that it will have. What decides the fate
@@ -58,10 +65,18 @@ func (p *restorePlanner) create(t *savedTopic, replicas int32, inherited config.
 		p.note("%s does not get %s, which may not suit this target; --config sets them.", t.as, strings.Join(dropped, ", "))
 	}
 	if len(unknown) > 0 {
-		p.note("The backup does not know all limits of %s, so it gets %s and keeps every record until you change that.", t.as, strings.Join(unknown, ", "))
+		p.note(
+			"The backup does not know all limits of %s, so it gets %s and keeps every record until you change that.",
+			t.as,
+			strings.Join(unknown, ", "),
+		)
 	}
 	if t.PartitionCount == 0 {
-		p.note("The backup does not know how many partitions %s had, so it gets %d. If it had more, add them before a client writes.", t.as, t.Count())
+		p.note(
+			"The backup does not know how many partitions %s had, so it gets %d. If it had more, add them before a client writes.",
+			t.as,
+			t.Count(),
+		)
 	}
 	p.Created = append(p.Created, NewTopic{Name: t.as, Partitions: t.Count(), ReplicationFactor: replicas, Configs: configs})
 	inherited.Topic = configs
@@ -72,7 +87,9 @@ func (p *restorePlanner) create(t *savedTopic, replicas int32, inherited config.
 // suits reports whether a config fits the target. It rejects those tied to the old cluster's remote storage, brokers or release.
 func suits(key, value string, replicas int32, version config.Version) bool {
 	switch {
-	case strings.HasPrefix(key, "remote."), strings.HasPrefix(key, "local.retention."), strings.HasSuffix(key, ".throttled.replicas"):
+	case strings.HasPrefix(key, "remote."),
+		strings.HasPrefix(key, "local.retention."),
+		strings.HasSuffix(key, ".throttled.replicas"):
 		return false
 	case key == config.MinInsyncReplicas:
 		least, _ := strconv.ParseInt(strings.TrimSpace(value), 10, 32) // a broker has taken it

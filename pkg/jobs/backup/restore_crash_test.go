@@ -34,7 +34,10 @@ func TestRestoreSurvivesCrashes(t *testing.T) {
 						equal(t, "all records or none, and none below the log start", got, want)
 					} else if node := storetest.OK(store.Open(d.Options())); more == nil && len(node.Dirs[0].Leftovers) > 0 && storetest.OK(node.Metadata()).Topics["copy"] != nil {
 						findings := storetest.OK(startup.Check(t.Context(), node, startup.Options{})).Findings
-						if !slices.ContainsFunc(findings, func(f *startup.Finding) bool { return f.Effect == startup.LosesRecords }) {
+						if !slices.ContainsFunc(
+							findings,
+							func(f *startup.Finding) bool { return f.Effect == startup.LosesRecords },
+						) {
 							t.Errorf("the new topic is empty, and a check finds only %+v", findings)
 						}
 					}
@@ -44,13 +47,19 @@ func TestRestoreSurvivesCrashes(t *testing.T) {
 					log := logOf(t, d.Options(), "copy")
 					equal(t, "restored", visible(t, log), want)
 					requireSound(t, log)
-					if epochs := storetest.OK(log.LeaderEpochs()); !slices.Equal(epochs, []store.LeaderEpoch{{Epoch: 0, Start: 1}}) || log.Unfinished() {
+					if epochs := storetest.OK(
+						log.LeaderEpochs(),
+					); !slices.Equal(epochs, []store.LeaderEpoch{{Epoch: 0, Start: 1}}) ||
+						log.Unfinished() {
 						t.Errorf("the epochs are %v, unfinished %t", epochs, log.Unfinished())
 					}
 					if got := commitOf(t, d.Options(), "copy"); got != 2 || len(log.Snapshots()) == 0 {
 						t.Errorf("the group is at %d, and there are %d producer snapshots", got, len(log.Snapshots()))
 					}
-					if slices.ContainsFunc(log.Dir.Leftovers, func(p *store.Partition) bool { return p.Topic == store.StagingTopic }) {
+					if slices.ContainsFunc(
+						log.Dir.Leftovers,
+						func(p *store.Partition) bool { return p.Topic == store.StagingTopic },
+					) {
 						t.Error("the staging directory is left")
 					}
 				},
@@ -81,7 +90,12 @@ func TestPuttingBackSurvivesCrashes(t *testing.T) {
 		Completed: func(t *testing.T, d *storetest.Disk) {
 			log := logOf(t, d.Options(), "t")
 			equal(t, "put back", visible(t, log), want)
-			if epochs := storetest.OK(log.LeaderEpochs()); !slices.Equal(epochs, []store.LeaderEpoch{{Epoch: 3, Start: 1}, {Epoch: 4, Start: 5}}) {
+			if epochs := storetest.OK(
+				log.LeaderEpochs(),
+			); !slices.Equal(
+				epochs,
+				[]store.LeaderEpoch{{Epoch: 3, Start: 1}, {Epoch: 4, Start: 5}},
+			) {
 				t.Errorf("the epochs are %v", epochs)
 			}
 		},
@@ -124,7 +138,8 @@ func TestUndeleteSurvivesCrashes(t *testing.T) {
 	isBack := func(t *testing.T, d *storetest.Disk) {
 		log, metadata := logOf(t, d.Options(), "t"), storetest.OK(storetest.OK(store.Open(d.Options())).Metadata())
 		equal(t, "undeleted", visible(t, log), want)
-		if topic := metadata.Topics["t"]; topic.ID != id || topic.Partitions[0].LeaderEpoch <= 4 || metadata.TopicConfigs["t"]["retention.ms"] != "-1" {
+		if topic := metadata.Topics["t"]; topic.ID != id || topic.Partitions[0].LeaderEpoch <= 4 ||
+			metadata.TopicConfigs["t"]["retention.ms"] != "-1" {
 			t.Errorf("the topic is %+v with %v", topic, metadata.TopicConfigs["t"])
 		}
 		if got := commitOf(t, d.Options(), "t"); got != 2 || log.Active().TimeIndex.Size() != store.TimeEntrySize {

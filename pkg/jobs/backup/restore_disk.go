@@ -45,7 +45,8 @@ func (p *restorePlanner) isOriginal(t *savedTopic) bool {
 func (p *restorePlanner) onDisk(ctx context.Context, t *savedTopic) (err error) {
 	node := p.view.Node()
 	exists := p.metadata != nil && p.metadata.Topics[t.as] != nil ||
-		p.metadata == nil && node != nil && slices.ContainsFunc(node.Partitions(), func(dir *store.Partition) bool { return dir.Topic == t.as })
+		p.metadata == nil && node != nil &&
+			slices.ContainsFunc(node.Partitions(), func(dir *store.Partition) bool { return dir.Topic == t.as })
 	switch {
 	case exists:
 		err = p.intoTopic(ctx, t)
@@ -54,14 +55,24 @@ func (p *restorePlanner) onDisk(ctx context.Context, t *savedTopic) (err error) 
 	case p.isWhole():
 		err = p.intoNewTopic(ctx, t)
 	default:
-		err = fmt.Errorf("this node is only a part of a cluster, and does not have the topic %s; with its broker running, run: %s",
-			t.as, p.source.command(t, "--server-properties", "FILE", "--bootstrap-server", "HOST:PORT"))
+		err = fmt.Errorf(
+			"this node is only a part of a cluster, and does not have the topic %s; with its broker running, run: %s",
+			t.as,
+			p.source.command(t, "--server-properties", "FILE", "--bootstrap-server", "HOST:PORT"),
+		)
 	}
 	if err != nil || exists && p.isOriginal(t) || len(t.Commits) == 0 {
 		return err
 	}
 	if !p.isWhole() {
-		p.NextSteps = append(p.NextSteps, "With all brokers back, and before the consumers start, check the records and the groups' commits: "+p.source.command(t, "--bootstrap-server", "HOST:PORT"))
+		p.NextSteps = append(
+			p.NextSteps,
+			"With all brokers back, and before the consumers start, check the records and the groups' commits: "+p.source.command(
+				t,
+				"--bootstrap-server",
+				"HOST:PORT",
+			),
+		)
 		return nil
 	}
 	return p.planCommits(t, exists, func(number int32) record.Offset {
@@ -103,7 +114,10 @@ func (p *restorePlanner) intoTopic(ctx context.Context, t *savedTopic) error {
 		return err
 	}
 	if len(p.Partitions) == first {
-		return fmt.Errorf("no partition of %s that the backup holds is on this node; run this on the brokers that have them", t.as)
+		return fmt.Errorf(
+			"no partition of %s that the backup holds is on this node; run this on the brokers that have them",
+			t.as,
+		)
 	}
 	delete(others, p.nodeID)
 	p.warnOfTarget(t, p.Partitions[first:], slices.Sorted(maps.Keys(others)))
@@ -125,7 +139,12 @@ func (p *restorePlanner) dirOf(tp store.TopicPartition) *store.Dir {
 }
 
 // planLog returns nil for a partition that is on other nodes.
-func (p *restorePlanner) planLog(ctx context.Context, t *savedTopic, saved *savedLog, shape *kraft.Topic) (*store.Restoration, error) {
+func (p *restorePlanner) planLog(
+	ctx context.Context,
+	t *savedTopic,
+	saved *savedLog,
+	shape *kraft.Topic,
+) (*store.Restoration, error) {
 	node, tp := p.view.Node(), store.TopicPartition{Topic: t.as, Partition: saved.number}
 	dir := node.Partition(tp)
 	switch {
@@ -151,7 +170,9 @@ func (p *restorePlanner) planLog(ctx context.Context, t *savedTopic, saved *save
 	case plan.Kind == store.Fill && isInternal(t.as):
 		return nil, errors.New("it is Kafka's own topic, so its segments can only be put back into the log that they came from")
 	case plan.Kind == store.Fill && sameID && replicated:
-		return nil, errors.New("this is an empty replica of the same topic that was backed up, and restored files would differ from the other replicas'; start the broker to let it copy from the leader, or restore under another name with --as")
+		return nil, errors.New(
+			"this is an empty replica of the same topic that was backed up, and restored files would differ from the other replicas'; start the broker to let it copy from the leader, or restore under another name with --as",
+		)
 	case plan.Kind == store.PutBack && replicated:
 		return nil, fmt.Errorf("%w, and has other replicas, from which it takes its log start", store.ErrHoldsRecords)
 	case own && plan.Later > 0 && (p.ToTime != nil || p.source.Snapshot != "" && plan.Kind != store.PutBack): // a user who asks for an earlier state does not want the later records
@@ -185,6 +206,9 @@ func (p *restorePlanner) prepareCommits() error {
 	if missing == nil {
 		return cmp.Or(err, checkCommittable(p.view.Node(), p.Commits))
 	}
-	p.Created = append(p.Created, NewTopic{Name: store.OffsetsTopic, Partitions: missing.Partitions, ReplicationFactor: 1, Configs: missing.Configs})
+	p.Created = append(
+		p.Created,
+		NewTopic{Name: store.OffsetsTopic, Partitions: missing.Partitions, ReplicationFactor: 1, Configs: missing.Configs},
+	)
 	return err
 }

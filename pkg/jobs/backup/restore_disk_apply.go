@@ -32,7 +32,8 @@ func (r *Restore) applyOnDisk(ctx context.Context, env change.Env) (err error) {
 		err = commitOnDisk(w, r.Commits, env.Now)
 	}
 	if err != nil {
-		r.Commits, r.NextSteps = nil, []string{"Run this again before the broker starts, and before a client writes to the topic."}
+		r.Commits = nil
+		r.NextSteps = []string{"Run this again before the broker starts, and before a client writes to the topic."}
 	}
 	return err
 }
@@ -61,7 +62,10 @@ func (r *Restore) createOnDisk(w *store.Writer, now time.Time) error {
 				empty = append(empty, tp)
 			}
 			dir := cmp.Or(staged[tp], dirs[int(number)%len(dirs)])
-			partitions = append(partitions, kraft.Partition{Index: number, Directories: []kraft.UUID{cmp.Or(dir.ID(), kraft.DirUnassigned)}})
+			partitions = append(
+				partitions,
+				kraft.Partition{Index: number, Directories: []kraft.UUID{cmp.Or(dir.ID(), kraft.DirUnassigned)}},
+			)
 		}
 		records, err := topicRecords(w.Node, &kraft.TopicRecord{Name: t.Name, ID: kraft.NewUUID()}, t.Configs, partitions)
 		if err != nil {
@@ -79,7 +83,12 @@ func (r *Restore) createOnDisk(w *store.Writer, now time.Time) error {
 }
 
 // topicRecords returns the metadata records of a topic whose partitions have this node as their only replica.
-func topicRecords(node *store.Node, topic *kraft.TopicRecord, configs map[string]string, partitions []kraft.Partition) ([]kraft.Encodable, error) {
+func topicRecords(
+	node *store.Node,
+	topic *kraft.TopicRecord,
+	configs map[string]string,
+	partitions []kraft.Partition,
+) ([]kraft.Encodable, error) {
 	metadata, metadataErr := node.Metadata()
 	identity, err := node.Identity()
 	if err := cmp.Or(metadataErr, err); err != nil {

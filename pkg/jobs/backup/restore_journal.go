@@ -63,7 +63,12 @@ func readJournal(node *store.Node, topic string) (*journal, error) {
 	}
 	j, err := parseJournal(content, topic)
 	if err != nil {
-		return nil, fmt.Errorf("%s, which an unfinished restore of %s left, cannot be used: %w; delete that file and the topic, and run this again", path, topic, err)
+		return nil, fmt.Errorf(
+			"%s, which an unfinished restore of %s left, cannot be used: %w; delete that file and the topic, and run this again",
+			path,
+			topic,
+			err,
+		)
 	}
 	return j, nil
 }
@@ -96,7 +101,12 @@ func (j *journal) save(staging *store.Staging) error {
 }
 
 // interimConfigs keep a new topic's records as they are, and let its one replica serve them, until the restore is complete.
-var interimConfigs = map[string]string{config.CleanupPolicy: "delete", config.RetentionMs: "-1", config.RetentionBytes: "-1", config.MinInsyncReplicas: "1"}
+var interimConfigs = map[string]string{
+	config.CleanupPolicy:     "delete",
+	config.RetentionMs:       "-1",
+	config.RetentionBytes:    "-1",
+	config.MinInsyncReplicas: "1",
+}
 
 // firstConfigs are those with which the topic is created.
 func (j *journal) firstConfigs() map[string]string {

@@ -17,7 +17,9 @@ func TestJournalVersion1IsReadWhole(t *testing.T) {
 	if again := storetest.OK(json.Marshal(j)); !bytes.Equal(again, bytes.TrimSpace(content)) {
 		t.Errorf("it reads as %s", again)
 	}
-	if first, last := j.firstConfigs(), j.lastConfigs(); first["cleanup.policy"] != "delete" || *last["cleanup.policy"] != "compact" || last["min.insync.replicas"] != nil {
+	if first, last := j.firstConfigs(), j.lastConfigs(); first["cleanup.policy"] != "delete" ||
+		*last["cleanup.policy"] != "compact" ||
+		last["min.insync.replicas"] != nil {
 		t.Errorf("the topic begins with %v, and ends with %v", first, last)
 	}
 }

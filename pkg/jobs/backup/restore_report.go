@@ -102,7 +102,13 @@ func (r *Restore) Changes() (changes []change.Change) {
 		if p.Action == store.Present {
 			continue
 		}
-		restored := change.Change{Action: "restore_partition", Topic: p.Topic, Partition: &p.Partition, Bytes: p.Bytes, Detail: "from " + r.origin()}
+		restored := change.Change{
+			Action:    "restore_partition",
+			Topic:     p.Topic,
+			Partition: &p.Partition,
+			Bytes:     p.Bytes,
+			Detail:    "from " + r.origin(),
+		}
 		if p.End > p.Start {
 			restored.Offsets = &change.Offsets{First: p.Start, Last: p.End - 1}
 		}
@@ -155,7 +161,11 @@ func (r *Restore) Print(page *ui.Page) {
 			page.Line("  %s", pairs(t.Configs))
 		}
 	}
-	remarks := map[store.RestoreKind]string{store.PutBack: "put back", store.Finish: "finishes an earlier run", store.Present: "already there"}
+	remarks := map[store.RestoreKind]string{
+		store.PutBack: "put back",
+		store.Finish:  "finishes an earlier run",
+		store.Present: "already there",
+	}
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OFFSETS"), ui.Right("SIZE"), ui.Left(""))
 	count, bytes := 0, int64(0)
 	for _, p := range r.Partitions {
@@ -170,7 +180,13 @@ func (r *Restore) Print(page *ui.Page) {
 	}
 	page.Table(table)
 	if count > 0 {
-		page.Line("%s %s, %s, from %s.", page.Tense("Restored", "Would restore"), ui.Count(count, "partition"), units.FormatSize(bytes), r.origin())
+		page.Line(
+			"%s %s, %s, from %s.",
+			page.Tense("Restored", "Would restore"),
+			ui.Count(count, "partition"),
+			units.FormatSize(bytes),
+			r.origin(),
+		)
 	}
 	if len(r.Checked) > 0 {
 		page.Line("The cluster serves the backup's records of %s.", ui.List(r.Checked, maxNamed))

@@ -22,8 +22,12 @@ const muchOlder = 36 * time.Hour
 
 // warnOfLimits looks at what the broker would do to the records at its first pass. how names the way to change a limit.
 func (p *restorePlanner) warnOfLimits(t *savedTopic, limits map[string]string, how string) {
-	if was, known := t.InForce[config.CleanupPolicy]; known && !hasPolicy(was, "compact") && hasPolicy(limits[config.CleanupPolicy], "compact") {
-		p.risk("%s is compacted and the backed-up topic was not, so the broker will drop all but the last record of each key.", t.as)
+	if was, known := t.InForce[config.CleanupPolicy]; known && !hasPolicy(was, "compact") &&
+		hasPolicy(limits[config.CleanupPolicy], "compact") {
+		p.risk(
+			"%s is compacted and the backed-up topic was not, so the broker will drop all but the last record of each key.",
+			t.as,
+		)
 	}
 	var logs []retainedLog
 	for _, log := range t.logs {
@@ -47,8 +51,15 @@ type retainedLog struct {
 func (a *advice) warnOfRetention(topic string, logs []retainedLog, limits map[string]string, now time.Time, how string) {
 	check := func(key string, exceeds func(retainedLog, int64) bool) {
 		limit, err := strconv.ParseInt(limits[key], 10, 64)
-		if err == nil && limit >= 0 && slices.ContainsFunc(logs, func(log retainedLog) bool { return log.oldestBytes > 0 && exceeds(log, limit) }) {
-			a.risk("With %s, the broker will delete records of %s soon after it has them. To keep them, set %s=-1 with %s.", policy.Pair(key, limits[key]), topic, key, how)
+		if err == nil && limit >= 0 &&
+			slices.ContainsFunc(logs, func(log retainedLog) bool { return log.oldestBytes > 0 && exceeds(log, limit) }) {
+			a.risk(
+				"With %s, the broker will delete records of %s soon after it has them. To keep them, set %s=-1 with %s.",
+				policy.Pair(key, limits[key]),
+				topic,
+				key,
+				how,
+			)
 		}
 	}
 	if hasPolicy(limits[config.CleanupPolicy], "delete") {
@@ -83,16 +94,25 @@ func (p *restorePlanner) warnOfContent(t *savedTopic, partitions []RestoredParti
 	}
 	p.warnOfMissing(t)
 	if len(gaps) > 0 {
-		p.risk("Offsets are missing between the saved records of %s. Compaction leaves such gaps, but so do a lost file and a deletion.", ui.List(gaps, maxNamed))
+		p.risk(
+			"Offsets are missing between the saved records of %s. Compaction leaves such gaps, but so do a lost file and a deletion.",
+			ui.List(gaps, maxNamed),
+		)
 	}
 	if len(aborted) > 0 {
-		p.risk("The saved segments of %s end inside a transaction, which is aborted here even if it was committed later.", ui.List(aborted, maxNamed))
+		p.risk(
+			"The saved segments of %s end inside a transaction, which is aborted here even if it was committed later.",
+			ui.List(aborted, maxNamed),
+		)
 	}
 	if len(remote) > 0 {
 		p.note("The backup leaves out what was in remote storage, so the log starts later in %s.", ui.List(remote, maxNamed))
 	}
 	if !p.source.isRemovedSegments() && !t.CommitsComplete {
-		p.note("Some groups' commits on %s could not be read when the backup was made. Those groups start where auto.offset.reset says.", t.Name)
+		p.note(
+			"Some groups' commits on %s could not be read when the backup was made. Those groups start where auto.offset.reset says.",
+			t.Name,
+		)
 	}
 }
 
@@ -121,18 +141,41 @@ func (p *restorePlanner) warnOfTarget(t *savedTopic, partitions []RestoredPartit
 	case len(others) > 0:
 		ids := ui.Ints(others)
 		p.risk("%s has replicas on %s %s too. They %s", t.as, ui.Plural(len(ids), "broker"), strings.Join(ids, ", "), truncates)
-		p.NextSteps = append(p.NextSteps, "Before any of the brokers starts, restore the same on "+ui.Plural(len(ids), "broker")+" "+strings.Join(ids, ", ")+", unless that is done: "+p.source.command(t, "--server-properties", "FILE"))
+		p.NextSteps = append(
+			p.NextSteps,
+			"Before any of the brokers starts, restore the same on "+ui.Plural(
+				len(ids),
+				"broker",
+			)+" "+strings.Join(
+				ids,
+				", ",
+			)+", unless that is done: "+p.source.command(
+				t,
+				"--server-properties",
+				"FILE",
+			),
+		)
 	case p.metadata == nil && does(store.Fill):
 		p.risk("kdir cannot read the replicas and the retention of %s from ZooKeeper. Any other replicas %s", t.as, truncates)
 	case p.metadata == nil && does(store.PutBack):
-		p.risk("kdir cannot read the replicas and the retention of %s from ZooKeeper. Segments that are put back stay only in a partition with one replica.", t.as)
+		p.risk(
+			"kdir cannot read the replicas and the retention of %s from ZooKeeper. Segments that are put back stay only in a partition with one replica.",
+			t.as,
+		)
 	}
 	if does(store.PutBack) && p.source.isRemovedSegments() && t.ID.IsZero() {
-		p.risk("The saved segments do not name their topic or cluster. They must be from this same %s: another's producer ids would make the broker drop new writes.", t.as)
+		p.risk(
+			"The saved segments do not name their topic or cluster. They must be from this same %s: another's producer ids would make the broker drop new writes.",
+			t.as,
+		)
 	}
 	for _, restored := range partitions {
 		if restored.plan.Gap > 0 {
-			p.risk("%s will lack %s between the saved segments and its own. Put the newest saved segments back first.", restored.TopicPartition, ui.Count(restored.plan.Gap, "offset"))
+			p.risk(
+				"%s will lack %s between the saved segments and its own. Put the newest saved segments back first.",
+				restored.TopicPartition,
+				ui.Count(restored.plan.Gap, "offset"),
+			)
 		}
 	}
 	if p.metadata != nil && (does(store.Fill) || does(store.PutBack)) {
@@ -149,7 +192,8 @@ func (p *restorePlanner) reportACLs() {
 	var covered []string
 	for _, t := range p.source.topics {
 		covers := func(acl repository.ACL) bool {
-			return acl.ResourceType == "TOPIC" && (acl.ResourceName == t.Name || acl.ResourceName == "*" || acl.PatternType == "PREFIXED" && strings.HasPrefix(t.Name, acl.ResourceName))
+			return acl.ResourceType == "TOPIC" &&
+				(acl.ResourceName == t.Name || acl.ResourceName == "*" || acl.PatternType == "PREFIXED" && strings.HasPrefix(t.Name, acl.ResourceName))
 		}
 		if slices.ContainsFunc(p.ACLs, covers) {
 			covered = append(covered, t.Name)
@@ -157,6 +201,9 @@ func (p *restorePlanner) reportACLs() {
 	}
 	p.note("The snapshot's ACLs are not restored. It holds %s, which -o json lists.", ui.Count(len(p.ACLs), "ACL"))
 	if len(covered) > 0 {
-		p.note("ACLs covered %s. A cluster keeps those when a topic is deleted; in another cluster, or under another name, add them with kafka-acls.", ui.List(covered, maxNamed))
+		p.note(
+			"ACLs covered %s. A cluster keeps those when a topic is deleted; in another cluster, or under another name, add them with kafka-acls.",
+			ui.List(covered, maxNamed),
+		)
 	}
 }

@@ -131,10 +131,14 @@ func (s *Source) openSnapshot(ctx context.Context) error {
 		hadRecords := func(p repository.Partition) bool { return p.End > 0 }
 		if !slices.ContainsFunc(t.Partitions, hasRecords) && slices.ContainsFunc(t.Partitions, hadRecords) {
 			tell := s.note
-			if s.Snapshot == "" && s.Filter.NamesLiterally(name) { // whoever asks for this topic wants its records, not the accident
+			if s.Snapshot == "" &&
+				s.Filter.NamesLiterally(name) { // whoever asks for this topic wants its records, not the accident
 				tell = s.risk
 			}
-			tell("All records of %s were gone when this snapshot was made. For an earlier state, pass --to-time or --snapshot.", name)
+			tell(
+				"All records of %s were gone when this snapshot was made. For an earlier state, pass --to-time or --snapshot.",
+				name,
+			)
 		}
 	}
 	if s.Snapshot == "" {
@@ -158,14 +162,23 @@ func (s *Source) warnOfReusedNames(ctx context.Context) error {
 			continue
 		}
 		if missing := t.Missing(); len(missing) > 0 { // as when the backup ran after an interrupted restore
-			return fmt.Errorf("%s was deleted and made again, and the backup lacks %s of the later topic; pass --snapshot %s for the earlier one, or --snapshot %s",
-				t.Name, ui.List(partitionNames(t.Name, missing), maxNamed), t.EarlierTopicIn, s.snapshot)
+			return fmt.Errorf(
+				"%s was deleted and made again, and the backup lacks %s of the later topic; pass --snapshot %s for the earlier one, or --snapshot %s",
+				t.Name,
+				ui.List(partitionNames(t.Name, missing), maxNamed),
+				t.EarlierTopicIn,
+				s.snapshot,
+			)
 		}
 		tell := s.risk
 		if slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return p.Start < p.End }) {
 			tell = s.note
 		}
-		tell("%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.", t.Name, t.EarlierTopicIn)
+		tell(
+			"%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.",
+			t.Name,
+			t.EarlierTopicIn,
+		)
 	}
 	return nil
 }
@@ -179,7 +192,11 @@ func (s *Source) noteUnproved(snapshot *repository.Snapshot) {
 	}
 	for _, u := range snapshot.Unproved {
 		if slices.ContainsFunc(u.Partitions, func(name string) bool { return selected[name] }) {
-			s.note("The snapshot may hold only a part of the last transaction of producer %d, on %s.", u.ProducerID, ui.List(u.Partitions, maxNamed))
+			s.note(
+				"The snapshot may hold only a part of the last transaction of producer %d, on %s.",
+				u.ProducerID,
+				ui.List(u.Partitions, maxNamed),
+			)
 		}
 	}
 }
@@ -211,7 +228,12 @@ func (s *Source) logOf(ctx context.Context, t *savedTopic, committed []int64, st
 		if err != nil {
 			return nil, err
 		}
-		extents = append(extents, slices.DeleteFunc(slices.Clone(all), func(e repository.Extent) bool { return e.End <= part.from || e.First >= part.to })...)
+		extents = append(
+			extents,
+			slices.DeleteFunc(
+				slices.Clone(all),
+				func(e repository.Extent) bool { return e.End <= part.from || e.First >= part.to },
+			)...)
 		written = append(written, stretch{withdrawing(part.copy, nil), part.from, part.to})
 	}
 	for _, e := range extents {
@@ -246,7 +268,8 @@ func withdrawing(p *repository.Partition, markers []record.Offset) *repository.P
 func (l *savedLog) measureOldest(extents []repository.Extent, configs map[string]string) {
 	rolling, _ := policy.AppendConfig(config.Layers{Topic: configs}) // a bad value makes the segment one extent
 	for i, e := range extents {
-		rolled := l.oldestBytes+e.Bytes > rolling.SegmentBytes || int64(e.MaxTimestamp-extents[0].MaxTimestamp) > rolling.SegmentMillis
+		rolled := l.oldestBytes+e.Bytes > rolling.SegmentBytes ||
+			int64(e.MaxTimestamp-extents[0].MaxTimestamp) > rolling.SegmentMillis
 		if len(l.Segments) > 0 {
 			rolled = len(l.Segments) > 1 && e.First >= l.Segments[1].Base
 		}
@@ -260,7 +283,9 @@ func (l *savedLog) measureOldest(extents []repository.Extent, configs map[string
 	}
 }
 
-func (s *Source) batchesOf(stretches []stretch) func(context.Context, record.Offset, record.Offset) iter.Seq2[*record.Batch, error] {
+func (s *Source) batchesOf(
+	stretches []stretch,
+) func(context.Context, record.Offset, record.Offset) iter.Seq2[*record.Batch, error] {
 	return func(ctx context.Context, from, to record.Offset) iter.Seq2[*record.Batch, error] {
 		return func(yield func(*record.Batch, error) bool) {
 			for _, part := range stretches {
@@ -321,14 +346,23 @@ func (s *Source) openRemoved(ctx context.Context) error {
 		}
 	}
 	if len(removed.Earlier) > 0 {
-		s.note("Left out: the segments of earlier topics whose names were used again. To restore those, pass their directory as --from: %s.", ui.List(removed.Earlier, maxNamed))
+		s.note(
+			"Left out: the segments of earlier topics whose names were used again. To restore those, pass their directory as --from: %s.",
+			ui.List(removed.Earlier, maxNamed),
+		)
 	}
 	return nil
 }
 
 func (s *Source) addRemoved(ctx context.Context, partitions []*store.RemovedPartition) error {
 	if last := partitions[len(partitions)-1]; last.Partition >= maxRemovedPartition {
-		return fmt.Errorf("%s would be partition %d of %s, over the limit of %d; name the directory TOPIC-PARTITION", last.Path, last.Partition, last.Topic, maxRemovedPartition)
+		return fmt.Errorf(
+			"%s would be partition %d of %s, over the limit of %d; name the directory TOPIC-PARTITION",
+			last.Path,
+			last.Partition,
+			last.Topic,
+			maxRemovedPartition,
+		)
 	}
 	logs, errs := store.TryEach(partitions, func(p *store.RemovedPartition) (*store.RemovedLog, error) { return p.Scan(ctx) })
 	if err := failure.Join(errs...); err != nil {
@@ -337,7 +371,10 @@ func (s *Source) addRemoved(ctx context.Context, partitions []*store.RemovedPart
 	t := &savedTopic{Topic: repository.Topic{Name: partitions[0].Topic, ID: partitions[0].TopicID}}
 	for i, l := range logs {
 		if len(l.LeftOut) > 0 {
-			s.note("Left out, as damaged or at odds with what a later run saved at the same offsets: %s. To restore those, move them to another directory and drop the suffix.", ui.List(l.LeftOut, maxNamed))
+			s.note(
+				"Left out, as damaged or at odds with what a later run saved at the same offsets: %s. To restore those, move them to another directory and drop the suffix.",
+				ui.List(l.LeftOut, maxNamed),
+			)
 		}
 		number := partitions[i].Partition
 		t.Partitions = append(t.Partitions, repository.Partition{Number: number, Start: l.Start, End: l.End})

@@ -96,7 +96,10 @@ func TestRecordsBelowTheLogStartAreNotWritten(t *testing.T) {
 	target := storetest.Options(build(t))
 	storetest.Must(t, restore(target, "testdata/version1", ""))
 	first := logOf(t, target, "t").Segments[0]
-	if content := storetest.OK(os.ReadFile(first.Log.Path())); first.Base != 1 || strings.Contains(string(content), "v0") || !strings.Contains(string(content), "v1") {
+	if content := storetest.OK(
+		os.ReadFile(first.Log.Path()),
+	); first.Base != 1 || strings.Contains(string(content), "v0") ||
+		!strings.Contains(string(content), "v1") {
 		t.Errorf("the segment at %d holds %q", first.Base, content)
 	}
 }
@@ -117,7 +120,12 @@ func TestAFullDiskLeavesNoPartOfALog(t *testing.T) {
 }
 
 var version1Records = []string{
-	"1 1798178400000 v1", "2 1798178400000 v2", "4 1798178400000 v4", "7 1798178400000 v7", "8 1798178400000 v8", "9 1798178400000 v9",
+	"1 1798178400000 v1",
+	"2 1798178400000 v2",
+	"4 1798178400000 v4",
+	"7 1798178400000 v7",
+	"8 1798178400000 v8",
+	"9 1798178400000 v9",
 }
 
 // Every later version must restore testdata/version1, which is never written anew.
@@ -144,14 +152,25 @@ func TestInheritedLimitsComeAlongWhateverTheTargetInherits(t *testing.T) {
 	t.Parallel()
 	withSettings := func(dir, settings string) store.Options {
 		options := storetest.Options(dir)
-		storetest.Must(t, os.WriteFile(options.ServerProperties, append(storetest.OK(os.ReadFile(options.ServerProperties)), settings...), 0o644))
+		storetest.Must(
+			t,
+			os.WriteFile(
+				options.ServerProperties,
+				append(storetest.OK(os.ReadFile(options.ServerProperties)), settings...),
+				0o644,
+			),
+		)
 		return options
 	}
 	from := filepath.Join(t.TempDir(), "backup")
-	source := withSettings(build(t, storetest.Topic{Name: "t", Fill: history}), "\nlog.cleanup.policy=compact,delete\nlog.cleaner.min.compaction.lag.ms=5000\nlog.roll.ms=60000\n")
+	source := withSettings(
+		build(t, storetest.Topic{Name: "t", Fill: history}),
+		"\nlog.cleanup.policy=compact,delete\nlog.cleaner.min.compaction.lag.ms=5000\nlog.roll.ms=60000\n",
+	)
 	storetest.OK(backUp(source, from))
 	// The second target's server.properties is not shown.
-	shown, hidden := withSettings(build(t), "\nlog.retention.hours=1\nlog.cleaner.delete.retention.ms=1\n"), store.Options{LogDirs: []string{filepath.Join(build(t), "data")}}
+	shown := withSettings(build(t), "\nlog.retention.hours=1\nlog.cleaner.delete.retention.ms=1\n")
+	hidden := store.Options{LogDirs: []string{filepath.Join(build(t), "data")}}
 	for _, target := range []store.Options{shown, hidden} {
 		storetest.Must(t, restore(target, from, ""))
 		configs := storetest.OK(storetest.OK(store.Open(target)).Metadata()).TopicConfigs["t"]

@@ -100,11 +100,19 @@ func (s *Source) openAtTime(ctx context.Context) error {
 }
 
 func (s *Source) errNothingBefore(what string) error {
-	return fmt.Errorf("%s holds no record of %s from before %s; kdir backups list shows its snapshots", s.Path, what, units.FormatTime(s.ToTime))
+	return fmt.Errorf(
+		"%s holds no record of %s from before %s; kdir backups list shows its snapshots",
+		s.Path,
+		what,
+		units.FormatTime(s.ToTime),
+	)
 }
 
 // snapshotsAround returns the last snapshot up to a time, which may be nil, and those that follow. If the user named a snapshot, no other is considered.
-func (s *Source) snapshotsAround(ctx context.Context, at record.Timestamp) (before *repository.Snapshot, later []repository.Summary, _ error) {
+func (s *Source) snapshotsAround(
+	ctx context.Context,
+	at record.Timestamp,
+) (before *repository.Snapshot, later []repository.Summary, _ error) {
 	listed, err := s.repository.List(ctx)
 	if err == nil && s.Snapshot != "" {
 		var named *repository.Snapshot
@@ -136,7 +144,10 @@ func (s *Source) snapshotsAround(ctx context.Context, at record.Timestamp) (befo
 		later, unreadable = append(later, l.Summary), nil
 	}
 	if len(unreadable) > 0 {
-		s.risk("The snapshots nearest to that time cannot be read, so records that only they held are missing: %s.", ui.List(unreadable, maxNamed))
+		s.risk(
+			"The snapshots nearest to that time cannot be read, so records that only they held are missing: %s.",
+			ui.List(unreadable, maxNamed),
+		)
 	}
 	slices.Reverse(later)
 	return before, later, nil
@@ -163,7 +174,12 @@ func (s *Source) reaches(ctx context.Context, snapshot *repository.Snapshot, at 
 
 // nextCopies returns the topics with the first copy of each partition that was read after a time. Runs on
 // different brokers read different partitions. Where there is no such copy, it has the last one.
-func (s *Source) nextCopies(ctx context.Context, names []string, later []repository.Summary, at record.Timestamp) (map[string]*repository.Topic, error) {
+func (s *Source) nextCopies(
+	ctx context.Context,
+	names []string,
+	later []repository.Summary,
+	at record.Timestamp,
+) (map[string]*repository.Topic, error) {
 	next, pending := map[string]*repository.Topic{}, map[string]bool{}
 	for _, name := range names {
 		pending[name] = true
@@ -194,7 +210,8 @@ func (s *Source) nextCopies(ctx context.Context, names []string, later []reposit
 					held.Put(p)
 				}
 			}
-			return held.Time > at && len(held.Missing()) == 0 && !slices.ContainsFunc(held.Partitions, func(p repository.Partition) bool { return p.Time <= at })
+			return held.Time > at && len(held.Missing()) == 0 &&
+				!slices.ContainsFunc(held.Partitions, func(p repository.Partition) bool { return p.Time <= at })
 		})
 	}
 	return next, nil
@@ -204,7 +221,10 @@ func (s *Source) nextCopies(ctx context.Context, names []string, later []reposit
 func (s *Source) topicAt(ctx context.Context, old, next *repository.Topic, at record.Timestamp) (topicTimeline, error) {
 	if old != nil && next != nil && old.ID != next.ID {
 		// The name was used again. That happened earlier if the new topic has a record from in between.
-		began, errs := store.TryEach(next.Partitions, func(p repository.Partition) (bool, error) { return s.beginsBetween(ctx, &p, old.Time, at) })
+		began, errs := store.TryEach(
+			next.Partitions,
+			func(p repository.Partition) (bool, error) { return s.beginsBetween(ctx, &p, old.Time, at) },
+		)
 		if err := failure.Join(errs...); err != nil {
 			return topicTimeline{}, err
 		}

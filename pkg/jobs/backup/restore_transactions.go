@@ -79,7 +79,10 @@ func (s *Source) scan(ctx context.Context, line *timeline, at record.Timestamp) 
 
 // stretchesToScan begins at the first transaction that the head leaves undecided. It also returns
 // the offset from which the tail has no transaction. Without any, only the extent with the cut is read.
-func (line *timeline) stretchesToScan(extents []repository.Extent, at record.Timestamp) (stretches []stretch, lastTransactional record.Offset) {
+func (line *timeline) stretchesToScan(
+	extents []repository.Extent,
+	at record.Timestamp,
+) (stretches []stretch, lastTransactional record.Offset) {
 	if head := line.head; head != nil {
 		from := slices.Min(append([]record.Offset{head.End}, head.Withdrawn...))
 		for _, p := range head.Producers {
@@ -163,7 +166,11 @@ func (s *Source) keepTransactionsWhole(topics []topicTimeline) {
 			boundary, proved = lastBoundary(endings)
 		}
 		if !proved {
-			s.note("Producer %d ended transactions too quickly to prove that its last restored one, from %s, is whole.", producer, formatMillis(endings[boundary-1].time))
+			s.note(
+				"Producer %d ended transactions too quickly to prove that its last restored one, from %s, is whole.",
+				producer,
+				formatMillis(endings[boundary-1].time),
+			)
 		}
 		for _, e := range endings[boundary:] {
 			e.withdrawn = e.beforeCut && e.commit
@@ -171,7 +178,10 @@ func (s *Source) keepTransactionsWhole(topics []topicTimeline) {
 		}
 	}
 	if withdrawn && len(endEarly) > 0 {
-		s.note("The backup holds %s only up to the snapshot before that time, so later transactions are aborted on every partition.", ui.List(endEarly, maxNamed))
+		s.note(
+			"The backup holds %s only up to the snapshot before that time, so later transactions are aborted on every partition.",
+			ui.List(endEarly, maxNamed),
+		)
 	}
 }
 

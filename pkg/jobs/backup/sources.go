@@ -124,7 +124,8 @@ func (inv *inventory) exists(topic string) bool {
 // selectSources returns the topics to copy, by name. A deleted topic is selected if the user names it and no current topic has that name, or if onlyDeleted is set.
 func selectSources(v *view.View, onlyDeleted bool) (selected []*source, notes []string, err error) {
 	inv, chosen := takeInventory(v.Node(), false), map[string]*source{}
-	if onlyDeleted || slices.ContainsFunc(v.Filter.Topics, func(name string) bool { return !inv.exists(name) }) && len(inv.leftovers) > 0 {
+	if onlyDeleted ||
+		slices.ContainsFunc(v.Filter.Topics, func(name string) bool { return !inv.exists(name) }) && len(inv.leftovers) > 0 {
 		if _, err := inv.readHistory(v.Node()); err != nil {
 			notes = append(notes, fmt.Sprintf("The history of the metadata cannot be read: %v.", err))
 		}
@@ -165,14 +166,25 @@ func errNotHere(topic string, deleted bool) error {
 	if deleted {
 		return fmt.Errorf("this node has no -delete or -stray directory of %s", topic)
 	}
-	return fmt.Errorf("no partition of %s is on this node; run this on a broker that has one, or pass --deleted for its -delete and -stray directories", topic)
+	return fmt.Errorf(
+		"no partition of %s is on this node; run this on a broker that has one, or pass --deleted for its -delete and -stray directories",
+		topic,
+	)
 }
 
 // sameNameNotes returns a note for each other deleted topic with the name of s. how is appended to the advice.
 func (inv *inventory) sameNameNotes(s *source, how string) (notes []string) {
 	for _, other := range inv.leftovers {
 		if s.leftover && other != s && other.name == s.name {
-			notes = append(notes, fmt.Sprintf("Another deleted topic was named %s too. To take that one, pass --topic=%s%s.", s.name, other.id, how))
+			notes = append(
+				notes,
+				fmt.Sprintf(
+					"Another deleted topic was named %s too. To take that one, pass --topic=%s%s.",
+					s.name,
+					other.id,
+					how,
+				),
+			)
 		}
 	}
 	return notes

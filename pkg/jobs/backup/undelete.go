@@ -58,9 +58,13 @@ func adviseBackupAndRestore(why error, topic string, suggest ui.Suggester, as ..
 		return fmt.Errorf("%w; it is Kafka's own topic, so it cannot be restored in another way either", why)
 	}
 	restore := suggest.Command(slices.Concat([]string{"topics", "restore", "--from", "DIR", "--topic", topic}, as)...)
-	return fmt.Errorf("%s\nSave its records now: a running broker removes them about a minute after the deletion, or after its start.\n"+
-		"On each broker that had a replica, running or not:\n  %s\nThen restore them, with --bootstrap-server HOST:PORT added if the broker runs:\n  %s",
-		why.Error(), suggest.Command("topics", "backup", "--deleted", "--topic", topic, "--to", "DIR"), restore)
+	return fmt.Errorf(
+		"%s\nSave its records now: a running broker removes them about a minute after the deletion, or after its start.\n"+
+			"On each broker that had a replica, running or not:\n  %s\nThen restore them, with --bootstrap-server HOST:PORT added if the broker runs:\n  %s",
+		why.Error(),
+		suggest.Command("topics", "backup", "--deleted", "--topic", topic, "--to", "DIR"),
+		restore,
+	)
 }
 
 // CheckUndeletable refuses a node that is not a whole cluster. It needs no lock, so
@@ -113,7 +117,11 @@ func nothingToUndelete(inv *inventory, removed []store.RemovedTopic, name string
 		case inv.metadata.TopicByID(r.ID) != nil:
 			return &Undelete{Topic: r.Name, ID: r.ID, DeletedAt: r.Time, Configs: r.Configs}, nil
 		default:
-			return nil, fmt.Errorf("%s was deleted at %s, and its directories are gone; only a backup can bring it back, with kdir topics restore", r.Name, units.FormatTimestamp(int64(r.Time)))
+			return nil, fmt.Errorf(
+				"%s was deleted at %s, and its directories are gone; only a backup can bring it back, with kdir topics restore",
+				r.Name,
+				units.FormatTimestamp(int64(r.Time)),
+			)
 		}
 	}
 	if inv.exists(name) {
@@ -122,20 +130,37 @@ func nothingToUndelete(inv *inventory, removed []store.RemovedTopic, name string
 	if near := filter.Nearest(name, names); near != "" {
 		return nil, failure.Invalid("this node has nothing of a deleted topic %.260q; did you mean %q?", name, near)
 	}
-	return nil, failure.Invalid("this node has nothing of a deleted topic %.260q; kdir log-dirs describe shows the -delete and -stray directories", name)
+	return nil, failure.Invalid(
+		"this node has nothing of a deleted topic %.260q; kdir log-dirs describe shows the -delete and -stray directories",
+		name,
+	)
 }
 
 func (inv *inventory) checkSource(s *source, node *store.Node, suggest ui.Suggester) error {
 	for name := range inv.metadata.Topics {
 		if kraft.MetricName(name) == kraft.MetricName(s.name) {
-			return adviseBackupAndRestore(fmt.Errorf("the name %s is in use again, by %s", s.name, name), s.name, suggest, "--as", "NAME")
+			return adviseBackupAndRestore(
+				fmt.Errorf("the name %s is in use again, by %s", s.name, name),
+				s.name,
+				suggest,
+				"--as",
+				"NAME",
+			)
 		}
 	}
 	switch {
 	case s.removed == nil:
-		return adviseBackupAndRestore(fmt.Errorf("the metadata no longer shows the deletion of %s, so its configs and partitions are unknown", s.name), s.name, suggest)
+		return adviseBackupAndRestore(
+			fmt.Errorf("the metadata no longer shows the deletion of %s, so its configs and partitions are unknown", s.name),
+			s.name,
+			suggest,
+		)
 	case isTiered(s.removed.Configs):
-		return adviseBackupAndRestore(fmt.Errorf("%s used tiered storage, whose remote part goes with the topic", s.name), s.name, suggest)
+		return adviseBackupAndRestore(
+			fmt.Errorf("%s used tiered storage, whose remote part goes with the topic", s.name),
+			s.name,
+			suggest,
+		)
 	}
 	for _, p := range node.Partitions() {
 		if p.Topic == s.name && !slices.Contains(s.dirs, p) {
@@ -147,13 +172,20 @@ func (inv *inventory) checkSource(s *source, node *store.Node, suggest ui.Sugges
 
 func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 	var errs []error
-	u.Partitions, errs = store.TryEach(slices.Sorted(maps.Keys(u.was.Partitions)), func(number int32) (UndeletedPartition, error) {
-		at, found := slices.BinarySearchFunc(dirs, number, func(p *store.Partition, n int32) int { return cmp.Compare(p.Partition, n) })
-		if !found {
-			return UndeletedPartition{Partition: number}, nil
-		}
-		return readUndeleted(dirs[at])
-	})
+	u.Partitions, errs = store.TryEach(
+		slices.Sorted(maps.Keys(u.was.Partitions)),
+		func(number int32) (UndeletedPartition, error) {
+			at, found := slices.BinarySearchFunc(
+				dirs,
+				number,
+				func(p *store.Partition, n int32) int { return cmp.Compare(p.Partition, n) },
+			)
+			if !found {
+				return UndeletedPartition{Partition: number}, nil
+			}
+			return readUndeleted(dirs[at])
+		},
+	)
 	var gone []int32
 	var logs []retainedLog
 	for _, p := range u.Partitions {
@@ -163,7 +195,10 @@ func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 		}
 	}
 	if len(gone) > 0 {
-		u.risk("The broker has already removed %s, which will be empty and start at offset 0.", ui.List(partitionNames(u.Topic, gone), maxNamed))
+		u.risk(
+			"The broker has already removed %s, which will be empty and start at offset 0.",
+			ui.List(partitionNames(u.Topic, gone), maxNamed),
+		)
 	}
 	layers := u.view.LayersOf(view.OfTopic(u.Topic))
 	layers.Topic = u.Configs
@@ -183,7 +218,14 @@ func readUndeleted(dir *store.Partition) (p UndeletedPartition, err error) {
 	if err := log.CheckUndelete(); err != nil {
 		return p, err
 	}
-	p = UndeletedPartition{Partition: dir.Partition, Path: dir.Path, Start: start, Bytes: log.Size(), dir: dir, retained: retainedFrom(log, start)}
+	p = UndeletedPartition{
+		Partition: dir.Partition,
+		Path:      dir.Path,
+		Start:     start,
+		Bytes:     log.Size(),
+		dir:       dir,
+		retained:  retainedFrom(log, start),
+	}
 	epochs, epochsErr := log.LeaderEpochs()
 	if len(epochs) > 0 {
 		p.epoch = epochs[len(epochs)-1].Epoch
@@ -217,7 +259,11 @@ func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic)
 		return err
 	}
 	for _, c := range commits {
-		at, found := slices.BinarySearchFunc(u.Partitions, c.Partition, func(p UndeletedPartition, n int32) int { return cmp.Compare(p.Partition, n) })
+		at, found := slices.BinarySearchFunc(
+			u.Partitions,
+			c.Partition,
+			func(p UndeletedPartition, n int32) int { return cmp.Compare(p.Partition, n) },
+		)
 		if !found {
 			continue
 		}
@@ -286,7 +332,10 @@ func (u *Undelete) records(node *store.Node) ([]kraft.Encodable, error) {
 			dir = cmp.Or(p.dir.Dir.ID(), dir)
 		}
 		partitions = append(partitions, kraft.Partition{
-			Index: p.Partition, Directories: []kraft.UUID{dir}, LeaderEpoch: max(old.LeaderEpoch, p.epoch) + 1, PartitionEpoch: old.PartitionEpoch + 1,
+			Index:          p.Partition,
+			Directories:    []kraft.UUID{dir},
+			LeaderEpoch:    max(old.LeaderEpoch, p.epoch) + 1,
+			PartitionEpoch: old.PartitionEpoch + 1,
 		})
 	}
 	return topicRecords(node, &kraft.TopicRecord{Name: u.Topic, ID: u.ID}, u.Configs, partitions)
@@ -295,7 +344,10 @@ func (u *Undelete) records(node *store.Node) ([]kraft.Encodable, error) {
 // Changes implements change.Report.
 func (u *Undelete) Changes() (changes []change.Change) {
 	for _, p := range u.Partitions {
-		changes = append(changes, change.Change{Action: "undelete_partition", Topic: u.Topic, Partition: &p.Partition, Path: p.Path, Bytes: p.Bytes})
+		changes = append(
+			changes,
+			change.Change{Action: "undelete_partition", Topic: u.Topic, Partition: &p.Partition, Path: p.Path, Bytes: p.Bytes},
+		)
 	}
 	return append(changes, commitChanges(u.Commits)...)
 }
@@ -308,10 +360,21 @@ func (u *Undelete) Print(page *ui.Page) {
 	}
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OFFSETS"), ui.Right("SIZE"), ui.Left("FROM"))
 	for _, p := range u.Partitions {
-		table.Row(fmt.Sprintf("%s-%d", u.Topic, p.Partition), offsetRange(p.Start, p.End), units.FormatSize(p.Bytes), cmp.Or(p.Path, "gone"))
+		table.Row(
+			fmt.Sprintf("%s-%d", u.Topic, p.Partition),
+			offsetRange(p.Start, p.End),
+			units.FormatSize(p.Bytes),
+			cmp.Or(p.Path, "gone"),
+		)
 	}
 	page.Table(table)
-	page.Line("%s %s, which was deleted at %s, with its id %s.", page.Tense("Undeleted", "Would undelete"), u.Topic, units.FormatTimestamp(int64(u.DeletedAt)), u.ID)
+	page.Line(
+		"%s %s, which was deleted at %s, with its id %s.",
+		page.Tense("Undeleted", "Would undelete"),
+		u.Topic,
+		units.FormatTimestamp(int64(u.DeletedAt)),
+		u.ID,
+	)
 	if len(u.Configs) > 0 {
 		page.Line("Its configs: %s.", pairs(u.Configs))
 	}

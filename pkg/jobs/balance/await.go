@@ -118,8 +118,11 @@ func (r *runner) await(ctx context.Context, wave []*step) error {
 			break
 		}
 		if stall.stalled(backlog(s, pending)) {
-			r.tell("The copies have not caught up for %d minutes, among them %s. If producers write faster than the throttle, run the command again with a higher --throttle.",
-				int(stallWarning.Minutes()), pending[0].TopicPartition)
+			r.tell(
+				"The copies have not caught up for %d minutes, among them %s. If producers write faster than the throttle, run the command again with a higher --throttle.",
+				int(stallWarning.Minutes()),
+				pending[0].TopicPartition,
+			)
 		}
 		live.Pause(ctx, min(2*time.Second, 100*time.Millisecond+time.Since(began)/10))
 	}
@@ -147,7 +150,10 @@ func (r *runner) arrived(ctx context.Context, s *view.Layout, st *step) error {
 	}
 	for broker, dir := range st.Dirs {
 		if s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: broker}].Dir != dir {
-			return errors.Join(fmt.Errorf("broker %d does not move it to %s; its log says why", broker, dir), r.placeInDirs(ctx, st))
+			return errors.Join(
+				fmt.Errorf("broker %d does not move it to %s; its log says why", broker, dir),
+				r.placeInDirs(ctx, st),
+			)
 		}
 	}
 	return nil

@@ -78,7 +78,11 @@ func (c *Cancellation) Apply(ctx context.Context, _ change.Env) (change.Report, 
 	for _, st := range r.journal.steps() {
 		// Its note must stay, for the broker takes the copy up again when it starts.
 		if st.To == nil && !slices.ContainsFunc(s.Dirs, func(d live.LogDir) bool { return d.Broker == st.receivers()[0] }) {
-			return nil, fmt.Errorf("broker %d is down, so its move of %s cannot be cancelled; run the command again when it is back", st.receivers()[0], st.TopicPartition)
+			return nil, fmt.Errorf(
+				"broker %d is down, so its move of %s cannot be cancelled; run the command again when it is back",
+				st.receivers()[0],
+				st.TopicPartition,
+			)
 		}
 	}
 	if err := r.releaseSteps(ctx); err != nil {
@@ -87,7 +91,10 @@ func (c *Cancellation) Apply(ctx context.Context, _ change.Env) (change.Report, 
 	down, err := r.finish(ctx)
 	done.Throttled = without(done.Throttled, down)
 	for _, id := range down {
-		err = errors.Join(err, fmt.Errorf("broker %d is down, so it keeps kdir's throttle; run the command again when it is back", id))
+		err = errors.Join(
+			err,
+			fmt.Errorf("broker %d is down, so it keeps kdir's throttle; run the command again when it is back", id),
+		)
 	}
 	return done, errors.Join(err, r.stuckErr())
 }

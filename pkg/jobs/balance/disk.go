@@ -110,7 +110,10 @@ func readDirs(node *store.Node, drain []string) (*placement.Cluster, error) {
 	b := placement.Broker{ID: identity.NodeID}
 	for _, d := range node.Dirs {
 		if d.Blank() {
-			return nil, fmt.Errorf("%s holds no Kafka data: mount its disk or, if it is new, format it with kafka-storage format --ignore-formatted", d.Path)
+			return nil, fmt.Errorf(
+				"%s holds no Kafka data: mount its disk or, if it is new, format it with kafka-storage format --ignore-formatted",
+				d.Path,
+			)
 		}
 		space, err := d.Space()
 		if err != nil {
@@ -119,7 +122,16 @@ func readDirs(node *store.Node, drain []string) (*placement.Cluster, error) {
 		// A disk that was added since the broker last ran is not yet in the metadata.
 		isOpen := slices.Contains(open, d) || d.InLogDirs() && d.HasIdentity() && !d.Registered()
 		if d.ForPartitions() {
-			b.Dirs = append(b.Dirs, placement.Dir{Path: d.Path, Volume: space.Volume, TotalBytes: space.Total, FreeBytes: space.Free, Closed: !isOpen})
+			b.Dirs = append(
+				b.Dirs,
+				placement.Dir{
+					Path:       d.Path,
+					Volume:     space.Volume,
+					TotalBytes: space.Total,
+					FreeBytes:  space.Free,
+					Closed:     !isOpen,
+				},
+			)
 		}
 	}
 	for _, path := range drain {
@@ -133,7 +145,11 @@ func readDirs(node *store.Node, drain []string) (*placement.Cluster, error) {
 }
 
 // readPartitions adds the node's partitions to c, and returns those that are half way through a move.
-func readPartitions(node *store.Node, c *placement.Cluster, selection filter.Filter) (unfinished []placement.Partition, err error) {
+func readPartitions(
+	node *store.Node,
+	c *placement.Cluster,
+	selection filter.Filter,
+) (unfinished []placement.Partition, err error) {
 	b := &c.Brokers[0]
 	copies := map[store.TopicPartition][]*store.Partition{}
 	var all []store.TopicPartition
@@ -160,10 +176,18 @@ func readPartitions(node *store.Node, c *placement.Cluster, selection filter.Fil
 	})
 	for i, tp := range all {
 		home, selected := homeOf(b, copies[tp]), selection.Match(tp.Topic, tp.Partition)
-		p := placement.Partition{TopicPartition: tp, Replicas: []placement.Replica{{Broker: b.ID, Dir: home.Dir.Path, Bytes: sizes[i]}}, Pinned: !selected}
+		p := placement.Partition{
+			TopicPartition: tp,
+			Replicas:       []placement.Replica{{Broker: b.ID, Dir: home.Dir.Path, Bytes: sizes[i]}},
+			Pinned:         !selected,
+		}
 		if selected && (home.Role == store.Future || len(copies[tp]) > 1) {
 			// Of two whole copies one must be chosen, before it can move on.
-			p.Pinned = slices.ContainsFunc(copies[tp], func(other *store.Partition) bool { return other != home && other.Role == store.Current }) || home.Role == store.Future
+			p.Pinned = slices.ContainsFunc(
+				copies[tp],
+				func(other *store.Partition) bool { return other != home && other.Role == store.Current },
+			) ||
+				home.Role == store.Future
 			unfinished = append(unfinished, p)
 		}
 		c.Partitions = append(c.Partitions, p)
@@ -202,5 +226,8 @@ func (p *DiskPlan) leave(skipped change.Skips) *Report {
 	for _, skip := range skipped {
 		left[skip.TopicPartition] = true
 	}
-	return p.all.outcome(slices.DeleteFunc(slices.Clone(p.steps), func(st *step) bool { return left[st.TopicPartition] }), slices.Concat(p.all.Skipped, skipped))
+	return p.all.outcome(
+		slices.DeleteFunc(slices.Clone(p.steps), func(st *step) bool { return left[st.TopicPartition] }),
+		slices.Concat(p.all.Skipped, skipped),
+	)
 }

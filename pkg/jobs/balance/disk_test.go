@@ -25,7 +25,13 @@ func TestDrainOnDiskSurvivesACrash(t *testing.T) {
 				l.Add(storetest.Record(1000, "a", "1"), storetest.Record(1001, "b", "2"))
 				l.Start = 1
 			}
-			dir := storetest.Build(t, storetest.Node{Properties: properties + "log.dirs=data,second\n", Topics: []storetest.Topic{{Name: "s", Fill: fill}, {Name: "t", Fill: fill}}})
+			dir := storetest.Build(
+				t,
+				storetest.Node{
+					Properties: properties + "log.dirs=data,second\n",
+					Topics:     []storetest.Topic{{Name: "s", Fill: fill}, {Name: "t", Fill: fill}},
+				},
+			)
 			id := storetest.OK(storetest.OK(store.Open(store.Options{LogDirs: []string{filepath.Join(dir, "data")}})).Identity())
 			storetest.Must(t, os.Mkdir(filepath.Join(dir, "second"), 0o755))
 			identity := fmt.Appendf(nil, "version=1\nnode.id=1\ncluster.id=%s\ndirectory.id=%s\n", id.ClusterID, kraft.NewUUID())
@@ -53,7 +59,13 @@ func TestDrainOnDiskSurvivesACrash(t *testing.T) {
 					survived(t, disk)
 					dirs := storetest.OK(store.Open(disk.Options())).Dirs
 					if len(dirs[0].Partitions)+len(dirs[0].Leftovers)+len(dirs[1].Leftovers) > 0 || len(dirs[1].Partitions) != 2 {
-						t.Errorf("the source has %v and %v, the target %v and %v", dirs[0].Partitions, dirs[0].Leftovers, dirs[1].Partitions, dirs[1].Leftovers)
+						t.Errorf(
+							"the source has %v and %v, the target %v and %v",
+							dirs[0].Partitions,
+							dirs[0].Leftovers,
+							dirs[1].Partitions,
+							dirs[1].Leftovers,
+						)
 					}
 				},
 			}.Over(t, storetest.LoadDisk(t, dir))

@@ -32,7 +32,13 @@ func (p *Plan) skipWhatStays(node *store.Node, drain []string) {
 		}
 		for _, leftover := range d.Leftovers {
 			if leftover.Role == store.Stray {
-				p.stays(leftover, fmt.Errorf("%s still holds a -stray directory of it, which no broker serves; kdir log-dirs check says whether it is needed", d.Path))
+				p.stays(
+					leftover,
+					fmt.Errorf(
+						"%s still holds a -stray directory of it, which no broker serves; kdir log-dirs check says whether it is needed",
+						d.Path,
+					),
+				)
 			}
 		}
 	}

@@ -87,7 +87,9 @@ func orderFor(p kraft.Partition, awayFrom []int32, led map[int32]int) ([]int32, 
 	case len(awayFrom) > 0 && !slices.Contains(awayFrom, p.Leader) && !slices.Contains(awayFrom, preferred):
 		return nil, nil
 	case p.Leader == kraft.NoLeader:
-		return nil, errors.New("it has no leader, and no replica in sync is up; start one or, if their disks are lost, see --unclean")
+		return nil, errors.New(
+			"it has no leader, and no replica in sync is up; start one or, if their disks are lost, see --unclean",
+		)
 	case len(awayFrom) == 0 && !slices.Contains(p.ISR, preferred):
 		return nil, fmt.Errorf("its preferred leader, broker %d, is not in sync", preferred)
 	case len(awayFrom) == 0:
@@ -175,7 +177,12 @@ func (e *Election) elect(ctx context.Context, client *live.Client, batch []Leade
 // Print implements ui.Result.
 func (e *Election) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OLD LEADER"), ui.Right("NEW LEADER"))
-	ui.FirstRows(page, e.Leaders, table, func(l LeaderChange) []string { return []string{l.String(), ui.Int(l.From), ui.Int(l.To)} })
+	ui.FirstRows(
+		page,
+		e.Leaders,
+		table,
+		func(l LeaderChange) []string { return []string{l.String(), ui.Int(l.From), ui.Int(l.To)} },
+	)
 	if len(e.Leaders) == 0 {
 		page.Line("No leader to change.")
 	} else {

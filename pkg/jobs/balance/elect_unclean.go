@@ -65,7 +65,12 @@ func PlanUncleanElection(ctx context.Context, v *view.View) (*UncleanElection, e
 		return nil, err
 	}
 	for _, s := range survivals {
-		l := UncleanLeader{LeaderChange: LeaderChange{TopicPartition: s.TopicPartition, From: kraft.NoLeader}, Replicas: s.State.Replicas, Survivors: s.Survivors, Down: s.Down}
+		l := UncleanLeader{
+			LeaderChange: LeaderChange{TopicPartition: s.TopicPartition, From: kraft.NoLeader},
+			Replicas:     s.State.Replicas,
+			Survivors:    s.Survivors,
+			Down:         s.Down,
+		}
 		if len(s.Survivors) > 0 {
 			l.To, l.LostFrom = s.Survivors[0].Broker, s.Survivors[0].End
 		}
@@ -78,7 +83,10 @@ func PlanUncleanElection(ctx context.Context, v *view.View) (*UncleanElection, e
 		case l.reorders() && moving:
 			e.Skipped.Add(s.TopicPartition, l.cannotReorder(errors.New("it is being reassigned")))
 		case l.reorders() && release.MetadataVersion == 0:
-			e.Skipped.Add(s.TopicPartition, l.cannotReorder(errors.New("under ZooKeeper that would last until every replica is back")))
+			e.Skipped.Add(
+				s.TopicPartition,
+				l.cannotReorder(errors.New("under ZooKeeper that would last until every replica is back")),
+			)
 		default:
 			e.Leaders = append(e.Leaders, l)
 		}
@@ -102,8 +110,12 @@ func (l UncleanLeader) kafkasChoice() int32 { return without(l.Replicas, l.Down)
 func (l UncleanLeader) reorders() bool { return l.kafkasChoice() != l.To }
 
 func (l UncleanLeader) cannotReorder(why error) error {
-	return fmt.Errorf("broker %d has the most of its log, but cannot be put first among the replicas: %w; stop broker %d, run this again, and then start it",
-		l.To, why, l.kafkasChoice())
+	return fmt.Errorf(
+		"broker %d has the most of its log, but cannot be put first among the replicas: %w; stop broker %d, run this again, and then start it",
+		l.To,
+		why,
+		l.kafkasChoice(),
+	)
 }
 
 // measureLoss finds what is known of the records beyond each new leader's log.
@@ -118,7 +130,8 @@ func (e *UncleanElection) measureLoss(ctx context.Context, v *view.View, topics 
 		l := &e.Leaders[i]
 		end, reached := l.LostFrom, l.LostFrom
 		for _, other := range l.Survivors[1:] {
-			if fork, asked := forks[view.ReplicaOn{TopicPartition: l.TopicPartition, Broker: other.Broker}]; asked && fork < other.End {
+			if fork, asked := forks[view.ReplicaOn{TopicPartition: l.TopicPartition, Broker: other.Broker}]; asked &&
+				fork < other.End {
 				l.LostFrom = min(l.LostFrom, fork)
 				l.KnownLost = change.Span(l.LostFrom, other.End)
 				reached = max(reached, other.End)
@@ -204,10 +217,14 @@ func (e *UncleanElection) unchanged(ctx context.Context, batch []UncleanLeader, 
 	survivals, err := view.Survivals(ctx, e.client, leaderless(topics))
 	return slices.DeleteFunc(slices.Clone(batch), func(l UncleanLeader) bool {
 		same := slices.ContainsFunc(survivals, func(s view.Survival) bool {
-			return s.TopicPartition == l.TopicPartition && s.Unknown == nil && slices.Equal(s.State.Replicas, l.Replicas) && slices.Equal(s.Survivors, l.Survivors)
+			return s.TopicPartition == l.TopicPartition && s.Unknown == nil && slices.Equal(s.State.Replicas, l.Replicas) &&
+				slices.Equal(s.Survivors, l.Survivors)
 		})
 		if !same && err == nil {
-			skipped.Add(l.TopicPartition, errors.New("its leader or its replicas have changed since the plan; run the command again"))
+			skipped.Add(
+				l.TopicPartition,
+				errors.New("its leader or its replicas have changed since the plan; run the command again"),
+			)
 		}
 		return !same
 	}), err
@@ -267,7 +284,10 @@ func (e *UncleanElection) restore(ctx context.Context, originals map[store.Topic
 		err = errors.Join(err, fmt.Errorf("%s: %w", tp, why))
 	}
 	if err != nil {
-		return fmt.Errorf("the replicas were not put back in their order, which kdir replicas balance --leaders-only evens out: %w", err)
+		return fmt.Errorf(
+			"the replicas were not put back in their order, which kdir replicas balance --leaders-only evens out: %w",
+			err,
+		)
 	}
 	return nil
 }
@@ -279,15 +299,23 @@ func (e *UncleanElection) await(ctx context.Context, batch []UncleanLeader, done
 		topics, err := e.topicsOf(ctx, batch)
 		states = statesOf(topics)
 		for _, l := range batch {
-			if p, exists := states[l.TopicPartition]; exists && (p.Leader == kraft.NoLeader || !slices.Equal(p.Replicas, l.Replicas)) {
-				return fmt.Errorf("the cluster does not show %s with its new leader and its old order of replicas", l.TopicPartition)
+			if p, exists := states[l.TopicPartition]; exists &&
+				(p.Leader == kraft.NoLeader || !slices.Equal(p.Replicas, l.Replicas)) {
+				return fmt.Errorf(
+					"the cluster does not show %s with its new leader and its old order of replicas",
+					l.TopicPartition,
+				)
 			}
 		}
 		return err
 	})
 	for _, l := range batch {
-		if p, exists := states[l.TopicPartition]; exists && p.Leader != kraft.NoLeader && p.Leader != l.To && !slices.Contains(p.ISR, l.To) {
-			done.Skipped.Add(l.TopicPartition, fmt.Errorf("broker %d became its leader meanwhile, and not broker %d", p.Leader, l.To))
+		if p, exists := states[l.TopicPartition]; exists && p.Leader != kraft.NoLeader && p.Leader != l.To &&
+			!slices.Contains(p.ISR, l.To) {
+			done.Skipped.Add(
+				l.TopicPartition,
+				fmt.Errorf("broker %d became its leader meanwhile, and not broker %d", p.Leader, l.To),
+			)
 		} else {
 			done.Leaders = append(done.Leaders, l)
 		}

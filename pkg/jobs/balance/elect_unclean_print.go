@@ -11,13 +11,25 @@ import (
 
 // Print implements ui.Result.
 func (e *UncleanElection) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("NEW LEADER"), ui.Left("SURVIVORS (EPOCH, LOG END)"), ui.Left("DOWN"), ui.Left("LOST OFFSETS"))
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		ui.Right("NEW LEADER"),
+		ui.Left("SURVIVORS (EPOCH, LOG END)"),
+		ui.Left("DOWN"),
+		ui.Left("LOST OFFSETS"),
+	)
 	ui.FirstRows(page, e.Leaders, table, func(l UncleanLeader) []string {
 		var survivors []string
 		for _, s := range l.Survivors {
 			survivors = append(survivors, fmt.Sprintf("%d (%d, %d)", s.Broker, s.Epoch, s.End))
 		}
-		return []string{l.String(), ui.Int(l.To), strings.Join(survivors, ", "), strings.Join(ui.Ints(l.Down), ","), l.lostOffsets()}
+		return []string{
+			l.String(),
+			ui.Int(l.To),
+			strings.Join(survivors, ", "),
+			strings.Join(ui.Ints(l.Down), ","),
+			l.lostOffsets(),
+		}
 	})
 	switch {
 	case len(e.Leaders) > 0:
@@ -36,7 +48,18 @@ func (e *UncleanElection) Print(page *ui.Page) {
 		page.Line("New records will reuse offsets that %s %s committed. Before producers resume, move each to the log end:",
 			ui.Plural(len(groups), "group"), ui.List(groups, 8))
 		l := e.Leaders[slices.IndexFunc(e.Leaders, func(l UncleanLeader) bool { return len(l.GroupsAhead) > 0 })]
-		page.Suggest("groups", "reset-offsets", "--group", l.GroupsAhead[0], "--topic", l.Topic, "--partition", ui.Int(l.Partition), "--to-offset", ui.Int(l.Survivors[0].End))
+		page.Suggest(
+			"groups",
+			"reset-offsets",
+			"--group",
+			l.GroupsAhead[0],
+			"--topic",
+			l.Topic,
+			"--partition",
+			ui.Int(l.Partition),
+			"--to-offset",
+			ui.Int(l.Survivors[0].End),
+		)
 	}
 	e.Skipped.Print(page)
 }
@@ -52,8 +75,16 @@ func (l UncleanLeader) lostOffsets() string {
 func (e *UncleanElection) Changes() (changes []change.Change) {
 	for _, l := range e.Leaders {
 		changes = append(changes, change.Change{
-			Action: "elect_unclean_leader", Topic: l.Topic, Partition: &l.Partition, Offsets: l.KnownLost,
-			Detail: fmt.Sprintf("broker %d of the replicas %v, whose log ends at offset %d", l.To, l.Replicas, l.Survivors[0].End),
+			Action:    "elect_unclean_leader",
+			Topic:     l.Topic,
+			Partition: &l.Partition,
+			Offsets:   l.KnownLost,
+			Detail: fmt.Sprintf(
+				"broker %d of the replicas %v, whose log ends at offset %d",
+				l.To,
+				l.Replicas,
+				l.Survivors[0].End,
+			),
 		})
 	}
 	return changes

@@ -90,7 +90,10 @@ func parseJournal(texts []string) (journal, error) {
 		var n note
 		data, known := strings.CutPrefix(text, noteVersion)
 		if !known || json.Unmarshal([]byte(data), &n) != nil {
-			return nil, fmt.Errorf("the cluster has a note that this kdir cannot read, the client quota %.200q; finish that run with the kdir that began it", text)
+			return nil, fmt.Errorf(
+				"the cluster has a note that this kdir cannot read, the client quota %.200q; finish that run with the kdir that began it",
+				text,
+			)
 		}
 		j[text] = n
 	}

@@ -29,7 +29,11 @@ type Options struct {
 
 // DefaultOptions keeps as much free as kdir does when it appends.
 func DefaultOptions() Options {
-	return Options{Tolerance: placement.DefaultTolerance, KeepFree: units.Space{Percent: 5}, Throttle: Throttle{Rate: defaultRate}}
+	return Options{
+		Tolerance: placement.DefaultTolerance,
+		KeepFree:  units.Space{Percent: 5},
+		Throttle:  Throttle{Rate: defaultRate},
+	}
 }
 
 func (o Options) placement() placement.Options {
@@ -90,7 +94,10 @@ func PlanBrokers(ctx context.Context, v *view.View, goal BrokerGoal, options Opt
 		}
 		partition.Pinned = true
 		if goal.ReplicationFactor > 0 || len(without(partition.Brokers(), goal.Drain)) < len(partition.Replicas) {
-			p.Skipped.Add(partition.TopicPartition, errors.New("it has no leader to copy from; start a broker that has it in sync"))
+			p.Skipped.Add(
+				partition.TopicPartition,
+				errors.New("it has no leader to copy from; start a broker that has it in sync"),
+			)
 		}
 	}
 	planning := options.placement()
@@ -114,12 +121,22 @@ func PlanBrokers(ctx context.Context, v *view.View, goal BrokerGoal, options Opt
 }
 
 func newPlan(v *view.View, s *survey, options Options, concerns func(int32) bool) *Plan {
-	p := &Plan{Report: newReport(options), view: v, client: v.Client, options: options, concerns: concerns, tidies: len(s.journal) > 0}
+	p := &Plan{
+		Report:   newReport(options),
+		view:     v,
+		client:   v.Client,
+		options:  options,
+		concerns: concerns,
+		tidies:   len(s.journal) > 0,
+	}
 	if options.Throttle.Rate > 0 {
 		p.ThrottleRate = &options.Throttle.Rate
 	}
 	if slices.ContainsFunc(s.Dirs, func(d live.LogDir) bool { return d.Err == nil && d.TotalBytes < 0 }) {
-		p.risks = append(p.risks, "Brokers before Kafka 3.3 do not tell the size of their disks. All count as equal, and nothing checks that the moves fit.")
+		p.risks = append(
+			p.risks,
+			"Brokers before Kafka 3.3 do not tell the size of their disks. All count as equal, and nothing checks that the moves fit.",
+		)
 	}
 	return p
 }
@@ -157,7 +174,11 @@ func (p *Plan) admitBrokers(s *survey, c *placement.Cluster, drain []int32) erro
 		case down && !holders[b.ID]:
 			p.note("Broker %d is down and has no replicas, so it is left out.", b.ID)
 		default:
-			return fmt.Errorf("%w; bring it back first, or replace the broker's replicas with kdir replicas balance --drain %d", err, b.ID)
+			return fmt.Errorf(
+				"%w; bring it back first, or replace the broker's replicas with kdir replicas balance --drain %d",
+				err,
+				b.ID,
+			)
 		}
 	}
 	return nil
@@ -208,14 +229,24 @@ func (p *Plan) readTopicConfigs(ctx context.Context, client *live.Client) error 
 	for _, name := range names {
 		factor, isLowered := lowered[name]
 		if isLowered {
-			p.risks = append(p.risks, fmt.Sprintf("Topic %s goes down to %s, and its other copies are deleted.", name, ui.Count(factor, "replica")))
+			p.risks = append(
+				p.risks,
+				fmt.Sprintf("Topic %s goes down to %s, and its other copies are deleted.", name, ui.Count(factor, "replica")),
+			)
 		}
 		for _, v := range configs[name] {
 			switch {
 			case v.Name == config.RemoteStorageEnable && v.Bool():
 				p.Tiered = append(p.Tiered, name)
 			case v.Name == config.MinInsyncReplicas && isLowered && v.Int() > int64(factor):
-				p.risks = append(p.risks, fmt.Sprintf("Topic %s has min.insync.replicas=%s, so brokers may then refuse its acks=all writes.", name, v.Value))
+				p.risks = append(
+					p.risks,
+					fmt.Sprintf(
+						"Topic %s has min.insync.replicas=%s, so brokers may then refuse its acks=all writes.",
+						name,
+						v.Value,
+					),
+				)
 			}
 		}
 	}

@@ -18,10 +18,18 @@ func (r *Report) Print(page *ui.Page) {
 	r.printUsage(page)
 	r.printSummary(page, moves)
 	if r.Resumed > 0 && r.whole {
-		page.Line("%s what an earlier run began for %s.", page.Tense("Finished", "Would finish"), ui.Count(r.Resumed, "partition"))
+		page.Line(
+			"%s what an earlier run began for %s.",
+			page.Tense("Finished", "Would finish"),
+			ui.Count(r.Resumed, "partition"),
+		)
 	}
 	if r.Cancelled > 0 {
-		page.Line("%s %s of an earlier run to a broker that is now drained.", page.Tense("Cancelled", "Would cancel"), ui.Count(r.Cancelled, "move"))
+		page.Line(
+			"%s %s of an earlier run to a broker that is now drained.",
+			page.Tense("Cancelled", "Would cancel"),
+			ui.Count(r.Cancelled, "move"),
+		)
 	}
 	if len(r.Tiered) > 0 {
 		page.Line("Only the local bytes of tiered topics count and move: %s.", ui.List(r.Tiered, 8))
@@ -38,7 +46,12 @@ func (r *Report) Print(page *ui.Page) {
 	case r.Even:
 		page.Line("Each broker and log dir %s within %s of its share.", page.Tense("is", "would be"), tolerance)
 	default:
-		page.Styled(ui.Caution, "Not all %s within %s of their share: the partitions that may move are too large or too few, or racks or free space do not allow it.", page.Tense("are", "would be"), tolerance)
+		page.Styled(
+			ui.Caution,
+			"Not all %s within %s of their share: the partitions that may move are too large or too few, or racks or free space do not allow it.",
+			page.Tense("are", "would be"),
+			tolerance,
+		)
 	}
 	r.Skipped.Print(page)
 }
@@ -48,9 +61,19 @@ func (r *Report) printSummary(page *ui.Page, moves []Move) {
 	if copies := len(moves) - removed; copies > 0 {
 		pace := ""
 		if page.Planned && r.Seconds != nil {
-			pace = fmt.Sprintf(", which takes about %s at %s/s for each broker", units.FormatDuration(time.Duration(min(max(*r.Seconds, 1), 1<<32))*time.Second), units.FormatSize(*r.ThrottleRate))
+			pace = fmt.Sprintf(
+				", which takes about %s at %s/s for each broker",
+				units.FormatDuration(time.Duration(min(max(*r.Seconds, 1), 1<<32))*time.Second),
+				units.FormatSize(*r.ThrottleRate),
+			)
 		}
-		page.Line("%s %s (%s)%s.", page.Tense("Moved", "Would move"), ui.Count(copies, "replica"), units.FormatSize(r.Bytes), pace)
+		page.Line(
+			"%s %s (%s)%s.",
+			page.Tense("Moved", "Would move"),
+			ui.Count(copies, "replica"),
+			units.FormatSize(r.Bytes),
+			pace,
+		)
 	}
 	if removed > 0 {
 		page.Line("%s %s.", page.Tense("Removed", "Would remove"), ui.Count(removed, "replica"))
@@ -78,7 +101,12 @@ func describePlace(broker *int32, dir string) string {
 func printMoves(page *ui.Page, moves []Move) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Left("FROM"), ui.Left("TO"), ui.Right("SIZE"))
 	ui.FirstRows(page, moves, table, func(m Move) []string {
-		return []string{m.String(), describePlace(m.FromBroker, m.FromDir), describePlace(m.ToBroker, m.ToDir), units.FormatSize(m.Bytes)}
+		return []string{
+			m.String(),
+			describePlace(m.FromBroker, m.FromDir),
+			describePlace(m.ToBroker, m.ToDir),
+			units.FormatSize(m.Bytes),
+		}
 	})
 }
 
@@ -94,13 +122,29 @@ func (r *Report) printUsage(page *ui.Page) {
 	if r.dirsOnly {
 		leaders = ui.Right("")
 	}
-	table := ui.NewTable(ui.Left("BROKER"), ui.Left("BEFORE"), ui.Right(""), ui.Left("AFTER"), ui.Right(""), ui.Right("OF").Drop(1), leaders)
+	table := ui.NewTable(
+		ui.Left("BROKER"),
+		ui.Left("BEFORE"),
+		ui.Right(""),
+		ui.Left("AFTER"),
+		ui.Right(""),
+		ui.Right("OF").Drop(1),
+		leaders,
+	)
 	row := func(name string, u Usage, leaders string) {
 		scale, capacity := int64(fullest*float64(u.CapacityBytes)), units.FormatSize(u.CapacityBytes)
 		if u.CapacityBytes == 0 || u.CapacityBytes >= view.UnknownDiskBytes/64 {
 			capacity = "?"
 		}
-		table.Row(name, "|"+ui.Bar(u.BeforeBytes, scale)+"|", units.FormatSize(u.BeforeBytes), "|"+ui.Bar(u.AfterBytes, scale)+"|", units.FormatSize(u.AfterBytes), capacity, leaders)
+		table.Row(
+			name,
+			"|"+ui.Bar(u.BeforeBytes, scale)+"|",
+			units.FormatSize(u.BeforeBytes),
+			"|"+ui.Bar(u.AfterBytes, scale)+"|",
+			units.FormatSize(u.AfterBytes),
+			capacity,
+			leaders,
+		)
 	}
 	for _, b := range r.Brokers {
 		name, leaders := ui.Int(b.ID), ""

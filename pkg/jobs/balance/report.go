@@ -126,7 +126,8 @@ func (r *Report) measure(after *placement.Cluster, wanted func(int32) bool) {
 		for _, d := range append(slices.Clone(b.Dirs), placement.Dir{}) {
 			place := placement.Place{Broker: b.ID, Dir: d.Path}
 			usage.BeforeBytes, usage.AfterBytes = usage.BeforeBytes+was[place].Bytes, usage.AfterBytes+now[place].Bytes
-			usage.BeforeLeaders, usage.AfterLeaders = usage.BeforeLeaders+was[place].Leaders, usage.AfterLeaders+now[place].Leaders
+			usage.BeforeLeaders = usage.BeforeLeaders + was[place].Leaders
+			usage.AfterLeaders = usage.AfterLeaders + now[place].Leaders
 			usage.AfterReplicas += now[place].Replicas
 			if d.Path == "" {
 				continue
@@ -135,7 +136,14 @@ func (r *Report) measure(after *placement.Cluster, wanted func(int32) bool) {
 				usage.CapacityBytes, volumes[d.Volume] = usage.CapacityBytes+d.TotalBytes, true
 			}
 			sharers := slices.DeleteFunc(slices.Clone(b.Dirs), func(other placement.Dir) bool { return other.Volume != d.Volume })
-			usage.Dirs = append(usage.Dirs, DirUsage{d.Path, Usage{d.TotalBytes / int64(len(sharers)), was[place].Bytes, now[place].Bytes}, now[place].Replicas})
+			usage.Dirs = append(
+				usage.Dirs,
+				DirUsage{
+					d.Path,
+					Usage{d.TotalBytes / int64(len(sharers)), was[place].Bytes, now[place].Bytes},
+					now[place].Replicas,
+				},
+			)
 		}
 		r.Brokers = append(r.Brokers, usage)
 	}
@@ -167,5 +175,10 @@ func (m Move) change(action string) change.Change {
 }
 
 func (l LeaderChange) change() change.Change {
-	return change.Change{Action: "elect_leader", Topic: l.Topic, Partition: &l.Partition, Detail: fmt.Sprintf("from broker %d to broker %d", l.From, l.To)}
+	return change.Change{
+		Action:    "elect_leader",
+		Topic:     l.Topic,
+		Partition: &l.Partition,
+		Detail:    fmt.Sprintf("from broker %d to broker %d", l.From, l.To),
+	}
 }

@@ -51,7 +51,13 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 	if len(p.waves) == 0 && !p.tidies {
 		return p.Report, p.Verdict()
 	}
-	r := &runner{Plan: p, env: env, progress: env.Progress.Start("Moving", p.Bytes), rated: map[rateNote]bool{}, skipped: slices.Clone(p.Skipped)}
+	r := &runner{
+		Plan:     p,
+		env:      env,
+		progress: env.Progress.Start("Moving", p.Bytes),
+		rated:    map[rateNote]bool{},
+		skipped:  slices.Clone(p.Skipped),
+	}
 	defer r.progress.Done()
 	if err := r.claim(ctx); err != nil {
 		return nil, err
@@ -86,7 +92,11 @@ func (r *runner) claim(ctx context.Context) (err error) {
 		return err
 	}
 	return persist(ctx, r.client, func() (err error) {
-		if r.journal, err = readJournal(ctx, r.client); err == nil && len(r.journal.texts(func(n note) bool { return n == r.own })) == 0 {
+		if r.journal, err = readJournal(
+			ctx,
+			r.client,
+		); err == nil &&
+			len(r.journal.texts(func(n note) bool { return n == r.own })) == 0 {
 			return errReplaced
 		}
 		return err
@@ -201,7 +211,12 @@ func (r *runner) checkUndone(ctx context.Context) error {
 	for _, st := range r.undone {
 		if st.To != nil && len(without(st.receivers(), s.Partitions[st.TopicPartition].Replicas)) == 0 {
 			r.Cancelled--
-			r.skipped.Add(st.TopicPartition, errors.New("its move to a broker that is now drained finished before it could be cancelled; run the command again"))
+			r.skipped.Add(
+				st.TopicPartition,
+				errors.New(
+					"its move to a broker that is now drained finished before it could be cancelled; run the command again",
+				),
+			)
 		}
 	}
 	return nil
@@ -242,7 +257,10 @@ func (r *runner) checkStep(s *view.Layout, st *step, promised map[placement.Plac
 			source = id
 		}
 		bytes := max(st.Bytes, s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: source}].Bytes)
-		at := slices.IndexFunc(s.Dirs, func(d live.LogDir) bool { return d.Broker == id && d.Path == cmp.Or(st.Dirs[id], d.Path) })
+		at := slices.IndexFunc(
+			s.Dirs,
+			func(d live.LogDir) bool { return d.Broker == id && d.Path == cmp.Or(st.Dirs[id], d.Path) },
+		)
 		if at < 0 || s.Dirs[at].Err != nil {
 			return fmt.Errorf("its log dir on broker %d has gone offline", id)
 		}

@@ -31,7 +31,10 @@ func scan(ctx context.Context, v *view.View) (s *survey, err error) {
 		}
 	}
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		err = fmt.Errorf("%w; the cluster lists a dead broker as alive until broker.session.timeout.ms has passed, so try again then", err)
+		err = fmt.Errorf(
+			"%w; the cluster lists a dead broker as alive until broker.session.timeout.ms has passed, so try again then",
+			err,
+		)
 	}
 	return s, err
 }
@@ -80,7 +83,10 @@ func checkAlone(s *view.Layout, own []*step, concerns func(broker int32) bool) e
 		}
 	}
 	for on, r := range s.Future {
-		isOwn := slices.ContainsFunc(own, func(st *step) bool { return st.TopicPartition == on.TopicPartition && st.Dirs[on.Broker] == r.Dir })
+		isOwn := slices.ContainsFunc(
+			own,
+			func(st *step) bool { return st.TopicPartition == on.TopicPartition && st.Dirs[on.Broker] == r.Dir },
+		)
 		if !isOwn && concerns(on.Broker) {
 			foreign = append(foreign, fmt.Errorf("broker %d is moving %s to %s, %s", on.Broker, on.TopicPartition, r.Dir, advice))
 		}
@@ -94,7 +100,11 @@ func checkAlone(s *view.Layout, own []*step, concerns func(broker int32) bool) e
 
 // assumeDone changes the layout to what it will be after a step that is in flight.
 func (s *survey) assumeDone(c *placement.Cluster, st *step) {
-	at, found := slices.BinarySearchFunc(c.Partitions, st.TopicPartition, func(p placement.Partition, tp store.TopicPartition) int { return p.Compare(tp) })
+	at, found := slices.BinarySearchFunc(
+		c.Partitions,
+		st.TopicPartition,
+		func(p placement.Partition, tp store.TopicPartition) int { return p.Compare(tp) },
+	)
 	if !found {
 		return
 	}
@@ -102,7 +112,11 @@ func (s *survey) assumeDone(c *placement.Cluster, st *step) {
 	if st.To != nil {
 		replicas := make([]placement.Replica, len(st.To))
 		for i, id := range st.To {
-			replicas[i] = placement.Replica{Broker: id, Dir: s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: id}].Dir, Bytes: p.Replicas[0].Bytes}
+			replicas[i] = placement.Replica{
+				Broker: id,
+				Dir:    s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: id}].Dir,
+				Bytes:  p.Replicas[0].Bytes,
+			}
 			if kept := p.On(id); kept != nil {
 				replicas[i] = *kept
 			}

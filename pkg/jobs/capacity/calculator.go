@@ -71,7 +71,13 @@ type Fit struct {
 // Calculate plans for one imagined topic: of one partition, one replica and no limit, unless whatIf says otherwise.
 func Calculate(whatIf WhatIf) (*Calculation, error) {
 	imagined := view.TopicFacts{Configs: whatIf.over(map[string]view.Config{config.CleanupPolicy: {Value: "delete"}})}
-	q := question{whatIf.Cluster, policyOf(&imagined, nil), max(whatIf.Partitions, 1), max(whatIf.ReplicationFactor, 1), whatIf.DailyIngest}
+	q := question{
+		whatIf.Cluster,
+		policyOf(&imagined, nil),
+		max(whatIf.Partitions, 1),
+		max(whatIf.ReplicationFactor, 1),
+		whatIf.DailyIngest,
+	}
 	if q.Brokers > 0 && q.ReplicationFactor > q.Brokers {
 		return nil, failure.Invalid("%d replicas need as many brokers, but --brokers is %d", q.ReplicationFactor, q.Brokers)
 	}
@@ -143,7 +149,10 @@ func (l load) fit(disk int64) (*Fit, error) {
 	f.RetentionMs, f.RetentionBytes = limits(disk, million+l.overhead)
 	const rounding = 2 // need rounds up twice
 	if room := disk - f.fixedBytes - rounding; room >= 0 {
-		f.SafeRetentionMs, f.SafeRetentionBytes = limits(room, million+l.overhead+scale(million, indexEntryBytes, l.indexSpacing()).Value)
+		f.SafeRetentionMs, f.SafeRetentionBytes = limits(
+			room,
+			million+l.overhead+scale(million, indexEntryBytes, l.indexSpacing()).Value,
+		)
 	}
 	return f, nil
 }

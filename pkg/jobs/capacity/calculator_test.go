@@ -16,8 +16,13 @@ func drawWhatIf(t *rapid.T, most int64) WhatIf {
 	amount := func(name string) int64 { return rapid.Int64Range(0, most).Draw(t, name) }
 	count := func(name string) int64 { return rapid.Int64Range(1, min(most/1e12, math.MaxInt32)).Draw(t, name) }
 	return WhatIf{
-		Cluster:    Cluster{OverheadPercent: float64(rapid.IntRange(0, 200).Draw(t, "overhead")), DiskBytes: view.Known(amount("disk"))},
-		Partitions: count("partitions"), ReplicationFactor: count("factor"), DailyIngest: view.Known(amount("ingest")),
+		Cluster: Cluster{
+			OverheadPercent: float64(rapid.IntRange(0, 200).Draw(t, "overhead")),
+			DiskBytes:       view.Known(amount("disk")),
+		},
+		Partitions:        count("partitions"),
+		ReplicationFactor: count("factor"),
+		DailyIngest:       view.Known(amount("ingest")),
 		Configs: map[string]string{
 			config.RetentionBytes: strconv.FormatInt(amount("bytes")-1, 10),
 			config.RetentionMs:    strconv.FormatInt(amount("millis")-1, 10),

@@ -114,10 +114,26 @@ func (c *SpaceCheck) Verdict() error {
 
 // Print shows a row for each dir.
 func (c *SpaceCheck) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("DIR"), ui.Left("STATUS"), ui.Right("FREE"), ui.Right("SHARE"), ui.Right("VOLUME").Drop(2), ui.Right("WARN UNDER").Drop(3), ui.Right("STOP UNDER").Drop(1))
+	table := ui.NewTable(
+		ui.Left("DIR"),
+		ui.Left("STATUS"),
+		ui.Right("FREE"),
+		ui.Right("SHARE"),
+		ui.Right("VOLUME").Drop(2),
+		ui.Right("WARN UNDER").Drop(3),
+		ui.Right("STOP UNDER").Drop(1),
+	)
 	for _, dir := range c.Dirs {
-		table.StyledRow(dir.Status.Style(), dirName(dir.Path, dir.Broker), string(dir.Status), units.FormatSize(dir.FreeBytes), freespace.Share(dir.FreeBytes, dir.TotalBytes),
-			units.FormatSize(dir.TotalBytes), units.FormatSize(dir.WarnBytes), units.FormatSize(dir.StopBytes))
+		table.StyledRow(
+			dir.Status.Style(),
+			dirName(dir.Path, dir.Broker),
+			string(dir.Status),
+			units.FormatSize(dir.FreeBytes),
+			freespace.Share(dir.FreeBytes, dir.TotalBytes),
+			units.FormatSize(dir.TotalBytes),
+			units.FormatSize(dir.WarnBytes),
+			units.FormatSize(dir.StopBytes),
+		)
 	}
 	page.Table(table)
 	if failure.IsFound(c.Verdict()) {

@@ -42,7 +42,15 @@ func (s *Survey) forecast(snapshot *view.Snapshot) []Forecast {
 		at := slices.IndexFunc(volumes, func(f Forecast) bool { return f.Broker == dir.Broker && f.volume == dir.Volume })
 		if at < 0 {
 			at = len(volumes)
-			volumes = append(volumes, Forecast{Broker: dir.Broker, volume: dir.Volume, TotalBytes: dir.TotalBytes.Value, FreeBytes: dir.FreeBytes.Value})
+			volumes = append(
+				volumes,
+				Forecast{
+					Broker:     dir.Broker,
+					volume:     dir.Volume,
+					TotalBytes: dir.TotalBytes.Value,
+					FreeBytes:  dir.FreeBytes.Value,
+				},
+			)
 			volumes[at].resize(s.whatIf.DiskBytes, snapshot)
 		}
 		volumes[at].Dirs, volumeOf[place{dir.Broker, dir.Path}] = append(volumes[at].Dirs, dir.Path), at
@@ -105,7 +113,10 @@ func (p policy) ceiling(daily float64) float64 {
 	if p.RetentionMs >= 0 {
 		ceiling = min(ceiling, daily*float64(p.RetentionMs)/dayMs)
 	}
-	return ceiling + min(float64(p.SegmentBytes), daily*float64(p.SegmentMs)/dayMs) + daily*(float64(p.CheckIntervalMs)+float64(p.DeleteDelayMs))/dayMs
+	return ceiling + min(
+		float64(p.SegmentBytes),
+		daily*float64(p.SegmentMs)/dayMs,
+	) + daily*(float64(p.CheckIntervalMs)+float64(p.DeleteDelayMs))/dayMs
 }
 
 // gainAfter returns the bytes that the logs will have gained after some days.
@@ -139,5 +150,7 @@ func (f *Forecast) solve() {
 		}
 		return
 	}
-	f.DaysUntilFull = view.Known(firstDay(0, horizonDays, 32, func(days float64) bool { return f.gainAfter(days) >= float64(f.FreeBytes) }))
+	f.DaysUntilFull = view.Known(
+		firstDay(0, horizonDays, 32, func(days float64) bool { return f.gainAfter(days) >= float64(f.FreeBytes) }),
+	)
 }

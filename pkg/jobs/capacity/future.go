@@ -48,7 +48,11 @@ func (o Outlook) check() error {
 	case o.AddBrokers > maxAddedBrokers:
 		return failure.Invalid("--add-brokers is %d: the limit is %d", o.AddBrokers, maxAddedBrokers)
 	case o.factor(o.days()) > maxIngestFactor:
-		return failure.Invalid("--growth is for each month, and %v%% makes the ingest over a million times today's within %s", o.MonthlyGrowthPercent, units.FormatDuration(o.Horizon))
+		return failure.Invalid(
+			"--growth is for each month, and %v%% makes the ingest over a million times today's within %s",
+			o.MonthlyGrowthPercent,
+			units.FormatDuration(o.Horizon),
+		)
 	}
 	return nil
 }
@@ -59,7 +63,9 @@ func (o Outlook) Ingest(today Amount) (Amount, error) {
 	case err != nil:
 		return today, err
 	case o.AddBrokers > 0 || len(o.RemoveBrokers) > 0:
-		return today, failure.Invalid("--add-brokers and --remove-broker change a real cluster: pass --bootstrap-server, or give the calculator --brokers")
+		return today, failure.Invalid(
+			"--add-brokers and --remove-broker change a real cluster: pass --bootstrap-server, or give the calculator --brokers",
+		)
 	case !today.Known:
 		return today, failure.Invalid("--growth and --horizon need --daily-ingest, or a cluster to measure")
 	}
@@ -122,7 +128,11 @@ func (s *Survey) Foresee(snapshot *view.Snapshot, outlook Outlook) error {
 		return err
 	}
 	today := m.layout(int(outlook.AddBrokers), 0)
-	f := &Future{MonthlyGrowthPercent: outlook.MonthlyGrowthPercent, Brokers: m.staying() + int(outlook.AddBrokers), start: snapshot.Time}
+	f := &Future{
+		MonthlyGrowthPercent: outlook.MonthlyGrowthPercent,
+		Brokers:              m.staying() + int(outlook.AddBrokers),
+		start:                snapshot.Time,
+	}
 	f.MovedBytes, f.Disks = m.moved(today), m.disksAhead(today)
 	for _, d := range m.largest.Dirs {
 		f.ModelDisks = append(f.ModelDisks, m.disk(m.largest.ID, d.Path).TotalBytes)
@@ -180,7 +190,12 @@ func (m *model) brokersNeeded(tooFew int, days float64) view.Fact[int] {
 
 // shortBetween finds the day to within 1% of the span, as each try is a plan.
 func (m *model) shortBetween(early, late float64) float64 {
-	return firstDay(early, late, 7, func(days float64) bool { return m.fullestOneLost(m.layout(int(m.AddBrokers), days)) > maxFill })
+	return firstDay(
+		early,
+		late,
+		7,
+		func(days float64) bool { return m.fullestOneLost(m.layout(int(m.AddBrokers), days)) > maxFill },
+	)
 }
 
 // firstDay bisects for the first day on which something holds that holds on the last.

@@ -40,9 +40,16 @@ const boundless = math.MaxInt64 / 4
 
 func newModel(s *Survey, snapshot *view.Snapshot, outlook Outlook) (*model, error) {
 	if snapshot.Racks == nil && snapshot.Brokers != view.Known[int64](1) {
-		return nil, failure.Invalid("one node's files do not show the other brokers' disks: for the cluster's future, pass --bootstrap-server")
+		return nil, failure.Invalid(
+			"one node's files do not show the other brokers' disks: for the cluster's future, pass --bootstrap-server",
+		)
 	}
-	m := &model{Outlook: outlook, cluster: &placement.Cluster{}, disks: map[placement.Place]*modelDisk{}, replicationFactor: int(s.whatIf.ReplicationFactor)}
+	m := &model{
+		Outlook:           outlook,
+		cluster:           &placement.Cluster{},
+		disks:             map[placement.Place]*modelDisk{},
+		replicationFactor: int(s.whatIf.ReplicationFactor),
+	}
 	m.addBrokers(snapshot)
 	for i := range s.Topics {
 		m.addTopic(&s.Topics[i])
@@ -72,7 +79,10 @@ func (m *model) addBrokers(snapshot *view.Snapshot) {
 	}
 	for _, d := range snapshot.Dirs {
 		if b := m.broker(d.Broker.Value); d.FreeBytes.Known && !d.MetadataOnly {
-			b.Dirs = append(b.Dirs, placement.Dir{Path: d.Path, Volume: d.Volume, TotalBytes: d.TotalBytes.Value, FreeBytes: d.FreeBytes.Value})
+			b.Dirs = append(
+				b.Dirs,
+				placement.Dir{Path: d.Path, Volume: d.Volume, TotalBytes: d.TotalBytes.Value, FreeBytes: d.FreeBytes.Value},
+			)
 		}
 	}
 }
@@ -85,7 +95,10 @@ func (m *model) addTopic(t *TopicPlan) {
 			m.logs = append(m.logs, modelLog{policy: t.applied[i]})
 		}
 		p, log := &m.cluster.Partitions[len(m.logs)-1], &m.logs[len(m.logs)-1]
-		p.Replicas = append(p.Replicas, placement.Replica{Broker: m.broker(r.Broker.Value).ID, Dir: r.Dir, Bytes: r.SizeBytes.Value})
+		p.Replicas = append(
+			p.Replicas,
+			placement.Replica{Broker: m.broker(r.Broker.Value).ID, Dir: r.Dir, Bytes: r.SizeBytes.Value},
+		)
 		if t.applied[i].ceiling(1) > log.ceiling(1) { // one replica's retention may be blocked
 			log.policy = t.applied[i]
 		}
@@ -104,7 +117,10 @@ func (m *model) checkBrokers(s *Survey) error {
 	}
 	for _, b := range m.cluster.Brokers {
 		if len(b.Dirs) == 0 && !b.Draining {
-			return fmt.Errorf("broker %d did not tell the size of its disks; start it, or plan without it by --remove-broker %[1]d", b.ID)
+			return fmt.Errorf(
+				"broker %d did not tell the size of its disks; start it, or plan without it by --remove-broker %[1]d",
+				b.ID,
+			)
 		}
 	}
 	brokers := int64(m.staying()) + m.AddBrokers
@@ -129,7 +145,10 @@ func (m *model) joinVolumes(resized Amount) {
 			first := b.Dirs[slices.IndexFunc(b.Dirs, func(other placement.Dir) bool { return other.Volume == d.Volume })].Path
 			if first == d.Path {
 				used := d.TotalBytes - d.FreeBytes
-				m.disks[placement.Place{Broker: b.ID, Dir: first}] = &modelDisk{DiskAhead{Broker: b.ID, TotalBytes: d.TotalBytes}, used}
+				m.disks[placement.Place{Broker: b.ID, Dir: first}] = &modelDisk{
+					DiskAhead{Broker: b.ID, TotalBytes: d.TotalBytes},
+					used,
+				}
 				kept = append(kept, d)
 			}
 			place, disk := placement.Place{Broker: b.ID, Dir: d.Path}, m.disk(b.ID, first)
@@ -194,7 +213,10 @@ func (m *model) grow(c *placement.Cluster, days float64) *placement.Cluster {
 func (m *model) layout(added int, days float64) *placement.Cluster {
 	c := m.grow(m.cluster, days)
 	for i := range int32(added) {
-		c.Brokers = append(c.Brokers, placement.Broker{ID: m.firstAdded + i, Rack: smallestRack(c), Dirs: slices.Clone(m.largest.Dirs)})
+		c.Brokers = append(
+			c.Brokers,
+			placement.Broker{ID: m.firstAdded + i, Rack: smallestRack(c), Dirs: slices.Clone(m.largest.Dirs)},
+		)
 	}
 	if len(m.RemoveBrokers) > 0 || m.replicationFactor > 0 {
 		c = replan(c, m.replicationFactor)
@@ -204,7 +226,10 @@ func (m *model) layout(added int, days float64) *placement.Cluster {
 }
 
 func replan(c *placement.Cluster, factor int) *placement.Cluster {
-	plan, _ := placement.Brokers(c, placement.Options{Tolerance: placement.DefaultTolerance, ReplicationFactor: factor, Partial: true}) // there is room, and there are brokers enough
+	plan, _ := placement.Brokers(
+		c,
+		placement.Options{Tolerance: placement.DefaultTolerance, ReplicationFactor: factor, Partial: true},
+	) // there is room, and there are brokers enough
 	return plan.After
 }
 
@@ -226,7 +251,10 @@ func (m *model) fullest(c *placement.Cluster) (fullest float64) {
 	for _, b := range c.Brokers {
 		for _, d := range b.Dirs {
 			disk := m.disk(b.ID, d.Path)
-			fullest = max(fullest, float64(disk.otherBytes+loads[placement.Place{Broker: b.ID, Dir: d.Path}].Bytes)/float64(max(disk.TotalBytes, 1)))
+			fullest = max(
+				fullest,
+				float64(disk.otherBytes+loads[placement.Place{Broker: b.ID, Dir: d.Path}].Bytes)/float64(max(disk.TotalBytes, 1)),
+			)
 		}
 	}
 	return fullest
@@ -239,7 +267,10 @@ func (m *model) fullestOneLost(c *placement.Cluster) float64 {
 	for place, load := range c.Loads() {
 		held[place.Broker] += load.Bytes
 	}
-	ids := slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(held))), func(a, b int32) int { return cmp.Compare(held[b], held[a]) })
+	ids := slices.SortedStableFunc(
+		slices.Values(slices.Sorted(maps.Keys(held))),
+		func(a, b int32) int { return cmp.Compare(held[b], held[a]) },
+	)
 	fullest := m.fullest(c)
 	for _, id := range ids[:min(len(ids), tried)] {
 		c.Broker(id).Draining = true
@@ -290,7 +321,9 @@ func (m *model) disksAhead(today *placement.Cluster) (disks []DiskAhead) {
 			}
 			disk.BalancedBytes, disk.HorizonBytes = used(0), used(m.days())
 			if disk.HorizonBytes >= disk.TotalBytes {
-				disk.DaysUntilFull = view.Known(firstDay(0, m.days(), 24, func(days float64) bool { return used(days) >= disk.TotalBytes }))
+				disk.DaysUntilFull = view.Known(
+					firstDay(0, m.days(), 24, func(days float64) bool { return used(days) >= disk.TotalBytes }),
+				)
 			}
 			disks = append(disks, disk.DiskAhead)
 		}

@@ -15,11 +15,23 @@ func steadyCluster(brokers, factor int32, retentionMs string) *view.Snapshot {
 	s := steadyNode(retentionMs, 0)
 	s.Time, s.Brokers, s.Racks, s.Dirs = s.Time.AddDate(0, -1, 0), view.Known(int64(brokers)), map[int32]string{}, nil
 	s.Topics[0].Partitions, s.Topics[0].ReplicationFactor = view.Known[int64](24), view.Known(int64(factor))
-	s.Topics[0].Configs[config.SegmentBytes], s.Topics[0].Configs[deleteDelayKey] = view.Config{Value: "1"}, view.Config{Value: "0"}
+	s.Topics[0].Configs[config.SegmentBytes], s.Topics[0].Configs[deleteDelayKey] = view.Config{
+		Value: "1",
+	}, view.Config{
+		Value: "0",
+	}
 	s.BrokerConfigs = map[string]view.Config{checkIntervalKey: {Value: "0"}}
 	for id := range brokers {
 		s.Racks[id] = ""
-		s.Dirs = append(s.Dirs, view.Dir{Path: "data", Broker: view.Known(id), TotalBytes: view.Known(100 * gb), FreeBytes: view.Known(100*gb - 48*gb*int64(factor)/int64(brokers))})
+		s.Dirs = append(
+			s.Dirs,
+			view.Dir{
+				Path:       "data",
+				Broker:     view.Known(id),
+				TotalBytes: view.Known(100 * gb),
+				FreeBytes:  view.Known(100*gb - 48*gb*int64(factor)/int64(brokers)),
+			},
+		)
 	}
 	replica := s.Partitions[0]
 	s.Partitions = nil
@@ -61,7 +73,9 @@ func TestFuture(t *testing.T) {
 			t.Fatal(name, err)
 		}
 		last := f.Steps[len(f.Steps)-1]
-		if math.Abs(last.Fullest-c.fullest) > 0.001 || math.Abs(last.FullestOneLost-c.oneLost) > 0.001 || last.BrokersNeeded.Value != c.needed || f.DaysUntilShort.Known != (c.oneLost > maxFill) {
+		if math.Abs(last.Fullest-c.fullest) > 0.001 || math.Abs(last.FullestOneLost-c.oneLost) > 0.001 ||
+			last.BrokersNeeded.Value != c.needed ||
+			f.DaysUntilShort.Known != (c.oneLost > maxFill) {
 			t.Errorf("%s: got %+v, short after %v", name, last, f.DaysUntilShort)
 		}
 	}
@@ -70,7 +84,8 @@ func TestFuture(t *testing.T) {
 func TestFutureNamesTheDay(t *testing.T) {
 	// Each disk has 12 replicas of 2 GB, and 1 GB more each day. Brokers are paired, so only two can take those of a lost one.
 	f, err := foresee(steadyCluster(4, 2, "-1"), Outlook{Horizon: 8 * 24 * time.Hour})
-	if err != nil || math.Abs(f.DaysUntilShort.Value-(90.0/18-2)) > 0.05 || math.Abs(f.Disks[0].DaysUntilFull.Value-(100.0/12-2)) > 0.01 {
+	if err != nil || math.Abs(f.DaysUntilShort.Value-(90.0/18-2)) > 0.05 ||
+		math.Abs(f.Disks[0].DaysUntilFull.Value-(100.0/12-2)) > 0.01 {
 		t.Errorf("got %+v, %v", f, err)
 	}
 }

@@ -133,5 +133,8 @@ func (m *exact) err() error {
 }
 
 func errTooLarge() error {
-	return failure.Invalid("the result is too large: it passes %s, the most that kdir counts; check the units, and write -1 for no limit", units.FormatSize(1<<63-1))
+	return failure.Invalid(
+		"the result is too large: it passes %s, the most that kdir counts; check the units, and write -1 for no limit",
+		units.FormatSize(1<<63-1),
+	)
 }

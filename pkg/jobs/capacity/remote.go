@@ -34,11 +34,25 @@ func remoteOf(whole *policy, local load, replicationFactor int64, replicas []vie
 }
 
 func newRemoteTable() *ui.Table {
-	return ui.NewTable(ui.Left("TIERED"), ui.Right("REMOTE NOW"), ui.Right("REMOTE REQUIRED"), ui.Right("LOCAL PEAK"), ui.Right("IF NOT TIERED").Drop(1), ui.Right("SAVES"))
+	return ui.NewTable(
+		ui.Left("TIERED"),
+		ui.Right("REMOTE NOW"),
+		ui.Right("REMOTE REQUIRED"),
+		ui.Right("LOCAL PEAK"),
+		ui.Right("IF NOT TIERED").Drop(1),
+		ui.Right("SAVES"),
+	)
 }
 
 func (r *Remote) addTo(table *ui.Table, name string, local Need) {
 	if r != nil {
-		table.Row(name, size(r.SizeBytes), sizeOr(r.Required, "no bound"), sizeOr(local.Peak, "no bound"), sizeOr(r.Untiered, "no bound"), sizeOr(r.Saved, "-"))
+		table.Row(
+			name,
+			size(r.SizeBytes),
+			sizeOr(r.Required, "no bound"),
+			sizeOr(local.Peak, "no bound"),
+			sizeOr(r.Untiered, "no bound"),
+			sizeOr(r.Saved, "-"),
+		)
 	}
 }

@@ -104,7 +104,12 @@ func (d disk) ResourceConfigs(_ context.Context, r kraft.Resource) (values []con
 	}
 	set, source := d.image.OtherConfigs[r], ownSources[r.Type]
 	for _, key := range slices.Sorted(maps.Keys(set)) {
-		v := config.Value{Name: key, Value: set[key], Source: source, Synonyms: []config.Synonym{{Key: key, Value: set[key], Source: source}}}
+		v := config.Value{
+			Name:     key,
+			Value:    set[key],
+			Source:   source,
+			Synonyms: []config.Synonym{{Key: key, Value: set[key], Source: source}},
+		}
 		if r.Type == kraft.ResourceGroup {
 			v.Synonyms = append(v.Synonyms, groupDefaults(key, d.node.Static.Values)...)
 		}
@@ -114,7 +119,9 @@ func (d disk) ResourceConfigs(_ context.Context, r kraft.Resource) (values []con
 }
 
 var ownSources = map[kraft.ResourceType]config.Source{
-	kraft.ResourceGroup: "DYNAMIC_GROUP_CONFIG", kraft.ResourceClientMetrics: "DYNAMIC_CLIENT_METRICS_CONFIG", live.ResourceLogger: "DYNAMIC_BROKER_LOGGER_CONFIG",
+	kraft.ResourceGroup:         "DYNAMIC_GROUP_CONFIG",
+	kraft.ResourceClientMetrics: "DYNAMIC_CLIENT_METRICS_CONFIG",
+	live.ResourceLogger:         "DYNAMIC_BROKER_LOGGER_CONFIG",
 }
 
 func (d disk) validate(_ context.Context, p *Plan) error {
@@ -144,7 +151,10 @@ func (d disk) apply(_ context.Context, p *Plan, w *store.Writer, now time.Time) 
 		records = append(records, &c.CredentialRecord)
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.configs)) {
-		records = append(records, &kraft.ConfigRecord{Resource: p.resource().Type, Name: p.resource().Name, Key: key, Value: p.configs[key]})
+		records = append(
+			records,
+			&kraft.ConfigRecord{Resource: p.resource().Type, Name: p.resource().Name, Key: key, Value: p.configs[key]},
+		)
 	}
 	return w.AppendMetadata(now, records)
 }

@@ -117,7 +117,8 @@ func (p *Plan) own(ctx context.Context) (map[string]*string, error) {
 // shown reports whether the keeper has the new values.
 func (p *Plan) shown(ctx context.Context) bool {
 	own, err := p.own(ctx)
-	return err != nil || p.subject.Types[0] == BrokerLoggers || !slices.ContainsFunc(p.Steps[0].Configs, func(c Change) bool { return !same(own[c.Name], c.New) })
+	return err != nil || p.subject.Types[0] == BrokerLoggers ||
+		!slices.ContainsFunc(p.Steps[0].Configs, func(c Change) bool { return !same(own[c.Name], c.New) })
 }
 
 func same(a, b *string) bool { return a == b || a != nil && b != nil && *a == *b }
@@ -175,14 +176,21 @@ func (p *Plan) noSuchKey(key string) error {
 	if near := filter.Nearest(key, keys); near != "" {
 		return failure.Invalid("there is no key %q; did you mean %s?", key, near)
 	}
-	return failure.Invalid("%s takes only the keys %s; put a value that holds commas in brackets", p.subject, strings.Join(keys, ", "))
+	return failure.Invalid(
+		"%s takes only the keys %s; put a value that holds commas in brackets",
+		p.subject,
+		strings.Join(keys, ", "),
+	)
 }
 
 // Loss implements change.Plan.
 func (p *Plan) Loss() (loss change.Loss) {
 	for _, c := range p.credentials {
 		if c.Iterations == 0 {
-			loss.Risks = append(loss.Risks, fmt.Sprintf("User %s can then no longer log in with %s.", c.User, mechanisms[c.Mechanism-1]))
+			loss.Risks = append(
+				loss.Risks,
+				fmt.Sprintf("User %s can then no longer log in with %s.", c.User, mechanisms[c.Mechanism-1]),
+			)
 		}
 	}
 	return loss

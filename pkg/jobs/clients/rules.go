@@ -22,7 +22,12 @@ import (
 )
 
 // wholeQuotas are the quota keys of users and clients, and whether each takes only whole numbers.
-var wholeQuotas = map[string]bool{"producer_byte_rate": true, "consumer_byte_rate": true, "request_percentage": false, "controller_mutation_rate": false}
+var wholeQuotas = map[string]bool{
+	"producer_byte_rate":       true,
+	"consumer_byte_rate":       true,
+	"request_percentage":       false,
+	"controller_mutation_rate": false,
+}
 
 const ipQuota = "connection_creation_rate"
 
@@ -65,7 +70,10 @@ func newCredential(name kraft.Credential, text string) (c credential, err error)
 	mechanism := mechanisms[name.Mechanism-1]
 	match := regexp.MustCompile(`(?s)^(?:iterations=(-?\d{1,9}),)?password=(.+)$`).FindStringSubmatch(unbracket(text))
 	if match == nil {
-		return c, failure.Invalid("%s must be written as %[1]s=[password=SECRET] or %[1]s=[iterations=N,password=SECRET]", mechanism)
+		return c, failure.Invalid(
+			"%s must be written as %[1]s=[password=SECRET] or %[1]s=[iterations=N,password=SECRET]",
+			mechanism,
+		)
 	}
 	iterations, _ := strconv.Atoi(match[1])
 	if match[1] == "" || iterations == -1 {
@@ -127,8 +135,11 @@ func (d disk) checkConfig(kind view.EntityType, key, value string) error {
 	k, known := groupKeys[key]
 	switch {
 	case !known:
-		return failure.Invalid("%.80q is not a group's config that kdir can check on disk; those are %s. A running broker checks any, through --bootstrap-server",
-			key, strings.Join(slices.Sorted(maps.Keys(groupKeys)), ", "))
+		return failure.Invalid(
+			"%.80q is not a group's config that kdir can check on disk; those are %s. A running broker checks any, through --bootstrap-server",
+			key,
+			strings.Join(slices.Sorted(maps.Keys(groupKeys)), ", "),
+		)
 	case k.words != nil && !slices.Contains(k.words, value):
 		return failure.Invalid("%s is %.40q, not one of %s", key, value, strings.Join(k.words, ", "))
 	case k.words != nil:
@@ -149,7 +160,14 @@ func checkRange(key, value string, least, most int64) error {
 }
 
 func checkSubscription(key, value string) error {
-	selectors := []string{"client_id", "client_instance_id", "client_software_name", "client_software_version", "client_source_address", "client_source_port"}
+	selectors := []string{
+		"client_id",
+		"client_instance_id",
+		"client_software_name",
+		"client_software_version",
+		"client_source_address",
+		"client_source_port",
+	}
 	switch key {
 	case "metrics":
 		return nil
@@ -158,8 +176,15 @@ func checkSubscription(key, value string) error {
 	case "match":
 		for rule := range strings.SplitSeq(value, ",") {
 			selector, pattern, _ := strings.Cut(rule, "=")
-			if _, err := regexp.Compile(pattern); value != "" && (err != nil || pattern == "" || strings.Contains(pattern, "=") || !slices.Contains(selectors, strings.TrimSpace(selector))) {
-				return failure.Invalid("match has %.80q, which is not SELECTOR=REGEX with one of %s", rule, strings.Join(selectors, ", "))
+			if _, err := regexp.Compile(
+				pattern,
+			); value != "" &&
+				(err != nil || pattern == "" || strings.Contains(pattern, "=") || !slices.Contains(selectors, strings.TrimSpace(selector))) {
+				return failure.Invalid(
+					"match has %.80q, which is not SELECTOR=REGEX with one of %s",
+					rule,
+					strings.Join(selectors, ", "),
+				)
 			}
 		}
 		return nil

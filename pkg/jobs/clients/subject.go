@@ -32,7 +32,11 @@ func Types() []view.EntityType {
 
 var (
 	quotaKinds    = map[view.EntityType]string{Users: "user", Clients: "client-id", IPs: "ip"}
-	resourceTypes = map[view.EntityType]kraft.ResourceType{Groups: kraft.ResourceGroup, ClientMetrics: kraft.ResourceClientMetrics, BrokerLoggers: live.ResourceLogger}
+	resourceTypes = map[view.EntityType]kraft.ResourceType{
+		Groups:        kraft.ResourceGroup,
+		ClientMetrics: kraft.ResourceClientMetrics,
+		BrokerLoggers: live.ResourceLogger,
+	}
 )
 
 // Subject is what a command is about: one type, or users and clients together.
@@ -46,7 +50,10 @@ type Subject struct {
 func (s Subject) Check() error {
 	for _, kind := range s.Types {
 		if !slices.Contains(Types(), kind) && len(s.Types) == 1 {
-			return failure.Invalid("there is no entity type %.80q; there are topics, brokers, users, clients, ips, groups, client-metrics and broker-loggers", kind)
+			return failure.Invalid(
+				"there is no entity type %.80q; there are topics, brokers, users, clients, ips, groups, client-metrics and broker-loggers",
+				kind,
+			)
 		}
 	}
 	name := strings.Join(s.Names, "")

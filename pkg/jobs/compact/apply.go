@@ -48,8 +48,12 @@ func (c *cleaning) prepare(ctx context.Context, segments []*store.Segment, s set
 	}
 	var groups []*group
 	for _, members := range groupSegments(c.segments, c.end, s) {
-		g := &group{segments: members, result: Segment{BaseOffset: members[0].Base, LastOffset: c.end - 1, BytesBefore: sizeOf(members)}}
-		g.changes = len(members) > 1 || slices.ContainsFunc(c.chunksOf[members[0]], func(ch *chunk) bool { return !ch.unchanged() })
+		g := &group{
+			segments: members,
+			result:   Segment{BaseOffset: members[0].Base, LastOffset: c.end - 1, BytesBefore: sizeOf(members)},
+		}
+		g.changes = len(members) > 1 ||
+			slices.ContainsFunc(c.chunksOf[members[0]], func(ch *chunk) bool { return !ch.unchanged() })
 		if g.changes {
 			g.result.Replaces = len(members)
 		}

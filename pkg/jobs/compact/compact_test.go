@@ -40,7 +40,8 @@ func TestLeavesWhatTheBrokersCleanerLeft(t *testing.T) {
 		}
 		gotClean, _, _ := got.Checkpoint(store.CleanerOffsets)
 		wantClean, _, _ := want.Checkpoint(store.CleanerOffsets)
-		if gotTime, wantTime := got.Segments[0].Log.ModTime(), want.Segments[0].Log.ModTime(); gotClean != wantClean || gotTime.Unix() != wantTime.Unix() {
+		if gotTime, wantTime := got.Segments[0].Log.ModTime(), want.Segments[0].Log.ModTime(); gotClean != wantClean ||
+			gotTime.Unix() != wantTime.Unix() {
 			t.Errorf("%s: clean below %d and modified %s, want %d and %s", part, gotClean, gotTime, wantClean, wantTime)
 		}
 	}
@@ -109,13 +110,23 @@ func TestARehearsalReportsWhatTheRunDoes(t *testing.T) {
 	if len(writes) > 0 || progress != rehearsed.Work() {
 		t.Errorf("it wrote %v, and counted %d of %d bytes", writes, progress, rehearsed.Work())
 	}
-	ignored := cmp.Options{cmpopts.IgnoreUnexported(Plan{}, Partition{}, Result{}), cmpopts.IgnoreFields(Result{}, "Seconds", "MarkSeconds")}
+	ignored := cmp.Options{
+		cmpopts.IgnoreUnexported(Plan{}, Partition{}, Result{}),
+		cmpopts.IgnoreFields(Result{}, "Seconds", "MarkSeconds"),
+	}
 	done := storetest.OK(run(t, disk, options, nil))
-	if diff := cmp.Diff(rehearsed, done, ignored); diff != "" || done.Partitions[0].Result.BytesAfter != openLog(disk, "t", 0).Size() {
+	if diff := cmp.Diff(
+		rehearsed,
+		done,
+		ignored,
+	); diff != "" ||
+		done.Partitions[0].Result.BytesAfter != openLog(disk, "t", 0).Size() {
 		t.Errorf("-rehearsed +done:\n%s", diff)
 	}
 	options.Force = true
-	if again := storetest.OK(run(t, disk, options, nil)); again.Partitions[0].Result.RecordsAfter != done.Partitions[0].Result.RecordsAfter {
+	if again := storetest.OK(
+		run(t, disk, options, nil),
+	); again.Partitions[0].Result.RecordsAfter != done.Partitions[0].Result.RecordsAfter {
 		t.Errorf("a second run dropped records")
 	}
 }
@@ -162,7 +173,11 @@ func TestWhatHoldsCleaningBack(t *testing.T) {
 				if i > 0 {
 					log.Roll()
 				}
-				batch := storetest.Batch{Records: []record.Record{storetest.Record(record.TimestampOf(epoch.Add(time.Duration(i)*time.Hour)), "k", "v")}}
+				batch := storetest.Batch{
+					Records: []record.Record{
+						storetest.Record(record.TimestampOf(epoch.Add(time.Duration(i)*time.Hour)), "k", "v"),
+					},
+				}
 				if i == openAt {
 					batch.Producer, batch.Transactional = 9, true
 				}
@@ -200,7 +215,12 @@ func TestOldFormatsKeepTheirFormat(t *testing.T) {
 	dir := storetest.Fixture(t, "zk-3.9")
 	disk := storetest.LoadDisk(t, dir)
 	before := disk.Clone()
-	options := Options{Now: storetest.ExpectedNow(t, dir), Roll: true, Workers: 2, Filter: filter.Filter{Topics: []string{"magic*"}}}
+	options := Options{
+		Now:     storetest.ExpectedNow(t, dir),
+		Roll:    true,
+		Workers: 2,
+		Filter:  filter.Filter{Topics: []string{"magic*"}},
+	}
 	done := storetest.OK(run(t, disk, options, map[string]string{"cleanup.policy": "compact"}))
 	for _, part := range done.Partitions {
 		log := openLog(disk, part.Topic, part.Partition)
@@ -250,21 +270,34 @@ func TestTheKeyMapStaysWithinItsMemory(t *testing.T) {
 
 func TestKeysSpillWhereThereIsRoom(t *testing.T) {
 	const keys = 300_000 // more than the bins' buffers hold
-	disk := storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: map[string]string{"cleanup.policy": "compact"}, Fill: func(l *storetest.Log) {
-		for first := 0; first < 2*keys; first += 1000 {
-			batch := make([]record.Record, 1000)
-			for i := range batch {
-				batch[i] = storetest.Record(record.TimestampOf(epoch), strconv.Itoa((first+i)%keys), "v")
-			}
-			l.Add(batch...)
-		}
-	}}}}))
+	disk := storetest.LoadDisk(
+		t,
+		storetest.Build(
+			t,
+			storetest.Node{
+				Topics: []storetest.Topic{
+					{Name: "t", Configs: map[string]string{"cleanup.policy": "compact"}, Fill: func(l *storetest.Log) {
+						for first := 0; first < 2*keys; first += 1000 {
+							batch := make([]record.Record, 1000)
+							for i := range batch {
+								batch[i] = storetest.Record(record.TimestampOf(epoch), strconv.Itoa((first+i)%keys), "v")
+							}
+							l.Add(batch...)
+						}
+					}},
+				},
+			},
+		),
+	)
 	for _, dir := range []string{t.TempDir(), filepath.Join(t.TempDir(), "absent")} {
 		compacted := disk.Clone()
 		probe, unusable := spill.NewFile(dir, spill.Optional)
 		probe.Close()
 		result := storetest.OK(run(t, compacted, Options{Now: epoch, Roll: true, Workers: 2, Memory: 2 << 20, ScratchDir: dir}, nil)).Partitions[0].Result
-		if _, count := committed(openLog(compacted, "t", 0)); count != keys || result.DirtyKeys != keys || (result.Rounds == 1) != (unusable == nil) || (result.noScratch == nil) != (unusable == nil) {
+		if _, count := committed(
+			openLog(compacted, "t", 0),
+		); count != keys || result.DirtyKeys != keys || (result.Rounds == 1) != (unusable == nil) ||
+			(result.noScratch == nil) != (unusable == nil) {
 			t.Errorf("%s: %d records are left, after %+v", dir, count, result)
 		}
 	}

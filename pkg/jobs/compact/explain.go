@@ -94,7 +94,11 @@ func (x *Explanation) Print(page *ui.Page) {
 		page.Styled(ui.Caution, "%s. kdir compact run works all the same.", x.Partitions[i].blocker(CleanerDisabled).Detail)
 	}
 	if len(x.Assumed) > 0 {
-		page.Styled(ui.Caution, "Defaults were assumed for %s. Pass --server-properties or --config to be sure.", strings.Join(x.Assumed, ", "))
+		page.Styled(
+			ui.Caution,
+			"Defaults were assumed for %s. Pass --server-properties or --config to be sure.",
+			strings.Join(x.Assumed, ", "),
+		)
 	}
 	if x.scanned {
 		page.Line("Cleaning all of these, with --force where not due, would free %s.", units.FormatSize(max(0, x.FreedBytes)))
@@ -105,7 +109,14 @@ func (x *Explanation) Print(page *ui.Page) {
 }
 
 func (x *Explanation) overview() *ui.Table {
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("CLEAN").Drop(2), ui.Right("DIRTY"), ui.Right("RATIO"), ui.Right("HELD BACK").Drop(1), ui.Left("VERDICT"))
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		ui.Right("CLEAN").Drop(2),
+		ui.Right("DIRTY"),
+		ui.Right("RATIO"),
+		ui.Right("HELD BACK").Drop(1),
+		ui.Left("VERDICT"),
+	)
 	for _, part := range x.Partitions {
 		verdict, style := part.verdict()
 		table.StyledRow(style, part.String(), units.FormatSize(part.CleanBytes), units.FormatSize(part.DirtyBytes),
@@ -151,7 +162,10 @@ func (part *Partition) explain(page *ui.Page) {
 	for _, b := range blockers {
 		page.Line("  %s held back: %s.", units.FormatSize(b.Bytes), b.Detail)
 		if words := remedies[b.Kind]; words != nil {
-			page.Verbatim("    " + page.Command(slices.Concat(words, []string{"--topic", part.Topic, "--partition", ui.Int(part.Partition)})...))
+			page.Verbatim(
+				"    " + page.Command(
+					slices.Concat(words, []string{"--topic", part.Topic, "--partition", ui.Int(part.Partition)})...),
+			)
 		}
 	}
 	r := part.Result
@@ -162,7 +176,11 @@ func (part *Partition) explain(page *ui.Page) {
 		ui.Count(r.RecordsBefore, "record"), units.FormatCount(r.RecordsAfter))
 	keys := ui.NewTable(ui.Right("  RECORDS"), ui.Right("SHARE"), ui.Left("MOST REWRITTEN KEYS"))
 	for _, key := range r.TopKeys {
-		keys.Row(units.FormatCount(key.Records), units.FormatPercent(float64(key.Records)/float64(r.RecordsBefore)), cmp.Or(key.Key, string(key.Bytes), "(empty)"))
+		keys.Row(
+			units.FormatCount(key.Records),
+			units.FormatPercent(float64(key.Records)/float64(r.RecordsBefore)),
+			cmp.Or(key.Key, string(key.Bytes), "(empty)"),
+		)
 	}
 	page.Table(keys)
 }

@@ -24,7 +24,11 @@ const day = 24 * time.Hour
 func noProgress(int64) {}
 
 func planOn(t testing.TB, node *store.Node, options Options, overrides map[string]string) (*Plan, error) {
-	v, err := view.New(view.Source{Nodes: store.Cluster{node}, Filter: options.Filter}).WithPolicy(policy.Options{Filter: options.Filter, Overrides: overrides, AssumeDefaults: true})
+	v, err := view.New(
+		view.Source{Nodes: store.Cluster{node}, Filter: options.Filter},
+	).WithPolicy(
+		policy.Options{Filter: options.Filter, Overrides: overrides, AssumeDefaults: true},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +50,9 @@ func run(t testing.TB, disk *storetest.Disk, options Options, overrides map[stri
 }
 
 func openLog(disk *storetest.Disk, topic string, partition int32) *store.Log {
-	return storetest.OK(storetest.OK(store.Open(disk.Options())).Partition(store.TopicPartition{Topic: topic, Partition: partition}).Log())
+	return storetest.OK(
+		storetest.OK(store.Open(disk.Options())).Partition(store.TopicPartition{Topic: topic, Partition: partition}).Log(),
+	)
 }
 
 // layout lists all about a log that does not depend on the compressor.
@@ -62,7 +68,10 @@ func layout(log *store.Log) (lines []string) {
 			}
 			lines = append(lines, fmt.Sprintf("%+v", header))
 			for _, r := range storetest.OK(decoder.Records(b)) {
-				lines = append(lines, fmt.Sprintf("%d %d %q %q %t %q", r.Offset, r.Timestamp, r.Key, r.Value, r.Value == nil, r.Headers))
+				lines = append(
+					lines,
+					fmt.Sprintf("%d %d %q %q %t %q", r.Offset, r.Timestamp, r.Key, r.Value, r.Value == nil, r.Headers),
+				)
 			}
 		}
 	}
@@ -121,8 +130,18 @@ type workload struct {
 }
 
 func (w workload) build(t testing.TB) *storetest.Disk {
-	configs := map[string]string{"cleanup.policy": "compact", "internal.segment.bytes": fmt.Sprint(w.SegmentBytes), "segment.bytes": fmt.Sprint(w.SegmentBytes)}
-	return storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Killed: w.Killed, Topics: []storetest.Topic{{Name: "t", Configs: configs, Fill: w.fill}}}))
+	configs := map[string]string{
+		"cleanup.policy":         "compact",
+		"internal.segment.bytes": fmt.Sprint(w.SegmentBytes),
+		"segment.bytes":          fmt.Sprint(w.SegmentBytes),
+	}
+	return storetest.LoadDisk(
+		t,
+		storetest.Build(
+			t,
+			storetest.Node{Killed: w.Killed, Topics: []storetest.Topic{{Name: "t", Configs: configs, Fill: w.fill}}},
+		),
+	)
 }
 
 // fill mixes plain batches with those of an idempotent producer and two transactional ones.
@@ -166,5 +185,8 @@ func (w workload) fill(log *storetest.Log) {
 func compactedTopic(t testing.TB, configs map[string]string, fill func(*storetest.Log)) *storetest.Disk {
 	all := map[string]string{"cleanup.policy": "compact"}
 	maps.Copy(all, configs)
-	return storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: all, Fill: fill}}}))
+	return storetest.LoadDisk(
+		t,
+		storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: all, Fill: fill}}}),
+	)
 }

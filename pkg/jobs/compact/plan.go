@@ -168,7 +168,12 @@ func (p *Plan) planPartition(partition *store.Partition) (*Partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	part := &Partition{TopicPartition: partition.TopicPartition, Path: partition.Path, MinDirtyRatio: s.minRatio.Float(), settings: s}
+	part := &Partition{
+		TopicPartition: partition.TopicPartition,
+		Path:           partition.Path,
+		MinDirtyRatio:  s.minRatio.Float(),
+		settings:       s,
+	}
 	if part.log, err = partition.Log(); err == nil {
 		err = p.planRetention(part)
 	}
@@ -281,7 +286,10 @@ func (p *Plan) Loss() (loss change.Loss) {
 		loss.Records = append(loss.Records, part.lost...)
 		offsets := change.Span(part.cut.NewStart, part.CleanableEnd)
 		if cause := p.cleansPastPolicy(part.Topic); part.Due && offsets != nil && cause != "" {
-			loss.Records = append(loss.Records, change.Lost{TopicPartition: part.TopicPartition, Offsets: offsets, Cause: cause, AtMost: true})
+			loss.Records = append(
+				loss.Records,
+				change.Lost{TopicPartition: part.TopicPartition, Offsets: offsets, Cause: cause, AtMost: true},
+			)
 		}
 	}
 	loss.Risks = p.policy.Risks(p.Now)
@@ -291,7 +299,11 @@ func (p *Plan) Loss() (loss change.Loss) {
 // cleansPastPolicy says which of the user's settings removes records that the topic's stored policy keeps, or returns "".
 func (p *Plan) cleansPastPolicy(topic string) string {
 	stored := p.policy.Stored()
-	if cleanup := p.policy.Guess(topic, config.CleanupPolicy); cleanup.Replaces && !stored.Guess(topic, config.CleanupPolicy).Has("compact") {
+	if cleanup := p.policy.Guess(
+		topic,
+		config.CleanupPolicy,
+	); cleanup.Replaces &&
+		!stored.Guess(topic, config.CleanupPolicy).Has("compact") {
 		return cleanup.Replacing() + ", which keeps older values and records without a key"
 	}
 	for _, key := range []string{"min.compaction.lag.ms", "delete.retention.ms"} {

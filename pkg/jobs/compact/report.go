@@ -19,20 +19,39 @@ func (p *Plan) Print(page *ui.Page) {
 	var unfinished, partial []string
 	cleaned, waiting := 0, 0
 	for _, part := range p.Partitions {
-		cells := []string{part.String(), units.FormatPercent(part.DirtyRatio), units.FormatSize(part.CleanBytes + part.DirtyBytes)}
+		cells := []string{
+			part.String(),
+			units.FormatPercent(part.DirtyRatio),
+			units.FormatSize(part.CleanBytes + part.DirtyBytes),
+		}
 		switch r := part.Result; {
 		case r != nil && r.Partial:
 			partial = append(partial, fmt.Sprintf("%s (%s freed)", part, units.FormatSize(max(0, r.BytesBefore-r.BytesAfter))))
 		case r != nil:
-			table.Row(append(cells[:2], units.FormatSize(r.BytesBefore), units.FormatSize(r.BytesAfter), units.FormatCount(r.RecordsBefore),
-				units.FormatCount(r.RecordsAfter), fmt.Sprintf("%d to %d", r.segmentsBefore(), len(r.Segments)))...)
+			table.Row(
+				append(
+					cells[:2],
+					units.FormatSize(r.BytesBefore),
+					units.FormatSize(r.BytesAfter),
+					units.FormatCount(r.RecordsBefore),
+					units.FormatCount(r.RecordsAfter),
+					fmt.Sprintf("%d to %d", r.segmentsBefore(), len(r.Segments)),
+				)...)
 			total.add(r)
 			cleaned++
 		case !part.Due:
 			waiting++
 		case p.skipped(part):
 		case page.Planned:
-			table.Cells(ui.Plain, append(ui.Texts(cells...), ui.Unknown, ui.Unknown, ui.Unknown, ui.Unknown)...) // before a prompt, with no scan yet
+			table.Cells(
+				ui.Plain,
+				append(
+					ui.Texts(cells...),
+					ui.Unknown,
+					ui.Unknown,
+					ui.Unknown,
+					ui.Unknown,
+				)...) // before a prompt, with no scan yet
 		default:
 			unfinished = append(unfinished, part.String())
 		}
@@ -41,16 +60,27 @@ func (p *Plan) Print(page *ui.Page) {
 	p.Limits.Print(page)
 	p.printRetention(page)
 	if len(partial) > 0 {
-		page.Styled(ui.Caution, "Only partly compacted: %s. The log is whole, and the broker can start.", strings.Join(partial, ", "))
+		page.Styled(
+			ui.Caution,
+			"Only partly compacted: %s. The log is whole, and the broker can start.",
+			strings.Join(partial, ", "),
+		)
 	}
 	if len(unfinished) > 0 {
-		page.Styled(ui.Caution, "Not compacted yet: %s. The log is whole, and the broker can start.", strings.Join(unfinished, ", "))
+		page.Styled(
+			ui.Caution,
+			"Not compacted yet: %s. The log is whole, and the broker can start.",
+			strings.Join(unfinished, ", "),
+		)
 	}
 	if cleaned > 0 {
 		total.print(page, cleaned)
 	}
 	if p.guard.DelayUnlink && len(p.Changes()) > 0 {
-		page.Line("The old segments %s marked .deleted, for kdir retention run or the broker's start to remove.", page.Tense("stay", "would stay"))
+		page.Line(
+			"The old segments %s marked .deleted, for kdir retention run or the broker's start to remove.",
+			page.Tense("stay", "would stay"),
+		)
 	}
 	for _, part := range p.Partitions {
 		if kept := part.blocker(KeptUnread); kept != nil {
@@ -103,9 +133,18 @@ func (r *Result) add(other *Result) {
 }
 
 func (r *Result) print(page *ui.Page, partitions int) {
-	page.Styled(ui.Good, "%s %s from %s to %s (%s), and from %s to %s (%s).", page.Tense("Compacted", "Would compact"), ui.Count(partitions, "partition"),
-		units.FormatSize(r.BytesBefore), units.FormatSize(r.BytesAfter), shrinkage(r.BytesBefore, r.BytesAfter),
-		ui.Count(r.RecordsBefore, "record"), units.FormatCount(r.RecordsAfter), shrinkage(r.RecordsBefore, r.RecordsAfter))
+	page.Styled(
+		ui.Good,
+		"%s %s from %s to %s (%s), and from %s to %s (%s).",
+		page.Tense("Compacted", "Would compact"),
+		ui.Count(partitions, "partition"),
+		units.FormatSize(r.BytesBefore),
+		units.FormatSize(r.BytesAfter),
+		shrinkage(r.BytesBefore, r.BytesAfter),
+		ui.Count(r.RecordsBefore, "record"),
+		units.FormatCount(r.RecordsAfter),
+		shrinkage(r.RecordsBefore, r.RecordsAfter),
+	)
 	if r.BytesAfter > r.BytesBefore && r.growth.recompression {
 		page.Line("Batches grew as they were compressed again: the producer may have used a higher level.")
 	}
@@ -123,7 +162,12 @@ func (r *Result) print(page *ui.Page, partitions int) {
 		page.Line("One round would do, but kdir %v.", r.noScratch)
 	}
 	if r.KeylessRecords > 0 {
-		page.Styled(ui.Caution, "%s without a key %s, as under the broker's cleaner.", ui.Count(r.KeylessRecords, "record"), page.Tense("removed", "would be removed"))
+		page.Styled(
+			ui.Caution,
+			"%s without a key %s, as under the broker's cleaner.",
+			ui.Count(r.KeylessRecords, "record"),
+			page.Tense("removed", "would be removed"),
+		)
 	}
 }
 
@@ -140,11 +184,22 @@ func (p *Plan) Changes() []change.Change {
 	for _, part := range p.Partitions {
 		add := func(action string, offsets *change.Offsets, bytes int64, detail string) {
 			changes = append(changes, change.Change{
-				Action: action, Topic: part.Topic, Partition: &part.Partition, Path: part.Path, Offsets: offsets, Bytes: bytes, Detail: detail,
+				Action:    action,
+				Topic:     part.Topic,
+				Partition: &part.Partition,
+				Path:      part.Path,
+				Offsets:   offsets,
+				Bytes:     bytes,
+				Detail:    detail,
 			})
 		}
 		for _, s := range part.Retention {
-			add("delete_segment", &change.Offsets{First: s.BaseOffset, Last: s.LastOffset}, s.SizeBytes, string(s.Reason)+": "+s.Detail)
+			add(
+				"delete_segment",
+				&change.Offsets{First: s.BaseOffset, Last: s.LastOffset},
+				s.SizeBytes,
+				string(s.Reason)+": "+s.Detail,
+			)
 		}
 		if part.Rolls {
 			add("roll_segment", nil, 0, fmt.Sprintf("at offset %d", part.CleanableEnd))

@@ -34,7 +34,10 @@ func TestGrowthIsBlamedOnItsCause(t *testing.T) {
 func TestAPartlyCompactedLogIsNotCalledCompacted(t *testing.T) {
 	disk := compactedTopic(t, map[string]string{"internal.segment.bytes": "1000"}, func(l *storetest.Log) {
 		for i := range 40 {
-			l.Add(storetest.Record(1000, "same", fmt.Sprintf("%350d", i)), storetest.Record(1000, fmt.Sprint(i), fmt.Sprintf("%350d", i)))
+			l.Add(
+				storetest.Record(1000, "same", fmt.Sprintf("%350d", i)),
+				storetest.Record(1000, fmt.Sprint(i), fmt.Sprintf("%350d", i)),
+			)
 			l.Roll()
 		}
 	})
@@ -51,7 +54,8 @@ func TestAPartlyCompactedLogIsNotCalledCompacted(t *testing.T) {
 	})
 	var out strings.Builder
 	storetest.Must(t, ui.New(ui.Streams{Out: &out, Err: &out}, func(string) string { return "" }).Render(done))
-	if !errors.Is(err, context.Canceled) || !strings.Contains(out.String(), "Only partly compacted: t-0") || strings.Contains(out.String(), "Compacted") {
+	if !errors.Is(err, context.Canceled) || !strings.Contains(out.String(), "Only partly compacted: t-0") ||
+		strings.Contains(out.String(), "Compacted") {
 		t.Errorf("got %v after:\n%s", err, &out)
 	}
 }

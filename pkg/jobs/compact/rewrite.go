@@ -46,7 +46,13 @@ type step struct {
 
 // rewrite builds the new segments, oldest first. It finishes each before it opens the next.
 func (c *cleaning) rewrite(ctx context.Context, groups []*group, open func(*group) (output, error), progress func(int64)) error {
-	r := &rewriter{cleaning: c, open: open, progress: progress, transactions: transactions{}, backlog: semaphore.NewWeighted(backlogBytes)}
+	r := &rewriter{
+		cleaning:     c,
+		open:         open,
+		progress:     progress,
+		transactions: transactions{},
+		backlog:      semaphore.NewWeighted(backlogBytes),
+	}
 	for _, g := range groups {
 		g.result.BytesAfter = 0
 		for _, s := range g.segments {
@@ -192,7 +198,9 @@ func (r *rewriter) rewriteBatch(w *worker, ch *chunk, b *record.Batch, f fate, f
 	before := len(w.out)
 	err = w.encode(template, records)
 	if int64(len(w.out)-before) > b.Size {
-		w.growth = w.growth.and(growth{horizons: template.HasDeleteHorizon != b.HasDeleteHorizon, recompression: b.Codec != record.None})
+		w.growth = w.growth.and(
+			growth{horizons: template.HasDeleteHorizon != b.HasDeleteHorizon, recompression: b.Codec != record.None},
+		)
 	}
 	return count, err
 }

@@ -133,7 +133,10 @@ func (t transactions) fateOf(b *record.Batch, r *rules) (fate, error) {
 	case met.readable && (met.readableAborted == marker.Commit || met.readableAborted != listed):
 		// Going on would let aborted records replace committed ones, or drop committed ones.
 		return keep, &record.CorruptError{Position: b.Position, Damage: record.BadRecords, Detail: fmt.Sprintf(
-			"the transaction index disagrees with the marker at offset %d on whether producer %d aborted", b.LastOffset, b.ProducerID)}
+			"the transaction index disagrees with the marker at offset %d on whether producer %d aborted",
+			b.LastOffset,
+			b.ProducerID,
+		)}
 	case marker.Commit && met.committed, !marker.Commit && met.aborted:
 		return keep, nil
 	case !b.HasDeleteHorizon:
@@ -147,7 +150,11 @@ func (t transactions) fateOf(b *record.Batch, r *rules) (fate, error) {
 // abortAt returns the transaction index's entry for a marker.
 func (r *rules) abortAt(marker *record.Batch) (store.Abort, bool) {
 	aborts := r.aborted[marker.ProducerID]
-	i, found := slices.BinarySearchFunc(aborts, marker.LastOffset, func(a store.Abort, offset record.Offset) int { return int(a.Marker - offset) })
+	i, found := slices.BinarySearchFunc(
+		aborts,
+		marker.LastOffset,
+		func(a store.Abort, offset record.Offset) int { return int(a.Marker - offset) },
+	)
 	if !found {
 		return store.Abort{}, false
 	}

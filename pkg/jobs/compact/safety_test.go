@@ -13,7 +13,14 @@ import (
 )
 
 func TestACrashAtAnyWriteLosesNothing(t *testing.T) {
-	w := workload{Seed: 3, Batches: 24, Keys: 12, RollAt: 900, SegmentBytes: 2500, Codecs: []record.Codec{record.None, record.Snappy}}
+	w := workload{
+		Seed:         3,
+		Batches:      24,
+		Keys:         12,
+		RollAt:       900,
+		SegmentBytes: 2500,
+		Codecs:       []record.Codec{record.None, record.Snappy},
+	}
 	clean := w.build(t)
 	w.Killed = true
 	// A second pass: tombstones and markers expire, over a clean part and a dirty one.
@@ -29,7 +36,12 @@ func TestACrashAtAnyWriteLosesNothing(t *testing.T) {
 			survived := func(t *testing.T, disk *storetest.Disk) {
 				log := openLog(disk, "t", 0)
 				if got, _ := committed(log); !maps.Equal(got, want) || storetest.OK(log.EndOffset()) != end {
-					t.Fatalf("the log ends at %d of %d (-before +after):\n%s", storetest.OK(log.EndOffset()), end, cmp.Diff(want, got))
+					t.Fatalf(
+						"the log ends at %d of %d (-before +after):\n%s",
+						storetest.OK(log.EndOffset()),
+						end,
+						cmp.Diff(want, got),
+					)
 				}
 			}
 			crashes := storetest.Sweep{
@@ -86,7 +98,16 @@ func TestDamageStopsAPartitionBeforeAnyWrite(t *testing.T) {
 }
 
 func TestSpareDiskForOneSegmentIsEnough(t *testing.T) {
-	disk := workload{Seed: 7, Batches: 1500, Keys: 20_000, RollAt: 30_000, SegmentBytes: 40_000, Codecs: []record.Codec{record.None}}.build(t)
+	disk := workload{
+		Seed:         7,
+		Batches:      1500,
+		Keys:         20_000,
+		RollAt:       30_000,
+		SegmentBytes: 40_000,
+		Codecs:       []record.Codec{record.None},
+	}.build(
+		t,
+	)
 	want, _ := committed(openLog(disk, "t", 0))
 	disk.SetFree(8 << 10)
 	refused(t, disk, "of spare disk")
@@ -99,7 +120,16 @@ func TestSpareDiskForOneSegmentIsEnough(t *testing.T) {
 }
 
 func TestRunningOutOfDiskLeavesTheLogWhole(t *testing.T) {
-	disk := workload{Seed: 7, Batches: 300, Keys: 2000, RollAt: 20_000, SegmentBytes: 30_000, Codecs: []record.Codec{record.None}}.build(t)
+	disk := workload{
+		Seed:         7,
+		Batches:      300,
+		Keys:         2000,
+		RollAt:       20_000,
+		SegmentBytes: 30_000,
+		Codecs:       []record.Codec{record.None},
+	}.build(
+		t,
+	)
 	before := layout(openLog(disk, "t", 0))
 	writer := storetest.OK(store.Lock(disk.Options()))
 	plan := storetest.OK(planOn(t, writer.Node, Options{Now: epoch}, nil))

@@ -41,8 +41,12 @@ func (e *engine) checkSpace(part *Partition, groups []*group, coming int64) erro
 		}
 	}
 	if peak > space.Free+coming {
-		return fmt.Errorf("compacting needs %s of spare disk for one new segment, and %s has %s; free some with kdir retention run, or compact another partition first",
-			units.FormatSize(peak), part.log.Dir.Path, units.FormatSize(space.Free+coming))
+		return fmt.Errorf(
+			"compacting needs %s of spare disk for one new segment, and %s has %s; free some with kdir retention run, or compact another partition first",
+			units.FormatSize(peak),
+			part.log.Dir.Path,
+			units.FormatSize(space.Free+coming),
+		)
 	}
 	return nil
 }

@@ -185,7 +185,13 @@ func (s *logScan) addRecord(batch *record.Batch, r *record.Record) error {
 		return s.sorter.Add(i, append(s.value[:0], byte(inDeadLetters)))
 	}
 	seen := occurrence{batchCRC: batch.CRC, Copy: Copy{
-		s.tp.Partition, r.Offset, r.Timestamp, batch.BaseOffset, batch.ProducerID, batch.ProducerEpoch, batch.SequenceAt(r.Offset),
+		s.tp.Partition,
+		r.Offset,
+		r.Timestamp,
+		batch.BaseOffset,
+		batch.ProducerID,
+		batch.ProducerEpoch,
+		batch.SequenceAt(r.Offset),
 	}}
 	if number, ok := i.number(); ok {
 		seen.late, s.highest = number < s.highest, max(number, s.highest)

@@ -112,9 +112,13 @@ func TestCountsEqualThoseOfPlainMaps(t *testing.T) {
 				repeated, extra = append(repeated, n), extra+copies[n]-1
 			}
 		}
-		equal(t, fmt.Sprint("seed ", seed), [][]int64{missing, dead, repeated, unexpected, {extra, int64(len(missing)), int64(len(sent))}},
+		equal(
+			t,
+			fmt.Sprint("seed ", seed),
+			[][]int64{missing, dead, repeated, unexpected, {extra, int64(len(missing)), int64(len(sent))}},
 			[][]int64{report.IDs.Missing.numbers(), report.IDs.DeadLettered.numbers(), report.IDs.Duplicated.numbers(),
-				report.IDs.Unexpected.numbers(), {report.Duplicates, report.Missing, report.Expected}})
+				report.IDs.Unexpected.numbers(), {report.Duplicates, report.Missing, report.Expected}},
+		)
 	}
 }
 
@@ -125,7 +129,11 @@ func TestCauseOfADuplicate(t *testing.T) {
 		Resend:      {{Records: keyed(5, "1"), Producer: 7}, {Records: keyed(5, "1"), Producer: 7}},
 		NewProducer: {{Records: keyed(5, "1"), Producer: 7}, {Records: keyed(5, "1"), Producer: 8}},
 	} {
-		report := mustAudit(t, Options{}, storetest.Topic{Name: "t", Fill: func(l *storetest.Log) { l.Append(batches[0]); l.Append(batches[1]) }})
+		report := mustAudit(
+			t,
+			Options{},
+			storetest.Topic{Name: "t", Fill: func(l *storetest.Log) { l.Append(batches[0]); l.Append(batches[1]) }},
+		)
 		equal(t, "cause", want, report.Causes[0].Cause)
 		equal(t, "guarantees", []Guarantee{AtMostOnce, ExactlyOnce}, report.RulesOut)
 	}
@@ -149,7 +157,12 @@ func TestAnAbortedAttemptIsNoDuplicate(t *testing.T) {
 		l.Add(keyed(1, "2")...)
 	}}
 	committed := mustAudit(t, Options{}, topic)
-	equal(t, "records, duplicates, left out", []int64{2, 0, 2}, []int64{committed.Records, committed.Duplicates, committed.Uncommitted})
+	equal(
+		t,
+		"records, duplicates, left out",
+		[]int64{2, 0, 2},
+		[]int64{committed.Records, committed.Duplicates, committed.Uncommitted},
+	)
 	equal(t, "uncommitted duplicates", 2, mustAudit(t, Options{Uncommitted: true}, topic).Duplicates)
 }
 
@@ -171,7 +184,12 @@ func TestDeletedRecordsProveNoLoss(t *testing.T) {
 
 func TestListsAreCappedAndCountsAreNot(t *testing.T) {
 	got := mustAudit(t, Options{Expect: []Range{{1, 1e15}}, MaxRanges: 2}, holding("t", "2", "4", "6")).IDs.Missing
-	equal(t, "missing", fmt.Sprint(int64(1e15-3), []Range{{1, 1}, {3, 3}}, int64(1e15-5)), fmt.Sprint(got.Count, got.Ranges, got.Unlisted))
+	equal(
+		t,
+		"missing",
+		fmt.Sprint(int64(1e15-3), []Range{{1, 1}, {3, 3}}, int64(1e15-5)),
+		fmt.Sprint(got.Count, got.Ranges, got.Unlisted),
+	)
 }
 
 func TestLongIDsStayDistinct(t *testing.T) {
@@ -197,7 +215,12 @@ func TestListAsPeopleSaveIt(t *testing.T) {
 		{"a", "\n", "lists no id"},
 		{"a", strings.Repeat("a", maxLineBytes+1), "longer than the limit"},
 	} {
-		if _, err := tryAudit(t, Options{List: list(c.text)}, holding("t", c.key)); !failure.IsInvalid(err) || !strings.Contains(err.Error(), c.want) {
+		if _, err := tryAudit(
+			t,
+			Options{List: list(c.text)},
+			holding("t", c.key),
+		); !failure.IsInvalid(err) ||
+			!strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.20q: got %v, want %s", c.text, err, c.want)
 		}
 	}

@@ -76,7 +76,10 @@ func (a *audit) readList(list *List) error {
 			return a.ctx.Err()
 		}
 		if bytes.IndexByte(lines.Bytes(), 0) >= 0 {
-			return failure.Invalid("%s holds NUL bytes, so it is binary, or UTF-16 without a byte order mark: save it as UTF-8", list.Name)
+			return failure.Invalid(
+				"%s holds NUL bytes, so it is binary, or UTF-16 without a byte order mark: save it as UTF-8",
+				list.Name,
+			)
 		}
 		text := a.shape.clean(lines.Bytes())
 		if len(text) == 0 || isComment(text) || listed == 0 && a.isTitle(string(text)) {
@@ -93,7 +96,12 @@ func (a *audit) readList(list *List) error {
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return failure.Invalid("%s, line %d is longer than the limit of %s; put one id on each line", list.Name, number+1, units.FormatSize(maxLineBytes))
+		return failure.Invalid(
+			"%s, line %d is longer than the limit of %s; put one id on each line",
+			list.Name,
+			number+1,
+			units.FormatSize(maxLineBytes),
+		)
 	case err != nil:
 		return fmt.Errorf("read %s: %w", list.Name, err)
 	case listed == 0:

@@ -22,7 +22,10 @@ func ParseRanges(text string) ([]Range, error) {
 		// 1..30,000 must not pass for 1..30 and 0.
 		grouped := len(ranges) > 0 && len(from) == 3 && (from[0] == '0' || first < ranges[len(ranges)-1].Last)
 		if !firstOK || !lastOK || last < first || grouped {
-			return nil, failure.Invalid("--expect: %q is not FIRST..LAST in plain digits, such as 1..30000; put other ids in --expect-file", text)
+			return nil, failure.Invalid(
+				"--expect: %q is not FIRST..LAST in plain digits, such as 1..30000; put other ids in --expect-file",
+				text,
+			)
 		}
 		ranges = append(ranges, Range{first, last})
 	}

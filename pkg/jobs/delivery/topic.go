@@ -87,9 +87,16 @@ func selectTopic(all []store.TopicPartition, f filter.Filter) (*Topic, []store.T
 	}
 	t := &Topic{Name: selected[0].Topic}
 	if other := selected[len(selected)-1].Topic; other != t.Name {
-		return nil, nil, failure.Invalid("an audit reads one topic, but there are several, from %s to %s: choose with --topic", t.Name, other)
+		return nil, nil, failure.Invalid(
+			"an audit reads one topic, but there are several, from %s to %s: choose with --topic",
+			t.Name,
+			other,
+		)
 	}
-	t.partial = slices.ContainsFunc(all, func(tp store.TopicPartition) bool { return tp.Topic == t.Name && !f.Match(tp.Topic, tp.Partition) })
+	t.partial = slices.ContainsFunc(
+		all,
+		func(tp store.TopicPartition) bool { return tp.Topic == t.Name && !f.Match(tp.Topic, tp.Partition) },
+	)
 	return t, selected, nil
 }
 
@@ -123,8 +130,11 @@ func (t *Topic) openLogs(cluster store.Cluster, partitions []store.TopicPartitio
 			t.logs, t.feeds, t.limits = append(t.logs, log), append(t.feeds, view.FeedOf(log)), log.Limits()
 		default:
 			metadata, _ := cluster.Metadata() // nothing else could have named the partition
-			t.unread = append(t.unread, fmt.Errorf("%s is in none of these directories; add one from its leader, node %d, with --log-dir",
-				tp, leaderOrFirst(assignment(metadata, tp))))
+			t.unread = append(
+				t.unread,
+				fmt.Errorf("%s is in none of these directories; add one from its leader, node %d, with --log-dir",
+					tp, leaderOrFirst(assignment(metadata, tp))),
+			)
 		}
 	}
 }
@@ -170,7 +180,10 @@ func (t *Topic) findLeaders(cluster store.Cluster, metadata *store.Metadata) {
 		}
 	}
 	if len(followers) > 0 {
-		t.caveat("The leader of %s is another node, which may have later records; add its directory with --log-dir.", someOf(followers))
+		t.caveat(
+			"The leader of %s is another node, which may have later records; add its directory with --log-dir.",
+			someOf(followers),
+		)
 	}
 }
 

@@ -14,7 +14,12 @@ const startAdvice = "Start it. If it does not stay up, ask on its host why:"
 
 func (e *exam) unreachable(why error) {
 	e.unknown(why)
-	f := Finding{Kind: kindBrokerDown, Severity: critical, Subject: "cluster", Message: "No broker of --bootstrap-server answers."}
+	f := Finding{
+		Kind:     kindBrokerDown,
+		Severity: critical,
+		Subject:  "cluster",
+		Message:  "No broker of --bootstrap-server answers.",
+	}
 	f.Advice = "Name several brokers, separated by commas, so that kdir can reach one that is up."
 	e.addStopped(e.own.Value, f)
 }
@@ -27,9 +32,17 @@ func (e *exam) addStopped(id int32, f Finding) *Finding {
 		f.Advice, f.Fix = "", ""
 		return e.ownCause.causes(f)
 	case e.startUnchecked && len(e.Node.WithCluster.Node().Partitions()) == 0:
-		f.Advice, f.Fix = fmt.Sprintf("Node %d holds no partition. If it had any, it could lead them empty, so start the other nodes first. Then see what its start will do:", id), e.onHostWithCluster(id, "log-dirs", "check")
+		f.Advice = fmt.Sprintf(
+			"Node %d holds no partition. If it had any, it could lead them empty, so start the other nodes first. Then see what its start will do:",
+			id,
+		)
+		f.Fix = e.onHostWithCluster(id, "log-dirs", "check")
 	case e.startUnchecked:
-		f.Advice, f.Fix = fmt.Sprintf("Start node %d if its disks are as it left them. If any was replaced or restored, start the other nodes first. To see what its start will do:", id), e.Node.Command("log-dirs", "check")
+		f.Advice = fmt.Sprintf(
+			"Start node %d if its disks are as it left them. If any was replaced or restored, start the other nodes first. To see what its start will do:",
+			id,
+		)
+		f.Fix = e.Node.Command("log-dirs", "check")
 	default:
 		f.Advice, f.Fix = fmt.Sprintf("Start node %d. To see first what its start will do:", id), e.startCheck(id)
 	}
@@ -47,10 +60,12 @@ func (e *exam) checkQuorum(r *view.Replication) {
 	quorum := r.Quorum.Value
 	if quorum.Leader == kraft.NoLeader {
 		e.add(Finding{
-			Kind: kindNoQuorum, Severity: critical, Subject: "quorum",
-			Message: "No controller is active. The brokers still serve, but no leader can fail over and no topic can change.",
-			Advice:  "Do not restart a broker: it would not come back. Start a majority of the controllers. If their disks are lost, format none, and use kdir metadata recover. If one does not stay up, ask on its host why:",
-			Fix:     elsewhere.Command("log-dirs", "check"),
+			Kind:     kindNoQuorum,
+			Severity: critical,
+			Subject:  "quorum",
+			Message:  "No controller is active. The brokers still serve, but no leader can fail over and no topic can change.",
+			Advice:   "Do not restart a broker: it would not come back. Start a majority of the controllers. If their disks are lost, format none, and use kdir metadata recover. If one does not stay up, ask on its host why:",
+			Fix:      elsewhere.Command("log-dirs", "check"),
 		})
 		return
 	}
@@ -64,9 +79,17 @@ func (e *exam) checkQuorum(r *view.Replication) {
 	for _, voter := range quorum.Voters {
 		if voter.Down {
 			e.addStopped(voter.ID, Finding{
-				Kind: kindControllerDown, Severity: warning, Subject: "controller " + ui.Int(voter.ID),
-				Message: fmt.Sprintf("Controller %d is down or behind. The quorum has %d voters left, and needs %d.", voter.ID, up, len(quorum.Voters)/2+1),
-				Advice:  startAdvice, Fix: e.onHost(voter.ID, "log-dirs", "check"),
+				Kind:     kindControllerDown,
+				Severity: warning,
+				Subject:  "controller " + ui.Int(voter.ID),
+				Message: fmt.Sprintf(
+					"Controller %d is down or behind. The quorum has %d voters left, and needs %d.",
+					voter.ID,
+					up,
+					len(quorum.Voters)/2+1,
+				),
+				Advice: startAdvice,
+				Fix:    e.onHost(voter.ID, "log-dirs", "check"),
 			})
 		}
 	}
@@ -94,7 +117,11 @@ func (e *exam) checkBrokers(r *view.Replication) {
 		}
 		missed := slices.ContainsFunc(r.Degraded, func(d view.Degraded) bool { return slices.Contains(d.State.Replicas, b.ID) })
 		if b.Silence != nil {
-			f.Message = fmt.Sprintf("Broker %d does not answer (%v), though the cluster still lists it as alive.", b.ID, b.Silence)
+			f.Message = fmt.Sprintf(
+				"Broker %d does not answer (%v), though the cluster still lists it as alive.",
+				b.ID,
+				b.Silence,
+			)
 		}
 		switch {
 		case awaited(r, b.ID):
@@ -105,5 +132,11 @@ func (e *exam) checkBrokers(r *view.Replication) {
 		}
 		e.down[b.ID] = e.addStopped(b.ID, f)
 	}
-	e.saw("%d of %s up, and %s of %s in sync.", up, counted(len(r.Brokers), "broker"), ui.Int(r.Partitions-len(r.Degraded)), counted(r.Partitions, "partition"))
+	e.saw(
+		"%d of %s up, and %s of %s in sync.",
+		up,
+		counted(len(r.Brokers), "broker"),
+		ui.Int(r.Partitions-len(r.Degraded)),
+		counted(r.Partitions, "partition"),
+	)
 }

@@ -20,9 +20,13 @@ const (
 
 func (e *exam) switchedOff(id int32, setting config.Value, tp store.TopicPartition) Finding {
 	return Finding{
-		Kind: kindCleanerStalled, Severity: warning, Subject: brokerName(id), Partitions: only(tp),
-		Message: fmt.Sprintf("Broker %d compacts nothing, as %s is %s.", id, setting.Name, setting.Value),
-		Advice:  "Take that setting out, and restart the broker. On its host, this shows what waits:", Fix: e.onHost(id, "compact", "explain"),
+		Kind:       kindCleanerStalled,
+		Severity:   warning,
+		Subject:    brokerName(id),
+		Partitions: only(tp),
+		Message:    fmt.Sprintf("Broker %d compacts nothing, as %s is %s.", id, setting.Name, setting.Value),
+		Advice:     "Take that setting out, and restart the broker. On its host, this shows what waits:",
+		Fix:        e.onHost(id, "compact", "explain"),
 	}
 }
 
@@ -42,18 +46,33 @@ func (e *exam) checkCleaner(v *view.View) {
 		switch {
 		case len(c.Blockers) > 0 && c.Blockers[0].Kind == compact.Damage:
 			e.add(Finding{
-				Kind: kindCleanerStalled, Severity: warning, Subject: c.Topic, Partitions: only(c.TopicPartition),
-				Message: fmt.Sprintf("The cleaner cannot compact %s: %s.", c.TopicPartition, c.Blockers[0].Detail), Fix: e.Node.Command(about(c.TopicPartition, "segments", "verify")...),
+				Kind:       kindCleanerStalled,
+				Severity:   warning,
+				Subject:    c.Topic,
+				Partitions: only(c.TopicPartition),
+				Message: fmt.Sprintf(
+					"The cleaner cannot compact %s: %s.",
+					c.TopicPartition,
+					c.Blockers[0].Detail,
+				),
+				Fix: e.Node.Command(about(c.TopicPartition, "segments", "verify")...),
 			})
 		case !c.Due:
 		case off >= 0:
 			e.add(e.switchedOff(e.own.Value, settings[off], c.TopicPartition))
 		case e.Node.Start.Running && e.longDue(v, c):
 			e.add(Finding{
-				Kind: kindCleanerStalled, Severity: warning, Subject: brokerName(e.own.Value), Partitions: only(c.TopicPartition),
-				Message: fmt.Sprintf("The cleaner of broker %d leaves logs that have been due for over %s.", e.own.Value, units.FormatDuration(e.StalledAfter)),
-				Advice:  "It is behind, has died, or has given up on damage: see log-cleaner.log. This looks for damage:",
-				Fix:     e.Node.Command(about(c.TopicPartition, "compact", "explain", "--scan")...),
+				Kind:       kindCleanerStalled,
+				Severity:   warning,
+				Subject:    brokerName(e.own.Value),
+				Partitions: only(c.TopicPartition),
+				Message: fmt.Sprintf(
+					"The cleaner of broker %d leaves logs that have been due for over %s.",
+					e.own.Value,
+					units.FormatDuration(e.StalledAfter),
+				),
+				Advice: "It is behind, has died, or has given up on damage: see log-cleaner.log. This looks for damage:",
+				Fix:    e.Node.Command(about(c.TopicPartition, "compact", "explain", "--scan")...),
 			})
 		}
 	}
@@ -100,12 +119,28 @@ func (e *exam) checkCleaners(configs []view.EntityConfigs, s *view.Snapshot) {
 		case isOff:
 			e.add(e.switchedOff(id, setting, tp))
 		case e.hanging[tp] != nil:
-			e.hanging[tp].causes(Finding{Kind: kindCleanerStalled, Severity: warning, Subject: tp.Topic, Message: fmt.Sprintf("%s cannot be compacted past it.", tp)})
+			e.hanging[tp].causes(
+				Finding{
+					Kind:     kindCleanerStalled,
+					Severity: warning,
+					Subject:  tp.Topic,
+					Message:  fmt.Sprintf("%s cannot be compacted past it.", tp),
+				},
+			)
 		case huge:
 			e.add(Finding{
-				Kind: kindCleanerStalled, Severity: warning, Subject: brokerName(id), Partitions: only(tp),
-				Message: fmt.Sprintf("%s holds %s on broker %d, so its cleaner seems to have stalled.", tp, units.FormatSize(replica.SizeBytes.Value), id),
-				Advice:  "On its host, see what holds it back:", Fix: e.onHost(id, about(tp, "compact", "explain")...),
+				Kind:       kindCleanerStalled,
+				Severity:   warning,
+				Subject:    brokerName(id),
+				Partitions: only(tp),
+				Message: fmt.Sprintf(
+					"%s holds %s on broker %d, so its cleaner seems to have stalled.",
+					tp,
+					units.FormatSize(replica.SizeBytes.Value),
+					id,
+				),
+				Advice: "On its host, see what holds it back:",
+				Fix:    e.onHost(id, about(tp, "compact", "explain")...),
 			})
 		}
 	}

@@ -21,7 +21,13 @@ const maxCommitBytes = 256 << 20
 func (e *exam) checkCommitsOnDisk(ctx context.Context, v *view.View) {
 	logs, _ := v.CommitLogs(nil) // Lags says what is unreadable
 	if size := view.LogBytes(logs); size > maxCommitBytes {
-		e.skip(fmt.Sprintf("the groups' commits, as %s holds %s; kdir groups describe reads them", store.OffsetsTopic, units.FormatSize(size)))
+		e.skip(
+			fmt.Sprintf(
+				"the groups' commits, as %s holds %s; kdir groups describe reads them",
+				store.OffsetsTopic,
+				units.FormatSize(size),
+			),
+		)
 		return
 	}
 	lags := v.Lags(ctx, nil)
@@ -55,7 +61,8 @@ func (e *exam) checkCommits(lags *view.Lags, epochEnds map[view.EpochOf]record.O
 		var ahead *Finding
 		for _, l := range inUse(g) {
 			kept := l.Held.End
-			if end, ended := epochEnds[view.EpochOf{TopicPartition: l.TopicPartition, Epoch: l.LeaderEpoch}]; ended && g.Members == 0 {
+			if end, ended := epochEnds[view.EpochOf{TopicPartition: l.TopicPartition, Epoch: l.LeaderEpoch}]; ended &&
+				g.Members == 0 {
 				kept = min(kept, end)
 			}
 			switch {
@@ -76,8 +83,10 @@ func (e *exam) checkCommits(lags *view.Lags, epochEnds map[view.EpochOf]record.O
 
 func (e *exam) addLostUnread(group string, lags []view.Lag) {
 	f := Finding{
-		Kind: kindGroupLostRecords, Severity: info, Subject: group,
-		Advice: "Retention or a deletion overtook it. If it still needs them, restore them from a backup. Its consumers will jump as auto.offset.reset says, by default to the newest record. To go on from the oldest that is left:",
+		Kind:     kindGroupLostRecords,
+		Severity: info,
+		Subject:  group,
+		Advice:   "Retention or a deletion overtook it. If it still needs them, restore them from a backup. Its consumers will jump as auto.offset.reset says, by default to the newest record. To go on from the oldest that is left:",
 	}
 	// The other partitions of these topics must stay where they are, so a command can name only one topic.
 	reset := []string{"groups", "reset-offsets", "--group", group, "--to-earliest", "--topic", lags[0].Topic}
@@ -97,16 +106,29 @@ func (e *exam) addLostUnread(group string, lags []view.Lag) {
 			f.Severity = warning
 		}
 	}
-	f.Message = fmt.Sprintf("Group %q has lost the records at %s, which were deleted before it read them.", group, ui.Count(lost, "offset"))
+	f.Message = fmt.Sprintf(
+		"Group %q has lost the records at %s, which were deleted before it read them.",
+		group,
+		ui.Count(lost, "offset"),
+	)
 	e.add(f)
 }
 
 func (e *exam) addAhead(group string, l view.Lag, kept record.Offset) *Finding {
 	f := Finding{
-		Kind: kindGroupAheadOfLog, Severity: warning, Subject: group, Partitions: only(l.TopicPartition),
-		Message: fmt.Sprintf("Group %q has committed offset %d of %s, but the log has lost what it held from offset %d on.", group, l.Offset, l.TopicPartition, kept),
-		Advice:  "An unclean election, a crash or a restore does that. New records reuse those offsets, and the group would skip them. Move it back:",
-		Fix:     e.change(about(l.TopicPartition, "groups", "reset-offsets", "--group", group, "--to-offset", ui.Int(kept))...),
+		Kind:       kindGroupAheadOfLog,
+		Severity:   warning,
+		Subject:    group,
+		Partitions: only(l.TopicPartition),
+		Message: fmt.Sprintf(
+			"Group %q has committed offset %d of %s, but the log has lost what it held from offset %d on.",
+			group,
+			l.Offset,
+			l.TopicPartition,
+			kept,
+		),
+		Advice: "An unclean election, a crash or a restore does that. New records reuse those offsets, and the group would skip them. Move it back:",
+		Fix:    e.change(about(l.TopicPartition, "groups", "reset-offsets", "--group", group, "--to-offset", ui.Int(kept))...),
 	}
 	if l.Offset <= l.Held.End { // only the commit's leader epoch shows it
 		f.Advice = "That goes by the leader epoch in the commit, so ignore this if the group's client does not track epochs. Otherwise: " + f.Advice

@@ -31,12 +31,22 @@ func (e *exam) checkCleanupPolicies(s *view.Snapshot) {
 			continue
 		}
 		f := Finding{
-			Kind: kindNotCompacted, Severity: critical, Subject: topic.Name, Advice: "Make it compact only, before more of it expires:",
-			Message: fmt.Sprintf("%s has cleanup.policy=%s, so retention deletes %s.", topic.Name, topic.Configs[config.CleanupPolicy].Value, state.holds),
-			Fix:     e.change("configs", "alter", "--topic", topic.Name, "--add-config", config.CleanupPolicy+"=compact"),
+			Kind:     kindNotCompacted,
+			Severity: critical,
+			Subject:  topic.Name,
+			Advice:   "Make it compact only, before more of it expires:",
+			Message: fmt.Sprintf(
+				"%s has cleanup.policy=%s, so retention deletes %s.",
+				topic.Name,
+				topic.Configs[config.CleanupPolicy].Value,
+				state.holds,
+			),
+			Fix: e.change("configs", "alter", "--topic", topic.Name, "--add-config", config.CleanupPolicy+"=compact"),
 		}
 		if !topic.Has("delete") {
-			f.Severity, f.Message, f.Advice = warning, topic.Name+" has an empty cleanup.policy, so it grows without limit.", "Have it compacted:"
+			f.Severity = warning
+			f.Message = topic.Name + " has an empty cleanup.policy, so it grows without limit."
+			f.Advice = "Have it compacted:"
 		}
 		e.add(f)
 	}
@@ -48,7 +58,12 @@ var coordinatorTopics = []struct {
 	severity           Severity
 }{
 	{store.OffsetsTopic, "offsets.topic.replication.factor", "No consumer group can work", critical},
-	{store.TransactionsTopic, "transaction.state.log.replication.factor", "No producer can use transactions", info}, // many clusters have none
+	{
+		store.TransactionsTopic,
+		"transaction.state.log.replication.factor",
+		"No producer can use transactions",
+		info,
+	}, // many clusters have none
 }
 
 // checkCoordinatorTopics takes a function that gives the brokers' value of a setting, or 0 if that is unknown.
@@ -65,9 +80,18 @@ func (e *exam) checkCoordinatorTopics(ctx context.Context, v *view.View, s *view
 			}
 		}
 		e.add(Finding{
-			Kind: kindNoCoordinator, Severity: t.severity, Subject: t.name,
-			Message: fmt.Sprintf("%s: %s cannot be created, as %s is %d and the cluster has %s.", t.outcome, t.name, t.key, factor, ui.Count(s.Brokers.Value, "broker")),
-			Advice:  fmt.Sprintf("Add brokers, or set %s=%d in server.properties and restart.", t.key, s.Brokers.Value),
+			Kind:     kindNoCoordinator,
+			Severity: t.severity,
+			Subject:  t.name,
+			Message: fmt.Sprintf(
+				"%s: %s cannot be created, as %s is %d and the cluster has %s.",
+				t.outcome,
+				t.name,
+				t.key,
+				factor,
+				ui.Count(s.Brokers.Value, "broker"),
+			),
+			Advice: fmt.Sprintf("Add brokers, or set %s=%d in server.properties and restart.", t.key, s.Brokers.Value),
 		})
 	}
 }
@@ -100,14 +124,31 @@ func (e *exam) checkMinISR(s *view.Snapshot, releases view.Releases) {
 	for r := range view.OnePerPartition(s.Partitions) {
 		topic, release := s.Topic(r.Topic), releases.Brokers[r.Broker.Value]
 		minimum := topic.Configs[config.MinInsyncReplicas]
-		if release == "" || release >= capsMinISR || minimum.Assumed || !topic.ReplicationFactor.Known || minimum.Int(1) <= topic.ReplicationFactor.Value {
+		if release == "" || release >= capsMinISR || minimum.Assumed || !topic.ReplicationFactor.Known ||
+			minimum.Int(1) <= topic.ReplicationFactor.Value {
 			continue
 		}
 		e.add(Finding{
-			Kind: kindUnderMinISR, Severity: critical, Subject: topic.Name, Partitions: only(r.TopicPartition),
-			Message: fmt.Sprintf("%s has min.insync.replicas=%s and %s, so Kafka %s refuses every write with acks=all.", topic.Name, minimum.Value, ui.Count(topic.ReplicationFactor.Value, "replica"), release),
-			Advice:  "Add replicas with kdir replicas balance --replication-factor, or lower the minimum:",
-			Fix:     e.change("configs", "alter", "--topic", topic.Name, "--add-config", config.MinInsyncReplicas+"="+ui.Int(topic.ReplicationFactor.Value)),
+			Kind:       kindUnderMinISR,
+			Severity:   critical,
+			Subject:    topic.Name,
+			Partitions: only(r.TopicPartition),
+			Message: fmt.Sprintf(
+				"%s has min.insync.replicas=%s and %s, so Kafka %s refuses every write with acks=all.",
+				topic.Name,
+				minimum.Value,
+				ui.Count(topic.ReplicationFactor.Value, "replica"),
+				release,
+			),
+			Advice: "Add replicas with kdir replicas balance --replication-factor, or lower the minimum:",
+			Fix: e.change(
+				"configs",
+				"alter",
+				"--topic",
+				topic.Name,
+				"--add-config",
+				config.MinInsyncReplicas+"="+ui.Int(topic.ReplicationFactor.Value),
+			),
 		})
 	}
 }

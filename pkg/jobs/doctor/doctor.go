@@ -83,7 +83,9 @@ func Examine(ctx context.Context, files *view.View, running *view.Fact[*view.Vie
 		}
 		onDisk = e.examineNode(ctx)
 	} else {
-		e.skip("what only a node's files show, such as a dead cleaner or a past unclean election; on each host, add --server-properties FILE")
+		e.skip(
+			"what only a node's files show, such as a dead cleaner or a past unclean election; on each host, add --server-properties FILE",
+		)
 	}
 	switch {
 	case e.Cluster == nil:

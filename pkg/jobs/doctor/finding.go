@@ -43,10 +43,30 @@ const (
 
 // kinds are in the order in which to deal with findings of one severity.
 var kinds = []Kind{
-	kindStartLosesRecords, kindWillNotStart, kindNoQuorum, kindBrokerDown, kindLogDirOffline, kindOfflinePartition, kindUnderMinISR,
-	kindNoCoordinator, kindNotCompacted, kindControllerDown, kindUnderReplicated, kindDiskFilling, kindHangingTransaction,
-	kindUncleanElection, kindGroupAheadOfLog, kindGroupLostRecords, kindGroupStalled, kindRetentionBlocked, kindCleanerStalled,
-	kindUploadStalled, kindProducerIDFlood, kindUpgradeUnfinished, kindNodeFault, kindLeaderImbalance,
+	kindStartLosesRecords,
+	kindWillNotStart,
+	kindNoQuorum,
+	kindBrokerDown,
+	kindLogDirOffline,
+	kindOfflinePartition,
+	kindUnderMinISR,
+	kindNoCoordinator,
+	kindNotCompacted,
+	kindControllerDown,
+	kindUnderReplicated,
+	kindDiskFilling,
+	kindHangingTransaction,
+	kindUncleanElection,
+	kindGroupAheadOfLog,
+	kindGroupLostRecords,
+	kindGroupStalled,
+	kindRetentionBlocked,
+	kindCleanerStalled,
+	kindUploadStalled,
+	kindProducerIDFlood,
+	kindUpgradeUnfinished,
+	kindNodeFault,
+	kindLeaderImbalance,
 }
 
 // KindNames lists every kind.
@@ -130,7 +150,10 @@ func ranked(findings []*Finding, ignore Ignore) (kept []*Finding) {
 		}
 	}
 	slices.SortStableFunc(kept, func(a, b *Finding) int {
-		return cmp.Or(cmp.Compare(rank(a.Severity), rank(b.Severity)), cmp.Compare(slices.Index(kinds, a.Kind), slices.Index(kinds, b.Kind)))
+		return cmp.Or(
+			cmp.Compare(rank(a.Severity), rank(b.Severity)),
+			cmp.Compare(slices.Index(kinds, a.Kind), slices.Index(kinds, b.Kind)),
+		)
 	})
 	return kept
 }

@@ -45,7 +45,11 @@ func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, o
 	// No finding: a consumer that starts at the end of a quiet partition has nothing to commit.
 	for _, g := range lags.Groups {
 		if len(g.Unmeasured) > 0 && !e.Ignore.has(kindGroupStalled, g.Name) {
-			e.saw("Group %q has no commit on %s that it reads, so its progress there is unknown.", g.Name, ui.Count(len(g.Unmeasured), "partition"))
+			e.saw(
+				"Group %q has no commit on %s that it reads, so its progress there is unknown.",
+				g.Name,
+				ui.Count(len(g.Unmeasured), "partition"),
+			)
 		}
 	}
 	for _, s := range suspects {
@@ -59,10 +63,16 @@ func (e *exam) checkCoordinators(gaps view.Gaps) {
 		failed, isCoordinator := errors.AsType[*live.CoordinatorError](gap)
 		if isCoordinator && (errors.Is(gap, kerr.NotCoordinator) || errors.Is(gap, kerr.CoordinatorNotAvailable)) {
 			e.add(Finding{
-				Kind: kindNoCoordinator, Severity: critical, Subject: failed.Topic, Partitions: only(failed.TopicPartition),
-				Message: fmt.Sprintf("The leader of %s has not loaded it, so the clients that it coordinates cannot work.", failed.TopicPartition),
-				Advice:  "Unless the leader has just changed, its log says why. On its host, look for damage:",
-				Fix:     elsewhere.Command(about(failed.TopicPartition, "segments", "verify")...),
+				Kind:       kindNoCoordinator,
+				Severity:   critical,
+				Subject:    failed.Topic,
+				Partitions: only(failed.TopicPartition),
+				Message: fmt.Sprintf(
+					"The leader of %s has not loaded it, so the clients that it coordinates cannot work.",
+					failed.TopicPartition,
+				),
+				Advice: "Unless the leader has just changed, its log says why. On its host, look for damage:",
+				Fix:    elsewhere.Command(about(failed.TopicPartition, "segments", "verify")...),
 			})
 		}
 	}
@@ -81,7 +91,10 @@ func (e *exam) suspects(ctx context.Context, v *view.View, groups []view.GroupLa
 		if e.Ignore.has(kindGroupStalled, g.Name) {
 			continue
 		}
-		behind := slices.DeleteFunc(inUse(g), func(l view.Lag) bool { return l.Behind() <= 1 }) // the last offset may be a transaction's marker
+		behind := slices.DeleteFunc(
+			inUse(g),
+			func(l view.Lag) bool { return l.Behind() <= 1 },
+		) // the last offset may be a transaction's marker
 		suspects = append(suspects, suspect{Group: g.Group, late: behind})
 		for _, l := range behind {
 			partitions = append(partitions, l.TopicPartition)
@@ -127,7 +140,12 @@ func (e *exam) withoutNewCommits(ctx context.Context, v *view.View, suspects []s
 
 func (e *exam) addStalled(s suspect, open []view.Transaction, now time.Time) {
 	worst := s.late[0]
-	f := Finding{Kind: kindGroupStalled, Severity: warning, Subject: s.Name, Fix: e.Cluster.Command("groups", "describe", "--group", s.Name)}
+	f := Finding{
+		Kind:     kindGroupStalled,
+		Severity: warning,
+		Subject:  s.Name,
+		Fix:      e.Cluster.Command("groups", "describe", "--group", s.Name),
+	}
 	for _, l := range s.late {
 		f.Partitions = append(f.Partitions, l.TopicPartition)
 	}
@@ -143,14 +161,22 @@ func (e *exam) addStalled(s suspect, open []view.Transaction, now time.Time) {
 		e.hanging[worst.TopicPartition].causes(f)
 		return
 	case held >= 0:
-		f.Advice = fmt.Sprintf("It waits for an open transaction of producer %d, which must commit or time out.", open[held].ProducerID)
+		f.Advice = fmt.Sprintf(
+			"It waits for an open transaction of producer %d, which must commit or time out.",
+			open[held].ProducerID,
+		)
 		f.Fix = e.Cluster.Command(about(worst.TopicPartition, "transactions", "list")...)
 	case s.Members == 0:
 		f.Advice = "It has no members: start its consumers. If it is no longer used, delete it."
 	case worst.Consumer == nil:
 		f.Advice = "It has members, but none is known to have the partition. Look in their logs for a rebalance that does not end."
 	default:
-		f.Advice = fmt.Sprintf("Its consumer %s on %s has the partition, and does not commit. Look in its log: it may fail on the record at offset %d.", worst.Consumer.ClientID, worst.Consumer.Host, worst.Offset)
+		f.Advice = fmt.Sprintf(
+			"Its consumer %s on %s has the partition, and does not commit. Look in its log: it may fail on the record at offset %d.",
+			worst.Consumer.ClientID,
+			worst.Consumer.Host,
+			worst.Offset,
+		)
 	}
 	e.add(f)
 }

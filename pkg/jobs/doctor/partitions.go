@@ -12,12 +12,19 @@ import (
 // checkPartitions tells each degraded partition by its worst state. The snapshot may be nil.
 func (e *exam) checkPartitions(r *view.Replication, s *view.Snapshot) {
 	for _, d := range r.Degraded {
-		f := Finding{Kind: kindUnderReplicated, Severity: warning, Message: "A replica is out of sync.", Partitions: only(d.TopicPartition)}
+		f := Finding{
+			Kind:       kindUnderReplicated,
+			Severity:   warning,
+			Message:    "A replica is out of sync.",
+			Partitions: only(d.TopicPartition),
+		}
 		switch {
 		case d.Offline():
 			f.Kind, f.Severity, f.Message = kindOfflinePartition, critical, "There is no leader, so reads and writes fail."
 		case d.UnderMinISR():
-			f.Kind, f.Severity, f.Message = kindUnderMinISR, critical, "Fewer replicas are in sync than min.insync.replicas, so writes with acks=all fail."
+			f.Kind = kindUnderMinISR
+			f.Severity = critical
+			f.Message = "Fewer replicas are in sync than min.insync.replicas, so writes with acks=all fail."
 		}
 		if cause := e.causeOf(d, s); cause != nil {
 			f.Subject = cause.Subject
@@ -58,7 +65,10 @@ func (e *exam) leaderless(f Finding, d view.Degraded, r *view.Replication) Findi
 	f.Advice = "No replica that has all the records serves. Bring one back with its disks if you can. Otherwise elect the best survivor. To see what that loses:"
 	if !slices.ContainsFunc(d.State.Replicas, func(id int32) bool { return isRegistered(r, id) }) {
 		f.Subject, f.Fix = brokerName(d.State.Replicas[0]), e.throughCluster("topics", "describe", "--unavailable-partitions")
-		f.Advice = fmt.Sprintf("The replicas are on %s, which has been taken out of the cluster. Start it again with its old log dirs. To see the replicas:", f.Subject)
+		f.Advice = fmt.Sprintf(
+			"The replicas are on %s, which has been taken out of the cluster. Start it again with its old log dirs. To see the replicas:",
+			f.Subject,
+		)
 	}
 	return f
 }
@@ -67,13 +77,23 @@ func (e *exam) leaderless(f Finding, d view.Degraded, r *view.Replication) Findi
 func (e *exam) lagging(f Finding, d view.Degraded, r *view.Replication) Finding {
 	id := d.Missing()[0]
 	f.Subject, f.Fix = brokerName(id), e.onHost(id, "doctor")
-	f.Advice = fmt.Sprintf("Broker %d is up, and behind. After a restart it catches up by itself. If this lasts, look at its network and its log, and on its host run:", id)
+	f.Advice = fmt.Sprintf(
+		"Broker %d is up, and behind. After a restart it catches up by itself. If this lasts, look at its network and its log, and on its host run:",
+		id,
+	)
 	switch {
 	case !isRegistered(r, id):
-		f.Advice, f.Fix = fmt.Sprintf("Broker %d has been taken out of the cluster. Start it again, or reassign its replicas. To see them:", id), e.throughCluster("topics", "describe", "--under-replicated-partitions")
+		f.Advice = fmt.Sprintf(
+			"Broker %d has been taken out of the cluster. Start it again, or reassign its replicas. To see them:",
+			id,
+		)
+		f.Fix = e.throughCluster("topics", "describe", "--under-replicated-partitions")
 	case len(d.Throttles) > 0 && !d.State.Reassigning():
 		f.Subject = d.Topic
-		f.Advice = fmt.Sprintf("Broker %d is up, but a replication throttle on the topic slows its catching up. Unless a reassignment still needs the throttle, remove it:", id)
+		f.Advice = fmt.Sprintf(
+			"Broker %d is up, but a replication throttle on the topic slows its catching up. Unless a reassignment still needs the throttle, remove it:",
+			id,
+		)
 		f.Fix = e.throughCluster("configs", "alter", "--topic", d.Topic, "--delete-config", strings.Join(d.Throttles, ","))
 	}
 	return f
@@ -83,9 +103,16 @@ func (e *exam) lagging(f Finding, d view.Degraded, r *view.Replication) Finding 
 func (e *exam) checkLeaders(r *view.Replication) {
 	if r.Displaced*10 > r.Partitions {
 		e.add(Finding{
-			Kind: kindLeaderImbalance, Severity: info, Subject: "cluster",
-			Message: fmt.Sprintf("%s of %s not led by the preferred replica, so some brokers work harder.", ui.Int(r.Displaced), counted(r.Partitions, "partition")),
-			Advice:  "By default the controller moves the leaders back within five minutes. To see them:", Fix: e.throughCluster("topics", "describe"),
+			Kind:     kindLeaderImbalance,
+			Severity: info,
+			Subject:  "cluster",
+			Message: fmt.Sprintf(
+				"%s of %s not led by the preferred replica, so some brokers work harder.",
+				ui.Int(r.Displaced),
+				counted(r.Partitions, "partition"),
+			),
+			Advice: "By default the controller moves the leaders back within five minutes. To see them:",
+			Fix:    e.throughCluster("topics", "describe"),
 		})
 	}
 }

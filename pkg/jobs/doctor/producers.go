@@ -24,14 +24,21 @@ func (e *exam) checkProducers(producers *view.Producers, running bool) {
 	e.checked("transactions and producer ids")
 	for _, t := range producers.Open {
 		f := Finding{Kind: kindHangingTransaction, Subject: t.String(), Partitions: only(t.TopicPartition)}
-		holds := fmt.Sprintf("It has held back read_committed consumers and compaction from offset %d for %s.", t.FirstOffset, units.FormatRoughly(t.AgeMillis))
+		holds := fmt.Sprintf(
+			"It has held back read_committed consumers and compaction from offset %d for %s.",
+			t.FirstOffset,
+			units.FormatRoughly(t.AgeMillis),
+		)
 		switch {
 		case t.Status == view.TransactionHanging:
 			f.Severity, f.Message = critical, fmt.Sprintf("A transaction of producer %d hangs on %s. %s", t.ProducerID, t, holds)
-			f.Advice, f.Fix = "No coordinator knows of it, so it will never end by itself. Abort it:", e.throughCluster(append([]string{"transactions", "abort"}, t.AbortFlags()...)...)
+			f.Advice = "No coordinator knows of it, so it will never end by itself. Abort it:"
+			f.Fix = e.throughCluster(append([]string{"transactions", "abort"}, t.AbortFlags()...)...)
 		case running && t.Status == view.TransactionOverdue && t.AgeMillis > *t.TimeoutMillis+maxAbortDelay.Milliseconds():
-			f.Severity, f.Message = warning, fmt.Sprintf("The transaction %q on %s is past its timeout. %s", *t.TransactionalID, t, holds)
-			f.Advice, f.Fix = "Its coordinator should have ended it. It cannot while one of the transaction's partitions refuses writes.", e.throughCluster("transactions", "list")
+			f.Severity = warning
+			f.Message = fmt.Sprintf("The transaction %q on %s is past its timeout. %s", *t.TransactionalID, t, holds)
+			f.Advice = "Its coordinator should have ended it. It cannot while one of the transaction's partitions refuses writes."
+			f.Fix = e.throughCluster("transactions", "list")
 		default:
 			continue
 		}
@@ -40,10 +47,21 @@ func (e *exam) checkProducers(producers *view.Producers, running bool) {
 	for _, tp := range slices.SortedFunc(maps.Keys(producers.IDs), store.TopicPartition.Compare) {
 		if ids := producers.IDs[tp]; ids >= floodIDs {
 			e.add(Finding{
-				Kind: kindProducerIDFlood, Severity: warning, Subject: tp.Topic, Partitions: only(tp),
-				Message: fmt.Sprintf("%s remembers %s, and each takes the broker's memory.", tp, ui.Count(ids, "producer id")),
-				Advice:  "A client makes a new producer for every few records: have it keep one. Until then, let idle ids expire sooner than after a day:",
-				Fix:     e.throughCluster("configs", "alter", "--entity-type", "brokers", "--entity-default", "--add-config", "producer.id.expiration.ms=3600000"),
+				Kind:       kindProducerIDFlood,
+				Severity:   warning,
+				Subject:    tp.Topic,
+				Partitions: only(tp),
+				Message:    fmt.Sprintf("%s remembers %s, and each takes the broker's memory.", tp, ui.Count(ids, "producer id")),
+				Advice:     "A client makes a new producer for every few records: have it keep one. Until then, let idle ids expire sooner than after a day:",
+				Fix: e.throughCluster(
+					"configs",
+					"alter",
+					"--entity-type",
+					"brokers",
+					"--entity-default",
+					"--add-config",
+					"producer.id.expiration.ms=3600000",
+				),
 			})
 		}
 	}

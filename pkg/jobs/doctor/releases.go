@@ -29,7 +29,15 @@ func (e *exam) checkReleases(ctx context.Context, v *view.View, configs []view.E
 	var running []string
 	for _, name := range names {
 		e.report.Releases = append(e.report.Releases, Release{name, byRelease[name]})
-		running = append(running, fmt.Sprintf("Kafka %s runs on %s %s", name, ui.Plural(len(byRelease[name]), "broker"), ui.List(ui.Ints(byRelease[name]), 8)))
+		running = append(
+			running,
+			fmt.Sprintf(
+				"Kafka %s runs on %s %s",
+				name,
+				ui.Plural(len(byRelease[name]), "broker"),
+				ui.List(ui.Ints(byRelease[name]), 8),
+			),
+		)
 	}
 	summary := strings.Join(running, "; ")
 	f := Finding{Kind: kindUpgradeUnfinished, Severity: warning, Subject: "cluster"}
@@ -37,19 +45,33 @@ func (e *exam) checkReleases(ctx context.Context, v *view.View, configs []view.E
 		e.report.MetadataVersion = new(config.MetadataVersionName(level))
 		e.saw("%s, and metadata.version is %s.", summary, *e.report.MetadataVersion)
 		if config.ReleaseOf(level) != names[0] {
-			f.Message = fmt.Sprintf("The brokers run Kafka %s, but metadata.version is still %s, so the newer features are off.", names[0], *e.report.MetadataVersion)
+			f.Message = fmt.Sprintf(
+				"The brokers run Kafka %s, but metadata.version is still %s, so the newer features are off.",
+				names[0],
+				*e.report.MetadataVersion,
+			)
 			flag := "--release-version"
 			if names[0] < "4" {
 				flag = "--metadata"
 			}
-			f.Advice = fmt.Sprintf("Once the controllers run it too and you will not go back, finish with kafka-features.sh upgrade %s %s.", flag, names[0])
+			f.Advice = fmt.Sprintf(
+				"Once the controllers run it too and you will not go back, finish with kafka-features.sh upgrade %s %s.",
+				flag,
+				names[0],
+			)
 		}
 	} else {
 		e.saw("%s.", summary)
 		for _, broker := range configs {
 			const key = "inter.broker.protocol.version"
 			if protocol := valueOf(broker, key); protocol != "" && protocol < names[0] && names[0] < "4" {
-				f.Message = fmt.Sprintf("The brokers run Kafka %s, but broker %s still has %s=%s.", names[0], broker.Name, key, protocol)
+				f.Message = fmt.Sprintf(
+					"The brokers run Kafka %s, but broker %s still has %s=%s.",
+					names[0],
+					broker.Name,
+					key,
+					protocol,
+				)
 				f.Advice = "Once you will not go back, raise it and restart the brokers one at a time."
 			}
 		}
@@ -60,7 +82,8 @@ func (e *exam) checkReleases(ctx context.Context, v *view.View, configs []view.E
 	}
 	if len(names) > 1 {
 		f.Message = "The brokers run different releases: " + summary + "."
-		f.Advice, f.Fix = "Upgrade the rest, one at a time. To see whether the next may stop:", e.throughCluster("replicas", "check", "--without", ui.Int(byRelease[names[0]][0]))
+		f.Advice = "Upgrade the rest, one at a time. To see whether the next may stop:"
+		f.Fix = e.throughCluster("replicas", "check", "--without", ui.Int(byRelease[names[0]][0]))
 	}
 	if f.Message != "" {
 		e.add(f)

@@ -17,9 +17,17 @@ import (
 
 func stampedAhead(tp store.TopicPartition, stamp int64, fix string) Finding {
 	return Finding{
-		Kind: kindRetentionBlocked, Severity: warning, Subject: tp.Topic, Partitions: only(tp), Fix: fix,
-		Message: fmt.Sprintf("%s has a record stamped %s. Retention by time stops at its segment, and keeps all that follows.", tp, units.FormatTimestamp(stamp)),
-		Advice:  fixClock + " Deleting its records frees the log only once that segment has rolled. On a host with a replica, this names the producer and the offsets:",
+		Kind:       kindRetentionBlocked,
+		Severity:   warning,
+		Subject:    tp.Topic,
+		Partitions: only(tp),
+		Fix:        fix,
+		Message: fmt.Sprintf(
+			"%s has a record stamped %s. Retention by time stops at its segment, and keeps all that follows.",
+			tp,
+			units.FormatTimestamp(stamp),
+		),
+		Advice: fixClock + " Deleting its records frees the log only once that segment has rolled. On a host with a replica, this names the producer and the offsets:",
 	}
 }
 
@@ -30,7 +38,11 @@ const fixClock = "Fix the producer's clock, or the unit of its timestamps."
 func (e *exam) rollFirst(f Finding, active *store.Segment) Finding {
 	const leastSegmentBytes = 1 << 20 // of Kafka 4
 	size := max(active.Size, leastSegmentBytes)
-	f.Advice = fmt.Sprintf("%s The segment is still active, so deleting its records does not remove it. Have it roll at %s, then put segment.bytes back and run this again:", fixClock, units.FormatSize(size))
+	f.Advice = fmt.Sprintf(
+		"%s The segment is still active, so deleting its records does not remove it. Have it roll at %s, then put segment.bytes back and run this again:",
+		fixClock,
+		units.FormatSize(size),
+	)
 	f.Fix = e.throughCluster("configs", "alter", "--topic", f.Subject, "--add-config", config.SegmentBytes+"="+ui.Int(size))
 	return f
 }
@@ -40,8 +52,15 @@ func (e *exam) checkStamps(s *view.Snapshot) {
 	e.checked("timestamps that block retention")
 	for r := range view.OnePerPartition(s.Partitions) {
 		topic := s.Topic(r.Topic)
-		if r.Newest.Known && topic.Has("delete") && view.StampBlocksRetention(r.Newest.Value, s.Time, topic.Configs[config.RetentionMs].Int(-1)) {
-			e.add(stampedAhead(r.TopicPartition, r.Newest.Value, e.onHost(r.Broker.Value, about(r.TopicPartition, "retention", "explain")...)))
+		if r.Newest.Known && topic.Has("delete") &&
+			view.StampBlocksRetention(r.Newest.Value, s.Time, topic.Configs[config.RetentionMs].Int(-1)) {
+			e.add(
+				stampedAhead(
+					r.TopicPartition,
+					r.Newest.Value,
+					e.onHost(r.Broker.Value, about(r.TopicPartition, "retention", "explain")...),
+				),
+			)
 		}
 	}
 }
@@ -92,9 +111,13 @@ func (e *exam) checkRetentionOf(v *view.View, p *store.Partition, earlier time.T
 	explain := func() string { return e.Node.Command(about(p.TopicPartition, "retention", "explain")...) }
 	if e.Node.Start.Running && wasAlreadyDue(due, earlier) {
 		return &Finding{
-			Kind: kindRetentionBlocked, Severity: warning, Subject: brokerName(e.own.Value), Partitions: only(p.TopicPartition), Fix: explain(),
-			Message: fmt.Sprintf("Broker %d does not delete segments that have long been due.", e.own.Value),
-			Advice:  "Unless it has just started, or a limit was just lowered, look for errors in its log. Its cleaner does the deleting in a compact,delete topic.",
+			Kind:       kindRetentionBlocked,
+			Severity:   warning,
+			Subject:    brokerName(e.own.Value),
+			Partitions: only(p.TopicPartition),
+			Fix:        explain(),
+			Message:    fmt.Sprintf("Broker %d does not delete segments that have long been due.", e.own.Value),
+			Advice:     "Unless it has just started, or a limit was just lowered, look for errors in its log. Its cleaner does the deleting in a compact,delete topic.",
 		}, nil
 	}
 	millis, timed := policy.InForce(due.Rules.Millis)

@@ -24,19 +24,28 @@ func (e *exam) checkUploads(s *view.Snapshot) {
 		}
 		e.checked("uploads to remote storage")
 		configs := s.Topic(r.Topic).Configs
-		isHeldBack := configs[uploadKeys[0]].Value == "true" || configs[uploadKeys[1]].Int(0) != 0 && configs[uploadKeys[2]].Int(0) != 0
+		isHeldBack := configs[uploadKeys[0]].Value == "true" ||
+			configs[uploadKeys[1]].Int(0) != 0 && configs[uploadKeys[2]].Int(0) != 0
 		since := r.Tier.LastUpload.Value
 		if since < 0 {
 			since = r.Oldest.Value
 		}
 		idle := s.Time.UnixMilli() - since
-		if isHeldBack || r.Tier.LagBytes.Value <= 2*configs[config.SegmentBytes].Int(1<<30) || idle < e.StalledAfter.Milliseconds() {
+		if isHeldBack || r.Tier.LagBytes.Value <= 2*configs[config.SegmentBytes].Int(1<<30) ||
+			idle < e.StalledAfter.Milliseconds() {
 			continue
 		}
 		f := Finding{
-			Kind: kindUploadStalled, Severity: warning, Subject: r.Topic, Partitions: only(r.TopicPartition),
-			Message: fmt.Sprintf("%s has %s that is not in remote storage, and has uploaded nothing for %s. Local retention cannot free it.",
-				r.TopicPartition, units.FormatSize(r.Tier.LagBytes.Value), units.FormatRoughly(idle)),
+			Kind:       kindUploadStalled,
+			Severity:   warning,
+			Subject:    r.Topic,
+			Partitions: only(r.TopicPartition),
+			Message: fmt.Sprintf(
+				"%s has %s that is not in remote storage, and has uploaded nothing for %s. Local retention cannot free it.",
+				r.TopicPartition,
+				units.FormatSize(r.Tier.LagBytes.Value),
+				units.FormatRoughly(idle),
+			),
 			Advice: "Look for errors of the remote log manager in the leader's log. On a host with a replica, this says what the oldest segment waits for:",
 			Fix:    e.onHost(r.Broker.Value, about(r.TopicPartition, "retention", "explain")...),
 		}

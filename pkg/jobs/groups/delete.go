@@ -65,7 +65,12 @@ func checkCommitsVisible(ctx context.Context, v *view.View, filters []filter.Fil
 }
 
 // NewUnlistedDeletion is NewDeletion for a caller that shows no commits, as Kafka's tool does.
-func NewUnlistedDeletion(ctx context.Context, v *view.View, selection view.Selection, filters []filter.Filter) (*Deletion, error) {
+func NewUnlistedDeletion(
+	ctx context.Context,
+	v *view.View,
+	selection view.Selection,
+	filters []filter.Filter,
+) (*Deletion, error) {
 	groups, gaps := v.Groups(ctx, selection)
 	groups, err := Select(groups, gaps, selection)
 	if err = cmp.Or(err, gaps.Join()); err != nil {
@@ -106,7 +111,10 @@ func (d *Deleting) check(v *view.View, g view.Group) error {
 	case v.Live():
 		return nil
 	case g.Members > 0 || len(g.Pending) > 0 || g.Protocol == coordinator.Share || g.Protocol == coordinator.Streams:
-		return fmt.Errorf("group %q had members or an open transaction when the broker stopped, or is no consumer group; delete it through the running broker", g.Name)
+		return fmt.Errorf(
+			"group %q had members or an open transaction when the broker stopped, or is no consumer group; delete it through the running broker",
+			g.Name,
+		)
 	}
 	if err := CheckOffsetsTopic(v.Node(), g.Name); err != nil {
 		return err
@@ -137,14 +145,19 @@ func (d *Deletion) listKeys(ctx context.Context) error {
 		}
 		for _, raw := range slices.Sorted(maps.Keys(table.Values)) {
 			key, _ := coordinator.ParseKey([]byte(raw))
-			if byKind := keys[key.Group]; byKind != nil && table.Values[raw] != nil && PartitionOf(d.view.Node(), key.Group) == tp {
+			if byKind := keys[key.Group]; byKind != nil && table.Values[raw] != nil &&
+				PartitionOf(d.view.Node(), key.Group) == tp {
 				byKind[key.Kind] = append(byKind[key.Kind], []byte(raw))
 			}
 		}
 	}
 	for i, one := range d.Groups {
 		byKind := keys[one.Group]
-		d.Groups[i].keys = slices.Concat(byKind[coordinator.KindCommit], byKind[coordinator.KindDetail], byKind[coordinator.KindGroup])
+		d.Groups[i].keys = slices.Concat(
+			byKind[coordinator.KindCommit],
+			byKind[coordinator.KindDetail],
+			byKind[coordinator.KindGroup],
+		)
 	}
 	return nil
 }
@@ -154,7 +167,9 @@ func (d *Deletion) Loss() change.Loss {
 	if len(d.Groups) == 0 {
 		return change.Loss{}
 	}
-	return change.Risky("A consumer that comes back without its commit starts where its auto.offset.reset says, and so skips or repeats records.")
+	return change.Risky(
+		"A consumer that comes back without its commit starts where its auto.offset.reset says, and so skips or repeats records.",
+	)
 }
 
 // Verdict implements change.Plan.
@@ -202,7 +217,15 @@ func (d *Deleting) send(ctx context.Context, client *live.Client) error {
 func (d *Deletion) Changes() (changes []change.Change) {
 	for _, one := range d.Groups {
 		for _, o := range one.Offsets {
-			changes = append(changes, change.Change{Action: "delete_offset", Topic: o.Topic, Partition: &o.Partition, Detail: fmt.Sprintf("group %s: was %d", one.Group, o.Offset)})
+			changes = append(
+				changes,
+				change.Change{
+					Action:    "delete_offset",
+					Topic:     o.Topic,
+					Partition: &o.Partition,
+					Detail:    fmt.Sprintf("group %s: was %d", one.Group, o.Offset),
+				},
+			)
 		}
 		if one.Whole {
 			changes = append(changes, change.Change{Action: "delete_group", Detail: one.Group})

@@ -90,7 +90,15 @@ func Describe(facts *view.GroupOffsets, only filter.Filter) (*Description, error
 }
 
 func newPosition(g view.Group, c view.Commit, held view.Fact[view.Range]) Position {
-	p := Position{Group: g.Name, TopicPartition: c.TopicPartition, Offset: c.Offset, Metadata: c.Metadata, Status: InRange, Consumer: c.Consumer, leaderEpoch: c.LeaderEpoch}
+	p := Position{
+		Group:          g.Name,
+		TopicPartition: c.TopicPartition,
+		Offset:         c.Offset,
+		Metadata:       c.Metadata,
+		Status:         InRange,
+		Consumer:       c.Consumer,
+		leaderEpoch:    c.LeaderEpoch,
+	}
 	if c.Time >= 0 {
 		p.Time = &c.Time
 	}

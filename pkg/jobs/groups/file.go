@@ -31,7 +31,11 @@ func ReadFile(r io.Reader, name string) (File, error) {
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x1a", "").Replace(text)
 	rows := csv.NewReader(strings.NewReader(text))
-	if first, _, _ := strings.Cut(strings.TrimSpace(text), "\n"); !strings.Contains(first, ",") && strings.ContainsAny(first, ";\t") {
+	if first, _, _ := strings.Cut(
+		strings.TrimSpace(text),
+		"\n",
+	); !strings.Contains(first, ",") &&
+		strings.ContainsAny(first, ";\t") {
 		rows.Comma = rune(first[strings.IndexAny(first, ";\t")])
 	}
 	rows.FieldsPerRecord, rows.Comment, rows.TrimLeadingSpace = -1, '#', rows.Comma != '\t'

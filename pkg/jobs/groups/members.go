@@ -28,7 +28,11 @@ func ListMembers(facts *view.GroupOffsets) (*Members, error) {
 	m := &Members{}
 	for _, g := range facts.Groups {
 		if g.Live == nil && g.Members > 0 {
-			return nil, fmt.Errorf("group %q has %s, of which only a running cluster tells more; pass --bootstrap-server", g.Name, ui.Count(g.Members, "member"))
+			return nil, fmt.Errorf(
+				"group %q has %s, of which only a running cluster tells more; pass --bootstrap-server",
+				g.Name,
+				ui.Count(g.Members, "member"),
+			)
 		}
 		for _, member := range cmp.Or(g.Live, &live.Group{}).Members {
 			m.Members = append(m.Members, Member{g.Name, member, store.Distinct(member.Assigned)})
@@ -39,13 +43,25 @@ func ListMembers(facts *view.GroupOffsets) (*Members, error) {
 
 // Print implements ui.Result.
 func (m *Members) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("GROUP"), ui.Left("CLIENT ID"), ui.Left("HOST"), ui.Left("MEMBER ID").Drop(1), ui.Left("PARTITIONS"))
+	table := ui.NewTable(
+		ui.Left("GROUP"),
+		ui.Left("CLIENT ID"),
+		ui.Left("HOST"),
+		ui.Left("MEMBER ID").Drop(1),
+		ui.Left("PARTITIONS"),
+	)
 	for _, member := range m.Members {
 		var partitions []string
 		for _, tp := range member.Partitions {
 			partitions = append(partitions, tp.String())
 		}
-		table.Row(member.Group, member.ClientID, strings.TrimPrefix(member.Host, "/"), member.ID, cmp.Or(ui.List(partitions, 8), "none"))
+		table.Row(
+			member.Group,
+			member.ClientID,
+			strings.TrimPrefix(member.Host, "/"),
+			member.ID,
+			cmp.Or(ui.List(partitions, 8), "none"),
+		)
 	}
 	if page.Table(table); len(m.Members) == 0 {
 		page.Line("No members.")

@@ -30,7 +30,13 @@ type Batch struct {
 // Record returns a commit. It carries no leader epoch, since a Java consumer distrusts
 // a broker that is behind it, and the time now, or it might expire at once.
 func Record(group string, tp store.TopicPartition, offset record.Offset, metadata string, now time.Time) record.Record {
-	commit := coordinator.Commit{Version: version, Offset: offset, LeaderEpoch: -1, Metadata: metadata, Time: record.TimestampOf(now)}
+	commit := coordinator.Commit{
+		Version:     version,
+		Offset:      offset,
+		LeaderEpoch: -1,
+		Metadata:    metadata,
+		Time:        record.TimestampOf(now),
+	}
 	return record.Record{Key: coordinator.CommitKey(group, tp.Topic, tp.Partition), Value: commit.Encode()}
 }
 
@@ -71,7 +77,9 @@ func CheckOffsetsTopic(node *store.Node, group string) error {
 	case metadata.Topics[store.OffsetsTopic] == nil && node.Standalone():
 		return nil
 	case metadata.Topics[store.OffsetsTopic] == nil:
-		return errors.New("no consumer group has used this cluster yet, so it has no " + store.OffsetsTopic + "; go through the running cluster, which creates it")
+		return errors.New(
+			"no consumer group has used this cluster yet, so it has no " + store.OffsetsTopic + "; go through the running cluster, which creates it",
+		)
 	}
 	tp := PartitionOf(node, group)
 	if err = policy.SoleReplica(node, tp); err == nil && (node.Partition(tp) != nil || !node.Standalone()) {
@@ -166,8 +174,15 @@ func MakeOffsetsTopic(w *store.Writer, partitions []store.TopicPartition) error 
 		if metadata.Partition(tp) == nil {
 			return fmt.Errorf("the metadata has no partition %s", tp)
 		}
-		assigned := slices.IndexFunc(dirs, func(d *store.Dir) bool { return d.ID() == metadata.Partition(tp).Directory(node.NodeID) })
-		missing[i] = store.NewPartition{TopicPartition: tp, TopicID: metadata.Topics[tp.Topic].ID, DirPath: dirs[max(assigned, 0)].Path}
+		assigned := slices.IndexFunc(
+			dirs,
+			func(d *store.Dir) bool { return d.ID() == metadata.Partition(tp).Directory(node.NodeID) },
+		)
+		missing[i] = store.NewPartition{
+			TopicPartition: tp,
+			TopicID:        metadata.Topics[tp.Topic].ID,
+			DirPath:        dirs[max(assigned, 0)].Path,
+		}
 	}
 	return w.CreatePartitions(missing)
 }

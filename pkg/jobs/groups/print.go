@@ -111,14 +111,40 @@ func (d *Description) PrintKafka(w io.Writer) {
 		if len(positions[g.Name]) == 0 || g.Protocol == coordinator.Share {
 			continue
 		}
-		rows := [][]string{{"GROUP", "TOPIC", "PARTITION", "LEADER-EPOCH", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG", "CONSUMER-ID", "HOST", "CLIENT-ID"}}
+		rows := [][]string{
+			{
+				"GROUP",
+				"TOPIC",
+				"PARTITION",
+				"LEADER-EPOCH",
+				"CURRENT-OFFSET",
+				"LOG-END-OFFSET",
+				"LAG",
+				"CONSUMER-ID",
+				"HOST",
+				"CLIENT-ID",
+			},
+		}
 		for _, p := range positions[g.Name] {
 			epoch, member := "-", p.member()
 			if p.leaderEpoch >= 0 {
 				epoch = ui.Int(p.leaderEpoch)
 			}
-			rows = append(rows, []string{ui.Escape(p.Group), ui.Escape(p.Topic), ui.Int(p.Partition), epoch, p.offset(), orDash(p.LogEnd, ui.Int), orDash(p.Lag, ui.Int),
-				ui.Escape(member.ID), ui.Escape(member.Host), ui.Escape(member.ClientID)})
+			rows = append(
+				rows,
+				[]string{
+					ui.Escape(p.Group),
+					ui.Escape(p.Topic),
+					ui.Int(p.Partition),
+					epoch,
+					p.offset(),
+					orDash(p.LogEnd, ui.Int),
+					orDash(p.Lag, ui.Int),
+					ui.Escape(member.ID),
+					ui.Escape(member.Host),
+					ui.Escape(member.ClientID),
+				},
+			)
 		}
 		// Kafka widens only the columns of names, and only for the rows that it prints.
 		widths := []int{15, 15, 10, 15, 15, 15, 15, 15, 15, 0}

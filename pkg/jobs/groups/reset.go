@@ -81,7 +81,12 @@ type ResetOffset struct {
 
 // ResetScope returns the partitions to reset: those among all that any of the
 // filters selects or, where they name no topic, those with a commit by the group.
-func ResetScope(groups []view.Group, group string, filters []filter.Filter, all []store.TopicPartition) ([]store.TopicPartition, error) {
+func ResetScope(
+	groups []view.Group,
+	group string,
+	filters []filter.Filter,
+	all []store.TopicPartition,
+) ([]store.TopicPartition, error) {
 	var scope []store.TopicPartition
 	for _, f := range filters {
 		candidates := slices.DeleteFunc(slices.Clone(all), func(tp store.TopicPartition) bool {
@@ -92,7 +97,10 @@ func ResetScope(groups []view.Group, group string, filters []filter.Filter, all 
 			return store.IsInternal(tp.Topic) && !f.NamesLiterally(tp.Topic)
 		})
 		if len(f.Topics) == 0 && len(candidates) == 0 {
-			return nil, failure.Invalid(`group %q has no commit to reset; check its name with "kdir groups list", or name its topics with --topic`, group)
+			return nil, failure.Invalid(
+				`group %q has no commit to reset; check its name with "kdir groups list", or name its topics with --topic`,
+				group,
+			)
 		}
 		selected, err := filter.Apply(f, candidates)
 		if err != nil {
@@ -105,7 +113,11 @@ func ResetScope(groups []view.Group, group string, filters []filter.Filter, all 
 
 // groupNamed returns the zero Group if there is none of that name.
 func groupNamed(groups []view.Group, name string) view.Group {
-	if i, found := slices.BinarySearchFunc(groups, name, func(g view.Group, name string) int { return cmp.Compare(g.Name, name) }); found {
+	if i, found := slices.BinarySearchFunc(
+		groups,
+		name,
+		func(g view.Group, name string) int { return cmp.Compare(g.Name, name) },
+	); found {
 		return groups[i]
 	}
 	return view.Group{}
@@ -117,7 +129,10 @@ func groupNamed(groups []view.Group, name string) view.Group {
 func PlanReset(facts *view.GroupOffsets, group string, scope []store.TopicPartition, target Target) (*Reset, error) {
 	g := groupNamed(facts.Groups, group)
 	if g.Protocol == coordinator.Share {
-		return nil, fmt.Errorf("%q is a share group, which has no commits; use kafka-share-groups.sh on the running broker", group)
+		return nil, fmt.Errorf(
+			"%q is a share group, which has no commits; use kafka-share-groups.sh on the running broker",
+			group,
+		)
 	}
 	reset := &Reset{Group: group, IsNew: g.Name == "", members: g.Members, state: g.State()}
 	for _, tp := range scope {
@@ -151,8 +166,13 @@ func (r *Reset) Loss() change.Loss {
 	if r.members == 0 || len(r.Changes()) == 0 {
 		return change.Loss{}
 	}
-	return change.Risky(fmt.Sprintf("Group %s had %s when the broker stopped. Any that is still running will commit its own position over this one.",
-		r.Group, ui.Count(r.members, "member")))
+	return change.Risky(
+		fmt.Sprintf(
+			"Group %s had %s when the broker stopped. Any that is still running will commit its own position over this one.",
+			r.Group,
+			ui.Count(r.members, "member"),
+		),
+	)
 }
 
 // Verdict implements change.Plan.
@@ -174,7 +194,13 @@ func (r *Reset) Changes() []change.Change {
 
 // Print implements ui.Result.
 func (r *Reset) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OLD OFFSET"), ui.Right("NEW OFFSET"), ui.Right("LAG").Drop(1), ui.Left("EFFECT"))
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		ui.Right("OLD OFFSET"),
+		ui.Right("NEW OFFSET"),
+		ui.Right("LAG").Drop(1),
+		ui.Left("EFFECT"),
+	)
 	for _, o := range r.Offsets {
 		table.Row(o.String(), orDash(o.Old, ui.Int), ui.Int(o.New), units.FormatCount(o.Lag), o.effect())
 	}
@@ -183,7 +209,12 @@ func (r *Reset) Print(page *ui.Page) {
 	case changed == 0:
 		page.Line("Group %s is there already.", r.Group)
 	case r.IsNew:
-		page.Line("%s group %s, with offsets on %s.", page.Tense("Created", "Would create"), r.Group, ui.Count(changed, "partition"))
+		page.Line(
+			"%s group %s, with offsets on %s.",
+			page.Tense("Created", "Would create"),
+			r.Group,
+			ui.Count(changed, "partition"),
+		)
 	default:
 		page.Line("%s group %s on %s.", page.Tense("Moved", "Would move"), r.Group, ui.Count(changed, "partition"))
 	}

@@ -17,7 +17,13 @@ import (
 
 // NewReset plans moving a group on the partitions that the filters select. It writes nothing.
 // If the plan is sound but cannot be applied, it is returned beside the reason.
-func NewReset(ctx context.Context, v *view.View, group string, filters []filter.Filter, target func(scope []store.TopicPartition) Target) (*Reset, error) {
+func NewReset(
+	ctx context.Context,
+	v *view.View,
+	group string,
+	filters []filter.Filter,
+	target func(scope []store.TopicPartition) Target,
+) (*Reset, error) {
 	var unwritable error
 	if !v.Live() {
 		unwritable = CheckOffsetsTopic(v.Node(), group)
@@ -32,7 +38,13 @@ func NewReset(ctx context.Context, v *view.View, group string, filters []filter.
 	return reset, unwritable
 }
 
-func lookAndPlan(ctx context.Context, v *view.View, group string, filters []filter.Filter, target func(scope []store.TopicPartition) Target) (*Reset, error) {
+func lookAndPlan(
+	ctx context.Context,
+	v *view.View,
+	group string,
+	filters []filter.Filter,
+	target func(scope []store.TopicPartition) Target,
+) (*Reset, error) {
 	all, err := v.AllPartitions(ctx)
 	if err != nil {
 		return nil, err
@@ -90,7 +102,10 @@ func (r *Reset) apply(ctx context.Context, env change.Env) error {
 		return err
 	}
 	moved, err := r.view.Client.Commit(ctx, r.Group, offsets)
-	r.Offsets = slices.DeleteFunc(r.Offsets, func(o ResetOffset) bool { return o.Changed && !slices.Contains(moved, o.TopicPartition) })
+	r.Offsets = slices.DeleteFunc(
+		r.Offsets,
+		func(o ResetOffset) bool { return o.Changed && !slices.Contains(moved, o.TopicPartition) },
+	)
 	return err
 }
 

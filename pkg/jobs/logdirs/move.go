@@ -65,7 +65,11 @@ func PlanMoveOf(node *store.Node, selected []store.TopicPartition, path string) 
 	if err != nil {
 		return nil, err
 	}
-	p := &MovePlan{To: target.Path, configs: configs, unlisted: !target.InLogDirs() && !target.Registered() && len(target.Partitions) == 0}
+	p := &MovePlan{
+		To:       target.Path,
+		configs:  configs,
+		unlisted: !target.InLogDirs() && !target.Registered() && len(target.Partitions) == 0,
+	}
 	space, err := target.Space()
 	if err != nil {
 		return nil, err
@@ -74,7 +78,12 @@ func PlanMoveOf(node *store.Node, selected []store.TopicPartition, path string) 
 	for _, tp := range selected {
 		partition, needed, err := planPartition(node, tp, target)
 		if err == nil && needed > max(free, 0) {
-			err = fmt.Errorf("it needs %s, and %s has only %s to spare", units.FormatSize(needed), target.Path, units.FormatSize(max(free, 0)))
+			err = fmt.Errorf(
+				"it needs %s, and %s has only %s to spare",
+				units.FormatSize(needed),
+				target.Path,
+				units.FormatSize(max(free, 0)),
+			)
 		}
 		if err != nil {
 			p.Skipped.Add(tp, err)
@@ -98,12 +107,18 @@ func findTarget(node *store.Node, path string) (*store.Dir, error) {
 	target := node.DirAt(path)
 	switch {
 	case target == nil:
-		return nil, failure.Invalid("--to %s is not one of the node's log dirs; add it to log.dirs first, and format it with kafka-storage format --ignore-formatted", path)
+		return nil, failure.Invalid(
+			"--to %s is not one of the node's log dirs; add it to log.dirs first, and format it with kafka-storage format --ignore-formatted",
+			path,
+		)
 	case !target.ForPartitions():
 		return nil, failure.Invalid("--to %s holds only the metadata, and the broker loads no partition from it", path)
 	}
 	if _, err := target.Identity(); err != nil {
-		return nil, fmt.Errorf("%s has no meta.properties of this node; format it with kafka-storage format --ignore-formatted, or start a ZooKeeper broker on it once", target.Path)
+		return nil, fmt.Errorf(
+			"%s has no meta.properties of this node; format it with kafka-storage format --ignore-formatted, or start a ZooKeeper broker on it once",
+			target.Path,
+		)
 	}
 	return target, nil
 }
@@ -146,7 +161,12 @@ func (p *MovePlan) Loss() change.Loss {
 	if !p.unlisted || len(p.Partitions) == 0 {
 		return change.Loss{}
 	}
-	return change.Risky(fmt.Sprintf("Nothing shows that %s is in the broker's log.dirs. If it is not, the broker will serve an empty partition in place of what is moved.", p.To))
+	return change.Risky(
+		fmt.Sprintf(
+			"Nothing shows that %s is in the broker's log.dirs. If it is not, the broker will serve an empty partition in place of what is moved.",
+			p.To,
+		),
+	)
 }
 
 // Verdict fails if a partition was skipped.
@@ -184,7 +204,13 @@ func (p *MovePlan) Run(ctx context.Context, env change.Env, progress *ui.Progres
 		case err == nil:
 			done.add(partition)
 		case ctx.Err() != nil:
-			done.Skipped.Add(partition.TopicPartition, fmt.Errorf("%w, with no record lost; run the move again, or ask kdir log-dirs check whether the broker can start", ctx.Err()))
+			done.Skipped.Add(
+				partition.TopicPartition,
+				fmt.Errorf(
+					"%w, with no record lost; run the move again, or ask kdir log-dirs check whether the broker can start",
+					ctx.Err(),
+				),
+			)
 		default:
 			done.Skipped.Add(partition.TopicPartition, fmt.Errorf("%w; run the move again before the broker starts", err))
 		}
@@ -213,7 +239,13 @@ func (p *MovePlan) Print(page *ui.Page) {
 	}
 	switch {
 	case len(p.Partitions) > 0:
-		page.Line("%s %s (%s) to %s.", page.Tense("Moved", "Would move"), ui.Count(len(p.Partitions), "partition"), units.FormatSize(p.Bytes), p.To)
+		page.Line(
+			"%s %s (%s) to %s.",
+			page.Tense("Moved", "Would move"),
+			ui.Count(len(p.Partitions), "partition"),
+			units.FormatSize(p.Bytes),
+			p.To,
+		)
 	case len(p.Skipped) == 0:
 		page.Line("Nothing to move: it is all in %s already.", p.To)
 	}
@@ -223,7 +255,13 @@ func (p *MovePlan) Print(page *ui.Page) {
 func (p *MovePlan) Changes() []change.Change {
 	changes := make([]change.Change, len(p.Partitions))
 	for i, partition := range p.Partitions {
-		changes[i] = change.Change{Action: "move_partition", Topic: partition.Topic, Partition: &partition.Partition, Path: p.To, Bytes: partition.Bytes}
+		changes[i] = change.Change{
+			Action:    "move_partition",
+			Topic:     partition.Topic,
+			Partition: &partition.Partition,
+			Path:      p.To,
+			Bytes:     partition.Bytes,
+		}
 		if partition.From != "" {
 			changes[i].Detail = "from " + partition.From
 		}

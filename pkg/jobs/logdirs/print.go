@@ -28,7 +28,13 @@ func (d *Description) Print(page *ui.Page) {
 	case ByDir:
 	}
 	advice.PrintTiers(page, view.TiersOf(d.snapshot.Partitions))
-	page.Line("%s in %s: %s of log%s.", ui.Count(all.Partitions, "partition"), ui.Count(len(d.Topics), "topic"), size(all.SizeBytes), d.diskSummary(all))
+	page.Line(
+		"%s in %s: %s of log%s.",
+		ui.Count(all.Partitions, "partition"),
+		ui.Count(len(d.Topics), "topic"),
+		size(all.SizeBytes),
+		d.diskSummary(all),
+	)
 	if d.ClusterID != "" {
 		page.Line("The cluster id is %s.", d.ClusterID)
 	}
@@ -74,25 +80,75 @@ func (d *Description) brokerColumn() (ui.Column, func(view.Fact[int32]) ui.Cell)
 
 func (d *Description) printDirs(page *ui.Page, all view.Total) {
 	brokerColumn, broker := d.brokerColumn()
-	table := ui.NewTable(brokerColumn, ui.Left("DIR"), ui.Left("STATE"), ui.Right("PARTITIONS").Drop(3), ui.Right("SIZE"), ui.Left("SHARE").Drop(4),
-		ui.Right("ON DISK").Drop(6), ui.Right("SEGMENTS").Drop(2), ui.Right("OLDEST").Drop(1), ui.Right("NEWEST").Drop(1), ui.Right("VOLUME").Drop(5), ui.Right("FREE"))
+	table := ui.NewTable(
+		brokerColumn,
+		ui.Left("DIR"),
+		ui.Left("STATE"),
+		ui.Right("PARTITIONS").Drop(3),
+		ui.Right("SIZE"),
+		ui.Left("SHARE").Drop(4),
+		ui.Right(
+			"ON DISK",
+		).Drop(
+			6,
+		),
+		ui.Right("SEGMENTS").Drop(2),
+		ui.Right("OLDEST").Drop(1),
+		ui.Right("NEWEST").Drop(1),
+		ui.Right("VOLUME").Drop(5),
+		ui.Right("FREE"),
+	)
 	for _, dir := range d.Dirs {
 		free := dir.FreeBytes.Cell(func(free int64) string {
 			return units.FormatSize(free) + " (" + freespace.Share(free, dir.TotalBytes.Value) + ")"
 		})
-		table.Cells(dir.FreeSpace.Style(), broker(dir.Broker), ui.Text(dir.Path), ui.Text(string(dir.State)), ui.Text(units.FormatCount(dir.Partitions)),
-			size(dir.SizeBytes), share(dir.SizeBytes, all), size(dir.DiskBytes), count(dir.Segments), d.age(dir.Oldest), d.age(dir.Newest), size(dir.TotalBytes), free)
+		table.Cells(
+			dir.FreeSpace.Style(),
+			broker(dir.Broker),
+			ui.Text(dir.Path),
+			ui.Text(string(dir.State)),
+			ui.Text(units.FormatCount(dir.Partitions)),
+			size(
+				dir.SizeBytes,
+			),
+			share(dir.SizeBytes, all),
+			size(dir.DiskBytes),
+			count(dir.Segments),
+			d.age(dir.Oldest),
+			d.age(dir.Newest),
+			size(dir.TotalBytes),
+			free,
+		)
 	}
 	page.Table(table)
 }
 
 func (d *Description) printTopics(page *ui.Page, all view.Total) {
-	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("PARTITIONS").Drop(3), ui.Right("SIZE"), ui.Left("SHARE").Drop(5), ui.Right("ON DISK").Drop(4),
-		ui.Right("SEGMENTS").Drop(2), ui.Right("OFFSETS").Drop(1), ui.Right("OLDEST").Drop(6), ui.Right("NEWEST").Drop(2))
+	table := ui.NewTable(
+		ui.Left("TOPIC"),
+		ui.Right("PARTITIONS").Drop(3),
+		ui.Right("SIZE"),
+		ui.Left("SHARE").Drop(5),
+		ui.Right("ON DISK").Drop(4),
+		ui.Right("SEGMENTS").Drop(2),
+		ui.Right("OFFSETS").Drop(1),
+		ui.Right("OLDEST").Drop(6),
+		ui.Right("NEWEST").Drop(2),
+	)
 	shown := top(d.Topics, d.options.Top)
 	for _, t := range shown {
-		table.Cells(ui.Plain, ui.Text(t.Name), ui.Text(units.FormatCount(t.Partitions)), size(t.SizeBytes), share(t.SizeBytes, all), size(t.DiskBytes),
-			count(t.Segments), count(t.Offsets), d.age(t.Oldest), d.age(t.Newest))
+		table.Cells(
+			ui.Plain,
+			ui.Text(t.Name),
+			ui.Text(units.FormatCount(t.Partitions)),
+			size(t.SizeBytes),
+			share(t.SizeBytes, all),
+			size(t.DiskBytes),
+			count(t.Segments),
+			count(t.Offsets),
+			d.age(t.Oldest),
+			d.age(t.Newest),
+		)
 	}
 	page.Table(table)
 	printOmitted(page, len(d.Topics)-len(shown), "topic")
@@ -104,16 +160,39 @@ func (d *Description) printPartitions(page *ui.Page, all view.Total) {
 	if len(d.Dirs) > 1 {
 		dirColumn = ui.Left("DIR").Drop(4)
 	}
-	table := ui.NewTable(ui.Left("PARTITION"), brokerColumn, ui.Right("SIZE"), ui.Left("SHARE").Drop(5), ui.Right("ON DISK").Drop(3), ui.Right("SEGMENTS").Drop(2),
-		ui.Right("START").Drop(6), ui.Right("END").Drop(6), ui.Right("OLDEST").Drop(7), ui.Right("NEWEST").Drop(1), dirColumn)
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		brokerColumn,
+		ui.Right("SIZE"),
+		ui.Left("SHARE").Drop(5),
+		ui.Right("ON DISK").Drop(3),
+		ui.Right("SEGMENTS").Drop(2),
+		ui.Right("START").Drop(6),
+		ui.Right("END").Drop(6),
+		ui.Right("OLDEST").Drop(7),
+		ui.Right("NEWEST").Drop(1),
+		dirColumn,
+	)
 	shown := top(d.Partitions, d.options.Top)
 	for i := range shown {
 		p, dir := &shown[i], ""
 		if len(d.Dirs) > 1 {
 			dir = p.Dir
 		}
-		table.Cells(ui.Plain, ui.Text(p.String()), broker(p.Broker), size(p.SizeBytes), share(p.SizeBytes, all), size(p.DiskBytes), count(p.Segments),
-			p.StartOffset.Cell(ui.Int), p.EndOffset.Cell(ui.Int), d.age(p.Oldest), d.age(p.Newest), ui.Text(dir))
+		table.Cells(
+			ui.Plain,
+			ui.Text(p.String()),
+			broker(p.Broker),
+			size(p.SizeBytes),
+			share(p.SizeBytes, all),
+			size(p.DiskBytes),
+			count(p.Segments),
+			p.StartOffset.Cell(ui.Int),
+			p.EndOffset.Cell(ui.Int),
+			d.age(p.Oldest),
+			d.age(p.Newest),
+			ui.Text(dir),
+		)
 	}
 	page.Table(table)
 	printOmitted(page, len(d.Partitions)-len(shown), "partition")
@@ -137,7 +216,13 @@ func (d *Description) printLeftovers(page *ui.Page) {
 	}
 	slices.SortStableFunc(leftovers, func(a, b view.Leftover) int { return cmp.Compare(b.DiskBytes, a.DiskBytes) })
 	page.Heading("Leftovers hold %s", units.FormatSize(bytes))
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("ON DISK"), ui.Right("FILES").Drop(2), ui.Left("WHAT"), ui.Left("DIRECTORY").Drop(1))
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		ui.Right("ON DISK"),
+		ui.Right("FILES").Drop(2),
+		ui.Left("WHAT"),
+		ui.Left("DIRECTORY").Drop(1),
+	)
 	shown := top(leftovers, maxLeftoverRows)
 	for _, l := range shown {
 		path := l.Path

@@ -48,7 +48,12 @@ func (p *Plan) prepare(h held, id kraft.UUID) {
 func (p *Plan) checkFixable() error {
 	for _, f := range p.Directories {
 		if s := f.of.node; s.Running && !f.Elsewhere && s != p.own {
-			return fmt.Errorf("%w: broker %d is running, and %s must be changed before it starts again; stop it first", store.ErrInUse, f.Broker, f.Path)
+			return fmt.Errorf(
+				"%w: broker %d is running, and %s must be changed before it starts again; stop it first",
+				store.ErrInUse,
+				f.Broker,
+				f.Path,
+			)
 		}
 	}
 	return nil
@@ -111,18 +116,41 @@ type write struct {
 func (p *Plan) writes() (writes []write) {
 	for _, f := range p.Directories {
 		if !f.Elsewhere {
-			writes = append(writes, write{change.Change{Action: f.Action, Topic: f.of.Topic, Partition: &f.of.Partition, Path: f.Path}, f.of.node, f.run})
+			writes = append(
+				writes,
+				write{
+					change.Change{Action: f.Action, Topic: f.of.Topic, Partition: &f.of.Partition, Path: f.Path},
+					f.of.node,
+					f.run,
+				},
+			)
 		}
 	}
 	if s := p.Snapshot; s != nil && !p.inPlace {
-		writes = append(writes, write{change.Change{Action: "write_metadata_snapshot", Path: s.Path, Bytes: s.Bytes, Detail: "sha256 " + s.SHA256}, p.own,
-			func(w *store.Writer) error { return w.PutSeed(p.home, p.seed) }})
+		writes = append(
+			writes,
+			write{
+				change.Change{Action: "write_metadata_snapshot", Path: s.Path, Bytes: s.Bytes, Detail: "sha256 " + s.SHA256},
+				p.own,
+				func(w *store.Writer) error { return w.PutSeed(p.home, p.seed) },
+			},
+		)
 	}
 	for _, i := range p.identities {
-		writes = append(writes, write{change.Change{Action: "write_meta_properties", Path: i.dir.IdentityPath(), Detail: "directory.id " + i.id.String()}, p.own,
-			func(w *store.Writer) error {
-				return w.PutIdentity(i.dir, store.Identity{NodeID: p.NodeID, ClusterID: p.ClusterID, DirectoryID: i.id})
-			}})
+		writes = append(
+			writes,
+			write{
+				change.Change{
+					Action: "write_meta_properties",
+					Path:   i.dir.IdentityPath(),
+					Detail: "directory.id " + i.id.String(),
+				},
+				p.own,
+				func(w *store.Writer) error {
+					return w.PutIdentity(i.dir, store.Identity{NodeID: p.NodeID, ClusterID: p.ClusterID, DirectoryID: i.id})
+				},
+			},
+		)
 	}
 	return writes
 }
@@ -182,5 +210,9 @@ func (s *Survivor) lock(ctx context.Context) (*store.Writer, error) {
 	if slices.EqualFunc(s.Dirs, inventory(ctx, w.Node), func(a, b Dir) bool { return slices.Equal(a.Replicas, b.Replicas) }) {
 		return w, nil
 	}
-	return nil, errors.Join(ctx.Err(), fmt.Errorf("%w: %s has changed since it was read; stop the broker and run this again", store.ErrInUse, s.source), w.Close())
+	return nil, errors.Join(
+		ctx.Err(),
+		fmt.Errorf("%w: %s has changed since it was read; stop the broker and run this again", store.ErrInUse, s.source),
+		w.Close(),
+	)
 }

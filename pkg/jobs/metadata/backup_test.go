@@ -23,7 +23,8 @@ func TestVersionOneOpens(t *testing.T) {
 	saved := storetest.OK(loadBackup(versionOne))
 	options := storetest.Options(storetest.Fixture(t, "kraft-4.4"))
 	node := storetest.OK(Survey(t.Context(), storetest.OK(store.Open(options)), options, now))
-	if saved.ClusterID != node.ClusterID || saved.Copy.End != node.Copy.End || !slices.Equal(saved.Copy.Voters, node.Copy.Voters) {
+	if saved.ClusterID != node.ClusterID || saved.Copy.End != node.Copy.End ||
+		!slices.Equal(saved.Copy.Voters, node.Copy.Voters) {
 		t.Errorf("got %+v, want %+v", saved.Copy, node.Copy)
 	}
 	if diff := cmp.Diff(node.Dirs[0].Replicas, saved.Dirs[0].Replicas); diff != "" || len(saved.Dirs[0].Replicas) != 26 {
@@ -45,7 +46,12 @@ func TestEveryCutAndEveryFlipIsRefused(t *testing.T) {
 			}
 		}
 	}
-	if _, err := decode(bytes.Replace(whole, []byte("backup 1"), []byte("backup 2"), 1)); !strings.Contains(fmt.Sprint(err), "newer kdir") {
+	if _, err := decode(
+		bytes.Replace(whole, []byte("backup 1"), []byte("backup 2"), 1),
+	); !strings.Contains(
+		fmt.Sprint(err),
+		"newer kdir",
+	) {
 		t.Errorf("a later version: %v", err)
 	}
 }

@@ -25,13 +25,24 @@ var internalTopics = map[string]internalTopic{
 		segmentBytesKey: "offsets.topic.segment.bytes",
 	},
 	store.TransactionsTopic: {
-		fixed:           map[string]string{config.CleanupPolicy: "compact", "compression.type": "uncompressed", "unclean.leader.election.enable": "false"},
-		segmentBytesKey: "transaction.state.log.segment.bytes", minISRKey: "transaction.state.log.min.isr",
+		fixed: map[string]string{
+			config.CleanupPolicy:             "compact",
+			"compression.type":               "uncompressed",
+			"unclean.leader.election.enable": "false",
+		},
+		segmentBytesKey: "transaction.state.log.segment.bytes",
+		minISRKey:       "transaction.state.log.min.isr",
 	},
 	// Kafka leaves retention.bytes to the broker's default. Since that default is unknown, the safe value is no limit.
 	store.ShareStateTopic: {
-		fixed:           map[string]string{config.CleanupPolicy: "delete", "compression.type": "producer", config.RetentionMs: "-1", config.RetentionBytes: "-1"},
-		segmentBytesKey: "share.coordinator.state.topic.segment.bytes", minISRKey: "share.coordinator.state.topic.min.isr",
+		fixed: map[string]string{
+			config.CleanupPolicy:  "delete",
+			"compression.type":    "producer",
+			config.RetentionMs:    "-1",
+			config.RetentionBytes: "-1",
+		},
+		segmentBytesKey: "share.coordinator.state.topic.segment.bytes",
+		minISRKey:       "share.coordinator.state.topic.min.isr",
 	},
 }
 
@@ -93,7 +104,11 @@ func (p *Plan) setMinISR(topic *kraft.Topic) {
 			minISR = min(minISR, int64(len(partition.Replicas)))
 		}
 		if minISR < internalMinISR {
-			p.warn("%s gets min.insync.replicas=1, since it has partitions with one replica and no survivor shows %s. Raise it when you add replicas.", topic.Name, key)
+			p.warn(
+				"%s gets min.insync.replicas=1, since it has partitions with one replica and no survivor shows %s. Raise it when you add replicas.",
+				topic.Name,
+				key,
+			)
 		}
 	}
 	configs[config.MinInsyncReplicas] = ui.Int(minISR)

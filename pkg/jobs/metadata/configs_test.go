@@ -21,17 +21,35 @@ func TestARebuildGivesInternalTopicsKafkasConfigs(t *testing.T) {
 		for id := range brokers {
 			s := broker(id)
 			for _, topic := range topics {
-				s.Dirs[0].Replicas = append(s.Dirs[0].Replicas, copyOf(1, 9).but(func(r *Replica) { r.Topic, r.TopicID = topic, derivedID("test", topic) }))
+				s.Dirs[0].Replicas = append(
+					s.Dirs[0].Replicas,
+					copyOf(1, 9).but(func(r *Replica) { r.Topic, r.TopicID = topic, derivedID("test", topic) }),
+				)
 			}
 			s.Settings, survivors = settings, append(survivors, s)
 		}
-		return storetest.OK(planFrom(t, Options{Partitions: map[string]int32{topics[0]: 1, topics[1]: 1, topics[2]: 1}}, survivors...))
+		return storetest.OK(
+			planFrom(t, Options{Partitions: map[string]int32{topics[0]: 1, topics[1]: 1, topics[2]: 1}}, survivors...),
+		)
 	}
 	p := plan(map[string]string{"transaction.state.log.min.isr": "3", "offsets.topic.segment.bytes": "2000000"}, 3)
 	want := map[string]map[string]string{
 		topics[0]: {"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "2000000"},
-		topics[1]: {"cleanup.policy": "compact", "compression.type": "uncompressed", "segment.bytes": "104857600", "min.insync.replicas": "3", "unclean.leader.election.enable": "false"},
-		topics[2]: {"cleanup.policy": "delete", "compression.type": "producer", "segment.bytes": "104857600", "min.insync.replicas": "2", "retention.ms": "-1", "retention.bytes": "-1"},
+		topics[1]: {
+			"cleanup.policy":                 "compact",
+			"compression.type":               "uncompressed",
+			"segment.bytes":                  "104857600",
+			"min.insync.replicas":            "3",
+			"unclean.leader.election.enable": "false",
+		},
+		topics[2]: {
+			"cleanup.policy":      "delete",
+			"compression.type":    "producer",
+			"segment.bytes":       "104857600",
+			"min.insync.replicas": "2",
+			"retention.ms":        "-1",
+			"retention.bytes":     "-1",
+		},
 		topics[3]: keepEverything(),
 	}
 	if diff := cmp.Diff(want, p.state.TopicConfigs); diff != "" || !cmp.Equal(p.WithoutConfigs, topics[3:]) {
@@ -44,7 +62,12 @@ func TestARebuildGivesInternalTopicsKafkasConfigs(t *testing.T) {
 
 // damagedHistory appends a batch for each list of records, and flips a byte in the first of them, at a position within it.
 func damagedHistory(t *testing.T, position int64, batches func(*store.Metadata) [][]kraft.Encodable) (dataDir string) {
-	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "orders", Configs: map[string]string{"retention.ms": "1000"}}, {Name: "gone"}}})
+	dir := storetest.Build(
+		t,
+		storetest.Node{
+			Topics: []storetest.Topic{{Name: "orders", Configs: map[string]string{"retention.ms": "1000"}}, {Name: "gone"}},
+		},
+	)
 	path := filepath.Join(dir, "data", logName, "00000000000000000000.log")
 	start := storetest.OK(os.Stat(path)).Size()
 	for _, batch := range batches(storetest.OK(storetest.OK(store.Open(storetest.Options(dir))).Metadata())) {
@@ -75,9 +98,16 @@ func TestWhatIsLegibleAfterDamageIsKept(t *testing.T) {
 		p := storetest.OK(planFrom(t, Options{}, storetest.OK(Open(t.Context(), data, store.Options{}, now))))
 		configs, risks := p.state.TopicConfigs["orders"], strings.Join(p.Loss().Risks, "\n")
 		if configs["retention.ms"] != "-1" || p.state.Topics["gone"] != nil || len(p.Warnings()) != 1 {
-			t.Errorf("position %d: orders has %v, the topics are %v, the warnings %q", position, configs, p.state.Topics, p.Warnings())
+			t.Errorf(
+				"position %d: orders has %v, the topics are %v, the warnings %q",
+				position,
+				configs,
+				p.state.Topics,
+				p.Warnings(),
+			)
 		}
-		if _, kept := configs["max.message.bytes"]; len(p.Unreadable) != wantGaps || kept != (wantGaps == 0) || strings.Contains(risks, "legible copy") == kept {
+		if _, kept := configs["max.message.bytes"]; len(p.Unreadable) != wantGaps || kept != (wantGaps == 0) ||
+			strings.Contains(risks, "legible copy") == kept {
 			t.Errorf("position %d: orders has %v, with the gaps %v and the risks %s", position, configs, p.Unreadable, risks)
 		}
 	}
@@ -95,7 +125,9 @@ func TestALegibleRetentionNeedsALegiblePolicy(t *testing.T) {
 		s := storetest.OK(Open(t.Context(), data, store.Options{}, now))
 		s.Dirs[0].Replicas = append(s.Dirs[0].Replicas, copyOf(0, 9).but(func(r *Replica) { r.Topic, r.TopicID = "new", nextID }))
 		p := storetest.OK(planFrom(t, Options{}, s))
-		if configs := p.state.TopicConfigs["new"]; configs["retention.ms"] != wantRetention || configs["min.insync.replicas"] != "2" || !cmp.Equal(p.WithoutConfigs, []string{"new"}) {
+		if configs := p.state.TopicConfigs["new"]; configs["retention.ms"] != wantRetention ||
+			configs["min.insync.replicas"] != "2" ||
+			!cmp.Equal(p.WithoutConfigs, []string{"new"}) {
 			t.Errorf("with the policy %q: %v, and without configs: %v", policy, configs, p.WithoutConfigs)
 		}
 	}
@@ -103,14 +135,22 @@ func TestALegibleRetentionNeedsALegiblePolicy(t *testing.T) {
 
 func TestASoundCopyClosesTheGapOfADamagedOne(t *testing.T) {
 	data := damagedHistory(t, 70, func(*store.Metadata) [][]kraft.Encodable {
-		return [][]kraft.Encodable{{topicConfig("orders", "max.message.bytes", "5000")}, {topicConfig("orders", "retention.ms", "-1")}}
+		return [][]kraft.Encodable{
+			{topicConfig("orders", "max.message.bytes", "5000")},
+			{topicConfig("orders", "retention.ms", "-1")},
+		}
 	})
-	damaged, behind := storetest.OK(Open(t.Context(), data, store.Options{}, now)), storetest.OK(Open(t.Context(), data, store.Options{}, now))
+	damaged := storetest.OK(Open(t.Context(), data, store.Options{}, now))
+	behind := storetest.OK(Open(t.Context(), data, store.Options{}, now))
 	behind.NodeID, behind.Dirs, behind.Tail, behind.Copy.Damage = 2, nil, nil, ""
 	behind.Copy.End.Offset++
 	storetest.Must(t, behind.Copy.state.ApplyRecord(topicConfig("orders", "max.message.bytes", "5000")))
 	p := storetest.OK(planFrom(t, Options{}, damaged, behind))
-	if want := map[string]string{"max.message.bytes": "5000", "retention.ms": "-1"}; !cmp.Equal(p.state.TopicConfigs["orders"], want) || len(p.Unreadable) > 0 {
+	if want := map[string]string{
+		"max.message.bytes": "5000",
+		"retention.ms":      "-1",
+	}; !cmp.Equal(p.state.TopicConfigs["orders"], want) ||
+		len(p.Unreadable) > 0 {
 		t.Errorf("orders has %v, with the gaps %v", p.state.TopicConfigs["orders"], p.Unreadable)
 	}
 }

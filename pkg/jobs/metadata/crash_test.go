@@ -80,7 +80,12 @@ func TestRecoverySurvivesEveryCrash(t *testing.T) {
 					}
 				},
 				Completed: func(t *testing.T, d *storetest.Disk) {
-					if s := surveyOnDisk(t, d, target); s.ClusterID == "" || !s.Copy.isSeed() || s.Copy.state.Topics["orders"].ID != id {
+					if s := surveyOnDisk(
+						t,
+						d,
+						target,
+					); s.ClusterID == "" || !s.Copy.isSeed() ||
+						s.Copy.state.Topics["orders"].ID != id {
 						t.Errorf("the controller has %+v", s)
 					}
 					seed := surveyOnDisk(t, d, target)

@@ -68,8 +68,16 @@ func (s *Survivor) Describe(now time.Time) (*Description, error) {
 	}
 	state := s.Copy.state
 	d := &Description{
-		ClusterID: s.ClusterID, NodeID: s.NodeID, Quorum: dynamicQuorum, Voters: s.Copy.Voters, Features: maps.Clone(state.Features),
-		End: s.Copy.End, Topics: len(state.Topics), Access: state.Access(), now: now, damage: s.Copy.Damage,
+		ClusterID: s.ClusterID,
+		NodeID:    s.NodeID,
+		Quorum:    dynamicQuorum,
+		Voters:    s.Copy.Voters,
+		Features:  maps.Clone(state.Features),
+		End:       s.Copy.End,
+		Topics:    len(state.Topics),
+		Access:    state.Access(),
+		now:       now,
+		damage:    s.Copy.Damage,
 	}
 	if s.isBackup() && s.NodeID != noNode {
 		d.Taken = &s.Taken
@@ -178,8 +186,15 @@ func votersTable(voters []Voter) *ui.Table {
 
 func holdings(topics, partitions int, access kraft.Access) string {
 	return strings.Join([]string{
-		ui.Count(topics, "topic"), ui.Count(partitions, "partition"), ui.Count(access.ACLs, "ACL"),
-		ui.Count(access.SCRAMCredentials, "SCRAM credential"), ui.Count(access.Quotas, "quota"), ui.Count(access.DelegationTokens, "delegation token"),
+		ui.Count(topics, "topic"),
+		ui.Count(partitions, "partition"),
+		ui.Count(access.ACLs, "ACL"),
+		ui.Count(
+			access.SCRAMCredentials,
+			"SCRAM credential",
+		),
+		ui.Count(access.Quotas, "quota"),
+		ui.Count(access.DelegationTokens, "delegation token"),
 	}, ", ")
 }
 

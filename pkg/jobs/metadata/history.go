@@ -85,7 +85,14 @@ func (h *History) Verdict() error { return h.damage }
 
 // Print implements ui.Result.
 func (h *History) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("TIME"), ui.Right("OFFSET").Drop(1), ui.Left("CHANGE"), ui.Left("OF"), ui.Left("OLD"), ui.Left("NEW"))
+	table := ui.NewTable(
+		ui.Left("TIME"),
+		ui.Right("OFFSET").Drop(1),
+		ui.Left("CHANGE"),
+		ui.Left("OF"),
+		ui.Left("OLD"),
+		ui.Left("NEW"),
+	)
 	for rest := h.Changes; len(rest) > 0; {
 		e, count := rest[0], createdTogether(rest)
 		kind, subject, after := strings.ReplaceAll(e.Kind, "_", " "), e.subject(), orDash(e.New)
@@ -103,7 +110,11 @@ func (h *History) Print(page *ui.Page) {
 	if h.Complete {
 		page.Line("This copy covers the time from the cluster's start to %s.", pointText(h.End))
 	} else {
-		page.Line("This copy covers the time from %s to %s. Earlier changes are gone from it; another node may have more.", pointText(h.Start), pointText(h.End))
+		page.Line(
+			"This copy covers the time from %s to %s. Earlier changes are gone from it; another node may have more.",
+			pointText(h.Start),
+			pointText(h.End),
+		)
 	}
 	if h.LeftOut > 0 {
 		page.Styled(ui.Faint, "Not shown: %s of leaders and ISRs. Add --all, or --topic.", ui.Count(h.LeftOut, "change"))

@@ -51,7 +51,12 @@ func currentInventories(survivors []*Survivor) (map[int32][]*Survivor, error) {
 		case !s.isBackup():
 			for _, other := range others {
 				if s.repeats(other) {
-					return nil, fmt.Errorf("%s and %s are copies of one log dir of node %d; give the one that the broker will start on", other.source, s.source, s.NodeID)
+					return nil, fmt.Errorf(
+						"%s and %s are copies of one log dir of node %d; give the one that the broker will start on",
+						other.source,
+						s.source,
+						s.NodeID,
+					)
 				}
 			}
 			byNode[s.NodeID] = append(others, s)
@@ -62,7 +67,8 @@ func currentInventories(survivors []*Survivor) (map[int32][]*Survivor, error) {
 
 func (s *Survivor) repeats(other *Survivor) bool {
 	return slices.ContainsFunc(s.Dirs, func(d Dir) bool {
-		return len(d.Replicas) > 0 && !d.ID.IsZero() && slices.ContainsFunc(other.Dirs, func(o Dir) bool { return o.ID == d.ID && len(o.Replicas) > 0 })
+		return len(d.Replicas) > 0 && !d.ID.IsZero() &&
+			slices.ContainsFunc(other.Dirs, func(o Dir) bool { return o.ID == d.ID && len(o.Replicas) > 0 })
 	})
 }
 
@@ -80,7 +86,8 @@ func hasAllDirs(inventories []*Survivor, registration *kraft.Broker) bool {
 			ids = append(ids, d.ID)
 		}
 	}
-	return len(ids) > 0 && (registration == nil || !slices.ContainsFunc(registration.LogDirs, func(id kraft.UUID) bool { return !slices.Contains(ids, id) }))
+	return len(ids) > 0 &&
+		(registration == nil || !slices.ContainsFunc(registration.LogDirs, func(id kraft.UUID) bool { return !slices.Contains(ids, id) }))
 }
 
 // groupByTopic groups the directories by topic name, and notes the brokers of which every log dir was given.
@@ -98,7 +105,11 @@ func (p *Plan) groupByTopic() (byName map[string][]held, err error) {
 				continue
 			}
 			if id == p.NodeID && !hasRole(p.target, "broker") {
-				return nil, fmt.Errorf("node id %d belongs to the broker in %s; give the new controller another node.id", id, s.source)
+				return nil, fmt.Errorf(
+					"node id %d belongs to the broker in %s; give the new controller another node.id",
+					id,
+					s.source,
+				)
 			}
 			switch {
 			case !lost:
@@ -106,7 +117,11 @@ func (p *Plan) groupByTopic() (byName map[string][]held, err error) {
 			case s.isBackup(): // as from cron: the file has lostBackups the disks that it lists
 				p.lostBackups = append(p.lostBackups, s)
 			default:
-				return nil, fmt.Errorf("--lost-broker %d: that broker has survived in %s; leave out one of the two. If only one of its disks is lost, take that out of its log.dirs", id, s.source)
+				return nil, fmt.Errorf(
+					"--lost-broker %d: that broker has survived in %s; leave out one of the two. If only one of its disks is lost, take that out of its log.dirs",
+					id,
+					s.source,
+				)
 			}
 			for i := range s.Dirs {
 				for j := range s.Dirs[i].Replicas {

@@ -20,7 +20,11 @@ type placed struct {
 func (p *Plan) correctPartitions(topic *kraft.Topic, count int32, byIndex map[int32][]held) {
 	var missing []int32
 	for index := range count {
-		at := placed{store.TopicPartition{Topic: topic.Name, Partition: index}, topic.Partitions[index], p.bestOnEachBroker(byIndex[index])}
+		at := placed{
+			store.TopicPartition{Topic: topic.Name, Partition: index},
+			topic.Partitions[index],
+			p.bestOnEachBroker(byIndex[index]),
+		}
 		switch {
 		case at.state != nil:
 			p.correctReplicas(&at)
@@ -110,7 +114,11 @@ func (p *Plan) correctLeader(at placed) {
 		return
 	}
 	if epoch := at.highestEpoch(); epoch > state.LeaderEpoch {
-		p.correctElection(at, at.copies[0], fmt.Sprintf("the logs reach leader epoch %d, and the metadata only %d", epoch, state.LeaderEpoch))
+		p.correctElection(
+			at,
+			at.copies[0],
+			fmt.Sprintf("the logs reach leader epoch %d, and the metadata only %d", epoch, state.LeaderEpoch),
+		)
 		return
 	}
 	// The metadata has seen every election, so only the replicas that it trusts can have the last committed records.
@@ -158,7 +166,11 @@ func (p *Plan) correctElection(at placed, leader held, reason string) {
 // elect names a leader and puts it alone in the ISR. With no leader, a broker's registration would empty the ISR for good.
 func (p *Plan) elect(at placed, leader held) {
 	state := at.state
-	state.Leader, state.ISR, state.ELR, state.LastKnownELR, state.RecoveryState = leader.broker(), []int32{leader.broker()}, nil, nil, 0
+	state.Leader = leader.broker()
+	state.ISR = []int32{leader.broker()}
+	state.ELR = nil
+	state.LastKnownELR = nil
+	state.RecoveryState = 0
 	for _, h := range at.copies {
 		if len(at.copies) > 1 && h.node.Running {
 			p.electedWhileRunning[h.broker()] = true

@@ -106,7 +106,13 @@ type LeftOut struct {
 
 // NewPlan decides a recovery for the target, which was opened with KeepUnreadable, as its dirs may be missing.
 func NewPlan(ctx context.Context, target *store.Node, opened store.Options, options Options) (*Plan, error) {
-	p := &Plan{options: options, target: target, added: map[string]bool{}, electedWhileRunning: map[int32]bool{}, highestProducer: record.NoProducer}
+	p := &Plan{
+		options:             options,
+		target:              target,
+		added:               map[string]bool{},
+		electedWhileRunning: map[int32]bool{},
+		highestProducer:     record.NoProducer,
+	}
 	if err := p.checkTarget(); err != nil {
 		return nil, err
 	}
@@ -143,12 +149,18 @@ func (p *Plan) checkTarget() error {
 	case p.target.ServerProperties == nil:
 		return failure.Invalid("name the new controller with --server-properties FILE, and the survivors with --from")
 	case setting(p.target, keyRoles) == "":
-		return fmt.Errorf("%s sets no process.roles, so it is not for a KRaft node; pass the new controller's file", p.target.Static.Path)
+		return fmt.Errorf(
+			"%s sets no process.roles, so it is not for a KRaft node; pass the new controller's file",
+			p.target.Static.Path,
+		)
 	case !set:
 		return failure.Invalid("%s sets no node.id", p.target.Static.Path)
 	}
 	if p.home = p.target.ConfiguredMetadataDir(); p.home == nil {
-		return failure.Invalid("the dir in which %s puts the metadata is not among those given; leave out --log-dir", p.target.Static.Path)
+		return failure.Invalid(
+			"the dir in which %s puts the metadata is not among those given; leave out --log-dir",
+			p.target.Static.Path,
+		)
 	}
 	hasPartitions := slices.ContainsFunc(p.target.Dirs, func(d *store.Dir) bool { return len(d.LoadedLogs()) > 0 })
 	for _, d := range p.target.Dirs {
@@ -156,9 +168,16 @@ func (p *Plan) checkTarget() error {
 		case d.Err != nil && !d.Unformatted():
 			return d.Err
 		case d.Unformatted() && hasPartitions && d.InLogDirs():
-			return fmt.Errorf("%s is missing or empty, while the node's other dirs have partitions; mount its disk, or if that is lost, take it out of log.dirs", d.Path)
+			return fmt.Errorf(
+				"%s is missing or empty, while the node's other dirs have partitions; mount its disk, or if that is lost, take it out of log.dirs",
+				d.Path,
+			)
 		case d.MetadataLog() != nil && d != p.home:
-			return fmt.Errorf("%s holds a metadata log, but the node will look for it in %s; set metadata.log.dir, or move that log out and pass it with --from", d.Path, p.home.Path)
+			return fmt.Errorf(
+				"%s holds a metadata log, but the node will look for it in %s; set metadata.log.dir, or move that log out and pass it with --from",
+				d.Path,
+				p.home.Path,
+			)
 		}
 	}
 	return nil
@@ -170,7 +189,12 @@ func (p *Plan) gather(ctx context.Context, opened store.Options) (err error) {
 		return err
 	}
 	if p.own.NodeID != noNode && p.own.NodeID != p.NodeID {
-		return fmt.Errorf("%s is for node %d, but its dirs belong to node %d; give the new controller an empty dir, and pass the old one with --from", p.target.Static.Path, p.NodeID, p.own.NodeID)
+		return fmt.Errorf(
+			"%s is for node %d, but its dirs belong to node %d; give the new controller an empty dir, and pass the old one with --from",
+			p.target.Static.Path,
+			p.NodeID,
+			p.own.NodeID,
+		)
 	}
 	p.own.NodeID, p.own.Unmounted = p.NodeID, nil // checkTarget has shown that none had partitions
 	if len(p.own.Dirs) > 0 || hasRole(p.target, "broker") {
@@ -198,12 +222,19 @@ func (p *Plan) gather(ctx context.Context, opened store.Options) (err error) {
 		case first == nil:
 			first, p.ClusterID = s, s.ClusterID
 		case s.ClusterID != p.ClusterID:
-			return fmt.Errorf("%s belongs to cluster %s, but %s to cluster %s; a recovery keeps the old cluster id, and the new controller needs no formatting",
-				first.source, first.ClusterID, s.source, s.ClusterID)
+			return fmt.Errorf(
+				"%s belongs to cluster %s, but %s to cluster %s; a recovery keeps the old cluster id, and the new controller needs no formatting",
+				first.source,
+				first.ClusterID,
+				s.source,
+				s.ClusterID,
+			)
 		}
 	}
 	if first == nil {
-		return errors.New("no survivor has a meta.properties with the cluster id; name a broker's server.properties, log dir or backup with --from")
+		return errors.New(
+			"no survivor has a meta.properties with the cluster id; name a broker's server.properties, log dir or backup with --from",
+		)
 	}
 	return nil
 }
@@ -216,7 +247,9 @@ func (s *Survivor) within(other *Survivor) bool {
 }
 
 func (p *Plan) chooseCopy() error {
-	p.Copies, p.best = rank(slices.DeleteFunc(slices.Clone(p.survivors), func(s *Survivor) bool { return s == p.own && len(s.Dirs) == 0 }))
+	p.Copies, p.best = rank(
+		slices.DeleteFunc(slices.Clone(p.survivors), func(s *Survivor) bool { return s == p.own && len(s.Dirs) == 0 }),
+	)
 	if p.Rebuilt = p.best == nil; p.Rebuilt {
 		p.best = &Copy{state: kraft.NewState()}
 		p.best.state.Features[kraft.FeatureMetadataVersion] = int16(cmp.Or(p.options.MetadataVersion, int32(kraft.Level39)))
@@ -228,15 +261,27 @@ func (p *Plan) chooseCopy() error {
 	p.applyTail()
 	switch level := p.options.MetadataVersion; {
 	case p.state.MetadataVersion() > kraft.LevelLatest:
-		return fmt.Errorf("the cluster has metadata.version level %d, and this kdir knows the levels up to %d; use a newer kdir", p.state.MetadataVersion(), kraft.LevelLatest)
+		return fmt.Errorf(
+			"the cluster has metadata.version level %d, and this kdir knows the levels up to %d; use a newer kdir",
+			p.state.MetadataVersion(),
+			kraft.LevelLatest,
+		)
 	case level > int32(kraft.LevelLatest):
 		return failure.Invalid("--metadata-version: this kdir knows the levels up to %d", kraft.LevelLatest)
 	case level != 0 && level != int32(p.state.MetadataVersion()):
-		return failure.Invalid("--metadata-version applies only if no metadata is left, and the best copy has level %d", p.state.MetadataVersion())
+		return failure.Invalid(
+			"--metadata-version applies only if no metadata is left, and the best copy has level %d",
+			p.state.MetadataVersion(),
+		)
 	case p.onlyBroker() && !p.best.isSeed():
-		return fmt.Errorf("node %d is only a broker; pass the new controller's file as --server-properties, and this one with --from", p.NodeID)
+		return fmt.Errorf(
+			"node %d is only a broker; pass the new controller's file as --server-properties, and this one with --from",
+			p.NodeID,
+		)
 	case p.state.Migration == kraft.MigrationPending || p.state.Migration == kraft.MigrationDualWrite:
-		return errors.New("the cluster is in the middle of a migration, so ZooKeeper still has its metadata; roll the migration back instead")
+		return errors.New(
+			"the cluster is in the middle of a migration, so ZooKeeper still has its metadata; roll the migration back instead",
+		)
 	}
 	return nil
 }

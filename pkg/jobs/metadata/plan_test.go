@@ -29,8 +29,17 @@ var (
 // copyOf is a copy of orders-0.
 func copyOf(epoch int32, end record.Offset) Replica {
 	return Replica{
-		TopicPartition: store.TopicPartition{Topic: "orders"}, Name: "orders-0",
-		PartitionSummary: store.PartitionSummary{TopicID: ordersID, End: end, HighWatermark: end, Bytes: int64(end), LastEpoch: epoch, HighestEpoch: epoch, Producer: -1},
+		TopicPartition: store.TopicPartition{Topic: "orders"},
+		Name:           "orders-0",
+		PartitionSummary: store.PartitionSummary{
+			TopicID:       ordersID,
+			End:           end,
+			HighWatermark: end,
+			Bytes:         int64(end),
+			LastEpoch:     epoch,
+			HighestEpoch:  epoch,
+			Producer:      -1,
+		},
 	}
 }
 
@@ -137,7 +146,8 @@ func TestRebuildingIsSafeAndRepeatable(t *testing.T) {
 				r.Fatalf("%+v is not safe beside %+v, with next producer id %d", state, c, p.state.NextProducerID)
 			}
 		}
-		if len(state.ISR) != 1 || state.Leader != kraft.NoLeader || len(state.Replicas) != len(copies) || p.state.TopicConfigs["orders"]["retention.ms"] != "-1" {
+		if len(state.ISR) != 1 || state.Leader != kraft.NoLeader || len(state.Replicas) != len(copies) ||
+			p.state.TopicConfigs["orders"]["retention.ms"] != "-1" {
 			r.Fatalf("got %+v with %v", state, p.state.TopicConfigs)
 		}
 		shuffled := storetest.OK(planFrom(t, Options{}, rapid.Permutation(brokers).Draw(r, "order")...))
@@ -157,10 +167,22 @@ func TestDifferentSnapshotsGetDifferentNames(t *testing.T) {
 
 func TestAFreshHistoryDoesNotBeatTheOldOne(t *testing.T) {
 	alone := kraft.Partition{Replicas: []int32{1}, ISR: []int32{1}, Leader: 1, LeaderEpoch: 1}
-	p := storetest.OK(planFrom(t, Options{},
-		broker(1, copyOf(1, 9).but(asStray), copyOf(-1, 0).but(ofNext)).knowing(nextID, store.LogPoint{Offset: 5e9, Epoch: 7e6 + 1}, alone),
-		broker(2).knowing(ordersID, store.LogPoint{Offset: 10, Epoch: 1}, alone)))
-	if p.Copies[0].NodeID != 2 || !strings.Contains(p.Copies[1].Reason, "formatted again") || p.state.Topics["orders"].ID != ordersID {
+	p := storetest.OK(planFrom(
+		t,
+		Options{},
+		broker(
+			1,
+			copyOf(1, 9).but(asStray),
+			copyOf(-1, 0).but(ofNext),
+		).knowing(
+			nextID,
+			store.LogPoint{Offset: 5e9, Epoch: 7e6 + 1},
+			alone,
+		),
+		broker(2).knowing(ordersID, store.LogPoint{Offset: 10, Epoch: 1}, alone),
+	))
+	if p.Copies[0].NodeID != 2 || !strings.Contains(p.Copies[1].Reason, "formatted again") ||
+		p.state.Topics["orders"].ID != ordersID {
 		t.Errorf("ranked %+v", p.Copies)
 	}
 	if p.Snapshot.Offset < 6e9 || p.Snapshot.Epoch < 8e6 {
@@ -196,7 +218,10 @@ func TestAShortCoordinatorTopicIsRefused(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	p := storetest.OK(planFrom(t, Options{Partitions: map[string]int32{store.OffsetsTopic: 50}}, s))
-	if got := len(p.state.Topics[store.OffsetsTopic].Partitions); got != 50 || len(p.Empty) != 49 || p.state.TopicConfigs[store.OffsetsTopic]["cleanup.policy"] != "compact" {
+	if got := len(
+		p.state.Topics[store.OffsetsTopic].Partitions,
+	); got != 50 || len(p.Empty) != 49 ||
+		p.state.TopicConfigs[store.OffsetsTopic]["cleanup.policy"] != "compact" {
 		t.Errorf("%d partitions, %d empty, configs %v", got, len(p.Empty), p.state.TopicConfigs)
 	}
 }
@@ -220,9 +245,12 @@ func FuzzParseVoters(f *testing.F) {
 
 func TestARebuildKeepsTheTransactionVersion(t *testing.T) {
 	for valueVersion, want := range map[byte]int16{0: 0, 1: 2} {
-		dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: store.TransactionsTopic, Fill: func(l *storetest.Log) {
-			l.Add(record.Record{Key: []byte("id"), Value: []byte{0, valueVersion, 7}})
-		}}}})
+		dir := storetest.Build(
+			t,
+			storetest.Node{Topics: []storetest.Topic{{Name: store.TransactionsTopic, Fill: func(l *storetest.Log) {
+				l.Add(record.Record{Key: []byte("id"), Value: []byte{0, valueVersion, 7}})
+			}}}},
+		)
 		storetest.Must(t, os.RemoveAll(filepath.Join(dir, "data", logName)))
 		s := storetest.OK(Open(t.Context(), filepath.Join(dir, "data"), store.Options{}, now))
 		p := storetest.OK(planFrom(t, Options{Partitions: map[string]int32{store.TransactionsTopic: 1}}, s))
@@ -234,7 +262,11 @@ func TestARebuildKeepsTheTransactionVersion(t *testing.T) {
 
 func TestACopyThatNoBrokerConfirmsMayHaveAnOldRetention(t *testing.T) {
 	knowing := func(s *Survivor) *Survivor {
-		return s.knowing(ordersID, store.LogPoint{Offset: 10, Epoch: 1}, kraft.Partition{Replicas: []int32{1}, ISR: []int32{1}, Leader: 1})
+		return s.knowing(
+			ordersID,
+			store.LogPoint{Offset: 10, Epoch: 1},
+			kraft.Partition{Replicas: []int32{1}, ISR: []int32{1}, Leader: 1},
+		)
 	}
 	controller := knowing(&Survivor{ClusterID: "test", NodeID: 9, Taken: now})
 	for want, b := range map[bool]*Survivor{true: broker(1, copyOf(1, 9)), false: knowing(broker(1, copyOf(1, 9)))} {

@@ -32,45 +32,73 @@ func (p *Plan) risks() (risks []string) {
 		return nil
 	}
 	add := func(format string, args ...any) { risks = append(risks, fmt.Sprintf(format, args...)) }
-	add("The old controllers must never start again on their old files: a majority of them would run a second cluster under the same id.")
+	add(
+		"The old controllers must never start again on their old files: a majority of them would run a second cluster under the same id.",
+	)
 	if p.reusesSeed() {
 		return risks
 	}
 	for _, s := range p.survivors {
 		if s.Running && !s.isBackup() && s.Copy != nil && p.options.Now.Sub(s.Copy.End.Time.Time()).Abs() < liveQuorumAge {
-			add("Node %d got a metadata record seconds ago, so the old quorum may still have a leader. If it has, it needs no recovery.", s.NodeID)
+			add(
+				"Node %d got a metadata record seconds ago, so the old quorum may still have a leader. If it has, it needs no recovery.",
+				s.NodeID,
+			)
 			break
 		}
 	}
 	if p.Rebuilt {
-		add("No metadata is left, so only the %s given for %s will have replicas. What any other broker or dir holds is renamed to -stray and not served.",
-			ui.Count(p.dirCount(), "log dir"), brokersText(nodeIDs(p.brokers)))
+		add(
+			"No metadata is left, so only the %s given for %s will have replicas. What any other broker or dir holds is renamed to -stray and not served.",
+			ui.Count(p.dirCount(), "log dir"),
+			brokersText(nodeIDs(p.brokers)),
+		)
 	} else if len(p.WithoutConfigs) > 0 {
-		add("The metadata does not know %s. Each is newer than the copy, or was deleted and left its directories; all come back.", ui.List(p.WithoutConfigs, namesShown))
+		add(
+			"The metadata does not know %s. Each is newer than the copy, or was deleted and left its directories; all come back.",
+			ui.List(p.WithoutConfigs, namesShown),
+		)
 	}
 	if len(p.Unseen) > 0 {
-		add("Not every log dir of %s was given. Topics there that the metadata does not know are renamed to -stray, and records that the new leaders lack are truncated. "+
-			"Add each with --from, or if it is permanently gone, with --lost-broker.", brokersText(p.Unseen))
+		add(
+			"Not every log dir of %s was given. Topics there that the metadata does not know are renamed to -stray, and records that the new leaders lack are truncated. "+
+				"Add each with --from, or if it is permanently gone, with --lost-broker.",
+			brokersText(p.Unseen),
+		)
 	}
 	if running := slices.Sorted(maps.Keys(p.electedWhileRunning)); len(running) > 0 {
-		add("Leaders were chosen from what %s held while running, and records written since may be truncated. Stop them, and read them again.", brokersText(running))
+		add(
+			"Leaders were chosen from what %s held while running, and records written since may be truncated. Stop them, and read them again.",
+			brokersText(running),
+		)
 	}
 	for _, s := range p.brokers {
 		if age := p.options.Now.Sub(s.Taken); s.isBackup() && (s.Running || age > time.Hour) {
-			add("What broker %d holds is known only from %s, which is %s old. If the broker has run since, take a new backup: newer topics would be renamed to -stray. "+
-				"If its disks are gone, add --lost-broker %[1]d: it could lead with empty logs.",
-				s.NodeID, s.source, units.FormatAge(max(age.Milliseconds(), 0)))
+			add(
+				"What broker %d holds is known only from %s, which is %s old. If the broker has run since, take a new backup: newer topics would be renamed to -stray. "+
+					"If its disks are gone, add --lost-broker %[1]d: it could lead with empty logs.",
+				s.NodeID,
+				s.source,
+				units.FormatAge(max(age.Milliseconds(), 0)),
+			)
 		}
 	}
 	if len(p.Unreadable) > 0 {
 		add("%s", p.gapRisk())
 	}
 	if p.mayLackConfigs() {
-		add("The metadata is as of %s, and no broker's copy shows that nothing changed later. If a topic's retention was raised since, "+
-			"the brokers delete by the old one. Check it before they start.", timeText(p.best.End.Time))
+		add(
+			"The metadata is as of %s, and no broker's copy shows that nothing changed later. If a topic's retention was raised since, "+
+				"the brokers delete by the old one. Check it before they start.",
+			timeText(p.best.End.Time),
+		)
 	}
 	for _, s := range p.lostBackups {
-		add("Broker %d counts as lost, so only the metadata in %s is used. If it has its disks after all, it truncates what the others lack.", s.NodeID, s.source)
+		add(
+			"Broker %d counts as lost, so only the metadata in %s is used. If it has its disks after all, it truncates what the others lack.",
+			s.NodeID,
+			s.source,
+		)
 	}
 	if len(p.Empty) > 0 {
 		add("No copy was found of %s.", ui.List(p.emptyNames(), namesShown))

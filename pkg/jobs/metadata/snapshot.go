@@ -58,8 +58,13 @@ func (p *Plan) planController() error {
 		return err
 	}
 	p.Snapshot = &Snapshot{
-		LogPoint: at, Path: p.home.SnapshotPath(at), SHA256: fmt.Sprintf("%x", sha256.Sum256(p.seed.Snapshot)), Bytes: int64(len(p.seed.Snapshot)),
-		Topics: len(p.state.Topics), Partitions: len(p.placed), Access: p.state.Access(),
+		LogPoint:   at,
+		Path:       p.home.SnapshotPath(at),
+		SHA256:     fmt.Sprintf("%x", sha256.Sum256(p.seed.Snapshot)),
+		Bytes:      int64(len(p.seed.Snapshot)),
+		Topics:     len(p.state.Topics),
+		Partitions: len(p.placed),
+		Access:     p.state.Access(),
 	}
 	if p.best.isSeed() && !p.reusesSeed() {
 		p.warn("This is not the snapshot of the earlier recovery. Give every new controller this one before any starts.")

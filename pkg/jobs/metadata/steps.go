@@ -22,7 +22,9 @@ func (p *Plan) steps() (steps []Step) {
 	}
 	add("Fence the old controllers: stop them, and move their data or block their network. The new epoch does not keep them out.")
 	if slices.ContainsFunc(p.brokers, func(s *Survivor) bool { return s.ZooKeeper }) {
-		add("Stop ZooKeeper, and leave it stopped. On each broker set process.roles=broker, node.id to its broker.id, and controller.listener.names, and remove zookeeper.connect.")
+		add(
+			"Stop ZooKeeper, and leave it stopped. On each broker set process.roles=broker, node.id to its broker.id, and controller.listener.names, and remove zookeeper.connect.",
+		)
 	}
 	if text, needed := p.otherNodesStep(); needed {
 		add(text,
@@ -30,16 +32,26 @@ func (p *Plan) steps() (steps []Step) {
 			"kdir metadata recover --server-properties THAT_NODES_FILE --from recovered.kdir")
 	}
 	add(p.settingsStep(), p.quorumSetting())
-	add("Check that Kafka's user owns " + p.home.Path + ". Start every new controller, and format none: an empty one can win the election.")
+	add(
+		"Check that Kafka's user owns " + p.home.Path + ". Start every new controller, and format none: an empty one can win the election.",
+	)
 	add(`Wait until this names a leader. The log line "Kafka Server started" does not show that.`,
 		ui.ShellLine("kafka-metadata-quorum.sh", "--bootstrap-controller", p.Voters[0].address(), "describe", "--status"))
-	add("Start the brokers, and restart any whose settings changed. Leave their " + logName + " as it is: each replaces its own, and an emptied one can make it rename partitions to -stray.")
+	add(
+		"Start the brokers, and restart any whose settings changed. Leave their " + logName + " as it is: each replaces its own, and an emptied one can make it rename partitions to -stray.",
+	)
 	if len(p.options.LostBrokers) > 0 {
-		add("Replace " + brokersText(p.options.LostBrokers) + " with empty nodes of the same ids. Until then, acks=all fails wherever too few replicas are left.")
+		add(
+			"Replace " + brokersText(
+				p.options.LostBrokers,
+			) + " with empty nodes of the same ids. Until then, acks=all fails wherever too few replicas are left.",
+		)
 	}
 	if len(p.WithoutConfigs) > 0 {
-		add("Give each topic without configs its own again, cleanup.policy first. Until then it keeps every record, so watch the disks.",
-			"kdir configs alter --bootstrap-server HOST:PORT --topic NAME --add-config KEY=VALUE")
+		add(
+			"Give each topic without configs its own again, cleanup.policy first. Until then it keeps every record, so watch the disks.",
+			"kdir configs alter --bootstrap-server HOST:PORT --topic NAME --add-config KEY=VALUE",
+		)
 	}
 	if p.Rebuilt {
 		add("Create the ACLs, SCRAM users, quotas and dynamic broker configs again, and raise the features to your release.",
@@ -62,12 +74,27 @@ func (p *Plan) otherNodesStep() (text string, needed bool) {
 	}
 	var parts []string
 	if len(controllers) > 0 {
-		parts = append(parts, fmt.Sprintf("Give %s %s the same snapshot; each must report offset %d.", ui.Plural(len(controllers), "controller"), strings.Join(ui.Ints(controllers), ", "), p.Snapshot.Offset))
+		parts = append(
+			parts,
+			fmt.Sprintf(
+				"Give %s %s the same snapshot; each must report offset %d.",
+				ui.Plural(len(controllers), "controller"),
+				strings.Join(ui.Ints(controllers), ", "),
+				p.Snapshot.Offset,
+			),
+		)
 	}
 	if len(brokers) > 0 {
-		parts = append(parts, fmt.Sprintf("Fix the directories of %s, which would otherwise lead with empty logs or lose records.", brokersText(brokers)))
+		parts = append(
+			parts,
+			fmt.Sprintf(
+				"Fix the directories of %s, which would otherwise lead with empty logs or lose records.",
+				brokersText(brokers),
+			),
+		)
 	}
-	return strings.Join(append(parts, "Run the first line here, and the second on each of those nodes while it is stopped."), " "), len(parts) > 0
+	const where = "Run the first line here, and the second on each of those nodes while it is stopped."
+	return strings.Join(append(parts, where), " "), len(parts) > 0
 }
 
 func (p *Plan) settingsStep() string {
@@ -82,7 +109,12 @@ func (p *Plan) settingsStep() string {
 		}
 	}
 	if slices.Sort(wrong); len(wrong) > 0 {
-		return fmt.Sprintf("%s. It is not so yet on %s %s.", text, ui.Plural(len(wrong), "node"), strings.Join(ui.Ints(wrong), ", "))
+		return fmt.Sprintf(
+			"%s. It is not so yet on %s %s.",
+			text,
+			ui.Plural(len(wrong), "node"),
+			strings.Join(ui.Ints(wrong), ", "),
+		)
 	}
 	return text + "."
 }

@@ -141,7 +141,13 @@ func hasFlexibleTransactions(ctx context.Context, node *store.Node) bool {
 }
 
 func identify(node *store.Node, options store.Options, now time.Time) (*Survivor, error) {
-	s := &Survivor{NodeID: noNode, Taken: now.UTC(), Running: node.Running(), AllDirs: len(options.LogDirs) == 0, options: &options}
+	s := &Survivor{
+		NodeID:  noNode,
+		Taken:   now.UTC(),
+		Running: node.Running(),
+		AllDirs: len(options.LogDirs) == 0,
+		options: &options,
+	}
 	if s.source = options.ServerProperties; !s.AllDirs || s.source == "" {
 		s.source = node.Dirs[0].Path
 	}
@@ -165,7 +171,8 @@ func identify(node *store.Node, options store.Options, now time.Time) (*Survivor
 	if node.ServerProperties != nil {
 		s.Settings = map[string]string{}
 		for key := range node.Static.Values {
-			if key == keyRoles || key == keyVoters || key == keyBootstrap || strings.HasSuffix(key, ".num.partitions") || isInternalTopicSetting(key) {
+			if key == keyRoles || key == keyVoters || key == keyBootstrap || strings.HasSuffix(key, ".num.partitions") ||
+				isInternalTopicSetting(key) {
 				s.Settings[key] = setting(node, key)
 			}
 		}
@@ -247,7 +254,10 @@ func inventory(ctx context.Context, node *store.Node) (dirs []Dir) {
 			}
 			return r
 		})
-		replicas = slices.DeleteFunc(replicas, func(r Replica) bool { return r.Role == store.Deleting || r.Topic == store.MetadataTopic })
+		replicas = slices.DeleteFunc(
+			replicas,
+			func(r Replica) bool { return r.Role == store.Deleting || r.Topic == store.MetadataTopic },
+		)
 		dirs = append(dirs, Dir{Path: d.Path, ID: d.ID(), HoldsMetadata: d.MetadataLog() != nil, Replicas: replicas})
 	}
 	return dirs

@@ -36,7 +36,12 @@ func (p *Plan) applyTail() {
 	if len(values) > 0 {
 		p.state.ApplyPastGap(values)
 		p.best.amended = true
-		p.warn("The metadata in %s is damaged. The recovery takes %s from after the damage, up to offset %d.", from.source, ui.Count(len(values), "legible record"), from.Tail.End.Offset-1)
+		p.warn(
+			"The metadata in %s is damaged. The recovery takes %s from after the damage, up to offset %d.",
+			from.source,
+			ui.Count(len(values), "legible record"),
+			from.Tail.End.Offset-1,
+		)
 	}
 }
 
@@ -46,6 +51,9 @@ func (p *Plan) gapRisk() string {
 	for i := range p.Unreadable {
 		ranges[i] = p.Unreadable[i].String()
 	}
-	return fmt.Sprintf("No survivor has a legible copy of the metadata at offsets %s, so any change that they made to configs, ACLs or users is lost. "+
-		"If one raised a retention, the brokers delete by the old one. Add another node's copy with --from, or check the configs before the brokers start.", ui.List(ranges, namesShown))
+	return fmt.Sprintf(
+		"No survivor has a legible copy of the metadata at offsets %s, so any change that they made to configs, ACLs or users is lost. "+
+			"If one raised a retention, the brokers delete by the old one. Add another node's copy with --from, or check the configs before the brokers start.",
+		ui.List(ranges, namesShown),
+	)
 }

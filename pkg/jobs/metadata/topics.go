@@ -52,7 +52,10 @@ func (p *Plan) correctTopics(byName map[string][]held) error {
 	}
 	for _, id := range p.options.TopicIDs {
 		if p.state.TopicByID(id) == nil && undecided.Err() == nil {
-			return failure.Invalid("--topic-id: no survivor has a topic with the id %s, or another id was chosen for its name", id)
+			return failure.Invalid(
+				"--topic-id: no survivor has a topic with the id %s, or another id was chosen for its name",
+				id,
+			)
 		}
 	}
 	return undecided.Err()
@@ -90,7 +93,8 @@ func (p *Plan) chooseID(name string, dirs []held) (kraft.UUID, error) {
 			all = append(all, h.TopicID)
 		}
 		// Clients create an empty topic of the same name once a controller was formatted again. It does not compete with a topic that has records.
-		if !h.TopicID.IsZero() && h.Role == store.Current && (h.Bytes > 0 || !knownHasRecords) && !slices.Contains(current, h.TopicID) {
+		if !h.TopicID.IsZero() && h.Role == store.Current && (h.Bytes > 0 || !knownHasRecords) &&
+			!slices.Contains(current, h.TopicID) {
 			current = append(current, h.TopicID)
 		}
 	}
@@ -128,7 +132,12 @@ func errTwoIDs(name string, ids []kraft.UUID, known kraft.UUID, dirs []held) err
 		}
 		choices = append(choices, choice+")")
 	}
-	return fmt.Errorf("%d topics have had the name %s, and only one can keep it; pass %s", len(ids), name, strings.Join(choices, " or "))
+	return fmt.Errorf(
+		"%d topics have had the name %s, and only one can keep it; pass %s",
+		len(ids),
+		name,
+		strings.Join(choices, " or "),
+	)
 }
 
 func (p *Plan) correctTopic(name string, id kraft.UUID, dirs []held) error {
@@ -150,8 +159,14 @@ func (p *Plan) correctTopic(name string, id kraft.UUID, dirs []held) error {
 	wanted, given := p.options.Partitions[name]
 	if topic == nil || topic.ID != id {
 		if expected := p.expectedPartitions(name); !given && count < expected {
-			return fmt.Errorf("%s has directories for %s, but Kafka would have made %d, and a wrong count misplaces what it holds; "+
-				"add the missing brokers with --from, or pass --partitions %s=N", name, ui.Count(count, "partition"), expected, name)
+			return fmt.Errorf(
+				"%s has directories for %s, but Kafka would have made %d, and a wrong count misplaces what it holds; "+
+					"add the missing brokers with --from, or pass --partitions %s=N",
+				name,
+				ui.Count(count, "partition"),
+				expected,
+				name,
+			)
 		}
 		if err := p.addTopic(name, id, tiered); err != nil {
 			return err
@@ -196,7 +211,10 @@ func (p *Plan) addTopic(name string, id kraft.UUID, tiered bool) error {
 	}
 	err = errors.Join(err, p.state.ApplyRecord(&kraft.TopicRecord{Name: name, ID: id}))
 	p.state.TopicConfigs[name], p.added[name] = configs, true
-	p.Corrections = append(p.Corrections, Correction{Action: "add_topic", Topic: name, Detail: fmt.Sprintf("id %s; %s", id, detail)})
+	p.Corrections = append(
+		p.Corrections,
+		Correction{Action: "add_topic", Topic: name, Detail: fmt.Sprintf("id %s; %s", id, detail)},
+	)
 	return err
 }
 

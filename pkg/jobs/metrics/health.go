@@ -33,14 +33,26 @@ func partitionLabels(tp store.TopicPartition) []string {
 func (s *Set) addMembers(r *view.Replication) {
 	if r.Quorum.Known {
 		addGauges(s, []gauge[live.Quorum]{
-			{"kdir_quorum_has_leader", "1 if a controller is active.", func(q *live.Quorum) sample { return oneIf(q.Leader != kraft.NoLeader) }},
+			{
+				"kdir_quorum_has_leader",
+				"1 if a controller is active.",
+				func(q *live.Quorum) sample { return oneIf(q.Leader != kraft.NoLeader) },
+			},
 		}, []live.Quorum{r.Quorum.Value}, unlabelled)
 	}
 	addGauges(s, []gauge[live.Voter]{
-		{"kdir_controller_up", "1 if the controller keeps up with the active one.", func(v *live.Voter) sample { return oneIf(!v.Down) }},
+		{
+			"kdir_controller_up",
+			"1 if the controller keeps up with the active one.",
+			func(v *live.Voter) sample { return oneIf(!v.Down) },
+		},
 	}, r.Quorum.Value.Voters, func(v *live.Voter) []string { return []string{"controller", ui.Int(v.ID)} })
 	addGauges(s, []gauge[view.Broker]{
-		{"kdir_broker_up", "1 if the broker is not fenced, and answers.", func(b *view.Broker) sample { return oneIf(!b.Down()) }},
+		{
+			"kdir_broker_up",
+			"1 if the broker is not fenced, and answers.",
+			func(b *view.Broker) sample { return oneIf(!b.Down()) },
+		},
 	}, r.Brokers, func(b *view.Broker) []string { return []string{"broker", ui.Int(b.ID)} })
 }
 
@@ -67,14 +79,22 @@ func (s *Set) addGroups(groups []view.GroupLag) {
 		}
 	}
 	addGauges(s, []gauge[position]{
-		{"kdir_group_lag", "Offsets from the group's commit to the high watermark.", func(p *position) sample { return whole(p.Behind()) }},
+		{
+			"kdir_group_lag",
+			"Offsets from the group's commit to the high watermark.",
+			func(p *position) sample { return whole(p.Behind()) },
+		},
 	}, positions, func(p *position) []string {
 		return append([]string{"group", p.group}, partitionLabels(p.TopicPartition)...)
 	})
 	addGauges(s, []gauge[view.GroupLag]{
-		{"kdir_group_uncommitted_partitions", "Partitions with records that the group reads and has no commit on, so that its lag there is unknown.", func(g *view.GroupLag) sample {
-			return whole(len(g.Unmeasured))
-		}},
+		{
+			"kdir_group_uncommitted_partitions",
+			"Partitions with records that the group reads and has no commit on, so that its lag there is unknown.",
+			func(g *view.GroupLag) sample {
+				return whole(len(g.Unmeasured))
+			},
+		},
 		{"kdir_group_members", "Members of the group.", func(g *view.GroupLag) sample { return whole(g.Members) }},
 	}, groups, func(g *view.GroupLag) []string { return []string{"group", g.Name} })
 }
@@ -89,7 +109,11 @@ func (s *Set) addTransactions(producers *view.Producers) {
 		}
 	}
 	addGauges(s, []gauge[view.Transaction]{
-		{"kdir_transaction_open_age_seconds", "Age of the partition's oldest open transaction, if it has one.", func(t *view.Transaction) sample { return view.Known(float64(t.AgeMillis) / 1000) }},
+		{
+			"kdir_transaction_open_age_seconds",
+			"Age of the partition's oldest open transaction, if it has one.",
+			func(t *view.Transaction) sample { return view.Known(float64(t.AgeMillis) / 1000) },
+		},
 	}, oldest, func(t *view.Transaction) []string { return partitionLabels(t.TopicPartition) })
 	addGauges(s, []gauge[view.Producers]{
 		{"kdir_transactions_hanging", "Open transactions that no coordinator knows of.", func(p *view.Producers) sample {

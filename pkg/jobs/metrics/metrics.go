@@ -46,12 +46,32 @@ func partitionGauges(nowMillis int64) []gauge[view.Replica] {
 		{"kdir_log_oldest_record_age_seconds", "Age of the first record, by its timestamp.", func(p p) sample {
 			return sample{Value: float64(nowMillis-p.Oldest.Value) / 1000, Known: p.Oldest.Known}
 		}},
-		{"kdir_log_local_start_offset", "First offset of a tiered log that is on the broker's disk.", func(p p) sample { return number(tierOf(p).LocalStart) }},
-		{"kdir_log_remote_bytes", "Bytes of a tiered log in remote storage, which its replicas share.", func(p p) sample { return number(tierOf(p).RemoteBytes) }},
-		{"kdir_log_upload_lag_bytes", "Bytes of a tiered log that are not uploaded, its active segment among them.", func(p p) sample { return number(tierOf(p).LagBytes) }},
+		{
+			"kdir_log_local_start_offset",
+			"First offset of a tiered log that is on the broker's disk.",
+			func(p p) sample { return number(tierOf(p).LocalStart) },
+		},
+		{
+			"kdir_log_remote_bytes",
+			"Bytes of a tiered log in remote storage, which its replicas share.",
+			func(p p) sample { return number(tierOf(p).RemoteBytes) },
+		},
+		{
+			"kdir_log_upload_lag_bytes",
+			"Bytes of a tiered log that are not uploaded, its active segment among them.",
+			func(p p) sample { return number(tierOf(p).LagBytes) },
+		},
 		{"kdir_log_overdue_bytes", "Bytes that retention would delete now.", func(p p) sample { return number(p.OverdueBytes) }},
-		{"kdir_log_dirty_ratio", "Share of a compacted log's closed segments that is not compacted yet, without those that wait out min.compaction.lag.ms.", func(p p) sample { return p.DirtyRatio }},
-		{"kdir_log_min_dirty_ratio", "The log's min.cleanable.dirty.ratio, above which the cleaner takes it.", func(p p) sample { return p.MinDirtyRatio }},
+		{
+			"kdir_log_dirty_ratio",
+			"Share of a compacted log's closed segments that is not compacted yet, without those that wait out min.compaction.lag.ms.",
+			func(p p) sample { return p.DirtyRatio },
+		},
+		{
+			"kdir_log_min_dirty_ratio",
+			"The log's min.cleanable.dirty.ratio, above which the cleaner takes it.",
+			func(p p) sample { return p.MinDirtyRatio },
+		},
 	}
 }
 
@@ -66,19 +86,43 @@ func tierOf(p *view.Replica) *view.Tier {
 func dirGauges() []gauge[view.Dir] {
 	type d = *view.Dir
 	return []gauge[view.Dir]{
-		{"kdir_dir_free_bytes", "Space on the dir's volume that the broker may use.", func(d d) sample { return number(d.FreeBytes) }},
+		{
+			"kdir_dir_free_bytes",
+			"Space on the dir's volume that the broker may use.",
+			func(d d) sample { return number(d.FreeBytes) },
+		},
 		{"kdir_dir_total_bytes", "Size of the dir's volume.", func(d d) sample { return number(d.TotalBytes) }},
-		{"kdir_dir_leftover_bytes", "Space held by stray, deleted and half-moved files.", func(d d) sample { return number(d.LeftoverBytes()) }},
-		{"kdir_dir_in_use", "1 while a process holds the dir's lock.", func(d d) sample { return oneIf(d.State == store.Running) }},
-		{"kdir_dir_offline", "1 if the broker has given the dir up, or its disk is not mounted.", func(d d) sample { return oneIf(d.Offline) }},
+		{
+			"kdir_dir_leftover_bytes",
+			"Space held by stray, deleted and half-moved files.",
+			func(d d) sample { return number(d.LeftoverBytes()) },
+		},
+		{
+			"kdir_dir_in_use",
+			"1 while a process holds the dir's lock.",
+			func(d d) sample { return oneIf(d.State == store.Running) },
+		},
+		{
+			"kdir_dir_offline",
+			"1 if the broker has given the dir up, or its disk is not mounted.",
+			func(d d) sample { return oneIf(d.Offline) },
+		},
 	}
 }
 
 func snapshotGauges() []gauge[view.Snapshot] {
 	type s = *view.Snapshot
 	return []gauge[view.Snapshot]{
-		{"kdir_read_problems", "Things that could not be read; their samples are missing.", func(s s) sample { return view.Known(float64(len(s.Gaps))) }},
-		{"kdir_read_timestamp_seconds", "When these metrics were read.", func(s s) sample { return view.Known(float64(s.Time.Unix())) }},
+		{
+			"kdir_read_problems",
+			"Things that could not be read; their samples are missing.",
+			func(s s) sample { return view.Known(float64(len(s.Gaps))) },
+		},
+		{
+			"kdir_read_timestamp_seconds",
+			"When these metrics were read.",
+			func(s s) sample { return view.Known(float64(s.Time.Unix())) },
+		},
 	}
 }
 

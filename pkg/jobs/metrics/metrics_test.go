@@ -24,14 +24,19 @@ func TestPrometheusReadsTheFile(t *testing.T) {
 	if err := os.Rename(filepath.Join(fixture, "data"), logDir); err != nil {
 		t.Fatal(err)
 	}
-	node := storetest.OK(store.Open(store.Options{LogDirs: []string{logDir}, ServerProperties: filepath.Join(fixture, "server.properties")}))
+	node := storetest.OK(
+		store.Open(store.Options{LogDirs: []string{logDir}, ServerProperties: filepath.Join(fixture, "server.properties")}),
+	)
 	now := storetest.ExpectedNow(t, fixture)
 	v := storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Now: now}).WithPolicy(policy.Options{}))
 	path := filepath.Join(t.TempDir(), "kdir.prom")
 	if err := New(storetest.OK(v.Snapshot(t.Context(), view.Request{Topics: true, Backlog: true}))).WriteFile(path); err != nil {
 		t.Fatal(err)
 	}
-	if entries := storetest.OK(os.ReadDir(filepath.Dir(path))); len(entries) != 1 || storetest.OK(entries[0].Info()).Mode() != 0o644 {
+	if entries := storetest.OK(
+		os.ReadDir(filepath.Dir(path)),
+	); len(entries) != 1 ||
+		storetest.OK(entries[0].Info()).Mode() != 0o644 {
 		t.Errorf("node_exporter would find %v", entries)
 	}
 
@@ -61,17 +66,26 @@ func TestPrometheusReadsTheFile(t *testing.T) {
 
 func TestALogThatWaitsOutItsCompactionLagIsNotDirty(t *testing.T) {
 	const written, day = 1_700_000_000_000, 24 * time.Hour
-	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{
-		Name: "t", Configs: map[string]string{"cleanup.policy": "compact", "min.compaction.lag.ms": "604800000", "min.cleanable.dirty.ratio": "0.95"},
-		Fill: func(log *storetest.Log) {
-			log.Add(storetest.Record(written, "k", "1"))
-			log.Roll()
-			log.Add(storetest.Record(written, "k", "2"))
+	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{
+		{
+			Name: "t",
+			Configs: map[string]string{
+				"cleanup.policy":            "compact",
+				"min.compaction.lag.ms":     "604800000",
+				"min.cleanable.dirty.ratio": "0.95",
+			},
+			Fill: func(log *storetest.Log) {
+				log.Add(storetest.Record(written, "k", "1"))
+				log.Roll()
+				log.Add(storetest.Record(written, "k", "2"))
+			},
 		},
-	}}})
+	}})
 	node := storetest.OK(store.Open(store.Options{ServerProperties: filepath.Join(dir, "server.properties")}))
 	for age, want := range map[time.Duration]float64{6 * day: 0, 8 * day: 1, -365 * day: 1} {
-		v := storetest.OK(view.New(view.Source{Nodes: store.Cluster{node}, Now: time.UnixMilli(written).Add(age)}).WithPolicy(policy.Options{}))
+		v := storetest.OK(
+			view.New(view.Source{Nodes: store.Cluster{node}, Now: time.UnixMilli(written).Add(age)}).WithPolicy(policy.Options{}),
+		)
 		got := storetest.OK(v.Snapshot(t.Context(), view.Request{Topics: true, Backlog: true})).Partitions[0]
 		if got.DirtyRatio != view.Known(want) || got.MinDirtyRatio != view.Known(0.95) {
 			t.Errorf("at the age %s the ratio is %v of %v, want %v", age, got.DirtyRatio, got.MinDirtyRatio, want)

@@ -29,7 +29,9 @@ func (m *marks) check() error {
 	case m.aborted:
 		return nil
 	case m.undecided:
-		return errors.New("its transaction is still open, or the outcome could not be read, so a copy could commit what is aborted; read with --isolation-level read_committed")
+		return errors.New(
+			"its transaction is still open, or the outcome could not be read, so a copy could commit what is aborted; read with --isolation-level read_committed",
+		)
 	case m.decoded&valueField != 0:
 		return errDecoded("value")
 	case m.decoded&keyField != 0:
@@ -39,8 +41,11 @@ func (m *marks) check() error {
 }
 
 func errDecoded(name string) error {
-	return fmt.Errorf("its %s was decoded, and is not the record's bytes; add --encoding base64 to records read, which keeps them under any --where. "+
-		"To store the decoded text, pass the lines through jq -c 'del(.%[1]s_decoded, .%[1]s_schema_id)'", name)
+	return fmt.Errorf(
+		"its %s was decoded, and is not the record's bytes; add --encoding base64 to records read, which keeps them under any --where. "+
+			"To store the decoded text, pass the lines through jq -c 'del(.%[1]s_decoded, .%[1]s_schema_id)'",
+		name,
+	)
 }
 
 // unmarked finds base64 in lines that name no encoding, as older releases printed them.
@@ -59,7 +64,10 @@ func (u *unmarked) look(r *record.Record) {
 
 func (u *unmarked) check(input string) error {
 	if u.base64 && !u.text {
-		return failure.Invalid("every key and value in %s looks like base64; pass --encoding base64 to decode them, or --encoding text to store that text\nNothing was appended", input)
+		return failure.Invalid(
+			"every key and value in %s looks like base64; pass --encoding base64 to decode them, or --encoding text to store that text\nNothing was appended",
+			input,
+		)
 	}
 	return nil
 }

@@ -103,8 +103,13 @@ func (d *disk) risks(now time.Time) []string {
 		return nil
 	}
 	metadata, _ := d.node.Metadata() // onDisk has read it
-	return []string{fmt.Sprintf("This node may be part of a larger cluster, and its copy of the metadata is %s old. If %s has gained a replica since, the replicas will diverge.",
-		units.FormatDuration(max(now.Sub(metadata.Time.Time()), 0).Round(time.Second)), d.name)}
+	return []string{
+		fmt.Sprintf(
+			"This node may be part of a larger cluster, and its copy of the metadata is %s old. If %s has gained a replica since, the replicas will diverge.",
+			units.FormatDuration(max(now.Sub(metadata.Time.Time()), 0).Round(time.Second)),
+			d.name,
+		),
+	}
 }
 
 func (*disk) ifInterrupted() string { return "nothing was appended" }
@@ -129,8 +134,13 @@ func (d *disk) rehearse(ctx context.Context, p *Plan, input batches) error {
 	for i := range p.Partitions {
 		added := &p.Partitions[i]
 		log := sink.logs[added.Partition]
-		added.FirstOffset, added.LastOffset, added.NewSegments = new(log.End()-record.Offset(added.Records)), new(log.End()-1), new(len(log.Opened()))
-		d.journal.Partitions[added.Partition] = store.AppendStart{Offset: *added.FirstOffset, Done: d.journal.Partitions[added.Partition].Done}
+		added.FirstOffset = new(log.End() - record.Offset(added.Records))
+		added.LastOffset = new(log.End() - 1)
+		added.NewSegments = new(len(log.Opened()))
+		d.journal.Partitions[added.Partition] = store.AppendStart{
+			Offset: *added.FirstOffset,
+			Done:   d.journal.Partitions[added.Partition].Done,
+		}
 	}
 	d.journal.Input, p.risks = uint64(p.digest), append(p.risks, d.risks(p.now.Time())...)
 	return sink.admitAll()
@@ -241,7 +251,9 @@ func (s *diskSink) openLog(tp store.TopicPartition) (*openLog, error) {
 	}
 	partition := s.node.Partition(tp)
 	if partition == nil {
-		return nil, errors.New("its directory is in none of the log dirs given; pass them all, or let the broker start once to make it")
+		return nil, errors.New(
+			"its directory is in none of the log dirs given; pass them all, or let the broker start once to make it",
+		)
 	}
 	log, err := partition.Log()
 	if err != nil {

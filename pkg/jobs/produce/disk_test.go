@@ -23,11 +23,19 @@ import (
 )
 
 func diskWith(t *testing.T, partitions int, configs map[string]string) *storetest.Disk {
-	return storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: partitions, Configs: configs}}}))
+	return storetest.LoadDisk(
+		t,
+		storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: partitions, Configs: configs}}}),
+	)
 }
 
 func planOn(node *store.Node, in Input, codec record.Codec, levels freespace.Levels) (*Plan, error) {
-	return NewPlan(context.Background(), view.New(view.Source{Nodes: store.Cluster{node}}), in, Options{"t", Batching{codec, DefaultBatchBytes}, levels})
+	return NewPlan(
+		context.Background(),
+		view.New(view.Source{Nodes: store.Cluster{node}}),
+		in,
+		Options{"t", Batching{codec, DefaultBatchBytes}, levels},
+	)
 }
 
 func appendTo(disk *storetest.Disk, in Input, codec record.Codec, levels freespace.Levels) (_ *Report, err error) {
@@ -114,7 +122,11 @@ func TestThePlanWritesNothingAndSaysWhatTheAppendDoes(t *testing.T) {
 	for range 2 {
 		var plan *Plan
 		node := storetest.OK(store.Open(disk.Options()))
-		if writes := disk.Trace(func() { plan = storetest.OK(planOn(node, inputOf(text, Lines), record.None, freespace.Defaults())) }); len(writes) > 0 {
+		if writes := disk.Trace(
+			func() { plan = storetest.OK(planOn(node, inputOf(text, Lines), record.None, freespace.Defaults())) },
+		); len(
+			writes,
+		) > 0 {
 			t.Fatalf("planning wrote %q", writes)
 		}
 		storetest.OK(appendTo(disk, inputOf(text, Lines), record.None, freespace.Defaults()))
@@ -154,7 +166,11 @@ func TestARunThatWouldCrossTheStopLevelIsRefused(t *testing.T) {
 	disk.SetFree(3_000_000)
 	levels.Stop.Percent, levels.Stop.Bytes, levels.Stop.Source = 0, 2_500_000, "--free-space-stop"
 	_, err := appendTo(disk, inputOf(strings.Repeat(strings.Repeat("x", 99_999)+"\n", 6), Lines), record.None, levels)
-	if values, _ := stored(t, disk); err == nil || !strings.Contains(err.Error(), "under the stop level of 2.5 MB") || len(values[0]) > 0 {
+	if values, _ := stored(
+		t,
+		disk,
+	); err == nil || !strings.Contains(err.Error(), "under the stop level of 2.5 MB") ||
+		len(values[0]) > 0 {
 		t.Errorf("%d records were kept, with the error %v", len(values[0]), err)
 	}
 }
@@ -215,11 +231,16 @@ func TestAfterACrashTheSameInputIsAppendedOnce(t *testing.T) {
 	t.Run("but another input is appended whole, after consent", func(t *testing.T) {
 		disk := midway.Clone()
 		other, _ := numbered(15)
-		plan := storetest.OK(planOn(storetest.OK(store.Open(disk.Options())), inputOf(other, Lines), record.None, freespace.Defaults()))
+		plan := storetest.OK(
+			planOn(storetest.OK(store.Open(disk.Options())), inputOf(other, Lines), record.None, freespace.Defaults()),
+		)
 		if risks := plan.Loss().Risks; len(risks) != 1 || !strings.Contains(risks[0], "Run that again first") {
 			t.Errorf("the risks are %q", risks)
 		}
-		if report := storetest.OK(appendTo(disk, inputOf(other, Lines), record.None, freespace.Defaults())); report.Records != 15 || hasJournal(t, disk) {
+		if report := storetest.OK(
+			appendTo(disk, inputOf(other, Lines), record.None, freespace.Defaults()),
+		); report.Records != 15 ||
+			hasJournal(t, disk) {
 			t.Errorf("got %+v", report)
 		}
 	})
@@ -231,11 +252,22 @@ func TestAfterACrashTheSameInputIsAppendedOnce(t *testing.T) {
 			builder := record.NewBuilder()
 			builder.Reset(record.Template(0, 0))
 			builder.Add(record.Record{Timestamp: testNow, Value: []byte("foreign")})
-			config := store.AppendConfig{LogConfig: store.LogConfig{IndexIntervalBytes: 4096}, SegmentBytes: 1 << 20, SegmentIndexBytes: 1 << 20, SegmentMillis: 1 << 40}
+			config := store.AppendConfig{
+				LogConfig:         store.LogConfig{IndexIntervalBytes: 4096},
+				SegmentBytes:      1 << 20,
+				SegmentIndexBytes: 1 << 20,
+				SegmentMillis:     1 << 40,
+			}
 			return storetest.OK(run.To(storetest.OK(w.Partitions()[0].Log()), config)).Add(new(storetest.OK(builder.Finish())))
 		}), w.Close()))
 		storetest.OK(appendTo(disk, inputOf(text, Lines), record.None, freespace.Defaults()))
-		if values, _ := stored(t, disk); !cmp.Equal(values, [][]string{slices.Insert(slices.Clone(want[0]), len(before[0]), "foreign"), want[1]}) {
+		if values, _ := stored(
+			t,
+			disk,
+		); !cmp.Equal(
+			values,
+			[][]string{slices.Insert(slices.Clone(want[0]), len(before[0]), "foreign"), want[1]},
+		) {
 			t.Errorf("the topic holds %q", values)
 		}
 	})
@@ -247,7 +279,10 @@ func TestVersionOneOfTheJournalIsRead(t *testing.T) {
 	journal := fmt.Sprintf(`{"version":1,"topic_id":%q,"input":"7","first_turn":1,"partitions":{"0":{"offset":5,"done":2}}}`, id)
 	storetest.Must(t, os.WriteFile(filepath.Join(dir, "data", "kdir-append-"+id.String()+".json"), []byte(journal), 0o644))
 	got := storetest.OK(storetest.OK(store.Open(storetest.Options(dir))).InterruptedAppend(id))
-	if want := (&store.AppendJournal{Version: 1, TopicID: id, Input: 7, FirstTurn: 1, Partitions: map[int32]store.AppendStart{0: {Offset: 5, Done: 2}}}); !cmp.Equal(got, want) {
+	if want := (&store.AppendJournal{Version: 1, TopicID: id, Input: 7, FirstTurn: 1, Partitions: map[int32]store.AppendStart{0: {Offset: 5, Done: 2}}}); !cmp.Equal(
+		got,
+		want,
+	) {
 		t.Error(cmp.Diff(want, got))
 	}
 }

@@ -149,7 +149,8 @@ func (p *parser) parse(line []byte) (skip bool, err error) {
 
 // isEmpty includes a line of blanks where that cannot be a record.
 func (p *parser) isEmpty(line []byte) bool {
-	return len(line) == 0 || p.KeySeparator != "" && len(bytes.TrimSpace(line)) == 0 && !bytes.Contains(line, []byte(p.KeySeparator))
+	return len(line) == 0 ||
+		p.KeySeparator != "" && len(bytes.TrimSpace(line)) == 0 && !bytes.Contains(line, []byte(p.KeySeparator))
 }
 
 func (p *parser) parseText(line []byte) (err error) {
@@ -181,9 +182,13 @@ func (p *parser) parseText(line []byte) (err error) {
 func checkNotPrinted(line []byte) error {
 	switch words := bytes.Fields(line[:min(len(line), 200)]); {
 	case bytes.HasPrefix(line, []byte(`{"topic":`)) && bytes.Contains(line, []byte(`,"offset":`)):
-		return errors.New("this looks like the output of records read; pass --input json, or --input lines to keep each line as a value")
+		return errors.New(
+			"this looks like the output of records read; pass --input json, or --input lines to keep each line as a value",
+		)
 	case len(words) > 1 && string(words[0]) == "PARTITION" && string(words[1]) == "OFFSET":
-		return errors.New("this looks like the table of records read; read with -o json and pass --input json, or pass --input lines to keep each line as a value")
+		return errors.New(
+			"this looks like the table of records read; read with -o json and pass --input json, or pass --input lines to keep each line as a value",
+		)
 	}
 	return nil
 }
@@ -202,10 +207,20 @@ func (p *parser) textField(name string, text []byte) ([]byte, error) {
 func (p *parser) notes() []string {
 	notes := []string{}
 	if p.emptyLines > 0 {
-		notes = append(notes, fmt.Sprintf("Skipped %s; --keep-empty-lines makes each a record.", ui.Count(p.emptyLines, "empty line")))
+		notes = append(
+			notes,
+			fmt.Sprintf("Skipped %s; --keep-empty-lines makes each a record.", ui.Count(p.emptyLines, "empty line")),
+		)
 	}
 	if p.notUTF8 > 0 {
-		notes = append(notes, fmt.Sprintf("The bytes of %s, first line %d, are not UTF-8. They are taken as they are.", ui.Count(p.notUTF8, "line"), p.firstNotUTF8))
+		notes = append(
+			notes,
+			fmt.Sprintf(
+				"The bytes of %s, first line %d, are not UTF-8. They are taken as they are.",
+				ui.Count(p.notUTF8, "line"),
+				p.firstNotUTF8,
+			),
+		)
 	}
 	if p.aborted > 0 {
 		notes = append(notes, fmt.Sprintf("Left out %s of aborted transactions.", ui.Count(p.aborted, "record")))

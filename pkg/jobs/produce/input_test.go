@@ -138,19 +138,37 @@ func TestASignalEndsAReadThatWouldWaitForEver(t *testing.T) {
 // Whatever records read prints, in either encoding and however decoded, comes back as the same bytes or is refused.
 func TestACopyIsExactOrRefused(t *testing.T) {
 	text := rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })
-	tricky := rapid.Map(rapid.SampledFrom([]string{"test", "dGVzdA==", "1000", `{"a":1}`, `{"a": 1.0}`, "{\n}", " []", "[\"\u0085\"]", `"s"`, "7"}), func(s string) []byte { return []byte(s) })
+	tricky := rapid.Map(
+		rapid.SampledFrom(
+			[]string{"test", "dGVzdA==", "1000", `{"a":1}`, `{"a": 1.0}`, "{\n}", " []", "[\"\u0085\"]", `"s"`, "7"},
+		),
+		func(s string) []byte { return []byte(s) },
+	)
 	nullable := rapid.OneOf(rapid.Just[[]byte](nil), text, tricky, tricky, rapid.SliceOf(rapid.Byte()))
 	rapid.Check(t, func(t *rapid.T) {
-		r := record.Record{Timestamp: record.Timestamp(rapid.Int64Min(-1).Draw(t, "time")), Key: nullable.Draw(t, "key"), Value: nullable.Draw(t, "value")}
+		r := record.Record{
+			Timestamp: record.Timestamp(rapid.Int64Min(-1).Draw(t, "time")),
+			Key:       nullable.Draw(t, "key"),
+			Value:     nullable.Draw(t, "value"),
+		}
 		for range rapid.IntRange(0, 3).Draw(t, "headers") {
-			r.Headers = append(r.Headers, record.Header{Key: append([]byte{}, nullable.Draw(t, "name")...), Value: nullable.Draw(t, "header")})
+			r.Headers = append(
+				r.Headers,
+				record.Header{Key: append([]byte{}, nullable.Draw(t, "name")...), Value: nullable.Draw(t, "header")},
+			)
 		}
 		encoding := rapid.SampledFrom([]payload.Encoding{payload.Text, payload.Base64}).Draw(t, "encoding")
 		shown := &payload.Shown{Record: &r}
 		if rapid.Bool().Draw(t, "decoded") {
 			format := rapid.SampledFrom(payload.Formats()).Draw(t, "format")
 			decode := func(part payload.Part) payload.Field {
-				return storetest.OK(payload.NewSchemaDecoder(context.Background(), payload.Decoding{Part: part, Format: format}, nil)).Decode(context.Background(), "t", &r)
+				return storetest.OK(
+					payload.NewSchemaDecoder(context.Background(), payload.Decoding{Part: part, Format: format}, nil),
+				).Decode(
+					context.Background(),
+					"t",
+					&r,
+				)
 			}
 			if !bytes.HasPrefix(r.Key, []byte{0}) && !bytes.HasPrefix(r.Value, []byte{0}) { // those would need a registry
 				shown.DecodedKey, shown.DecodedValue = decode(payload.KeyPart), decode(payload.ValuePart)
@@ -158,7 +176,9 @@ func TestACopyIsExactOrRefused(t *testing.T) {
 		}
 		line := payload.ShownLiner(store.TopicPartition{Topic: "t", Partition: 3}, encoding)(nil, shown)
 		got, err := parsed(inputOf(string(line), JSON))
-		if mayRefuse := encoding == payload.Text && (shown.DecodedKey.JSON != nil || shown.DecodedValue.JSON != nil); mayRefuse && err != nil && strings.Contains(err.Error(), "was decoded") {
+		if mayRefuse := encoding == payload.Text &&
+			(shown.DecodedKey.JSON != nil || shown.DecodedValue.JSON != nil); mayRefuse && err != nil &&
+			strings.Contains(err.Error(), "was decoded") {
 			return
 		}
 		if err != nil || got[0] != fmt.Sprintf("3 %s", payload.AppendJSON(nil, &r, payload.Text)) {
@@ -169,7 +189,11 @@ func TestACopyIsExactOrRefused(t *testing.T) {
 
 // FuzzJSON holds that whatever kdir accepts is JSON, and means what it does to encoding/json.
 func FuzzJSON(f *testing.F) {
-	f.Add([]byte(`{"topic":"t","partition":1,"offset":7,"timestamp":5,"key":null,"value":"a\n\ud83d\ude00","headers":[{"key":"k","value_base64":"/w=="}]}`))
+	f.Add(
+		[]byte(
+			`{"topic":"t","partition":1,"offset":7,"timestamp":5,"key":null,"value":"a\n\ud83d\ude00","headers":[{"key":"k","value_base64":"/w=="}]}`,
+		),
+	)
 	f.Add([]byte(` { "timestamp" : "2026-01-01T00:00:00Z", "value" : "", "decoded": [1.5e3, true] } `))
 	f.Fuzz(func(t *testing.T, line []byte) {
 		p := &parser{}
@@ -183,7 +207,8 @@ func FuzzJSON(f *testing.F) {
 		if err := json.Unmarshal(line, &standard); err != nil {
 			t.Fatal(err)
 		}
-		if standard.Value != nil && !bytes.Equal(p.entry.Value, []byte(*standard.Value)) || standard.Key != nil && string(p.entry.Key) != *standard.Key {
+		if standard.Value != nil && !bytes.Equal(p.entry.Value, []byte(*standard.Value)) ||
+			standard.Key != nil && string(p.entry.Key) != *standard.Key {
 			t.Fatalf("read the key %q and the value %q", p.entry.Key, p.entry.Value)
 		}
 	})

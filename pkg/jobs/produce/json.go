@@ -47,7 +47,15 @@ func fieldNamed(name []byte) (_ field, known bool) {
 		return partitionField, true
 	case "topic":
 		return topicField, true
-	case "aborted", "undecided", "encoding", "key_decoded", "value_decoded", "key_schema_id", "value_schema_id", "key_error", "value_error":
+	case "aborted",
+		"undecided",
+		"encoding",
+		"key_decoded",
+		"value_decoded",
+		"key_schema_id",
+		"value_schema_id",
+		"key_error",
+		"value_error":
 		return markField, true
 	case "offset", "decoded", "payload_error", "tstype", "broker":
 		return ignoredField, true
@@ -142,7 +150,11 @@ func unknownField(name string) error {
 	if near := filter.Nearest(name, fieldNames); near != "" {
 		return fmt.Errorf("a record has no field %.40q; did you mean %q?", name, near)
 	}
-	return fmt.Errorf("a record has no field %.40q, only %s; to append each line as a value, use --input lines", name, strings.Join(fieldNames, ", "))
+	return fmt.Errorf(
+		"a record has no field %.40q, only %s; to append each line as a value, use --input lines",
+		name,
+		strings.Join(fieldNames, ", "),
+	)
 }
 
 func (p *parser) readMember(in *jsonCursor, f field, name []byte) (err error) {
@@ -249,7 +261,11 @@ func (p *parser) readBytes(in *jsonCursor, name []byte, f field) ([]byte, error)
 	if opening := in.peek(); opening != '"' {
 		if opening != '{' && opening != '[' || isBase64 {
 			// The rest of the line may show that it was decoded, which needs other advice.
-			p.notText = fmt.Errorf("%q must be a string, an object, a list or null; jq -c '.%s |= tojson' makes it one", name, name)
+			p.notText = fmt.Errorf(
+				"%q must be a string, an object, a list or null; jq -c '.%s |= tojson' makes it one",
+				name,
+				name,
+			)
 		}
 		start := in.at
 		err := in.skip()
@@ -272,7 +288,11 @@ func (p *parser) decodeBase64(name string, text []byte) (_ []byte, err error) {
 	start := len(p.scratch)
 	p.scratch, err = base64.StdEncoding.AppendDecode(p.scratch, text)
 	if err != nil || len(p.scratch) == start {
-		return nil, fmt.Errorf("the %s %.40q is not base64; is --encoding the one that it was written with?", strings.Clone(name), text)
+		return nil, fmt.Errorf(
+			"the %s %.40q is not base64; is --encoding the one that it was written with?",
+			strings.Clone(name),
+			text,
+		)
 	}
 	return p.scratch[start:], nil
 }
@@ -286,7 +306,11 @@ func (p *parser) readTopic(in *jsonCursor) error {
 	case p.topic == nil:
 		p.topic = bytes.Clone(topic)
 	case !bytes.Equal(topic, p.topic):
-		return fmt.Errorf("it is from the topic %.60q, and earlier lines are from %.60q; append one topic at a time, or merge them with jq -c 'del(.topic)'", topic, p.topic)
+		return fmt.Errorf(
+			"it is from the topic %.60q, and earlier lines are from %.60q; append one topic at a time, or merge them with jq -c 'del(.topic)'",
+			topic,
+			p.topic,
+		)
 	}
 	return nil
 }

@@ -41,7 +41,10 @@ func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte,
 	end := lineEnd(data, s.searched)
 	switch {
 	case end > s.maxLine:
-		return 0, nil, failure.Invalid("it is longer than the limit of %s; is this a file of lines?", units.FormatSize(int64(s.maxLine)))
+		return 0, nil, failure.Invalid(
+			"it is longer than the limit of %s; is this a file of lines?",
+			units.FormatSize(int64(s.maxLine)),
+		)
 	case !atEOF && (end == len(data) || end == len(data)-1 && data[end] == '\r'):
 		s.searched = end
 		return 0, nil, nil
@@ -86,7 +89,9 @@ func checkSignature(start []byte) error {
 	case head[:3] == "\x1f\x8b\x08", head == "\x28\xb5\x2f\xfd", head == "PK\x03\x04":
 		return failure.Invalid("the input is compressed; unpack it, as with zcat FILE | kdir records append")
 	case head[0] == 0 && head[2] == 0, head[1] == 0 && head[3] == 0:
-		return failure.Invalid("it starts with NUL bytes, so it is binary, or UTF-16 without a byte order mark; save it as UTF-8, or use --encoding base64")
+		return failure.Invalid(
+			"it starts with NUL bytes, so it is binary, or UTF-16 without a byte order mark; save it as UTF-8, or use --encoding base64",
+		)
 	}
 	return nil
 }

@@ -42,7 +42,12 @@ func newPlacer(ctx context.Context, t *topic, in *Input) *placer {
 func (p *placer) place(e *entry) error {
 	switch {
 	case e.partition >= p.partitions:
-		return failure.Invalid("it names partition %d, but %s has %s; --repartition places records by their keys", e.partition, p.name, ui.Count(p.partitions, "partition"))
+		return failure.Invalid(
+			"it names partition %d, but %s has %s; --repartition places records by their keys",
+			e.partition,
+			p.name,
+			ui.Count(p.partitions, "partition"),
+		)
 	case p.partitions == 1:
 		e.partition = 0
 	case e.partition == AnyPartition:
@@ -93,7 +98,13 @@ func (p *placer) checkTombstones() error {
 	if others := stored.explainedBy(); len(others) > 0 {
 		advice = fmt.Sprintf("pass --partitioner %s, which fits them, or %s", others[0], advice)
 	}
-	return failure.Invalid("this tombstone could miss its key: the keys of %s are not where the %s partitioner puts them (%s); %s", p.name, p.partitioner, p.describe(miss), advice)
+	return failure.Invalid(
+		"this tombstone could miss its key: the keys of %s are not where the %s partitioner puts them (%s); %s",
+		p.name,
+		p.partitioner,
+		p.describe(miss),
+		advice,
+	)
 }
 
 // checkUsualPartitioner refuses the default for a topic that another kind of client plainly writes.
@@ -103,7 +114,13 @@ func (p *placer) checkUsualPartitioner() error {
 	if miss == nil || len(others) == 0 || len(recent.kept) < enoughKeys {
 		return nil
 	}
-	return failure.Invalid("the keys of %s lie where %s puts them, and not where %s does (%s); pass --partitioner %[2]s", p.name, others[0], p.partitioner, p.describe(miss))
+	return failure.Invalid(
+		"the keys of %s lie where %s puts them, and not where %s does (%s); pass --partitioner %[2]s",
+		p.name,
+		others[0],
+		p.partitioner,
+		p.describe(miss),
+	)
 }
 
 func (p *placer) describe(miss *placedKey) string {
@@ -116,8 +133,13 @@ func (p *placer) checkCopy(source string) error {
 	if len(p.copied.kept) == 0 || p.copyFits(source) {
 		return nil
 	}
-	return failure.Invalid("%s keeps its records in partitions that are not their keys' in %s, which has %s, so later records of those keys would not follow them; "+
-		"pass --repartition to place them by their keys, or --keep-partitions to keep the numbers\nNothing was appended", p.in.Name, p.name, ui.Count(p.partitions, "partition"))
+	return failure.Invalid(
+		"%s keeps its records in partitions that are not their keys' in %s, which has %s, so later records of those keys would not follow them; "+
+			"pass --repartition to place them by their keys, or --keep-partitions to keep the numbers\nNothing was appended",
+		p.in.Name,
+		p.name,
+		ui.Count(p.partitions, "partition"),
+	)
 }
 
 func (p *placer) copyFits(source string) bool {
@@ -143,12 +165,24 @@ func (p *placer) risks() []string {
 	if !p.tombstones || p.stored().unread == nil {
 		return nil
 	}
-	return []string{fmt.Sprintf("A tombstone could miss its key, since kdir cannot read where the keys of %s lie: %v.", p.name, p.stored().unread)}
+	return []string{
+		fmt.Sprintf(
+			"A tombstone could miss its key, since kdir cannot read where the keys of %s lie: %v.",
+			p.name,
+			p.stored().unread,
+		),
+	}
 }
 
 func (p *placer) notes() []string {
 	if p.misplaced == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("The input puts %s in another partition than the %s partitioner does. --repartition places records by their keys.", ui.Count(p.misplaced, "record"), p.partitioner)}
+	return []string{
+		fmt.Sprintf(
+			"The input puts %s in another partition than the %s partitioner does. --repartition places records by their keys.",
+			ui.Count(p.misplaced, "record"),
+			p.partitioner,
+		),
+	}
 }

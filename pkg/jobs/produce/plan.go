@@ -43,7 +43,13 @@ type destination interface {
 
 // NewPlan reads the input to its end. It writes nothing but a temporary file.
 func NewPlan(ctx context.Context, v *view.View, in Input, options Options) (_ *Plan, err error) {
-	p := &Plan{Report: &Report{Topic: options.Topic}, topic: &topic{view: v, name: options.Topic}, batching: options.Batching, now: in.Now, held: &spool{}}
+	p := &Plan{
+		Report:   &Report{Topic: options.Topic},
+		topic:    &topic{view: v, name: options.Topic},
+		batching: options.Batching,
+		now:      in.Now,
+		held:     &spool{},
+	}
 	if err := checkNotInternal(options.Topic); err != nil {
 		return nil, err
 	}
@@ -56,7 +62,12 @@ func NewPlan(ctx context.Context, v *view.View, in Input, options Options) (_ *P
 		return nil, err
 	}
 	if in.Partition >= p.topic.partitions {
-		return nil, failure.Invalid("--partition %d: %s has %s, numbered from 0", in.Partition, p.Topic, ui.Count(p.topic.partitions, "partition"))
+		return nil, failure.Invalid(
+			"--partition %d: %s has %s, numbered from 0",
+			in.Partition,
+			p.Topic,
+			ui.Count(p.topic.partitions, "partition"),
+		)
 	}
 	input := p.batched(func(take func(*entry) error) error { return p.read(ctx, in, take) })
 	if err := p.destination.rehearse(ctx, p, input); err != nil {
@@ -94,10 +105,17 @@ func (p *Plan) read(ctx context.Context, in Input, take func(*entry) error) erro
 	}
 	p.Aborted, p.Notes, p.risks = lines.aborted, append(lines.notes(), placer.notes()...), placer.risks()
 	if expired > 0 {
-		p.note("The timestamps of %s are already past the topic's retention of %s, so the broker may soon delete them.", ui.Count(expired, "record"), units.FormatMillis(rules.retention))
+		p.note(
+			"The timestamps of %s are already past the topic's retention of %s, so the broker may soon delete them.",
+			ui.Count(expired, "record"),
+			units.FormatMillis(rules.retention),
+		)
 	}
 	if restamped > 0 {
-		p.note("The topic has message.timestamp.type=LogAppendTime, which replaces the timestamps of %s.", ui.Count(restamped, "record"))
+		p.note(
+			"The topic has message.timestamp.type=LogAppendTime, which replaces the timestamps of %s.",
+			ui.Count(restamped, "record"),
+		)
 	}
 	return placer.checkCopy(string(lines.topic))
 }

@@ -49,7 +49,13 @@ func (r *Report) setPartitions(all []Appended) {
 func (r *Report) Changes() []change.Change {
 	var changes []change.Change
 	for _, p := range r.Partitions {
-		c := change.Change{Action: "append_records", Topic: r.Topic, Partition: &p.Partition, Bytes: p.Bytes, Detail: ui.Count(p.Records, "record")}
+		c := change.Change{
+			Action:    "append_records",
+			Topic:     r.Topic,
+			Partition: &p.Partition,
+			Bytes:     p.Bytes,
+			Detail:    ui.Count(p.Records, "record"),
+		}
 		if p.FirstOffset != nil {
 			c.Offsets = &change.Offsets{First: *p.FirstOffset, Last: *p.LastOffset}
 		}
@@ -60,7 +66,13 @@ func (r *Report) Changes() []change.Change {
 
 // Print implements ui.Result.
 func (r *Report) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Right("PARTITION"), ui.Right("RECORDS"), ui.Right("OFFSETS"), ui.Right("SIZE"), ui.Right("NEW SEGMENTS").Drop(1))
+	table := ui.NewTable(
+		ui.Right("PARTITION"),
+		ui.Right("RECORDS"),
+		ui.Right("OFFSETS"),
+		ui.Right("SIZE"),
+		ui.Right("NEW SEGMENTS").Drop(1),
+	)
 	for _, p := range r.Partitions {
 		offsets, segments := "-", "-"
 		if p.FirstOffset != nil {

@@ -48,7 +48,13 @@ func mix(sum, next uint64) uint64 {
 func (d *disk) remainder(ctx context.Context, p *Plan, whole *spool) (batches, error) {
 	if d.interrupted.Input != uint64(p.digest) {
 		if d.interruptedRunWrote(ctx) {
-			p.risks = append(p.risks, fmt.Sprintf("An append of another input to %s was interrupted. Run that again first: after this one, it would repeat the records that it has left.", d.name))
+			p.risks = append(
+				p.risks,
+				fmt.Sprintf(
+					"An append of another input to %s was interrupted. Run that again first: after this one, it would repeat the records that it has left.",
+					d.name,
+				),
+			)
 		}
 		return whole.batches(ctx), nil
 	}
@@ -76,7 +82,12 @@ func (d *disk) remainder(ctx context.Context, p *Plan, whole *spool) (batches, e
 // interruptedRunWrote is true also where a log cannot tell.
 func (d *disk) interruptedRunWrote(ctx context.Context) bool {
 	for number, start := range d.interrupted.Partitions {
-		if written, _, err := d.hashesFrom(ctx, d.partition(number), start.Offset); err != nil || len(written) > 0 || start.Done > 0 {
+		if written, _, err := d.hashesFrom(
+			ctx,
+			d.partition(number),
+			start.Offset,
+		); err != nil || len(written) > 0 ||
+			start.Done > 0 {
 			return true
 		}
 	}
@@ -98,7 +109,8 @@ func (d *disk) countDone(ctx context.Context, whole *spool) (map[int32]int64, er
 		index := seen[partition]
 		seen[partition]++
 		at := index - d.interrupted.Partitions[partition].Done
-		if index == done[partition] && (at < 0 || at < int64(len(written[partition])) && written[partition][at] == contentHash(&r)) {
+		if index == done[partition] &&
+			(at < 0 || at < int64(len(written[partition])) && written[partition][at] == contentHash(&r)) {
 			done[partition]++
 		}
 		return nil
@@ -110,7 +122,11 @@ func (d *disk) countDone(ctx context.Context, whole *spool) (map[int32]int64, er
 }
 
 // hashesFrom returns the hashes of the records from an offset on, up to the first that kdir cannot have written, and the log end.
-func (d *disk) hashesFrom(ctx context.Context, tp store.TopicPartition, from record.Offset) (hashes []uint64, end record.Offset, err error) {
+func (d *disk) hashesFrom(
+	ctx context.Context,
+	tp store.TopicPartition,
+	from record.Offset,
+) (hashes []uint64, end record.Offset, err error) {
 	partition := d.node.Partition(tp)
 	if partition == nil {
 		return nil, 0, fmt.Errorf("%s is in none of the log dirs given", tp)

@@ -38,8 +38,18 @@ type follower struct {
 
 // Follow is Read, and then prints what arrives until ctx ends. It prints only what
 // is replicated, and goes back if the log is truncated all the same. list gives the partitions again.
-func (r *Reader) Follow(ctx context.Context, feeds []view.Feed, list func() ([]view.Feed, error), warn func(format string, args ...any)) error {
-	f := &follower{Reader: r, warn: warn, positions: map[store.TopicPartition]position{}, awaitingTail: map[store.TopicPartition]bool{}}
+func (r *Reader) Follow(
+	ctx context.Context,
+	feeds []view.Feed,
+	list func() ([]view.Feed, error),
+	warn func(format string, args ...any),
+) error {
+	f := &follower{
+		Reader:       r,
+		warn:         warn,
+		positions:    map[store.TopicPartition]position{},
+		awaitingTail: map[store.TopicPartition]bool{},
+	}
 	for _, feed := range feeds {
 		f.awaitingTail[feed.Identify()] = r.query.Tail > 0
 	}

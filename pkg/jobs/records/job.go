@@ -75,7 +75,15 @@ func (j *job) fill(ctx context.Context, feed view.Feed, next func() (view.FeedBa
 			break
 		}
 		j.raw = append(j.raw, batch.Raw...)
-		j.batches = append(j.batches, heldBatch{header: *batch.Batch, aborted: batch.Aborted, undecided: isUndecided(ctx, feed, batch), origin: batch.Origin})
+		j.batches = append(
+			j.batches,
+			heldBatch{
+				header:    *batch.Batch,
+				aborted:   batch.Aborted,
+				undecided: isUndecided(ctx, feed, batch),
+				origin:    batch.Origin,
+			},
+		)
 		weight += batch.Size
 		if batch.Codec != record.None {
 			weight += batch.Size * (max(usualExpansion, expansion/usualExpansion) - 1)

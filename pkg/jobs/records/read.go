@@ -134,12 +134,17 @@ func (r *Reader) narrowToTail(ctx context.Context, s *selection) error {
 	for span := record.Offset(min(s.Tail, 1<<20)); ; span = min(4*span, 1<<20) {
 		stretch.FromOffset = max(s.FromOffset, top-span)
 		var found []record.Offset
-		err := r.scan(ctx, &stretch, func(out []byte, _ *record.Batch, _ *payload.Shown) []byte { return out }, func(j *job) error {
-			for _, m := range j.matches {
-				found = append(found, m.offset)
-			}
-			return nil
-		})
+		err := r.scan(
+			ctx,
+			&stretch,
+			func(out []byte, _ *record.Batch, _ *payload.Shown) []byte { return out },
+			func(j *job) error {
+				for _, m := range j.matches {
+					found = append(found, m.offset)
+				}
+				return nil
+			},
+		)
 		if err != nil {
 			return err
 		}

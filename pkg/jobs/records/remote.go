@@ -18,7 +18,15 @@ func Caveats(v *view.View, feeds []view.Feed, q Query) (caveats []string) {
 	for _, feed := range feeds {
 		p := v.Node().Partition(feed.Identify())
 		if len(partitions) > 0 && partitions[len(partitions)-1] == p {
-			caveats = append(caveats, fmt.Sprintf("%s has more than one directory, and each is printed in turn: %s and %s", p.TopicPartition, p.Path, v.Node().Duplicate(p).Path))
+			caveats = append(
+				caveats,
+				fmt.Sprintf(
+					"%s has more than one directory, and each is printed in turn: %s and %s",
+					p.TopicPartition,
+					p.Path,
+					v.Node().Duplicate(p).Path,
+				),
+			)
 		} else {
 			partitions = append(partitions, p)
 		}
@@ -27,7 +35,13 @@ func Caveats(v *view.View, feeds []view.Feed, q Query) (caveats []string) {
 		caveats = append(caveats, note)
 	}
 	if absent := onOtherBrokers(v, partitions); len(absent) > 0 {
-		caveats = append(caveats, fmt.Sprintf("Not on this node, and so left out: %s. Read the whole topic with --bootstrap-server.", ui.List(absent, maxAbsentNamed)))
+		caveats = append(
+			caveats,
+			fmt.Sprintf(
+				"Not on this node, and so left out: %s. Read the whole topic with --bootstrap-server.",
+				ui.List(absent, maxAbsentNamed),
+			),
+		)
 	}
 	return caveats
 }
@@ -46,7 +60,8 @@ func onOtherBrokers(v *view.View, read []*store.Partition) (names []string) {
 			continue
 		}
 		for number := range int32(len(topic.Partitions)) {
-			if tp := (store.TopicPartition{Topic: p.Topic, Partition: number}); v.Filter.Match(tp.Topic, number) && v.Node().Partition(tp) == nil {
+			if tp := (store.TopicPartition{Topic: p.Topic, Partition: number}); v.Filter.Match(tp.Topic, number) &&
+				v.Node().Partition(tp) == nil {
 				names = append(names, tp.String())
 			}
 		}

@@ -49,7 +49,8 @@ func (m batchMark) replaced(ctx context.Context, feed view.Feed) (bool, error) {
 			return false, err
 		case batch.LastOffset >= m.base && batch.BaseOffset <= m.last:
 			now := markOf(batch.Batch)
-			cleaned := now.base == m.base && now.last == m.last && now.leaderEpoch == m.leaderEpoch && (now.count < m.count || batch.HasDeleteHorizon)
+			cleaned := now.base == m.base && now.last == m.last && now.leaderEpoch == m.leaderEpoch &&
+				(now.count < m.count || batch.HasDeleteHorizon)
 			return now != m && !cleaned, nil
 		}
 	}
@@ -85,7 +86,12 @@ func (f *follower) rewindIfTruncated(ctx context.Context, feed view.Feed, at pos
 	tp := feed.Identify()
 	at.end = max(at.end, end)
 	if intact < reached {
-		f.warn("%s was truncated: the records at offsets %d to %d are gone, and those that take their offsets are printed next", tp, intact, reached-1)
+		f.warn(
+			"%s was truncated: the records at offsets %d to %d are gone, and those that take their offsets are printed next",
+			tp,
+			intact,
+			reached-1,
+		)
 		if !certain && intact == at.recent[0].base {
 			f.warn("earlier records of %s may have been replaced too, and are not printed again", tp)
 		}

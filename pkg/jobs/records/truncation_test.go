@@ -37,7 +37,14 @@ func (l *changingLog) Batches(_ context.Context, from, to record.Offset) iter.Se
 	return func(yield func(view.FeedBatch, error) bool) {
 		for offset := from; offset < min(to, record.Offset(len(l.text))); offset++ {
 			letter := l.text[offset]
-			batch := &record.Batch{Magic: 2, BaseOffset: offset, LastOffset: offset, Count: 1, CRC: uint32(letter), HasDeleteHorizon: letter < 'a'}
+			batch := &record.Batch{
+				Magic:            2,
+				BaseOffset:       offset,
+				LastOffset:       offset,
+				Count:            1,
+				CRC:              uint32(letter),
+				HasDeleteHorizon: letter < 'a',
+			}
 			if letter != ' ' && !yield(view.FeedBatch{Batch: batch}, nil) {
 				return
 			}
@@ -64,7 +71,8 @@ func TestAFollowerGoesBackToWhereALogWasTruncated(t *testing.T) {
 		f := &follower{Reader: &Reader{query: Everything()}, positions: map[store.TopicPartition]position{}}
 		f.warn = func(format string, args ...any) { warning += fmt.Sprintf(format, args...) }
 		at, err := f.rewindIfTruncated(t.Context(), &log, at, storetest.OK(log.End(t.Context(), view.Replicated)))
-		if err != nil || at.next != want || (want < 4) != strings.Contains(warning, fmt.Sprintf("offsets %d to 3 are gone", want)) {
+		if err != nil || at.next != want ||
+			(want < 4) != strings.Contains(warning, fmt.Sprintf("offsets %d to 3 are gone", want)) {
 			t.Errorf("abcd, then %q: it goes on at %d, want %d; %v %s", log.text, at.next, want, err, warning)
 		}
 	}

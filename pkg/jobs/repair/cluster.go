@@ -48,9 +48,23 @@ func peersOf(ctx context.Context, v *view.View, log *store.Log) (*peers, error) 
 		return nil, errors.New("the cluster shows no such partition; to repair this copy by itself, leave --bootstrap-server out")
 	}
 	if id, err := log.TopicID(); err != nil || id != topics[0].ID {
-		return nil, cmp.Or(err, fmt.Errorf("its partition.metadata does not name the id %s that the topic has in the cluster; run kdir log-dirs check", topics[0].ID))
+		return nil, cmp.Or(
+			err,
+			fmt.Errorf(
+				"its partition.metadata does not name the id %s that the topic has in the cluster; run kdir log-dirs check",
+				topics[0].ID,
+			),
+		)
 	}
-	return &peers{ctx, v.Client, topics[0], topics[0].Partitions[0], self.NodeID, v.Policy.Guess(log.Topic, "cleanup.policy").Has("compact"), log.Tiered()}, nil
+	return &peers{
+		ctx,
+		v.Client,
+		topics[0],
+		topics[0].Partitions[0],
+		self.NodeID,
+		v.Policy.Guess(log.Topic, "cleanup.policy").Has("compact"),
+		log.Tiered(),
+	}, nil
 }
 
 func (p *peers) others(ids ...[]int32) (others []int32) {
@@ -115,7 +129,10 @@ func (r *remoteLog) Batches(first, next record.Offset) iter.Seq2[*record.Batch, 
 			if !yield(batch, err) || err != nil {
 				return
 			}
-			seen = fingerprint{seen.batches + 1, seen.sum + uint64(batch.CRC) + uint64(batch.BaseOffset) + uint64(batch.LeaderEpoch)<<32}
+			seen = fingerprint{
+				seen.batches + 1,
+				seen.sum + uint64(batch.CRC) + uint64(batch.BaseOffset) + uint64(batch.LeaderEpoch)<<32,
+			}
 		}
 		r.planned = cmp.Or(r.planned, &seen)
 		if *r.planned != seen {
@@ -136,13 +153,20 @@ func (p *peers) nextLeaders() []int32 {
 // the same records. It fails if one is damaged: a follower cannot fetch past that.
 func (p *peers) heldUpTo(log *store.Log, first, next record.Offset) (record.Offset, error) {
 	if len(p.nextLeaders()) == 0 {
-		return first, errors.New("no other broker leads the partition or is in sync, so this one would lead and the others would drop what it cuts")
+		return first, errors.New(
+			"no other broker leads the partition or is in sync, so this one would lead and the others would drop what it cuts",
+		)
 	}
 	epochs, _ := log.LeaderEpochs() // without them, offsets alone decide
 	for _, id := range p.nextLeaders() {
 		held, err := p.soundUpTo(id, epochs, first, next)
 		if err != nil {
-			return first, fmt.Errorf("broker %d, which it would fetch from, has no sound copy of offsets %s: %w", id, change.Span(first, max(next, first+1)), err)
+			return first, fmt.Errorf(
+				"broker %d, which it would fetch from, has no sound copy of offsets %s: %w",
+				id,
+				change.Span(first, max(next, first+1)),
+				err,
+			)
 		}
 		next = held
 	}
@@ -163,7 +187,11 @@ func (p *peers) soundUpTo(broker int32, epochs []store.LeaderEpoch, first, next 
 			return first, fmt.Errorf("it lacks offsets %s", change.Span(end, batch.BaseOffset))
 		}
 		end = batch.LastOffset + 1
-		if epoch, known := verify.EpochAt(epochs, batch.LastOffset); known && batch.LeaderEpoch >= 0 && epoch != batch.LeaderEpoch {
+		if epoch, known := verify.EpochAt(
+			epochs,
+			batch.LastOffset,
+		); known && batch.LeaderEpoch >= 0 &&
+			epoch != batch.LeaderEpoch {
 			held = min(held, max(batch.BaseOffset, first))
 		}
 	}
@@ -195,8 +223,11 @@ func (p *planner) settleTruncation(first, next record.Offset) error {
 	case p.Refetched == nil:
 		p.risk = "The other replicas have committed none of the offsets that are cut."
 	default:
-		p.risk = fmt.Sprintf("Offsets %s leave this copy only. They are sound on %s, and the broker fetches them again as it starts.",
-			p.Refetched, nodeList("broker", p.peers.nextLeaders()))
+		p.risk = fmt.Sprintf(
+			"Offsets %s leave this copy only. They are sound on %s, and the broker fetches them again as it starts.",
+			p.Refetched,
+			nodeList("broker", p.peers.nextLeaders()),
+		)
 	}
 	return nil
 }

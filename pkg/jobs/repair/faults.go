@@ -45,8 +45,12 @@ func (p *planner) planFault(fault *store.Fault) error {
 		if p.opts.Truncate {
 			return p.truncate(fault)
 		}
-		return fmt.Errorf("%s: %s. Its batches are sound, so kdir does not choose which to drop: move the file that does not belong away, "+
-			"or pass --truncate if another replica has the rest", fault.Segment.Log.Path(), fault.Detail)
+		return fmt.Errorf(
+			"%s: %s. Its batches are sound, so kdir does not choose which to drop: move the file that does not belong away, "+
+				"or pass --truncate if another replica has the rest",
+			fault.Segment.Log.Path(),
+			fault.Detail,
+		)
 	}
 	// Even below the log start, a cut at the end of the log hands its offsets out again.
 	loses := fault.Next > max(fault.First, p.start) || fault.OpenEnded || atEnd(fault) && fault.Next > fault.First
@@ -83,11 +87,18 @@ func (p *planner) planLoss(fault *store.Fault) error {
 		p.cut(fault, CutDamage, fault.Detail)
 		p.addGap(fault).lost = true
 	case p.copies.unknown != nil && !atEnd(fault):
-		return fmt.Errorf("%s, and kdir cannot tell whether other replicas exist (%w). Pass --allow-hole if this is the only copy, "+
-			"--truncate if a leader can refill it, or --from-replica DIR", what, p.copies.unknown)
+		return fmt.Errorf(
+			"%s, and kdir cannot tell whether other replicas exist (%w). Pass --allow-hole if this is the only copy, "+
+				"--truncate if a leader can refill it, or --from-replica DIR",
+			what,
+			p.copies.unknown,
+		)
 	case p.peers == nil && p.copies.unknown == nil && len(p.copies.inSync) == 0:
-		return fmt.Errorf("%s, and by this node's metadata no other replica is in sync, so this one would lead and the others would drop what it cuts. "+
-			"Pass --bootstrap-server or --from-replica DIR, or --allow-hole if this is the last copy, or --truncate if another leads by now", what)
+		return fmt.Errorf(
+			"%s, and by this node's metadata no other replica is in sync, so this one would lead and the others would drop what it cuts. "+
+				"Pass --bootstrap-server or --from-replica DIR, or --allow-hole if this is the last copy, or --truncate if another leads by now",
+			what,
+		)
 	default:
 		return p.truncate(fault)
 	}
@@ -107,7 +118,12 @@ func (p *planner) action(kind ActionKind, fault *store.Fault, detail string) Act
 
 // cut plans the removal of a fault's bytes, and returns the cut for the caller to refill.
 func (p *planner) cut(fault *store.Fault, kind ActionKind, detail string) *store.Cut {
-	cut := store.Cut{Base: fault.Segment.Base, Position: fault.Position, End: fault.End, Blank: fault.Torn && fault.Kind == store.ZeroedBytes}
+	cut := store.Cut{
+		Base:     fault.Segment.Base,
+		Position: fault.Position,
+		End:      fault.End,
+		Blank:    fault.Torn && fault.Kind == store.ZeroedBytes,
+	}
 	action := p.action(kind, fault, detail)
 	if !cut.Blank && action.Bytes > 0 {
 		action.SavedTo = fault.Segment.SavedPath(p.opts.BackupDir, fault.Position)
@@ -122,7 +138,10 @@ func (p *planner) refill(fault *store.Fault) error {
 	for _, from := range p.sources() {
 		refill, err := p.refillFrom(from, fault)
 		if err != nil {
-			reasons = append(reasons, fmt.Errorf("%s cannot refill offsets %s: %w", from, change.Span(fault.First, fault.Next), err))
+			reasons = append(
+				reasons,
+				fmt.Errorf("%s cannot refill offsets %s: %w", from, change.Span(fault.First, fault.Next), err),
+			)
 			continue
 		}
 		p.cut(fault, Refill, "from "+refill.Source()).Refill = refill
@@ -171,10 +190,16 @@ func (p *planner) reportLoss(g *gap) {
 	}
 	offsets := change.Span(fault.First, max(fault.Next, fault.First+1)).String()
 	if p.result.Transactional {
-		p.warn("Offsets %s may have held records of a transaction. Its other records keep their outcome, so consumers may get only a part of it.", offsets)
+		p.warn(
+			"Offsets %s may have held records of a transaction. Its other records keep their outcome, so consumers may get only a part of it.",
+			offsets,
+		)
 	}
 	if cleanup := p.nodeView.Policy.Guess(p.Topic, "cleanup.policy"); cleanup.Has("compact") || cleanup.Assumed {
-		p.warn("Offsets %s may have held a tombstone or a key's newest value. If the topic is compacted, an older value then stands.", offsets)
+		p.warn(
+			"Offsets %s may have held a tombstone or a key's newest value. If the topic is compacted, an older value then stands.",
+			offsets,
+		)
 	}
 	switch {
 	case atEnd(fault):
@@ -191,7 +216,10 @@ func (p *planner) warnOfEnd(fault *store.Fault) {
 		p.warn("Nothing tells how many records followed offset %d.", max(fault.Next, fault.First)-1)
 	}
 	if fault.OpenEnded || p.work.End < fault.Next {
-		p.warn("New records take the offsets from %d on again, so a group that had read past it would miss some; see kdir groups describe.", p.work.End)
+		p.warn(
+			"New records take the offsets from %d on again, so a group that had read past it would miss some; see kdir groups describe.",
+			p.work.End,
+		)
 	}
 }
 
@@ -204,7 +232,13 @@ func (p *planner) truncate(fault *store.Fault) error {
 	}
 	p.cut(&rest, Truncate, fault.Detail)
 	for s := fault.Segment.Next(); s != nil; s = s.Next() {
-		action := Action{Action: DropSegment, File: s.Log.Path(), Bytes: s.Log.Size(), Offsets: change.Span(s.Base, p.result.End), Detail: "it follows the damage"}
+		action := Action{
+			Action:  DropSegment,
+			File:    s.Log.Path(),
+			Bytes:   s.Log.Size(),
+			Offsets: change.Span(s.Base, p.result.End),
+			Detail:  "it follows the damage",
+		}
 		if s.Next() != nil {
 			action.Offsets = change.Span(s.Base, s.Next().Base)
 		}

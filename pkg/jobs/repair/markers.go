@@ -60,8 +60,12 @@ func (p *planner) checkNoneLeftOpen(h *history) error {
 	if p.copies.sole {
 		advice = "This is the only copy: leave --truncate out, or accept that with --outcome open"
 	}
-	return fmt.Errorf("a cut at offset %d leaves transactions open, to hang or to take the outcome of their producer's next one: %s. %s",
-		p.work.End, strings.Join(open, ", "), advice)
+	return fmt.Errorf(
+		"a cut at offset %d leaves transactions open, to hang or to take the outcome of their producer's next one: %s. %s",
+		p.work.End,
+		strings.Join(open, ", "),
+		advice,
+	)
 }
 
 func (p *planner) nameOf(first record.Offset) transactionName {
@@ -74,7 +78,10 @@ func (p *planner) describeRecords(producer int64, first, last record.Offset) str
 
 // decide gives each possibleEnd an outcome and, where that takes a marker, an offset for it.
 func (p *planner) decide(h *history) error {
-	slices.SortStableFunc(h.interrupted, func(a, b *transaction) int { return cmp.Compare(a.possibleEnds[0].last, b.possibleEnds[0].last) })
+	slices.SortStableFunc(
+		h.interrupted,
+		func(a, b *transaction) int { return cmp.Compare(a.possibleEnds[0].last, b.possibleEnds[0].last) },
+	)
 	var possibleEnds []*possibleEnd
 	for _, t := range h.interrupted {
 		possibleEnds = append(possibleEnds, t.possibleEnds...)
@@ -96,7 +103,10 @@ func (p *planner) decide(h *history) error {
 	}
 	for _, d := range possibleEnds {
 		if d.ended && !d.placed && !d.place() && d.readable(p.start) {
-			return fmt.Errorf("the damage has no offset left for the marker of %s; pass --from-replica DIR", p.describeRecords(d.of.producer, d.first, d.last))
+			return fmt.Errorf(
+				"the damage has no offset left for the marker of %s; pass --from-replica DIR",
+				p.describeRecords(d.of.producer, d.first, d.last),
+			)
 		}
 	}
 	return nil
@@ -222,16 +232,23 @@ func (p *planner) ask(questions []*possibleEnd) error {
 			choices = "commit or abort"
 		}
 		damage := change.Span(d.gaps[0].First, d.gaps[len(d.gaps)-1].next)
-		names = append(names, fmt.Sprintf("%s, marker within %s: %s", p.describeRecords(d.of.producer, d.first, d.last), damage, choices))
+		names = append(
+			names,
+			fmt.Sprintf("%s, marker within %s: %s", p.describeRecords(d.of.producer, d.first, d.last), damage, choices),
+		)
 	}
-	return fmt.Errorf("the damage hides whether transactions were committed or aborted: %s. Pass --from-replica DIR, or choose for each, as in --outcome %s=abort",
-		strings.Join(names, "; "), p.nameOf(questions[0].first))
+	return fmt.Errorf(
+		"the damage hides whether transactions were committed or aborted: %s. Pass --from-replica DIR, or choose for each, as in --outcome %s=abort",
+		strings.Join(names, "; "),
+		p.nameOf(questions[0].first),
+	)
 }
 
 func (p *planner) writeMarkers(g *gap) error {
 	cut := &p.work.Cuts[g.cut]
 	epochs, err := p.log.LeaderEpochs()
-	if err != nil || slices.ContainsFunc(p.result.Findings, func(f verify.Finding) bool { return f.Kind == verify.BadEpochCheckpoint }) {
+	if err != nil ||
+		slices.ContainsFunc(p.result.Findings, func(f verify.Finding) bool { return f.Kind == verify.BadEpochCheckpoint }) {
 		epochs = p.result.Epochs // which replace them
 	}
 	for _, offset := range slices.Sorted(maps.Keys(g.markers)) {
@@ -241,7 +258,13 @@ func (p *planner) writeMarkers(g *gap) error {
 		header.ProducerID, header.ProducerEpoch, header.Transactional, header.Control = d.of.producer, d.epoch, true, true
 		builder := record.NewBuilder()
 		builder.Reset(header)
-		builder.Add(record.MarkerRecord(offset, markerTime(g), record.Marker{Commit: d.outcome == committed, CoordinatorEpoch: d.of.coordinatorEpoch}))
+		builder.Add(
+			record.MarkerRecord(
+				offset,
+				markerTime(g),
+				record.Marker{Commit: d.outcome == committed, CoordinatorEpoch: d.of.coordinatorEpoch},
+			),
+		)
 		marker, err := builder.Finish()
 		if err != nil {
 			return err

@@ -48,7 +48,13 @@ func (s site) requireOutcomes(want map[record.Offset]string) {
 	for _, b := range s.batches() {
 		outcome, transactional := got[b.BaseOffset]
 		if transactional && (outcome != want[b.BaseOffset] || indexed.Committed(&b.Batch) != (outcome == "commit")) {
-			s.Fatalf("batch %v: want %s; the markers say %s, and the indexes say committed: %v", b, want[b.BaseOffset], outcome, indexed.Committed(&b.Batch))
+			s.Fatalf(
+				"batch %v: want %s; the markers say %s, and the indexes say committed: %v",
+				b,
+				want[b.BaseOffset],
+				outcome,
+				indexed.Committed(&b.Batch),
+			)
 		}
 	}
 	if first := indexed.FirstUndecided(1 << 60); first != 1<<60 && !slices.Contains(slices.Collect(maps.Values(want)), "open") {
@@ -200,7 +206,13 @@ func interleaved(random *rand.Rand) func(*storetest.Log) {
 				delete(open, producer)
 			} else {
 				open[producer] = true
-				l.Append(storetest.Batch{Producer: producer, Transactional: true, Records: []record.Record{storetest.Record(at, "k", "some value")}})
+				l.Append(
+					storetest.Batch{
+						Producer:      producer,
+						Transactional: true,
+						Records:       []record.Record{storetest.Record(at, "k", "some value")},
+					},
+				)
 			}
 			if random.IntN(12) == 0 {
 				l.Roll()
@@ -257,7 +269,10 @@ func TestAnUnknownOutcomeIsTheUsersChoice(t *testing.T) {
 	intact.wipe(marker)
 	intact.removeAll(store.TransactionIndex)
 	for _, answers := range [][]string{nil, {"open"}, {"ledger-0:10=commit"}, {"ledger-1:16=commit"}} {
-		if _, err := intact.tryRepair(answering(t, answers...)); err == nil || !strings.Contains(err.Error(), "ledger-0:16 (producer 6, offsets 16-23)") {
+		if _, err := intact.tryRepair(
+			answering(t, answers...),
+		); err == nil ||
+			!strings.Contains(err.Error(), "ledger-0:16 (producer 6, offsets 16-23)") {
 			t.Errorf("with the answers %q: %v", answers, err)
 		}
 	}
@@ -295,9 +310,14 @@ func TestATruncatedReplicaWaitsForItsLeadersMarkers(t *testing.T) {
 	s := built(t, false, transactional)
 	writer, err := store.Lock(s.options())
 	s.must(err)
-	s.must(writer.AppendMetadata(someTime.Time(), []kraft.Encodable{&kraft.PartitionRecord{TopicID: storetest.OK(s.log().TopicID()), Partition: kraft.Partition{
-		Replicas: []int32{1, 2}, ISR: []int32{1, 2}, Leader: 2, Directories: make([]kraft.UUID, 2),
-	}}}))
+	s.must(
+		writer.AppendMetadata(
+			someTime.Time(),
+			[]kraft.Encodable{&kraft.PartitionRecord{TopicID: storetest.OK(s.log().TopicID()), Partition: kraft.Partition{
+				Replicas: []int32{1, 2}, ISR: []int32{1, 2}, Leader: 2, Directories: make([]kraft.UUID, 2),
+			}}},
+		),
+	)
 	s.must(writer.Close())
 	batches := s.batches()
 	s.wipe(batches[3])
@@ -318,7 +338,10 @@ func TestTheLastMarkerOfALogComesBack(t *testing.T) {
 			continue // there half a marker is a write that never completed
 		}
 		torn.cut(last.path, last.End()-5)
-		if done := torn.repair(repair.Options{}); lostOffsets(done) != "" || done.Partitions[0].LogEndOffset != last.LastOffset+1 {
+		if done := torn.repair(
+			repair.Options{},
+		); lostOffsets(done) != "" ||
+			done.Partitions[0].LogEndOffset != last.LastOffset+1 {
 			t.Errorf("%+v", done.Partitions[0])
 		}
 		torn.requireOutcomes(intact.outcomes())

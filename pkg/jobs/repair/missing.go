@@ -74,7 +74,15 @@ func (p *planner) refillWhole(from source, next record.Offset) error {
 	if theirStart > p.start && !p.log.Tiered() {
 		p.warn("The log of %s starts at offset %d, so this one does too.", from, theirStart)
 	}
-	p.add(Action{Action: Refill, File: p.Path, Bytes: bytes, Offsets: change.Span(refill.First, end), Detail: "from " + refill.Source()})
+	p.add(
+		Action{
+			Action:  Refill,
+			File:    p.Path,
+			Bytes:   bytes,
+			Offsets: change.Span(refill.First, end),
+			Detail:  "from " + refill.Source(),
+		},
+	)
 	p.startAt(base, end, &refill)
 	p.work.Unclean, p.MarkedUnclean = end < next, end < next
 	return nil

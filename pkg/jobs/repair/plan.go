@@ -122,7 +122,8 @@ func planPartition(ctx context.Context, nodeView *view.View, result *verify.Resu
 		}
 	}
 	for _, s := range p.staleIndexes {
-		if !slices.Contains(p.work.Reindex, s.Base) && !slices.ContainsFunc(p.work.Cuts, func(cut store.Cut) bool { return cut.Base == s.Base }) {
+		if !slices.Contains(p.work.Reindex, s.Base) &&
+			!slices.ContainsFunc(p.work.Cuts, func(cut store.Cut) bool { return cut.Base == s.Base }) {
 			p.work.Reindex = append(p.work.Reindex, s.Base)
 			p.add(Action{Action: RebuildIndex, File: s.Log.Path(), Detail: "its transaction index lacks an abort"})
 		}
@@ -146,7 +147,9 @@ func (p *planner) askCluster(ctx context.Context) (err error) {
 	switch {
 	case !p.copies.leads || p.copies.sole:
 	case p.peers != nil:
-		p.warn("This node leads the partition, so consumers and followers get its damage. Stop it cleanly, so that another replica takes over.")
+		p.warn(
+			"This node leads the partition, so consumers and followers get its damage. Stop it cleanly, so that another replica takes over.",
+		)
 	default:
 		p.warn("This node led the partition as of %s.", p.copies.asOf)
 	}
@@ -185,7 +188,14 @@ func (p *Plan) Loss() (loss change.Loss) {
 		if partition.losesForGood() {
 			risk = partition.risk
 			for _, offsets := range partition.Lost {
-				loss.Records = append(loss.Records, change.Lost{TopicPartition: partition.TopicPartition, Offsets: &offsets, Cause: "the repair cuts them out of this copy"})
+				loss.Records = append(
+					loss.Records,
+					change.Lost{
+						TopicPartition: partition.TopicPartition,
+						Offsets:        &offsets,
+						Cause:          "the repair cuts them out of this copy",
+					},
+				)
 			}
 		}
 		if partition.risk != "" {

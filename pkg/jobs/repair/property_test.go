@@ -129,7 +129,8 @@ func flipAtRandom(intact site, random *rand.Rand) {
 
 // keepsOrder reports whether a changed offset is one that a broker could have written.
 func keepsOrder(batches []stored, i int, b record.Batch) bool {
-	return b.BaseOffset >= 0 && (i == 0 || b.BaseOffset > batches[i-1].LastOffset) && (i == len(batches)-1 || b.LastOffset < batches[i+1].BaseOffset)
+	return b.BaseOffset >= 0 && (i == 0 || b.BaseOffset > batches[i-1].LastOffset) &&
+		(i == len(batches)-1 || b.LastOffset < batches[i+1].BaseOffset)
 }
 
 // Lost sectors take headers with them, so that only the search is left to go by.

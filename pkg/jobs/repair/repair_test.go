@@ -183,7 +183,8 @@ func TestALogFileThatIsGoneIsNotTakenForCompacted(t *testing.T) {
 	intact := built(t, false, transactional)
 	s, middle := intact.clone(), intact.log().Segments[1]
 	s.must(s.disk.Remove(middle.Log.Path()))
-	if lost, want := lostOffsets(s.clone().repair(answering(t, "commit"))), fmt.Sprintf("%d-%d", middle.Base, middle.Next().Base-1); lost != want {
+	want := fmt.Sprintf("%d-%d", middle.Base, middle.Next().Base-1)
+	if lost := lostOffsets(s.clone().repair(answering(t, "commit"))); lost != want {
 		t.Errorf("lost %q, want %q", lost, want)
 	}
 	s.repair(intact.donor())
@@ -229,7 +230,12 @@ func TestAFollowerIsTruncatedAndAnUnknownCopyRefused(t *testing.T) {
 
 	done = s.repair(repair.Options{})
 	s.requireBatches(batches[:5])
-	if want := fmt.Sprintf("%d-%d", batches[5].BaseOffset, batches[len(batches)-1].LastOffset); lostOffsets(done) != want || !done.Partitions[0].MarkedUnclean {
+	if want := fmt.Sprintf(
+		"%d-%d",
+		batches[5].BaseOffset,
+		batches[len(batches)-1].LastOffset,
+	); lostOffsets(done) != want ||
+		!done.Partitions[0].MarkedUnclean {
 		t.Errorf("lost %s, want %s: %+v", lostOffsets(done), want, done.Partitions[0])
 	}
 	if watermark, _, err := s.log().Checkpoint(store.HighWatermarks); err != nil || watermark != batches[5].BaseOffset {
@@ -238,7 +244,10 @@ func TestAFollowerIsTruncatedAndAnUnknownCopyRefused(t *testing.T) {
 
 	s = fixture(t, "zk-3.9", "orders")
 	s.spoil(s.batches()[0])
-	if _, err := s.tryRepair(repair.Options{}); err == nil || !strings.Contains(err.Error(), "cannot tell whether other replicas exist") {
+	if _, err := s.tryRepair(
+		repair.Options{},
+	); err == nil ||
+		!strings.Contains(err.Error(), "cannot tell whether other replicas exist") {
 		t.Errorf("in a ZooKeeper dir: %v", err)
 	}
 }
@@ -249,9 +258,11 @@ func TestTheLastReplicaInSyncIsNotTruncatedUnasked(t *testing.T) {
 	s.must(err)
 	id, err := s.log().TopicID()
 	s.must(err)
-	s.must(writer.AppendMetadata(someTime.Time(), []kraft.Encodable{&kraft.PartitionRecord{TopicID: id, Partition: kraft.Partition{
-		Replicas: []int32{1, 2}, ISR: []int32{1}, Leader: 1, Directories: make([]kraft.UUID, 2),
-	}}}))
+	s.must(
+		writer.AppendMetadata(someTime.Time(), []kraft.Encodable{&kraft.PartitionRecord{TopicID: id, Partition: kraft.Partition{
+			Replicas: []int32{1, 2}, ISR: []int32{1}, Leader: 1, Directories: make([]kraft.UUID, 2),
+		}}}),
+	)
 	s.must(writer.Close())
 	batches := s.batches()
 	s.spoil(batches[1])
@@ -285,7 +296,11 @@ func TestOffsetsBelowTheLogStartAreNotReusedUnasked(t *testing.T) {
 	s := built(t, false, func(l *storetest.Log) { plain(l, 4); l.Start = l.End })
 	s.spoil(s.salvageable()[3])
 	done := s.repair(repair.Options{})
-	if warnings := strings.Join(done.Partitions[0].Warnings, " "); len(done.Loss().Risks) != 1 || !strings.Contains(warnings, "offsets from 6 on again") {
+	if warnings := strings.Join(
+		done.Partitions[0].Warnings,
+		" ",
+	); len(done.Loss().Risks) != 1 ||
+		!strings.Contains(warnings, "offsets from 6 on again") {
 		t.Errorf("risks %q, warnings %q", done.Loss().Risks, warnings)
 	}
 }
@@ -296,7 +311,10 @@ func TestAFullDiskChangesNothing(t *testing.T) {
 	s.spoil(batches[1])
 	for _, free := range []int64{0, 4096} {
 		s.disk.SetFree(free)
-		if _, err := s.tryRepair(repair.Options{}); err == nil || !strings.Contains(err.Error(), "no space") || s.log().Unfinished() {
+		if _, err := s.tryRepair(
+			repair.Options{},
+		); err == nil || !strings.Contains(err.Error(), "no space") ||
+			s.log().Unfinished() {
 			t.Errorf("with %d bytes free: %v, unfinished %v", free, err, s.log().Unfinished())
 		}
 		if !slices.EqualFunc(s.salvageable(), without(batches, 1), sameBytes) {
@@ -329,7 +347,13 @@ func TestDeepFindsRecordsThatPassTheirCRC(t *testing.T) {
 	raw[record.HeaderSize] += 2 // the first record's length
 	binary.BigEndian.PutUint32(raw[firstCovered:], crc32.Checksum(raw[firstCovered+4:], crc32.MakeTable(crc32.Castagnoli)))
 	s.put(b.path, b.Position, raw)
-	if shallow, _ := verify.Check(t.Context(), verify.Targets(s.log().Partition), verify.Options{}); len(shallow[0].Findings) > 0 {
+	if shallow, _ := verify.Check(
+		t.Context(),
+		verify.Targets(s.log().Partition),
+		verify.Options{},
+	); len(
+		shallow[0].Findings,
+	) > 0 {
 		t.Fatalf("the CRC is not good: %+v", shallow[0].Findings)
 	}
 	s.repair(repair.Options{})

@@ -107,15 +107,24 @@ func (p *Plan) Print(page *ui.Page) {
 	case len(p.Partitions) == 0 && len(p.Skipped) == 0:
 		page.Line("Nothing to repair in %s.", checked)
 	case lost > 0 && !slices.ContainsFunc(p.Partitions, (*Partition).losesForGood):
-		page.Line("%s %d of %s. This node %s %s, which other replicas had too.", repaired, len(p.Partitions), checked, page.Tense("dropped", "would drop"), ui.Count(lost, "offset"))
+		page.Line(
+			"%s %d of %s. This node %s %s, which other replicas had too.",
+			repaired,
+			len(p.Partitions),
+			checked,
+			page.Tense("dropped", "would drop"),
+			ui.Count(lost, "offset"),
+		)
 	case lost > 0:
 		page.Line("%s %d of %s, at a loss of %s.", repaired, len(p.Partitions), checked, ui.Count(lost, "offset"))
 	default:
 		page.Line("%s %d of %s.", repaired, len(p.Partitions), checked)
 	}
 	if slices.ContainsFunc(p.Partitions, func(p *Partition) bool { return p.MarkedUnclean }) {
-		page.Line("The stop %s marked unclean, so the broker will recover the newest segment of every partition in that log dir, and cut it at any damage. Check them first:",
-			page.Tense("is", "would be"))
+		page.Line(
+			"The stop %s marked unclean, so the broker will recover the newest segment of every partition in that log dir, and cut it at any damage. Check them first:",
+			page.Tense("is", "would be"),
+		)
 		page.Suggest("segments", "verify")
 	}
 }
@@ -124,14 +133,28 @@ func (p *Partition) losesForGood() bool { return len(p.Lost) > 0 && !p.heldElsew
 
 func (p *Partition) describe(page *ui.Page) {
 	page.Heading("%s", p.Path)
-	table := ui.NewTable(ui.Left("ACTION"), ui.Left("FILE"), ui.Right("POSITION").Drop(2), ui.Right("SIZE").Drop(1), ui.Right("OFFSETS"), ui.Left("WHY"))
+	table := ui.NewTable(
+		ui.Left("ACTION"),
+		ui.Left("FILE"),
+		ui.Right("POSITION").Drop(2),
+		ui.Right("SIZE").Drop(1),
+		ui.Right("OFFSETS"),
+		ui.Left("WHY"),
+	)
 	var saved []string
 	for _, a := range p.Actions {
 		size := "-"
 		if a.Bytes > 0 {
 			size = units.FormatSize(a.Bytes)
 		}
-		table.Row(strings.ReplaceAll(string(a.Action), "_", " "), filepath.Base(a.File), ui.Int(a.Position), size, a.Offsets.String(), a.Detail)
+		table.Row(
+			strings.ReplaceAll(string(a.Action), "_", " "),
+			filepath.Base(a.File),
+			ui.Int(a.Position),
+			size,
+			a.Offsets.String(),
+			a.Detail,
+		)
 		if a.SavedTo != "" {
 			saved = append(saved, a.SavedTo)
 		}
@@ -151,6 +174,10 @@ func (p *Partition) describe(page *ui.Page) {
 		saved[0] = filepath.Join(filepath.Dir(saved[0]), "kdir-cut-*.bin")
 	}
 	if len(saved) > 0 {
-		page.Line("The cut bytes %s in %s, which the broker neither reads nor deletes.", page.Tense("are", "would be saved"), saved[0])
+		page.Line(
+			"The cut bytes %s in %s, which the broker neither reads nor deletes.",
+			page.Tense("are", "would be saved"),
+			saved[0],
+		)
 	}
 }

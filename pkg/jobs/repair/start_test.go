@@ -22,7 +22,9 @@ func TestAnUnlistedAbortIsDamageOnlyAboveTheLogStart(t *testing.T) {
 
 func TestABatchThatOutlivedItsMarkerOpensNoTransaction(t *testing.T) {
 	intact := built(t, false, func(l *storetest.Log) {
-		l.Append(storetest.Batch{Producer: 1, Transactional: true, Records: []record.Record{storetest.Record(someTime, "k", "v")}})
+		l.Append(
+			storetest.Batch{Producer: 1, Transactional: true, Records: []record.Record{storetest.Record(someTime, "k", "v")}},
+		)
 		l.EndTransaction(1, someTime, false)
 		plain(l, 1)
 		l.Start = l.End

@@ -16,7 +16,13 @@ func (c *StopCheck) Verdict() error {
 		return failure.Found("%w", ui.Recap{Summary: "the quorum would fail", Reason: c.Quorum.String()})
 	case len(c.Failing) > 0:
 		first := c.Failing[0]
-		return failure.Found("%w", ui.Recap{Summary: ui.Count(len(c.Failing), "partition") + " would fail", Reason: fmt.Sprintf("%s would be %s", first.TopicPartition, first.state())})
+		return failure.Found(
+			"%w",
+			ui.Recap{
+				Summary: ui.Count(len(c.Failing), "partition") + " would fail",
+				Reason:  fmt.Sprintf("%s would be %s", first.TopicPartition, first.state()),
+			},
+		)
 	case len(c.Unknown) > 0:
 		return fmt.Errorf("%w", ui.Recap{Summary: "the check is partial", Reason: c.Unknown[0]})
 	}
@@ -50,11 +56,22 @@ func (c *StopCheck) Print(page *ui.Page) {
 		page.Styled(ui.Caution, "It is unknown whether %s may stop now.", nodes)
 	}
 	ids := func(brokers []int32) string { return strings.Join(ui.Ints(brokers), ",") }
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Left("REPLICAS"), ui.Left("IN SYNC"), ui.Right("LEFT"), ui.Right("MINIMUM"), ui.Left("WOULD BE"))
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		ui.Left("REPLICAS"),
+		ui.Left("IN SYNC"),
+		ui.Right("LEFT"),
+		ui.Right("MINIMUM"),
+		ui.Left("WOULD BE"),
+	)
 	ui.FirstRows(page, c.Failing, table, func(f Failing) []string {
 		return []string{f.String(), ids(f.Replicas), ids(f.ISR), ui.Int(len(f.ISRAfter)), ui.Int(f.MinISR), f.state()}
 	})
-	page.Line("Of %s checked, %s would be offline or under min.insync.replicas.", ui.Count(c.Checked, "partition"), ui.Int(len(c.Failing)))
+	page.Line(
+		"Of %s checked, %s would be offline or under min.insync.replicas.",
+		ui.Count(c.Checked, "partition"),
+		ui.Int(len(c.Failing)),
+	)
 	if c.Quorum != nil {
 		page.Line("Quorum: %s.", c.Quorum)
 	}
@@ -64,7 +81,15 @@ func (c *StopCheck) Print(page *ui.Page) {
 	}
 	if at := slices.IndexFunc(c.Failing, func(f Failing) bool { return len(f.Replicas) == f.MinISR }); at >= 0 {
 		page.Line("%s has no replica to spare, so waiting does not help. To add one:", c.Failing[at].Topic)
-		page.Suggest("replicas", "balance", "--topic", c.Failing[at].Topic, "--replication-factor", ui.Int(c.Failing[at].MinISR+1), "--dry-run")
+		page.Suggest(
+			"replicas",
+			"balance",
+			"--topic",
+			c.Failing[at].Topic,
+			"--replication-factor",
+			ui.Int(c.Failing[at].MinISR+1),
+			"--dry-run",
+		)
 	}
 	for _, unknown := range c.Unknown[:min(len(c.Unknown), 5)] {
 		page.Styled(ui.Caution, "Unknown: %s", unknown)

@@ -67,7 +67,13 @@ func (c *Copies) comparePartition(ctx context.Context, tp store.TopicPartition, 
 			continue
 		}
 		if r.Status != Unreadable {
-			w := walk{reference: reference, replica: r, from: max(r.localStart, reference.localStart), mayBeCompacted: compacted, progress: progress}
+			w := walk{
+				reference:      reference,
+				replica:        r,
+				from:           max(r.localStart, reference.localStart),
+				mayBeCompacted: compacted,
+				progress:       progress,
+			}
 			if err := w.compareReplica(ctx); err != nil {
 				r.fail(err)
 			}
@@ -162,7 +168,9 @@ func (c *Comparison) Verdict() error {
 	case c.count(Diverged) > 0:
 		return failure.Found("replicas have diverged in %s", ui.Count(c.count(Diverged), "partition"))
 	case c.count(Alone) == len(c.Partitions):
-		return errors.New("no partition is in two of these places, so nothing was compared; give the log dirs or digests of its other replicas, or --bootstrap-server")
+		return errors.New(
+			"no partition is in two of these places, so nothing was compared; give the log dirs or digests of its other replicas, or --bootstrap-server",
+		)
 	}
 	return nil
 }

@@ -12,7 +12,15 @@ import (
 
 // Print implements ui.Result.
 func (c *Comparison) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("NODE"), ui.Left("DIR").Drop(2), ui.Right("START").Drop(1), ui.Right("END"), ui.Right("EPOCH"), ui.Left("STATUS"))
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		ui.Right("NODE"),
+		ui.Left("DIR").Drop(2),
+		ui.Right("START").Drop(1),
+		ui.Right("END"),
+		ui.Right("EPOCH"),
+		ui.Left("STATUS"),
+	)
 	for _, p := range c.Partitions {
 		if p.Status == Alone {
 			continue
@@ -103,8 +111,12 @@ func (c *Comparison) printUnchecked(page *ui.Page) {
 		page.Line("The part in remote storage is left out: %s.", ui.Count(remote, "offset"))
 	}
 	if offsets > 0 {
-		page.Styled(ui.Caution, "The records at %s were not compared: a broker sends none above its high watermark, and a digest "+
-			"cannot compare compacted ranges, nor the edges of logs that start or end apart.", ui.Count(offsets, "offset"))
+		page.Styled(
+			ui.Caution,
+			"The records at %s were not compared: a broker sends none above its high watermark, and a digest "+
+				"cannot compare compacted ranges, nor the edges of logs that start or end apart.",
+			ui.Count(offsets, "offset"),
+		)
 	}
 }
 
@@ -138,8 +150,13 @@ func (c *Comparison) printSalvage(page *ui.Page) {
 		}
 		return
 	}
-	if slices.ContainsFunc(c.Partitions, func(p *Partition) bool { return slices.ContainsFunc(p.Replicas, (*Replica).mayBeDamaged) }) {
-		page.Line("If a copy is damaged or lacks a segment, stop its broker and run kdir segments repair there, with --bootstrap-server.")
+	if slices.ContainsFunc(
+		c.Partitions,
+		func(p *Partition) bool { return slices.ContainsFunc(p.Replicas, (*Replica).mayBeDamaged) },
+	) {
+		page.Line(
+			"If a copy is damaged or lacks a segment, stop its broker and run kdir segments repair there, with --bootstrap-server.",
+		)
 	}
 	for _, p := range c.Partitions {
 		if len(p.truncating()) > 0 {

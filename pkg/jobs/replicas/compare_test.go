@@ -39,9 +39,15 @@ func replica(t *testing.T, policy, words string) string {
 			}
 		}
 	}
-	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: map[string]string{"cleanup.policy": policy}, Fill: fill}}})
+	dir := storetest.Build(
+		t,
+		storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: map[string]string{"cleanup.policy": policy}, Fill: fill}}},
+	)
 	// Each built node has ids of its own.
-	storetest.Must(t, os.WriteFile(filepath.Join(dir, "data", "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=c\n"), 0o644))
+	storetest.Must(
+		t,
+		os.WriteFile(filepath.Join(dir, "data", "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=c\n"), 0o644),
+	)
 	storetest.Must(t, os.Remove(filepath.Join(dir, "data", "t-0", "partition.metadata")))
 	return dir
 }

@@ -25,7 +25,11 @@ func openDirs(dirs ...string) store.Cluster {
 func digestOf(t *testing.T, dir string) *Digest {
 	t.Helper()
 	var text bytes.Buffer
-	_ = storetest.OK(NewDigest(t.Context(), openDirs(dir)[0], filter.Filter{}, time.Now(), nil)).Write(&text) // damage is in the digest too
+	_ = storetest.OK(
+		NewDigest(t.Context(), openDirs(dir)[0], filter.Filter{}, time.Now(), nil),
+	).Write(
+		&text,
+	) // damage is in the digest too
 	return storetest.OK(ReadDigest(&text, dir))
 }
 
@@ -50,7 +54,9 @@ func checkDigestsAgree(t *testing.T, want *Replica, reference, other string) {
 }
 
 func TestADamagedCopyIsNeverTheReference(t *testing.T) {
-	damaged, sound, short := replica(t, "delete", "a=1 b=2 | c=3 d=4"), replica(t, "delete", "a=1 b=2 c=3"), replica(t, "delete", "a=1")
+	damaged := replica(t, "delete", "a=1 b=2 | c=3 d=4")
+	sound := replica(t, "delete", "a=1 b=2 c=3")
+	short := replica(t, "delete", "a=1")
 	file := filepath.Join(damaged, "data", "t-0", "00000000000000000002.log")
 	data := storetest.OK(os.ReadFile(file))
 	data[len(data)-2] ^= 1 // past the end of the others

@@ -67,7 +67,12 @@ func (r *Replica) marksAt(ctx context.Context, offsets []record.Offset, progress
 			return nil, err
 		}
 		if batch.BaseOffset <= last {
-			return nil, fmt.Errorf("at offset %d: a batch of offsets %d-%d is out of order", last+1, batch.BaseOffset, batch.LastOffset)
+			return nil, fmt.Errorf(
+				"at offset %d: a batch of offsets %d-%d is out of order",
+				last+1,
+				batch.BaseOffset,
+				batch.LastOffset,
+			)
 		}
 		records, err := batch.Records(decoder)
 		if err != nil {
@@ -154,7 +159,12 @@ func (w *walk) compareRange(ours, oursNext, theirs, theirsNext mark) {
 	}
 	w.unchecked -= oursNext.Offset - ours.Offset
 	if !same && (w.first == nil || w.first.Offset > ours.Offset) {
-		w.first = &Divergence{Content, ours.Offset, w.replica.epochAt(ours.Offset), fmt.Sprintf("or after it, and below %d, a record differs or is missing", oursNext.Offset)}
+		w.first = &Divergence{
+			Content,
+			ours.Offset,
+			w.replica.epochAt(ours.Offset),
+			fmt.Sprintf("or after it, and below %d, a record differs or is missing", oursNext.Offset),
+		}
 	}
 }
 

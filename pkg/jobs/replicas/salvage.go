@@ -66,23 +66,34 @@ func (s *Salvage) add(ctx context.Context, out *bufio.Writer, p *Partition, want
 	appendLine := payload.JSONLiner(p.TopicPartition, payload.Text)
 	for _, replica := range p.truncating() {
 		if replica.log == nil {
-			failures = errors.Join(failures, fmt.Errorf("%s holds no records; to save those of %s, run this on that node's host, with its log dir", replica.Dir, p.TopicPartition))
+			failures = errors.Join(
+				failures,
+				fmt.Errorf(
+					"%s holds no records; to save those of %s, run this on that node's host, with its log dir",
+					replica.Dir,
+					p.TopicPartition,
+				),
+			)
 			continue
 		}
 		outcomes, err := replica.log.outcomes(ctx)
-		failures = errors.Join(failures, err, eachRecord(ctx, replica.log, *replica.TruncatesTo, func(batch *record.Batch, r *record.Record) error {
-			if r.Offset < doneBelow[batch.LeaderEpoch] {
-				return nil
-			}
-			doneBelow[batch.LeaderEpoch] = r.Offset + 1
-			if !wanted || !outcomes.Committed(batch) || batch.Transactional && err != nil {
-				s.LeftOut++
-				return nil
-			}
-			s.Records++
-			_, err := out.Write(appendLine(out.AvailableBuffer(), r))
-			return err
-		}))
+		failures = errors.Join(
+			failures,
+			err,
+			eachRecord(ctx, replica.log, *replica.TruncatesTo, func(batch *record.Batch, r *record.Record) error {
+				if r.Offset < doneBelow[batch.LeaderEpoch] {
+					return nil
+				}
+				doneBelow[batch.LeaderEpoch] = r.Offset + 1
+				if !wanted || !outcomes.Committed(batch) || batch.Transactional && err != nil {
+					s.LeftOut++
+					return nil
+				}
+				s.Records++
+				_, err := out.Write(appendLine(out.AvailableBuffer(), r))
+				return err
+			}),
+		)
 	}
 	return failures
 }

@@ -75,7 +75,10 @@ func (w *walk) step(ours, theirs *cursor) {
 		w.oneSided(offset, theirs.batch.LeaderEpoch, "it lacks the record")
 		theirs.nextRecord()
 	default:
-		if epoch, other := ours.batch.LeaderEpoch, w.reference.epochAt(offset); differ(epoch, other) || offset >= w.reference.End {
+		if epoch, other := ours.batch.LeaderEpoch, w.reference.epochAt(
+			offset,
+		); differ(epoch, other) ||
+			offset >= w.reference.End {
 			w.truncate(offset, epoch, other)
 		} else {
 			w.oneSided(offset, epoch, "the reference lacks its record")
@@ -89,8 +92,13 @@ func differ(epoch, other int32) bool { return epoch != other && epoch >= 0 && ot
 
 func sameRecord(ours, theirs *cursor) bool {
 	a, b := &ours.records[0], &theirs.records[0]
-	return ours.batch.Control == theirs.batch.Control && a.Timestamp == b.Timestamp && sameBytes(a.Key, b.Key) && sameBytes(a.Value, b.Value) &&
-		slices.EqualFunc(a.Headers, b.Headers, func(x, y record.Header) bool { return sameBytes(x.Key, y.Key) && sameBytes(x.Value, y.Value) })
+	return ours.batch.Control == theirs.batch.Control && a.Timestamp == b.Timestamp && sameBytes(a.Key, b.Key) &&
+		sameBytes(a.Value, b.Value) &&
+		slices.EqualFunc(
+			a.Headers,
+			b.Headers,
+			func(x, y record.Header) bool { return sameBytes(x.Key, y.Key) && sameBytes(x.Value, y.Value) },
+		)
 }
 
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }

@@ -55,7 +55,10 @@ func TestALimitThatTheBrokerDidNotApply(t *testing.T) {
 			}
 			clear(storetest.OK(node.Metadata()).ClusterConfigs)
 			// The evidence must not age away.
-			plan := decide(viewOf(node, stop.Add(30*24*time.Hour), policy.Options{Filter: filter.Filter{Topics: []string{"inherits"}}}), nil)
+			plan := decide(
+				viewOf(node, stop.Add(30*24*time.Hour), policy.Options{Filter: filter.Filter{Topics: []string{"inherits"}}}),
+				nil,
+			)
 			got := "nothing"
 			switch {
 			case len(plan.Skipped) > 0 && strings.Contains(plan.Skipped[0].Reason, "pass the broker's own value as --override log.retention."):

@@ -22,7 +22,10 @@ func (e *Explanation) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("DUE"), ui.Right("HELD"), ui.Right("BLOCKER").Drop(2),
 		ui.Left("KEPT BY"), ui.Left("SET IN").Drop(1), ui.Left("EXPIRES"))
 	many := len(e.Partitions) > maxDetailed
-	shown := slices.DeleteFunc(slices.Clone(e.Partitions), func(h Holding) bool { return many && h.HeldBytes+h.DueBytes == 0 && !h.amiss() })
+	shown := slices.DeleteFunc(
+		slices.Clone(e.Partitions),
+		func(h Holding) bool { return many && h.HeldBytes+h.DueBytes == 0 && !h.amiss() },
+	)
 	slices.SortStableFunc(shown, func(a, b Holding) int { return b.urgency() - a.urgency() })
 	for _, h := range shown {
 		h.addRow(table)
@@ -45,8 +48,11 @@ func (e *Explanation) Print(page *ui.Page) {
 func (e *Explanation) printSummary(page *ui.Page) {
 	page.Break()
 	if slices.ContainsFunc(e.Partitions, Holding.restsOnAssumption) {
-		page.Styled(ui.Caution, "Settings marked (assumed) could be set where kdir has not looked. retention run does not act on them "+
-			"without --server-properties, --config or --assume-defaults.")
+		page.Styled(
+			ui.Caution,
+			"Settings marked (assumed) could be set where kdir has not looked. retention run does not act on them "+
+				"without --server-properties, --config or --assume-defaults.",
+		)
 	}
 	if len(e.Partitions) > maxDetailed {
 		page.Line("With --topic it explains each partition's blocker, the oldest segment that stays.")
@@ -55,17 +61,24 @@ func (e *Explanation) printSummary(page *ui.Page) {
 		page.Line("%s is held, and nothing is due now.", units.FormatSize(e.HeldBytes))
 		return
 	}
-	page.Line("%s is held, and %s is due now. With the broker stopped, this deletes what is due:", units.FormatSize(e.HeldBytes), units.FormatSize(e.DueBytes))
+	page.Line(
+		"%s is held, and %s is due now. With the broker stopped, this deletes what is due:",
+		units.FormatSize(e.HeldBytes),
+		units.FormatSize(e.DueBytes),
+	)
 	page.Suggest(append([]string{"retention", "run"}, e.scope...)...)
 }
 
 func (h Holding) restsOnAssumption() bool {
-	return h.rules.Cleanup.Assumed || h.rules.Millis != nil && h.rules.Millis.Assumed || h.rules.Bytes != nil && h.rules.Bytes.Assumed
+	return h.rules.Cleanup.Assumed || h.rules.Millis != nil && h.rules.Millis.Assumed ||
+		h.rules.Bytes != nil && h.rules.Bytes.Assumed
 }
 
 // amiss reports whether data outlives its limit for a reason that an operator should look at.
 func (h Holding) amiss() bool {
-	return h.Cause == StampedAhead || h.Cause == AboveWatermark || h.Cause == NotUploaded || h.Cause == OpenTransaction || len(h.OddStamps) > 0 || h.OverdueBytes > 0
+	return h.Cause == StampedAhead || h.Cause == AboveWatermark || h.Cause == NotUploaded || h.Cause == OpenTransaction ||
+		len(h.OddStamps) > 0 ||
+		h.OverdueBytes > 0
 }
 
 func (h Holding) urgency() int {
@@ -181,7 +194,12 @@ func (h Holding) describeDue() string {
 }
 
 func (b *Blocker) describe() string {
-	text := fmt.Sprintf("%s, offsets %s, %s", filepath.Base(b.File), offsetRange(b.BaseOffset, b.LastOffset), units.FormatSize(b.SizeBytes))
+	text := fmt.Sprintf(
+		"%s, offsets %s, %s",
+		filepath.Base(b.File),
+		offsetRange(b.BaseOffset, b.LastOffset),
+		units.FormatSize(b.SizeBytes),
+	)
 	if b.Active {
 		text += ", active"
 	}
@@ -204,17 +222,30 @@ func (h Holding) describeCause() string {
 		return fmt.Sprintf("Without it the log would have %s, and %s is a floor: a segment goes only if %s remain.",
 			units.FormatSize(h.HeldBytes-b.SizeBytes), h.Rule.Name, units.FormatSize(h.Rule.number))
 	case AboveWatermark:
-		return fmt.Sprintf("It is due, but reaches past the checkpointed high watermark %d. Only records known to be replicated are deleted.", h.HighWatermark)
+		return fmt.Sprintf(
+			"It is due, but reaches past the checkpointed high watermark %d. Only records known to be replicated are deleted.",
+			h.HighWatermark,
+		)
 	case StampedAhead:
-		return fmt.Sprintf("A segment is as young as its newest timestamp, and this one's is %d (%s).", b.Newest, formatDate(b.Newest))
+		return fmt.Sprintf(
+			"A segment is as young as its newest timestamp, and this one's is %d (%s).",
+			b.Newest,
+			formatDate(b.Newest),
+		)
 	}
 	age := units.FormatRoughly(max(int64(h.now-b.Newest), 0))
 	if b.ByFileTime {
-		return fmt.Sprintf("It has no indexed timestamp, so its age is the file's: %s. Copying the file without its time makes it young again.", age)
+		return fmt.Sprintf(
+			"It has no indexed timestamp, so its age is the file's: %s. Copying the file without its time makes it young again.",
+			age,
+		)
 	}
 	text := fmt.Sprintf("Its newest record is %s old (%s).", age, formatDate(b.Newest))
 	if b.First >= 0 && int64(h.now-b.First) > h.Rule.number {
-		text += fmt.Sprintf(" Its first is %s old and past the limit, but segments go whole.", units.FormatRoughly(int64(h.now-b.First)))
+		text += fmt.Sprintf(
+			" Its first is %s old and past the limit, but segments go whole.",
+			units.FormatRoughly(int64(h.now-b.First)),
+		)
 	}
 	return text
 }
@@ -294,7 +325,17 @@ func (h Holding) advise(page *ui.Page) {
 	if h.Cause == StampedAhead {
 		page.Break()
 		page.Line("To release it, delete up to its end. All its records go, young ones too, so read them first:")
-		page.Suggest("records", "delete", "--topic", h.Topic, "--partition", ui.Int(h.Partition), "--before-offset", ui.Int(h.Blocker.LastOffset+1), "--dry-run")
+		page.Suggest(
+			"records",
+			"delete",
+			"--topic",
+			h.Topic,
+			"--partition",
+			ui.Int(h.Partition),
+			"--before-offset",
+			ui.Int(h.Blocker.LastOffset+1),
+			"--dry-run",
+		)
 	}
 	var bounds []string
 	for _, stamp := range h.OddStamps {
@@ -309,6 +350,15 @@ func (h Holding) advise(page *ui.Page) {
 	if len(bounds) > 0 {
 		page.Break()
 		page.Line("Fix the producer: Kafka takes milliseconds. To have the broker refuse such records:")
-		page.Suggest("configs", "alter", "--entity-type", "topics", "--entity-name", h.Topic, "--add-config", strings.Join(bounds, ","))
+		page.Suggest(
+			"configs",
+			"alter",
+			"--entity-type",
+			"topics",
+			"--entity-name",
+			h.Topic,
+			"--add-config",
+			strings.Join(bounds, ","),
+		)
 	}
 }

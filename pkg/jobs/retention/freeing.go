@@ -116,7 +116,16 @@ func (f *freeing) volumes() ([]Volume, error) {
 		at := slices.IndexFunc(volumes, func(v Volume) bool { return v.id == space.Volume })
 		if at < 0 {
 			at = len(volumes)
-			volumes = append(volumes, Volume{id: space.Volume, TotalBytes: space.Total, TargetBytes: f.Free.Of(space.Total), FreeBefore: space.Free, FreeAfter: space.Free})
+			volumes = append(
+				volumes,
+				Volume{
+					id:          space.Volume,
+					TotalBytes:  space.Total,
+					TargetBytes: f.Free.Of(space.Total),
+					FreeBefore:  space.Free,
+					FreeAfter:   space.Free,
+				},
+			)
 		}
 		volumes[at].Dirs, volumes[at].dirs = append(volumes[at].Dirs, dir.Path), append(volumes[at].dirs, dir)
 	}
@@ -125,7 +134,11 @@ func (f *freeing) volumes() ([]Volume, error) {
 	}
 	backup, err := node.BackupSpace(f.BackupDir)
 	if at := slices.IndexFunc(volumes, func(v Volume) bool { return v.id == backup.Volume && v.short() }); err == nil && at >= 0 {
-		err = failure.Invalid("--backup-dir %s is on the same volume as %s, so nothing would be freed: choose another volume", f.BackupDir, volumes[at].Dirs[0])
+		err = failure.Invalid(
+			"--backup-dir %s is on the same volume as %s, so nothing would be freed: choose another volume",
+			f.BackupDir,
+			volumes[at].Dirs[0],
+		)
 	}
 	return volumes, err
 }

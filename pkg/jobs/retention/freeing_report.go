@@ -18,8 +18,15 @@ func (p *Plan) Verdict() error {
 			errs = append(errs, fmt.Errorf("%s is still %s short of the target of %s free; run this again",
 				v.name(), units.FormatSize(v.TargetBytes-v.FreeAfter), units.FormatSize(v.TargetBytes)))
 		} else if !v.Met {
-			errs = append(errs, fmt.Errorf("the target of %s free cannot be met on %s, which can reach only %s; so no segment is deleted past policy there",
-				units.FormatSize(v.TargetBytes), v.name(), units.FormatSize(max(v.Reachable, v.FreeAfter))))
+			errs = append(
+				errs,
+				fmt.Errorf(
+					"the target of %s free cannot be met on %s, which can reach only %s; so no segment is deleted past policy there",
+					units.FormatSize(v.TargetBytes),
+					v.name(),
+					units.FormatSize(max(v.Reachable, v.FreeAfter)),
+				),
+			)
 		}
 	}
 	if len(p.Volumes) > 0 {
@@ -46,14 +53,29 @@ func (v *Volume) printOn(page *ui.Page, later bool) {
 		style = ui.Bad
 		page.Break()
 	}
-	page.Styled(style, "%s had %s free and %s %s; the target is %s.", name, free(v.FreeBefore), page.Tense(has, "would have"), free(v.FreeAfter), target)
+	page.Styled(
+		style,
+		"%s had %s free and %s %s; the target is %s.",
+		name,
+		free(v.FreeBefore),
+		page.Tense(has, "would have"),
+		free(v.FreeAfter),
+		target,
+	)
 	v.printBacklog(page)
 	advice.PrintSteps(page, "  ", v.Steps)
 	if v.fellShort {
-		page.Styled(ui.Caution, "  That is less than planned: the volume frees space late, keeps some for root, or is being written to.")
+		page.Styled(
+			ui.Caution,
+			"  That is less than planned: the volume frees space late, keeps some for root, or is being written to.",
+		)
 	}
 	if v.Reachable > max(v.FreeAfter, v.reserved) && !v.Met {
-		page.Line("  Going past policy would reach only %s. To settle for that, pass --until-free %dB.", free(v.Reachable), v.Reachable-v.reserved)
+		page.Line(
+			"  Going past policy would reach only %s. To settle for that, pass --until-free %dB.",
+			free(v.Reachable),
+			v.Reachable-v.reserved,
+		)
 	}
 	for _, obstacle := range v.Obstacles {
 		page.Line("  %s", obstacle)

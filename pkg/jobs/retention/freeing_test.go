@@ -27,21 +27,30 @@ func fullNode(t *testing.T, killed bool) *storetest.Disk {
 		return storetest.Topic{Name: name, Configs: map[string]string{key: value}, Fill: segmentsAt(days(ages...))}
 	}
 	const month = "2592000000"
-	disk := storetest.LoadDisk(t, storetest.Build(t, storetest.Node{Killed: killed, Properties: "log.retention.ms=" + month, Topics: []storetest.Topic{
-		topic("expired", "retention.ms", "86400000", 8, 10),
-		topic("logs-a", "retention.ms", month, 3, 5, 7, 10),
-		topic("logs-b", "retention.ms", month, 4, 6, 10),
-		topic("logs-compact", "cleanup.policy", "compact", 1, 2, 10),
-		topic("logs-forever", "retention.ms", "-1", 1, 2, 10),
-		topic(store.ShareStateTopic, "retention.ms", month, 1, 2, 10),
-	}}))
+	disk := storetest.LoadDisk(
+		t,
+		storetest.Build(t, storetest.Node{Killed: killed, Properties: "log.retention.ms=" + month, Topics: []storetest.Topic{
+			topic("expired", "retention.ms", "86400000", 8, 10),
+			topic("logs-a", "retention.ms", month, 3, 5, 7, 10),
+			topic("logs-b", "retention.ms", month, 4, 6, 10),
+			topic("logs-compact", "cleanup.policy", "compact", 1, 2, 10),
+			topic("logs-forever", "retention.ms", "-1", 1, 2, 10),
+			topic(store.ShareStateTopic, "retention.ms", month, 1, 2, 10),
+		}}),
+	)
 	disk.SetFree(0)
 	return disk
 }
 
 // segmentBytes is what deleting one of fullNode's segments frees.
 func segmentBytes(disk *storetest.Disk) int64 {
-	return store.DiskBytes(storetest.OK(storetest.OK(store.Open(disk.Options())).Partition(store.TopicPartition{Topic: "logs-a"}).Log()).FilesOfOldest(1))
+	return store.DiskBytes(
+		storetest.OK(
+			storetest.OK(store.Open(disk.Options())).Partition(store.TopicPartition{Topic: "logs-a"}).Log(),
+		).FilesOfOldest(
+			1,
+		),
+	)
 }
 
 func runUntilFree(disk *storetest.Disk, target retention.FreeTarget) (*retention.Plan, error) {
@@ -105,7 +114,16 @@ func TestUntilFreeLeavesRoomForRecovery(t *testing.T) {
 	full.SetFree(0)
 	for _, target := range []int64{40_000, 120_000, 250_000} {
 		disk := full.Clone()
-		storetest.OK(runUntilFree(disk, retention.FreeTarget{Free: units.Space{Bytes: target}, PastPolicy: filter.Filter{Topics: []string{"*"}}, MaxDelete: -1}))
+		storetest.OK(
+			runUntilFree(
+				disk,
+				retention.FreeTarget{
+					Free:       units.Space{Bytes: target},
+					PastPolicy: filter.Filter{Topics: []string{"*"}},
+					MaxDelete:  -1,
+				},
+			),
+		)
 		if free := storetest.OK(disk.Space(disk.Root)).Free; free < target || free > target+40_000 {
 			t.Errorf("%d bytes are free for a target of %d", free, target)
 		}
@@ -136,9 +154,15 @@ func TestUntilFreeKeepsConfigToItsTopic(t *testing.T) {
 		{Name: "other", Fill: segmentsAt(days(1, 10))},
 	}})
 	// Without server.properties every topic's policy is unknown, so --config could fill in all of them.
-	node := storetest.OK(store.Open(store.Options{LogDirs: []string{storetest.OK(store.Open(storetest.Options(dir))).Dirs[0].Path}}))
+	node := storetest.OK(
+		store.Open(store.Options{LogDirs: []string{storetest.OK(store.Open(storetest.Options(dir))).Dirs[0].Path}}),
+	)
 	selected := filter.Filter{Topics: []string{"named"}, Partitions: []int32{1}}
-	v := viewOf(node, days(10)[0], policy.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}})
+	v := viewOf(
+		node,
+		days(10)[0],
+		policy.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}},
+	)
 	target := retention.FreeTarget{Free: units.Space{Percent: 100}, PastPolicy: selected}
 	plan := decide(v, &target)
 	if len(plan.Partitions) != 1 || plan.Partitions[0].String() != "named-1" {
@@ -150,7 +174,11 @@ func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 	for _, killed := range []bool{false, true} {
 		full := fullNode(t, killed)
 		before, unit := basesByPartition(full.Options()), segmentBytes(full)
-		target := retention.FreeTarget{Free: units.Space{Bytes: 2*unit + unit/2}, PastPolicy: filter.Filter{Topics: []string{"logs-a"}}, MaxDelete: -1}
+		target := retention.FreeTarget{
+			Free:       units.Space{Bytes: 2*unit + unit/2},
+			PastPolicy: filter.Filter{Topics: []string{"logs-a"}},
+			MaxDelete:  -1,
+		}
 		storetest.Sweep{
 			Run: func(disk *storetest.Disk) error {
 				_, err := runUntilFree(disk, target)
@@ -159,7 +187,12 @@ func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 			Survived: func(t *testing.T, disk *storetest.Disk) {
 				for partition, bases := range basesByPartition(disk.Options()) {
 					mayLose := map[string]int{"expired-0": 1, "logs-a-0": 3}[partition]
-					if lost := len(before[partition]) - len(bases); lost > mayLose || !slices.Equal(bases, before[partition][lost:]) {
+					if lost := len(
+						before[partition],
+					) - len(
+						bases,
+					); lost > mayLose ||
+						!slices.Equal(bases, before[partition][lost:]) {
 						t.Errorf("%s went from %v to %v", partition, before[partition], bases)
 					}
 				}
@@ -177,7 +210,12 @@ func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 	backup := t.TempDir()
 	for _, batches := range []int{1, 2} {
 		dir := oneTopic(t, "retention.ms=1000", segmentsAt(days(1, 10), batches))
-		if id := filepath.Join(dir, "data", "t-0", "partition.metadata"); batches == 2 { // or it would be saved apart, as another topic
+		if id := filepath.Join(
+			dir,
+			"data",
+			"t-0",
+			"partition.metadata",
+		); batches == 2 { // or it would be saved apart, as another topic
 			storetest.Must(t, os.WriteFile(filepath.Join(backup, "t-0", filepath.Base(id)), storetest.OK(os.ReadFile(id)), 0o644))
 		}
 		writer := storetest.OK(store.Lock(storetest.Options(dir)))
@@ -189,7 +227,9 @@ func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 		}
 	}
 	for suffix, want := range map[string]int64{".~1~": 100, "": 200} {
-		if got := storetest.OK(store.OpenFile(filepath.Join(backup, "t-0", "00000000000000000000.log"+suffix), store.Options{})).Size(); got != want {
+		if got := storetest.OK(
+			store.OpenFile(filepath.Join(backup, "t-0", "00000000000000000000.log"+suffix), store.Options{}),
+		).Size(); got != want {
 			t.Errorf("the backup with suffix %q has %d bytes, want %d", suffix, got, want)
 		}
 	}

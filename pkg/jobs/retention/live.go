@@ -36,8 +36,11 @@ func (t *Through) printOn(page *ui.Page) {
 		return
 	}
 	if t.ReleasedBytes > 0 {
-		page.Line("Every replica %s, through the running cluster. This broker frees %s after its next retention check and file.delete.delay.ms.",
-			page.Tense("is trimmed", "would be trimmed"), units.FormatSize(t.ReleasedBytes))
+		page.Line(
+			"Every replica %s, through the running cluster. This broker frees %s after its next retention check and file.delete.delay.ms.",
+			page.Tense("is trimmed", "would be trimmed"),
+			units.FormatSize(t.ReleasedBytes),
+		)
 	}
 	if t.LeavingBytes > 0 {
 		page.Line("%s was on its way out already, and counts as free.", units.FormatSize(t.LeavingBytes))

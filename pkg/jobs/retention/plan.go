@@ -170,7 +170,16 @@ func newTrim(guard *removal.Guard, due *policy.Due) (Trim, error) {
 	} else {
 		cut, err = guard.Plan(log, due.Start, due.NewStart(), len(due.Segments))
 	}
-	trim := Trim{TopicPartition: log.TopicPartition, Path: log.Path, Segments: due.Segments, rules: due.Rules, lost: due.Lost()}.as(guard, cut)
+	trim := Trim{
+		TopicPartition: log.TopicPartition,
+		Path:           log.Path,
+		Segments:       due.Segments,
+		rules:          due.Rules,
+		lost:           due.Lost(),
+	}.as(
+		guard,
+		cut,
+	)
 	trim.releasedBytes = store.DiskBytes(log.FilesOfOldest(cut.Segments)) - store.DiskBytes(log.FilesOfOldest(trim.belowStart()))
 	return trim, err
 }

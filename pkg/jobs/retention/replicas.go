@@ -52,7 +52,11 @@ func (p *Peers) count(trim Trim) {
 // spread says what the other replicas lose.
 func (p *Peers) spread() string {
 	if p.Offsets.Known && p.Offsets.Value > 0 {
-		return fmt.Sprintf("%s They still hold %s of those that go here.", advice.TrimSpreads, ui.Count(p.Offsets.Value, "offset"))
+		return fmt.Sprintf(
+			"%s They still hold %s of those that go here.",
+			advice.TrimSpreads,
+			ui.Count(p.Offsets.Value, "offset"),
+		)
 	}
 	return advice.TrimSpreads
 }
@@ -62,7 +66,10 @@ func (p *Peers) err() error {
 	if p == nil || p.catchUp.Unknown == nil || errors.Is(p.catchUp.Unknown, view.ErrClusterUnseen) {
 		return nil
 	}
-	return fmt.Errorf("the broker may need more room, as it is unknown how much it must fetch to catch up:\n%w", p.catchUp.Unknown)
+	return fmt.Errorf(
+		"the broker may need more room, as it is unknown how much it must fetch to catch up:\n%w",
+		p.catchUp.Unknown,
+	)
 }
 
 // addBacklog raises a volume's target, so that the space is still free once the broker has caught up.
@@ -77,7 +84,11 @@ func (f *freeing) addBacklog(v *Volume) {
 	v.reserved = backlog.Needs()
 	v.TargetBytes += v.reserved
 	if errors.Is(c.Unknown, view.ErrClusterUnseen) && v.short() {
-		f.plan.note("The target leaves out what the broker must fetch to catch up, which can fill the disk again: " + failure.Text(c.Unknown) + ".")
+		f.plan.note(
+			"The target leaves out what the broker must fetch to catch up, which can fill the disk again: " + failure.Text(
+				c.Unknown,
+			) + ".",
+		)
 	}
 }
 
@@ -98,7 +109,9 @@ func (f *freeing) takeMoved(v *Volume, partitions []*store.Partition) (kept []*s
 			f.plan.Skipped.Add(p.TopicPartition, err)
 		} else {
 			v.FreeAfter += log.DiskBytes()
-			f.plan.addDirectory(Directory{TopicPartition: p.TopicPartition, Path: p.Path, FreedBytes: log.DiskBytes(), Moved: true, partition: p})
+			f.plan.addDirectory(
+				Directory{TopicPartition: p.TopicPartition, Path: p.Path, FreedBytes: log.DiskBytes(), Moved: true, partition: p},
+			)
 		}
 	}
 	return kept
@@ -125,7 +138,12 @@ func (p *Plan) movedRisks() []string {
 	if len(p.moved()) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("This removes this node's copy of %s. The cluster has moved that to other brokers, which are in sync.", ui.List(p.moved(), 8))}
+	return []string{
+		fmt.Sprintf(
+			"This removes this node's copy of %s. The cluster has moved that to other brokers, which are in sync.",
+			ui.List(p.moved(), 8),
+		),
+	}
 }
 
 func (p *Plan) printPeers(page *ui.Page) {
@@ -138,7 +156,11 @@ func (p *Plan) printPeers(page *ui.Page) {
 
 func (v *Volume) printBacklog(page *ui.Page) {
 	if v.reserved > 0 {
-		page.Line("  The target has %s of room for the %s that the broker must fetch to catch up.", units.FormatSize(v.reserved), units.FormatSize(v.CatchUpBytes.Value))
+		page.Line(
+			"  The target has %s of room for the %s that the broker must fetch to catch up.",
+			units.FormatSize(v.reserved),
+			units.FormatSize(v.CatchUpBytes.Value),
+		)
 	}
 }
 

@@ -20,7 +20,13 @@ func (p *Plan) Print(page *ui.Page) {
 			if s.Active {
 				detail += "; was active"
 			}
-			table.Row(trim.String(), offsetRange(s.BaseOffset, s.LastOffset), units.FormatSize(s.SizeBytes), string(s.Reason), detail)
+			table.Row(
+				trim.String(),
+				offsetRange(s.BaseOffset, s.LastOffset),
+				units.FormatSize(s.SizeBytes),
+				string(s.Reason),
+				detail,
+			)
 		}
 		leftovers += len(trim.Leftovers)
 		trimmed += min(len(trim.Segments), 1)
@@ -47,7 +53,11 @@ func (p *Plan) Print(page *ui.Page) {
 		page.Line("%s what was left of %s.", page.Tense("Removed", "Would remove"), ui.Count(deleted, "deleted partition"))
 	}
 	if len(moved) > 0 {
-		page.Line("%s this node's copy of %s, which other brokers hold now.", page.Tense("Removed", "Would remove"), ui.List(moved, 8))
+		page.Line(
+			"%s this node's copy of %s, which other brokers hold now.",
+			page.Tense("Removed", "Would remove"),
+			ui.List(moved, 8),
+		)
 	}
 	if p.FreedBytes > 0 {
 		page.Styled(ui.Good, "%s %s on disk.", page.Tense("Freed", "Would free"), units.FormatSize(p.FreedBytes))
@@ -76,7 +86,10 @@ func offsetRange(first, last record.Offset) string {
 func (p *Plan) Changes() []change.Change {
 	var changes []change.Change
 	for _, d := range p.Directories {
-		changes = append(changes, change.Change{Action: "remove_leftover", Topic: d.Topic, Partition: &d.Partition, Path: d.Path, Bytes: d.FreedBytes})
+		changes = append(
+			changes,
+			change.Change{Action: "remove_leftover", Topic: d.Topic, Partition: &d.Partition, Path: d.Path, Bytes: d.FreedBytes},
+		)
 	}
 	for _, trim := range p.Partitions {
 		for _, s := range trim.Segments {
@@ -87,7 +100,16 @@ func (p *Plan) Changes() []change.Change {
 			})
 		}
 		for _, f := range trim.cut.Leftovers {
-			changes = append(changes, change.Change{Action: "remove_leftover", Topic: trim.Topic, Partition: &trim.Partition, Path: f.Path(), Bytes: f.Size()})
+			changes = append(
+				changes,
+				change.Change{
+					Action:    "remove_leftover",
+					Topic:     trim.Topic,
+					Partition: &trim.Partition,
+					Path:      f.Path(),
+					Bytes:     f.Size(),
+				},
+			)
 		}
 	}
 	return changes

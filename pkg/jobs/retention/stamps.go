@@ -34,7 +34,10 @@ func unitOf(t, now record.Timestamp) Unit {
 		return ""
 	}
 	for _, unit := range []Unit{Seconds, Microseconds, Nanoseconds} {
-		if meant := unit.toMillis(t); meant >= earliestPlausible && meant <= now+plausibleLead && (unit == Seconds) == (t < earliestPlausible) {
+		if meant := unit.toMillis(
+			t,
+		); meant >= earliestPlausible && meant <= now+plausibleLead &&
+			(unit == Seconds) == (t < earliestPlausible) {
 			return unit
 		}
 	}

@@ -62,7 +62,13 @@ func (d *dumper) printEntries(f File) {
 		d.printf("timestamp: %d offset: %d\n", e.Timestamp, e.Offset)
 	}
 	for _, a := range f.Aborts {
-		d.printf("version: 0 producerId: %d firstOffset: %d lastOffset: %d lastStableOffset: %d\n", a.ProducerID, a.First, a.Marker, a.LastStable)
+		d.printf(
+			"version: 0 producerId: %d firstOffset: %d lastOffset: %d lastStableOffset: %d\n",
+			a.ProducerID,
+			a.First,
+			a.Marker,
+			a.LastStable,
+		)
 	}
 	for _, p := range f.Producers {
 		d.printf("producerId: %d producerEpoch: %d coordinatorEpoch: %d currentTxnFirstOffset: %s lastTimestamp: %d",
@@ -138,8 +144,11 @@ func (d *dumper) appendKafkaRecord(out []byte, v *visit, i int) []byte {
 }
 
 var kafkaControlLabels = map[record.ControlType]string{
-	record.ControlLeaderChange: "LeaderChange:", record.ControlSnapshotHeader: "SnapshotHeader", record.ControlSnapshotFooter: "SnapshotFooter",
-	record.ControlKRaftVersion: "KRaftVersion", record.ControlVoters: "KRaftVoters",
+	record.ControlLeaderChange:   "LeaderChange:",
+	record.ControlSnapshotHeader: "SnapshotHeader",
+	record.ControlSnapshotFooter: "SnapshotFooter",
+	record.ControlKRaftVersion:   "KRaftVersion",
+	record.ControlVoters:         "KRaftVoters",
 }
 
 func (d *dumper) appendKafkaControl(out []byte, r record.Record, decoded *payload.Decoded) []byte {

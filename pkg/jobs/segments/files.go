@@ -37,7 +37,10 @@ func find(path string, opts store.Options) ([]Target, error) {
 		return nil, err
 	}
 	if store.IsTextFile(file.Name()) {
-		return nil, fmt.Errorf("%s is plain text and holds no records: read it with cat, or have kdir log-dirs check look at it", path)
+		return nil, fmt.Errorf(
+			"%s is plain text and holds no records: read it with cat, or have kdir log-dirs check look at it",
+			path,
+		)
 	}
 	if !file.IsDir() {
 		return []Target{{file, true}}, nil
@@ -98,10 +101,14 @@ func (t Target) harmless(err error) bool {
 	if log.Active().Base != t.Base {
 		// A roll since the listing has cut off what was preallocated.
 		return t.Size() > int64(damage.Position) && t.Partition().State() == store.Running &&
-			slices.ContainsFunc(log.Segments, func(s *store.Segment) bool { return s.Base == t.Base && s.Log.Size() == int64(damage.Position) })
+			slices.ContainsFunc(
+				log.Segments,
+				func(s *store.Segment) bool { return s.Base == t.Base && s.Log.Size() == int64(damage.Position) },
+			)
 	}
 	_, err = log.Active().EndOffset()
-	return err == nil && log.Active().Size >= int64(damage.Position) && (damage.Damage == record.Zeros || damage.Damage == record.Truncated)
+	return err == nil && log.Active().Size >= int64(damage.Position) &&
+		(damage.Damage == record.Zeros || damage.Damage == record.Truncated)
 }
 
 // isMetadata recognises KRaft records by their content too, so that the

@@ -65,7 +65,14 @@ func planRoll(partition *store.Partition) (*Roll, error) {
 		return nil, err
 	}
 	end, err := log.EndOffset()
-	return &Roll{TopicPartition: log.TopicPartition, Path: log.Path, ClosedBase: log.Active().Base, ClosedBytes: log.Active().Size, NewBase: end, log: log}, err
+	return &Roll{
+		TopicPartition: log.TopicPartition,
+		Path:           log.Path,
+		ClosedBase:     log.Active().Base,
+		ClosedBytes:    log.Active().Size,
+		NewBase:        end,
+		log:            log,
+	}, err
 }
 
 // Loss implements change.Plan. A roll changes no record.

@@ -25,16 +25,27 @@ func TestRollSurvivesACrashAtEveryWrite(t *testing.T) {
 		end, endErr := log.EndOffset()
 		largest, timeErr := log.Segments[0].LargestTimestamp()
 		stable, stableErr := log.LastStableOffset()
-		if err := errors.Join(endErr, timeErr, stableErr, log.CheckEditable()); err != nil || end != 2 || largest != 2000 || stable != 1 {
+		if err := errors.Join(
+			endErr,
+			timeErr,
+			stableErr,
+			log.CheckEditable(),
+		); err != nil || end != 2 || largest != 2000 ||
+			stable != 1 {
 			t.Errorf("end %d, largest timestamp %d, open transaction at %d: %v", end, largest, stable, err)
 		}
 		return log
 	}
 	for _, killed := range []bool{false, true} {
-		dir := storetest.Build(t, storetest.Node{Killed: killed, Topics: []storetest.Topic{{Name: "t", Fill: func(l *storetest.Log) {
-			l.Add(storetest.Record(2000, "", "a"))
-			l.Append(storetest.Batch{Producer: 7, Transactional: true, Records: []record.Record{storetest.Record(1000, "", "b")}})
-		}}}})
+		dir := storetest.Build(
+			t,
+			storetest.Node{Killed: killed, Topics: []storetest.Topic{{Name: "t", Fill: func(l *storetest.Log) {
+				l.Add(storetest.Record(2000, "", "a"))
+				l.Append(
+					storetest.Batch{Producer: 7, Transactional: true, Records: []record.Record{storetest.Record(1000, "", "b")}},
+				)
+			}}}},
+		)
 		storetest.Sweep{
 			Run: func(d *storetest.Disk) error {
 				w, err := store.Lock(d.Options())

@@ -41,7 +41,8 @@ func TestACopyOfTheMetadataLogKeepsItsSecrets(t *testing.T) {
 	}
 	for _, format := range []ui.Format{ui.FormatTable, ui.FormatJSON, ui.FormatKafka} {
 		out, err := dump(t, format, DumpOptions{Records: true, Encoding: payload.Text}, path)
-		if err != nil || strings.Contains(out, "hunter2") || strings.Contains(out, "base64") || !strings.Contains(out, "ssl.key.password") {
+		if err != nil || strings.Contains(out, "hunter2") || strings.Contains(out, "base64") ||
+			!strings.Contains(out, "ssl.key.password") {
 			t.Errorf("-o %s: %v\n%s", format, err, out)
 		}
 	}
@@ -85,7 +86,13 @@ func FuzzInspectAnyFile(f *testing.F) {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := dump(t, ui.FormatKafka, DumpOptions{Records: true}, path); err != nil && !strings.Contains(err.Error(), path) {
+		if _, err := dump(
+			t,
+			ui.FormatKafka,
+			DumpOptions{Records: true},
+			path,
+		); err != nil &&
+			!strings.Contains(err.Error(), path) {
 			t.Errorf("the error does not name the file: %v", err)
 		}
 	})

@@ -83,8 +83,13 @@ type Producer struct {
 }
 
 var kindNames = map[store.FileKind]string{
-	store.LogFile: "log", store.OtherFile: "log", store.OffsetIndex: "offset_index", store.TimeIndex: "time_index",
-	store.TransactionIndex: "transaction_index", store.ProducerSnapshot: "producer_snapshot", store.MetadataSnapshot: "metadata_snapshot",
+	store.LogFile:          "log",
+	store.OtherFile:        "log",
+	store.OffsetIndex:      "offset_index",
+	store.TimeIndex:        "time_index",
+	store.TransactionIndex: "transaction_index",
+	store.ProducerSnapshot: "producer_snapshot",
+	store.MetadataSnapshot: "metadata_snapshot",
 }
 
 // Summarize reads the files through. It lists the entries of indexes and

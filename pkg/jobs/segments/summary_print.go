@@ -30,7 +30,14 @@ func (s *Summary) Print(page *ui.Page) {
 }
 
 func overview(files []File) *ui.Table {
-	table := ui.NewTable(ui.Left("FILE"), ui.Right("SIZE"), ui.Left("HOLDS"), ui.Right("OFFSETS"), ui.Right("NEWEST RECORD").Drop(2), ui.Left("CODECS").Drop(1))
+	table := ui.NewTable(
+		ui.Left("FILE"),
+		ui.Right("SIZE"),
+		ui.Left("HOLDS"),
+		ui.Right("OFFSETS"),
+		ui.Right("NEWEST RECORD").Drop(2),
+		ui.Left("CODECS").Drop(1),
+	)
 	for _, f := range files {
 		cells := []string{filepath.Base(f.Path), units.FormatSize(f.SizeBytes), f.holds()}
 		if c := f.Contents; c != nil && c.Batches > 0 {
@@ -99,9 +106,23 @@ func (f File) printEntries(page *ui.Page) {
 			table.Row(ui.Int(a.ProducerID), ui.Int(a.First), ui.Int(a.Marker), ui.Int(a.LastStable))
 		}
 	case len(f.Producers) > 0:
-		table = ui.NewTable(ui.Right("PRODUCER"), ui.Right("EPOCH"), ui.Right("SEQUENCE"), ui.Right("LAST OFFSET"), ui.Right("LAST WRITE"), ui.Right("OPEN SINCE OFFSET"))
+		table = ui.NewTable(
+			ui.Right("PRODUCER"),
+			ui.Right("EPOCH"),
+			ui.Right("SEQUENCE"),
+			ui.Right("LAST OFFSET"),
+			ui.Right("LAST WRITE"),
+			ui.Right("OPEN SINCE OFFSET"),
+		)
 		for _, p := range f.Producers {
-			table.Row(ui.Int(p.ID), ui.Int(p.Epoch), orDash(p.LastSequence), orDash(p.LastOffset), payload.FormatTimestamp(p.Timestamp), orDash(p.TransactionStart))
+			table.Row(
+				ui.Int(p.ID),
+				ui.Int(p.Epoch),
+				orDash(p.LastSequence),
+				orDash(p.LastOffset),
+				payload.FormatTimestamp(p.Timestamp),
+				orDash(p.TransactionStart),
+			)
 		}
 	default:
 		return

@@ -78,8 +78,17 @@ func accessFinding(dir string, accesses []store.Access, broker store.Owner) *Fin
 		return nil
 	}
 	first, name := denied[0], userName(broker.UID)
-	f := &Finding{Kind: NoAccess, Effect: FailsDir, Path: first.Path,
-		Detail: fmt.Sprintf("with owner %s and mode %04o, it is closed to the broker's user %s", userName(first.Owner().UID), first.Mode(), name)}
+	f := &Finding{
+		Kind:   NoAccess,
+		Effect: FailsDir,
+		Path:   first.Path,
+		Detail: fmt.Sprintf(
+			"with owner %s and mode %04o, it is closed to the broker's user %s",
+			userName(first.Owner().UID),
+			first.Mode(),
+			name,
+		),
+	}
 	if len(denied) > 1 {
 		f.Detail += fmt.Sprintf(", like %s in %s", ui.Count(len(denied)-1, "more file"), filepath.Base(dir))
 	}
@@ -94,13 +103,17 @@ func accessFinding(dir string, accesses []store.Access, broker store.Owner) *Fin
 	case self != 0 && (self != broker.UID || slices.ContainsFunc(denied, func(a store.Access) bool { return a.Owner().UID != self })):
 		f.Advice = "Run kdir log-dirs repair as root, who alone can change an owner."
 	default:
-		f.fix = &fix{stage: grantAccess, action: "grant_access", does: fmt.Sprintf("open %s to %s", ui.Count(len(denied), "file"), name),
+		f.fix = &fix{
+			stage:  grantAccess,
+			action: "grant_access",
+			does:   fmt.Sprintf("open %s to %s", ui.Count(len(denied), "file"), name),
 			run: quick(func(w *store.Writer) (err error) {
 				for _, a := range denied {
 					err = errors.Join(err, w.Grant(a, broker))
 				}
 				return err
-			})}
+			}),
+		}
 	}
 	return f
 }

@@ -70,7 +70,8 @@ func TestFormattingIsAdvisedOnlyForADirWithoutMetadata(t *testing.T) {
 		storetest.Must(t, os.RemoveAll(filepath.Join(c.dir, c.lost)))
 		for range 2 { // absent, then empty
 			advice := only(t, check(t, c.dir), MissingIdentity).Advice
-			if strings.Contains(advice, "kafka-storage format") != c.format || strings.Contains(advice, saveMetadata) == c.format {
+			if strings.Contains(advice, "kafka-storage format") != c.format ||
+				strings.Contains(advice, saveMetadata) == c.format {
 				t.Errorf("without %s: %s", c.lost, advice)
 			}
 			storetest.Must(t, os.MkdirAll(filepath.Join(c.dir, c.lost), 0o755))
@@ -94,7 +95,10 @@ func TestNoDeletionIsAdvisedAfterTheMetadataIsLost(t *testing.T) {
 			}
 		}
 		if want == 1 {
-			storetest.Must(t, os.Rename(filepath.Join(fresh, "data", metadataLogName), filepath.Join(dir, "data", metadataLogName)))
+			storetest.Must(
+				t,
+				os.Rename(filepath.Join(fresh, "data", metadataLogName), filepath.Join(dir, "data", metadataLogName)),
+			)
 		}
 	}
 }
@@ -157,7 +161,8 @@ func TestPaddedTimeIndexesAreRebuilt(t *testing.T) {
 		const stray = "data/t-0" + strayEnding
 		storetest.Must(t, os.CopyFS(filepath.Join(dir, stray), os.DirFS(filepath.Join(dir, "data/t-0"))))
 		put(t, dir, "data/recovery-point-offset-checkpoint", "0\n2\nt 0 5\nt 1 5\n")
-		padded, want := []string{"data/t-1/00000000000000000002.timeindex"}, []string{"bad_time_index loses_records data/t-1", "stray warning " + stray}
+		padded := []string{"data/t-1/00000000000000000002.timeindex"}
+		want := []string{"bad_time_index loses_records data/t-1", "stray warning " + stray}
 		if !killed { // after a kill the broker recovers all of a stray
 			padded, want = append(padded, stray+"/00000000000000000004.timeindex"), append(want, "bad_time_index warning "+stray)
 		}
@@ -246,7 +251,8 @@ func TestEpochsAboveThePartitions(t *testing.T) {
 
 func TestNotEvenAnEmptyPartitionMayGoAfterTheMetadataIsLost(t *testing.T) {
 	t.Parallel()
-	dir, fresh := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: 1}}}), storetest.Build(t, storetest.Node{})
+	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: 1}}})
+	fresh := storetest.Build(t, storetest.Node{})
 	storetest.Must(t, os.RemoveAll(filepath.Join(dir, "data", metadataLogName)))
 	storetest.Must(t, os.Rename(filepath.Join(fresh, "data", metadataLogName), filepath.Join(dir, "data", metadataLogName)))
 	if f := only(t, check(t, dir), Stray); f.Command != "" || !strings.Contains(f.Advice, saveMetadata) {

@@ -22,15 +22,31 @@ func (s *survey) checkCatchUp(ctx context.Context) {
 	switch {
 	case errors.Is(c.Unknown, view.ErrClusterUnseen):
 		if !s.running {
-			s.note("Whether there is room for what the broker must fetch to catch up was not checked: " + failure.Text(c.Unknown) + ".")
+			s.note(
+				"Whether there is room for what the broker must fetch to catch up was not checked: " + failure.Text(
+					c.Unknown,
+				) + ".",
+			)
 		}
 	case c.Unknown != nil:
-		s.unknown("It is unknown how much the broker must fetch to catch up: " + strings.ReplaceAll(failure.Text(c.Unknown), "\n", "; ") + ".")
+		s.unknown(
+			"It is unknown how much the broker must fetch to catch up: " + strings.ReplaceAll(
+				failure.Text(c.Unknown),
+				"\n",
+				"; ",
+			) + ".",
+		)
 	}
 	for _, b := range c.Volumes {
 		if b.Fits() {
 			if b.Bytes > 0 {
-				s.note(fmt.Sprintf("To catch up, the broker fetches %s into %s, which has room for that.", units.FormatSize(b.Bytes), b.Dirs[0].Path))
+				s.note(
+					fmt.Sprintf(
+						"To catch up, the broker fetches %s into %s, which has room for that.",
+						units.FormatSize(b.Bytes),
+						b.Dirs[0].Path,
+					),
+				)
 			}
 			continue
 		}
@@ -38,7 +54,10 @@ func (s *survey) checkCatchUp(ctx context.Context) {
 			Detail: fmt.Sprintf("the broker must fetch %s to catch up, and %s is free, so the volume would fill up",
 				units.FormatSize(b.Bytes), units.FormatSize(b.Free)),
 		})
-		s.report.Findings = slices.DeleteFunc(s.report.Findings, func(f *Finding) bool { return f.Kind == NoSpace && slices.Contains(b.Dirs, f.dir) })
+		s.report.Findings = slices.DeleteFunc(
+			s.report.Findings,
+			func(f *Finding) bool { return f.Kind == NoSpace && slices.Contains(b.Dirs, f.dir) },
+		)
 	}
 	if !v.HasPeers() {
 		return

@@ -113,7 +113,12 @@ func Check(ctx context.Context, node *store.Node, options Options) (*Report, err
 }
 
 func takeSurvey(ctx context.Context, node *store.Node, options Options) (*survey, error) {
-	s := &survey{node: node, options: options, running: node.Running(), metadataWritable: sync.OnceValue(node.CheckMetadataWritable)}
+	s := &survey{
+		node:             node,
+		options:          options,
+		running:          node.Running(),
+		metadataWritable: sync.OnceValue(node.CheckMetadataWritable),
+	}
 	s.configs = sync.OnceValues(func() (*policy.Policy, error) {
 		return policy.New(node).With(policy.Options{})
 	})

@@ -18,7 +18,16 @@ type offsets = map[store.TopicPartition]record.Offset
 func (s *survey) checkCheckpoints(d *store.Dir) {
 	for _, name := range store.Checkpoints() {
 		if err := d.CheckCheckpoint(name); store.IsDamage(err) {
-			s.addAt(d, &Finding{Kind: MalformedCheckpoint, Effect: FailsDir, Path: d.CheckpointPath(name), Detail: describe(err), fix: s.rebuild(d, name)})
+			s.addAt(
+				d,
+				&Finding{
+					Kind:   MalformedCheckpoint,
+					Effect: FailsDir,
+					Path:   d.CheckpointPath(name),
+					Detail: describe(err),
+					fix:    s.rebuild(d, name),
+				},
+			)
 		} else if err != nil {
 			s.addAt(d, s.unreadable(d.CheckpointPath(name), err))
 		}
@@ -120,15 +129,30 @@ func (s *survey) rebuildLogStarts(d *store.Dir) *fix {
 			hints = append(hints, fmt.Sprintf("%s at %d", l.TopicPartition, epochs[0].Start))
 		}
 	}
-	m := &fix{stage: restoreLogStarts, action: "rebuild_checkpoint", does: "rebuild it, so that each log starts at its first segment, local or remote",
-		loss: change.Risky(fmt.Sprintf("In %s, the offsets at which logs start are no longer known, so records that were deleted from a first segment come back.", d.Path)),
-		run:  quick(func(w *store.Writer) error { return w.ReplaceCheckpoint(d, store.LogStarts, kept) })}
+	m := &fix{
+		stage:  restoreLogStarts,
+		action: "rebuild_checkpoint",
+		does:   "rebuild it, so that each log starts at its first segment, local or remote",
+		loss: change.Risky(
+			fmt.Sprintf(
+				"In %s, the offsets at which logs start are no longer known, so records that were deleted from a first segment come back.",
+				d.Path,
+			),
+		),
+		run: quick(func(w *store.Writer) error { return w.ReplaceCheckpoint(d, store.LogStarts, kept) }),
+	}
 	if len(kept) > 0 {
-		m.does = fmt.Sprintf("rebuild it from its %s; any other log starts at its first segment, local or remote", ui.Count(len(kept), "legible line"))
+		m.does = fmt.Sprintf(
+			"rebuild it from its %s; any other log starts at its first segment, local or remote",
+			ui.Count(len(kept), "legible line"),
+		)
 	}
 	if len(hints) > 0 {
 		// The broker trims the leader epochs to the log start, but other things shorten that file too.
-		m.does += fmt.Sprintf(" (by their leader epochs these began later, which kdir records delete can restore: %s)", strings.Join(hints, ", "))
+		m.does += fmt.Sprintf(
+			" (by their leader epochs these began later, which kdir records delete can restore: %s)",
+			strings.Join(hints, ", "),
+		)
 	}
 	return m
 }
@@ -143,18 +167,42 @@ func (s *survey) checkLogStart(l *listing) *Finding {
 	start, listed, _ := l.Checkpoint(store.LogStarts) // checkCheckpoints reports an unreadable one
 	if active := l.log.Active(); listed && active != nil {
 		if end, err := active.EndOffset(); err == nil && end < start && l.log.Size() > 0 {
-			return &Finding{Kind: LogStartPastEnd, Effect: LosesRecords, Path: l.Path,
-				Detail: fmt.Sprintf("it ends at offset %d, below its log start %d, so the broker would delete every segment", end, start),
-				Advice: fmt.Sprintf("If those records were deleted on purpose, start the broker. To keep them, remove the partition's line from %s and lower the count on line 2.", l.Dir.CheckpointPath(store.LogStarts))}
+			return &Finding{
+				Kind:   LogStartPastEnd,
+				Effect: LosesRecords,
+				Path:   l.Path,
+				Detail: fmt.Sprintf(
+					"it ends at offset %d, below its log start %d, so the broker would delete every segment",
+					end,
+					start,
+				),
+				Advice: fmt.Sprintf(
+					"If those records were deleted on purpose, start the broker. To keep them, remove the partition's line from %s and lower the count on line 2.",
+					l.Dir.CheckpointPath(store.LogStarts),
+				),
+			}
 		}
 	}
 	elsewhere, from := l.log.StartInOtherDir()
-	if from == nil || slices.ContainsFunc(from.Partitions, func(p *store.Partition) bool { return p.TopicPartition == l.TopicPartition }) {
+	if from == nil ||
+		slices.ContainsFunc(from.Partitions, func(p *store.Partition) bool { return p.TopicPartition == l.TopicPartition }) {
 		return nil
 	}
-	return &Finding{Kind: LogStartLeftBehind, Effect: LosesRecords, Path: l.Path,
-		Detail: fmt.Sprintf("its log start %d stayed in %s, as after a plain mv, so deleted records would come back", elsewhere, from.Path),
-		fix: &fix{stage: restorePartitionFiles, action: "set_log_start", does: fmt.Sprintf("checkpoint the log start %d here", elsewhere),
-			loss: lossOfStart(l.log),
-			run:  quick(func(w *store.Writer) error { return w.BringCheckpoints(l.Partition, from) })}}
+	return &Finding{
+		Kind:   LogStartLeftBehind,
+		Effect: LosesRecords,
+		Path:   l.Path,
+		Detail: fmt.Sprintf(
+			"its log start %d stayed in %s, as after a plain mv, so deleted records would come back",
+			elsewhere,
+			from.Path,
+		),
+		fix: &fix{
+			stage:  restorePartitionFiles,
+			action: "set_log_start",
+			does:   fmt.Sprintf("checkpoint the log start %d here", elsewhere),
+			loss:   lossOfStart(l.log),
+			run:    quick(func(w *store.Writer) error { return w.BringCheckpoints(l.Partition, from) }),
+		},
+	}
 }

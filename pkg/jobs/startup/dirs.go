@@ -36,7 +36,13 @@ func (s *survey) unlistable(d *store.Dir) *Finding {
 func (s *survey) unformatted(d *store.Dir, detail string) *Finding {
 	const formatIt = "If the disk is new, run kafka-storage format with --ignore-formatted and this cluster's id. "
 	const emptied = "Its partitions come back empty, so start the broker only while each has a leader on another broker: check again with --bootstrap-server first."
-	f := &Finding{Kind: MissingIdentity, Effect: BlocksStart, Path: d.Path, Detail: detail, Advice: "Check that its disk is mounted. "}
+	f := &Finding{
+		Kind:   MissingIdentity,
+		Effect: BlocksStart,
+		Path:   d.Path,
+		Detail: detail,
+		Advice: "Check that its disk is mounted. ",
+	}
 	switch {
 	case s.underZooKeeper():
 		f.Effect = Warning
@@ -66,7 +72,13 @@ func (s *survey) checkDirCount() {
 		expected = len(s.registeredDirs())
 	}
 	if given := count(s.node.Dirs, (*store.Dir).ForPartitions); given < expected && expected > 1 {
-		s.unknown(fmt.Sprintf("Only %d of the node's %d log dirs were checked: pass --server-properties alone, or every dir with --log-dir.", given, expected))
+		s.unknown(
+			fmt.Sprintf(
+				"Only %d of the node's %d log dirs were checked: pass --server-properties alone, or every dir with --log-dir.",
+				given,
+				expected,
+			),
+		)
 	}
 }
 
@@ -113,10 +125,14 @@ func (s *survey) checkSpace(d *store.Dir) {
 	if d.State == store.Killed {
 		needed *= 2
 	}
-	f := &Finding{Kind: NoSpace, Effect: FailsDir, Path: d.Path,
+	f := &Finding{
+		Kind:    NoSpace,
+		Effect:  FailsDir,
+		Path:    d.Path,
 		Detail:  units.FormatSize(space.Free) + " is free, too little for the files that a start writes",
 		Advice:  "Grow the volume, or move a partition with kdir log-dirs move. Retention needs no space, but --until-free also deletes records that have not expired.",
-		Command: s.command("retention", "run", "--until-free", "20%", "--dry-run")}
+		Command: s.command("retention", "run", "--until-free", "20%", "--dry-run"),
+	}
 	if len(d.Partitions) == 0 {
 		f.Advice, f.Command = "Grow the volume, or remove files that are not Kafka's. Delete nothing in "+metadataLogName+".", ""
 	}
@@ -126,7 +142,11 @@ func (s *survey) checkSpace(d *store.Dir) {
 		s.addAt(d, f)
 	case space.Free < comfortableBytes+comfortableBytesPerPartition*int64(len(d.Partitions)):
 		f.Effect = Warning
-		f.Detail = fmt.Sprintf("only %s is free for %s, so the dir may fill up and fail soon after a start", units.FormatSize(space.Free), ui.Count(len(d.Partitions), "partition"))
+		f.Detail = fmt.Sprintf(
+			"only %s is free for %s, so the dir may fill up and fail soon after a start",
+			units.FormatSize(space.Free),
+			ui.Count(len(d.Partitions), "partition"),
+		)
 		s.addAt(d, f)
 	}
 }

@@ -23,9 +23,18 @@ func (s *survey) checkEpochs(l *listing) *Finding {
 	case damage == nil:
 		return s.unreadable(l.Path, err)
 	}
-	return &Finding{Kind: MalformedCheckpoint, Effect: FailsDir, Path: damage.Path, Detail: damage.Detail,
-		fix: &fix{stage: restorePartitionFiles, action: "rebuild_checkpoint", does: "rebuild it from the epochs in the log's batches",
-			run: l.rebuildEpochs}}
+	return &Finding{
+		Kind:   MalformedCheckpoint,
+		Effect: FailsDir,
+		Path:   damage.Path,
+		Detail: damage.Detail,
+		fix: &fix{
+			stage:  restorePartitionFiles,
+			action: "rebuild_checkpoint",
+			does:   "rebuild it from the epochs in the log's batches",
+			run:    l.rebuildEpochs,
+		},
+	}
 }
 
 // rebuildEpochs verifies the log, since no CRC covers an epoch and a single wrong one would hide all that follow.
@@ -47,8 +56,16 @@ func (s *survey) checkLeaderEpoch(l *listing) *Finding {
 	if highest <= current {
 		return nil
 	}
-	f := &Finding{Kind: EpochAhead, Effect: LosesRecords, Path: l.Path,
-		Detail: fmt.Sprintf("it holds the leader epoch %d, but the metadata has %d, so Java consumers can hang and followers never catch up", highest, current)}
+	f := &Finding{
+		Kind:   EpochAhead,
+		Effect: LosesRecords,
+		Path:   l.Path,
+		Detail: fmt.Sprintf(
+			"it holds the leader epoch %d, but the metadata has %d, so Java consumers can hang and followers never catch up",
+			highest,
+			current,
+		),
+	}
 	switch {
 	case highest > maxEpoch:
 		f.Advice, f.Command = "No partition gets that far, so the epoch is damaged.", s.segmentsRepair(l)
@@ -56,7 +73,12 @@ func (s *survey) checkLeaderEpoch(l *listing) *Finding {
 		f.Advice = "Fix the node's other faults, then run repair again."
 	case s.standalone():
 		l.epochAhead = highest
-		f.fix = &fix{stage: appendMetadata, action: "raise_leader_epoch", does: "raise the partition's leader epoch above it", run: quick(s.raiseEpochs)}
+		f.fix = &fix{
+			stage:  appendMetadata,
+			action: "raise_leader_epoch",
+			does:   "raise the partition's leader epoch above it",
+			run:    quick(s.raiseEpochs),
+		}
 	default:
 		f.Effect = Warning
 		f.Advice = "After a crash this node's copy of the metadata may only be behind, and then it catches up. If these files came from a backup, take them out again and send their records as new ones."

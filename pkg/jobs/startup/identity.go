@@ -25,7 +25,8 @@ func (s *survey) identify() {
 		}
 	}
 	s.self.ClusterID, s.self.KRaft = cmp.Or(s.self.ClusterID, s.options.ClusterID), s.node.IsKRaft()
-	if m := s.metadata; !s.knowsSelf && m != nil && len(m.VoterIDs) == 1 && m.Brokers[m.VoterIDs[0]] != nil && m.OnlyMember(m.VoterIDs[0]) {
+	if m := s.metadata; !s.knowsSelf && m != nil && len(m.VoterIDs) == 1 && m.Brokers[m.VoterIDs[0]] != nil &&
+		m.OnlyMember(m.VoterIDs[0]) {
 		s.self.NodeID, s.knowsSelf = m.VoterIDs[0], true
 	}
 }
@@ -80,18 +81,24 @@ func (s *survey) checkNodeID(id store.Identity) *Finding {
 	if _, set := s.node.ConfiguredID(); set {
 		source = s.node.Static.Place("node.id", "broker.id") + " says"
 	}
-	return &Finding{Kind: WrongNodeID, Effect: BlocksStart,
+	return &Finding{
+		Kind:   WrongNodeID,
+		Effect: BlocksStart,
 		Detail: fmt.Sprintf("it is for node %d, and %s %d", id.NodeID, source, s.self.NodeID),
-		Advice: "Either the configured id is wrong or this disk is another node's. Fix that, and not this file: the partitions belong to the node that it names."}
+		Advice: "Either the configured id is wrong or this disk is another node's. Fix that, and not this file: the partitions belong to the node that it names.",
+	}
 }
 
 func (s *survey) checkClusterID(id store.Identity) *Finding {
 	if id.ClusterID == "" || id.ClusterID == s.self.ClusterID {
 		return nil
 	}
-	return &Finding{Kind: WrongClusterID, Effect: BlocksStart,
+	return &Finding{
+		Kind:   WrongClusterID,
+		Effect: BlocksStart,
 		Detail: fmt.Sprintf("it is for cluster %s, and the node's other dirs for %s", id.ClusterID, s.self.ClusterID),
-		Advice: "Mount the right disk. If one of the dirs was formatted again, that one is wrong. Never empty or format a dir that holds partitions or metadata."}
+		Advice: "Mount the right disk. If one of the dirs was formatted again, that one is wrong. Never empty or format a dir that holds partitions or metadata.",
+	}
 }
 
 func (s *survey) checkDirectoryID(d *store.Dir, id store.Identity) *Finding {
@@ -110,7 +117,11 @@ func (s *survey) checkDirectoryID(d *store.Dir, id store.Identity) *Finding {
 			return f
 		}
 	case !voter.IsZero() && voter != id.DirectoryID && len(s.metadata.Voters) == 1:
-		f.Detail = fmt.Sprintf("its directory.id is %s, but the only voter has %s, so no controller would be elected", id.DirectoryID, voter)
+		f.Detail = fmt.Sprintf(
+			"its directory.id is %s, but the only voter has %s, so no controller would be elected",
+			id.DirectoryID,
+			voter,
+		)
 	default:
 		return nil
 	}
@@ -158,7 +169,8 @@ func (s *survey) assignment(p *store.Partition) *kraft.Partition {
 }
 
 func (s *survey) replicaOf(topic *kraft.Topic, partition int32) *kraft.Partition {
-	if topic == nil || topic.Partitions[partition] == nil || !slices.Contains(topic.Partitions[partition].Replicas, s.self.NodeID) {
+	if topic == nil || topic.Partitions[partition] == nil ||
+		!slices.Contains(topic.Partitions[partition].Replicas, s.self.NodeID) {
 		return nil
 	}
 	return topic.Partitions[partition]

@@ -14,13 +14,20 @@ func (s *survey) checkOffsetIndexes(l *listing) *Finding {
 	if active := l.log.Active(); lacking == 0 || lacking == 1 && active.OffsetIndex == nil && l.State() == store.Killed {
 		return nil
 	}
-	return s.settling(l, &Finding{Kind: MissingIndex, Detail: "there is no .index for " + ui.Count(lacking, "segment")}, "rebuild the indexes")
+	return s.settling(
+		l,
+		&Finding{Kind: MissingIndex, Detail: "there is no .index for " + ui.Count(lacking, "segment")},
+		"rebuild the indexes",
+	)
 }
 
 // trusted returns the segments whose indexes the broker takes as they are.
 func (l *listing) trusted() []*store.Segment {
 	rebuilt := l.log.Unrecovered()
-	return slices.DeleteFunc(slices.Clone(l.log.Segments), func(segment *store.Segment) bool { return slices.Contains(rebuilt, segment) })
+	return slices.DeleteFunc(
+		slices.Clone(l.log.Segments),
+		func(segment *store.Segment) bool { return slices.Contains(rebuilt, segment) },
+	)
 }
 
 func (s *survey) checkTimeIndexes(l *listing) *Finding {
@@ -38,7 +45,9 @@ func (s *survey) checkTimeIndexes(l *listing) *Finding {
 		Detail: fmt.Sprintf("there is no .timeindex for %s, and the broker makes an empty one", ui.Count(lacking, "segment")),
 		Advice: "Rebuild it, or retention goes by the wrong time and searches by time miss records."}
 	if short > 0 {
-		f.Kind, f.Effect, f.Detail = BadTimeIndex, LosesRecords, fmt.Sprintf("the .timeindex of %s does not match the records", ui.Count(short, "segment"))
+		f.Kind = BadTimeIndex
+		f.Effect = LosesRecords
+		f.Detail = fmt.Sprintf("the .timeindex of %s does not match the records", ui.Count(short, "segment"))
 	} else if lacking == 0 {
 		return nil
 	}
@@ -56,22 +65,35 @@ func (s *survey) checkPadding(l *listing) *Finding {
 	if len(work.Reindex) == 0 {
 		return nil
 	}
-	f := &Finding{Kind: BadTimeIndex, Effect: LosesRecords, Path: l.Path, Advice: fixOthersFirst,
-		Detail: fmt.Sprintf("the .timeindex of %s ends in zeros, so retention would take the records for ones from 1970 and delete them", ui.Count(len(work.Reindex), "segment"))}
+	f := &Finding{
+		Kind:   BadTimeIndex,
+		Effect: LosesRecords,
+		Path:   l.Path,
+		Advice: fixOthersFirst,
+		Detail: fmt.Sprintf(
+			"the .timeindex of %s ends in zeros, so retention would take the records for ones from 1970 and delete them",
+			ui.Count(len(work.Reindex), "segment"),
+		),
+	}
 	if !l.holdsTopic() || l.unserved {
 		f.Effect, f.Detail = Warning, f.Detail+", if the directory were served again"
 	}
 	if !l.unsound {
-		f.fix = &fix{stage: settleLogs, action: "rebuild_indexes", does: "rebuild the indexes", run: quick(func(w *store.Writer) error {
-			configs, err := s.configs()
-			if err == nil {
-				err = w.Repair(l.log, configs.LogConfig(l.Topic), work)
-			}
-			if err == nil {
-				l.log, err = l.Log()
-			}
-			return err
-		})}
+		f.fix = &fix{
+			stage:  settleLogs,
+			action: "rebuild_indexes",
+			does:   "rebuild the indexes",
+			run: quick(func(w *store.Writer) error {
+				configs, err := s.configs()
+				if err == nil {
+					err = w.Repair(l.log, configs.LogConfig(l.Topic), work)
+				}
+				if err == nil {
+					l.log, err = l.Log()
+				}
+				return err
+			}),
+		}
 	}
 	return f
 }
@@ -84,10 +106,21 @@ func (s *survey) checkMarkers() {
 		}
 		logs := s.currentLogs(d)
 		if at := slices.Index(store.Each(logs, (*store.Log).ActiveUnsealed), true); at >= 0 {
-			s.addAt(d, &Finding{Kind: FalseCleanStop, Effect: LosesRecords, Path: d.Path,
-				Detail: fmt.Sprintf("it is marked as stopped cleanly, but %s was never closed; retention would take its newest segment for one from 1970", logs[at].TopicPartition),
-				fix: &fix{stage: setMarkers, action: "remove_clean_stop", does: "remove the marker, so that the logs are recovered",
-					run: quick(func(w *store.Writer) error { return w.MarkUnclean(d) })}})
+			s.addAt(d, &Finding{
+				Kind:   FalseCleanStop,
+				Effect: LosesRecords,
+				Path:   d.Path,
+				Detail: fmt.Sprintf(
+					"it is marked as stopped cleanly, but %s was never closed; retention would take its newest segment for one from 1970",
+					logs[at].TopicPartition,
+				),
+				fix: &fix{
+					stage:  setMarkers,
+					action: "remove_clean_stop",
+					does:   "remove the marker, so that the logs are recovered",
+					run:    quick(func(w *store.Writer) error { return w.MarkUnclean(d) }),
+				},
+			})
 		}
 	}
 }

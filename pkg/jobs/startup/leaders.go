@@ -25,7 +25,13 @@ func (s *survey) checkLeaders(ctx context.Context) {
 			s.unknown(advice.Wiped)
 		}
 	case err != nil:
-		s.unknown("It is unknown whether an empty or shorter replica would become the leader: " + strings.ReplaceAll(failure.Text(err), "\n", "; ") + ".")
+		s.unknown(
+			"It is unknown whether an empty or shorter replica would become the leader: " + strings.ReplaceAll(
+				failure.Text(err),
+				"\n",
+				"; ",
+			) + ".",
+		)
 	case v.Mode.HasCluster():
 		s.checked("the partitions that it would lead")
 	}

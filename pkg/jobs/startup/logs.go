@@ -67,7 +67,11 @@ func (s *survey) checkNames(l *listing) []*Finding {
 	for _, file := range l.log.Misnamed() {
 		f := &Finding{Kind: MisnamedFile, Effect: BlocksStart, Path: file.Path(),
 			Detail: "the broker takes it for one of its own by its ending, but its name is not an offset"}
-		if digits, _, _ := strings.Cut(file.Name(), "."); digits != "" && strings.Trim(digits, "0123456789") == "" && file.Kind == store.LogFile {
+		if digits, _, _ := strings.Cut(
+			file.Name(),
+			".",
+		); digits != "" && strings.Trim(digits, "0123456789") == "" &&
+			file.Kind == store.LogFile {
 			f.Effect, f.Detail = LosesRecords, "the broker would not read it, but make an empty segment at the offset in its name"
 			f.Advice = "If it is one of this log's segments, give it its name back. If not, move it away."
 			l.unsound = true
@@ -96,12 +100,21 @@ func (s *survey) checkLogEnd(l *listing) *Finding {
 		return nil
 	}
 	l.unsound = true
-	f := &Finding{Kind: DamagedLog, Effect: LosesRecords, Path: l.Path,
-		Detail:  fmt.Sprintf("it had reached offset %d, but its .log files end at %d; new records would reuse the offsets", flushed, end),
+	f := &Finding{
+		Kind:   DamagedLog,
+		Effect: LosesRecords,
+		Path:   l.Path,
+		Detail: fmt.Sprintf(
+			"it had reached offset %d, but its .log files end at %d; new records would reuse the offsets",
+			flushed,
+			end,
+		),
 		Advice:  "Put the missing .log files back before the start, or repair it.",
-		Command: s.segmentsRepair(l)}
+		Command: s.segmentsRepair(l),
+	}
 	if active == nil {
-		f.Advice, f.Command = "Put its .log files back before the start, or refill it from another replica: kdir segments repair with --bootstrap-server or --from-replica.", ""
+		f.Advice = "Put its .log files back before the start, or refill it from another replica: kdir segments repair with --bootstrap-server or --from-replica."
+		f.Command = ""
 	}
 	return f
 }
@@ -136,7 +149,11 @@ func (s *survey) checkRecovery(l *listing) *Finding {
 	case !l.holdsTopic() || l.unserved:
 		f.Effect, f.Advice, f.Command = Warning, "No client reads this directory. Copy it first if its records matter.", ""
 	case l.State() == store.Stopped && damage.Path == l.log.Active().Log.Path() && l.log.Active().OffsetIndex != nil:
-		f.Detail = fmt.Sprintf("at position %d, %s; after a clean stop the broker does not look, and what it appends would be lost", damage.Position, damage.Detail)
+		f.Detail = fmt.Sprintf(
+			"at position %d, %s; after a clean stop the broker does not look, and what it appends would be lost",
+			damage.Position,
+			damage.Detail,
+		)
 	}
 	return f
 }
@@ -150,10 +167,17 @@ func (s *survey) checkLeftovers(l *listing) *Finding {
 	orphan := slices.IndexFunc(l.log.Debris, func(f *store.File) bool { return f.Stage == store.InUse })
 	switch {
 	case l.log.Unfinished():
-		return s.settling(l, &Finding{Kind: UnfinishedSwap, Detail: "a replacement of segments was interrupted, and left .cleaned or .swap files"},
-			"finish it, or undo it if it was not committed")
+		return s.settling(
+			l,
+			&Finding{Kind: UnfinishedSwap, Detail: "a replacement of segments was interrupted, and left .cleaned or .swap files"},
+			"finish it, or undo it if it was not committed",
+		)
 	case orphan >= 0:
-		return s.settling(l, &Finding{Kind: UnfinishedSwap, Detail: l.log.Debris[orphan].Name() + " has outlived its segment"}, "remove the indexes that have no segment")
+		return s.settling(
+			l,
+			&Finding{Kind: UnfinishedSwap, Detail: l.log.Debris[orphan].Name() + " has outlived its segment"},
+			"remove the indexes that have no segment",
+		)
 	}
 	return nil
 }
@@ -173,7 +197,12 @@ const fixOthersFirst = "Fix the other faults of this partition first."
 func (s *survey) settling(l *listing, f *Finding, does string) *Finding {
 	f.Effect, f.Path, f.Advice = Warning, l.Path, fixOthersFirst
 	if !l.unsound {
-		f.fix = &fix{stage: settleLogs, action: "settle_log", does: does, run: quick(func(w *store.Writer) error { return s.settle(w, l) })}
+		f.fix = &fix{
+			stage:  settleLogs,
+			action: "settle_log",
+			does:   does,
+			run:    quick(func(w *store.Writer) error { return s.settle(w, l) }),
+		}
 	}
 	return f
 }

@@ -19,7 +19,9 @@ func (p *Plan) Loss() change.Loss {
 // lossOfDirectory is the cost of deleting a stray or a duplicate, which the finding allows.
 func lossOfDirectory(l *listing, f *Finding) change.Loss {
 	// A finding offers the deletion only if no record that is still wanted goes with it.
-	if offered := f.in == l.Partition && f.Command != "" || f.fix != nil; offered || l.Role == store.Deleting || l.log.Size() == 0 {
+	if offered := f.in == l.Partition && f.Command != "" ||
+		f.fix != nil; offered || l.Role == store.Deleting ||
+		l.log.Size() == 0 {
 		return change.Risky(fmt.Sprintf("%s will be deleted: %s.", l.Path, extent(l)))
 	}
 	lost := change.Lost{TopicPartition: l.TopicPartition, Bytes: l.log.Size(), AtMost: true,

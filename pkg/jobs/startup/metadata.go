@@ -45,9 +45,13 @@ func (s *survey) checkMetadata() {
 	home := s.metadataDir()
 	for _, d := range s.dirs {
 		if d.MetadataLog() != nil && d != home {
-			s.addAt(d, &Finding{Kind: MisplacedMetadata, Effect: BlocksStart, Path: d.MetadataLog().Path,
+			s.addAt(d, &Finding{
+				Kind:   MisplacedMetadata,
+				Effect: BlocksStart,
+				Path:   d.MetadataLog().Path,
 				Detail: "the metadata log belongs in " + home.Path + " alone",
-				Advice: "Without metadata.log.dir, that is the first of log.dirs. Restore the order of log.dirs, or set metadata.log.dir to the dir with the log in use and move any other out of the log dirs. Delete none."})
+				Advice: "Without metadata.log.dir, that is the first of log.dirs. Restore the order of log.dirs, or set metadata.log.dir to the dir with the log in use and move any other out of the log dirs. Delete none.",
+			})
 		}
 	}
 	holder := s.metadataHolder()
@@ -62,18 +66,34 @@ func (s *survey) checkMetadata() {
 	case s.metadata != nil && s.metadata.MetadataVersion() > kraft.LevelLatest:
 		s.unknown("The metadata is from a newer Kafka than this kdir knows.")
 	case s.metadata != nil && s.metadata.Refusal() != nil && s.metadata.StopsOnlyControllers() && s.brokerOnly():
-		s.addAt(holder, &Finding{Kind: DamagedMetadata, Effect: Warning, Path: s.metadata.Log.Path,
-			Detail: describe(s.metadata.Refusal()) + "; a broker logs that and passes over the record, but a controller stops on it",
-			Advice: "Check each controller with kdir log-dirs check before you restart it."})
+		s.addAt(holder, &Finding{
+			Kind:   DamagedMetadata,
+			Effect: Warning,
+			Path:   s.metadata.Log.Path,
+			Detail: describe(
+				s.metadata.Refusal(),
+			) + "; a broker logs that and passes over the record, but a controller stops on it",
+			Advice: "Check each controller with kdir log-dirs check before you restart it.",
+		})
 	case s.metadata != nil && s.metadata.Refusal() != nil && at >= 0:
 		s.addIn(s.logs[at], s.damagedMetadata(s.logs[at], s.metadata.Refusal()))
 	case home == nil && len(s.node.Partitions()) > 0:
-		s.unknown("The metadata log was not checked, nor topic ids and assignments: pass --server-properties, or its dir with --log-dir.")
+		s.unknown(
+			"The metadata log was not checked, nor topic ids and assignments: pass --server-properties, or its dir with --log-dir.",
+		)
 	case s.metadata == nil && len(s.node.Partitions()) > 0:
 		s.note("Topic ids and assignments were not checked: that needs the metadata.")
 	case s.metadata != nil && len(s.metadata.Brokers) == 0 && s.property("process.roles") == "controller":
-		s.addAt(home, &Finding{Kind: MissingMetadata, Effect: Warning, Path: s.metadata.Log.Path, Detail: "this controller knows no broker",
-			Advice: "That is right for a new cluster. If it replaces a lost controller, start it only while the others have a leader. " + saveMetadata + orRecover})
+		s.addAt(
+			home,
+			&Finding{
+				Kind:   MissingMetadata,
+				Effect: Warning,
+				Path:   s.metadata.Log.Path,
+				Detail: "this controller knows no broker",
+				Advice: "That is right for a new cluster. If it replaces a lost controller, start it only while the others have a leader. " + saveMetadata + orRecover,
+			},
+		)
 	}
 }
 
@@ -99,18 +119,34 @@ func (s *survey) replayMetadata(l *listing) {
 	var bad []*store.File
 	var findings []*Finding
 	for damage := damageIn(err); damage != nil; damage = damageIn(err) {
-		at := slices.IndexFunc(l.log.Files, func(f *store.File) bool { return f.Kind == store.MetadataSnapshot && f.Path() == damage.Path })
+		at := slices.IndexFunc(
+			l.log.Files,
+			func(f *store.File) bool { return f.Kind == store.MetadataSnapshot && f.Path() == damage.Path },
+		)
 		if at < 0 || slices.Contains(bad, l.log.Files[at]) {
 			break
 		}
 		bad = append(bad, l.log.Files[at])
-		findings = append(findings, &Finding{Kind: DamagedSnapshot, Effect: BlocksStart, Path: damage.Path, Detail: damage.Detail, Advice: restoreMetadata})
+		findings = append(
+			findings,
+			&Finding{
+				Kind:   DamagedSnapshot,
+				Effect: BlocksStart,
+				Path:   damage.Path,
+				Detail: damage.Detail,
+				Advice: restoreMetadata,
+			},
+		)
 		s.metadata, err = s.node.MetadataWithout(l.log, bad)
 	}
 	for _, f := range findings {
 		if err == nil {
-			f.fix = &fix{stage: tidyNames, action: "set_aside", does: "set it aside as " + store.AsideSuffix + ", since the older files hold all that it did",
-				run: quick(func(w *store.Writer) error { return w.SetAside(f.Path) })}
+			f.fix = &fix{
+				stage:  tidyNames,
+				action: "set_aside",
+				does:   "set it aside as " + store.AsideSuffix + ", since the older files hold all that it did",
+				run:    quick(func(w *store.Writer) error { return w.SetAside(f.Path) }),
+			}
 		}
 	}
 	if len(findings) == 0 {
@@ -149,11 +185,20 @@ func (s *survey) checkQuorumState(l *listing) *Finding {
 	case damage == nil:
 		return s.unreadable(l.Path, err)
 	}
-	f := &Finding{Kind: MalformedQuorumState, Effect: BlocksStart, Path: damage.Path, Detail: damage.Detail,
-		Advice: "It holds this node's last vote, and without it the node could vote twice. Move it away only while the other controllers have a leader. For a node that is a whole cluster, pass --server-properties."}
+	f := &Finding{
+		Kind:   MalformedQuorumState,
+		Effect: BlocksStart,
+		Path:   damage.Path,
+		Detail: damage.Detail,
+		Advice: "It holds this node's last vote, and without it the node could vote twice. Move it away only while the other controllers have a leader. For a node that is a whole cluster, pass --server-properties.",
+	}
 	if s.standalone() {
-		f.fix = &fix{stage: restorePartitionFiles, action: "write_quorum_state", does: "write it anew, as no other voter depends on it",
-			run: quick(func(w *store.Writer) error { return w.ResetQuorumState(s.metadata) })}
+		f.fix = &fix{
+			stage:  restorePartitionFiles,
+			action: "write_quorum_state",
+			does:   "write it anew, as no other voter depends on it",
+			run:    quick(func(w *store.Writer) error { return w.ResetQuorumState(s.metadata) }),
+		}
 	}
 	return f
 }

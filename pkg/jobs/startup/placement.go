@@ -67,7 +67,9 @@ func (s *survey) checkTopicID(l *listing) *Finding {
 	case s.idByName(l).IsZero():
 		return s.wouldStray(l, "it has no topic id, and the metadata has no place for it")
 	default:
-		f.Kind, f.Effect, f.Detail = MissingTopicID, lossOf(l), "it is missing, so the broker would rename the partition to -stray and serve an empty one"
+		f.Kind = MissingTopicID
+		f.Effect = lossOf(l)
+		f.Detail = "it is missing, so the broker would rename the partition to -stray and serve an empty one"
 	}
 	return s.withTopicID(l, f)
 }
@@ -114,7 +116,11 @@ func (s *survey) checkAssigned(l *listing, id kraft.UUID) *Finding {
 	case s.replicaOf(topic, l.Partition.Partition) == nil:
 		return s.wouldStray(l, fmt.Sprintf("the metadata does not give this partition to node %d", s.self.NodeID))
 	case topic.Name != l.Topic:
-		return s.stray(l, Warning, fmt.Sprintf("it has the id of the topic %s, so it is a copy that the broker loads and never serves", topic.Name))
+		return s.stray(
+			l,
+			Warning,
+			fmt.Sprintf("it has the id of the topic %s, so it is a copy that the broker loads and never serves", topic.Name),
+		)
 	}
 	return nil
 }
@@ -136,8 +142,14 @@ func (s *survey) wouldStray(l *listing, why string) *Finding {
 // stray advises a deletion only where the metadata shows that no wanted record goes with it.
 // A topic that it merely does not know may be one whose metadata was lost.
 func (s *survey) stray(l *listing, effect Effect, detail string) *Finding {
-	f := &Finding{Kind: Stray, Effect: effect, Path: l.Path, Detail: detail, deletable: true,
-		Advice: "Keep it: it may be the only copy of its records. If the topic was never deleted, the metadata is lost or old, so start no node. " + saveMetadata + orRecover}
+	f := &Finding{
+		Kind:      Stray,
+		Effect:    effect,
+		Path:      l.Path,
+		Detail:    detail,
+		deletable: true,
+		Advice:    "Keep it: it may be the only copy of its records. If the topic was never deleted, the metadata is lost or old, so start no node. " + saveMetadata + orRecover,
+	}
 	offer := func(why string) {
 		f.Advice = fmt.Sprintf("%s Deleting it frees %s on disk.", why, units.FormatSize(l.log.DiskBytes()))
 		f.Command = s.command("log-dirs", "repair", "--delete-stray", l.Path)
@@ -156,10 +168,17 @@ func (s *survey) stray(l *listing, effect Effect, detail string) *Finding {
 	case l.log.Size() == 0:
 		offer("It holds no record.")
 	case slices.Equal(expected.Replicas, []int32{s.self.NodeID}):
-		f.Advice = fmt.Sprintf("Keep it: it may be the only copy of its records. To serve them again, move the new %s out of the log dir and keep that too, "+
-			"give this directory its name, and run kdir log-dirs repair before the start.", l.TopicPartition)
+		f.Advice = fmt.Sprintf(
+			"Keep it: it may be the only copy of its records. To serve them again, move the new %s out of the log dir and keep that too, "+
+				"give this directory its name, and run kdir log-dirs repair before the start.",
+			l.TopicPartition,
+		)
 	default:
-		f.Advice = fmt.Sprintf("Keep it until you have seen that the brokers %v serve its records: %s.", expected.Replicas, extent(l))
+		f.Advice = fmt.Sprintf(
+			"Keep it until you have seen that the brokers %v serve its records: %s.",
+			expected.Replicas,
+			extent(l),
+		)
 	}
 	return f
 }
@@ -174,9 +193,23 @@ func (s *survey) knowsUserTopic() bool {
 }
 
 func (s *survey) unfinishedMove(l *listing) *Finding {
-	return &Finding{Kind: UnfinishedMove, Effect: Warning, Path: l.Path, Detail: "it is the copy of an unfinished move between log dirs",
-		Advice:  "The broker takes the move up again, or kdir can finish it.",
-		Command: s.command("log-dirs", "move", "--topic", l.Topic, "--partition", ui.Int(l.Partition.Partition), "--to", l.Dir.Path)}
+	return &Finding{
+		Kind:   UnfinishedMove,
+		Effect: Warning,
+		Path:   l.Path,
+		Detail: "it is the copy of an unfinished move between log dirs",
+		Advice: "The broker takes the move up again, or kdir can finish it.",
+		Command: s.command(
+			"log-dirs",
+			"move",
+			"--topic",
+			l.Topic,
+			"--partition",
+			ui.Int(l.Partition.Partition),
+			"--to",
+			l.Dir.Path,
+		),
+	}
 }
 
 // unfinishedRestore loses records once the restore has created its topic, whose partitions the broker would make empty.
@@ -205,12 +238,18 @@ func (s *survey) checkTwins(twins []*listing) {
 		f := &Finding{Kind: DuplicatePartition, Effect: BlocksStart, Path: l.Path, deletable: true, rival: keeper.Partition}
 		if same, _ := l.log.SameAs(keeper.log); same { // what cannot be read counts as different
 			f.Detail = "the partition is also in " + keeper.Path + ", with the same segments"
-			f.fix = s.discard(l, "remove this copy", keeper.Partition, change.Risky(fmt.Sprintf("%s will be removed, and its equal %s kept.", l.Path, keeper.Path)))
+			f.fix = s.discard(
+				l,
+				"remove this copy",
+				keeper.Partition,
+				change.Risky(fmt.Sprintf("%s will be removed, and its equal %s kept.", l.Path, keeper.Path)),
+			)
 		} else {
 			f.Detail = fmt.Sprintf("the partition is here (%s) and in %s (%s)", extent(l), keeper.Path, extent(keeper))
 			f.Advice = "The other seems to be the one in use. Move one out of the log dirs and keep it, as each may hold records that the other lacks."
 			if l.log.Size() == 0 {
-				f.Advice, f.Command = "This copy holds no record, so delete it.", s.command("log-dirs", "repair", "--delete-stray", l.Path)
+				f.Advice = "This copy holds no record, so delete it."
+				f.Command = s.command("log-dirs", "repair", "--delete-stray", l.Path)
 			}
 		}
 		s.addIn(l, f)
@@ -241,7 +280,13 @@ func extent(l *listing) string {
 	if err != nil {
 		return size + ", damaged"
 	}
-	return fmt.Sprintf("%s, offsets from %d up to %d, last written %s", size, l.log.Segments[0].Base, end, units.FormatTime(l.log.Active().Log.ModTime()))
+	return fmt.Sprintf(
+		"%s, offsets from %d up to %d, last written %s",
+		size,
+		l.log.Segments[0].Base,
+		end,
+		units.FormatTime(l.log.Active().Log.ModTime()),
+	)
 }
 
 // checkMissing finds partitions that once had records here and have no directory now.
@@ -269,14 +314,23 @@ func (s *survey) checkGone(tp store.TopicPartition, p *kraft.Partition) {
 	}
 	f := &Finding{Kind: MissingPartition, Effect: LosesRecords, Path: tp.String(),
 		Advice: "Put the directory back before the start, or new records will reuse its offsets."}
-	if place := p.Directory(s.self.NodeID); !reserved(place) && !slices.ContainsFunc(s.dirs, func(d *store.Dir) bool { return d.ID() == place }) {
-		f.Detail = fmt.Sprintf("it is gone with its log dir, whose directory.id was %s; the broker would make an empty one", place)
+	if place := p.Directory(
+		s.self.NodeID,
+	); !reserved(place) &&
+		!slices.ContainsFunc(s.dirs, func(d *store.Dir) bool { return d.ID() == place }) {
+		f.Detail = fmt.Sprintf(
+			"it is gone with its log dir, whose directory.id was %s; the broker would make an empty one",
+			place,
+		)
 	}
 	for _, d := range s.dirs {
 		watermark, _, _ := d.Checkpoint(store.HighWatermarks, tp)
 		if flushed, _, _ := d.Checkpoint(store.RecoveryPoints, tp); max(watermark, flushed) > 0 {
 			f.Path = filepath.Join(d.Path, tp.String())
-			f.Detail = fmt.Sprintf("it is gone, though it had reached offset %d; the broker would make an empty one", max(watermark, flushed))
+			f.Detail = fmt.Sprintf(
+				"it is gone, though it had reached offset %d; the broker would make an empty one",
+				max(watermark, flushed),
+			)
 		}
 	}
 	switch {

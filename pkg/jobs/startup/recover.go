@@ -28,12 +28,20 @@ func (p *Plan) addRecovery(d *store.Dir, asked bool) {
 			logs, bytes, torn = append(logs, l), bytes+l.unrecovered, torn+l.torn
 		}
 	}
-	falseStop := asked && slices.ContainsFunc(p.Repairs, func(r *Repair) bool { return r.Kind == FalseCleanStop && r.Path == d.Path })
+	falseStop := asked &&
+		slices.ContainsFunc(p.Repairs, func(r *Repair) bool { return r.Kind == FalseCleanStop && r.Path == d.Path })
 	if d.State != store.Killed && !falseStop || len(logs) == 0 {
 		return
 	}
 	if !asked {
-		p.Notes = append(p.Notes, fmt.Sprintf("The broker will recover %s in %s when it starts; --recover does that now.", units.FormatSize(bytes), d.Path))
+		p.Notes = append(
+			p.Notes,
+			fmt.Sprintf(
+				"The broker will recover %s in %s when it starts; --recover does that now.",
+				units.FormatSize(bytes),
+				d.Path,
+			),
+		)
 		return
 	}
 	m := &fix{stage: recoverLogs, action: "recover", does: "recover " + ui.Count(len(logs), "log")}

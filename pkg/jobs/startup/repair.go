@@ -58,7 +58,11 @@ func NewPlan(ctx context.Context, node *store.Node, guard *removal.Guard, option
 		return nil, err
 	}
 	if given := options.ClusterID; given != "" && given != s.self.ClusterID {
-		return nil, failure.Invalid("--cluster-id is %s, but this node's meta.properties says %s; it is only for a node that has lost them all", given, s.self.ClusterID)
+		return nil, failure.Invalid(
+			"--cluster-id is %s, but this node's meta.properties says %s; it is only for a node that has lost them all",
+			given,
+			s.self.ClusterID,
+		)
 	}
 	s.guard = guard
 	p := &Plan{survey: s, Notes: s.report.Notes, Remaining: slices.Clone(s.report.Findings)}

@@ -24,7 +24,8 @@ func (s *survey) controllerOnly() bool {
 	if roles := s.property("process.roles"); roles != "" {
 		return roles == "controller"
 	}
-	return s.knowsAssignments() && len(s.node.Partitions()) == 0 && len(s.metadata.Brokers) > 0 && s.metadata.Brokers[s.self.NodeID] == nil &&
+	return s.knowsAssignments() && len(s.node.Partitions()) == 0 && len(s.metadata.Brokers) > 0 &&
+		s.metadata.Brokers[s.self.NodeID] == nil &&
 		slices.Contains(s.metadata.VoterIDs, s.self.NodeID)
 }
 
@@ -44,13 +45,38 @@ func (s *survey) checkSettings() {
 	}
 	for _, setting := range layers.CheckStatic(s.node.ServerProperties != nil) {
 		if setting.OnlyOn != "" {
-			s.unknown(fmt.Sprintf("The node's files do not show its release. Kafka %s would refuse %s: %s.", setting.OnlyOn, setting.Place, setting.Reason))
+			s.unknown(
+				fmt.Sprintf(
+					"The node's files do not show its release. Kafka %s would refuse %s: %s.",
+					setting.OnlyOn,
+					setting.Place,
+					setting.Reason,
+				),
+			)
 			continue
 		}
-		s.addAt(nil, &Finding{Kind: InvalidSetting, Effect: BlocksStart, Path: setting.Place, Detail: setting.Reason, Advice: "Correct the setting."})
+		s.addAt(
+			nil,
+			&Finding{
+				Kind:   InvalidSetting,
+				Effect: BlocksStart,
+				Path:   setting.Place,
+				Detail: setting.Reason,
+				Advice: "Correct the setting.",
+			},
+		)
 	}
 	ignored := func(place, detail string) {
-		s.addAt(nil, &Finding{Kind: IgnoredSetting, Effect: Warning, Path: place, Detail: detail, Advice: "Correct or remove the line. Until then the broker goes by another value."})
+		s.addAt(
+			nil,
+			&Finding{
+				Kind:   IgnoredSetting,
+				Effect: Warning,
+				Path:   place,
+				Detail: detail,
+				Advice: "Correct or remove the line. Until then the broker goes by another value.",
+			},
+		)
 	}
 	for _, miss := range config.Misspelt(static.Values) {
 		ignored(static.Place(), miss.String())
@@ -61,7 +87,14 @@ func (s *survey) checkSettings() {
 		}
 	}
 	if dir := s.shadowedLogDir(); dir != "" {
-		ignored(static.Place("log.dir"), fmt.Sprintf("log.dirs overrides log.dir, so the broker keeps its partitions in %s and none in %s", s.property("log.dirs"), dir))
+		ignored(
+			static.Place("log.dir"),
+			fmt.Sprintf(
+				"log.dirs overrides log.dir, so the broker keeps its partitions in %s and none in %s",
+				s.property("log.dirs"),
+				dir,
+			),
+		)
 	}
 	s.checkTopicConfigs(cmp.Or(layers.Version, config.Version39)) // 3.9 has the wider ranges
 }
@@ -74,7 +107,8 @@ func (s *survey) shadowedLogDir() string {
 	inUse := strings.Split(s.property("log.dirs"), ",")
 	for dir := range strings.SplitSeq(s.property("log.dir"), ",") {
 		dir = strings.TrimSpace(dir)
-		if dir != "" && !slices.ContainsFunc(inUse, func(other string) bool { return store.SamePath(strings.TrimSpace(other), dir) }) {
+		if dir != "" &&
+			!slices.ContainsFunc(inUse, func(other string) bool { return store.SamePath(strings.TrimSpace(other), dir) }) {
 			return dir
 		}
 	}
@@ -94,8 +128,16 @@ func (s *survey) checkTopicConfigs(release config.Version) {
 		seen[p.Topic] = true
 		for key, value := range s.metadata.TopicConfigs[p.Topic] {
 			if err := config.CheckValue(release, key, value); err != nil && config.IsTopicKey(key) {
-				s.addAt(nil, &Finding{Kind: InvalidSetting, Effect: BlocksStart, Path: s.metadata.Log.Path, Detail: fmt.Sprintf("for the topic %s, %v", p.Topic, err),
-					Advice: "Set a valid value with kdir configs alter; in a larger cluster, with --bootstrap-server."})
+				s.addAt(
+					nil,
+					&Finding{
+						Kind:   InvalidSetting,
+						Effect: BlocksStart,
+						Path:   s.metadata.Log.Path,
+						Detail: fmt.Sprintf("for the topic %s, %v", p.Topic, err),
+						Advice: "Set a valid value with kdir configs alter; in a larger cluster, with --bootstrap-server.",
+					},
+				)
 			}
 		}
 	}

@@ -55,7 +55,12 @@ func repair(t *testing.T, disk *storetest.Disk, with RepairOptions) error {
 	if err != nil {
 		return err
 	}
-	plan, err := NewPlan(t.Context(), w.Node, removal.New(t.Context(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), removal.Options{}), with)
+	plan, err := NewPlan(
+		t.Context(),
+		w.Node,
+		removal.New(t.Context(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), removal.Options{}),
+		with,
+	)
 	if err == nil {
 		_, err = plan.Apply(t.Context(), change.Env{Writer: w})
 	}
@@ -85,7 +90,9 @@ func smallNode(t *testing.T, killed bool) string {
 			l.Add(storetest.Record(1000, "a", "1"), storetest.Record(1001, "b", "2"))
 			l.Roll()
 			l.Epoch, l.Start = 3, 1
-			l.Append(storetest.Batch{Producer: 7, Transactional: true, Records: []record.Record{storetest.Record(1002, "c", "3")}})
+			l.Append(
+				storetest.Batch{Producer: 7, Transactional: true, Records: []record.Record{storetest.Record(1002, "c", "3")}},
+			)
 			l.EndTransaction(7, 1003, false)
 			l.Roll()
 			l.Add(storetest.Record(1004, "d", "4"))
@@ -280,7 +287,11 @@ func TestRecoveryLeavesADamagedLogAndItsDirUnmarked(t *testing.T) {
 				t.Error("repair succeeded")
 			}
 		})
-		if all := strings.Join(writes, "\n"); strings.Contains(all, "t-0") || strings.Contains(all, "cleanshutdown") || !strings.Contains(all, "t-1") {
+		if all := strings.Join(
+			writes,
+			"\n",
+		); strings.Contains(all, "t-0") || strings.Contains(all, "cleanshutdown") ||
+			!strings.Contains(all, "t-1") {
 			t.Errorf("repair wrote:\n%s", all)
 		}
 	}

@@ -71,7 +71,10 @@ func TestNewerMetadataGetsNoVerdict(t *testing.T) {
 	t.Parallel()
 	dir := smallNode(t, false)
 	writeMetadata(t, dir, func(*store.Metadata) []kraft.Encodable {
-		return []kraft.Encodable{&kraft.FeatureLevelRecord{Name: kraft.FeatureMetadataVersion, Level: kraft.LevelLatest + 1}, &unknownRecord{}}
+		return []kraft.Encodable{
+			&kraft.FeatureLevelRecord{Name: kraft.FeatureMetadataVersion, Level: kraft.LevelLatest + 1},
+			&unknownRecord{},
+		}
 	})
 	if report := check(t, dir); report.WillStart || !report.Partial || len(report.Findings) > 0 || report.Verdict() == nil {
 		t.Errorf("got %+v", report)
@@ -102,7 +105,12 @@ type dirFailure struct {
 }
 
 func (f *dirFailure) Encode(int16) []byte {
-	return slices.Concat([]byte{1, 17, 2, 0, 0, 0, 1}, binary.BigEndian.AppendUint64(nil, uint64(f.epoch)), []byte{1, 2, 17, 2}, f.online[:])
+	return slices.Concat(
+		[]byte{1, 17, 2, 0, 0, 0, 1},
+		binary.BigEndian.AppendUint64(nil, uint64(f.epoch)),
+		[]byte{1, 2, 17, 2},
+		f.online[:],
+	)
 }
 
 func TestAZooKeeperDirUnderKRaftSettingsIsNotAdopted(t *testing.T) {
@@ -158,7 +166,12 @@ func TestABrokerWithNewDisksIsToldToFormatThem(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	put(t, dir, "server.properties", asBroker)
-	if advice := only(t, check(t, dir), MissingIdentity).Advice; !strings.Contains(advice, "kafka-storage format") || strings.Contains(advice, "controller") {
+	if advice := only(
+		t,
+		check(t, dir),
+		MissingIdentity,
+	).Advice; !strings.Contains(advice, "kafka-storage format") ||
+		strings.Contains(advice, "controller") {
 		t.Error(advice)
 	}
 }
@@ -168,7 +181,12 @@ func TestABrokerWithANewMetadataDiskGetsTheControllersLog(t *testing.T) {
 	dir := smallNode(t, false)
 	storetest.Must(t, os.RemoveAll(filepath.Join(dir, "data", metadataLogName)))
 	put(t, dir, "server.properties", asBroker+"metadata.log.dir=meta\n")
-	if advice := only(t, check(t, dir), MissingIdentity).Advice; !strings.Contains(advice, "kafka-storage format") || !strings.Contains(advice, "put a copy") {
+	if advice := only(
+		t,
+		check(t, dir),
+		MissingIdentity,
+	).Advice; !strings.Contains(advice, "kafka-storage format") ||
+		!strings.Contains(advice, "put a copy") {
 		t.Error(advice)
 	}
 }

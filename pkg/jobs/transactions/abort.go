@@ -35,7 +35,10 @@ func PlanAbort(ctx context.Context, v *view.View, tp store.TopicPartition, start
 	if err != nil {
 		return nil, err
 	}
-	at := slices.IndexFunc(producers.Open, func(t view.Transaction) bool { return t.TopicPartition == tp && t.FirstOffset == start })
+	at := slices.IndexFunc(
+		producers.Open,
+		func(t view.Transaction) bool { return t.TopicPartition == tp && t.FirstOffset == start },
+	)
 	if at < 0 {
 		return nil, cmp.Or(producers.Gaps.Err(), notOpen(tp, start, producers.Open))
 	}
@@ -46,11 +49,18 @@ func PlanAbort(ctx context.Context, v *view.View, tp store.TopicPartition, start
 		return nil, fmt.Errorf("cannot tell whether the transaction hangs, so it is left alone: %w", t.Reason)
 	default:
 		if t.TimeoutMillis == nil {
-			return nil, fmt.Errorf("the transaction may still end, so it is left alone: its last write is stamped %s, and transaction.max.timeout.ms is %s. Try again once that has passed",
-				units.FormatTimestamp(int64(t.Producer.Timestamp)), units.FormatDuration(t.MaxTimeout))
+			return nil, fmt.Errorf(
+				"the transaction may still end, so it is left alone: its last write is stamped %s, and transaction.max.timeout.ms is %s. Try again once that has passed",
+				units.FormatTimestamp(int64(t.Producer.Timestamp)),
+				units.FormatDuration(t.MaxTimeout),
+			)
 		}
-		return nil, fmt.Errorf("the transaction does not hang: its coordinator knows it as %q, in the state %s, and ends it within its timeout of %s. To end it now, restart its producer",
-			*t.TransactionalID, *t.State, units.FormatMillis(*t.TimeoutMillis))
+		return nil, fmt.Errorf(
+			"the transaction does not hang: its coordinator knows it as %q, in the state %s, and ends it within its timeout of %s. To end it now, restart its producer",
+			*t.TransactionalID,
+			*t.State,
+			units.FormatMillis(*t.TimeoutMillis),
+		)
 	}
 }
 
@@ -62,13 +72,24 @@ func notOpen(tp store.TopicPartition, start record.Offset, open []view.Transacti
 	for _, t := range open {
 		starts = append(starts, ui.Int(t.FirstOffset))
 	}
-	return fmt.Errorf("no open transaction of %s starts at offset %d; the first offsets of those that are open: %s", tp, start, ui.List(starts, 10))
+	return fmt.Errorf(
+		"no open transaction of %s starts at offset %d; the first offsets of those that are open: %s",
+		tp,
+		start,
+		ui.List(starts, 10),
+	)
 }
 
 // Loss implements change.Plan. No record is removed, and consumers that read uncommitted ones still get them.
 func (p *Abort) Loss() change.Loss {
-	return change.Risky(fmt.Sprintf("read_committed consumers will never get the records that producer %d has written to %s from offset %d on, even if it committed others with them.",
-		p.Transaction.ProducerID, p.Transaction.TopicPartition, p.Transaction.FirstOffset))
+	return change.Risky(
+		fmt.Sprintf(
+			"read_committed consumers will never get the records that producer %d has written to %s from offset %d on, even if it committed others with them.",
+			p.Transaction.ProducerID,
+			p.Transaction.TopicPartition,
+			p.Transaction.FirstOffset,
+		),
+	)
 }
 
 // Verdict implements change.Plan.
@@ -124,5 +145,10 @@ func (p *Abort) Print(page *ui.Page) {
 		"Holds back", ui.Count(t.HeldBack, "offset"),
 		"Coordinator", evidence,
 	)
-	page.Line("%s the transaction at offset %d of %s, on every replica.", page.Tense("Aborted", "Would abort"), t.FirstOffset, t.TopicPartition)
+	page.Line(
+		"%s the transaction at offset %d of %s, on every replica.",
+		page.Tense("Aborted", "Would abort"),
+		t.FirstOffset,
+		t.TopicPartition,
+	)
 }

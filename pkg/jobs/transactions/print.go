@@ -20,8 +20,17 @@ func (l *Listing) Print(page *ui.Page) {
 		page.Line("No open transactions.")
 		return
 	}
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Left("STATUS"), ui.Right("AGE"), ui.Right("PRODUCER"), ui.Right("EPOCH").Drop(1),
-		ui.Left("TRANSACTIONAL ID").Drop(3), ui.Right("FIRST OFFSET"), ui.Right("HOLDS BACK"), ui.Right("BYTES").Drop(2))
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		ui.Left("STATUS"),
+		ui.Right("AGE"),
+		ui.Right("PRODUCER"),
+		ui.Right("EPOCH").Drop(1),
+		ui.Left("TRANSACTIONAL ID").Drop(3),
+		ui.Right("FIRST OFFSET"),
+		ui.Right("HOLDS BACK"),
+		ui.Right("BYTES").Drop(2),
+	)
 	for _, t := range l.Transactions {
 		id, size, style := "-", ui.Text(units.FormatSize(t.HeldBytes)), ui.Plain
 		if t.TransactionalID != nil {
@@ -33,8 +42,16 @@ func (l *Listing) Print(page *ui.Page) {
 		if t.Status == view.TransactionHanging {
 			style = ui.Bad
 		}
-		known := ui.Texts(t.String(), string(t.Status), units.FormatMillis(t.AgeMillis), ui.Int(t.ProducerID), ui.Int(t.ProducerEpoch),
-			id, ui.Int(t.FirstOffset), units.FormatCount(t.HeldBack))
+		known := ui.Texts(
+			t.String(),
+			string(t.Status),
+			units.FormatMillis(t.AgeMillis),
+			ui.Int(t.ProducerID),
+			ui.Int(t.ProducerEpoch),
+			id,
+			ui.Int(t.FirstOffset),
+			units.FormatCount(t.HeldBack),
+		)
 		table.Cells(style, append(known, size)...)
 	}
 	page.Table(table)
@@ -42,9 +59,17 @@ func (l *Listing) Print(page *ui.Page) {
 
 	l.explain(page, view.TransactionHanging, "Hanging: no coordinator knows of it, so it will never end. Abort it:")
 	if at := slices.IndexFunc(l.Transactions, func(t view.Transaction) bool { return t.Reason != nil }); at >= 0 {
-		l.explain(page, view.TransactionUnknown, "Unknown: "+failure.Text(l.Transactions[at].Reason)+". This aborts it only if it hangs:")
+		l.explain(
+			page,
+			view.TransactionUnknown,
+			"Unknown: "+failure.Text(l.Transactions[at].Reason)+". This aborts it only if it hangs:",
+		)
 	}
-	l.explain(page, view.TransactionOverdue, "Overdue: a running coordinator ends it by itself, once all its partitions take writes.")
+	l.explain(
+		page,
+		view.TransactionOverdue,
+		"Overdue: a running coordinator ends it by itself, once all its partitions take writes.",
+	)
 	l.explain(page, view.TransactionOpen, "Open: its producer may still commit, and the coordinator aborts it after its timeout.")
 }
 

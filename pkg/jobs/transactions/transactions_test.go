@@ -28,7 +28,8 @@ func TestPaymentsHoldsBackWhatTheCommittedConsumerMissed(t *testing.T) {
 	for _, name := range storetest.SingleNodeFixtures() {
 		dir := storetest.Fixture(t, name)
 		open := list(t, dir, storetest.ExpectedNow(t, dir))
-		if len(open) != 1 || open[0].Topic != "payments" || open[0].TransactionalID == nil || open[0].Status != view.TransactionOpen {
+		if len(open) != 1 || open[0].Topic != "payments" || open[0].TransactionalID == nil ||
+			open[0].Status != view.TransactionOpen {
 			t.Fatalf("%s: got %+v, want one open transaction on payments", name, open)
 		}
 		beyond := func(records []storetest.ExpectedRecord) (n int64) {
@@ -57,7 +58,10 @@ func TestStatusFollowsTheCoordinator(t *testing.T) {
 	}
 	expect(view.TransactionOverdue)
 
-	coordinators := []string{filepath.Join(dir, "data", "__transaction_state-0"), filepath.Join(dir, "data", "__transaction_state-1")}
+	coordinators := []string{
+		filepath.Join(dir, "data", "__transaction_state-0"),
+		filepath.Join(dir, "data", "__transaction_state-1"),
+	}
 	for _, path := range coordinators {
 		storetest.Must(t, os.RemoveAll(path))
 	}

@@ -25,7 +25,12 @@ func Decide(ctx context.Context, v *view.View, guard *removal.Guard, bound Bound
 }
 
 // DecideEach is Decide with an offset for each partition.
-func DecideEach(ctx context.Context, v *view.View, guard *removal.Guard, offsets map[store.TopicPartition]record.Offset) (*Plan, error) {
+func DecideEach(
+	ctx context.Context,
+	v *view.View,
+	guard *removal.Guard,
+	offsets map[store.TopicPartition]record.Offset,
+) (*Plan, error) {
 	unseen := maps.Clone(offsets)
 	plan, err := decide(ctx, v, guard, filter.Filter{}, func(tp store.TopicPartition) (Bound, bool) {
 		offset, wanted := offsets[tp]
@@ -44,7 +49,14 @@ func DecideEach(ctx context.Context, v *view.View, guard *removal.Guard, offsets
 // bounder returns a partition's bound, or false to leave it alone.
 type bounder func(store.TopicPartition) (Bound, bool)
 
-func decide(ctx context.Context, v *view.View, guard *removal.Guard, only filter.Filter, boundOf bounder, before time.Time) (*Plan, error) {
+func decide(
+	ctx context.Context,
+	v *view.View,
+	guard *removal.Guard,
+	only filter.Filter,
+	boundOf bounder,
+	before time.Time,
+) (*Plan, error) {
 	if err := guard.Check(); err != nil {
 		return nil, err
 	}

@@ -36,7 +36,11 @@ func (b Bound) newStart(start, watermark, byTime record.Offset) (record.Offset, 
 	case b.Offset == HighWatermark:
 		return watermark, nil
 	case b.Offset > watermark:
-		return 0, fmt.Errorf("offset %d is above the high watermark %d; --before-offset=-1 deletes all up to that", b.Offset, watermark)
+		return 0, fmt.Errorf(
+			"offset %d is above the high watermark %d; --before-offset=-1 deletes all up to that",
+			b.Offset,
+			watermark,
+		)
 	}
 	return max(start, b.Offset), nil
 }
@@ -48,7 +52,9 @@ func checkTopic(topic string, cleanup func() (config.Value, error)) error {
 	}
 	policies, err := cleanup()
 	if err == nil && policies.Has("compact") && !policies.Has("delete") {
-		err = errors.New("the topic is only compacted, so Kafka deletes no records from it on request; append tombstones, or set cleanup.policy=[compact,delete] together with retention.ms=-1 and retention.bytes=-1, so that nothing else goes")
+		err = errors.New(
+			"the topic is only compacted, so Kafka deletes no records from it on request; append tombstones, or set cleanup.policy=[compact,delete] together with retention.ms=-1 and retention.bytes=-1, so that nothing else goes",
+		)
 	}
 	return err
 }
@@ -87,7 +93,10 @@ func (p *Plan) offsets() (count int64) {
 func (p *Plan) Loss() (loss change.Loss) {
 	for _, cut := range p.Partitions {
 		if offsets := change.Span(cut.OldStart, cut.NewStart); offsets != nil {
-			loss.Records = append(loss.Records, change.Lost{TopicPartition: cut.TopicPartition, Offsets: offsets, Cause: "the log start is raised"})
+			loss.Records = append(
+				loss.Records,
+				change.Lost{TopicPartition: cut.TopicPartition, Offsets: offsets, Cause: "the log start is raised"},
+			)
 		}
 	}
 	if len(loss.Records) > 0 {
@@ -103,7 +112,12 @@ func (p *Plan) Verdict() error { return p.Skipped.Err() }
 func (p *Plan) Changes() []change.Change {
 	var changes []change.Change
 	for _, cut := range p.Partitions {
-		c := change.Change{Action: "delete_records", Topic: cut.Topic, Partition: &cut.Partition, Bytes: *cmp.Or(cut.FreedBytes, new(int64))}
+		c := change.Change{
+			Action:    "delete_records",
+			Topic:     cut.Topic,
+			Partition: &cut.Partition,
+			Bytes:     *cmp.Or(cut.FreedBytes, new(int64)),
+		}
 		if cut.NewStart > cut.OldStart {
 			c.Offsets = &change.Offsets{First: cut.OldStart, Last: cut.NewStart - 1}
 		}
@@ -114,7 +128,13 @@ func (p *Plan) Changes() []change.Change {
 
 // Print implements ui.Result.
 func (p *Plan) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OLD START"), ui.Right("NEW START"), ui.Right("SEGMENTS").Drop(1), ui.Right("FREED"))
+	table := ui.NewTable(
+		ui.Left("PARTITION"),
+		ui.Right("OLD START"),
+		ui.Right("NEW START"),
+		ui.Right("SEGMENTS").Drop(1),
+		ui.Right("FREED"),
+	)
 	var freed, marked int64
 	for _, cut := range p.Partitions {
 		marked += cut.MarkedBytes

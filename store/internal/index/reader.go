@@ -73,7 +73,11 @@ func (r *Reader[E]) All() iter.Seq2[E, error] {
 				break
 			}
 			if b := r.bytes(i); r.width == AbortSize && b[0]|b[1] != 0 {
-				r.err = &record.CorruptError{Position: record.Position(i * r.width), Damage: record.BadHeader, Detail: "an entry's version is not 0"}
+				r.err = &record.CorruptError{
+					Position: record.Position(i * r.width),
+					Damage:   record.BadHeader,
+					Detail:   "an entry's version is not 0",
+				}
 				break
 			}
 			if !yield(entry, nil) {

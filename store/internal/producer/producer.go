@@ -40,7 +40,11 @@ type State struct {
 
 // NewState returns the state that a snapshot's entries describe.
 func NewState(entries []Entry) *State {
-	s := &State{entries: make([]Entry, 0, len(entries)), places: make(map[int64]int, len(entries)), open: map[int64]record.Offset{}}
+	s := &State{
+		entries: make([]Entry, 0, len(entries)),
+		places:  make(map[int64]int, len(entries)),
+		open:    map[int64]record.Offset{},
+	}
 	for _, e := range entries {
 		s.put(e)
 	}
@@ -119,7 +123,12 @@ func (s *State) Apply(batch *record.Batch) (*index.Abort, error) {
 	if marker.Commit || first < 0 {
 		return nil, nil
 	}
-	return &index.Abort{ProducerID: e.ID, First: first, Marker: batch.LastOffset, LastStable: s.LastStable(batch.LastOffset + 1)}, nil
+	return &index.Abort{
+		ProducerID: e.ID,
+		First:      first,
+		Marker:     batch.LastOffset,
+		LastStable: s.LastStable(batch.LastOffset + 1),
+	}, nil
 }
 
 // entryFor returns the entry of the batch's producer, moved on to the batch's epoch and time.

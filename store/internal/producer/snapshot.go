@@ -26,14 +26,25 @@ func ParseSnapshot(data []byte) ([]Entry, error) {
 		return nil, &record.CorruptError{Damage: record.Truncated, Detail: "it is shorter than a producer snapshot's header"}
 	}
 	if version := binary.BigEndian.Uint16(data); version != snapshotVersion {
-		return nil, &record.CorruptError{Damage: record.BadHeader, Detail: fmt.Sprintf("unknown producer snapshot version %d", version)}
+		return nil, &record.CorruptError{
+			Damage: record.BadHeader,
+			Detail: fmt.Sprintf("unknown producer snapshot version %d", version),
+		}
 	}
 	if binary.BigEndian.Uint32(data[crcAt:]) != crc32.Checksum(data[countAt:], castagnoli) {
-		return nil, &record.CorruptError{Position: crcAt, Damage: record.BadCRC, Detail: "the checksum does not match the content"}
+		return nil, &record.CorruptError{
+			Position: crcAt,
+			Damage:   record.BadCRC,
+			Detail:   "the checksum does not match the content",
+		}
 	}
 	count := int64(binary.BigEndian.Uint32(data[countAt:]))
 	if count*entrySize != int64(len(data)-entriesAt) {
-		return nil, &record.CorruptError{Position: countAt, Damage: record.BadHeader, Detail: fmt.Sprintf("%d producers do not fill %d bytes", count, len(data))}
+		return nil, &record.CorruptError{
+			Position: countAt,
+			Damage:   record.BadHeader,
+			Detail:   fmt.Sprintf("%d producers do not fill %d bytes", count, len(data)),
+		}
 	}
 	entries := make([]Entry, count)
 	_, err := binary.Decode(data[entriesAt:], binary.BigEndian, entries)
