@@ -124,6 +124,9 @@ linters:
         path: ^(cmd/generate|store/storetest/unpack)/
       - linters: [forbidigo]
         path: _test\.go$
+      # Most age keys in use are X25519, so backups take them as well as the post-quantum kind.
+      - linters: [staticcheck]
+        text: "SA1019: filippo.io/age.* not post-quantum"
       # A deferred Close only releases; code that writes checks Sync and Close itself.
       - linters: [errcheck]
         source: ^\s*defer .*\.(Close|Unlock|Release)\(\)

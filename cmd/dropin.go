@@ -61,7 +61,7 @@ func dropIn(a *app, tool dropin.Tool, s spec, read func(dropin.Line) (dropin.Job
 		}
 		return err
 	}
-	s.impliesYes = func(plan change.Plan) bool { return job.ImpliesYes(plan) }
+	s.impliesYes = func(plan change.Plan) bool { return job.ImpliesYes(plan) } //nolint:gocritic // job is read only once the flags are parsed
 	c := a.command(s, func(ctx context.Context, _ []string) error { return job.Finish(a.ui.Out, runJob(ctx, a, job)) })
 	names := strings.NewReplacer("TOOL", tool.Name)
 	setHelp(c, strings.TrimSpace(s.long)+names.Replace(dropInHelp), dropInEnding)

@@ -134,7 +134,7 @@ func runExample(t *testing.T, line string) {
 	script, env := withExampleServers(t, script, dir, now)
 	command := exec.CommandContext(t.Context(), "sh", "-c", script)
 	command.Dir = dir
-	command.Env = append(env, "PATH="+os.Getenv("PATH"), "CLOCK="+now.Format(time.RFC3339))
+	command.Env = slices.Concat(env, []string{"PATH=" + os.Getenv("PATH"), "CLOCK=" + now.Format(time.RFC3339)})
 	if !regexp.MustCompile(`--log-dir|--server-properties|--bootstrap-server|node1/|capacity`).MatchString(script) {
 		command.Env = append(command.Env, "KDIR_SERVER_PROPERTIES=server.properties")
 	}

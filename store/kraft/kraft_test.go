@@ -215,7 +215,7 @@ func FuzzRecord(f *testing.F) {
 	})
 	f.Fuzz(func(t *testing.T, control bool, key, value []byte) {
 		if d, err := kraft.Describe(control, key, value); err == nil && !json.Valid(d.Data) {
-			t.Errorf("not JSON: %s", d)
+			t.Errorf("not JSON: %s", d.Data)
 		}
 		_ = kraft.NewImage().Apply(&record.Batch{Control: control}, []record.Record{{Key: key, Value: value}})
 		decoded, _ := kraft.Decode(value)

@@ -204,7 +204,7 @@ func (run *Run) putPage(entries []Extent) (Extent, error) {
 	}
 	for _, e := range entries {
 		page.Level = max(page.Level, e.Level+1)
-		page.Bytes = page.Bytes + e.Bytes
+		page.Bytes += e.Bytes
 		page.MaxTimestamp = max(page.MaxTimestamp, e.MaxTimestamp)
 		page.Transactional = page.Transactional || e.Transactional
 	}

@@ -156,7 +156,7 @@ func (p *Pruning) decide(
 	}
 	byID := map[string]snapshotFile{}
 	for _, f := range files {
-		byID[f.id.String()] = f
+		byID[f.String()] = f
 	}
 	// A run's number is one above the newest snapshot's. If that is damaged, the run took the one before.
 	floor := int64(math.MaxInt64)
@@ -195,7 +195,7 @@ func (p *Pruning) keepOneWhole(ctx context.Context, files []snapshotFile, newest
 		sizes[f.Name] = f.Size
 	}
 	for _, f := range slices.Backward(files) {
-		at := slices.IndexFunc(p.Snapshots, func(d Decision) bool { return d.ID == f.id.String() })
+		at := slices.IndexFunc(p.Snapshots, func(d Decision) bool { return d.ID == f.String() })
 		if at < 0 || f.number > newest || p.Snapshots[at].Named {
 			continue
 		}
@@ -205,7 +205,7 @@ func (p *Pruning) keepOneWhole(ctx context.Context, files []snapshotFile, newest
 		case err != nil:
 			return err
 		case p.Snapshots[at].Pruned && f.number < newest:
-			p.Snapshots[at].Pruned, p.LastWhole = false, f.id.String()
+			p.Snapshots[at].Pruned, p.LastWhole = false, f.String()
 		}
 		break
 	}

@@ -188,7 +188,7 @@ func (r *Repository) summaries(ctx context.Context, files []snapshotFile) ([]Lis
 		case err == nil:
 			listed[i].Summary = s.Summary
 		case IsDamage(err):
-			listed[i] = Listed{Summary{ID: f.id.String()}, err}
+			listed[i] = Listed{Summary{ID: f.String()}, err}
 		case !isMissing(err): // or else it was pruned just now
 			return err
 		}
@@ -234,7 +234,7 @@ func (r *Repository) find(files []snapshotFile, name string) (int, error) {
 		return len(files) - 1, nil
 	}
 	number, notNumber := strconv.ParseInt(name, 10, 64)
-	matches := func(f snapshotFile) bool { return f.id.String() == name || notNumber == nil && f.number == number }
+	matches := func(f snapshotFile) bool { return f.String() == name || notNumber == nil && f.number == number }
 	switch at := slices.IndexFunc(files, matches); {
 	case len(files) == 0:
 		return 0, fmt.Errorf("%w: no run into %s has finished", ErrNoSnapshot, r)
@@ -270,7 +270,7 @@ func (r *Repository) load(ctx context.Context, f snapshotFile, whole bool) (*Sna
 		return nil, r.damage(f.Name, problemChecksum)
 	}
 	s, err := parseSnapshot(content, whole)
-	if err == nil && s.ID != f.id.String() {
+	if err == nil && s.ID != f.String() {
 		err = fmt.Errorf("it is snapshot %.40q", s.ID)
 	}
 	if err != nil {

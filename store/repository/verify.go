@@ -149,7 +149,7 @@ func (v *verifier) checkFile(ctx context.Context, f Extent) error {
 }
 
 func (v *verifier) checkSnapshot(ctx context.Context, f snapshotFile, verdict *Verdict) error {
-	before, result := maps.Clone(v.damaged), SnapshotVerdict{ID: f.id.String()}
+	before, result := maps.Clone(v.damaged), SnapshotVerdict{ID: f.String()}
 	s, err := v.load(ctx, f, true)
 	if isMissing(err) {
 		return nil // it was pruned just now

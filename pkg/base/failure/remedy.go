@@ -71,10 +71,10 @@ func Steps(err error) (steps []string) {
 }
 
 func stepFor(err error) string {
-	switch err { //nolint:errorlint // Steps unwraps
-	case repository.ErrNeedsIdentity:
+	switch {
+	case errors.Is(err, repository.ErrNeedsIdentity):
 		return "pass the secret key's file with --identity"
-	case repository.ErrNeedsRecipient:
+	case errors.Is(err, repository.ErrNeedsRecipient):
 		return "pass --recipient, or use another place"
 	}
 	switch err := err.(type) { //nolint:errorlint // Steps unwraps

@@ -126,8 +126,8 @@ func (r *Report) measure(after *placement.Cluster, wanted func(int32) bool) {
 		for _, d := range append(slices.Clone(b.Dirs), placement.Dir{}) {
 			place := placement.Place{Broker: b.ID, Dir: d.Path}
 			usage.BeforeBytes, usage.AfterBytes = usage.BeforeBytes+was[place].Bytes, usage.AfterBytes+now[place].Bytes
-			usage.BeforeLeaders = usage.BeforeLeaders + was[place].Leaders
-			usage.AfterLeaders = usage.AfterLeaders + now[place].Leaders
+			usage.BeforeLeaders += was[place].Leaders
+			usage.AfterLeaders += now[place].Leaders
 			usage.AfterReplicas += now[place].Replicas
 			if d.Path == "" {
 				continue

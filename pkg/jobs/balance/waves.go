@@ -105,10 +105,10 @@ func (st *step) movesIn(s *view.Layout) (moves []Move) {
 }
 
 // traffic lists the brokers that send or write a step's bytes, once for each copy.
-func (s *step) traffic() (senders, receivers []int32) {
-	receivers = s.receivers()
-	if s.To != nil {
-		senders = slices.Repeat(s.From[:1], len(receivers))
+func (st *step) traffic() (senders, receivers []int32) {
+	receivers = st.receivers()
+	if st.To != nil {
+		senders = slices.Repeat(st.From[:1], len(receivers))
 	}
 	return senders, receivers
 }

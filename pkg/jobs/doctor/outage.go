@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"kdir/pkg/base/units"
@@ -41,7 +42,7 @@ func (e *exam) checkRiskyStart(ctx context.Context) {
 			"whether this node would lead with less of a log than another replica; before you start it, add --bootstrap-server HOST:PORT",
 		)
 		if v.MayBeWiped() {
-			e.unknown(errors.New(advice.Wiped))
+			e.unknown(errors.New(strings.TrimSuffix(advice.Wiped, ".")))
 		}
 	} else {
 		e.unknown(err)
