@@ -119,7 +119,7 @@ func TestPartialViewsOfATopicOnOneOtherBroker(t *testing.T) {
 		c.Nodes[2].Stop()
 		check("assert offline_partitions==0", 3, "found 1")
 		check("assert brokers_down==0", 3, "found 1")
-		check("topics describe --unavailable-partitions", 0, "secret")
+		check("kafka-topics --describe --unavailable-partitions", 0, "secret")
 		check("replicas elect --unclean --dry-run", 1, "secret-0")
 	})
 }
