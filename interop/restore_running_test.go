@@ -85,7 +85,9 @@ func TestRestoreIntoARunningCluster(t *testing.T) {
 	}
 	requireNoRestoreDebris(t, host.Dir)
 	liveWant(t, host.Kdir(restore...).OK().Stdout, "Nothing to do", "serves the backup's records")
-	verifyHostileRestore(t, kafka.V4, c, visible, newReplicaNoise...)
+	// A broker reports a partition's dir with a delay, in which the half topic may have been deleted.
+	const lateAssignment = `AssignReplicasToDirsRequest from broker \d+ references unknown topic ID`
+	verifyHostileRestore(t, kafka.V4, c, visible, append(slices.Clone(newReplicaNoise), lateAssignment)...)
 }
 
 // lockedCopy returns the server.properties of dirs that pass for a running broker's own.
