@@ -92,7 +92,9 @@ kdir assert --bootstrap-server localhost:9092 --wait 10m 'brokers_down == 0' 'un
 		}
 		return a.report(report, verdict)
 	})
-	command.ValidArgsFunction = cobra.NoFileCompletions
+	command.ValidArgsFunction = func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return assertion.FactNames(), cobra.ShellCompDirectiveNoFileComp
+	}
 	command.Flags().StringArrayVarP(
 		&f.files,
 		"file",

@@ -29,7 +29,8 @@ const capacityPlanHelp = `With no directory this is a calculator, and shows its 
 
 Provide the peak: Kafka's limits are floors, and are applied late. A limit that
 you leave out, or give as -1, is off. --brokers adds each broker's share, and
---disk answers the reverse: the retention that fits.
+--disk answers the reverse: the retention that fits. A node or a cluster that only
+a variable or kdir.toml names does not change a calculation.
 
 With a directory it does the same for every topic, for this node and for the
 cluster, from the real configs and the ingest of the last week's segments.
@@ -79,6 +80,10 @@ kdir capacity plan --bootstrap-server localhost:9092 --growth 5% --horizon 1y --
 			return err
 		}
 		if !a.namesDirs() && a.onDisk() {
+			return f.calculate(a)
+		}
+		if f.isFormula(a) {
+			a.ui.Note("This is the calculator. To ask about real topics, add --topic, or name the node or the cluster by a flag.")
 			return f.calculate(a)
 		}
 		request := view.Request{Topics: true}
@@ -159,11 +164,25 @@ func (f *capacityPlanFlags) configs() (map[string]string, error) {
 	return configs, capacity.CheckConfigs(configs)
 }
 
+// isFormula reports whether the command line is a whole calculation, which no variable or kdir.toml may change.
+func (f *capacityPlanFlags) isFormula(a *app) bool {
+	targets := []string{"log-dir", "server-properties", "override", "bootstrap-server", "context", "topic"}
+	if slices.ContainsFunc(targets, func(flag string) bool { return a.typed[flag] }) || !f.hasFigures() {
+		return false
+	}
+	_, err := capacity.Calculate(f.whatIf)
+	return err == nil
+}
+
+func (f *capacityPlanFlags) hasFigures() bool {
+	return len(f.whatIf.Configs) > 0 || f.whatIf.DailyIngest.Known || f.whatIf.DiskBytes.Known
+}
+
 func (f *capacityPlanFlags) calculate(a *app) (err error) {
-	if len(a.filter.Topics) > 0 {
+	if a.typed["topic"] {
 		return failure.Invalid("--topic needs a directory: pass --log-dir DIR or --server-properties FILE")
 	}
-	if len(f.whatIf.Configs) == 0 && !f.whatIf.DailyIngest.Known && !f.whatIf.DiskBytes.Known {
+	if !f.hasFigures() {
 		return failure.Invalid(
 			"there is nothing to plan from: pass --retention-bytes, or --daily-ingest with --retention or --disk, or name a node with --log-dir",
 		)

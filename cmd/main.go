@@ -76,6 +76,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	if isDropIn(command) {
 		return exitFailed // Kafka's tools have no other
 	}
+	a.suggestServerProperties(err)
 	return exitCode(err)
 }
 

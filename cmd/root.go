@@ -3,6 +3,7 @@ package cmd
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,9 +14,9 @@ import (
 	"kdir/pkg/core/filter"
 )
 
-const rootHelp = `kdir administers an Apache Kafka log directory on disk, with no broker and no
-JVM. Reading is safe at any time. Writing needs the broker stopped, and
---dry-run shows what a write would do.
+const rootHelp = `kdir administers Apache Kafka from its disks, with no broker and no JVM, or
+through a running cluster. Reading is safe at any time. Changing a broker's
+files needs that broker stopped, and --dry-run shows what a change would do.
 
 Name the node with --log-dir or --server-properties. Shared flags may also come
 from variables (KDIR_LOG_DIR for --log-dir, with commas between values) and from
@@ -48,10 +49,10 @@ kdir retention run --server-properties /etc/kafka/server.properties --dry-run`
 
 // Root returns the whole command tree, for generating the man pages and completions.
 func Root() *cobra.Command {
-	return newRoot(newApp(ui.Streams{}, func(string) string { return "" }, time.Now), nil)
+	return newRoot(newApp(ui.Streams{}, func(string) string { return "" }, time.Now), []string{"help"})
 }
 
-// newRoot builds only the command that args name. If they name none, as for help and completion, it builds all.
+// newRoot builds only the command that args name. For "kdir help", completion and a misspelt name it builds all.
 func newRoot(a *app, args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:               "kdir",
@@ -60,7 +61,7 @@ func newRoot(a *app, args []string) *cobra.Command {
 		Example:           indent(rootExamples),
 		Version:           buildVersion().String(),
 		Args:              knownVerb,
-		RunE:              func(c *cobra.Command, _ []string) error { return c.Help() },
+		RunE:              func(*cobra.Command, []string) error { return printOverview(a) },
 		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return checkCommandLine(c, a.args) },
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -71,12 +72,19 @@ func newRoot(a *app, args []string) *cobra.Command {
 	root.SetOut(a.ui.Out)
 	root.SetErr(a.ui.Err)
 	root.SetFlagErrorFunc(explainFlagError)
-	root.SetHelpFunc(func(c *cobra.Command, _ []string) { printHelp(c, cmp.Or(a.ui.Width(), 80)) })
+	root.SetHelpFunc(func(c *cobra.Command, _ []string) {
+		if c == root && c.Flags().Changed("help") {
+			_ = printOverview(a) // cobra takes no error from help
+		} else {
+			printHelp(c, cmp.Or(a.ui.Width(), 80))
+		}
+	})
 	a.addGlobalFlags(root.PersistentFlags())
 	groups, lone := verbGroups(), loneCommands()
 	noun, rest := nextWord(root.PersistentFlags(), args)
 	verb, _ := nextWord(root.PersistentFlags(), rest)
 	switch g := groups[noun]; {
+	case len(args) == 0, len(args) == 1 && slices.Contains([]string{"--help", "-h", "--version"}, args[0]):
 	case lone[noun] != nil:
 		root.AddCommand(lone[noun](a))
 	case g.verbs[verb] != nil:

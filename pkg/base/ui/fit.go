@@ -14,6 +14,7 @@ func (t *Table) fit(limit int) []int {
 	}
 	// How far each column is squeezed, in three stages.
 	halfScreen, wholeWords, splitWords := slices.Clone(widths), slices.Clone(widths), slices.Clone(widths)
+	nameWidth := 0
 	for i, column := range t.columns {
 		word := max(1, longestWord(column.title))
 		for _, r := range t.rows {
@@ -22,15 +23,24 @@ func (t *Table) fit(limit int) []int {
 				word = max(word, textWidth(r.cells[i]))
 			}
 		}
+		if i == 0 {
+			nameWidth = word
+		}
 		wholeWords[i], splitWords[i] = word, word
 		if column.align != tw.AlignRight {
 			halfScreen[i], splitWords[i] = max(limit/2, minWrapWidth), min(word, minWrapWidth)
 			wholeWords[i] = min(max(word, minWrapWidth), halfScreen[i])
 		}
 	}
+	// The first column holds names that people copy, so its words are split last.
+	wholeNames := slices.Clone(splitWords)
+	for _, floors := range [][]int{halfScreen, wholeWords, wholeNames} {
+		floors[0] = max(floors[0], min(nameWidth, limit*3/4))
+	}
 	for totalWidth(widths) > limit {
 		// One long cell must not cost every droppable column.
-		if !squeeze(widths, halfScreen) && !t.dropOne(widths) && !squeeze(widths, wholeWords) && !squeeze(widths, splitWords) {
+		if !squeeze(widths, halfScreen) && !t.dropOne(widths) && !squeeze(widths, wholeWords) &&
+			!squeeze(widths, wholeNames) && !squeeze(widths, splitWords) {
 			break
 		}
 	}

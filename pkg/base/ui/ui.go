@@ -106,7 +106,11 @@ func (u *UI) Note(format string, args ...any) {
 }
 
 // Recap is an error that repeats a reason from the result, for a script that reads only standard error.
-type Recap struct{ Summary, Reason string }
+type Recap struct {
+	Summary, Reason string
+	// Cause is the error behind Reason. It is not unwrapped, so it does not decide the exit code.
+	Cause error
+}
 
 func (r Recap) Error() string { return r.Summary + ": " + r.Reason }
 
@@ -119,14 +123,18 @@ func (u *UI) Fail(err error) {
 	u.tell(Bad, "kdir: ", message)
 }
 
-// tell prints every message, and so hides the secrets in each. It leaves long lines to the terminal, so that a command or a path in them still pastes.
+// tell prints every message, and so hides the secrets in each.
 func (u *UI) tell(style Style, label, message string) {
 	u.errLock.Lock()
 	defer u.errLock.Unlock()
 	u.eraseBar()
 	var lines []string
 	for line := range strings.SplitSeq(strings.TrimRight(secret.HideInMessage(message), "\n"), "\n") {
-		lines = append(lines, Escape(line))
+		indent := len("  ")
+		if lines == nil {
+			indent = len(label)
+		}
+		lines = append(lines, wrapMessage(Escape(line), u.err.width-indent, u.err.width-len("  "))...)
 	}
 	// There is nowhere left to report a failure to write to standard error.
 	_, _ = io.WriteString(u.Err, u.err.paint(style, label)+strings.Join(lines, "\n  ")+"\n")

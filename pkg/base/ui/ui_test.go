@@ -206,7 +206,7 @@ func TestTableSplitsWordsLast(t *testing.T) {
 }
 
 func TestFail(t *testing.T) {
-	recap := Recap{"skipped a-0", "it is damaged"}
+	recap := Recap{Summary: "skipped a-0", Reason: "it is damaged"}
 	for name, c := range map[string]struct {
 		width int
 		shown bool

@@ -1,8 +1,10 @@
 package ui
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/olekukonko/tablewriter/pkg/twwidth"
 )
@@ -33,6 +35,28 @@ func wrap(text string, width int) []string {
 			return lines
 		}
 	}
+}
+
+// messagePiece matches what must stay on one line so that it pastes: a command, a quotation or a word.
+var messagePiece = sync.OnceValue(func() *regexp.Regexp {
+	const command = `(?:sudo )?(?:(?:kdir|kafka-[\w.-]+)(?: [a-z-]+){0,2} [-']|(?:chown|chmod|cp|mv|rm) )(?:'[^']*'|[^;])*;?`
+	return regexp.MustCompile(" *(?:`[^`]*`\\S*|\"[^\"]*\"\\S*|" + command + `|\S+(?: [kMGTP]?B\b\S*)?)`)
+})
+
+// wrapMessage breaks a line of a message between its pieces. A piece that is too long is left to the terminal.
+func wrapMessage(text string, firstWidth, width int) []string {
+	if firstWidth <= 0 || textWidth(text) <= firstWidth {
+		return []string{text}
+	}
+	lines, room := []string{""}, firstWidth
+	for _, piece := range messagePiece().FindAllString(text, -1) {
+		if textWidth(piece) > room && lines[len(lines)-1] != "" {
+			lines, room, piece = append(lines, ""), width, strings.TrimLeft(piece, " ")
+		}
+		lines[len(lines)-1] += piece
+		room -= textWidth(piece)
+	}
+	return lines
 }
 
 // cutLine splits off as much as fits in width: at a space, or else between the parts of a name.

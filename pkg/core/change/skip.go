@@ -16,7 +16,7 @@ type Skip struct {
 	store.TopicPartition
 	Reason string `json:"reason"`
 
-	interrupted bool
+	cause error
 }
 
 // Skips are the partitions that one run left alone.
@@ -24,16 +24,21 @@ type Skips []Skip
 
 // Add notes that err stopped the work on a partition.
 func (s *Skips) Add(tp store.TopicPartition, err error) {
-	reason, interrupted := failure.Text(err), errors.Is(err, context.Canceled)
+	reason := failure.Text(err)
 	if store.IsDamage(err) && len(failure.Steps(err)) == 0 {
 		reason += "; kdir segments verify says how to repair it"
 	}
-	*s = append(*s, Skip{tp, reason, interrupted})
+	*s = append(*s, Skip{tp, reason, err})
+}
+
+// Any reports whether a partition was skipped because of target.
+func (s Skips) Any(target error) bool {
+	return slices.ContainsFunc(s, func(skip Skip) bool { return errors.Is(skip.cause, target) })
 }
 
 // Err is the run's verdict. It counts only the partitions that a second run would skip again, and not those that a signal interrupted.
 func (s Skips) Err() error {
-	lasting := slices.DeleteFunc(slices.Clone(s), func(skip Skip) bool { return skip.interrupted })
+	lasting := slices.DeleteFunc(slices.Clone(s), func(skip Skip) bool { return errors.Is(skip.cause, context.Canceled) })
 	switch {
 	case len(s) == 0:
 		return nil
@@ -43,6 +48,7 @@ func (s Skips) Err() error {
 	return ui.Recap{
 		Summary: fmt.Sprintf("skipped %s, the first being %s", ui.Count(len(lasting), "partition"), lasting[0].TopicPartition),
 		Reason:  lasting[0].Reason,
+		Cause:   lasting[0].cause,
 	}
 }
 

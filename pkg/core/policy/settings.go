@@ -40,6 +40,14 @@ func (e *UnknownError) Error() string {
 	return fmt.Sprintf("%s is unknown: %s; %s", e.key, e.cause, e.remedy)
 }
 
+// ErrNoServerProperties is the cause of an UnknownError that the broker's file would settle.
+var ErrNoServerProperties = errors.New("it may be set in a server.properties that kdir has not seen")
+
+// Is implements errors.Is.
+func (e *UnknownError) Is(target error) bool {
+	return target == ErrNoServerProperties && e.cause == target.Error()
+}
+
 func checkConfigs(place string, configs map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(configs)) {
 		if !config.IsTopicKey(key) {
@@ -212,8 +220,8 @@ func (p *Policy) doubt(key string, value config.Value, err error) *UnknownError 
 			"pass the broker's own file as --server-properties, or --assume-defaults if the broker has no other settings",
 		}
 	case err == nil && value.YieldsToFile() && p.node.ServerProperties == nil && config.BrokerKey(key) != "":
-		return &UnknownError{key, "it may be set in a server.properties that kdir has not seen",
-			"pass --server-properties FILE, or --assume-defaults if that file does not set it, or --config " + key + "=VALUE"}
+		return &UnknownError{key, ErrNoServerProperties.Error(),
+			"pass --server-properties FILE, or --assume-defaults if the broker has no such setting"}
 	}
 	return nil
 }

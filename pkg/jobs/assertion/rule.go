@@ -203,6 +203,14 @@ func itemsOf(text string) []string {
 	return slices.Compact(items)
 }
 
+// FactNames returns the measured facts, and then the configs of a topic.
+func FactNames() (names []string) {
+	for _, f := range measuredFacts() {
+		names = append(names, f.name)
+	}
+	return append(names, config.TopicKeys(config.VersionUnknown)...)
+}
+
 func factNamed(name string) (fact, error) {
 	measured := measuredFacts()
 	names := make([]string, len(measured))
@@ -212,14 +220,13 @@ func factNamed(name string) (fact, error) {
 			return f, nil
 		}
 	}
-	topicKeys := config.TopicKeys(config.VersionUnknown)
 	switch {
 	case config.IsTopicKey(name):
 		return topicConfig(name), nil
 	case config.IsKnown(name) && !config.IsSecret(name):
 		return brokerConfig(name), nil
 	}
-	if near := filter.Nearest(name, slices.Concat(names, topicKeys)); near != "" {
+	if near := filter.Nearest(name, FactNames()); near != "" {
 		return fact{}, failure.Invalid("unknown fact %s; did you mean %s?", name, near)
 	}
 	return fact{}, failure.Invalid(

@@ -54,14 +54,22 @@ func (s *Survey) printTopics(page *ui.Page) {
 	if s.apart() {
 		nodeColumn = ui.Right("PEAK HERE").Drop(4)
 	}
+	sizeBound, timeBound := ui.Right("SIZE BOUND").Drop(1), ui.Right("TIME BOUND").Drop(1)
+	// A bound that decides for every topic explains the result, so a narrow terminal keeps it.
+	switch {
+	case !slices.ContainsFunc(s.Topics, func(t TopicPlan) bool { return !isSmaller(t.TimeBound, t.SizeBound) }):
+		timeBound = timeBound.Drop(6)
+	case !slices.ContainsFunc(s.Topics, func(t TopicPlan) bool { return !isSmaller(t.SizeBound, t.TimeBound) }):
+		sizeBound = sizeBound.Drop(6)
+	}
 	table := ui.NewTable(
 		ui.Left("TOPIC"),
 		ui.Right("REPLICAS").Drop(2),
 		ui.Right("SIZE").Drop(5),
 		ui.Right("A DAY"),
 		ui.Left("LIMITS").Drop(3),
-		ui.Right("SIZE BOUND").Drop(1),
-		ui.Right("TIME BOUND").Drop(1),
+		sizeBound,
+		timeBound,
 		ui.Right("REQUIRED"),
 		ui.Right("PEAK"),
 		nodeColumn,
@@ -97,6 +105,8 @@ func (s *Survey) printTopics(page *ui.Page) {
 	}
 	page.Table(table)
 }
+
+func isSmaller(bound, other Amount) bool { return bound.Known && (!other.Known || bound.Value <= other.Value) }
 
 func (t *TopicPlan) limits() string {
 	var limits []string
@@ -247,6 +257,7 @@ func (f *Forecast) printOn(page *ui.Page, nameBroker bool) {
 	}
 	const steps = 4
 	chart := ui.NewTable(ui.Left(""), ui.Left(""), ui.Right(""))
+	var shares []string
 	for step := range steps + 1 {
 		after, label := days*float64(step)/steps, "now"
 		if step > 0 {
@@ -256,11 +267,12 @@ func (f *Forecast) printOn(page *ui.Page, nameBroker bool) {
 		if step == steps && f.DaysUntilFull.Known {
 			free = 0
 		}
-		chart.Row(
-			label,
-			"|"+ui.Bar(f.TotalBytes-free, f.TotalBytes)+"|",
-			freespace.Share(f.TotalBytes-free, f.TotalBytes)+" used",
-		)
+		shares = append(shares, freespace.Share(f.TotalBytes-free, f.TotalBytes))
+		chart.Row(label, "|"+ui.Bar(f.TotalBytes-free, f.TotalBytes)+"|", shares[step]+" used")
+	}
+	if len(slices.Compact(shares)) == 1 {
+		page.Line("It stays %s used for the next %s.", shares[0], formatDays(days))
+		return
 	}
 	page.Table(chart)
 }

@@ -4,6 +4,7 @@ package retention
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
@@ -130,7 +131,11 @@ func (p *Plan) decide(ctx context.Context, v *view.View, partitions []*store.Par
 	p.Checked = len(partitions)
 	for i, o := range outcomes {
 		p.add(partitions[i].TopicPartition, o.trim, o.spared, errs[i])
-		if unknown := o.trim.rules.Unknown; unknown != nil {
+	}
+	skippedForFile := p.Skipped.Any(policy.ErrNoServerProperties)
+	for _, o := range outcomes {
+		unknown := o.trim.rules.Unknown
+		if unknown != nil && (!skippedForFile || !errors.Is(unknown, policy.ErrNoServerProperties)) {
 			p.note("The broker may delete more. For some topics " + failure.Text(unknown) + ".")
 		}
 	}
