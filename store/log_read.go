@@ -40,6 +40,13 @@ func (l *Log) Batches(from record.Offset, mode ScanMode) iter.Seq2[Batch, error]
 	}
 }
 
+// CheckedBatches is Batches with the CRCs checked, in the form that a broker and a backup give too.
+func (l *Log) CheckedBatches(from record.Offset) iter.Seq2[*record.Batch, error] {
+	return func(yield func(*record.Batch, error) bool) {
+		l.Batches(from, Checked)(func(batch Batch, err error) bool { return yield(batch.Batch, err) })
+	}
+}
+
 // yieldBatches returns a fresh listing and the offset to go on from if a segment has vanished.
 func (l *Log) yieldBatches(from record.Offset, mode ScanMode, yield func(Batch, error) bool) (*Log, record.Offset) {
 	next := from

@@ -73,7 +73,7 @@ func (s *SavedLog) PlanInto(ctx context.Context, l *Log, ownTopic bool) (_ *Rest
 	case ownTopic:
 		err = r.planPutBack(ctx, l)
 	default:
-		err = s.CheckCopy(ctx, s.Start, l.checkedBatches(s.Start), false)
+		err = s.CheckCopy(ctx, s.Start, l.CheckedBatches(s.Start), false)
 		if first := l.Segments[0].Base; first < s.Start && first == start {
 			r.Start = s.Start // an older release restored it, and was interrupted before it set the log start
 		}
@@ -150,7 +150,7 @@ func (r *Restoration) compare(ctx context.Context, l *Log) ([]comparedSegment, e
 	if r.Start < r.saved.Start {
 		segments[l.segmentAt(r.saved.Start-1)+1].exceeds = true
 	}
-	return segments, r.saved.pair(ctx, r.saved.Start, l.checkedBatches(r.saved.Start), func(saved, held *record.Batch) error {
+	return segments, r.saved.pair(ctx, r.saved.Start, l.CheckedBatches(r.saved.Start), func(saved, held *record.Batch) error {
 		if saved == nil {
 			at(held).exceeds = true
 			return nil

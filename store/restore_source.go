@@ -132,14 +132,3 @@ func isCompactedFrom(rest, whole *record.Batch) bool {
 	return rest.BaseOffset == whole.BaseOffset &&
 		(rest.Count < whole.Count || rest.Count == whole.Count && rest.HasDeleteHorizon && rest.MaxTimestamp == whole.MaxTimestamp)
 }
-
-// checkedBatches is Batches for pair.
-func (l *Log) checkedBatches(from record.Offset) iter.Seq2[*record.Batch, error] {
-	return func(yield func(*record.Batch, error) bool) {
-		for batch, err := range l.Batches(from, Checked) {
-			if !yield(batch.Batch, err) {
-				return
-			}
-		}
-	}
-}

@@ -39,7 +39,7 @@ func wrap(text string, width int) []string {
 
 // messagePiece matches what must stay on one line so that it pastes: a command, a quotation or a word.
 var messagePiece = sync.OnceValue(func() *regexp.Regexp {
-	const command = `(?:sudo )?(?:(?:kdir|kafka-[\w.-]+)(?: [a-z-]+){0,2} [-']|(?:chown|chmod|cp|mv|rm) )(?:'[^']*'|[^;])*;?`
+	const command = `(?:run |sudo )?(?:run kdir |(?:kdir|kafka-[\w.-]+)(?: [a-z-]+){0,2} [-']|(?:chown|chmod|cp|mv|rm) )(?:'[^']*'|[^;])*;?`
 	return regexp.MustCompile(" *(?:`[^`]*`\\S*|\"[^\"]*\"\\S*|" + command + `|\S+(?: [kMGTP]?B\b\S*)?)`)
 })
 

@@ -12,7 +12,7 @@ func TestAnErrorBreaksBetweenWordsAndKeepsCommandsWhole(t *testing.T) {
 	var out strings.Builder
 	u := &UI{Streams: Streams{Err: &out}, err: screen{width: 30}}
 	u.Fail(errors.New(`the topic "a b" has a damaged segment of 1.5 GB; run ` + command + "; then start the broker"))
-	want := "kdir: the topic \"a b\" has a\n  damaged segment of 1.5 GB;\n  run\n  " + command + ";\n  then start the broker\n"
+	want := "kdir: the topic \"a b\" has a\n  damaged segment of 1.5 GB;\n  run " + command + ";\n  then start the broker\n"
 	if out.String() != want {
 		t.Errorf("got\n%s\nwant\n%s", &out, want)
 	}

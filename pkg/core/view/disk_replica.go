@@ -188,16 +188,6 @@ func withinLag(s *store.Segment, now record.Timestamp, lagMillis int64) (bool, e
 	return int64(now-newest) < lagMillis && !StampBlocksRetention(int64(newest), now.Time(), lagMillis), err
 }
 
-func batchesOf(log *store.Log, start record.Offset) iter.Seq2[*record.Batch, error] {
-	return func(yield func(*record.Batch, error) bool) {
-		for batch, err := range log.Batches(start, store.Checked) {
-			if !yield(batch.Batch, err) {
-				return
-			}
-		}
-	}
-}
-
 // countRecords counts what a read_uncommitted consumer would get. It decodes
 // only the batches whose header does not tell.
 func countRecords(

@@ -83,7 +83,7 @@ func (r *reading) readAll(v *View, p *store.Partition, request Request, withDirt
 	if request.Records && r.IsEmpty() {
 		r.Records = Known[int64](0)
 	} else if request.Records && local == start {
-		r.Records = r.fact(countRecords(batchesOf(log, start), log.NewDecoder(), start))
+		r.Records = r.fact(countRecords(log.CheckedBatches(start), log.NewDecoder(), start))
 	}
 	if request.Backlog {
 		due, err := v.Policy.Forecast(log, v.Now)
