@@ -26,18 +26,22 @@ func TestExamplesRun(t *testing.T) {
 		t.Fatalf("found only %d examples", len(lines))
 	}
 	for _, line := range lines {
-		words := strings.Fields(strings.TrimPrefix(line, exportNode))
-		t.Run(strings.Join(words[1:min(3, len(words))], " "), func(t *testing.T) {
+		t.Run(exampleName(line), func(t *testing.T) {
 			t.Parallel()
 			runExample(t, line)
 		})
 	}
 }
 
+func exampleName(line string) string {
+	words := strings.Fields(strings.TrimPrefix(line, exportNode))
+	return strings.Join(words[1:min(3, len(words))], " ")
+}
+
 // exportNode is what some runbooks ask for once, before all their commands.
 const exportNode = "export KDIR_SERVER_PROPERTIES=/etc/kafka/server.properties; "
 
-var kdirLine = regexp.MustCompile(`(^|\| )kdir `)
+var kdirLine = regexp.MustCompile(`(^|[|;] )kdir `)
 
 func commandLines(text string) (lines []string) {
 	for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", "")) {

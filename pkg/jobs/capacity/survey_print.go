@@ -106,7 +106,9 @@ func (s *Survey) printTopics(page *ui.Page) {
 	page.Table(table)
 }
 
-func isSmaller(bound, other Amount) bool { return bound.Known && (!other.Known || bound.Value <= other.Value) }
+func isSmaller(bound, other Amount) bool {
+	return bound.Known && (!other.Known || bound.Value <= other.Value)
+}
 
 func (t *TopicPlan) limits() string {
 	var limits []string
