@@ -10,6 +10,7 @@ import (
 
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/removal"
+	"kdir/pkg/core/rewrite"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -24,17 +25,15 @@ type engine struct {
 }
 
 func newEngine(options Options, guard *removal.Guard, progress func(bytes int64)) *engine {
-	options.chunkBytes, options.Memory = cmp.Or(options.chunkBytes, chunkBytes), cmp.Or(options.Memory, DefaultMemory)
+	options.chunkBytes = cmp.Or(options.chunkBytes, rewrite.ChunkBytes)
+	options.Memory = cmp.Or(options.Memory, DefaultMemory)
 	return &engine{Options: options, guard: guard, progress: progress}
 }
 
 // begin reads what the rules need, which must happen before the log changes.
 func (e *engine) begin(part *Partition) (*cleaning, error) {
 	for len(e.workers) < max(1, e.Workers) {
-		w := &worker{decoder: part.log.NewDecoder(), builder: record.NewBuilder()}
-		// On what is left of a batch, zstd's default level saves only about 1% over its fastest.
-		w.builder.SetLevels(record.Levels{Zstd: 1})
-		e.workers = append(e.workers, w)
+		e.workers = append(e.workers, &worker{Worker: rewrite.NewWorker(part.log.NewDecoder())})
 	}
 	rules, err := newRules(part, e.Options)
 	return &cleaning{engine: e, rules: rules, firstDirty: part.FirstDirtyOffset, end: part.CleanableEnd}, err

@@ -17,6 +17,7 @@ import (
 
 	"kdir/pkg/base/spill"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/rewrite"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -75,7 +76,7 @@ func TestLastCommittedValuesNeverChange(t *testing.T) {
 			options.Memory = rapid.SampledFrom([]int64{1, 20_000, DefaultMemory}).Draw(rt, "memory")
 			options.ScratchDir = rapid.SampledFrom([]string{"", os.TempDir()}).Draw(rt, "scratch")
 			options.Workers = rapid.IntRange(1, 5).Draw(rt, "workers")
-			options.chunkBytes = rapid.SampledFrom([]int{100, 1500, chunkBytes}).Draw(rt, "chunk")
+			options.chunkBytes = rapid.SampledFrom([]int{100, 1500, rewrite.ChunkBytes}).Draw(rt, "chunk")
 			if result := storetest.OK(run(t, disk, options, nil)).Partitions[0].Result; result != nil {
 				mostRounds = max(mostRounds, result.Rounds)
 			}

@@ -57,12 +57,12 @@ func (c *cleaning) keyAt(at location) ([]byte, error) {
 	if err := w.load(ch); err != nil {
 		return nil, err
 	}
-	for i := range w.batches {
-		b := &w.batches[i]
+	for i := range w.Batches {
+		b := &w.Batches[i]
 		if b.Control || c.rules.fateOfData(b) != byKey {
 			continue
 		}
-		records, err := store.Batch{Batch: b, Segment: ch.segment}.Records(w.decoder)
+		records, err := store.Batch{Batch: b, Segment: ch.segment}.Records(w.Decoder)
 		if err != nil {
 			return nil, err
 		}

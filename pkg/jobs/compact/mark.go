@@ -124,20 +124,21 @@ func (k *cursor) advance(w *worker) (*chunk, error) {
 		k.position, k.visited, k.next = 0, 0, k.segments[0].Base
 	}
 	s := k.segments[0]
-	if err := w.readNext(s, k.position, k.chunkBytes); err != nil {
+	if err := w.ReadNext(s, k.position, k.chunkBytes); err != nil {
 		return nil, err
 	}
 	if k.visited == len(k.chunksOf[s]) {
-		fresh := &chunk{id: len(k.chunks), segment: s, start: k.position, size: len(w.raw)}
+		fresh := &chunk{id: len(k.chunks), segment: s, start: k.position, size: len(w.Raw)}
 		k.chunks, k.chunksOf[s] = append(k.chunks, fresh), append(k.chunksOf[s], fresh)
 	}
 	current := k.chunksOf[s][k.visited]
-	if current.size != len(w.raw) {
+	if current.size != len(w.Raw) {
 		return nil, errChanged(current)
 	}
 	k.position, k.visited = k.position+record.Position(current.size), k.visited+1
 	w.decideFates(k.open, k.rules)
-	k.next = w.checkOrder(s, k.next)
+	next, err := w.CheckOrder(s, k.next)
+	k.next, w.fateErr = next, errors.Join(w.fateErr, err)
 	return current, nil
 }
 
@@ -145,8 +146,8 @@ func (c *cleaning) scanChunk(w *worker, ch *chunk, dirty bool) error {
 	ch.records, ch.aborted, ch.keyless = 0, 0, 0
 	defer c.settle(w, ch, dirty)
 	pending := 0
-	for i := range w.batches {
-		b := &w.batches[i]
+	for i := range w.Batches {
+		b := &w.Batches[i]
 		if err := b.CheckCRC(); err != nil {
 			return err
 		}
@@ -154,7 +155,7 @@ func (c *cleaning) scanChunk(w *worker, ch *chunk, dirty bool) error {
 		if w.fates[i] != byKey {
 			continue
 		}
-		records, err := w.decoder.Records(b)
+		records, err := w.Decoder.Records(b)
 		if err != nil {
 			return err
 		}

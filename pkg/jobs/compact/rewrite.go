@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"kdir/pkg/base/pipeline"
+	"kdir/pkg/core/rewrite"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -136,10 +137,10 @@ func (r *rewriter) work(worker int, s *step) error {
 		}
 		w.decideFates(transactions{}, r.rules)
 	}
-	w.out, w.growth = w.out[:0], growth{}
+	w.Out, w.growth = w.Out[:0], growth{}
 	first := 0
-	for i := range w.batches {
-		b := &w.batches[i]
+	for i := range w.Batches {
+		b := &w.Batches[i]
 		count, err := r.rewriteBatch(w, s.chunk, b, w.fates[i], first)
 		if err != nil {
 			return store.InFile(s.chunk.segment.Log.Path(), err)
@@ -151,11 +152,11 @@ func (r *rewriter) work(worker int, s *step) error {
 			}
 		}
 	}
-	s.out, s.growth = bytes.Clone(w.out), w.growth
+	s.out, s.growth = bytes.Clone(w.Out), w.growth
 	return nil
 }
 
-// rewriteBatch appends what is left of b to w.out. first is the number of its
+// rewriteBatch appends what is left of b to w.Out. first is the number of its
 // first record in the chunk, and count is how many numbers it takes.
 func (r *rewriter) rewriteBatch(w *worker, ch *chunk, b *record.Batch, f fate, first int) (count int, err error) {
 	kept := int(b.Count)
@@ -165,7 +166,7 @@ func (r *rewriter) rewriteBatch(w *worker, ch *chunk, b *record.Batch, f fate, f
 	case f == byKey && b.Count < 0:
 		return w.rewrap(b, ch.survivors, first)
 	case f == byKey:
-		count, kept = int(b.Count), ch.survivors.count(first, int(b.Count))
+		count, kept = int(b.Count), ch.survivors.Count(first, int(b.Count))
 	}
 	if kept == 0 && !r.rules.pinned(b) {
 		return count, nil
@@ -176,12 +177,12 @@ func (r *rewriter) rewriteBatch(w *worker, ch *chunk, b *record.Batch, f fate, f
 	}
 	mayNeedHorizon := f == stamp || f == byKey && ch.unstamped && b.Magic == 2 && !b.HasDeleteHorizon
 	if kept == int(b.Count) && !mayNeedHorizon {
-		w.out = append(w.out, b.Raw...)
+		w.Out = append(w.Out, b.Raw...)
 		return count, nil
 	}
 	var records []record.Record
 	if kept > 0 {
-		if records, err = w.decoder.Records(b); err != nil {
+		if records, err = w.Decoder.Records(b); err != nil {
 			return 0, err
 		}
 	}
@@ -192,12 +193,12 @@ func (r *rewriter) rewriteBatch(w *worker, ch *chunk, b *record.Batch, f fate, f
 	if f == stamp || mayNeedHorizon && slices.ContainsFunc(records, func(r record.Record) bool { return r.Value == nil }) {
 		template.HasDeleteHorizon, template.BaseTimestamp = true, r.rules.newHorizon
 	} else if kept == int(b.Count) {
-		w.out = append(w.out, b.Raw...)
+		w.Out = append(w.Out, b.Raw...)
 		return count, nil
 	}
-	before := len(w.out)
-	err = w.encode(template, records)
-	if int64(len(w.out)-before) > b.Size {
+	before := len(w.Out)
+	err = w.Encode(template, records)
+	if int64(len(w.Out)-before) > b.Size {
 		w.growth = w.growth.and(
 			growth{horizons: template.HasDeleteHorizon != b.HasDeleteHorizon, recompression: b.Codec != record.None},
 		)
@@ -206,50 +207,26 @@ func (r *rewriter) rewriteBatch(w *worker, ch *chunk, b *record.Batch, f fate, f
 }
 
 // survivorsOf filters in place.
-func survivorsOf(records []record.Record, survivors bitmap, first int) []record.Record {
+func survivorsOf(records []record.Record, survivors rewrite.Bitmap, first int) []record.Record {
 	kept := records[:0]
 	for i := range records {
-		if survivors.has(first + i) {
+		if survivors.Has(first + i) {
 			kept = append(kept, records[i])
 		}
 	}
 	return kept
 }
 
-func (w *worker) encode(template record.Batch, records []record.Record) error {
-	w.builder.Reset(template)
-	w.builder.KeepLastOffset()
-	for _, r := range records {
-		w.builder.Add(r)
-	}
-	batch, err := w.builder.Finish()
-	w.out = append(w.out, batch.Raw...)
-	return err
-}
-
 // rewrap is rewriteBatch for a legacy wrapper, which must be opened to be counted.
-func (w *worker) rewrap(b *record.Batch, survivors bitmap, first int) (count int, err error) {
+func (w *worker) rewrap(b *record.Batch, survivors rewrite.Bitmap, first int) (count int, err error) {
 	if err := b.CheckCRC(); err != nil {
 		return 0, err
 	}
-	records, err := w.decoder.Records(b)
+	records, err := w.Decoder.Records(b)
 	if err != nil {
 		return 0, err
 	}
-	w.indexes = w.indexes[:0]
-	for i := range records {
-		if survivors.has(first + i) {
-			w.indexes = append(w.indexes, i)
-		}
-	}
-	var raw []byte
-	if len(w.indexes) == len(records) {
-		raw = b.Raw
-	} else if len(w.indexes) > 0 {
-		raw, err = w.builder.Rewrap(b, w.decoder, w.indexes)
-	}
-	w.out = append(w.out, raw...)
-	return len(records), err
+	return len(records), w.Keep(b, records, func(i int) bool { return survivors.Has(first + i) })
 }
 
 func (r *rewriter) drain(s *step) (err error) {

@@ -5,8 +5,7 @@ import (
 	"fmt"
 
 	"kdir/pkg/base/units"
-	"kdir/store"
-	"kdir/store/record"
+	"kdir/pkg/core/rewrite"
 )
 
 // ensureSpace rehearses the rewrite only if the old sizes leave room for doubt.
@@ -33,7 +32,7 @@ func (e *engine) checkSpace(part *Partition, groups []*group, coming int64) erro
 	var used, peak int64
 	for _, g := range groups {
 		if size := g.result.BytesAfter; g.changes {
-			peak = max(peak, used+withIndexes(size, part.settings.log.IndexIntervalBytes))
+			peak = max(peak, used+rewrite.DiskBytes(size, part.settings.log))
 			used += size
 			if !e.guard.DelayUnlink {
 				used -= g.result.BytesBefore
@@ -49,13 +48,4 @@ func (e *engine) checkSpace(part *Partition, groups []*group, coming int64) erro
 		)
 	}
 	return nil
-}
-
-// withIndexes bounds the disk that a segment of size bytes takes.
-func withIndexes(size, indexInterval int64) int64 {
-	const entryBytes, files, block = store.OffsetEntrySize + store.TimeEntrySize, 4, 4096
-	if size == 0 {
-		return 0
-	}
-	return size + size/max(indexInterval, record.HeaderSize)*entryBytes + files*block
 }
