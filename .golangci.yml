@@ -48,7 +48,7 @@ linters:
             - { pkg: kdir/cmd, desc: "imports point down: cmd, jobs, core, base, store" }
         # A job may use another only where its work includes the other's. Each such job has a rule of its own below.
         jobs-stand-alone:
-          files: ["**/pkg/jobs/**", "!$test", "!**/jobs/admin/**", "!**/jobs/backup/**", "!**/jobs/balance/**", "!**/jobs/doctor/**", "!**/jobs/assertion/**"]
+          files: ["**/pkg/jobs/**", "!$test", "!**/jobs/admin/**", "!**/jobs/backup/**", "!**/jobs/balance/**", "!**/jobs/doctor/**", "!**/jobs/assertion/**", "!**/jobs/erase/**"]
           deny: &other-jobs
             - { pkg: kdir/pkg/jobs, desc: "list the edge in .golangci.yml if this job really includes the other" }
         deleting-a-topic-deletes-its-commits:
@@ -76,6 +76,11 @@ linters:
           list-mode: lax
           deny: *other-jobs
           allow: [kdir/pkg/jobs/capacity]
+        erasing-selects-as-reading-does:
+          files: ["**/pkg/jobs/erase/**", "!$test"]
+          list-mode: lax
+          deny: *other-jobs
+          allow: [kdir/pkg/jobs/records]
         cobra-stays-in-cmd:
           files: ["$all", "!**/cmd/**"]
           deny:

@@ -59,6 +59,9 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 	"records delete": withFlags(func(n *accidentNode) string {
 		return n.selection() + n.oneOf(" --before-offset 4", " --before-offset -1", " --before-time 2d")
 	}),
+	"records erase": withFlags(func(n *accidentNode) string {
+		return n.selection() + n.oneOf(" --key k1", " --key nobody", " --offset 2 --to-offset 7", " --contains ''", " --where .key", "")
+	}),
 	"records append":  copyOrAppend,
 	"segments roll":   withFlags((*accidentNode).selection),
 	"segments repair": withFlags(func(n *accidentNode) string { return n.oneOf("", "--truncate", "--allow-hole") }),

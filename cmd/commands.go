@@ -55,12 +55,13 @@ func verbGroups() map[string]group {
 			"repair":  segmentsRepair,
 			"roll":    segmentsRoll,
 		}},
-		"records": {"Read, analyze, audit, append and delete records", commands{
+		"records": {"Read, analyze, audit, append, delete and erase records", commands{
 			"read":    recordsRead,
 			"analyze": recordsAnalyze,
 			"audit":   recordsAudit,
 			"append":  recordsAppend,
 			"delete":  recordsDelete,
+			"erase":   recordsErase,
 		}},
 		"retention": {"Learn why data stays, and delete what has expired", commands{
 			"explain": retentionExplain,

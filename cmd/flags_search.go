@@ -59,6 +59,17 @@ func bytesOf(texts []string) (all [][]byte) {
 	return all
 }
 
+func decodeKeys(texts []string) (keys [][]byte, _ error) {
+	for _, text := range texts {
+		key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(text), "="))
+		if err != nil {
+			return nil, failure.Invalid("--key-base64 %q is not base64: %w", text, err)
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
+}
+
 func (f *searchFlags) finish(a *app) (_ records.Query, err error) {
 	if from := f.from.resolve(a.now()); !from.IsZero() {
 		f.FromTime = record.TimestampOf(from)
@@ -66,14 +77,11 @@ func (f *searchFlags) finish(a *app) (_ records.Query, err error) {
 	if to := f.to.resolve(a.now()); !to.IsZero() {
 		f.ToTime = record.TimestampOf(to)
 	}
-	f.Keys, f.KeyPrefixes, f.Contains = bytesOf(f.keys), bytesOf(f.prefixes), bytesOf(f.contains)
-	for _, text := range f.binaryKeys {
-		key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(text), "="))
-		if err != nil {
-			return f.Query, failure.Invalid("--key-base64 %q is not base64: %w", text, err)
-		}
-		f.Keys = append(f.Keys, key)
+	binaryKeys, err := decodeKeys(f.binaryKeys)
+	if err != nil {
+		return f.Query, err
 	}
+	f.Keys, f.KeyPrefixes, f.Contains = append(bytesOf(f.keys), binaryKeys...), bytesOf(f.prefixes), bytesOf(f.contains)
 	for _, text := range f.headers {
 		key, value, _ := bytes.Cut([]byte(text), []byte("="))
 		f.Headers = append(f.Headers, record.Header{Key: key, Value: value})

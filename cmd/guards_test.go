@@ -37,6 +37,13 @@ var removers = []remover{
 	{command: "compact run", flags: "--topic sessions", partition: "sessions-0"},
 	{command: "compact run", flags: "--topic profiles --force", partition: "profiles-0"},
 	{command: "records delete", flags: "--topic sized --before-offset 400", partition: "sized-0"},
+	{
+		command:   "records erase",
+		flags:     "--topic sized --offset 7 --to-offset 7",
+		partition: "sized-0",
+		// It goes by no policy, and leaves no copy.
+		exempt: []string{"policy", "backup-dir", "delete-delay"},
+	},
 	{command: "kafka-delete-records", flags: "--offset-json-file testdata/sized-400.json", partition: "sized-0"},
 	{command: "topics delete", flags: "--topic sized", partition: "sized-0"},
 	{command: "kafka-topics", flags: "--delete --topic sized", partition: "sized-0"},

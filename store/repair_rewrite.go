@@ -149,6 +149,8 @@ func (w rewriter) add(batch *record.Batch) error {
 	return err
 }
 
+const savedPrefix, savedSuffix = "kdir-cut-", ".bin"
+
 // SavedPath returns where Repair saves what it cuts from a position of the
 // segment on: under backupDir or, without one, next to the segment. The name has
 // neither a leading number nor one of Kafka's endings, so the broker leaves it
@@ -158,7 +160,7 @@ func (s *Segment) SavedPath(backupDir string, at record.Position) string {
 	if backupDir != "" {
 		dir = filepath.Join(backupDir, filepath.Base(dir))
 	}
-	return filepath.Join(dir, fmt.Sprintf("kdir-cut-%d-at-%d-of-%d.bin", s.Base, at, s.Log.Size()))
+	return filepath.Join(dir, fmt.Sprintf(savedPrefix+"%d-at-%d-of-%d"+savedSuffix, s.Base, at, s.Log.Size()))
 }
 
 func (m *repairer) saveCuts() error {

@@ -17,3 +17,10 @@ func (g *Guard) Repairer(w *store.Writer) Repairer {
 	g.arm(w)
 	return w.Repair
 }
+
+// Erase opens a log from which records are to go without a trace. So nothing is backed up or only marked,
+// whatever the guards say. The caller ends with Editor.EndErasing.
+func (g *Guard) Erase(w *store.Writer, log *store.Log, leftovers []*store.File) (*store.Editor, error) {
+	w.BackupDir = ""
+	return w.BeginErasing(log, g.view.Policy.LogConfig(log.Topic), leftovers)
+}
