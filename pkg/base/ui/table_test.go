@@ -58,7 +58,7 @@ func TestAStreamHoldsLittleAndHidesNothing(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if held := len(stream.table.rows); held != 1 {
+		if held := stream.rows; held != 1 {
 			t.Errorf("%d of %d rows are held", held, rows)
 		}
 		if err := stream.Flush(); err != nil || out.String() != "K  V\n"+strings.Repeat("k  "+value+"\n", rows) {

@@ -1,13 +1,9 @@
 package ui
 
 import (
-	"encoding/binary"
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"kdir/pkg/base/units"
 )
@@ -30,45 +26,6 @@ func (s screen) paint(style Style, text string) string {
 		return text
 	}
 	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
-}
-
-// Escape spells out whatever a terminal would obey or hide: controls, direction
-// marks and invalid UTF-8. Escaping twice changes nothing more.
-func Escape(text string) string {
-	if isPrintableASCII(text) {
-		return text
-	}
-	var escaped strings.Builder
-	escaped.Grow(len(text))
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&escaped, `\x%02x`, text[0])
-		case unicode.IsGraphic(r):
-			escaped.WriteString(text[:size])
-		default:
-			escaped.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-		text = text[size:]
-	}
-	return escaped.String()
-}
-
-func isPrintableASCII(text string) bool {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; len(text) >= 8; text = text[8:] {
-		// Eight bytes at a time. The three terms find high bytes, DEL and controls.
-		if word := binary.LittleEndian.Uint64([]byte(text[:8])); (word|(word+ones)|(word-ones*' '))&highs != 0 {
-			return false
-		}
-	}
-	for i := range len(text) {
-		if text[i] < ' ' || text[i] > '~' {
-			return false
-		}
-	}
-	return true
 }
 
 // Bar draws part's share of whole, ten columns wide. Any share above zero shows.

@@ -5,8 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"math/big"
-	"time"
+	"sync"
 
 	"github.com/twmb/avro"
 
@@ -15,7 +14,7 @@ import (
 )
 
 type avroSchema struct {
-	*avro.Schema
+	root *avroType
 	// onlyBytes is set for a schema that is bytes or a decimal. Confluent writes those without a length.
 	onlyBytes   bool
 	fingerprint uint64
@@ -33,7 +32,7 @@ func readAvro(path string) (schema, error) {
 // Like Java's deserializer, it checks neither names nor defaults.
 func parseAvro(text string, references []named) (schema, error) {
 	var cache avro.SchemaCache
-	budget, options := symbolBudget{limit: maxAvroSymbols}, append(zonelessTimes(), avro.WithLaxNames(nil))
+	budget := symbolBudget{limit: maxAvroSymbols}
 	parse := func(text string) (*avro.Schema, error) {
 		code, err := budget.check(text)
 		if err != nil {
@@ -41,7 +40,7 @@ func parseAvro(text string, references []named) (schema, error) {
 		}
 		var parsed *avro.Schema
 		if code, err = withoutReaderHints(code); err == nil {
-			parsed, err = cache.Parse(code, options...)
+			parsed, err = cache.Parse(code, avro.WithLaxNames(nil))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("it is not an Avro schema: %w", err)
@@ -57,35 +56,11 @@ func parseAvro(text string, references []named) (schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	return avroSchema{
-		parsed,
-		string(parsed.Canonical()) == `"bytes"`,
-		binary.BigEndian.Uint64(parsed.Fingerprint(avro.NewRabin())),
-	}, nil
-}
-
-// zonelessTimes keeps dates and local timestamps apart from instants in UTC.
-func zonelessTimes() []avro.SchemaOpt {
-	local := func(unit string, toTime func(int64) time.Time) avro.CustomType {
-		return avro.CustomType{
-			LogicalType: "local-timestamp-" + unit,
-			AvroType:    "long",
-			Decode: func(value any, _ *avro.SchemaNode) (any, error) {
-				n, _ := value.(int64)
-				return toTime(n).UTC().Format("2006-01-02T15:04:05.999999999"), nil
-			},
-		}
+	root, err := newAvroType(parsed)
+	if err != nil {
+		return nil, fmt.Errorf("it is not an Avro schema: %w", err)
 	}
-	date := avro.CustomType{LogicalType: "date", AvroType: "int", Decode: func(value any, _ *avro.SchemaNode) (any, error) {
-		days, _ := value.(int32)
-		return time.Unix(0, 0).UTC().AddDate(0, 0, int(days)).Format(time.DateOnly), nil
-	}}
-	return []avro.SchemaOpt{
-		date,
-		local("millis", time.UnixMilli),
-		local("micros", time.UnixMicro),
-		local("nanos", func(n int64) time.Time { return time.Unix(0, n) }),
-	}
+	return avroSchema{root, root.kind == avroBytes, binary.BigEndian.Uint64(parsed.Fingerprint(avro.NewRabin()))}, nil
 }
 
 // withoutReaderHints removes what matters only when data is read with another schema than it was written with.
@@ -131,73 +106,36 @@ func (s avroSchema) decode(f frame) Field {
 	case f.framing == confluent && s.onlyBytes:
 		payload = append(binary.AppendVarint(nil, int64(len(payload))), payload...)
 	}
-	var value any // the schema decides its type
-	rest, err := s.Decode(payload, &value)
-	if err == nil && len(rest) > 0 {
-		err = fmt.Errorf("%s would be left over", ui.Count(len(rest), "byte"))
+	buffer := scratchBuffers.Get().(*[]byte)
+	r := avroReader{in: payload, out: (*buffer)[:0]}
+	r.value(s.root, 0)
+	defer scratchBuffers.Put(buffer)
+	if *buffer = r.out; r.err != nil || len(r.in) > 0 {
+		return Field{Err: avroMisfit{r.err, len(r.in)}}
 	}
-	if err != nil {
-		return Field{Err: fmt.Errorf("it does not fit its Avro schema: %w", err)}
+	field := Field{JSON: bytes.Clone(r.out)}
+	if r.hasSpecials {
+		// Only the schema tells the number NaN from the text.
+		exact := avroReader{in: payload, bareSpecials: true}
+		exact.value(s.root, 0)
+		text := exact.out
+		field.numbers = func(any) any { return everything.pick(text) }
 	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	value = readable(value)
-	err = encoder.Encode(value)
-	return Field{
-		JSON:    bytes.TrimSpace(out.Bytes()),
-		Err:     err,
-		numbers: func(parsed any) any { return avroNumbers(value, parsed) },
-	}
+	return field
 }
 
-// avroNumbers turns NaN and the infinities back into numbers. value is what was printed, and parsed is its JSON.
-func avroNumbers(value, parsed any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		object, _ := parsed.(map[string]any)
-		for name, member := range object {
-			object[name] = avroNumbers(value[name], member)
-		}
-	case []any:
-		items, _ := parsed.([]any)
-		for i := range min(len(items), len(value)) {
-			items[i] = avroNumbers(value[i], items[i])
-		}
-	case json.RawMessage:
-		return floatNumber(parsed)
-	}
-	return parsed
+var scratchBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// avroMisfit is worded only when it is shown, since every framed record is also tried without its framing.
+type avroMisfit struct {
+	cause    error
+	leftOver int
 }
 
-// readable gives logical types the form in which people write them. Avro's own JSON has them as bare numbers and bytes.
-func readable(value any) any {
-	switch v := value.(type) {
-	case map[string]any:
-		for name, member := range v {
-			v[name] = readable(member)
-		}
-	case []any:
-		for i, item := range v {
-			v[i] = readable(item)
-		}
-	case float32:
-		return json.RawMessage(floatJSON(float64(v), 32))
-	case float64:
-		return json.RawMessage(floatJSON(v, 64))
-	case *big.Rat:
-		digits, _ := v.FloatPrec()
-		return json.Number(v.FloatString(digits))
-	case time.Time:
-		return v.Format(time.RFC3339Nano)
-	case time.Duration:
-		return time.Time{}.Add(v).Format("15:04:05.999999")
-	case [16]byte:
-		return formatUUID(v)
+func (m avroMisfit) Error() string {
+	const opening = "it does not fit its Avro schema: "
+	if m.cause != nil {
+		return opening + m.cause.Error()
 	}
-	return value
-}
-
-func formatUUID(id [16]byte) string {
-	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+	return opening + ui.Count(m.leftOver, "byte") + " would be left over"
 }

@@ -73,8 +73,8 @@ func TestDecode(t *testing.T) {
 		bytes, want, refusal string
 	}{
 		"two framings fit":          {file: event, bytes: twoWays, refusal: "pass --value-framing confluent or none"},
-		"the user names none":       {file: event, bytes: twoWays, Decoding: Decoding{Framing: bare}, want: `{"message":"a at in on order sent","retries":0}`},
-		"the subject names one":     {file: event, bytes: twoWays, registered: schemas{subject("t-value", 0x2a612061, event)}, want: `{"message":"in on order sent","retries":58}`},
+		"the user names none":       {file: event, bytes: twoWays, Decoding: Decoding{Framing: bare}, want: `{"retries":0,"message":"a at in on order sent"}`},
+		"the subject names one":     {file: event, bytes: twoWays, registered: schemas{subject("t-value", 0x2a612061, event)}, want: `{"retries":58,"message":"in on order sent"}`},
 		"another framing than told": {file: event, bytes: "\x02\x00", Decoding: Decoding{Framing: glue}, refusal: "not in AWS Glue's framing"},
 
 		"an id given out twice":  {registered: schemas{subject("t-value", 1, recordOf("own")), subject("u-value", 1, recordOf("other"))}, bytes: idOne + "\x02", want: `{"own":1}`},
@@ -86,9 +86,16 @@ func TestDecode(t *testing.T) {
 			subject(":.eu:t-value", 1, `{"type":"array","items":"R"}`, sr.SchemaReference{Name: "R", Subject: "r", Version: 1}),
 		}, bytes: idOne + "\x02\x02\x00", want: `[{"own":1}]`},
 
-		"a framed decimal":  {file: `{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`, bytes: idOne + "\x02\x2b", want: "5.55"},
-		"a bare decimal":    {file: `{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`, bytes: "\x04\x02\x2b", want: "5.55"},
-		"a local timestamp": {file: `{"type":"long","logicalType":"local-timestamp-millis"}`, bytes: "\x02", want: `"1970-01-01T00:00:00.001"`},
+		"a framed decimal":          {file: `{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`, bytes: idOne + "\x02\x2b", want: "5.55"},
+		"a bare decimal":            {file: `{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`, bytes: "\x04\x02\x2b", want: "5.55"},
+		"a local timestamp":         {file: `{"type":"long","logicalType":"local-timestamp-millis"}`, bytes: "\x02", want: `"1970-01-01T00:00:00.001"`},
+		"a time past the day":       {file: `{"type":"int","logicalType":"time-millis"}`, bytes: "\x80\xaa\xea\x55", want: "90000000"},
+		"a duration":                {file: `{"type":"fixed","name":"D","size":12,"logicalType":"duration"}`, bytes: "\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00", want: `{"Months":1,"Days":2,"Milliseconds":3}`},
+		"a logical type on a field": {file: `{"type":"record","name":"R","fields":[{"name":"d","type":"int","logicalType":"date"}]}`, bytes: "\x02", want: `{"d":"1970-01-02"}`},
+		"text that is not UTF-8":    {file: `"string"`, bytes: "\x06a\xff\x7f", want: "\"a\ufffd\\u007f\""},
+		"an int that is a long":     {file: `"int"`, bytes: "\x80\x80\x80\x80\x10", refusal: "too long for its type"},
+		"endless nulls":             {file: `{"type":"array","items":"null"}`, bytes: "\xfe\xff\xff\xff\x0f\x00", refusal: "limit of 100000 values"},
+		"endless nesting":           {file: `{"type":"record","name":"R","fields":[{"name":"r","type":["null","R"]}]}`, bytes: strings.Repeat("\x02", 2000), refusal: "limit of 1000 levels"},
 		"lax Avro": {file: `/* a */ {"type":"record","name":"V","namespace":"shop-eu.1st", // b
 			"fields":[{"name":"a//b","type":{"type":"enum","name":"E","symbols":["x-y"],"default":"z"},"default":null}]}`, bytes: "\x00", want: `{"a//b":"x-y"}`},
 
@@ -112,7 +119,7 @@ func TestDecode(t *testing.T) {
 		"of another schema":   {file: `"long"`, bytes: "\xc3\x01\x8f\x5c\x39\x3f\x1a\xd5\x75\x72\x02", refusal: "written with another schema"},
 		"Apicurio is named":   {bytes: "\x00\x00\x00\x00" + idOne + "\x02", refusal: "Apicurio"},
 		"Apicurio's Protobuf": {file: proto3 + `message A {} message B { int32 n = 1; }`, bytes: idOne + "\x03\x0a\x01B\x08\x07", want: `{"n":7}`},
-		"Apicurio's header":   {file: event, header: [2]string{"apicurio.value.globalId", "12345678"}, bytes: twoWays, want: `{"message":"a at in on order sent","retries":0}`},
+		"Apicurio's header":   {file: event, header: [2]string{"apicurio.value.globalId", "12345678"}, bytes: twoWays, want: `{"retries":0,"message":"a at in on order sent"}`},
 		"Glue is named":       {bytes: "\x03\x00" + glueID + "\x02", refusal: "Glue"},
 		"Glue's Protobuf":     {file: proto3 + `message B { int32 n = 1; } message A {}`, bytes: "\x03\x00" + glueID + "\x01\x08\x07", want: `{"n":7}`},
 		"Glue's JSON":         {Decoding: Decoding{Format: formatJSON}, bytes: "\x03\x05" + glueID + deflate(t, []byte("[1]")), want: "[1]"},

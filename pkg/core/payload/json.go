@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -56,7 +57,20 @@ func appendMember(out, value []byte, encoding Encoding) []byte {
 		}
 		out = append(out, "_base64"...)
 	}
-	return append(base64.StdEncoding.AppendEncode(append(out, `":"`...), value), '"')
+	return appendBase64(append(out, `":`...), value)
+}
+
+func appendBase64(out, p []byte) []byte {
+	return append(base64.StdEncoding.AppendEncode(append(out, '"'), p), '"')
+}
+
+// appendQuoted appends a JSON string. Like Java, it replaces what is not UTF-8.
+func appendQuoted(out, p []byte) []byte {
+	text, ok := appendEscaped(append(out, '"'), p)
+	if !ok {
+		text, _ = appendEscaped(append(out, '"'), []byte(string(bytes.Runes(p))))
+	}
+	return append(text, '"')
 }
 
 // appendEscaped appends the inside of a JSON string, or fails if p is not UTF-8.
@@ -74,10 +88,10 @@ func appendEscaped(out, p []byte) (_ []byte, ok bool) {
 			out = append(out, `\n`...)
 		case r == '\t':
 			out = append(out, `\t`...)
-		case r < ' ' || r >= 0x7f && r <= 0x9f: // JSON allows the latter bare, but terminals obey them
-			const hex = "0123456789abcdef"
-			out = append(out, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
+		case r < ' ' || isTerminalControl(r):
+			out = appendControl(out, r)
 		default:
+			size = endOfWords(p, size)
 			out = append(out, p[:size]...)
 		}
 		p = p[size:]
@@ -85,13 +99,32 @@ func appendEscaped(out, p []byte) (_ []byte, ok bool) {
 	return out, true
 }
 
+// endOfWords returns the end of the spaces and the characters past ASCII from i on, which need no escape.
+func endOfWords(p []byte, i int) int {
+	for i < len(p) {
+		r, size := utf8.DecodeRune(p[i:])
+		if r != ' ' && (size == 1 || isTerminalControl(r)) {
+			break
+		}
+		i += size
+	}
+	return i
+}
+
+// isTerminalControl finds DEL and the C1 controls, which JSON allows bare and terminals obey.
+func isTerminalControl(r rune) bool { return r >= 0x7f && r <= 0x9f }
+
+func appendControl(out []byte, r rune) []byte {
+	const hex = "0123456789abcdef"
+	return append(out, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
+}
+
+// These have one bit of each byte set, for tests on eight bytes at a time.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
 // appendASCII escapes printable ASCII eight bytes at a time, and returns the
 // rest from the first other byte on.
 func appendASCII(out, p []byte) (_, rest []byte) {
-	const (
-		ones  = 0x0101010101010101
-		highs = 0x8080808080808080
-	)
 	out = slices.Grow(out, 2*len(p)+8)
 	room, n := out[:cap(out)], len(out)
 	for ; len(p) >= 8; p = p[8:] {

@@ -140,6 +140,12 @@ func (g *generator) protoMessage(name string, depth int) (string, drawValue) {
 	}
 }
 
+func withNumbers(f Field, value any) any {
+	object := map[string]any{"value": value}
+	f.restoreNumbers(object, "value")
+	return object["value"]
+}
+
 // checkFramings requires the written value under each prefix. Untold, a record may stay raw only because it fits two framings.
 func checkFramings(t *testing.T, file, text string, prefixes map[Framing]string, draw drawValue) (ambiguous int) {
 	path := schemaFile(t, t.TempDir(), file, text)
@@ -165,7 +171,7 @@ func checkFramings(t *testing.T, file, text string, prefixes map[Framing]string,
 				var got any
 				decoder := json.NewDecoder(bytes.NewReader(f.JSON))
 				decoder.UseNumber()
-				if err := decoder.Decode(&got); err != nil || !reflect.DeepEqual(f.Comparable(got), want) {
+				if err := decoder.Decode(&got); err != nil || !reflect.DeepEqual(withNumbers(f, got), want) {
 					t.Fatalf("%s, %s: %x gives %s, %v; want %v", text, framing, p, f.JSON, f.Err, want)
 				}
 			}

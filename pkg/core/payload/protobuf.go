@@ -1,10 +1,12 @@
 package payload
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/bufbuild/protocompile/linker"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -29,6 +31,9 @@ type protobufSchema struct {
 	byName []protoreflect.MessageDescriptor
 	// declaredEntries are the map entries that are written out as messages.
 	declaredEntries map[protoreflect.FullName]bool
+	// messages has every message that a record can be or hold, and symbols their enums.
+	messages map[protoreflect.FullName]*protoMessage
+	symbols  map[protoreflect.FullName]map[int32][]byte
 }
 
 func (*protobufSchema) format() Format { return formatProtobuf }
@@ -141,22 +146,44 @@ func (s *protobufSchema) locate(path []int, countHidden bool) (found protoreflec
 	return found
 }
 
+var protoReaders = sync.Pool{New: func() any { return new(protoReader) }}
+
 func (s *protobufSchema) decodeMessage(descriptor protoreflect.MessageDescriptor, payload []byte) Field {
+	m, r := s.messages[descriptor.FullName()], protoReaders.Get().(*protoReader)
+	defer protoReaders.Put(r)
+	switch r.schema, r.out = s, r.out[:0]; {
+	case len(payload) > 0 && payload[0]>>3 == 0: // as when a framed record is tried without its framing
+		return Field{Err: noFirstField{m}}
+	case r.message(m, payload, 0):
+		return Field{JSON: bytes.Clone(r.out), numbers: m.numbers}
+	}
+	text, err := s.decodeByLibrary(descriptor, payload)
+	return Field{JSON: text, Err: err, numbers: m.numbers}
+}
+
+type noFirstField struct{ *protoMessage }
+
+func (e noFirstField) Error() string {
+	return fmt.Sprintf("it is not the Protobuf message %s: no field has the number 0", e.descriptor.FullName())
+}
+
+func (s *protobufSchema) decodeByLibrary(descriptor protoreflect.MessageDescriptor, payload []byte) ([]byte, error) {
 	message := dynamicpb.NewMessage(descriptor)
 	if err := (proto.UnmarshalOptions{Resolver: s.types}).Unmarshal(payload, message); err != nil {
-		return Field{Err: fmt.Errorf("it is not the Protobuf message %s: %w", descriptor.FullName(), err)}
+		return nil, fmt.Errorf("it is not the Protobuf message %s: %w", descriptor.FullName(), err)
 	}
 	// Almost any bytes parse as some message, so what JSON would leave out is a sign of the wrong schema.
 	if unknown := unknownBytes(message); unknown > 0 {
-		return Field{
-			Err: fmt.Errorf("%s of it fit no field of the Protobuf message %s", ui.Count(unknown, "byte"), descriptor.FullName()),
-		}
+		return nil, fmt.Errorf("%s of it fit no field of the Protobuf message %s", ui.Count(unknown, "byte"), descriptor.FullName())
 	}
 	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: s.types}.Marshal(message)
-	if err == nil {
-		text, err = compactJSON(text)
+	if err != nil {
+		return nil, err
 	}
-	return Field{JSON: text, Err: err, numbers: func(value any) any { return s.messageNumbers(descriptor, value) }}
+	if compact := compactJSON(text); compact != nil {
+		return compact, nil
+	}
+	return nil, whyNotJSON(text)
 }
 
 func unknownBytes(message protoreflect.Message) (count int) {

@@ -54,7 +54,7 @@ func readProtobuf(ctx context.Context, path, message string) (schema, error) {
 	}
 	for _, name := range []string{message, string(s.file.Package()) + "." + message} {
 		if found, err := s.types.FindMessageByName(protoreflect.FullName(name)); err == nil {
-			s.named = found.Descriptor()
+			s.named = s.prepare(found.Descriptor()).descriptor
 			return s, nil
 		}
 	}
@@ -93,10 +93,14 @@ func compileProtobuf(ctx context.Context, name string, read func(name string) (s
 	if files[0].Messages().Len() == 0 {
 		return nil, errors.New("it has no message")
 	}
-	s := &protobufSchema{file: files[0], types: linker.ResolverFromFile(files[0]), declaredEntries: loader.declared}
+	s := &protobufSchema{
+		file: files[0], types: linker.ResolverFromFile(files[0]), declaredEntries: loader.declared,
+		messages: map[protoreflect.FullName]*protoMessage{}, symbols: map[protoreflect.FullName]map[int32][]byte{},
+	}
 	err = walk.Descriptors(s.file, func(d protoreflect.Descriptor) error {
 		if message, ok := d.(protoreflect.MessageDescriptor); ok {
 			s.byName = append(s.byName, message)
+			s.prepare(message)
 		}
 		return nil
 	})

@@ -78,7 +78,8 @@ func guidOf(s sr.SubjectSchema) string {
 	if s.GUID != "" || len(s.References) > 0 {
 		return s.GUID
 	}
-	return formatUUID(md5.Sum([]byte(s.Schema.Schema)))
+	sum := md5.Sum([]byte(s.Schema.Schema))
+	return string(appendUUID(nil, sum[:]))
 }
 
 func (t *topic) byVersion(ctx context.Context, subject string, version int) (sr.Schema, error) {

@@ -5,14 +5,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
@@ -145,8 +143,6 @@ func (d *SchemaDecoder) Decode(ctx context.Context, topic string, r *record.Reco
 	}
 	if f.Err != nil {
 		f.JSON, f.numbers = nil, nil
-	} else if f.JSON != nil {
-		f.JSON = ui.EscapeJSON(f.JSON)
 	}
 	return f
 }
@@ -172,8 +168,8 @@ func (d *SchemaDecoder) decodeBytes(ctx context.Context, topic string, headers [
 	case d.Format == formatRaw:
 		return f
 	case d.Format == formatHex:
-		return Field{JSON: append(hex.AppendEncode([]byte{'"'}, p), '"')}
-	case numberSizes[d.Format] > 0:
+		return Field{JSON: append(hex.AppendEncode(append(make([]byte, 0, 2*len(p)+2), '"'), p), '"')}
+	case d.Format.numberSize() > 0:
 		text, err := decodeNumber(d.Format, p)
 		return Field{JSON: text, Err: err, numbers: floatNumber}
 	}
@@ -194,7 +190,7 @@ func (d *SchemaDecoder) decodeBytes(ctx context.Context, topic string, headers [
 	}
 	// JSON with its id in a header is whole as it is, and a copy may take it.
 	if framed.framing == confluent && framed.guid == "" && (!framed.inHeader || !opensJSON(p)) {
-		f.SchemaID = &framed.id
+		f.SchemaID = new(framed.id)
 	}
 	return f
 }
@@ -238,8 +234,8 @@ func (d *SchemaDecoder) byRegistry(ctx context.Context, topic string, framed fra
 		}
 	}
 	if d.Format == Auto && (framed.framing == bare || framed.inHeader) && opensJSON(framed.payload) {
-		if text, err := compactJSON(framed.payload); err == nil { // or it is text that only looks so
-			return Field{JSON: text}
+		if text := compactJSON(framed.payload); text != nil { // or it is text that only looks so
+			return jsonField(text, framed.payload)
 		}
 	}
 	switch {
@@ -281,19 +277,10 @@ func (d *SchemaDecoder) byOneOf(schemas []registered, key schemaKey, framed fram
 }
 
 func opensJSON(p []byte) bool {
-	p = bytes.TrimLeft(p, " \t\r\n")
+	for len(p) > 0 && isSpace(p[0]) {
+		p = p[1:]
+	}
 	return len(p) > 0 && (p[0] == '{' || p[0] == '[')
-}
-
-func compactJSON(p []byte) ([]byte, error) {
-	if !utf8.Valid(p) {
-		return nil, errors.New("it is not JSON: it is not UTF-8")
-	}
-	var out bytes.Buffer
-	if err := json.Compact(&out, p); err != nil {
-		return nil, fmt.Errorf("it is not JSON: %w", err)
-	}
-	return out.Bytes(), nil
 }
 
 // jsonSchema checks nothing: the payload says all that there is to show.
@@ -302,44 +289,64 @@ type jsonSchema struct{}
 func (jsonSchema) format() Format { return formatJSON }
 
 func (jsonSchema) decode(f frame) Field {
-	text, err := compactJSON(f.payload)
-	return Field{JSON: text, Err: err}
+	if text := compactJSON(f.payload); text != nil {
+		return jsonField(text, f.payload)
+	}
+	return Field{Err: whyNotJSON(f.payload)}
 }
 
-// numberSizes are those of Kafka's own serializers, which are big-endian.
-var numberSizes = map[Format]int{formatShort: 2, formatInt: 4, formatLong: 8, formatFloat: 4, formatDouble: 8}
+// numberSize returns the size in Kafka's own serializers, which are big-endian, or 0 for another format.
+func (f Format) numberSize() int {
+	switch f {
+	case formatShort:
+		return 2
+	case formatInt, formatFloat:
+		return 4
+	case formatLong, formatDouble:
+		return 8
+	}
+	return 0
+}
 
 func decodeNumber(format Format, p []byte) ([]byte, error) {
-	if len(p) != numberSizes[format] {
-		return nil, fmt.Errorf("it has %s, and the format %s has %d", ui.Count(len(p), "byte"), format, numberSizes[format])
+	if len(p) != format.numberSize() {
+		return nil, fmt.Errorf("it has %s, and the format %s has %d", ui.Count(len(p), "byte"), format, format.numberSize())
 	}
-	n := int64(int8(p[0]))
-	for _, b := range p[1:] {
-		n = n<<8 | int64(b)
-	}
+	n, out := signedOf(p), make([]byte, 0, 24)
 	switch format {
 	case formatFloat:
-		return floatJSON(float64(math.Float32frombits(uint32(n))), 32), nil
+		return appendFloat(out, float64(math.Float32frombits(uint32(n))), 32), nil
 	case formatDouble:
-		return floatJSON(math.Float64frombits(uint64(n)), 64), nil
+		return appendFloat(out, math.Float64frombits(uint64(n)), 64), nil
 	}
-	return strconv.AppendInt(nil, n, 10), nil
+	return strconv.AppendInt(out, n, 10), nil
 }
 
-// floatJSON spells what JSON has no number for as Java and Protobuf do.
-func floatJSON(f float64, bits int) []byte {
+// signedOf reads a big-endian two's complement of up to 8 bytes.
+func signedOf(p []byte) (n int64) {
+	if len(p) > 0 && int8(p[0]) < 0 {
+		n = -1
+	}
+	for _, b := range p {
+		n = n<<8 | int64(b)
+	}
+	return n
+}
+
+// appendFloat spells what JSON has no number for as Java and Protobuf do.
+func appendFloat(out []byte, f float64, bits int) []byte {
 	switch {
 	case math.IsNaN(f):
-		return []byte(`"NaN"`)
+		return append(out, `"NaN"`...)
 	case math.IsInf(f, 1):
-		return []byte(`"Infinity"`)
+		return append(out, `"Infinity"`...)
 	case math.IsInf(f, -1):
-		return []byte(`"-Infinity"`)
+		return append(out, `"-Infinity"`...)
 	}
-	return strconv.AppendFloat(nil, f, 'g', -1, bits)
+	return strconv.AppendFloat(out, f, 'g', -1, bits)
 }
 
-// floatNumber undoes the spelling of floatJSON in parsed JSON.
+// floatNumber undoes the spelling of appendFloat in parsed JSON.
 func floatNumber(parsed any) any {
 	if text, isText := parsed.(string); isText {
 		special, _ := strconv.ParseFloat(text, 64)

@@ -40,7 +40,7 @@ func TestNumbersAndText(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	var decoders []*SchemaDecoder
-	for _, file := range []string{"address.avsc", "order.proto#Order.Line"} {
+	for _, file := range []string{"address.avsc", "order.proto", "order.proto#Order.Line"} {
 		decoders = append(
 			decoders,
 			storetest.OK(

@@ -54,18 +54,18 @@ func Console(u *ui.UI, properties []string) (Output, error) {
 }
 
 func (c *console) formatter(tp store.TopicPartition) formatFunc {
-	return func(out []byte, b *record.Batch, shown *payload.Shown) []byte {
-		start, r := len(out), shown.Plain()
-		out = c.appendPlace(out, tp, b, r)
+	return func(out []byte, b *record.Batch, r *payload.Shown) []byte {
+		start := len(out)
+		out = c.appendPlace(out, tp, b, r.Record)
 		if c.headers {
 			out = append(c.appendHeaders(out, r.Headers), c.keySeparator...)
 		}
 		if c.key {
-			out = append(c.appendBytes(out, r.Key), c.keySeparator...)
+			out = append(c.appendBytes(out, r.DecodedKey.Text(r.Key)), c.keySeparator...)
 		}
 		switch {
 		case c.value:
-			out = c.appendBytes(out, r.Value)
+			out = c.appendBytes(out, r.DecodedValue.Text(r.Value))
 		case len(out) == start:
 			return out
 		default:
@@ -111,7 +111,7 @@ func (c *console) appendBytes(out, p []byte) []byte {
 	case p == nil:
 		return append(out, c.null...)
 	case c.escape:
-		return append(out, ui.Escape(string(p))...)
+		return ui.AppendEscaped(out, p)
 	}
 	return append(out, p...)
 }

@@ -161,9 +161,12 @@ func (j *job) decodeAndMatch(ctx context.Context, s *selection, w *worker) bool 
 	if s.Where == nil {
 		return true
 	}
-	w.line = s.line(w.line[:0], r)
+	object := r.Object(s.Where.reads, func() []byte {
+		w.line = s.line(w.line[:0], r)
+		return w.line
+	})
 	w.whereSteps.Add(1)
-	holds, err := s.Where.holds(ctx, w.line, r)
+	holds, err := s.Where.holds(ctx, object)
 	w.whereSteps.Add(1)
 	if err != nil {
 		j.problems = append(j.problems, problem{whereFailed, err, r.Offset, len(j.matches)})

@@ -1,10 +1,7 @@
 package records
 
 import (
-	"fmt"
 	"io"
-	"slices"
-	"strings"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/payload"
@@ -47,38 +44,17 @@ func Table(u *ui.UI, full bool) Output {
 }
 
 func (o tableOutput) formatter(tp store.TopicPartition) formatFunc {
-	name, cells := ui.Escape(tp.String()), payload.Cells{Full: o.full, Decoder: payload.DecoderOf(tp.Topic)}
+	name, cells, decode := ui.Escape(tp.String())+"\t", payload.Cells{Full: o.full}, payload.DecoderOf(tp.Topic)
 	return func(out []byte, _ *record.Batch, r *payload.Shown) []byte {
-		out = append(out, name...)
-		row := cells.Of(r.Plain())
-		if r.Aborted {
-			row[0] = "aborted " + row[0]
+		if out = append(out, name...); decode != nil {
+			if decoded, err := decode(r.DecodedKey.Text(r.Key), r.DecodedValue.Text(r.Value)); err == nil {
+				return append(cells.Append(out, r, &decoded, ""), '\n')
+			}
 		}
-		row[payload.KeyCell] += notDecoded(r.DecodedKey.Err)
-		row[payload.ValueCell] += notDecoded(r.DecodedValue.Err)
-		for _, cell := range row {
-			out = append(append(out, '\t'), ui.Escape(cell)...)
-		}
-		return append(out, '\n')
+		return append(cells.Append(out, r, nil, ""), '\n')
 	}
 }
 
-func notDecoded(err error) string {
-	if err == nil {
-		return ""
-	}
-	return fmt.Sprintf(" (not decoded: %.200v)", err)
-}
-
-func (o tableOutput) write(formatted []byte) error {
-	var cells []string
-	for line := range strings.Lines(string(formatted)) {
-		cells = slices.AppendSeq(cells[:0], strings.SplitSeq(line[:len(line)-1], "\t"))
-		if err := o.table.Row(ui.Plain, cells...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (o tableOutput) write(formatted []byte) error { return o.table.Lines(ui.Plain, formatted) }
 
 func (o tableOutput) flush() error { return o.table.Flush() }

@@ -1,9 +1,7 @@
 package records
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime/metrics"
@@ -21,6 +19,8 @@ import (
 // Where is a jq expression, which sees a record as the object that JSON prints.
 type Where struct {
 	code *gojq.Code
+	// reads is the part of that object which the expression can see.
+	reads *payload.Members
 	// overLimit is set once the expression has taken too much memory, which ends the read.
 	overLimit atomic.Bool
 }
@@ -52,25 +52,13 @@ func ParseWhere(text string) (*Where, error) {
 	if err != nil {
 		return nil, failure.Invalid(`--where: %w; write it like '.value.amount > 100 and .key == "a"'`, err)
 	}
-	return &Where{code: code}, nil
+	return &Where{code: code, reads: membersRead(query)}, nil
 }
 
 // holds reports whether any result is neither false nor null, as jq's select does.
-func (w *Where) holds(ctx context.Context, line []byte, r *payload.Shown) (bool, error) {
+func (w *Where) holds(ctx context.Context, object map[string]any) (bool, error) {
 	if err := w.refusal(); err != nil {
 		return false, err
-	}
-	var object map[string]any // jq's own type for JSON
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.UseNumber()
-	if err := decoder.Decode(&object); err != nil {
-		return false, err
-	}
-	if r.DecodedKey.JSON != nil {
-		object["key"] = r.DecodedKey.Comparable(object["key"])
-	}
-	if r.DecodedValue.JSON != nil {
-		object["value"] = r.DecodedValue.Comparable(object["value"])
 	}
 	for results := w.code.RunWithContext(ctx, object); ; {
 		result, more := results.Next()

@@ -57,16 +57,21 @@ type dumper struct {
 	out      *bufio.Writer
 	table    *ui.TableStream
 	showFile bool
+	line     []byte
 	problems failure.List
 
 	// About the current file.
 	target   Target
+	fileCell string // escaped, or "" if the table has no such column
 	metadata bool
 	decoder  payload.Decoder
 }
 
 func (d *dumper) dump(ctx context.Context, t Target) error {
 	d.target, d.metadata = t, d.Records && t.holdsBatches() && (d.DecodeAs == store.MetadataTopic || t.isMetadata())
+	if d.showFile {
+		d.fileCell = ui.Escape(filepath.Join(filepath.Base(t.Partition().Path), t.Name()))
+	}
 	switch {
 	case d.metadata:
 		d.decoder = payload.DecoderOf(store.MetadataTopic)
@@ -103,14 +108,18 @@ func (d *dumper) columns(withFile bool) []ui.Column {
 	return columns
 }
 
-func (d *dumper) row(sound bool, cells ...string) error {
-	if d.showFile {
-		cells = append([]string{filepath.Join(filepath.Base(d.target.Partition().Path), d.target.Name())}, cells...)
+func (d *dumper) row(v *visit, cells ...string) error {
+	if d.fileCell != "" {
+		cells = append([]string{d.fileCell}, cells...)
 	}
-	if !sound {
-		return d.table.Row(ui.Bad, cells...)
+	return d.table.Row(v.style(), cells...)
+}
+
+func (v *visit) style() ui.Style {
+	if !v.sound {
+		return ui.Bad
 	}
-	return d.table.Row(ui.Plain, cells...)
+	return ui.Plain
 }
 
 // batchLine is a batch in JSON. Numbers without a value are -1.
@@ -145,7 +154,7 @@ func (d *dumper) printBatch(v *visit) error {
 			producer = ui.Int(b.ProducerID) + "/" + ui.Int(b.ProducerEpoch)
 		}
 		return d.row(
-			v.sound,
+			v,
 			ui.Int(b.Position),
 			ui.Int(b.BaseOffset)+"-"+ui.Int(b.LastOffset),
 			orDash(b.Count),
@@ -224,15 +233,15 @@ func (d *dumper) printRecords(v *visit) error {
 }
 
 func (d *dumper) recordRow(v *visit, r *record.Record, decoded *payload.Decoded) error {
-	cells := payload.Cells{Full: d.Full}
-	if decoded != nil {
-		cells.Decoder = func(_, _ []byte) (payload.Decoded, error) { return *decoded, nil }
+	if d.line = d.line[:0]; d.fileCell != "" {
+		d.line = append(append(d.line, d.fileCell...), '\t')
 	}
-	row := cells.Of(r)
+	mark := ""
 	if !v.crcValid {
-		row[len(row)-1] = "(BAD CRC) " + row[len(row)-1]
+		mark = "(BAD CRC) "
 	}
-	return d.row(v.sound, row...)
+	d.line = append(payload.Cells{Full: d.Full}.Append(d.line, &payload.Shown{Record: r}, decoded, mark), '\n')
+	return d.table.Lines(v.style(), d.line)
 }
 
 // decode returns the record as it may be shown, and its meaning if it has one.
