@@ -34,9 +34,9 @@ func (s spec) conditions() string {
 		return "It changes a running cluster, so it needs --bootstrap-server."
 	case s.onBackup:
 		return "It changes only the backup. Brokers and other backups may be running."
-	case s.writes && s.live == liveInstead:
+	case s.writes && (s.live == liveInstead || s.orCluster):
 		return "It writes: on a directory with the broker stopped, or via --bootstrap-server."
-	case s.live == liveInstead:
+	case s.live == liveInstead, s.orCluster:
 		return "It never writes to a log dir. It reads a directory, or asks --bootstrap-server."
 	case s.writes && s.live != 0:
 		return "It writes, and changes files only while the broker is stopped."

@@ -35,6 +35,8 @@ type spec struct {
 
 	// needsCluster is for a liveInstead command that cannot work on a directory.
 	needsCluster bool
+	// orCluster lets a liveBeside or liveThrough command work on the whole cluster if no directory is named.
+	orCluster bool
 	// onBackup is for a command that writes to a backup, and to no node or cluster.
 	onBackup bool
 	// prefersDirs keeps a liveInstead command on disk where one context, or the variables, name both.
@@ -79,6 +81,9 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 			a.running, a.spec = c, s
 			if s.needsCluster && !a.live() {
 				return errNeedsCluster
+			}
+			if s.orCluster && a.live() && !a.namesDirs() {
+				a.spec.live, a.ui.NodeFlags = liveInstead, a.suggesters().Both.NodeFlags
 			}
 			if err := a.requireTypedFilter(); err != nil && s.writes && s.removes != 0 {
 				return err

@@ -273,7 +273,7 @@ func (a *app) storeOptions() (store.Options, error) {
 		options.Overrides = a.overrides
 		options.KeepUnreadable = a.spec.checksDirs
 		return options, nil
-	case a.spec.live == liveInstead, a.spec.live == liveEither:
+	case a.spec.live == liveInstead, a.spec.live == liveEither, a.spec.orCluster:
 		return store.Options{}, failure.Invalid(missing + "; or reach a running cluster with --bootstrap-server HOST:PORT")
 	}
 	return store.Options{}, failure.Invalid(missing)

@@ -18,12 +18,8 @@ func (p *Policy) checkAgainstStored(d *Due) error {
 	if first < 0 || d.Rules.Tiered {
 		return nil
 	}
-	if topic := d.Log.Topic; keepsState(topic) {
-		return fmt.Errorf(
-			"its cleanup.policy has delete, so retention would delete the state of groups or transactions, and a running broker does; "+
-				"run kdir configs alter --topic %s --add-config cleanup.policy=compact",
-			topic,
-		)
+	if err := CheckKeepsNoState(d.Log.Topic); err != nil {
+		return err
 	}
 	for _, reason := range []Reason{OverSize, Expired} {
 		if !slices.ContainsFunc(d.Segments, func(s Segment) bool { return s.Reason == reason }) {
@@ -64,6 +60,18 @@ func (p *Policy) BlanketPolicy(topic string) string {
 	return fmt.Sprintf(
 		"its own cleanup.policy is unknown, and may not be %s; name the topics that have it with --topic, or in kdir.toml",
 		typed,
+	)
+}
+
+// CheckKeepsNoState refuses to let retention delete from a coordinator's topic.
+func CheckKeepsNoState(topic string) error {
+	if !keepsState(topic) {
+		return nil
+	}
+	return fmt.Errorf(
+		"its cleanup.policy has delete, so retention would delete the state of groups or transactions, and a running broker does; "+
+			"run kdir configs alter --topic %s --add-config cleanup.policy=compact",
+		topic,
 	)
 }
 

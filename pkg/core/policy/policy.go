@@ -69,9 +69,6 @@ func New(node *store.Node) *Policy {
 
 // With returns a policy that fills gaps in the node's settings with what the user supplied.
 func (p *Policy) With(options Options) (*Policy, error) {
-	if p.node == nil {
-		return p, nil
-	}
 	options.Settings = cmp.Or(options.Settings, &settings.File{})
 	if err := checkConfigs("--config", options.Overrides); err != nil {
 		return nil, err
@@ -81,8 +78,10 @@ func (p *Policy) With(options Options) (*Policy, error) {
 			return nil, err
 		}
 	}
-	if _, err := p.node.Identity(); err != nil {
-		return nil, err
+	if p.node != nil {
+		if _, err := p.node.Identity(); err != nil {
+			return nil, err
+		}
 	}
 	with := p.changed()
 	with.options = options

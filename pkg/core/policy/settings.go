@@ -122,7 +122,7 @@ func (p *Policy) mayAssume(key string) bool {
 
 func (p *Policy) layersOfTopic(topic string) config.Layers {
 	layers := p.Layers()
-	if p.MetadataErr() == nil && layers.Topic == nil {
+	if p.node != nil && p.MetadataErr() == nil && layers.Topic == nil {
 		metadata, _ := p.node.Metadata() // it is readable
 		layers.Topic = metadata.TopicConfigs[topic]
 	}
