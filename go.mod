@@ -2,6 +2,9 @@ module kdir
 
 go 1.26.0
 
+// Java takes such certificates, so they are in trust stores.
+godebug x509negativeserial=1
+
 require (
 	filippo.io/age v1.4.0
 	github.com/BurntSushi/toml v1.6.0

@@ -49,6 +49,8 @@ type app struct {
 	clock   func() time.Time // the real one; decisions use now
 	running *cobra.Command   // nil until the command line is accepted
 	spec    spec             // of the running command
+	// brokerWait, if set, replaces --timeout as the time to wait for a broker that is not up yet.
+	brokerWait *time.Duration
 	// ifInterrupted is what a Ctrl-C at this point leaves, for a command that writes.
 	ifInterrupted string
 	// pacer limits the reads from the disks and the cluster, together, to --rate.

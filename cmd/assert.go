@@ -125,6 +125,7 @@ func (f *assertFlags) check(ctx context.Context, a *app, rules []string) (*asser
 	if f.wait == 0 {
 		return check(ctx)
 	}
+	a.brokerWait = new(time.Duration) // or the first check could outlast --wait
 	return assertion.Await(ctx, f.wait, check, func(why error) {
 		if reason, _, _ := strings.Cut(failure.Text(why), "\n"); !a.quiet {
 			a.ui.Note("Waiting for up to %s: %s", units.FormatDuration(f.wait), reason)

@@ -1,11 +1,15 @@
 package cmd
 
 import (
+	"cmp"
+	"context"
 	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"kdir/pkg/base/ui"
+	"kdir/pkg/base/units"
 	"kdir/pkg/core/live"
 )
 
@@ -24,8 +28,22 @@ var liveFlags = []string{"bootstrap-server", "command-config", "timeout"}
 func addLiveFlags(flags *pflag.FlagSet, cluster *live.Options) {
 	flags.StringVar(&cluster.Servers, "bootstrap-server", "", "`HOST:PORT` of a broker, or several with commas")
 	flags.StringVar(&cluster.CommandConfig, "command-config", "", "Kafka's client properties `FILE`, for TLS and SASL")
-	flags.Var(intervalFlag(&cluster.Timeout), "timeout", "the longest wait for each answer")
+	flags.Var(intervalFlag(&cluster.Timeout), "timeout", "the longest wait for a broker to come up, and for each answer")
 	share(flags, "bootstrap-server", "command-config", "timeout")
+}
+
+// dial connects to the cluster. With wait, it keeps trying a broker that is not up yet.
+func (a *app) dial(ctx context.Context, wait bool) (*live.Client, error) {
+	options := a.cluster
+	if wait {
+		options.Wait = *cmp.Or(a.brokerWait, &options.Timeout)
+	}
+	if !a.quiet {
+		options.OnWait = func(limit time.Duration, cause error) {
+			a.ui.Note("Waiting for up to %s: %s", units.FormatDuration(limit), cause)
+		}
+	}
+	return live.Connect(ctx, options)
 }
 
 // suggesters name the cluster outright, so that a directory in a variable or a context cannot take its place.

@@ -48,7 +48,7 @@ func (a *app) lookAtEach(ctx context.Context, use func(node *view.View, cluster 
 		return use(node, nil)
 	}
 	var err error
-	source.Client, err = live.Connect(ctx, a.cluster)
+	source.Client, err = a.dial(ctx, node == nil)
 	defer source.Client.Close()
 	switch {
 	case node != nil && errors.Is(err, live.ErrUnreachable):
@@ -173,7 +173,8 @@ func (a *app) connect(ctx context.Context, nodes store.Cluster) (*live.Client, e
 	if !a.live() {
 		return nil, nil
 	}
-	client, err := live.Connect(ctx, a.cluster)
+	// A check goes on without the cluster, and a stopped node's lock must not keep its broker from starting.
+	client, err := a.dial(ctx, len(nodes) == 0 || nodes[0].Running() && !a.spec.checksDirs)
 	// A node that is a whole cluster by itself has nobody to ask while it is stopped.
 	if errors.Is(err, live.ErrUnreachable) && len(nodes) > 0 && !nodes[0].Running() && nodes[0].Standalone() {
 		return nil, nil

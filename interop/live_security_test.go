@@ -219,7 +219,6 @@ func TestLiveSecurity(t *testing.T) {
 		code               int
 		says               string
 	}{
-		{closed, "", 1, "connection refused"},
 		{saslTLS, strings.Replace(scram, "hunter2", "hunter22", 1) + trustPEM, 1, "check sasl.jaas.config"},
 		{saslTLS, "security.protocol=SASL_SSL | sasl.mechanism=PLAIN" + login + trustPEM, 1, "check sasl.mechanism"},
 		{saslTLS, scram, 1, "check ssl.truststore.location"},
@@ -247,6 +246,7 @@ func TestLiveSecurity(t *testing.T) {
 		}
 	}
 
+	liveWant(t, run(closed, "", "topics", "list", "--timeout", "1s").Exits(1).Stderr, "connection refused")
 	node.Signal(syscall.SIGSTOP)
 	liveWant(t, run(node.Addr, "", "topics", "list", "--timeout", "1s").Exits(1).Stderr, "no answer within 1s")
 }

@@ -128,13 +128,19 @@ func brokerResource(id int32) string {
 var errDown = errors.New("it is down")
 
 func (c *Client) checkUp(id int32) error {
-	if id != AnyBroker && !slices.ContainsFunc(c.up, func(b Broker) bool { return b.ID == id }) {
-		return errDown
+	switch {
+	case id == AnyBroker || slices.ContainsFunc(c.up, func(b Broker) bool { return b.ID == id }):
+		return nil
+	case c.OnControllers():
+		return errors.New("it is no controller; reach it with --bootstrap-server")
 	}
-	return nil
+	return errDown
 }
 
 func (c *Client) broker(id int32) kmsg.Requestor {
+	if controller := c.controllers[id]; controller != nil {
+		return controller
+	}
 	if id == AnyBroker || len(c.up) == 1 && c.up[0].ID == id {
 		return c.home
 	}

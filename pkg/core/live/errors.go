@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -24,11 +25,14 @@ func causeOf(ctx context.Context, err error) error {
 	return err
 }
 
-// explain shortens a failure of the network to its cause.
 func (c *Client) explain(ctx context.Context, err error) error {
-	err = causeOf(ctx, err)
+	return explain(causeOf(ctx, err), c.timeout)
+}
+
+// explain shortens a failure of the network to its cause.
+func explain(err error, timeout time.Duration) error {
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("no answer within %s (--timeout)", units.FormatDuration(c.timeout))
+		return fmt.Errorf("no answer within %s (--timeout)", units.FormatDuration(timeout))
 	}
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		if errno, ok := errors.AsType[syscall.Errno](err); ok {
@@ -48,7 +52,6 @@ var tlsRefusals = []struct{ sign, advice string }{
 		"insecure algorithm",
 		"a certificate in the chain is signed with SHA-1 or MD5: reissue it with SHA-256 (keytool -sigalg SHA256withRSA)",
 	},
-	{"negative serial number", "reissue the certificate with a positive serial number"},
 	{
 		"parent certificate cannot sign",
 		"the issuer is not marked as a CA: reissue it with keytool -ext bc:c -ext ku:c=keyCertSign",
@@ -77,7 +80,7 @@ func remedy(err error) string {
 		}
 	}
 	switch {
-	case errors.Is(err, errNoToken):
+	case errors.Is(err, errNoToken), errors.Is(err, ErrStarting), errors.Is(err, errNoController):
 		return ""
 	case errors.As(err, new(x509.HostnameError)):
 		return "; use a name that the certificate has, or reissue it with this one among its subject alternative names"

@@ -36,6 +36,8 @@ type keyStore struct {
 	keys         []crypto.PrivateKey
 	// keyErr does not matter in a trust store.
 	keyErr error
+	// certificateErr is about a certificate that Go cannot parse. Java may, so the rest of the store is still used.
+	certificateErr error
 }
 
 // readKeyStore detects the format from the content and ignores ssl.*.type, as Java too reads PKCS12 under the name JKS.
@@ -73,7 +75,7 @@ func parsePEM(text, keyPassword string) (*keyStore, error) {
 			store.keyErr, err = errors.New("its key has OpenSSL's old encryption; convert it with openssl pkcs8 -topk8"), nil
 		case err != nil:
 		case kind == "CERTIFICATE":
-			err = store.addCertificate(der)
+			store.addCertificate(der)
 		case strings.HasSuffix(kind, "PRIVATE KEY"):
 			store.addKey(parsePrivateKey(kind, der, keyPassword))
 		}
@@ -109,17 +111,19 @@ func (s *keyStore) addKey(key crypto.PrivateKey, err error) {
 	}
 }
 
-func (s *keyStore) addCertificate(der []byte) error {
-	certificate, err := x509.ParseCertificate(der)
-	if err == nil {
+func (s *keyStore) addCertificate(der []byte) {
+	if certificate, err := x509.ParseCertificate(der); err == nil {
 		s.certificates = append(s.certificates, certificate)
+	} else if s.certificateErr == nil {
+		s.certificateErr = fmt.Errorf("kdir cannot read one of its certificates: %w", err)
 	}
-	return err
 }
 
 func parsePKCS12(data []byte, password string) (*keyStore, error) {
 	if trusted, err := pkcs12.DecodeTrustStore(data, password); err == nil {
 		return &keyStore{certificates: trusted}, nil
+	} else if strings.HasPrefix(err.Error(), "x509: ") { // the library has checked the password by then
+		return parseOddTrustStore(data, password, err)
 	}
 	key, first, others, err := pkcs12.DecodeChain(data, password)
 	switch {
@@ -131,12 +135,28 @@ func parsePKCS12(data []byte, password string) (*keyStore, error) {
 	return &keyStore{certificates: append([]*x509.Certificate{first}, others...), keys: []crypto.PrivateKey{key}}, nil
 }
 
+func parseOddTrustStore(data []byte, password string, oddity error) (*keyStore, error) {
+	certificates, err := pkcs12Certificates(data, password)
+	if err != nil {
+		return nil, fmt.Errorf(
+			"kdir cannot read one of its certificates (%w), nor skip it, as %w; copy the store with keytool -importkeystore of Java 17",
+			oddity,
+			err,
+		)
+	}
+	store := &keyStore{}
+	for _, der := range certificates {
+		store.addCertificate(der)
+	}
+	return store, nil
+}
+
 func parseSeveralKeys(data []byte, password string) (*keyStore, error) {
 	blocks, err := pkcs12.ToPEM(data, password) //nolint:staticcheck // nothing else in the library reads several keys
 	store := &keyStore{}
 	for _, block := range blocks {
 		if block.Type == "CERTIFICATE" {
-			err = cmp.Or(err, store.addCertificate(block.Bytes))
+			store.addCertificate(block.Bytes)
 		} else if key, notRSA := x509.ParsePKCS1PrivateKey(block.Bytes); notRSA == nil {
 			store.addKey(key, nil)
 		} else {
@@ -171,9 +191,7 @@ func parseJKS(data []byte, password, keyPassword string) (*keyStore, error) {
 			store.addKey(jksKey(file, alias, keyPassword))
 		}
 		for _, certificate := range chain {
-			if err := store.addCertificate(certificate.Content); err != nil {
-				return nil, fmt.Errorf("its entry %.40q: %w", alias, err)
-			}
+			store.addCertificate(certificate.Content)
 		}
 	}
 	return store, nil

@@ -56,7 +56,9 @@ func (c *Client) ListsEveryBroker(ctx context.Context) bool {
 }
 
 func (c *Client) registeredBrokers(ctx context.Context) (brokers []Broker, whole bool) {
-	brokers = slices.Clone(c.up)
+	if brokers = slices.Clone(c.up); c.OnControllers() {
+		return brokers, true
+	}
 	described, err := ask[*kmsg.DescribeClusterResponse](
 		ctx,
 		c,

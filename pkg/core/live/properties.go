@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -31,23 +33,41 @@ var librdkafkaKeys = map[string]string{
 	"ssl.certificate.location": "ssl.keystore.location",
 }
 
-func readCommandConfig(path string) ([]kgo.Opt, error) {
+// clientConfig is what kdir takes from a --command-config file.
+type clientConfig struct {
+	options    []kgo.Opt
+	apiTimeout time.Duration // 0 if the file sets none
+}
+
+func readCommandConfig(path string) (config clientConfig, _ error) {
 	if path == "" {
-		return nil, nil
+		return config, nil
 	}
 	content, err := textfile.Read(path, properties.MaxSize)
 	if err != nil {
-		return nil, fmt.Errorf("--command-config: %w", err)
+		return config, fmt.Errorf("--command-config: %w", err)
 	}
 	values, err := properties.Parse([]byte(content))
-	var options []kgo.Opt
 	if err == nil {
-		options, err = clientProperties(values).options()
+		config.options, err = clientProperties(values).options()
 	}
 	if err != nil {
-		return nil, failure.Invalid("%s: %w", path, err)
+		return config, failure.Invalid("%s: %w", path, err)
 	}
-	return options, nil
+	config.apiTimeout = clientProperties(values).apiTimeout()
+	return config, nil
+}
+
+// apiTimeout is how long the file lets Kafka's admin client keep trying. That client raises its default to request.timeout.ms.
+func (p clientProperties) apiTimeout() time.Duration {
+	if millis, err := strconv.ParseUint(p.get("default.api.timeout.ms"), 10, 31); err == nil {
+		return time.Duration(max(millis, 1)) * time.Millisecond
+	}
+	millis, err := strconv.ParseUint(p.get("request.timeout.ms"), 10, 31)
+	if request := time.Duration(millis) * time.Millisecond; err == nil && request > DefaultAPITimeout {
+		return request
+	}
+	return 0
 }
 
 // get trims, as Kafka's ConfigDef does.

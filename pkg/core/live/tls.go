@@ -90,6 +90,8 @@ func (p clientProperties) trusted() (*x509.CertPool, error) {
 	switch {
 	case err != nil || store == nil:
 		return nil, err
+	case len(store.certificates) == 0 && store.certificateErr != nil:
+		return nil, fmt.Errorf("%s: %w", source, store.certificateErr)
 	case len(store.certificates) == 0:
 		return nil, fmt.Errorf("%s holds no certificate", source)
 	}
@@ -146,7 +148,7 @@ func (s *keyStore) identities() (identities []*tls.Certificate, _ error) {
 		}
 	}
 	if len(identities) == 0 {
-		return nil, cmp.Or(s.keyErr, why)
+		return nil, cmp.Or(s.keyErr, s.certificateErr, why)
 	}
 	return identities, nil
 }
