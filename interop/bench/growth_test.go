@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -59,10 +60,14 @@ var growthLines = []string{
 	"metadata recover --yes",
 }
 
-// TestGrowth runs every command on two nodes, of which one has ten times as much of one thing.
-// The row is the command whose processor time grows the most.
-// On ext4 without a journal, set TMPDIR to a tmpfs: there each new file searches the recently deleted ones.
-func TestGrowth(t *testing.T) {
+// dimension is a kind of node that has much of one thing.
+type dimension struct {
+	name   string
+	size   int
+	topics func(n int) []storetest.Topic
+}
+
+func dimensions() []dimension {
 	now := record.TimestampOf(time.Now())
 	topic := func(fill func(*storetest.Log)) storetest.Topic {
 		return storetest.Topic{
@@ -78,11 +83,18 @@ func TestGrowth(t *testing.T) {
 		}
 	}
 	one := topic(func(l *storetest.Log) { l.Add(pair(0)...) })
-	for _, dimension := range []struct {
-		name   string
-		size   int
-		topics func(n int) []storetest.Topic
-	}{
+	commits := func(n int, reader func(i int) (group, topic string)) storetest.Topic {
+		offsets := emptyOffsetsTopic()
+		offsets.Fill = func(l *storetest.Log) {
+			for i := range n {
+				group, topic := reader(i)
+				commit := coordinator.Commit{Version: 3, Time: now}
+				l.Add(record.Record{Timestamp: now, Key: coordinator.CommitKey(group, topic, 0), Value: commit.Encode()})
+			}
+		}
+		return offsets
+	}
+	return []dimension{
 		{"segments", scaled(2500), func(n int) []storetest.Topic {
 			return []storetest.Topic{topic(func(l *storetest.Log) {
 				for i := range n {
@@ -98,11 +110,7 @@ func TestGrowth(t *testing.T) {
 			return []storetest.Topic{wide}
 		}},
 		{"groups", scaled(20_000), func(n int) []storetest.Topic {
-			return []storetest.Topic{one, {Name: store.OffsetsTopic, Configs: map[string]string{"cleanup.policy": "compact"}, Fill: func(l *storetest.Log) {
-				for i := range n {
-					l.Add(record.Record{Timestamp: now, Key: coordinator.CommitKey(fmt.Sprint("group-", i), "t", 0), Value: coordinator.Commit{Version: 3, Time: now}.Encode()})
-				}
-			}}}
+			return []storetest.Topic{one, commits(n, func(i int) (group, topic string) { return fmt.Sprint("group-", i), "t" })}
 		}},
 		{"producer ids", scaled(100_000), func(n int) []storetest.Topic {
 			return []storetest.Topic{topic(func(l *storetest.Log) {
@@ -111,17 +119,54 @@ func TestGrowth(t *testing.T) {
 				}
 			})}
 		}},
-		{"topics in the metadata", scaled(2000), func(n int) []storetest.Topic {
+		{"topics", scaled(2000), func(n int) []storetest.Topic {
 			topics := []storetest.Topic{one}
 			for i := range n {
 				topics = append(topics, storetest.Topic{Name: fmt.Sprint("topic-", i), Configs: map[string]string{"retention.ms": "-1"}})
 			}
-			return topics
+			return append(topics, commits(n, func(i int) (group, topic string) { return "reader", fmt.Sprint("topic-", i) }))
 		}},
-	} {
+		{"metadata records", scaled(200_000), func(n int) []storetest.Topic {
+			restarted := one
+			restarted.Partitions, restarted.Outages = 50, n/100
+			return []storetest.Topic{restarted}
+		}},
+	}
+}
+
+func emptyOffsetsTopic() storetest.Topic {
+	return storetest.Topic{Name: store.OffsetsTopic, Configs: map[string]string{"cleanup.policy": "compact"}}
+}
+
+// build writes a node with n of the thing, and an empty second log dir.
+func (d dimension) build(t *testing.T, n int) dataset {
+	topics := d.topics(n)
+	if topics[len(topics)-1].Name != store.OffsetsTopic {
+		topics = append(topics, emptyOffsetsTopic())
+	}
+	node := dataset{storetest.Build(t, storetest.Node{Topics: topics, Properties: "log.dirs=data,disk2\n"})}
+	meta, err := os.ReadFile(filepath.Join(node.LogDir(), "meta.properties"))
+	must(t, err)
+	meta = fmt.Appendf(meta, "directory.id=%s\n", kraft.NewUUID())
+	must(t, os.Mkdir(filepath.Join(node.Dir, "disk2"), 0o755))
+	must(t, os.WriteFile(filepath.Join(node.Dir, "disk2", "meta.properties"), meta, 0o644))
+	return node
+}
+
+// command returns kdir with one of growthLines, and more arguments.
+func (d dataset) command(t *testing.T, line string, more ...string) *exec.Cmd {
+	args := append(strings.Fields(strings.ReplaceAll(line, "WORK", d.Dir)), "--server-properties", d.Properties())
+	return kafka.KdirCommand(t, append(args, more...)...)
+}
+
+// TestGrowth runs every command on two nodes, of which one has ten times as much of one thing.
+// The row is the command whose processor time grows the most.
+// On ext4 without a journal, set TMPDIR to a tmpfs: there each new file searches the recently deleted ones.
+func TestGrowth(t *testing.T) {
+	for _, dimension := range dimensions() {
 		t.Run(dimension.name, func(t *testing.T) {
 			n := dimension.size
-			small, large := growthCosts(t, dimension.topics(n/10)), growthCosts(t, dimension.topics(n))
+			small, large := growthCosts(t, dimension.build(t, n/10)), growthCosts(t, dimension.build(t, n))
 			worst := 0
 			growth := func(i int) float64 { return large[i].CPU.Seconds() / small[i].CPU.Seconds() }
 			for i, line := range growthLines {
@@ -139,28 +184,9 @@ func TestGrowth(t *testing.T) {
 	}
 }
 
-func growthCosts(t *testing.T, topics []storetest.Topic) (costs []cost) {
-	if topics[len(topics)-1].Name != store.OffsetsTopic {
-		topics = append(
-			topics,
-			storetest.Topic{Name: store.OffsetsTopic, Configs: map[string]string{"cleanup.policy": "compact"}},
-		)
-	}
-	node := dataset{storetest.Build(t, storetest.Node{Topics: topics, Properties: "log.dirs=data,disk2\n"})}
-	meta, err := os.ReadFile(filepath.Join(node.LogDir(), "meta.properties"))
-	must(t, err)
-	must(t, os.Mkdir(filepath.Join(node.Dir, "disk2"), 0o755))
-	must(
-		t,
-		os.WriteFile(
-			filepath.Join(node.Dir, "disk2", "meta.properties"),
-			fmt.Appendf(meta, "directory.id=%s\n", kraft.NewUUID()),
-			0o644,
-		),
-	)
+func growthCosts(t *testing.T, node dataset) (costs []cost) {
 	for _, line := range growthLines {
-		args := append(strings.Fields(strings.ReplaceAll(line, "WORK", node.Dir)), "--server-properties", node.Properties())
-		costs = append(costs, measure(t, kafka.KdirCommand(t, args...)))
+		costs = append(costs, measure(t, node.command(t, line)))
 	}
 	return costs
 }

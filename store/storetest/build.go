@@ -31,6 +31,8 @@ type Topic struct {
 	Configs    map[string]string
 	// Fill writes one partition's log. Without it the log is empty.
 	Fill func(*Log)
+	// Outages is how often the metadata log shows that each partition lost its leader and got it back.
+	Outages int
 }
 
 const (
@@ -82,6 +84,10 @@ func BuildIn(t testing.TB, dir string, node Node) {
 			}
 		}
 		metadata.appendMetadata(topic.records(id, directoryID, epochs)...)
+		for range topic.Outages {
+			metadata.appendMetadata(topic.elections(id, kraft.NoLeader)...)
+			metadata.appendMetadata(topic.elections(id, builtNodeID)...)
+		}
 	}
 	metadata.close()
 	write(t, filepath.Join(data, "__cluster_metadata-0", "quorum-state"), []byte(builtQuorum))
@@ -117,6 +123,13 @@ func (topic Topic) records(id, directory kraft.UUID, epochs []int32) []kraft.Enc
 			LeaderEpoch: epochs[i],
 			Directories: []kraft.UUID{directory},
 		}})
+	}
+	return records
+}
+
+func (topic Topic) elections(id kraft.UUID, leader int32) (records []kraft.Encodable) {
+	for i := range topic.count() {
+		records = append(records, &kraft.PartitionChangeRecord{TopicID: id, Index: i, Leader: &leader})
 	}
 	return records
 }
