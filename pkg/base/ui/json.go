@@ -4,35 +4,52 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"reflect"
 	"strings"
 )
 
-// encodeJSON returns the result as one line, or indented for a terminal.
-func encodeJSON(result Result, header *ChangeHeader, forTerminal bool) ([]byte, error) {
+// writeJSON prints the result as one line, or indented for a terminal.
+func writeJSON(w io.Writer, result Result, header *ChangeHeader, forTerminal bool) error {
+	var line, indented bytes.Buffer
+	to := headed{w, header}
+	if forTerminal {
+		to.w = &line
+	}
 	value := reflect.ValueOf(&result).Elem()
 	fillNils(value)
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
+	encoder := json.NewEncoder(to)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value.Interface()); err != nil {
-		return nil, fmt.Errorf("encode the result as JSON: %w", err)
-	}
-	text := buffer.Bytes()
-	if fields, isObject := bytes.CutPrefix(text, []byte("{")); isObject && header != nil {
-		text, _ = json.Marshal(header) // plain values
-		text = bytes.TrimSuffix(text, []byte("}"))
-		if fields[0] != '}' {
-			text = append(text, ',')
-		}
-		text = append(text, fields...)
+		return fmt.Errorf("encode the result as JSON: %w", err)
 	}
 	if !forTerminal {
-		return text, nil
+		return nil
 	}
-	var indented bytes.Buffer
-	err := json.Indent(&indented, EscapeJSON(text), "", "  ")
-	return indented.Bytes(), err
+	err := json.Indent(&indented, EscapeJSON(line.Bytes()), "", "  ")
+	_, _ = indented.WriteTo(w) // the final Flush reports a failure
+	return err
+}
+
+// headed puts a header's fields first in the object that an Encoder writes, which it does in one piece.
+type headed struct {
+	w      io.Writer
+	header *ChangeHeader // nil for none
+}
+
+// Write leaves a failure to the final Flush.
+func (h headed) Write(text []byte) (int, error) {
+	rest := text
+	if fields, isObject := bytes.CutPrefix(text, []byte("{")); isObject && h.header != nil {
+		head, _ := json.Marshal(h.header) // plain values
+		head, rest = bytes.TrimSuffix(head, []byte("}")), fields
+		if fields[0] != '}' {
+			head = append(head, ',')
+		}
+		_, _ = h.w.Write(head)
+	}
+	_, _ = h.w.Write(rest)
+	return len(text), nil
 }
 
 // EscapeJSON escapes DEL and the C1 controls, which JSON allows bare and terminals obey.

@@ -19,6 +19,7 @@ type Page struct {
 	w      *bufio.Writer
 	screen screen
 	last   block
+	rows   int      // of all tables so far
 	noted  []string // what was said of columns that are left out
 }
 
@@ -92,8 +93,9 @@ func (p *Page) Table(table *Table) {
 		p.writeLine("")
 	}
 	unknown := table.hideUnknown()
+	table.printed = p.rows
 	dropped := table.write(p.w, p.screen)
-	p.last = sentence
+	p.last, p.rows = sentence, table.printed
 	p.noteColumns("Unknown, so not shown", unknown)
 	p.noteColumns("Shown when wider or piped", dropped)
 	p.last = closed

@@ -85,11 +85,9 @@ func (u *UI) render(result Result, header *ChangeHeader) error {
 	w := bufio.NewWriterSize(u.Out, 64<<10)
 	switch u.Format {
 	case FormatJSON:
-		text, err := encodeJSON(result, header, u.out.isTerminal())
-		if err != nil {
+		if err := writeJSON(w, result, header, u.out.isTerminal()); err != nil {
 			return err
 		}
-		_, _ = w.Write(text) // Flush reports it
 	case FormatKafka:
 		if kafka, supported := result.(KafkaResult); supported {
 			kafka.PrintKafka(w)

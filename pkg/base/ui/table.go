@@ -14,8 +14,8 @@ import (
 const (
 	gap       = "  "
 	columnGap = len(gap)
-	// longTableRows is where tablewriter's time for each row begins to show.
-	longTableRows = 20
+	// drawnRows is how many rows of an output tablewriter draws, before its time for each row and each table begins to show.
+	drawnRows = 20
 	// minWrapWidth is the narrowest that a column of text is squeezed to.
 	minWrapWidth = 12
 )
@@ -47,6 +47,8 @@ type Table struct {
 	rows    []row
 	// hasUnknown and hasText say what each column's cells hold.
 	hasUnknown, hasText []bool
+	// printed counts the rows that the output has so far, those of earlier tables too.
+	printed int
 }
 
 type row struct {
@@ -74,17 +76,33 @@ func (t *Table) Row(cells ...string) {
 }
 
 // StyledRow is Row in a colour.
-func (t *Table) StyledRow(style Style, cells ...string) { t.Cells(style, Texts(cells...)...) }
+func (t *Table) StyledRow(style Style, cells ...string) {
+	r := t.newRow(style)
+	for i, text := range cells {
+		r.cells[i] = t.measure(i, Text(text))
+	}
+}
 
 // Cells is StyledRow for a row in which some values may be Unknown.
 func (t *Table) Cells(style Style, cells ...Cell) {
-	escaped := make([]string, len(t.columns))
+	r := t.newRow(style)
 	for i, cell := range cells {
-		escaped[i] = Escape(cell.String())
-		t.hasUnknown[i], t.hasText[i] = t.hasUnknown[i] || !cell.known, t.hasText[i] || cell.text != ""
-		t.widths[i] = max(t.widths[i], textWidth(escaped[i]))
+		r.cells[i] = t.measure(i, cell)
 	}
-	t.rows = append(t.rows, row{escaped, style})
+}
+
+func (t *Table) newRow(style Style) row {
+	r := row{make([]string, len(t.columns)), style}
+	t.rows = append(t.rows, r)
+	return r
+}
+
+// measure makes room for a cell in its column, and returns its escaped text.
+func (t *Table) measure(column int, cell Cell) string {
+	text := Escape(cell.String())
+	t.hasUnknown[column], t.hasText[column] = t.hasUnknown[column] || !cell.known, t.hasText[column] || cell.text != ""
+	t.widths[column] = max(t.widths[column], textWidth(text))
+	return text
 }
 
 // hideUnknown takes out the titled columns that hold nothing but Unknown, and returns their titles.
@@ -111,7 +129,7 @@ func (t *Table) write(w *bufio.Writer, s screen) (dropped []string) {
 	if slices.Max(titles.cells) != "" {
 		rows = append([]row{titles}, rows...)
 	}
-	if len(rows) > longTableRows && s.width <= 0 {
+	if t.printed += len(rows); t.printed > drawnRows {
 		t.pad(w, s, rows, widths)
 	} else {
 		t.draw(w, s, rows, widths)
@@ -119,25 +137,62 @@ func (t *Table) write(w *bufio.Writer, s screen) (dropped []string) {
 	return dropped
 }
 
-// pad prints what draw does, many times faster, for rows that need no wrapping.
+// pad prints what draw does, many times faster.
 func (t *Table) pad(w *bufio.Writer, s screen, rows []row, widths []int) {
-	var line []byte
-	for _, r := range rows {
-		line = line[:0]
-		for i, cell := range r.cells {
-			switch {
-			case widths[i] == 0:
-			case t.columns[i].align == tw.AlignRight:
-				line = append(append(appendSpaces(line, widths[i]-textWidth(cell)), cell...), gap...)
-			case i < len(r.cells)-1:
-				line = appendSpaces(append(line, cell...), widths[i]-textWidth(cell)+columnGap)
-			default:
-				line = append(line, cell...)
-			}
-		}
-		_, _ = w.WriteString(s.paint(r.style, string(bytes.TrimRight(line, " ")))) // the final Flush reports a failure
-		_ = w.WriteByte('\n')
+	wraps := false
+	for i, width := range widths {
+		wraps = wraps || 0 < width && width < t.widths[i]
 	}
+	var line []byte
+	printLine := func(style Style, cells []string) {
+		line = t.appendPadded(line[:0], cells, widths)
+		if s.colour && style != Plain {
+			line = append(line[:0], s.paint(style, string(line))...)
+		}
+		line = append(line, '\n')
+		_, _ = w.Write(line) // the final Flush reports a failure
+	}
+	for _, r := range rows {
+		if !wraps {
+			printLine(r.style, r.cells)
+			continue
+		}
+		for _, cells := range r.lines(widths) {
+			printLine(r.style, cells)
+		}
+	}
+}
+
+func (t *Table) appendPadded(line []byte, cells []string, widths []int) []byte {
+	for i, cell := range cells {
+		switch {
+		case widths[i] == 0:
+		case t.columns[i].align == tw.AlignRight:
+			line = append(append(appendSpaces(line, widths[i]-textWidth(cell)), cell...), gap...)
+		case i < len(cells)-1:
+			line = appendSpaces(append(line, cell...), widths[i]-textWidth(cell)+columnGap)
+		default:
+			line = append(line, cell...)
+		}
+	}
+	return bytes.TrimRight(line, " ")
+}
+
+// lines returns the row's cells for each line that it wraps to.
+func (r row) lines(widths []int) [][]string {
+	lines := [][]string{make([]string, len(r.cells))}
+	for i, cell := range r.cells {
+		if widths[i] == 0 {
+			continue
+		}
+		for n, piece := range wrap(cell, widths[i]) {
+			if n == len(lines) {
+				lines = append(lines, make([]string, len(r.cells)))
+			}
+			lines[n][i] = piece
+		}
+	}
+	return lines
 }
 
 // appendSpaces stands in for tw.PadLeft and tw.PadRight, which run a regular expression over every cell.

@@ -109,12 +109,13 @@ func TestPaddingPrintsWhatTablewriterDraws(t *testing.T) {
 			for i := range cells {
 				cells[i] = pieces[random.IntN(len(pieces))] + pieces[random.IntN(len(pieces))]
 			}
-			table.Row(cells...)
+			table.StyledRow([]Style{Plain, Bad}[random.IntN(2)], cells...)
 		}
+		on := []screen{{}, {width: 20 + random.IntN(60), colour: true}}[random.IntN(2)]
 		printed := func(method func(*bufio.Writer, screen, []row, []int)) string {
 			var out strings.Builder
 			w := bufio.NewWriter(&out)
-			method(w, screen{}, table.rows, table.widths)
+			method(w, on, table.rows, table.fit(on.width))
 			if err := w.Flush(); err != nil {
 				t.Fatal(err)
 			}
