@@ -42,8 +42,10 @@ timestamps and keys hold, as does its compression.type. A line may have 64 MB,
 or six times max.message.bytes if that is more.
 
 Nothing is written until the whole input has passed; over 8 MiB it waits in a
-file under $TMPDIR. A bad line is named by its number. On disk, Ctrl-C keeps no
-record, and after a crash the same input appends only what is missing.
+file under $TMPDIR. On disk and without compression, a file is read twice
+instead, and nothing is appended if it has changed by then. A bad line is named
+by its number. On disk, Ctrl-C keeps no record, and after a crash the same input
+appends only what is missing.
 
 A directory takes no records for a partition that has, or may have, another
 replica, since the replicas would diverge; use --bootstrap-server, which sends
@@ -176,6 +178,9 @@ func (f *recordsAppendFlags) plan(ctx context.Context, v *view.View) (change.Pla
 			progress := v.Progress.Start("Reading "+in.Name, info.Size())
 			defer progress.Done()
 			in.Reader = io.TeeReader(file, progress)
+			if start, err := file.Seek(0, io.SeekCurrent); err == nil && info.Mode().IsRegular() {
+				in.File = io.NewSectionReader(file, start, info.Size()-start)
+			}
 		}
 	}
 	return produce.NewPlan(ctx, v, in, produce.Options{Topic: f.topic, Batching: f.batching, Levels: *f.levels})

@@ -75,7 +75,7 @@ func (r *AppendRun) To(l *Log, config AppendConfig) (*Appender, error) {
 	if err := r.takeMarker(l.Dir); err != nil {
 		return nil, err
 	}
-	appender.files.staysOpen = len(r.appenders) < maxOpenLogs
+	appender.files.run, appender.files.staysOpen = r, len(r.appenders) < maxOpenLogs
 	r.appenders, r.begun[l.Partition] = append(r.appenders, appender), true
 	return appender, nil
 }

@@ -8,6 +8,10 @@ import (
 	"kdir/store/record"
 )
 
+// maxWaitingBytes is what the logs of a run together gather before they write. The kernel takes a
+// few large writes several times faster than many small ones.
+const maxWaitingBytes = 1 << 20
+
 // appendFiles is the disk side of an Appender.
 type appendFiles struct {
 	// editor's listing stays as it was before the run, which is what undo goes back to.
@@ -16,7 +20,10 @@ type appendFiles struct {
 	epochs   []LeaderEpoch
 	snapshot []byte     // the same at every offset, as the batches have no producer
 	log      vfs.Writer // of the active segment, while it is open
-	// Without staysOpen, log is closed after each batch.
+	run      *AppendRun
+	waiting  []byte // the end of the active segment, which is not in its file yet
+	cached   int    // bytes written since the last request for writeback
+	// Without staysOpen, log is closed after each write.
 	staysOpen bool
 	unsynced  bool // the active segment has been written to
 	touched   bool
@@ -36,7 +43,7 @@ func (f *appendFiles) path(base record.Offset, kind FileKind) string {
 	return f.editor.log.join(fileName(base, kind, InUse))
 }
 
-func (f *appendFiles) write(s *openSegment, batch *record.Batch) (err error) {
+func (f *appendFiles) write(s *openSegment, batch *record.Batch) error {
 	l := f.editor.log
 	if batch.BaseOffset == f.start {
 		// The epoch is listed before its first record; the last entry may lack data.
@@ -47,12 +54,43 @@ func (f *appendFiles) write(s *openSegment, batch *record.Batch) (err error) {
 			return err
 		}
 	}
+	f.unsynced = true
+	share := maxWaitingBytes / len(f.run.appenders)
+	if len(f.waiting)+len(batch.Raw) > share {
+		if err := f.flush(s); err != nil {
+			return err
+		}
+	}
+	if len(batch.Raw) > share {
+		return f.writeAt(s, batch.Raw, s.size)
+	}
+	f.waiting = append(f.waiting, batch.Raw...)
+	return nil
+}
+
+func (f *appendFiles) flush(s *openSegment) error {
+	waiting := f.waiting
+	if len(waiting) == 0 {
+		return nil
+	}
+	f.waiting = waiting[:0]
+	return f.writeAt(s, waiting, s.size-int64(len(waiting)))
+}
+
+func (f *appendFiles) writeAt(s *openSegment, batches []byte, position int64) error {
 	if err := f.open(s); err != nil {
 		return err
 	}
-	f.unsynced = true
-	if _, err = f.log.WriteAt(batch.Raw, s.size); err != nil || f.staysOpen {
+	if _, err := f.log.WriteAt(batches, position); err != nil {
 		return err
+	}
+	// The disk then works alongside, and the final sync has little left to do.
+	if f.cached += len(batches); f.cached >= writebackBytes {
+		vfs.DropWritten(f.log)
+		f.cached = 0
+	}
+	if f.staysOpen {
+		return nil
 	}
 	return f.close()
 }
@@ -74,6 +112,9 @@ func (f *appendFiles) seal(s *openSegment, end record.Offset) error {
 	l := f.editor.log
 	f.touched = true
 	if f.unsynced {
+		if err := f.flush(s); err != nil {
+			return err
+		}
 		// A sync covers the whole file, whichever descriptor wrote to it.
 		if err := f.open(s); err != nil {
 			return err

@@ -51,13 +51,15 @@ func inCluster(ctx context.Context, t *topic) (*cluster, error) {
 }
 
 func (c *cluster) rehearse(_ context.Context, p *Plan, input batches) error {
-	return p.held.keeping(input)(func(partition int32, _ *record.Batch) error {
+	return p.keeping(input)(func(partition int32, _ *record.Batch) error {
 		if slices.Contains(c.offline, partition) {
 			return fmt.Errorf("%s-%d: %w\nNothing was appended", c.name, partition, live.ErrNoLeader)
 		}
 		return nil
 	})
 }
+
+func (*cluster) mayReread() bool { return false }
 
 func (*cluster) ifInterrupted() string {
 	return "the acknowledged records are listed, and others may have arrived"

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"kdir/pkg/base/units"
@@ -41,7 +42,7 @@ func onDisk(t *topic, levels freespace.Levels) (*disk, error) {
 	if known == nil {
 		return nil, noSuchTopic(t.name, slices.Sorted(maps.Keys(metadata.Topics)))
 	}
-	t.partitions, t.firstTurn = int32(len(known.Partitions)), d.chooseFirstTurn
+	t.partitions, t.firstTurn = int32(len(known.Partitions)), sync.OnceValue(d.chooseFirstTurn)
 	if err := d.checkSomeSoleReplica(); err != nil {
 		return nil, err
 	}
@@ -112,6 +113,9 @@ func (d *disk) risks(now time.Time) []string {
 	}
 }
 
+// mayReread is false after an interrupted run, whose remainder is found in a spool.
+func (d *disk) mayReread() bool { return d.interrupted == nil }
+
 func (*disk) ifInterrupted() string { return "nothing was appended" }
 
 func (d *disk) rehearse(ctx context.Context, p *Plan, input batches) error {
@@ -128,7 +132,7 @@ func (d *disk) rehearse(ctx context.Context, p *Plan, input batches) error {
 	}
 	sink := d.newSink((*store.Log).RehearseAppend)
 	sink.rehearsal = true
-	if err := p.held.keeping(input)(sink.add); err != nil {
+	if err := p.keeping(input)(sink.add); err != nil {
 		return err
 	}
 	for i := range p.Partitions {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -284,5 +285,66 @@ func TestVersionOneOfTheJournalIsRead(t *testing.T) {
 		want,
 	) {
 		t.Error(cmp.Diff(want, got))
+	}
+}
+
+// largeFile is an input that is too large for the spool's memory, in which every other line has a key.
+func largeFile(t *testing.T) (in Input, path string) {
+	var text strings.Builder
+	for i := 0; text.Len() <= spoolMemory; i++ {
+		fmt.Fprintf(&text, "%s:%0900d\n", []string{"NULL", fmt.Sprint(i)}[i%2], i)
+	}
+	path = filepath.Join(t.TempDir(), "lines")
+	storetest.Must(t, os.WriteFile(path, []byte(text.String()), 0o600))
+	file := storetest.OK(os.Open(path))
+	t.Cleanup(func() { _ = file.Close() })
+	in = inputOf("", Lines)
+	in.Reader, in.File = file, io.NewSectionReader(file, 0, int64(text.Len()))
+	in.KeySeparator, in.NullMarker = ":", new("NULL")
+	return in, path
+}
+
+func TestAFileThatIsReadTwiceGivesWhatAPipeDoes(t *testing.T) {
+	piped, _ := largeFile(t)
+	twice, _ := largeFile(t)
+	piped.File = nil
+	viaSpool, viaFile := diskWith(t, 3, nil), diskWith(t, 3, nil)
+	for _, disk := range []*storetest.Disk{viaSpool, viaFile} { // so that the first turn is not partition 0's
+		storetest.OK(appendTo(disk, inputOf("first", Lines), record.None, freespace.Defaults()))
+	}
+	wantReport := storetest.OK(appendTo(viaSpool, piped, record.None, freespace.Defaults()))
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
+	report := storetest.OK(appendTo(viaFile, twice, record.None, freespace.Defaults()))
+	want, _ := stored(t, viaSpool)
+	if got, _ := stored(t, viaFile); !slices.EqualFunc(got, want, slices.Equal) {
+		t.Error("the partitions hold other records")
+	}
+	if diff := cmp.Diff(wantReport.Partitions, report.Partitions); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestOnlyTheCheckedBytesOfAFileAreAppended(t *testing.T) {
+	for name, edit := range map[string]func(file *os.File, size int64) error{
+		"changed in a block": func(f *os.File, size int64) error { _, err := f.WriteAt([]byte("x"), size/2); return err },
+		"changed at its end": func(f *os.File, size int64) error { _, err := f.WriteAt([]byte("x"), size-2); return err },
+		"cut":                func(f *os.File, size int64) error { return f.Truncate(size - 1) },
+		"grown":              func(f *os.File, size int64) error { _, err := f.WriteAt([]byte("a:b\n"), size); return err },
+	} {
+		disk := diskWith(t, 1, nil)
+		in, path := largeFile(t)
+		w := storetest.OK(store.Lock(disk.Options()))
+		plan := storetest.OK(planOn(w.Node, in, record.None, freespace.Defaults()))
+		file := storetest.OK(os.OpenFile(path, os.O_WRONLY, 0))
+		storetest.Must(t, errors.Join(edit(file, in.File.Size()), file.Close()))
+		_, err := plan.Apply(t.Context(), change.Env{Writer: w})
+		storetest.Must(t, errors.Join(plan.Close(), w.Close()))
+		want, wantErr := int64(0), errChanged
+		if name == "grown" {
+			want, wantErr = plan.Records, nil
+		}
+		if values, _ := stored(t, disk); int64(len(values[0])) != want || !errors.Is(err, wantErr) {
+			t.Errorf("%s: %d records, %v", name, len(values[0]), err)
+		}
 	}
 }

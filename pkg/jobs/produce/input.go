@@ -2,7 +2,8 @@
 //
 // An Input is read line by line, and each record is checked against the topic's
 // Rules and given its partition. The batches wait in a spool until all have
-// passed, so a refusal comes before the first write, on disk and in a cluster.
+// passed, or a large file is read twice. So a refusal comes before the first
+// write, on disk and in a cluster.
 package produce
 
 import (
@@ -36,6 +37,8 @@ const AnyPartition int32 = -1
 type Input struct {
 	Name   string // for messages
 	Reader io.Reader
+	// File, if set, has the bytes of Reader once more.
+	File   *io.SectionReader
 	Format Format
 	// Encoding is "" if the user named none. It is then text, unless a line names its own.
 	Encoding payload.Encoding
@@ -70,6 +73,7 @@ type entry struct {
 // parser holds what reading an Input has seen so far.
 type parser struct {
 	Input
+	again   bool // the lines have been read before, and their oddities counted
 	line    int64
 	entry   entry
 	scratch []byte // the entry's decoded bytes
@@ -159,7 +163,7 @@ func (p *parser) parseText(line []byte) (err error) {
 			return err
 		}
 	}
-	if !utf8.Valid(line) {
+	if !p.again && !utf8.Valid(line) {
 		if p.notUTF8++; p.notUTF8 == 1 {
 			p.firstNotUTF8 = p.line
 		}

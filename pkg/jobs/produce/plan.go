@@ -3,6 +3,8 @@ package produce
 import (
 	"context"
 	"fmt"
+	"io"
+	"math"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
@@ -21,6 +23,7 @@ type Options struct {
 }
 
 // Plan is an append whose whole input has been read and checked. Close frees the records that it holds.
+// The Input's File must stay open until then.
 type Plan struct {
 	*Report
 
@@ -29,16 +32,21 @@ type Plan struct {
 	batching    Batching
 	now         record.Timestamp
 	held        *spool
-	digest      inputDigest
-	risks       []string
+	// checked are the batches to append: the spool's, or those of a second reading.
+	checked func(context.Context) batches
+	rereads bool
+	digest  inputDigest
+	risks   []string
 }
 
 // destination is a node's files, or a running cluster.
 type destination interface {
-	// rehearse runs the input through every check, keeps its batches in the plan's spool, and completes the report.
+	// rehearse runs the input through every check, passes its batches through the plan's keeping, and completes the report.
 	rehearse(ctx context.Context, p *Plan, input batches) error
 	append(ctx context.Context, p *Plan, env change.Env) (*Report, error)
 	ifInterrupted() string
+	// mayReread reports whether append can take its records back, should the input have changed by then.
+	mayReread() bool
 }
 
 // NewPlan reads the input to its end. It writes nothing but a temporary file.
@@ -69,7 +77,13 @@ func NewPlan(ctx context.Context, v *view.View, in Input, options Options) (_ *P
 			ui.Count(p.topic.partitions, "partition"),
 		)
 	}
-	input := p.batched(func(take func(*entry) error) error { return p.read(ctx, in, take) })
+	placer := newPlacer(ctx, p.topic, &in)
+	p.checked = p.held.batches
+	isPlain := p.batching.codecFor(p.topic) == record.None // compressing twice would cost more than the copy
+	if isPlain && in.File != nil && in.File.Size() > spoolMemory && p.destination.mayReread() {
+		in.Reader = p.rereading(in, placer)
+	}
+	input := p.batched(ctx, func(take func(*entry) error) error { return p.read(ctx, in, placer, take) })
 	if err := p.destination.rehearse(ctx, p, input); err != nil {
 		p.held.close()
 		return nil, err
@@ -81,8 +95,8 @@ func NewPlan(ctx context.Context, v *view.View, in Input, options Options) (_ *P
 }
 
 // read hands take every record of the input, checked and with its partition.
-func (p *Plan) read(ctx context.Context, in Input, take func(*entry) error) error {
-	rules, lines, placer := &p.topic.rules, &parser{Input: in}, newPlacer(ctx, p.topic, &in)
+func (p *Plan) read(ctx context.Context, in Input, placer *placer, take func(*entry) error) error {
+	rules, lines := &p.topic.rules, &parser{Input: in}
 	var expired, restamped int64
 	err := lines.each(ctx, rules.maxLine(), func(e *entry) error {
 		if err := rules.check(e, in.Now); err != nil {
@@ -120,19 +134,43 @@ func (p *Plan) read(ctx context.Context, in Input, take func(*entry) error) erro
 	return placer.checkCopy(string(lines.topic))
 }
 
+// rereading has the plan read its file a second time, and keep no copy. It returns the reader for the first time.
+func (p *Plan) rereading(in Input, placer *placer) io.Reader {
+	outer, start, _ := in.File.Outer() // the file may grow while it is read
+	file := &checkedFile{file: io.NewSectionReader(outer, start, math.MaxInt64-start)}
+	p.rereads = true
+	p.checked = func(ctx context.Context) batches {
+		lines := &parser{Input: in, again: true}
+		lines.Reader, placer.turn = file.again(), AnyPartition
+		return newBatcher(p.topic, p.batching, p.now).batches(ctx, func(take func(*entry) error) error {
+			return lines.each(ctx, p.topic.rules.maxLine(), func(e *entry) error {
+				if err := placer.place(e); err != nil {
+					return err
+				}
+				return take(e)
+			})
+		})
+	}
+	return io.TeeReader(in.Reader, file)
+}
+
+// keeping passes the batches on, and keeps what Apply needs of them.
+func (p *Plan) keeping(input batches) batches {
+	if p.rereads {
+		return input
+	}
+	return p.held.keeping(input)
+}
+
 // batched gathers records into batches, and counts in the report those that were taken.
-func (p *Plan) batched(records func(take func(*entry) error) error) batches {
+func (p *Plan) batched(ctx context.Context, source records) batches {
 	return func(take takeBatch) error {
-		tally := make([]Appended, p.topic.partitions)
-		b := newBatcher(p.topic, p.batching, p.now, func(partition int32, batch *record.Batch) error {
+		tally, b := make([]Appended, p.topic.partitions), newBatcher(p.topic, p.batching, p.now)
+		err := b.batches(ctx, source)(func(partition int32, batch *record.Batch) error {
 			tally[partition].Records += int64(batch.Count)
 			tally[partition].Bytes += batch.Size
 			return take(partition, batch)
 		})
-		err := records(b.add)
-		if err == nil {
-			err = b.flushAll()
-		}
 		p.Codec, p.largestBatch = b.template.Codec.String(), int64(b.largest)
 		p.setPartitions(tally)
 		return err
@@ -175,7 +213,7 @@ func (p *Plan) heldBatches(ctx context.Context, env change.Env) batches {
 	return func(take takeBatch) error {
 		progress := env.Progress.Start("Appending", p.Bytes)
 		defer progress.Done()
-		return p.held.batches(ctx)(func(partition int32, batch *record.Batch) error {
+		return p.checked(ctx)(func(partition int32, batch *record.Batch) error {
 			progress.Add(batch.Size)
 			return take(partition, batch)
 		})

@@ -68,7 +68,7 @@ func (d *disk) remainder(ctx context.Context, p *Plan, whole *spool) (batches, e
 	if p.Resumed > 0 {
 		p.note("An interrupted run had appended %s of this input, which are not repeated.", ui.Count(p.Resumed, "record"))
 	}
-	return p.batched(func(take func(*entry) error) error {
+	return p.batched(ctx, func(take func(*entry) error) error {
 		return whole.batches(ctx).eachRecord(func(partition int32, r record.Record) error {
 			if done[partition] > 0 {
 				done[partition]--

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"slices"
 
@@ -105,7 +104,7 @@ func (s *spool) batches(ctx context.Context) batches {
 
 // eachRecord hands take the records in the order of their batches. A record is valid until take returns.
 func (source batches) eachRecord(take func(partition int32, r record.Record) error) error {
-	decoder := record.NewDecoder(record.Limits{BatchBytes: math.MaxInt32, DecompressedBytes: math.MaxInt32})
+	decoder := newUnlimitedDecoder()
 	return source(func(partition int32, batch *record.Batch) error {
 		records, err := decoder.Records(batch)
 		for i := 0; err == nil && i < len(records); i++ {
