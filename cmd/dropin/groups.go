@@ -146,6 +146,8 @@ func (g *groupsLine) topics() (filters []filter.Filter, _ error) {
 type editList struct {
 	text
 	all []change.Plan
+	// applyAll, if set, applies the plans in one step.
+	applyAll func(context.Context, change.Env) error
 }
 
 func (e *editList) Changes() (changes []change.Change) {
@@ -155,11 +157,12 @@ func (e *editList) Changes() (changes []change.Change) {
 	return changes
 }
 
-func (e *editList) Loss() (loss change.Loss) {
-	for _, one := range e.all {
-		loss = change.Join(loss, one.Loss())
+func (e *editList) Loss() change.Loss {
+	losses := make([]change.Loss, len(e.all))
+	for i, one := range e.all {
+		losses[i] = one.Loss()
 	}
-	return loss
+	return change.Join(losses...)
 }
 
 func (e *editList) Verdict() error { return nil }
@@ -171,6 +174,9 @@ func (e *editList) Print(page *ui.Page) {
 }
 
 func (e *editList) Apply(ctx context.Context, env change.Env) (change.Report, error) {
+	if e.applyAll != nil {
+		return change.Outcome(e, e.applyAll(ctx, env))
+	}
 	for i, one := range e.all {
 		if _, err := one.Apply(ctx, env); err != nil {
 			e.all = e.all[:i+1]
@@ -202,15 +208,16 @@ func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.
 	for _, name := range absent {
 		failures[name] = noSuchGroup
 	}
-	for _, group := range facts.Groups {
-		d, err := groups.NewUnlistedDeletion(ctx, v, view.Selection{group.Name}, nil)
-		if errors.As(err, new(*groups.ActiveError)) {
-			failures[group.Name] = errorsPackage + "GroupNotEmptyException: The group is not empty."
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		e.all, deleted = append(e.all, onlyGroup(d, group.Name)), append(deleted, ui.Escape(group.Name))
+	d, active, err := groups.DeleteIdle(ctx, v, facts.Groups)
+	if err != nil {
+		return nil, err
+	}
+	e.all = []change.Plan{d}
+	for _, name := range active {
+		failures[name] = errorsPackage + "GroupNotEmptyException: The group is not empty."
+	}
+	for _, one := range d.Groups {
+		deleted = append(deleted, ui.Escape(one.Group))
 	}
 	if len(failures) == 0 {
 		fmt.Fprintf(e, "Deletion of requested consumer groups ('%s') was successful.\n", strings.Join(deleted, "', '"))

@@ -30,9 +30,10 @@ import (
 // resetting is a line with --reset-offsets.
 type resetting struct {
 	*groupsLine
-	filters []filter.Filter
-	file    groups.File
-	target  groups.Target
+	filters  []filter.Filter
+	file     groups.File
+	target   groups.Target
+	resetter *groups.Resetter
 	// at is set instead of target for a time.
 	at func(now time.Time) time.Time
 }
@@ -134,6 +135,7 @@ func (r *resetting) plan(ctx context.Context, v *view.View) (*editList, error) {
 		}
 	}
 	var resets []*groups.Reset
+	r.resetter = groups.NewResetter(v, facts.Groups)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		reset, err := r.planOne(ctx, v, name, e)
 		if active, isActive := errors.AsType[*groups.ActiveError](err); isActive {
@@ -152,6 +154,9 @@ func (r *resetting) plan(ctx context.Context, v *view.View) (*editList, error) {
 	if len(resets) > 0 && r.has("execute") && len(resets[0].Changes()) > 0 {
 		resets[0].First, err = PlanOffsetsTopic(ctx, v, time.Now)
 	}
+	if !v.Live() {
+		e.applyAll = func(ctx context.Context, env change.Env) error { return groups.CommitOnDisk(ctx, env, resets...) }
+	}
 	return e, cmp.Or(err, r.print(e, resets))
 }
 
@@ -162,7 +167,7 @@ func (r *resetting) planOne(ctx context.Context, v *view.View, group string, out
 			return nil, err
 		}
 	}
-	return groups.NewReset(ctx, v, group, filters, func(scope []store.TopicPartition) groups.Target {
+	return r.resetter.Plan(ctx, group, filters, func(scope []store.TopicPartition) groups.Target {
 		if r.at == nil {
 			return target
 		}

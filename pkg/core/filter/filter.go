@@ -52,13 +52,16 @@ func (f Filter) Select(node *store.Node) ([]*store.Partition, error) {
 func Apply[T interface{ Identify() store.TopicPartition }](f Filter, items []T) ([]T, error) {
 	var selected []T
 	var names []string
-	numbers := map[int32]bool{}
+	numbers, wanted := map[int32]bool{}, map[int32]bool{}
+	for _, partition := range f.Partitions {
+		wanted[partition] = true
+	}
 	for _, item := range items {
 		topic, partition := item.Identify().Topic, item.Identify().Partition
 		if len(names) == 0 || names[len(names)-1] != topic {
 			names = append(names, topic)
 		}
-		if f.Match(topic, partition) {
+		if f.MatchTopic(topic) && (len(wanted) == 0 || wanted[partition]) {
 			selected = append(selected, item)
 			numbers[partition] = true
 		}

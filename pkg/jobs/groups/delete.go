@@ -76,7 +76,25 @@ func NewUnlistedDeletion(
 	if err = cmp.Or(err, gaps.Join()); err != nil {
 		return nil, err
 	}
-	d := &Deletion{view: v}
+	return planDeletion(ctx, v, groups, filters)
+}
+
+// DeleteIdle plans deleting those of the groups that have no consumer connected, and returns the names of the others.
+func DeleteIdle(ctx context.Context, v *view.View, groups []view.Group) (_ *Deletion, active []string, _ error) {
+	var idle []view.Group
+	for _, g := range groups {
+		if v.Live() && g.Members > 0 {
+			active = append(active, g.Name)
+		} else {
+			idle = append(idle, g)
+		}
+	}
+	d, err := planDeletion(ctx, v, idle, nil)
+	return d, active, err
+}
+
+func planDeletion(ctx context.Context, v *view.View, groups []view.Group, filters []filter.Filter) (*Deletion, error) {
+	d, checked := &Deletion{view: v}, checkedPartitions{}
 	for _, g := range groups {
 		one := Deleting{Group: g.Name, Whole: len(filters) == 0}
 		for _, c := range g.Commits {
@@ -87,7 +105,7 @@ func NewUnlistedDeletion(
 		if !one.Whole && len(one.Offsets) == 0 {
 			continue
 		}
-		if err := one.check(v, g); err != nil {
+		if err := one.check(v, g, checked); err != nil {
 			return nil, err
 		}
 		d.Groups = append(d.Groups, one)
@@ -100,7 +118,7 @@ func NewUnlistedDeletion(
 	return d, nil
 }
 
-func (d *Deleting) check(v *view.View, g view.Group) error {
+func (d *Deleting) check(v *view.View, g view.Group, checked checkedPartitions) error {
 	isRead := func(o OldOffset) bool {
 		commit, _ := find(g.Commits, o.TopicPartition)
 		return commit.Consumer != nil
@@ -116,7 +134,7 @@ func (d *Deleting) check(v *view.View, g view.Group) error {
 			g.Name,
 		)
 	}
-	if err := CheckOffsetsTopic(v.Node(), g.Name); err != nil {
+	if err := checked.check(v.Node(), g.Name); err != nil {
 		return err
 	}
 	for _, o := range d.Offsets {

@@ -91,6 +91,19 @@ func CheckOffsetsTopic(node *store.Node, group string) error {
 	return nil
 }
 
+// checkedPartitions is CheckOffsetsTopic for many groups. It holds the partitions that have passed.
+type checkedPartitions map[store.TopicPartition]bool
+
+func (passed checkedPartitions) check(node *store.Node, group string) error {
+	tp := PartitionOf(node, group)
+	if passed[tp] {
+		return nil
+	}
+	err := CheckOffsetsTopic(node, group)
+	passed[tp] = err == nil
+	return err
+}
+
 func checkLog(node *store.Node, tp store.TopicPartition) error {
 	log, err := store.Cluster{node}.RequireLog(tp)
 	if err != nil {
@@ -140,8 +153,9 @@ func AppendCommits(w *store.Writer, batches []Batch, now time.Time) error {
 }
 
 func appendBatches(appender *store.Appender, batches []Batch, at record.Timestamp) error {
+	builder := record.NewBuilder()
 	for _, b := range batches {
-		builder := record.NewBuilder()
+		builder.Reset(record.Template(0, 0))
 		for i, r := range b.Records {
 			r.Offset, r.Timestamp = record.Offset(i), at
 			builder.Add(r)

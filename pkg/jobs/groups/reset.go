@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
@@ -79,27 +80,16 @@ type ResetOffset struct {
 	Changed bool `json:"changed"`
 }
 
-// ResetScope returns the partitions to reset: those among all that any of the
-// filters selects or, where they name no topic, those with a commit by the group.
-func ResetScope(
-	groups []view.Group,
-	group string,
-	filters []filter.Filter,
-	all []store.TopicPartition,
-) ([]store.TopicPartition, error) {
+// resetScope returns the partitions to reset: those among all, which are in order, that any
+// of the filters selects or, where they name no topic, those with a commit by the group.
+func resetScope(g view.Group, name string, filters []filter.Filter, all []store.TopicPartition) ([]store.TopicPartition, error) {
 	var scope []store.TopicPartition
 	for _, f := range filters {
-		candidates := slices.DeleteFunc(slices.Clone(all), func(tp store.TopicPartition) bool {
-			if len(f.Topics) == 0 {
-				_, committed := find(groupNamed(groups, group).Commits, tp)
-				return !committed
-			}
-			return store.IsInternal(tp.Topic) && !f.NamesLiterally(tp.Topic)
-		})
+		candidates := candidatesFor(f, g, all)
 		if len(f.Topics) == 0 && len(candidates) == 0 {
 			return nil, failure.Invalid(
 				`group %q has no commit to reset; check its name with "kdir groups list", or name its topics with --topic`,
-				group,
+				name,
 			)
 		}
 		selected, err := filter.Apply(f, candidates)
@@ -109,6 +99,27 @@ func ResetScope(
 		scope = append(scope, selected...)
 	}
 	return store.Distinct(scope), nil
+}
+
+// candidatesFor avoids a pass over all where it can, since a file gives a filter for each topic.
+func candidatesFor(f filter.Filter, g view.Group, all []store.TopicPartition) (candidates []store.TopicPartition) {
+	switch {
+	case len(f.Topics) == 0:
+		for _, c := range g.Commits {
+			if _, exists := slices.BinarySearchFunc(all, c.TopicPartition, store.TopicPartition.Compare); exists {
+				candidates = append(candidates, c.TopicPartition)
+			}
+		}
+		return candidates
+	case len(f.Topics) == 1:
+		first := sort.Search(len(all), func(i int) bool { return all[i].Topic >= f.Topics[0] })
+		if end := sort.Search(len(all), func(i int) bool { return all[i].Topic > f.Topics[0] }); first < end {
+			return all[first:end]
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(tp store.TopicPartition) bool {
+		return store.IsInternal(tp.Topic) && !f.NamesLiterally(tp.Topic)
+	})
 }
 
 // groupNamed returns the zero Group if there is none of that name.

@@ -24,36 +24,65 @@ func NewReset(
 	filters []filter.Filter,
 	target func(scope []store.TopicPartition) Target,
 ) (*Reset, error) {
+	return NewResetter(v, nil).Plan(ctx, group, filters, target)
+}
+
+// Resetter plans the resets of several groups, and reads only once what they share.
+type Resetter struct {
+	view    *view.View
+	known   []view.Group
+	all     []store.TopicPartition // nil until it is read
+	checked checkedPartitions
+}
+
+// NewResetter takes the groups that have been read already, in order. It reads any other when it needs it.
+func NewResetter(v *view.View, known []view.Group) *Resetter {
+	return &Resetter{view: v, known: known, checked: checkedPartitions{}}
+}
+
+// Plan is NewReset.
+func (r *Resetter) Plan(
+	ctx context.Context,
+	group string,
+	filters []filter.Filter,
+	target func(scope []store.TopicPartition) Target,
+) (*Reset, error) {
 	var unwritable error
-	if !v.Live() {
-		unwritable = CheckOffsetsTopic(v.Node(), group)
+	if !r.view.Live() {
+		unwritable = r.checked.check(r.view.Node(), group)
 	}
-	reset, err := lookAndPlan(ctx, v, group, filters, target)
+	reset, err := r.lookAndPlan(ctx, group, filters, target)
 	switch {
 	case err != nil:
 		return nil, cmp.Or(unwritable, err)
-	case v.Live():
+	case r.view.Live():
 		return reset, reset.CheckIdle()
 	}
 	return reset, unwritable
 }
 
-func lookAndPlan(
+func (r *Resetter) lookAndPlan(
 	ctx context.Context,
-	v *view.View,
 	group string,
 	filters []filter.Filter,
 	target func(scope []store.TopicPartition) Target,
 ) (*Reset, error) {
-	all, err := v.AllPartitions(ctx)
-	if err != nil {
-		return nil, err
+	v := r.view
+	if r.all == nil {
+		all, err := v.AllPartitions(ctx)
+		if err != nil {
+			return nil, err
+		}
+		r.all = all
 	}
-	groups, gaps := v.Groups(ctx, view.Selection{group})
+	groups, gaps := r.known, view.Gaps(nil)
+	if groupNamed(groups, group).Name == "" {
+		groups, gaps = v.Groups(ctx, view.Selection{group})
+	}
 	if err := cmp.Or(gaps.Join(), checkCommitsVisible(ctx, v, filters)); err != nil {
 		return nil, err
 	}
-	scope, err := ResetScope(groups, group, filters, all)
+	scope, err := resetScope(groupNamed(groups, group), group, filters, r.all)
 	if err != nil {
 		return nil, err
 	}
@@ -97,15 +126,13 @@ func (r *Reset) apply(ctx context.Context, env change.Env) error {
 		return nil
 	}
 	if !r.view.Live() {
-		err := r.commitOnDisk(ctx, env)
-		r.Offsets = slices.DeleteFunc(r.Offsets, func(o ResetOffset) bool { return o.Changed && err != nil })
-		return err
+		return CommitOnDisk(ctx, env, r)
 	}
 	moved, err := r.view.Client.Commit(ctx, r.Group, offsets)
-	r.Offsets = slices.DeleteFunc(
-		r.Offsets,
-		func(o ResetOffset) bool { return o.Changed && !slices.Contains(moved, o.TopicPartition) },
-	)
+	for _, tp := range moved {
+		delete(offsets, tp)
+	}
+	r.Offsets = slices.DeleteFunc(r.Offsets, func(o ResetOffset) bool { _, failed := offsets[o.TopicPartition]; return failed })
 	return err
 }
 
@@ -120,21 +147,29 @@ func (e *ActiveError) Error() string {
 	return fmt.Sprintf("group %q has %s connected; stop its consumers first", e.Group, ui.Count(e.Members, "member"))
 }
 
-// commitOnDisk writes the reset as one batch, so that a crash leaves all of it or none.
-func (r *Reset) commitOnDisk(ctx context.Context, env change.Env) error {
-	batch := Batch{Group: r.Group}
-	for _, o := range r.Offsets {
-		if o.Changed {
-			batch.Records = append(batch.Records, Record(r.Group, o.TopicPartition, o.New, "", env.Now))
+// CommitOnDisk applies resets to a stopped node in one append. Each is one batch, so that a crash leaves all of it or none.
+// After an error the resets list no change.
+func CommitOnDisk(ctx context.Context, env change.Env, resets ...*Reset) (err error) {
+	var batches []Batch
+	for _, r := range resets {
+		batch := Batch{Group: r.Group}
+		for _, o := range r.Offsets {
+			if o.Changed {
+				batch.Records = append(batch.Records, Record(r.Group, o.TopicPartition, o.New, "", env.Now))
+			}
+		}
+		if len(batch.Records) == 0 {
+			continue
+		}
+		if batches = append(batches, batch); r.First != nil && err == nil {
+			_, err = r.First.Apply(ctx, env)
 		}
 	}
-	if len(batch.Records) == 0 {
-		return nil
+	if err == nil {
+		err = AppendCommits(env.Writer, batches, env.Now)
 	}
-	if r.First != nil {
-		if _, err := r.First.Apply(ctx, env); err != nil {
-			return err
-		}
+	for _, r := range resets {
+		r.Offsets = slices.DeleteFunc(r.Offsets, func(o ResetOffset) bool { return o.Changed && err != nil })
 	}
-	return AppendCommits(env.Writer, []Batch{batch}, env.Now)
+	return err
 }
