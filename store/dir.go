@@ -27,7 +27,7 @@ type Dir struct {
 	State State
 	// Partitions are the current ones, by name.
 	Partitions []*Partition
-	// Leftovers are the partition directories of any other Role.
+	// Leftovers are the partition directories of any other Role, in order.
 	Leftovers []*Partition
 	// Foreign names the subdirectories that are not Kafka's. The broker refuses to start on one.
 	Foreign []string
@@ -76,12 +76,15 @@ func (d *Dir) list() (err error) {
 			d.files = append(d.files, entry)
 		}
 	}
-	slices.SortFunc(d.Partitions, func(a, b *Partition) int { return a.Compare(b.TopicPartition) })
+	slices.SortFunc(d.Partitions, byTopicPartition)
+	slices.SortStableFunc(d.Leftovers, byTopicPartition)
 	if d.holdsKafkaData() {
 		return nil
 	}
 	return d.explainNotALogDir(entries)
 }
+
+func byTopicPartition(a, b *Partition) int { return a.Compare(b.TopicPartition) }
 
 func (d *Dir) addSubdirectory(entry vfs.Info) {
 	tp, role, ok := parsePartitionName(entry.Name)

@@ -74,10 +74,8 @@ func (w *Writer) stageMove(ctx context.Context, tp TopicPartition, target *Dir, 
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range m.Obsolete {
-		if err := w.Discard(p); err != nil {
-			return nil, err
-		}
+	if err := w.discardAll(m.Obsolete); err != nil {
+		return nil, err
 	}
 	if m.Source != nil {
 		m.arrived, err = w.stageCopy(ctx, m.Source, target, opts)
@@ -165,16 +163,21 @@ func (w *Writer) renameToRole(p *Partition, role Role) error {
 
 // cleanUpAfterMoves frees the sources, and then does what needs space there.
 func (w *Writer) cleanUpAfterMoves(batch []*Move, now time.Time) error {
+	var sources []*Partition
+	seen := map[*Partition]bool{} // two long names can share a shortened one
+	for _, m := range batch {
+		for _, p := range w.copiesOf(m.tp) {
+			if p.Role == Deleting && !seen[p] {
+				sources, seen[p] = append(sources, p), true
+			}
+		}
+	}
+	if err := w.discardAll(sources); err != nil {
+		return err
+	}
 	var changes []kraft.Encodable
 	for _, m := range batch {
 		moved := w.Partition(m.tp)
-		for _, p := range w.copiesOf(m.tp) {
-			if p.Role == Deleting {
-				if err := w.Discard(p); err != nil {
-					return err
-				}
-			}
-		}
 		for _, d := range w.Dirs {
 			if d != moved.Dir {
 				_ = d.dropCheckpoints(m.tp) // a malformed checkpoint in a third dir is no concern of the move

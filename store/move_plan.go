@@ -140,18 +140,29 @@ func (m *Move) Bytes() int64 {
 // copiesOf returns the partition's directories in all dirs, except strays.
 func (n *Node) copiesOf(tp TopicPartition) []*Partition {
 	shortened, _, _ := parsePartitionName(nameInRole(tp, Deleting, kraft.UUID{}))
-	var copies []*Partition
-	for i, _ := n.search(tp); i < len(n.partitions) && n.partitions[i].TopicPartition == tp; i++ {
-		copies = append(copies, n.partitions[i])
-	}
-	for _, d := range n.Dirs {
-		for _, p := range d.Leftovers {
-			if p.Role == Future && p.TopicPartition == tp || p.Role == Deleting && p.TopicPartition == shortened {
+	copies := slices.Clone(directoriesOf(n.partitions, tp))
+	addLeftovers := func(named []*Partition, role Role) {
+		for _, p := range named {
+			if p.Role == role {
 				copies = append(copies, p)
 			}
 		}
 	}
+	for _, d := range n.Dirs {
+		addLeftovers(directoriesOf(d.Leftovers, tp), Future)
+		addLeftovers(directoriesOf(d.Leftovers, shortened), Deleting)
+	}
 	return copies
+}
+
+// directoriesOf searches a list that is in order.
+func directoriesOf(list []*Partition, tp TopicPartition) []*Partition {
+	first, _ := slices.BinarySearchFunc(list, tp, (*Partition).Compare)
+	end := first
+	for end < len(list) && list[end].TopicPartition == tp {
+		end++
+	}
+	return list[first:end]
 }
 
 // assignment returns what the metadata says of the partition that p holds, and this node's id.

@@ -147,29 +147,47 @@ func (w *Writer) BackUpTornTail(l *Log) error {
 }
 
 // Discard deletes one partition directory of any role, and keeps the checkpoint entries of other directories with the same name. A starting broker finishes an interrupted deletion.
-func (w *Writer) Discard(p *Partition) error {
-	marked, err := w.markDeleting([]*Partition{p})
+func (w *Writer) Discard(p *Partition) error { return w.discardAll([]*Partition{p}) }
+
+// discardAll is Discard for distinct directories.
+func (w *Writer) discardAll(partitions []*Partition) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	marked, err := w.markDeleting(partitions)
 	if err != nil {
 		return err
 	}
-	w.forget(p)
-	if err := w.emptyDirectory(marked[0]); err != nil {
-		return err
-	}
-	// Only now, since a full disk has no room for new checkpoints before.
-	if p.Role == Current {
-		if err := errors.Join(p.Dir.dropCheckpoints(p.TopicPartition), p.Dir.saveCheckpoints()); err != nil {
+	w.forget(partitions)
+	for i, p := range partitions {
+		if err := w.emptyDirectory(marked[i]); err != nil {
+			return err
+		}
+		// Only now, since a full disk has no room for new checkpoints before.
+		if p.Role == Current {
+			if err := errors.Join(p.Dir.dropCheckpoints(p.TopicPartition), p.Dir.saveCheckpoints()); err != nil {
+				return err
+			}
+		}
+		if err := w.removeDurably(marked[i].Path); err != nil {
 			return err
 		}
 	}
-	return w.removeDurably(marked[0].Path)
+	return nil
 }
 
-// forget takes a directory out of the listing. Slices that callers hold stay as they were.
-func (n *Node) forget(p *Partition) {
-	for _, list := range []*[]*Partition{&n.partitions, &p.Dir.Partitions, &p.Dir.Leftovers} {
-		if at := slices.Index(*list, p); at >= 0 {
-			*list = slices.Concat((*list)[:at], (*list)[at+1:])
+// forget takes directories out of the listing. Slices that callers hold stay as they were.
+func (n *Node) forget(partitions []*Partition) {
+	gone, changed := map[*Partition]bool{}, map[*[]*Partition]bool{}
+	for _, p := range partitions {
+		gone[p] = true
+		for _, list := range []*[]*Partition{&n.partitions, &p.Dir.Partitions, &p.Dir.Leftovers} {
+			if slices.Contains(directoriesOf(*list, p.TopicPartition), p) {
+				changed[list] = true
+			}
 		}
+	}
+	for list := range changed {
+		*list = slices.DeleteFunc(slices.Clone(*list), func(p *Partition) bool { return gone[p] })
 	}
 }

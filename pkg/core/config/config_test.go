@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -207,6 +208,21 @@ func TestCheckStatic(t *testing.T) {
 		}
 		if got := strings.Join(keys, " "); got != c.wants {
 			t.Errorf("%+v gave %q", c, got)
+		}
+	}
+}
+
+func TestListingManyTopicsGivesWhatListingEachDoes(t *testing.T) {
+	for _, static := range []string{"", "log.retention.hours=5", "log.retention.hours=five"} {
+		layers := Layers{Static: level(static)}
+		allOf := layers.AllOfEachTopic()
+		for _, own := range []string{"retention.ms=7 flush.ms=1", "internal.segment.bytes=100", "plugin=x", "flush.ms=y", ""} {
+			layers.Topic = level(own)
+			want, wantErr := layers.AllTopic()
+			got, err := allOf(layers.Topic)
+			if diff := cmp.Diff(want, got); diff != "" || fmt.Sprint(err) != fmt.Sprint(wantErr) {
+				t.Errorf("%q over %q: %v, not %v\n%s", own, static, err, wantErr, diff)
+			}
 		}
 	}
 }

@@ -208,8 +208,13 @@ func readSynonym(name string, s Synonym) (string, error) {
 		lines = topicKeys()[s.Key]
 	}
 	// A value that any release accepts can be read.
-	k := lines[max(slices.IndexFunc(lines, func(k *key) bool { _, err := k.parse(s.Value); return err == nil }), 0)]
+	k := lines[0]
 	text, err := k.parse(s.Value)
+	for i := 1; err != nil && i < len(lines); i++ {
+		if accepted, otherErr := lines[i].parse(s.Value); otherErr == nil {
+			k, text, err = lines[i], accepted, nil
+		}
+	}
 	if err != nil || s.Key == name || k.kind.bits() == 0 {
 		return text, err
 	}

@@ -14,16 +14,43 @@ func (l Layers) AllTopic() ([]Value, error) {
 	values := make([]Value, len(names))
 	var errs []error
 	for i, name := range names {
-		if !IsTopicKey(name) || topicKeys().find(l.Version, name) == nil {
-			values[i] = asWritten(name, []Synonym{{Key: name, Value: l.Topic[name], Source: SourceTopic}})
-			continue
-		}
 		var err error
-		if values[i], err = l.topicValue(name); err != nil {
+		if values[i], err = l.listedValue(name); err != nil {
 			errs = append(errs, err)
 		}
 	}
 	return values, errors.Join(errs...)
+}
+
+func (l Layers) listedValue(name string) (Value, error) {
+	if !IsTopicKey(name) || topicKeys().find(l.Version, name) == nil {
+		return asWritten(name, []Synonym{{Key: name, Value: l.Topic[name], Source: SourceTopic}}), nil
+	}
+	return l.topicValue(name)
+}
+
+// AllOfEachTopic returns AllTopic as a function of a topic's own configs. It resolves
+// only once what all topics inherit, so their values share those Synonyms.
+func (l Layers) AllOfEachTopic() func(own map[string]string) ([]Value, error) {
+	l.Topic = nil
+	inherited, inheritedErr := l.AllTopic()
+	byName := func(v Value, name string) int { return cmp.Compare(v.Name, name) }
+	return func(own map[string]string) ([]Value, error) {
+		topic := l
+		if topic.Topic = own; inheritedErr != nil {
+			return topic.AllTopic()
+		}
+		values := slices.Clone(inherited)
+		for name := range own {
+			at, listed := slices.BinarySearchFunc(values, name, byName)
+			value, err := topic.listedValue(name)
+			if err != nil || !listed {
+				return topic.AllTopic()
+			}
+			values[at] = value
+		}
+		return values, nil
+	}
 }
 
 // AllBroker returns every config of a broker by name, as written: a broker

@@ -13,7 +13,7 @@ import (
 
 func (d disk) configs(_ context.Context, entities []Entity, _ bool) ([]EntityConfigs, error) {
 	found := make([]EntityConfigs, len(entities))
-	errs := distinctErrors{}
+	errs, allOf := distinctErrors{}, d.Policy.Layers().AllOfEachTopic()
 	for i, entity := range entities {
 		found[i] = EntityConfigs{Entity: entity, Reason: d.Policy.MetadataErr()}
 		switch layers := d.LayersOf(entity); {
@@ -28,7 +28,7 @@ func (d disk) configs(_ context.Context, entities []Entity, _ bool) ([]EntityCon
 		case entity.Type == BrokerEntity:
 			found[i].Values = layers.AllBroker()
 		case d.Image() != nil:
-			values, err := layers.AllTopic()
+			values, err := allOf(layers.Topic)
 			found[i].Values = slices.DeleteFunc(values, d.Policy.SetByOtherBrokers)
 			errs.add(entity, err)
 		}

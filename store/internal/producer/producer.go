@@ -5,6 +5,7 @@ package producer
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"kdir/store/internal/index"
 	"kdir/store/record"
@@ -30,29 +31,40 @@ func (e Entry) InTransaction() bool { return e.TransactionStart >= 0 }
 
 // State is the state of all producers at one offset of a log.
 type State struct {
-	// entries are in the order of arrival, which is nearly that of their ids, and so quick to sort.
+	// entries are those of the snapshot by id, and then the others in the order of arrival.
 	entries []Entry
-	places  map[int64]int           // in entries, by id
+	loaded  int                     // how many came from the snapshot
+	places  map[int64]int           // of the others in entries, by id
 	open    map[int64]record.Offset // the few with an open transaction
 	// next is the offset after the last batch.
 	next, logStart record.Offset
 }
 
-// NewState returns the state that a snapshot's entries describe.
+// NewState returns the state that a snapshot's entries describe, and takes the slice over.
 func NewState(entries []Entry) *State {
-	s := &State{
-		entries: make([]Entry, 0, len(entries)),
-		places:  make(map[int64]int, len(entries)),
-		open:    map[int64]record.Offset{},
-	}
+	slices.SortFunc(entries, byID)
+	entries = slices.CompactFunc(entries, func(a, b Entry) bool { return a.ID == b.ID }) // no broker repeats one
+	s := &State{entries: entries, loaded: len(entries), places: map[int64]int{}, open: map[int64]record.Offset{}}
 	for _, e := range entries {
-		s.put(e)
+		if e.InTransaction() {
+			s.open[e.ID] = e.TransactionStart
+		}
 	}
 	return s
 }
 
+func byID(a, b Entry) int { return cmp.Compare(a.ID, b.ID) }
+
+// place finds a producer in entries.
+func (s *State) place(id int64) (at int, known bool) {
+	if at, known = s.places[id]; known {
+		return at, true
+	}
+	return sort.Find(s.loaded, func(i int) int { return cmp.Compare(id, s.entries[i].ID) })
+}
+
 func (s *State) put(e Entry) {
-	if at, known := s.places[e.ID]; known {
+	if at, known := s.place(e.ID); known {
 		s.entries[at] = e
 	} else {
 		s.places[e.ID], s.entries = len(s.entries), append(s.entries, e)
@@ -64,10 +76,13 @@ func (s *State) put(e Entry) {
 	}
 }
 
-// Entries returns the producers by id.
+// Entries returns the producers by id. The next Apply or Reach may change the slice.
 func (s *State) Entries() []Entry {
-	sorted := append([]Entry(nil), s.entries...)
-	slices.SortFunc(sorted, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
+	if len(s.places) == 0 {
+		return slices.Clip(s.entries)
+	}
+	sorted := slices.Clone(s.entries)
+	slices.SortFunc(sorted, byID)
 	return sorted
 }
 
@@ -87,7 +102,8 @@ func (s *State) Resume(next, logStart record.Offset) { s.next, s.logStart = next
 func (s *State) Reach(offset record.Offset) {
 	if offset > s.next && s.next < s.logStart {
 		for id := range s.open {
-			e := s.entries[s.places[id]]
+			at, _ := s.place(id)
+			e := s.entries[at]
 			e.TransactionStart = -1
 			s.put(e)
 		}
@@ -134,7 +150,7 @@ func (s *State) Apply(batch *record.Batch) (*index.Abort, error) {
 // entryFor returns the entry of the batch's producer, moved on to the batch's epoch and time.
 func (s *State) entryFor(batch *record.Batch) Entry {
 	e := Entry{ID: batch.ProducerID, CoordinatorEpoch: -1, TransactionStart: -1}
-	at, known := s.places[batch.ProducerID]
+	at, known := s.place(batch.ProducerID)
 	if known {
 		e = s.entries[at]
 	}

@@ -47,8 +47,24 @@ func ParseSnapshot(data []byte) ([]Entry, error) {
 		}
 	}
 	entries := make([]Entry, count)
-	_, err := binary.Decode(data[entriesAt:], binary.BigEndian, entries)
-	return entries, err
+	for i := range entries {
+		entries[i] = parseEntry(data[entriesAt+i*entrySize:])
+	}
+	return entries, nil
+}
+
+func parseEntry(p []byte) Entry {
+	be := binary.BigEndian
+	return Entry{
+		ID:               int64(be.Uint64(p)),
+		Epoch:            int16(be.Uint16(p[8:])),
+		LastSequence:     int32(be.Uint32(p[10:])),
+		LastOffset:       record.Offset(be.Uint64(p[14:])),
+		OffsetDelta:      int32(be.Uint32(p[22:])),
+		Timestamp:        record.Timestamp(be.Uint64(p[26:])),
+		CoordinatorEpoch: int32(be.Uint32(p[34:])),
+		TransactionStart: record.Offset(be.Uint64(p[38:])),
+	}
 }
 
 // Snapshot returns the state as the content of a .snapshot file.
