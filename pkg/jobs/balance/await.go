@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"kdir/pkg/core/journal"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -51,9 +52,9 @@ func (r *runner) lookAt(ctx context.Context, steps []*step) (*view.Layout, error
 
 // watch is lookAt for a run at work. It outlasts a short failure, but not a broker that is down.
 func (r *runner) watch(ctx context.Context, steps []*step) (s *view.Layout, err error) {
-	var notes []string
-	err = persist(ctx, r.client, func() (err error) {
-		if notes, err = r.client.Notes(ctx, live.AnyBroker, notePrefix); err == nil {
+	var shown journal.Journal[note]
+	err = journal.Persist(ctx, r.client, func() (err error) {
+		if shown, err = journal.Read[note](ctx, r.client, live.AnyBroker); err == nil {
 			s, err = r.lookAt(ctx, steps)
 		}
 		return err
@@ -61,7 +62,7 @@ func (r *runner) watch(ctx context.Context, steps []*step) (s *view.Layout, err 
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains(notes, r.own.text()) {
+	if !shown.Has(r.own) {
 		return nil, errReplaced
 	}
 	for _, id := range without(brokersOf(steps), r.excused) {
@@ -106,7 +107,7 @@ func (r *runner) await(ctx context.Context, wave []*step) error {
 			switch err := r.arrived(ctx, s, st); {
 			case err == nil:
 				r.done = append(r.done, st)
-			case errors.Is(err, errDeleted) || time.Since(lastBusy[st]) > retryTimeout(r.client):
+			case errors.Is(err, errDeleted) || time.Since(lastBusy[st]) > journal.RetryTimeout(r.client):
 				r.skipped.Add(st.TopicPartition, err)
 			default:
 				return false

@@ -9,6 +9,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/journal"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -26,7 +27,7 @@ type Cancellation struct {
 
 // PlanCancel reads the journal. It changes nothing.
 func PlanCancel(ctx context.Context, v *view.View) (*Cancellation, error) {
-	j, err := readJournal(ctx, v.Client)
+	j, err := journal.Read[note](ctx, v.Client, live.AnyBroker)
 	if err != nil {
 		return nil, err
 	}
@@ -35,17 +36,17 @@ func PlanCancel(ctx context.Context, v *view.View) (*Cancellation, error) {
 }
 
 func (r *runner) cancellation(ctx context.Context) (*Cancellation, *view.Layout, error) {
-	s, err := r.lookAt(ctx, r.journal.steps())
+	s, err := r.lookAt(ctx, stepsIn(r.journal))
 	if err != nil {
 		return nil, nil, err
 	}
 	c := &Cancellation{view: r.view, tidies: len(r.journal) > 0}
-	for _, st := range r.journal.steps() {
+	for _, st := range stepsIn(r.journal) {
 		if st.inFlight(s) {
 			c.Moves = append(c.Moves, st.movesIn(s)...)
 		}
 	}
-	for _, text := range r.journal.texts(isRate) {
+	for _, text := range r.journal.Texts(isRate) {
 		if id := r.journal[text].Rate.Broker; !slices.Contains(c.Throttled, id) {
 			c.Throttled = append(c.Throttled, id)
 		}
@@ -72,10 +73,10 @@ func (c *Cancellation) Apply(ctx context.Context, _ change.Env) (change.Report, 
 	if err != nil {
 		return nil, err
 	}
-	if err := undo(ctx, r.client, s, r.journal.steps()); err != nil {
+	if err := undo(ctx, r.client, s, stepsIn(r.journal)); err != nil {
 		return nil, err
 	}
-	for _, st := range r.journal.steps() {
+	for _, st := range stepsIn(r.journal) {
 		// Its note must stay, for the broker takes the copy up again when it starts.
 		if st.To == nil && !slices.ContainsFunc(s.Dirs, func(d live.LogDir) bool { return d.Broker == st.receivers()[0] }) {
 			return nil, fmt.Errorf(
@@ -120,7 +121,7 @@ func undo(ctx context.Context, client *live.Client, s *view.Layout, steps []*ste
 		return err
 	}
 	// Kafka gives the old replicas back in another order. One that has just finished stays where it is.
-	err := persist(ctx, client, func() error {
+	err := journal.Persist(ctx, client, func() error {
 		topics, err := client.Topics(ctx, topicsOf(steps))
 		for tp, p := range live.EachPartition(topics) {
 			switch from := restore[tp]; {

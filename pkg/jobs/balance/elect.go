@@ -9,6 +9,7 @@ import (
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/journal"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -153,7 +154,7 @@ func (e *Election) elect(ctx context.Context, client *live.Client, batch []Leade
 	var failed live.Refusals
 	errWaiting := errors.New("the new leader has not taken over")
 	// Under ZooKeeper the new order takes a moment, so the election is repeated.
-	err = persist(ctx, client, func() (err error) {
+	err = journal.Persist(ctx, client, func() (err error) {
 		if failed, err = client.ElectPreferred(ctx, partitions); err != nil {
 			return err
 		}

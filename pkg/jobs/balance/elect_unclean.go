@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/journal"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -295,7 +296,7 @@ func (e *UncleanElection) restore(ctx context.Context, originals map[store.Topic
 // await reports the leaders that the cluster shows. Kafka has accepted the elections, so they count even if it shows none.
 func (e *UncleanElection) await(ctx context.Context, batch []UncleanLeader, done *UncleanElection) error {
 	var states map[store.TopicPartition]kraft.Partition
-	err := persist(ctx, e.client, func() error {
+	err := journal.Persist(ctx, e.client, func() error {
 		topics, err := e.topicsOf(ctx, batch)
 		states = statesOf(topics)
 		for _, l := range batch {

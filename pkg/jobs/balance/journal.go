@@ -1,21 +1,12 @@
 package balance
 
 import (
-	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
+	"kdir/pkg/core/journal"
 	"kdir/pkg/core/live"
 	"kdir/store"
-)
-
-// A note is this prefix, its version, a space and JSON.
-const (
-	notePrefix  = "kdir-balance/"
-	noteVersion = notePrefix + "1 "
 )
 
 // note has one of its fields.
@@ -68,72 +59,18 @@ func (s *step) owns(r live.Reassignment) bool {
 	return len(target) == len(s.To) && len(without(target, s.To)) == 0
 }
 
-// journal is the notes in the cluster, by their text.
-type journal map[string]note
+// Format implements journal.Note.
+func (note) Format() (string, int) { return "kdir-balance", 1 }
 
-func (n note) text() string {
-	data, _ := json.Marshal(n) // numbers and strings cannot fail
-	return noteVersion + string(data)
-}
+// IsRun implements journal.Note.
+func (n note) IsRun() bool { return n.Run != "" }
 
-func readJournal(ctx context.Context, client *live.Client) (journal, error) {
-	texts, err := client.Notes(ctx, live.AnyBroker, notePrefix)
-	if err != nil {
-		return nil, fmt.Errorf("the notes of an earlier run: %w", err)
-	}
-	return parseJournal(texts)
-}
-
-func parseJournal(texts []string) (journal, error) {
-	j := journal{}
-	for _, text := range texts {
-		var n note
-		data, known := strings.CutPrefix(text, noteVersion)
-		if !known || json.Unmarshal([]byte(data), &n) != nil {
-			return nil, fmt.Errorf(
-				"the cluster has a note that this kdir cannot read, the client quota %.200q; finish that run with the kdir that began it",
-				text,
-			)
-		}
-		j[text] = n
-	}
-	return j, nil
-}
-
-func (j journal) texts(wanted func(note) bool) (texts []string) {
-	for _, text := range slices.Sorted(maps.Keys(j)) {
-		if wanted(j[text]) {
-			texts = append(texts, text)
-		}
-	}
-	return texts
-}
-
-func isRun(n note) bool  { return n.Run != "" }
 func isRate(n note) bool { return n.Rate != nil }
 func isStep(n note) bool { return n.Step != nil }
 
-func (j journal) steps() (steps []*step) {
-	for _, text := range j.texts(isStep) {
+func stepsIn(j journal.Journal[note]) (steps []*step) {
+	for _, text := range j.Texts(isStep) {
 		steps = append(steps, j[text].Step)
 	}
 	return steps
-}
-
-// change writes to the cluster, and then to j.
-func (j journal) change(ctx context.Context, client *live.Client, add []note, remove []string) error {
-	texts := make([]string, len(add))
-	for i, n := range add {
-		texts[i] = n.text()
-	}
-	if err := client.ChangeNotes(ctx, texts, remove); err != nil {
-		return fmt.Errorf("the notes of this run, which the cluster keeps as client quotas: %w", err)
-	}
-	for i, n := range add {
-		j[texts[i]] = n
-	}
-	for _, text := range remove {
-		delete(j, text)
-	}
-	return nil
 }

@@ -186,7 +186,7 @@ func (p *Plan) admitBrokers(s *survey, c *placement.Cluster, drain []int32) erro
 
 // prepare returns the layout from which to plan: with an earlier run's moves done, and with what may not move pinned.
 func (p *Plan) prepare(s *survey, before *placement.Cluster) (*placement.Cluster, error) {
-	if err := checkAlone(s.Layout, s.journal.steps(), p.concerns); err != nil {
+	if err := checkAlone(s.Layout, stepsIn(s.journal), p.concerns); err != nil {
 		return nil, err
 	}
 	if _, err := filter.Apply(p.options.Filter, live.PartitionsOf(s.Topics)); err != nil {
@@ -194,7 +194,7 @@ func (p *Plan) prepare(s *survey, before *placement.Cluster) (*placement.Cluster
 	}
 	start := before.Clone()
 	isDraining := func(id int32) bool { return start.Broker(id) != nil && start.Broker(id).Draining }
-	for _, st := range s.journal.steps() {
+	for _, st := range stepsIn(s.journal) {
 		switch {
 		case !st.inFlight(s.Layout):
 		case slices.ContainsFunc(st.receivers(), isDraining):

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/journal"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/placement"
 	"kdir/pkg/core/view"
@@ -28,7 +28,7 @@ type runner struct {
 	*Plan
 	env      change.Env
 	progress *ui.Progress
-	journal  journal
+	journal  journal.Journal[note]
 	own      note // that says this process is at work
 	rated    map[rateNote]bool
 	done     []*step
@@ -42,9 +42,6 @@ func (r *runner) tell(format string, args ...any) {
 		r.env.Note(format, args...)
 	}
 }
-
-// retryTimeout is how long a cluster may fail to answer, or to show a change.
-func retryTimeout(client *live.Client) time.Duration { return max(30*time.Second, client.Timeout()) }
 
 // Apply implements change.Plan. It has Kafka make the moves, and waits for them.
 func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
@@ -67,7 +64,7 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 	switch {
 	case errors.Is(err, errReplaced) || ctx.Err() != nil:
 		return outcome, cmp.Or(ctx.Err(), err)
-	case err != nil && len(r.journal.steps()) > 0:
+	case err != nil && len(stepsIn(r.journal)) > 0:
 		return outcome, fmt.Errorf("%w; %s", err, inFlight)
 	}
 	down, finishErr := r.finish(ctx)
@@ -84,45 +81,23 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 
 // claim stops any other kdir that is at work, and reads what it has left.
 func (r *runner) claim(ctx context.Context) (err error) {
-	if r.journal, err = readJournal(ctx, r.client); err != nil {
-		return err
-	}
 	r.own = note{Run: rand.Text()}
-	if err := r.journal.change(ctx, r.client, []note{r.own}, r.journal.texts(isRun)); err != nil {
-		return err
+	if r.journal, err = journal.Claim(ctx, r.client, r.own); errors.Is(err, journal.ErrReplaced) {
+		return errReplaced
 	}
-	return persist(ctx, r.client, func() (err error) {
-		if r.journal, err = readJournal(
-			ctx,
-			r.client,
-		); err == nil &&
-			len(r.journal.texts(func(n note) bool { return n == r.own })) == 0 {
-			return errReplaced
-		}
-		return err
-	})
-}
-
-// persist tries until it works, or retryTimeout has passed.
-func persist(ctx context.Context, client *live.Client, try func() error) error {
-	for began := time.Now(); ; live.Pause(ctx, min(time.Second, 20*time.Millisecond+time.Since(began)/4)) {
-		if err := try(); err == nil || ctx.Err() != nil || time.Since(began) > retryTimeout(client) {
-			return err
-		}
-	}
+	return err
 }
 
 // settle waits until a broker has the journal as it is now, and so every change before it.
 func (r *runner) settle(ctx context.Context, broker int32) error {
 	replaced := false
-	err := persist(ctx, r.client, func() error {
-		texts, err := r.client.Notes(ctx, broker, notePrefix)
+	err := journal.Persist(ctx, r.client, func() error {
+		shown, err := journal.Read[note](ctx, r.client, broker)
 		if errors.Is(err, live.ErrBrokerLeft) && broker != live.AnyBroker {
 			return nil // it reads the journal afresh when it returns
 		}
-		_, atWork := r.journal[r.own.text()]
-		replaced = err == nil && atWork && broker == live.AnyBroker && !slices.Contains(texts, r.own.text())
-		if err == nil && !replaced && !slices.Equal(texts, slices.Sorted(maps.Keys(r.journal))) {
+		replaced = err == nil && r.journal.Has(r.own) && broker == live.AnyBroker && !shown.Has(r.own)
+		if err == nil && !replaced && !maps.EqualFunc(shown, r.journal, func(_, _ note) bool { return true }) {
 			return errors.New("the brokers do not show the latest changes")
 		}
 		return err
@@ -167,10 +142,10 @@ func (r *runner) resume(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(r.journal.steps()) == 0 {
+	if len(stepsIn(r.journal)) == 0 {
 		return nil
 	}
-	s, err := r.lookAt(ctx, r.journal.steps())
+	s, err := r.lookAt(ctx, stepsIn(r.journal))
 	if err != nil {
 		return err
 	}
@@ -181,8 +156,8 @@ func (r *runner) resume(ctx context.Context) error {
 		return err
 	}
 	var flying []*step
-	for _, st := range r.journal.steps() {
-		isThis := func(other *step) bool { return note{Step: other}.text() == note{Step: st}.text() }
+	for _, st := range stepsIn(r.journal) {
+		isThis := func(other *step) bool { return journal.Text(note{Step: other}) == journal.Text(note{Step: st}) }
 		if at := slices.IndexFunc(r.resumed, isThis); at >= 0 {
 			flying = append(flying, r.resumed[at])
 		} else if st.inFlight(s) && !slices.ContainsFunc(r.undone, isThis) {
@@ -289,7 +264,7 @@ func (r *runner) start(ctx context.Context, wave []*step) ([]*step, error) {
 	for i, st := range wave {
 		notes[i].Step = st
 	}
-	if err := r.journal.change(ctx, r.client, notes, nil); err != nil {
+	if err := r.journal.Change(ctx, r.client, notes, nil); err != nil {
 		return nil, err
 	}
 	unthrottled, err := r.addToLists(ctx, wave, lists)
@@ -339,7 +314,7 @@ func (r *runner) complete(ctx context.Context, wave []*step) error {
 		return err
 	}
 	var reassigned []store.TopicPartition
-	for _, st := range r.journal.steps() {
+	for _, st := range stepsIn(r.journal) {
 		if st.To != nil {
 			reassigned = append(reassigned, st.TopicPartition)
 		}
@@ -356,7 +331,7 @@ func (r *runner) finish(ctx context.Context) (down []int32, err error) {
 	if down, err = r.restoreRates(ctx); err != nil {
 		err = fmt.Errorf("%w; --cancel removes what is left", err)
 	}
-	if err = errors.Join(err, r.journal.change(ctx, r.client, nil, r.journal.texts(isRun))); err != nil {
+	if err = errors.Join(err, r.journal.Change(ctx, r.client, nil, r.journal.Texts(note.IsRun))); err != nil {
 		return down, err
 	}
 	// The next command may ask any broker. One that lags is no failure of this run.

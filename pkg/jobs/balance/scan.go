@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"kdir/pkg/core/journal"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/placement"
 	"kdir/pkg/core/view"
@@ -17,13 +18,13 @@ import (
 // survey is the whole cluster, and what earlier runs have left in flight.
 type survey struct {
 	*view.Layout
-	journal journal
+	journal journal.Journal[note]
 }
 
 func scan(ctx context.Context, v *view.View) (s *survey, err error) {
 	s = &survey{}
 	for range 2 { // a broker's session may run out between two requests
-		if s.journal, err = readJournal(ctx, v.Client); err == nil {
+		if s.journal, err = journal.Read[note](ctx, v.Client, live.AnyBroker); err == nil {
 			s.Layout, err = v.Layout(ctx)
 		}
 		if !errors.Is(err, live.ErrBrokerLeft) {

@@ -117,7 +117,7 @@ func (r *runner) setRatesOf(ctx context.Context, broker int32, keys []string) er
 	changes := map[string]*string{}
 	for _, key := range keys {
 		was := ownValue(values, key, config.SourceBroker)
-		noted := r.journal.texts(func(n note) bool { return isRate(n) && n.Rate.Broker == broker && n.Rate.Key == key })
+		noted := r.journal.Texts(func(n note) bool { return isRate(n) && n.Rate.Broker == broker && n.Rate.Key == key })
 		if len(noted) > 0 { // the value is an earlier run's, and its note has the one to put back
 			was = r.journal[noted[0]].Rate.Was
 		}
@@ -136,7 +136,7 @@ func (r *runner) setRatesOf(ctx context.Context, broker int32, keys []string) er
 		}
 		changes[key] = new(ui.Int(r.options.Throttle.Rate))
 	}
-	if err := r.journal.change(ctx, r.client, notes, nil); err != nil || len(changes) == 0 {
+	if err := r.journal.Change(ctx, r.client, notes, nil); err != nil || len(changes) == 0 {
 		return err
 	}
 	return r.client.AlterBrokerConfigs(ctx, broker, changes, false)
@@ -149,7 +149,7 @@ func (r *runner) restoreRates(ctx context.Context) (down []int32, err error) {
 		return nil, err
 	}
 	changes, texts := map[int32]map[string]*string{}, map[int32][]string{}
-	for _, text := range r.journal.texts(isRate) {
+	for _, text := range r.journal.Texts(isRate) {
 		rate := r.journal[text].Rate
 		if changes[rate.Broker] == nil {
 			changes[rate.Broker] = map[string]*string{}
@@ -162,7 +162,7 @@ func (r *runner) restoreRates(ctx context.Context) (down []int32, err error) {
 		} else if failed := r.restoreRatesOf(ctx, id, changes[id]); failed != nil {
 			err = errors.Join(err, fmt.Errorf("the throttle of broker %d: %w", id, failed))
 		} else {
-			err = errors.Join(err, r.journal.change(ctx, r.client, nil, texts[id]))
+			err = errors.Join(err, r.journal.Change(ctx, r.client, nil, texts[id]))
 		}
 	}
 	return down, err
@@ -294,7 +294,7 @@ func (s *step) isListed(lists map[topicList][]string) bool {
 // releaseSteps takes the journal's steps off the lists, and then out of the journal.
 // Only a step whose entries the cluster refuses to remove keeps its note, and it holds up nothing else.
 func (r *runner) releaseSteps(ctx context.Context) error {
-	steps := r.journal.steps()
+	steps := stepsIn(r.journal)
 	if len(steps) == 0 {
 		return nil
 	}
@@ -308,14 +308,14 @@ func (r *runner) releaseSteps(ctx context.Context) error {
 	}
 	r.stuck = map[string]error{}
 	var released []string
-	for _, text := range r.journal.texts(isStep) {
+	for _, text := range r.journal.Texts(isStep) {
 		if st := r.journal[text].Step; refused[st.Topic] != nil && st.isListed(lists) {
 			r.stuck[st.Topic] = refused[st.Topic]
 		} else {
 			released = append(released, text)
 		}
 	}
-	if err := r.journal.change(ctx, r.client, nil, released); err != nil {
+	if err := r.journal.Change(ctx, r.client, nil, released); err != nil {
 		return err
 	}
 	// Otherwise the next wave could read these entries again, and take them for someone else's.
