@@ -95,6 +95,19 @@ func (c *Client) fetch(
 	if rate := c.pacer.Rate; rate > 0 {
 		maxBytes = int32(min(int64(maxBytes), rate/4+1)) // or it would come in bursts, seconds apart
 	}
+	return c.fetchExactly(ctx, broker, topic, partition, from, maxBytes, isolation)
+}
+
+// fetchExactly is fetch with a size that no rate lowers.
+func (c *Client) fetchExactly(
+	ctx context.Context,
+	broker int32,
+	topic Topic,
+	partition int32,
+	from record.Offset,
+	maxBytes int32,
+	isolation int8,
+) (kmsg.FetchResponseTopicPartition, error) {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition, int64(from), maxBytes
 	request := kmsg.NewPtrFetchRequest()

@@ -34,6 +34,8 @@ type ReplicaLog struct {
 	Broker int32
 	// The broker serves no record from Watermark up to End.
 	Start, Watermark, End record.Offset
+	// Stable is where the first open transaction begins, or else the Watermark.
+	Stable record.Offset
 
 	client    *Client
 	topic     Topic
@@ -54,7 +56,10 @@ func (c *Client) OpenReplica(ctx context.Context, broker int32, topic Topic, par
 		return nil, err
 	}
 	watermark := record.Offset(answer.HighWatermark)
-	return &ReplicaLog{broker, record.Offset(answer.LogStartOffset), watermark, max(end, watermark), c, topic, partition}, nil
+	return &ReplicaLog{
+		Broker: broker, Start: record.Offset(answer.LogStartOffset), Watermark: watermark, End: max(end, watermark),
+		Stable: min(record.Offset(answer.LastStableOffset), watermark), client: c, topic: topic, partition: partition,
+	}, nil
 }
 
 // SkipRemote raises Start to the first offset on the broker's own disk. Below it, a tiered topic's replicas all serve one remote copy.
