@@ -44,6 +44,8 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 		}
 		return "--entity-type brokers --entity-default --add-config log." + n.policyConfig()
 	}),
+	"acls add":    withFlags(func(n *accidentNode) string { return n.selection() + " --allow-principal User:ann" }),
+	"acls remove": withFlags((*accidentNode).selection),
 	"retention run": withFlags(func(n *accidentNode) string {
 		return n.selection() + n.oneOf(
 			" --config "+n.policyConfig(),
@@ -60,7 +62,14 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 		return n.selection() + n.oneOf(" --before-offset 4", " --before-offset -1", " --before-time 2d")
 	}),
 	"records erase": withFlags(func(n *accidentNode) string {
-		return n.selection() + n.oneOf(" --key k1", " --key nobody", " --offset 2 --to-offset 7", " --contains ''", " --where .key", "")
+		return n.selection() + n.oneOf(
+			" --key k1",
+			" --key nobody",
+			" --offset 2 --to-offset 7",
+			" --contains ''",
+			" --where .key",
+			"",
+		)
 	}),
 	"records append":  copyOrAppend,
 	"segments roll":   withFlags((*accidentNode).selection),

@@ -35,6 +35,11 @@ func verbGroups() map[string]group {
 			"describe": configsDescribe,
 			"alter":    configsAlter,
 		}},
+		"acls": {"List, add and remove ACLs", commands{
+			"list":   aclsList,
+			"add":    aclsAdd,
+			"remove": aclsRemove,
+		}},
 		"log-dirs": {"See what fills the log dirs, check them and repair them", commands{
 			"describe": logDirsDescribe,
 			"check":    logDirsCheck,

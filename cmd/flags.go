@@ -99,6 +99,9 @@ func addQuiet(flags *pflag.FlagSet, quiet *bool) {
 	share(flags, "quiet")
 }
 
+// otherSpellings are the flags that Kafka's tools, and so kdir's commands, name differently for the same thing.
+var otherSpellings = map[string]string{"config": "add-config", "add-config": "config"}
+
 // explainFlagError adds the near miss to an unknown flag.
 func explainFlagError(c *cobra.Command, err error) error {
 	if invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err); isInvalid {
@@ -111,9 +114,18 @@ func explainFlagError(c *cobra.Command, err error) error {
 	if misspelt := knownVerb(c, c.Flags().Args()); c.HasSubCommands() && misspelt != nil {
 		return misspelt
 	}
+	if other := otherSpellings[unknown.GetSpecifiedName()]; other != "" && c.Flags().Lookup(other) != nil {
+		return fmt.Errorf("%w; this command takes --%s KEY=VALUE", err, other)
+	} else if other != "" && c.CommandPath() == "kdir topics alter" {
+		return fmt.Errorf("%w; change configs with kdir configs alter --add-config KEY=VALUE", err)
+	}
 	var names []string
 	c.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	names = slices.DeleteFunc(names, func(name string) bool { return name == "yes" }) // a typo must not lead to a confirmed loss
+	// A typo must not lead to a confirmed loss.
+	names = slices.DeleteFunc(
+		names,
+		func(name string) bool { return name == "yes" || name == "force" && c.Parent().Name() == "acls" },
+	)
 	if near := filter.Nearest(unknown.GetSpecifiedName(), names); near != "" {
 		return fmt.Errorf("%w; did you mean --%s?", err, near)
 	}

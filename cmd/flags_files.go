@@ -154,6 +154,9 @@ func (a *app) readTOML(paths []string) (*settings.File, error) {
 		}
 		names = append(names, file.Path)
 		all.Topics, all.Assert = append(all.Topics, file.Topics...), append(all.Assert, file.Assert...)
+		if file.ACLs != nil {
+			all.ACLs = append(file.ACLs, all.ACLs...) // in this order, so that an empty list stays one
+		}
 	}
 	all.Path = strings.Join(names, ", ")
 	return all, nil

@@ -105,7 +105,7 @@ var removesNothing = []string{
 	"topics create", "topics alter", "log-dirs move",
 	"segments roll", "records append", "groups reset-offsets", "transactions abort",
 	"metadata recover", "groups delete", "kafka-consumer-groups",
-	"topics restore", "topics undelete",
+	"topics restore", "topics undelete", "acls add", "acls remove",
 	"backups prune", // it changes only the backup
 }
 

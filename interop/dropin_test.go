@@ -78,6 +78,7 @@ func (o *dropInOracle) run(words ...string) dropInOutput {
 	class := map[string]string{
 		"kafka-topics": "TopicCommand", "kafka-configs": "ConfigCommand", "kafka-log-dirs": "LogDirsCommand",
 		"kafka-consumer-groups": "consumer.group.ConsumerGroupCommand", "kafka-get-offsets": "GetOffsetShell", "kafka-delete-records": "DeleteRecordsCommand",
+		"kafka-acls": "AclCommand",
 	}[words[0]]
 	fmt.Fprintln(o.requests, "org.apache.kafka.tools."+class+"\t"+strings.Join(words[1:], "\t"))
 	answer, readErr := o.answers.ReadString('\n')

@@ -110,6 +110,22 @@ var writings = []writing{
 	{"configs alter", "", func(s *site) attempt {
 		return shaping(s, "forever", 1, "--topic forever --add-config max.message.bytes="+setMaxBytes)
 	}},
+	// No node here has an authorizer, but a controller replays ACLs all the same.
+	{"acls add", "", func(*site) attempt {
+		return attempt{args: "--allow-principal User:ann --topic forever", worked: func(kafka.Result) {}}
+	}},
+	{"acls remove", "", func(s *site) attempt {
+		s.broker.Kdir(
+			"acls",
+			"add",
+			"--allow-principal",
+			"User:ann",
+			"--group",
+			"doomed",
+			"--yes",
+		) // refused where the removal is
+		return attempt{args: "--group doomed", worked: func(kafka.Result) {}}
+	}},
 	{"kafka-topics", "", deleting("doomed-local", "--delete --topic doomed-local")},
 	{"kafka-configs", "", func(s *site) attempt {
 		return shaping(s, "appended", 1, "--alter --topic appended --add-config max.message.bytes="+setMaxBytes)

@@ -55,7 +55,7 @@ func (r row) idle(names ...string) row { return r.with(outcome{true, ""}, names.
 
 var (
 	changeTopics   = []string{"topics create", "topics alter", "topics apply", "topics delete", "kafka-topics"}
-	changeMetadata = append([]string{"configs alter", "kafka-configs"}, changeTopics...)
+	changeMetadata = append([]string{"configs alter", "kafka-configs", "acls add", "acls remove"}, changeTopics...)
 	changeGroups   = []string{"groups reset-offsets", "groups delete", "kafka-consumer-groups"}
 	changeReplicas = append([]string{"records delete", "kafka-delete-records", "records append"}, changeGroups...)
 	changeLone     = []string{"records delete, one local replica", "records append, one local replica"}

@@ -23,6 +23,9 @@ var questionFiles = map[string]string{
 
 // questions has at least one line for every command that takes --bootstrap-server.
 var questions = []question{
+	{line: "acls add --allow-principal User:new --topic secret", shows: "1 ACL"},
+	{line: "acls list --topic secret", shows: "User:all"},
+	{line: "acls remove --topic secret", shows: "User:all"},
 	{line: "assert lag<50", exit: 3, shows: "190"},
 	{line: "assert --topic open lag<50", exit: 3, shows: "90"},
 	{line: "assert --group hidden lag<50", exit: 3, shows: "90"},
@@ -93,6 +96,7 @@ var questions = []question{
 	{line: "topics describe --at-min-isr-partitions", shows: "secret"},
 	{line: "topics describe", shows: "secret", listing: true},
 	{line: "topics export", shows: "secret", listing: true},
+	{line: "topics export --acls", shows: "User:all"},
 	{line: "topics list", shows: "secret", listing: true},
 	{line: "topics restore --from TMP/saved --topic open --as secret", exit: 1, shows: "holds other records"},
 	{line: "topics restore NODE --from TMP/saved --topic open --as secret", exit: 1, shows: "holds other records"},

@@ -253,7 +253,8 @@ func (p *partly) askAll(way string, cause *regexp.Regexp, flags ...string) {
 			line += " --dry-run"
 		}
 		switch exit, said := p.ask(line, flags...); {
-		case exit == q.exit && strings.Contains(said, q.shows):
+		case exit == q.exit && strings.Contains(said, q.shows),
+			exit == 1 && strings.Contains(said, "has no authorizer") && p.Nodes[0].Property("authorizer.class.name") == "":
 			whole++
 		case cause != nil && exit == 0 && q.listing:
 			partial++

@@ -15,6 +15,7 @@ import (
 
 	"kdir/interop/internal/kafka"
 	"kdir/pkg/jobs/backup"
+	"kdir/store/kraft"
 	"kdir/store/repository"
 	"kdir/store/storetest"
 )
@@ -100,16 +101,9 @@ func TestASnapshotHasTheACLs(t *testing.T) {
 			),
 		),
 	)
-	want := []repository.ACL{
-		{
-			ResourceType: "TOPIC",
-			ResourceName: "ev",
-			PatternType:  "PREFIXED",
-			Principal:    "User:ann",
-			Host:         "*",
-			Operation:    "READ",
-			Permission:   "ALLOW",
-		},
+	prefix := kraft.ACLPattern{ResourceType: kraft.ACLTopic, ResourceName: "ev", PatternType: kraft.ACLPrefixed}
+	want := []kraft.ACL{
+		{ACLPattern: prefix, Principal: "User:ann", Host: "*", Operation: kraft.OpRead, Permission: kraft.ACLAllow},
 	}
 	for _, source := range [][]string{{"--bootstrap-server", node.Addr}, {"--server-properties", node.Properties}} {
 		kafka.Eventually(t, "the ACL in a snapshot", func() error {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,12 +24,12 @@ const formattedServerProperties = `# A single Kafka node, for Kafka 3.9 and 4.x.
 #   kafka-server-start.sh server.properties
 # From elsewhere, override log.dirs with this directory's path. The file holds
 # no path, so that a copy of the directory never leads back to the original.
+# For other ports, override listeners and controller.quorum.voters.
 process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:9093
 controller.listener.names=CONTROLLER
 listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9093
-advertised.listeners=PLAINTEXT://127.0.0.1:9092
 log.dirs=` + ownDir + `
 offsets.topic.replication.factor=1
 transaction.state.log.replication.factor=1
@@ -79,14 +78,40 @@ func NeedsFormat(opts Options) (bool, error) {
 
 // fitsSingleNode reports whether the overrides keep the layout that Format makes: one dir of one combined node.
 func fitsSingleNode(overrides map[string]string) bool {
-	fixed := []string{"process.roles", "node.id", "broker.id", "log.dirs", "log.dir", "metadata.log.dir", "zookeeper.connect",
-		"controller.listener.names", "controller.quorum.voters", "controller.quorum.bootstrap.servers"}
-	return !slices.ContainsFunc(fixed, func(key string) bool { return overrides[key] != "" })
+	for key, value := range overrides {
+		var fits bool
+		switch value = strings.ReplaceAll(value, " ", ""); key {
+		case "process.roles":
+			fits = value == "broker,controller" || value == "controller,broker"
+		case "node.id", "broker.id":
+			fits = value == "1"
+		case "controller.quorum.voters":
+			fits = strings.HasPrefix(value, "1@") && !strings.Contains(value, ",")
+		case "log.dirs", "log.dir", "metadata.log.dir", "zookeeper.connect", "controller.quorum.bootstrap.servers":
+		default:
+			fits = true
+		}
+		if !fits && value != "" {
+			return false
+		}
+	}
+	return true
 }
 
-// serverPropertiesOf puts the overrides in place of the usual lines, or after them.
-func serverPropertiesOf(overrides map[string]string) string {
-	wanted := withListeners(overrides)
+// FormattedSettings returns the settings that Format writes unless it is given others.
+func FormattedSettings() map[string]string {
+	settings := map[string]string{}
+	for line := range strings.Lines(formattedServerProperties) {
+		if key, value, _ := strings.Cut(strings.TrimSpace(line), "="); !strings.HasPrefix(key, "#") {
+			settings[key] = value
+		}
+	}
+	return settings
+}
+
+// serverPropertiesOf puts settings in place of the usual lines, or after them.
+func serverPropertiesOf(settings map[string]string) string {
+	wanted := maps.Clone(settings)
 	var out strings.Builder
 	for line := range strings.Lines(formattedServerProperties) {
 		key, _, _ := strings.Cut(line, "=")
@@ -109,29 +134,6 @@ func mayHoldSecret(settings map[string]string) bool {
 		}
 	}
 	return false
-}
-
-// withListeners adds the settings that follow from other listeners.
-func withListeners(overrides map[string]string) map[string]string {
-	const controller = "CONTROLLER://"
-	wanted := maps.Collect(maps.All(overrides))
-	if wanted["listeners"] == "" {
-		return wanted
-	}
-	if !strings.Contains(wanted["listeners"], controller) {
-		wanted["listeners"] += "," + controller + "127.0.0.1:9093"
-	}
-	var advertised []string
-	for listener := range strings.SplitSeq(strings.ReplaceAll(wanted["listeners"], " ", ""), ",") {
-		listener = strings.NewReplacer("://0.0.0.0:", "://127.0.0.1:", "://:", "://127.0.0.1:").Replace(listener)
-		if address, isController := strings.CutPrefix(listener, controller); isController {
-			wanted["controller.quorum.voters"] = "1@" + address
-		} else {
-			advertised = append(advertised, listener)
-		}
-	}
-	wanted["advertised.listeners"] = cmp.Or(wanted["advertised.listeners"], strings.Join(advertised, ","))
-	return wanted
 }
 
 // halfFormatted reports whether the node's only dir holds a part of what Format
@@ -158,9 +160,10 @@ func (n *Node) halfFormatted() bool {
 
 // Format makes a single-node KRaft directory where NeedsFormat says so, with a
 // server.properties inside, and returns it locked. If another process has just done the same, Format only locks the directory.
+// The settings go into that file: the overrides of opts, and what follows from them.
 //
 // metadata.version is the highest level on which both 3.9 and 4.4 start.
-func Format(opts Options, now time.Time) (*Writer, error) {
+func Format(opts Options, settings map[string]string, now time.Time) (*Writer, error) {
 	if needed, err := NeedsFormat(opts); err != nil {
 		return nil, err
 	} else if !needed {
@@ -178,7 +181,7 @@ func Format(opts Options, now time.Time) (*Writer, error) {
 	w.Dirs = []*Dir{w.openDir(path, false)}
 	err := w.lockDirs()
 	if needed, _ := NeedsFormat(opts); err == nil && needed {
-		err = w.format(w.openDir(path, true), opts.Overrides, now)
+		err = w.format(w.openDir(path, true), settings, mayHoldSecret(opts.Overrides), now)
 	}
 	if err == nil {
 		w.Node, err = open(opts, true)
@@ -190,7 +193,7 @@ func Format(opts Options, now time.Time) (*Writer, error) {
 }
 
 // format starts with the metadata log, by which an interrupted run is recognised.
-func (w *Writer) format(dir *Dir, overrides map[string]string, now time.Time) error {
+func (w *Writer) format(dir *Dir, settings map[string]string, private bool, now time.Time) error {
 	partition := &Partition{
 		TopicPartition: metadataPartition,
 		Path:           dir.join(metadataPartition.String()),
@@ -208,13 +211,13 @@ func (w *Writer) format(dir *Dir, overrides map[string]string, now time.Time) er
 	if err := w.appendBatches(empty, now, [][][]byte{{level.Encode(kraft.Level39)}}); err != nil {
 		return err
 	}
-	server := serverPropertiesOf(overrides)
+	server := serverPropertiesOf(settings)
 	meta := "#\n#" + now.UTC().Format("Mon Jan 02 15:04:05 MST 2006") + "\n" +
 		Identity{NodeID: FormattedNodeID, DirectoryID: kraft.NewUUID(), ClusterID: kraft.NewUUID().String()}.properties()
 	// Without the marker, the node would count as killed once it has a partition.
 	for _, file := range [][2]string{{serverPropertiesName, server}, {cleanStopName, cleanStopWithoutEpoch}, {metaPropertiesName, meta}} {
 		model := dir.fileModel()
-		if file[0] == serverPropertiesName && mayHoldSecret(overrides) {
+		if file[0] == serverPropertiesName && private {
 			model.Mode &^= 0o077
 		}
 		if err := w.putDurably(dir.join(file[0]), model, []byte(file[1])); err != nil {

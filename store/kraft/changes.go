@@ -186,33 +186,8 @@ func keptChange(recordType int, before, after []byte) (c Change) {
 
 // Kafka's names, by their numbers on the wire.
 var (
-	aclResources = map[int8]string{
-		2: "topic",
-		3: "group",
-		4: "cluster",
-		5: "transactional id",
-		6: "delegation token",
-		7: "user",
-	}
-	aclPermissions  = map[int8]string{2: "deny", 3: "allow"}
 	scramMechanisms = map[int8]string{1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}
 	configResources = map[int8]string{16: "client metrics", 32: "group"}
-	aclOperations   = map[int8]string{
-		2:  "All",
-		3:  "Read",
-		4:  "Write",
-		5:  "Create",
-		6:  "Delete",
-		7:  "Alter",
-		8:  "Describe",
-		9:  "ClusterAction",
-		10: "DescribeConfigs",
-		11: "AlterConfigs",
-		12: "IdempotentWrite",
-		13: "CreateTokens",
-		14: "DescribeTokens",
-		15: "TwoPhaseCommit",
-	}
 )
 
 func nameIn(names map[int8]string, number int8) string {
@@ -242,15 +217,12 @@ func keptText(recordType int, value []byte) (about Change, text *string) {
 }
 
 func (r *reader) aclText() (about Change, text *string) {
-	const prefixed = 4
-	r.UUID()
-	resource, name, pattern := nameIn(aclResources, r.Int8()), r.Text(), r.Int8()
-	about = Change{Kind: "acl", Subject: resource + " " + name}
-	if pattern == prefixed {
+	a := r.aclRecord()
+	about = Change{Kind: "acl", Subject: a.ResourceType.Noun() + " " + a.ResourceName}
+	if a.PatternType == ACLPrefixed {
 		about.Subject += "*"
-	} else if resource == "topic" && name != "*" {
-		about.Topic, about.Subject = name, ""
+	} else if a.ResourceType == ACLTopic && a.ResourceName != ACLWildcard {
+		about.Topic, about.Subject = a.ResourceName, ""
 	}
-	principal, host, operation := r.Text(), r.Text(), nameIn(aclOperations, r.Int8())
-	return about, new(fmt.Sprintf("%s %s to %s from host %s", nameIn(aclPermissions, r.Int8()), operation, principal, host))
+	return about, new(fmt.Sprintf("%s %s to %s from host %s", a.Permission.Verb(), a.Operation.Title(), a.Principal, a.Host))
 }

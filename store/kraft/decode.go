@@ -9,7 +9,7 @@ import (
 )
 
 // Decode reads the value of a data record. It returns nil for a kind of record
-// that an Image has no use for, such as an ACL.
+// that an Image has no use for, such as a delegation token.
 func Decode(value []byte) (Record, error) {
 	r := newReader(value)
 	recordType, version, err := r.frame()
@@ -54,6 +54,10 @@ func (r *reader) record(recordType, version int) Record {
 		decoded = r.quotaRecord()
 	case typeSCRAM, typeRemoveSCRAM:
 		decoded = r.credentialRecord(recordType == typeRemoveSCRAM)
+	case typeACL:
+		decoded = r.aclRecord()
+	case typeRemoveACL:
+		decoded = &RemoveACLRecord{ID: r.UUID()}
 	case typeRemoveTopic:
 		decoded = &RemoveTopicRecord{ID: r.UUID()}
 	case typeFeatureLevel:

@@ -24,11 +24,11 @@ type Image struct {
 	Quotas         map[QuotaEntity]map[string]float64
 	Credentials    map[Credential]int32 // the iterations of each
 	OtherConfigs   map[Resource]map[string]string
+	ACLs           map[UUID]ACL
 
 	// ControllerFeatures holds what each controller supported when it last registered, as they do since 3.7.
 	ControllerFeatures map[int32]map[string]VersionRange
 
-	acls map[UUID]bool
 	// mismatch is the first record that does not fit the records before it.
 	mismatch    error
 	topicsByID  map[UUID]*Topic
@@ -92,7 +92,7 @@ func NewImage() *Image {
 		Credentials:        map[Credential]int32{},
 		OtherConfigs:       map[Resource]map[string]string{},
 		ControllerFeatures: map[int32]map[string]VersionRange{},
-		acls:               map[UUID]bool{},
+		ACLs:               map[UUID]ACL{},
 		topicsByID:         map[UUID]*Topic{},
 		removed:            map[UUID]bool{},
 		removedKeys:        map[string][]string{},
@@ -162,16 +162,7 @@ func (m *Image) applyData(value []byte) error {
 func (m *Image) applyUndecoded(value []byte) {
 	r := newReader(value)
 	recordType, version, _ := r.frame() // Decode has read it
-	switch recordType {
-	case typeACL:
-		m.acls[r.UUID()] = true
-	case typeRemoveACL:
-		id := UUID(r.UUID())
-		if !m.acls[id] {
-			m.noteMismatch("it removes the unknown ACL %s", id)
-		}
-		delete(m.acls, id)
-	case typeRegisterController:
+	if recordType == typeRegisterController {
 		id := r.Int32()
 		r.UUID() // incarnation
 		r.Bool() // ready to migrate

@@ -9,6 +9,7 @@ const (
 	LevelDirectories int16 = 17 // partitions name their log dirs
 	Level39          int16 = 21 // the highest that Kafka 3.9 runs on
 	levelELR         int16 = 23 // partitions list eligible leader replicas
+	LevelCIDR        int16 = 32 // the host of an ACL may be a range of addresses
 	LevelLatest      int16 = 33 // the highest of Kafka 4.4
 )
 

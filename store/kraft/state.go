@@ -13,7 +13,7 @@ import (
 	"kdir/store/record"
 )
 
-// State is an Image together with all else that a controller needs, such as ACLs
+// State is an Image together with all else that a controller needs, such as tokens
 // and credentials. It can be written out again as the records of a snapshot.
 type State struct {
 	*Image
@@ -73,7 +73,7 @@ func (s *State) InTransaction() bool { return s.held.open }
 func (s *State) keep(decoded Record, value []byte) error {
 	broker := func(id int32) keptKey { return keptKey{typeRegisterBroker, strconv.Itoa(int(id))} }
 	switch r := decoded.(type) {
-	case nil, *QuotaRecord, *CredentialRecord:
+	case nil, *QuotaRecord, *CredentialRecord, *ACLRecord, *RemoveACLRecord:
 		return s.keepUndecoded(value)
 	case registerBroker:
 		s.kept[broker(r.broker.ID)] = [][]byte{bytes.Clone(value)}

@@ -35,7 +35,7 @@ type Snapshot struct {
 	Summary `json:"-"`
 	Topics  []Topic `json:"topics"` // by name
 	// ACLs are the whole cluster's. They are nil if no run could see them.
-	ACLs []ACL `json:"acls"`
+	ACLs []kraft.ACL `json:"acls"`
 	// Unproved are the transactions of which the snapshot may hold only a part.
 	Unproved []Unproved `json:"unproved_transactions,omitempty"`
 }
@@ -68,17 +68,6 @@ type Commit struct {
 	Partition int32         `json:"partition"`
 	Offset    record.Offset `json:"offset"`
 	Metadata  string        `json:"metadata,omitempty"`
-}
-
-// ACL is one binding, in Kafka's names: TOPIC, LITERAL, READ, ALLOW.
-type ACL struct {
-	ResourceType string `json:"resource_type"`
-	ResourceName string `json:"resource_name"`
-	PatternType  string `json:"pattern_type"`
-	Principal    string `json:"principal"`
-	Host         string `json:"host"`
-	Operation    string `json:"operation"`
-	Permission   string `json:"permission"`
 }
 
 // Unproved names a producer's last transaction, and the partitions that may lack a part of it.

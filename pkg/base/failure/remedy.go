@@ -23,7 +23,7 @@ var byCause = map[store.Cause]string{
 	store.DirsNotGiven:         "pass --server-properties, or every dir with --log-dir",
 	store.MetadataNotGiven:     "add its directory with --log-dir, or pass --server-properties",
 	store.PropertiesNotGiven:   "pass this node's file with --server-properties",
-	store.CannotFormat:         "format it with kafka-storage, or let kdir make a new node by passing one --log-dir and no --server-properties; --override may set all but its roles, id, dirs and quorum",
+	store.CannotFormat:         "format it with kafka-storage, or let kdir make a new node by passing one --log-dir and no --server-properties; --override may set all but its roles, its id (1), its dirs and other voters",
 	store.DirLocked:            "stop it first, or use --dry-run",
 	store.DirsInconsistent:     "run kdir log-dirs check",
 	store.StaleLogStart:        "run kdir log-dirs repair first",

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/pkg/base/ui"
+	"kdir/store/kraft"
 )
 
 // MissingRightError names an ACL without which Kafka leaves things out of its answers, and gives no error.
@@ -94,32 +95,18 @@ func lacks(authorized int32, right kmsg.ACLOperation) bool {
 // It maps one name of each class to the pattern that defines the class, so that to ask about
 // each of those names is to ask about every name. It is nil if the cluster has no authorizer.
 func (c *Client) aclPatterns(ctx context.Context, resource kmsg.ACLResourceType, effect string) (map[string]string, error) {
-	if err := c.checkClusterVisible(ctx, effect); err != nil {
-		return nil, err // asked first, since a broker logs an ERROR for each DescribeAcls that it denies
-	}
-	response, err := ask[*kmsg.DescribeACLsResponse](ctx, c, c.home, &kmsg.DescribeACLsRequest{
-		ResourceType:        resource,
-		ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
-		Operation:           kmsg.ACLOperationAny,
-		PermissionType:      kmsg.ACLPermissionTypeAny,
-	})
-	if err == nil {
-		err = refusal(response.ErrorCode, response.ErrorMessage)
-	}
-	switch {
-	case errors.Is(err, kerr.SecurityDisabled):
+	acls, err := c.describeACLs(ctx, resource, effect)
+	if errors.Is(err, ErrNoAuthorizer) {
 		return nil, nil
-	case errors.Is(err, kerr.ClusterAuthorizationFailed):
-		return nil, cannotDescribe(effect, kmsg.ACLResourceTypeCluster)
-	case err != nil:
-		return nil, fmt.Errorf("%s, as the ACLs are unknown: %w", effect, err)
+	} else if err != nil {
+		return nil, err
 	}
 	patterns := map[string]string{unusedName: "*"}
-	for _, r := range response.Resources {
-		if r.ResourcePatternType == kmsg.ACLResourcePatternTypePrefixed {
-			patterns[r.ResourceName+unusedName] = r.ResourceName + "*"
-		} else if r.ResourceName != "*" {
-			patterns[r.ResourceName] = r.ResourceName
+	for _, a := range acls {
+		if a.PatternType == kraft.ACLPrefixed {
+			patterns[a.ResourceName+unusedName] = a.ResourceName + "*"
+		} else if a.ResourceName != kraft.ACLWildcard {
+			patterns[a.ResourceName] = a.ResourceName
 		}
 	}
 	return patterns, nil

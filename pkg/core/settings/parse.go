@@ -18,7 +18,7 @@ import (
 type table = map[string]any
 
 var (
-	sectionKeys = []string{"context", "contexts", "topics", "assert"}
+	sectionKeys = []string{"context", "contexts", "topics", "acls", "assert"}
 	topicKeys   = []string{"partitions", "replication-factor", "configs", "assert"}
 )
 
@@ -48,6 +48,8 @@ func parse(text string, flagNames []string) (*File, error) {
 				file.Topics = append(file.Topics, topic)
 				return err
 			})
+		case "acls":
+			file.ACLs, err = parseACLs(value)
 		case "assert":
 			file.Assert, err = list(key, value)
 		default:

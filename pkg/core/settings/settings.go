@@ -12,6 +12,11 @@
 //	configs = { "cleanup.policy" = "delete", retention.ms = "7d" }
 //	assert = ["size < 10GB"]
 //
+//	[[acls]]                         # the flags of `acls add`; only `topics apply` reads these
+//	allow-principal = "User:ann"
+//	topic = "orders"
+//	operation = ["Read", "Write"]
+//
 // Rules about the node as a whole go in a top-level assert list. Unknown keys are errors.
 package settings
 
@@ -20,6 +25,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +34,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/textfile"
 	"kdir/pkg/core/filter"
+	"kdir/store/kraft"
 	"kdir/store/secret"
 )
 
@@ -41,6 +48,8 @@ type File struct {
 	Path   string
 	Topics []Topic  // in the file's order
 	Assert []string // rules about the node as a whole
+	// ACLs is nil if the file does not speak of them.
+	ACLs []kraft.ACL
 
 	context  string
 	defaults Flags
@@ -80,6 +89,9 @@ func Read(r io.Reader, path string, flagNames []string) (*File, error) {
 	}
 	file, err := parse(text, flagNames)
 	if syntax, isSyntax := errors.AsType[toml.ParseError](err); isSyntax {
+		if format := otherFormat(text); format != "" {
+			return nil, failure.Invalid("%s is %s, not TOML. Write it as TOML, in this shape:\n%s", path, format, wantedShape)
+		}
 		line := lineOf(text, syntax.Position.Line)
 		if secret.IsKey(line) || secret.HasLogin(line) { // the library quotes what it found
 			syntax.Message = "this line is not valid TOML"
@@ -91,6 +103,27 @@ func Read(r io.Reader, path string, flagNames []string) (*File, error) {
 	}
 	file.Path = path
 	return file, nil
+}
+
+const wantedShape = `  [topics.orders]
+  partitions = 6
+  configs = { "retention.ms" = "7d" }`
+
+var (
+	commentLines = regexp.MustCompile(`\A(\s*#.*)*\s*`)
+	startOfJSON  = regexp.MustCompile(`\A(\{|\[\s*\{|\[\s*"[^"]*"\s*,)`)
+	startOfYAML  = regexp.MustCompile(`\A(---|%YAML|-\s|[\w."'*-]+\s*:(\s|\z))`)
+)
+
+// otherFormat names the format of a file that is not TOML from its first line on, or returns "".
+func otherFormat(text string) string {
+	switch text = text[len(commentLines.FindString(text)):]; {
+	case startOfJSON.MatchString(text):
+		return "JSON"
+	case startOfYAML.MatchString(text):
+		return "YAML"
+	}
+	return ""
 }
 
 func lineOf(text string, number int) string {
@@ -108,6 +141,8 @@ func syntaxHint(line string) string {
 		return "; replace the curly quotes with straight ones"
 	case strings.Contains(line, "\u00a0"):
 		return "; replace the no-break space with a plain one"
+	case startOfYAML.MatchString(strings.TrimSpace(line)):
+		return "; this line is YAML, and TOML writes key = value"
 	case !strings.ContainsAny(line, `"'`):
 		return `; text, patterns and values with units need quotes, as in "7d"`
 	}

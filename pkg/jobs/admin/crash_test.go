@@ -28,7 +28,7 @@ func optionsOn(disk *storetest.Disk) store.Options {
 }
 
 func run(ctx context.Context, disk *storetest.Disk, plan planFunc) (err error) {
-	w, err := store.Format(optionsOn(disk), time.Now())
+	w, err := store.Format(optionsOn(disk), nil, time.Now())
 	if err != nil {
 		return err
 	}

@@ -10,12 +10,15 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"kdir/pkg/core/acl"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/view"
+	"kdir/store/kraft"
 )
 
 // Export writes the selected topics as the TOML that PlanApply takes. Kafka's own are left out unless they are named.
-func Export(ctx context.Context, v *view.View, w io.Writer) error {
+// The ACLs are all of them or, if topics are selected, those that apply to these.
+func Export(ctx context.Context, v *view.View, w io.Writer, withACLs bool) error {
 	names, err := v.TopicNames(ctx)
 	if err == nil {
 		names, err = v.Filter.SelectTopics(names)
@@ -51,7 +54,32 @@ func Export(ctx context.Context, v *view.View, w io.Writer) error {
 		}
 		tables[topic.Name] = table{len(topic.Partitions), replicationFactor(topic), own}
 	}
+	file := struct {
+		Topics map[string]table `toml:"topics"`
+		ACLs   *[]acl.Request   `toml:"acls"`
+	}{Topics: tables}
+	if withACLs {
+		requests, err := exportACLs(ctx, v, names)
+		if file.ACLs = &requests; err != nil {
+			return err
+		}
+	}
 	encoder := toml.NewEncoder(w)
 	encoder.Indent = ""
-	return encoder.Encode(map[string]map[string]table{"topics": tables})
+	return encoder.Encode(file)
+}
+
+// exportACLs never returns nil, so that a file says when there are none.
+func exportACLs(ctx context.Context, v *view.View, topics []string) ([]acl.Request, error) {
+	acls, err := v.ACLs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(v.Filter.Topics) > 0 {
+		acls = slices.DeleteFunc(acls, func(a kraft.ACL) bool {
+			return !slices.ContainsFunc(topics, func(topic string) bool { return a.Covers(kraft.ACLTopic, topic) })
+		})
+	}
+	requests, err := acl.Requests(acls)
+	return append([]acl.Request{}, requests...), err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/config"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -37,29 +38,36 @@ type FromNothing struct {
 	options  store.Options
 	now      time.Time
 	makePlan NodePlanner
+	node     *config.NewNode
 }
 
 // PlanFromNothing plans a change to a place for which store.NeedsFormat holds. It writes
 // nothing, so a refused plan leaves no directory.
 func PlanFromNothing(options store.Options, now time.Time, makePlan NodePlanner) (_ *FromNothing, err error) {
 	n := &FromNothing{options: options, now: now, makePlan: makePlan}
-	n.Preview, err = n.plan(view.New(view.Source{Now: now}), nil)
-	return n, err
+	if n.Preview, err = makePlan(view.New(view.Source{Now: now}), nil); err != nil {
+		return nil, err
+	}
+	topics, isTopics := n.Preview.(*Plan)
+	if n.node, err = config.ForNewNode(options.Overrides, isTopics && len(topics.ACLs) > 0); err != nil {
+		return nil, err
+	}
+	n.describeNode(n.Preview)
+	return n, nil
 }
 
-func (n *FromNothing) plan(v *view.View, guard *removal.Guard) (NodePlan, error) {
-	plan, err := n.makePlan(v, guard)
-	if err == nil {
-		plan.SetNewNode(filepath.Join(n.options.LogDirs[0], "server.properties"))
+func (n *FromNothing) describeNode(plan NodePlan) {
+	plan.SetNewNode(filepath.Join(n.options.LogDirs[0], "server.properties"))
+	if topics, isTopics := plan.(*Plan); isTopics {
+		topics.Notes = append(topics.Notes, n.node.Notes...)
 	}
-	return plan, err
 }
 
 // Apply takes the place of the Preview's. If it fails before there is a topic, it leaves no node either.
 func (n *FromNothing) Apply(ctx context.Context, env change.Env) (_ change.Report, err error) {
 	_, missing := os.Stat(n.options.LogDirs[0])
 	blank, _ := store.NeedsFormat(n.options) // Format reports the error
-	if env.Writer, err = store.Format(n.options, env.Now); err != nil {
+	if env.Writer, err = store.Format(n.options, n.node.Settings, env.Now); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -72,10 +80,11 @@ func (n *FromNothing) Apply(ctx context.Context, env change.Env) (_ change.Repor
 	}()
 	// Planned again under the lock, since another process may have come first.
 	v := view.New(view.Source{Nodes: store.Cluster{env.Writer.Node}, Now: n.now, Progress: env.Progress})
-	plan, err := n.plan(v, removal.New(ctx, v, removal.Options{}))
+	plan, err := n.makePlan(v, removal.New(ctx, v, removal.Options{}))
 	if err != nil {
 		return nil, err
 	}
+	n.describeNode(plan)
 	if !plan.Loss().IsZero() && n.Preview.Loss().IsZero() {
 		return nil, errors.New("another process has made the node meanwhile; run the command again")
 	}

@@ -141,6 +141,7 @@ func (p *Plan) PrintKafka(w io.Writer) {
 	for _, entity := range p.unaltered {
 		printCompleted(w, entity)
 	}
+	printKafkaACLs(w, "Adding ACLs", p.ACLs)
 }
 
 // PrintCollisionWarning prints what kafka-topics --create says of a name with a dot or an underscore.

@@ -97,11 +97,14 @@ type Plan struct {
 	// NewNode is the server.properties of a node that is made from nothing.
 	NewNode string  `json:"new_server_properties,omitempty"`
 	Steps   []*Step `json:"changes"`
+	// ACLs are those that a file adds. They are nil if it does not speak of any.
+	ACLs []kraft.ACL `json:"acls,omitzero"`
 	// Conflicts are differences from a file that no step can remove.
 	Conflicts []string `json:"conflicts"`
 	Notes     []string `json:"notes"`
 
 	editor    *Editor
+	acls      *ACLPlan      // set along with ACLs
 	unaltered []view.Entity // that already have the configs asked for
 	// fromFile makes any step count as drift.
 	fromFile bool
@@ -120,12 +123,15 @@ func (p *Plan) Loss() (loss change.Loss) {
 	for _, step := range p.Steps {
 		loss.Records, loss.Risks = append(loss.Records, step.lost...), append(loss.Risks, step.Risks...)
 	}
+	if p.acls != nil {
+		loss.Risks = append(loss.Risks, p.acls.risks...)
+	}
 	return loss
 }
 
 // Verdict implements change.Plan. It is a failure.Found if the cluster differs from a file.
 func (p *Plan) Verdict() error {
-	if count := len(p.Steps) + len(p.Conflicts); p.fromFile && count > 0 {
+	if count := len(p.Steps) + len(p.ACLs) + len(p.Conflicts); p.fromFile && count > 0 {
 		return failure.Found("found %s from the file", ui.Count(count, "difference"))
 	}
 	return nil
@@ -137,6 +143,11 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (_ change.Report, err 
 		err = p.editor.Apply(ctx, env.Writer, p.Steps)
 	}
 	p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool { return !s.Done })
+	if p.acls != nil {
+		// After the topics, since the ACLs may take away this user's right to change those.
+		_, aclsErr := p.acls.Apply(ctx, env)
+		p.ACLs, err = append(p.ACLs[:0], p.acls.ACLs...), errors.Join(err, aclsErr)
+	}
 	if len(p.Conflicts) > 0 {
 		err = errors.Join(
 			err,

@@ -8,11 +8,13 @@ import (
 	"strings"
 
 	"kdir/pkg/base/ui"
+	"kdir/pkg/core/acl"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/settings"
 	"kdir/pkg/core/view"
 	"kdir/store"
+	"kdir/store/kraft"
 )
 
 // wishesOf returns the topics that a file asks for: those that it names, and
@@ -54,12 +56,14 @@ func wishesOf(file *settings.File, existing []string) ([]NewTopic, error) {
 // ApplyOptions say how closely topics must match a file.
 type ApplyOptions struct {
 	// Strict deletes the configs that the file does not name, and makes such topics a conflict.
+	// So it does such ACLs, if the file speaks of any.
 	Strict bool
 	// FitReplicas lowers replication factors and min.insync.replicas to the number of brokers.
 	FitReplicas bool
 }
 
-// Plan plans making topics match a file. It deletes no topic and, unless Strict, leaves the configs that the file does not name.
+// Plan plans making topics and ACLs match a file. It deletes no topic and no ACL and, unless Strict,
+// leaves the configs that the file does not name.
 func (o ApplyOptions) Plan(ctx context.Context, e *Editor, file *settings.File) (*Plan, error) {
 	p, err := newPlanner(ctx, e)
 	if err != nil {
@@ -99,7 +103,24 @@ func (o ApplyOptions) Plan(ctx context.Context, e *Editor, file *settings.File) 
 		errs = append(errs, p.match(wish, topics[0], configs[0].Own(), o.Strict))
 		topics, configs = topics[1:], configs[1:]
 	}
+	if file.ACLs != nil {
+		errs = append(errs, p.matchACLs(ctx, file.ACLs, o.Strict))
+	}
 	return p.done(ctx, errs)
+}
+
+func (p *planner) matchACLs(ctx context.Context, wanted []kraft.ACL, strict bool) (err error) {
+	if p.acls, err = PlanAddACLs(ctx, p.editor.View, wanted); err != nil {
+		return err
+	}
+	p.ACLs = append([]kraft.ACL{}, p.acls.ACLs...)
+	for _, a := range p.acls.before {
+		if strict && !hasACL(p.acls.Existing, a) {
+			p.Conflicts = append(p.Conflicts,
+				fmt.Sprintf("The ACL %q is not in the file; add it, or remove it with kdir acls remove.", acl.Sentence(a)))
+		}
+	}
+	return nil
 }
 
 func (p *planner) match(wish NewTopic, topic view.Topic, own map[string]string, strict bool) error {

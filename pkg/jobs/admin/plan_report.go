@@ -30,6 +30,9 @@ func (p *Plan) Changes() []change.Change {
 			changes = append(changes, change.Change{Action: string(AlterConfigs), Topic: base.Topic, Detail: prefix + c.String()})
 		}
 	}
+	if p.acls != nil {
+		changes = append(changes, p.acls.Changes()...)
+	}
 	return changes
 }
 
@@ -42,13 +45,16 @@ func (p *Plan) Print(page *ui.Page) {
 	for _, step := range p.Steps {
 		step.print(page)
 	}
+	if len(p.ACLs) > 0 {
+		p.acls.Print(page)
+	}
 	for _, conflict := range p.Conflicts {
 		page.Styled(ui.Bad, "%s", conflict)
 	}
 	for _, note := range p.Notes {
 		page.Line("%s", note)
 	}
-	if len(p.Steps)+len(p.Conflicts) == 0 {
+	if len(p.Steps)+len(p.ACLs)+len(p.Conflicts) == 0 {
 		page.Line("%s", page.Tense("Nothing was changed.", "Nothing would change."))
 	}
 }

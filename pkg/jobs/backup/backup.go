@@ -9,8 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/view"
@@ -209,23 +207,15 @@ func (r *run) clusterID() string {
 }
 
 // readACLs keeps the parent snapshot's ACLs if the current ones are unknown, or older than those.
-func (r *run) readACLs(ctx context.Context, from origin) []repository.ACL {
-	bindings, known, err := from.acls(ctx)
+func (r *run) readACLs(ctx context.Context, from origin) []kraft.ACL {
+	acls, known, err := from.acls(ctx)
 	if err != nil {
 		r.report.fallShort("The ACLs could not be read: %s.", failure.Text(err))
 	}
 	if parent := r.writer.Parent; !known || r.isOutdated(parent.Time) && parent.ACLs != nil {
 		return parent.ACLs
 	}
-	acls := []repository.ACL{}
-	for _, b := range bindings {
-		acls = append(acls, repository.ACL{
-			ResourceType: kmsg.ACLResourceType(b.ResourceType).String(), ResourceName: b.ResourceName,
-			PatternType: kmsg.ACLResourcePatternType(b.PatternType).String(), Principal: b.Principal, Host: b.Host,
-			Operation: kmsg.ACLOperation(b.Operation).String(), Permission: kmsg.ACLPermissionType(b.Permission).String(),
-		})
-	}
-	return acls
+	return append([]kraft.ACL{}, acls...) // not nil, which means unknown
 }
 
 // isOutdated reports whether something that was saved at the given time is newer than this stopped broker's state.

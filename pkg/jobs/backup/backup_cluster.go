@@ -257,5 +257,9 @@ func (o *clusterOrigin) recheck(ctx context.Context, tasks []*task) {
 
 func (o *clusterOrigin) acls(ctx context.Context) ([]kraft.ACL, bool, error) {
 	acls, err := o.Client.AllACLs(ctx)
+	if errors.Is(err, live.ErrNoAuthorizer) {
+		err = nil
+	}
+	slices.SortFunc(acls, kraft.ACL.Compare)
 	return acls, err == nil, err
 }

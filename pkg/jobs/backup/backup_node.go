@@ -364,14 +364,8 @@ func batchesOf(log *store.Log, from, to record.Offset, headersOnly bool) iter.Se
 }
 
 func (o *nodeOrigin) acls(ctx context.Context) ([]kraft.ACL, bool, error) {
-	for _, dir := range o.Node().Dirs {
-		if _, err := o.Node().Metadata(); err == nil && dir.MetadataLog() != nil && (o.running || !o.Mode.HasCluster()) {
-			replayed, err := dir.MetadataLog().MetadataCopy(ctx)
-			if err != nil { // as on a node that has never run, which has none
-				return nil, false, nil
-			}
-			return replayed.ACLs(), true, nil
-		}
+	if acls, err := o.ACLs(ctx); err == nil && (o.running || !o.Mode.HasCluster()) {
+		return acls, true, nil
 	}
 	if !o.Mode.HasCluster() {
 		return nil, false, nil

@@ -13,8 +13,8 @@ import (
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/store"
+	"kdir/store/kraft"
 	"kdir/store/record"
-	"kdir/store/repository"
 )
 
 // Restore is what a restore would do or, after Apply, what it did.
@@ -29,8 +29,8 @@ type Restore struct {
 	Partitions []RestoredPartition `json:"partitions"`
 	Commits    []Commit            `json:"commits"`
 	// Checked are the topics whose records were read through the cluster, and are the backup's.
-	Checked []string         `json:"checked_topics"`
-	ACLs    []repository.ACL `json:"acls_not_restored"`
+	Checked []string    `json:"checked_topics"`
+	ACLs    []kraft.ACL `json:"acls_not_restored"`
 	advice
 	NextSteps []string     `json:"next_steps"`
 	Skipped   change.Skips `json:"skipped"`

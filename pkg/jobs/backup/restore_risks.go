@@ -13,8 +13,8 @@ import (
 	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
+	"kdir/store/kraft"
 	"kdir/store/record"
-	"kdir/store/repository"
 )
 
 // muchOlder is more than the time between two daily runs.
@@ -191,18 +191,14 @@ func (p *restorePlanner) reportACLs() {
 	p.ACLs = p.source.acls
 	var covered []string
 	for _, t := range p.source.topics {
-		covers := func(acl repository.ACL) bool {
-			return acl.ResourceType == "TOPIC" &&
-				(acl.ResourceName == t.Name || acl.ResourceName == "*" || acl.PatternType == "PREFIXED" && strings.HasPrefix(t.Name, acl.ResourceName))
-		}
-		if slices.ContainsFunc(p.ACLs, covers) {
+		if slices.ContainsFunc(p.ACLs, func(a kraft.ACL) bool { return a.Covers(kraft.ACLTopic, t.Name) }) {
 			covered = append(covered, t.Name)
 		}
 	}
 	p.note("The snapshot's ACLs are not restored. It holds %s, which -o json lists.", ui.Count(len(p.ACLs), "ACL"))
 	if len(covered) > 0 {
 		p.note(
-			"ACLs covered %s. A cluster keeps those when a topic is deleted; in another cluster, or under another name, add them with kafka-acls.",
+			"ACLs covered %s. A cluster keeps those when a topic is deleted; in another cluster, or under another name, add them with kdir acls add.",
 			ui.List(covered, maxNamed),
 		)
 	}

@@ -16,6 +16,7 @@ import (
 	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
+	"kdir/store/kraft"
 	"kdir/store/record"
 	"kdir/store/repository"
 )
@@ -47,7 +48,7 @@ type Source struct {
 	// snapshot is the id that the selection came to. It is empty if ToTime combines several.
 	snapshot string
 	topics   []*savedTopic
-	acls     []repository.ACL
+	acls     []kraft.ACL
 }
 
 // savedTopic is a topic as it is to be restored.
