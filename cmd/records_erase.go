@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/units"
@@ -75,13 +76,27 @@ kdir records erase --server-properties /etc/kafka/server.properties --topic orde
 	for _, refused := range []string{"tail", "max-messages", "isolation-level", "partitioner", "backup-dir", "no-backup"} {
 		flags.Lookup(refused).Hidden = true
 	}
+	c.SetFlagErrorFunc(explainWithoutSearchText)
 	return c
 }
+
+// explainWithoutSearchText is explainFlagError, but for the errors that quote what may be part of a secret.
+func explainWithoutSearchText(c *cobra.Command, err error) error {
+	if invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err); isInvalid && invalid.GetFlag().Name == "where" {
+		return errors.New("--where takes one expression; join several with and")
+	}
+	if unknown, isUnknown := errors.AsType[*pflag.NotExistError](err); isUnknown && unknown.GetSpecifiedShortnames() != "" {
+		return errStrayWord
+	}
+	return explainFlagError(c, err)
+}
+
+var errStrayWord = errors.New("unexpected argument: this command takes only flags, so quote a text that has spaces, and any *")
 
 // noSearchWords is noArguments for a command whose stray word may be part of a secret.
 func noSearchWords(_ *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return errors.New("unexpected argument: this command takes only flags, so quote a text that has spaces, and any *")
+		return errStrayWord
 	}
 	return nil
 }

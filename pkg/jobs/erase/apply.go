@@ -85,6 +85,7 @@ func (e *eraser) apply(ctx context.Context, planned *Copy) (*Copy, error) {
 		return did, err
 	}
 	did.Removed, did.TornBytes, did.Uncovered = planned.Removed, planned.TornBytes, planned.Uncovered
+	did.unfinished = planned.unfinished
 	// The log end must not move back, and only a new segment can hold it without a batch.
 	if slices.ContainsFunc(planned.segments, func(s *segment) bool { return s.legacy && s.base == editor.Log().Active().Base }) {
 		err = editor.Roll()

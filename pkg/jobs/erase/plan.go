@@ -94,6 +94,8 @@ type Copy struct {
 	log       *store.Log // nil if the directory goes whole
 	segments  []*segment
 	leftovers []*store.File
+	// unfinished is set if an interrupted run, or the cleaner, has left a segment half replaced.
+	unfinished bool
 }
 
 // Matches is what a query finds in one copy of a partition.
@@ -236,7 +238,7 @@ func (c *Copy) forgetIfUnchanged() {
 	}
 }
 
-func (c *Copy) writes() bool { return len(c.segments)+len(c.Removed) > 0 || c.TornBytes > 0 }
+func (c *Copy) writes() bool { return len(c.segments)+len(c.Removed) > 0 || c.TornBytes > 0 || c.unfinished }
 
 func (c *Copy) notable() bool { return c.writes() || len(c.Foreign) > 0 || c.Unexamined.Records > 0 }
 

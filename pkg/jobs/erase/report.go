@@ -36,6 +36,9 @@ func (p *Plan) Changes() (changes []change.Change) {
 		if c.TornBytes > 0 {
 			add("cut_torn_tail", c.Path, nil, c.TornBytes, "")
 		}
+		if c.unfinished {
+			add("finish_swap", c.Path, nil, 0, "")
+		}
 	}
 	return changes
 }
@@ -54,7 +57,9 @@ func (p *Plan) Print(page *ui.Page) {
 	for _, step := range p.NextSteps {
 		page.Line("%s", step)
 	}
-	if next, isNamed := p.nextBroker(); isNamed && p.view.Mode.HasCluster() {
+	// A partition with one replica never lets its broker stop.
+	replicated := p.view.HasPeers() || slices.ContainsFunc(p.Partitions, func(part *Partition) bool { return len(part.Replicas) > 1 })
+	if next, isNamed := p.nextBroker(); isNamed && replicated {
 		page.Line("This passes once broker %d may stop:", next)
 		page.Verbatim("  " + p.view.Suggest.Cluster.Command("replicas", "check", "--without", ui.Int(next)))
 	}
@@ -107,6 +112,9 @@ func (p *Plan) printNode(page *ui.Page) {
 		if c.TornBytes > 0 {
 			page.Line("%s the unfinished end of %s (%s), as the broker would.", page.Tense("Cut", "Would cut"), c.name(),
 				units.FormatSize(c.TornBytes))
+		}
+		if c.unfinished {
+			page.Line("%s an interrupted rewrite of %s.", page.Tense("Finished", "Would finish"), c.name())
 		}
 	}
 	if len(p.Changes()) == 0 && p.Verdict() == nil {
@@ -216,7 +224,7 @@ func (p *Plan) nextSteps() (steps []string) {
 	case asked && len(p.BrokersUnknown) > 0:
 		add("It is unknown what is on %s. Ask again, or erase there while the broker is stopped.", brokers(p.BrokersUnknown))
 	case asked && onNode && p.view.HasPeers() && p.Verdict() == nil:
-		add("No other replica serves a matching record.")
+		add("No other replica serves a matching record. Next: once this node is erased, start it.")
 	case asked && !onNode && p.Verdict() == nil:
 		add("No replica serves a matching record.")
 	case !asked && (len(p.BrokersUnknown) > 0 || p.mayHaveUnnamedPeers()):

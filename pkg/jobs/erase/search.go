@@ -76,6 +76,7 @@ func (s *search) inDirectory(ctx context.Context, dir *store.Partition) (*Copy, 
 	if active := log.Active(); active != nil && log.State() == store.Killed {
 		c.TornBytes = active.Log.Size() - active.Size
 	}
+	c.unfinished = log.Unfinished() && log.State() != store.Running
 	if duplicate := s.view.Node().Duplicate(dir); dir.Role == store.Current && duplicate != nil {
 		return nil, fmt.Errorf("it is in both %s and %s; run kdir log-dirs check", dir.Path, duplicate.Path)
 	}
