@@ -118,7 +118,8 @@ func (o *recordsEraseFlags) run(ctx context.Context, a *app) error {
 		a.guards.BackupDir = ""
 	}
 	return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (_ change.Plan, err error) {
-		if query.KeyDecoder, query.ValueDecoder, err = o.decoding.decoders(ctx, a, schemaSource(v), query.Where != nil); err != nil {
+		query.KeyDecoder, query.ValueDecoder, err = o.decoding.decoders(ctx, a, schemaSource(v), query.Where != nil)
+		if err != nil {
 			return nil, err
 		}
 		return erase.Decide(ctx, v, guard, erase.Options{Query: query, Workers: min(runtime.GOMAXPROCS(0), maxEraseWorkers)})
@@ -143,7 +144,9 @@ func (o *recordsEraseFlags) query(a *app) (records.Query, error) {
 	case a.typed["backup-dir"]:
 		return records.Query{}, failure.Invalid("--backup-dir would keep the bytes that are to be erased; leave it out")
 	case o.search.partitioner != "":
-		return records.Query{}, failure.Invalid("--partitioner would miss a key that was written elsewhere; leave it out, or pass --partition")
+		return records.Query{}, failure.Invalid(
+			"--partitioner would miss a key that was written elsewhere; leave it out, or pass --partition",
+		)
 	}
 	for _, m := range []moment{o.search.from, o.search.to} {
 		if m.ago != nil {

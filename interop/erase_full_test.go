@@ -95,8 +95,16 @@ func TestRollingErase(t *testing.T) {
 
 func asConsumed(sent ...*kgo.Record) (records []kafka.Record) {
 	for _, r := range sent {
-		records = append(records,
-			kafka.Record{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value})
+		records = append(
+			records,
+			kafka.Record{
+				Partition: r.Partition,
+				Offset:    r.Offset,
+				Timestamp: r.Timestamp.UnixMilli(),
+				Key:       r.Key,
+				Value:     r.Value,
+			},
+		)
 	}
 	return records
 }
@@ -126,7 +134,12 @@ func (r rollingErase) startLoad() (stop func() []*kgo.Record) {
 	var load sync.WaitGroup
 	load.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			sent := &kgo.Record{Topic: leakedTopic, Partition: int32(len(acknowledged) % 2), Key: []byte("load"), Value: []byte("v")}
+			sent := &kgo.Record{
+				Topic:     leakedTopic,
+				Partition: int32(len(acknowledged) % 2),
+				Key:       []byte("load"),
+				Value:     []byte("v"),
+			}
 			if err := producer.ProduceSync(r.t.Context(), sent).FirstErr(); err != nil {
 				r.t.Error(err)
 				return
@@ -234,9 +247,12 @@ func (r rollingErase) checkServed(v kafka.Version, isolation kafka.Isolation, re
 		}
 		return nil
 	})
-	java := v.Tool(r.t, "console-consumer", "--bootstrap-server", r.Addr, "--topic", leakedTopic, "--from-beginning",
-		"--isolation-level", level, "--max-messages", fmt.Sprint(len(want)), "--timeout-ms", "120000", "--property", "print.key=true",
-		"--property", "print.timestamp=true", "--property", "print.partition=true", "--property", "print.offset=true")
+	args := fmt.Sprint("--bootstrap-server ", r.Addr, " --topic ", leakedTopic, " --from-beginning --isolation-level ", level,
+		" --max-messages ", len(want), " --timeout-ms 120000")
+	for _, field := range []string{"timestamp", "partition", "offset", "key"} {
+		args += " --property print." + field + "=true"
+	}
+	java := v.Tool(r.t, "console-consumer", strings.Fields(args)...)
 	kcat := kafka.Run(r.t, exec.CommandContext(r.Context(), "kcat", "-C", "-e", "-q", "-b", r.Addr, "-t", leakedTopic,
 		"-X", "isolation.level="+level, "-X", "check.crcs=true", "-f", `CreateTime:%T %p %o %k %s\n`))
 	for client, printed := range map[string]string{"Java": java.OK().Stdout, "kcat": kcat.OK().Stdout} {

@@ -71,8 +71,8 @@ func timeErase(t *testing.T, data dataset, filters ...string) (best cost, segmen
 }
 
 func eraseCommand(t *testing.T, data dataset, flags ...string) *exec.Cmd {
-	return kafka.KdirCommand(t,
-		append([]string{"records", "erase", "-o", "json", "--server-properties", data.Properties(), "--topic", workloadTopic}, flags...)...)
+	args := []string{"records", "erase", "-o", "json", "--server-properties", data.Properties(), "--topic", workloadTopic}
+	return kafka.KdirCommand(t, append(args, flags...)...)
 }
 
 // keyInOneSegment finds a key whose records all lie in one segment, and returns that segment's path too.

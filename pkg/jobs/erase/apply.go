@@ -38,7 +38,12 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 	for _, c := range p.copies() {
 		total += c.SegmentBytes
 	}
-	e := &eraser{guard: p.guard, writer: env.Writer, steps: make([]step, backlogChunks), progress: env.Progress.Start("Erasing", total)}
+	e := &eraser{
+		guard:    p.guard,
+		writer:   env.Writer,
+		steps:    make([]step, backlogChunks),
+		progress: env.Progress.Start("Erasing", total),
+	}
 	defer e.progress.Done()
 	for range p.options.Workers {
 		e.workers = append(e.workers, rewrite.NewWorker(record.NewDecoder(p.view.Limits)))

@@ -227,14 +227,18 @@ func TestUncoveringAnOlderValue(t *testing.T) {
 			add(key, "old") // 1 to 5
 		}
 		add("deleted", "")
-		log.Append(storetest.Batch{Records: []record.Record{storetest.Record(1, "void", "old")}, Producer: 1, Transactional: true})
+		log.Append(
+			storetest.Batch{Records: []record.Record{storetest.Record(1, "void", "old")}, Producer: 1, Transactional: true},
+		)
 		log.EndTransaction(1, 1, false)
 		add("value", "new") // 9
 		add("tombstone", "")
 		for _, key := range []string{"newer", "deleted", "hidden", "void", "lone", ""} {
 			add(key, "new")
 		}
-		log.Append(storetest.Batch{Records: []record.Record{storetest.Record(1, "aborted", "new")}, Producer: 1, Transactional: true})
+		log.Append(
+			storetest.Batch{Records: []record.Record{storetest.Record(1, "aborted", "new")}, Producer: 1, Transactional: true},
+		)
 		log.EndTransaction(1, 1, false)
 		add("newer", "newest") // 19
 	}

@@ -36,7 +36,9 @@ func (p *Plan) partitionsIn(dir *store.Partition) []store.TopicPartition {
 func (s *search) inLeftover(ctx context.Context, dir *store.Partition) (*Copy, error) {
 	whole := &Copy{TopicPartition: dir.TopicPartition, Path: dir.Path, Role: dir.Role, dir: dir}
 	if dir.Topic == store.StagingTopic {
-		whole.Removed = []File{{Path: dir.Path, Reason: "an interrupted restore has staged the topic there, and would do so anew"}}
+		whole.Removed = []File{
+			{Path: dir.Path, Reason: "an interrupted restore has staged the topic there, and would do so anew"},
+		}
 		return whole, nil
 	}
 	found, err := s.inDirectory(ctx, dir)

@@ -150,7 +150,9 @@ func checkSelection(v *view.View, q records.Query) error {
 	case v.Filter.NamesLiterally(store.MetadataTopic):
 		return failure.Invalid("no node starts on a metadata log that lacks a record; replace a leaked password instead")
 	case !q.ByContent() && !q.HasEnd() && (v.Node() == nil || v.HasPeers()):
-		return failure.Invalid("the range has no end, so each replica would lose more than the last; add --to-offset or --to-time")
+		return failure.Invalid(
+			"the range has no end, so each replica would lose more than the last; add --to-offset or --to-time",
+		)
 	}
 	return nil
 }
@@ -238,7 +240,9 @@ func (c *Copy) forgetIfUnchanged() {
 	}
 }
 
-func (c *Copy) writes() bool { return len(c.segments)+len(c.Removed) > 0 || c.TornBytes > 0 || c.unfinished }
+func (c *Copy) writes() bool {
+	return len(c.segments)+len(c.Removed) > 0 || c.TornBytes > 0 || c.unfinished
+}
 
 func (c *Copy) notable() bool { return c.writes() || len(c.Foreign) > 0 || c.Unexamined.Records > 0 }
 
@@ -302,7 +306,10 @@ func (p *Plan) Loss() (loss change.Loss) {
 		}
 	}
 	if len(loss.Records) > 0 && p.view.HasPeers() {
-		loss.Risks = append(loss.Risks, "Only this node changes. The other replicas keep the records until they are erased there.")
+		loss.Risks = append(
+			loss.Risks,
+			"Only this node changes. The other replicas keep the records until they are erased there.",
+		)
 	}
 	return change.Join(loss)
 }

@@ -24,7 +24,13 @@ func (p *Plan) Changes() (changes []change.Change) {
 	for _, c := range copies {
 		add := func(action, path string, offsets *change.Offsets, bytes int64, detail string) {
 			changes = append(changes, change.Change{
-				Action: action, Topic: c.Topic, Partition: &c.Partition, Path: path, Offsets: offsets, Bytes: bytes, Detail: detail,
+				Action:    action,
+				Topic:     c.Topic,
+				Partition: &c.Partition,
+				Path:      path,
+				Offsets:   offsets,
+				Bytes:     bytes,
+				Detail:    detail,
 			})
 		}
 		for i, r := range c.Offsets {
@@ -58,7 +64,8 @@ func (p *Plan) Print(page *ui.Page) {
 		page.Line("%s", step)
 	}
 	// A partition with one replica never lets its broker stop.
-	replicated := p.view.HasPeers() || slices.ContainsFunc(p.Partitions, func(part *Partition) bool { return len(part.Replicas) > 1 })
+	replicated := p.view.HasPeers() ||
+		slices.ContainsFunc(p.Partitions, func(part *Partition) bool { return len(part.Replicas) > 1 })
 	if next, isNamed := p.nextBroker(); isNamed && replicated {
 		page.Line("This passes once broker %d may stop:", next)
 		page.Verbatim("  " + p.view.Suggest.Cluster.Command("replicas", "check", "--without", ui.Int(next)))
@@ -88,7 +95,11 @@ func (p *Plan) printNode(page *ui.Page) {
 		ui.Right("REWRITTEN").Drop(2))
 	ui.FirstRows(page, rewritten, table, func(c *Copy) []string {
 		return []string{
-			c.name(), units.FormatCount(c.Erased), c.Offsets.String(), units.FormatCount(c.Segments), units.FormatSize(c.SegmentBytes),
+			c.name(),
+			units.FormatCount(c.Erased),
+			c.Offsets.String(),
+			units.FormatCount(c.Segments),
+			units.FormatSize(c.SegmentBytes),
 		}
 	})
 	var all, hidden int64
@@ -177,8 +188,11 @@ func (p *Plan) remainders() (sentences []string) {
 				part, ui.Count(part.WillFetch, "matching record"))
 		}
 		if remote := part.Remote; remote != nil && remote.Offsets != nil {
-			add("Not erased: the remote part of the tiered partition %s, with offsets %s and any later segment that was uploaded.",
-				part, remote.Offsets)
+			add(
+				"Not erased: the remote part of the tiered partition %s, with offsets %s and any later segment that was uploaded.",
+				part,
+				remote.Offsets,
+			)
 		} else if remote != nil {
 			add("Not erased: whatever the tiered partition %s has uploaded to remote storage.", part)
 		}
@@ -206,7 +220,9 @@ func (p *Plan) nextBroker() (id int32, isNamed bool) {
 	return p.BrokersHolding[0], true
 }
 
-func brokers(ids []int32) string { return ui.Plural(len(ids), "broker") + " " + ui.List(ui.Ints(ids), maxNamed) }
+func nameBrokers(ids []int32) string {
+	return ui.Plural(len(ids), "broker") + " " + ui.List(ui.Ints(ids), maxNamed)
+}
 
 func (p *Plan) nextSteps() (steps []string) {
 	add := func(format string, args ...any) { steps = append(steps, fmt.Sprintf(format, args...)) }
@@ -214,7 +230,7 @@ func (p *Plan) nextSteps() (steps []string) {
 	next, isNamed := p.nextBroker()
 	onNode, asked := p.view.Node() != nil, p.view.Mode.HasCluster()
 	if isNamed {
-		add("Matching records are still on %s.", brokers(p.BrokersHolding))
+		add("Matching records are still on %s.", nameBrokers(p.BrokersHolding))
 	}
 	switch {
 	case isNamed && onNode:
@@ -222,7 +238,7 @@ func (p *Plan) nextSteps() (steps []string) {
 	case isNamed:
 		add("Next: stop broker %d, %s, and start it again.", next, onHost)
 	case asked && len(p.BrokersUnknown) > 0:
-		add("It is unknown what is on %s. Ask again, or erase there while the broker is stopped.", brokers(p.BrokersUnknown))
+		add("It is unknown what is on %s. Ask again, or erase there while the broker is stopped.", nameBrokers(p.BrokersUnknown))
 	case asked && onNode && p.view.HasPeers() && p.Verdict() == nil:
 		add("No other replica serves a matching record. Next: once this node is erased, start it.")
 	case asked && !onNode && p.Verdict() == nil:
@@ -230,7 +246,7 @@ func (p *Plan) nextSteps() (steps []string) {
 	case !asked && (len(p.BrokersUnknown) > 0 || p.mayHaveUnnamedPeers()):
 		others := "any other broker of the cluster"
 		if len(p.BrokersUnknown) > 0 {
-			others = brokers(p.BrokersUnknown)
+			others = nameBrokers(p.BrokersUnknown)
 		}
 		add("The replicas on %s were not searched, and this node fetches from them what it lacks.", others)
 		add("Next: once this node is erased, start it and let it catch up. Then erase on one stopped broker after another. " +

@@ -135,7 +135,8 @@ func (s *search) inSegments(ctx context.Context, c *Copy, keys *keySet) error {
 		},
 		Work: func(worker int, f *finding) error {
 			// A bad CRC explains more than a bad order does.
-			return store.InFile(f.in.Log.Path(), cmp.Or(f.examine(s.selectors[worker], c.TopicPartition, keys != nil), f.orderErr))
+			err := f.examine(s.selectors[worker], c.TopicPartition, keys != nil)
+			return store.InFile(f.in.Log.Path(), cmp.Or(err, f.orderErr))
 		},
 		Drain: func(f *finding) error {
 			s.progress.Add(int64(f.size))

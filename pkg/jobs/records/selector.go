@@ -129,7 +129,8 @@ func (q Query) HasEnd() bool { return q.ToOffset != math.MaxInt64 || q.ToTime !=
 
 // TakesWholeKeys reports whether the query selects either all records of a key, or none.
 func (q Query) TakesWholeKeys() bool {
-	return len(q.Contains)+len(q.Headers) == 0 && q.Where == nil && !q.HasEnd() && q.FromOffset == 0 && q.FromTime == math.MinInt64
+	return len(q.Contains)+len(q.Headers) == 0 && q.Where == nil && !q.HasEnd() && q.FromOffset == 0 &&
+		q.FromTime == math.MinInt64
 }
 
 var (
