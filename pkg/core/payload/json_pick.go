@@ -3,15 +3,18 @@ package payload
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 )
 
 // Members names the parts of a JSON value that a reader needs. The zero value needs none of an object's members.
+// One goroutine uses it, and what it picks is valid until it picks again.
 type Members struct {
-	all   bool
-	named []member
+	all    bool
+	named  []member
+	object map[string]any // the last that was picked
 }
 
 type member struct {
@@ -32,6 +35,22 @@ func (m *Members) Add(name string) *Members {
 
 // AddAll asks for the whole value.
 func (m *Members) AddAll() { m.all = true }
+
+// Needs reports whether a part of the record's line is needed, or one of the members that describe it, such as value_error.
+func (m *Members) Needs(part Part) bool {
+	return m.all || slices.ContainsFunc(m.named, func(known member) bool { return strings.HasPrefix(known.name, string(part)) })
+}
+
+// emptyObject reuses a map where it can, since making one takes as long as parsing a record.
+func (m *Members) emptyObject() map[string]any {
+	if m.all {
+		return map[string]any{}
+	}
+	if clear(m.object); m.object == nil {
+		m.object = map[string]any{}
+	}
+	return m.object
+}
 
 // only reports whether nothing is needed but the one member.
 func (m *Members) only(name string) bool {
@@ -94,7 +113,7 @@ func (m *Members) parse(p []byte, i int) (_ any, end int) {
 }
 
 func (m *Members) parseObject(p []byte, i int) (_ any, end int) {
-	object := map[string]any{}
+	object := m.emptyObject()
 	for i = skipSpace(p, i+1); p[i] != '}'; i = nextItem(p, i) {
 		end, escaped := endOfString(p, i)
 		name := p[i+1 : end-1]

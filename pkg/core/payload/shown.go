@@ -56,7 +56,8 @@ func hasLineBreakOrControl(p []byte) bool {
 func (s *Shown) Object(needed *Members, line func() []byte) map[string]any {
 	var object map[string]any
 	if needed.only("value") && s.DecodedValue.JSON != nil {
-		object = map[string]any{"value": needed.named[0].pick(s.DecodedValue.JSON)}
+		object = needed.emptyObject()
+		object["value"] = needed.named[0].pick(s.DecodedValue.JSON)
 	} else {
 		object, _ = needed.pick(line()).(map[string]any)
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"golang.org/x/sys/cpu"
+
 	"kdir/pkg/core/payload"
 	"kdir/pkg/core/view"
 	"kdir/store/record"
@@ -26,8 +28,10 @@ type worker struct {
 	records []record.Record // of the batch that it decoded last
 	shown   payload.Shown
 	line    []byte
+	where   *evaluator // made for the first record that needs it
 	// whereSteps counts each start and end of Where, so it is odd while that runs.
 	whereSteps atomic.Uint64
+	_          cpu.CacheLinePad // each record writes to a worker and a job, which lie beside those of other cores
 }
 
 // job is a run of batches, and then their matching records.
@@ -40,6 +44,7 @@ type job struct {
 	out      []byte
 	matches  []match
 	problems []problem
+	_        cpu.CacheLinePad
 }
 
 // heldBatch is a batch whose bytes lie in its job's raw, or damage in its place.
@@ -161,17 +166,26 @@ func (j *job) decodeAndMatch(ctx context.Context, s *selection, w *worker) bool 
 	if s.Where == nil {
 		return true
 	}
-	object := r.Object(s.Where.reads, func() []byte {
-		w.line = s.line(w.line[:0], r)
-		return w.line
-	})
-	w.whereSteps.Add(1)
-	holds, err := s.Where.holds(ctx, object)
-	w.whereSteps.Add(1)
+	holds, err := w.passesWhere(ctx, s)
 	if err != nil {
 		j.problems = append(j.problems, problem{whereFailed, err, r.Offset, len(j.matches)})
 	}
 	return holds
+}
+
+func (w *worker) passesWhere(ctx context.Context, s *selection) (_ bool, err error) {
+	if w.where == nil {
+		if w.where, err = s.Where.newEvaluator(); err != nil {
+			return false, err
+		}
+	}
+	object := w.shown.Object(w.where.reads, func() []byte {
+		w.line = s.line(w.line[:0], &w.shown)
+		return w.line
+	})
+	w.whereSteps.Add(1)
+	defer w.whereSteps.Add(1)
+	return w.where.holds(ctx, object)
 }
 
 func (h *heldBatch) records(s *selection, decoder *record.Decoder) ([]record.Record, error) {

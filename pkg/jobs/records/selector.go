@@ -41,9 +41,14 @@ type Selector struct {
 // NewSelector returns a selector that works until ctx ends. The caller must end it. The query has passed CheckRepeatable.
 func NewSelector(ctx context.Context, q Query, limits record.Limits) *Selector {
 	s := &Selector{Worker: rewrite.NewWorker(record.NewDecoder(limits)), worker: make([]worker, 1), ctx: ctx}
-	if q.Where == nil {
-		q.KeyDecoder, q.ValueDecoder = nil, nil
-	} else {
+	// A part that Where does not read need not decode.
+	if q.Where == nil || !membersRead(q.Where.query).Needs(payload.KeyPart) {
+		q.KeyDecoder = nil
+	}
+	if q.Where == nil || !membersRead(q.Where.query).Needs(payload.ValuePart) {
+		q.ValueDecoder = nil
+	}
+	if q.Where != nil {
 		var stop context.CancelFunc
 		s.ctx, stop = context.WithCancel(ctx)
 		go func() {

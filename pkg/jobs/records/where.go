@@ -18,9 +18,7 @@ import (
 
 // Where is a jq expression, which sees a record as the object that JSON prints.
 type Where struct {
-	code *gojq.Code
-	// reads is the part of that object which the expression can see.
-	reads *payload.Members
+	query *gojq.Query
 	// overLimit is set once the expression has taken too much memory, which ends the read.
 	overLimit atomic.Bool
 }
@@ -37,9 +35,8 @@ func ParseWhere(text string) (*Where, error) {
 		return nil, failure.Invalid("--where is longer than the limit of %d bytes", maxBytes)
 	}
 	query, err := gojq.Parse(text)
-	var code *gojq.Code
 	if err == nil {
-		code, err = gojq.Compile(query)
+		_, err = gojq.Compile(query)
 	}
 	switch {
 	case strings.TrimSpace(text) == "":
@@ -52,23 +49,58 @@ func ParseWhere(text string) (*Where, error) {
 	if err != nil {
 		return nil, failure.Invalid(`--where: %w; write it like '.value.amount > 100 and .key == "a"'`, err)
 	}
-	return &Where{code: code, reads: membersRead(query)}, nil
+	return &Where{query: query}, nil
 }
 
+// evaluator is one goroutine's run of a Where. Starting gojq costs more than most expressions do, so one run takes
+// record after record from the evaluator, as its iterator, and gives one result for each.
+type evaluator struct {
+	*Where
+	// reads is the part of a record that the expression can see.
+	reads  *payload.Members
+	record map[string]any // jq's own type for JSON
+
+	code    *gojq.Code
+	results gojq.Iter // nil if no run is under way
+	ctx     context.Context
+}
+
+// eachRecord has the expression in place of the condition. That cannot use these names, as it compiles without them.
+const eachRecord = `_records | label $_decided | (if . then true, break $_decided else empty end), false`
+
+func (w *Where) newEvaluator() (*evaluator, error) {
+	e := &evaluator{Where: w, reads: membersRead(w.query)}
+	loop, err := gojq.Parse(eachRecord)
+	if err != nil {
+		return nil, err
+	}
+	loop.Right.Term.Label.Body.Left.Term.Query.Term.If.Cond = w.query
+	records := gojq.WithIterFunction("_records", 0, 0, func(any, []any) gojq.Iter { return e })
+	if e.code, err = gojq.Compile(loop, records); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Next gives gojq the record.
+func (e *evaluator) Next() (any, bool) { return e.record, true }
+
 // holds reports whether any result is neither false nor null, as jq's select does.
-func (w *Where) holds(ctx context.Context, object map[string]any) (bool, error) {
-	if err := w.refusal(); err != nil {
+func (e *evaluator) holds(ctx context.Context, record map[string]any) (bool, error) {
+	if err := e.refusal(); err != nil {
 		return false, err
 	}
-	for results := w.code.RunWithContext(ctx, object); ; {
-		result, more := results.Next()
-		if err, failed := result.(error); failed || !more {
-			return false, err
-		}
-		if result != nil && result != false {
-			return true, nil
-		}
+	if e.record = record; e.results == nil || e.ctx != ctx {
+		e.results, e.ctx = e.code.RunWithContext(ctx, nil), ctx
 	}
+	result, _ := e.results.Next()
+	holds, decided := result.(bool)
+	if decided {
+		return holds, nil
+	}
+	err, _ := result.(error)
+	e.results = nil // an error ends the run
+	return false, err
 }
 
 // watchMemory calls stop if the heap grows past the limit while a worker stays on one record, as gojq has no limit of its own.

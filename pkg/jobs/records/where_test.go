@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/itchyny/gojq"
+
 	"kdir/pkg/core/payload"
 	"kdir/store"
 	"kdir/store/record"
@@ -34,16 +36,29 @@ var (
 		"X | X", ".value | X", "(X) | X", "(X) == (X)", "(X) > (X)", "(X) and (X)", "(X) or (X)", "(X) + (X)", "(X) // (X)", "(X), (X)",
 		"select(X)", "select(X) | X", "(X).a", "(X)?", "(X)[]", "(X)[X]", ".value[X]", "(X)[X:]", `."\(X)"`, `"\(X)"`, "[X]", "-(X)",
 		"{a: (X)}", "{a}", "try (X) catch (X)", "if X then X end", "(X) as $v | X", "def select(f): length; X", "(X) |= (X)",
-		"has(X)", "path(X)", "any(X; X)", "reduce (X) as $v (0; X)", `@json "\(X)"`, "(X) | length == 2", `(X) | tojson | length > 9`,
+		"has(X)", "first(X)", "(X) as [$v] ?// $v | X", "path(X)", "any(X; X)", "reduce (X) as $v (0; X)", `@json "\(X)"`, "(X) | length == 2", `(X) | tojson | length > 9`,
 	}
 	expressionLeaves = []string{
 		".", ".value", ".value", ".value.a", ".value.a.b", ".value.b", `.value."a"`, `.value["b"]`, `.["value"].a?`, ".value.a[0]",
 		".a", ".b", ".key", ".key.a", ".offset", ".headers[0].key", ".value_decoded", "keys", "length", "not", "type", "..", "@text",
-		"1", "2", `"a"`, "null", "{}",
+		"1", "2", `"a"`, "null", "{}", "empty", "error", "halt",
 	}
 	valueForms  = []string{`{"a":X,"b":X}`, `{"b": X, "a": X, "c": X}`, `{"a":X,"\u0061":X}`, `{"c":X}`, `[X,X]`}
 	valueLeaves = []string{"1", "2", "2.50", `"a"`, `"b}\""`, "null", "false", "{}", "[]"}
 )
+
+// holdsAlone starts gojq afresh, on the expression as it was typed.
+func holdsAlone(code *gojq.Code, object map[string]any) (bool, error) {
+	for results := code.Run(object); ; {
+		result, more := results.Next()
+		if err, failed := result.(error); failed || !more {
+			return false, err
+		}
+		if result != nil && result != false {
+			return true, nil
+		}
+	}
+}
 
 func TestWhereGivesWhatItWouldOnTheWholeRecord(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
@@ -71,12 +86,13 @@ func TestWhereGivesWhatItWouldOnTheWholeRecord(t *testing.T) {
 	outcomes := map[string]int{}
 	for range 2000 {
 		text := drawText(random, expressionForms, expressionLeaves, 1+random.IntN(3))
-		where := storetest.OK(ParseWhere(text))
+		where := storetest.OK(storetest.OK(ParseWhere(text)).newEvaluator())
+		alone := storetest.OK(gojq.Compile(where.query))
 		for i, r := range records {
 			part := r.Object(where.reads, func() []byte { return line(nil, r) })
 			isPartial := !reflect.DeepEqual(part, wholes[i])
 			got, gotErr := where.holds(t.Context(), part)
-			want, wantErr := where.holds(t.Context(), wholes[i])
+			want, wantErr := holdsAlone(alone, wholes[i])
 			if got != want || fmt.Sprint(gotErr) != fmt.Sprint(wantErr) {
 				t.Fatalf("%s on %s gives %v, %v; want %v, %v", text, line(nil, r), got, gotErr, want, wantErr)
 			}
@@ -87,6 +103,19 @@ func TestWhereGivesWhatItWouldOnTheWholeRecord(t *testing.T) {
 	}
 	if min(outcomes["true false"], outcomes["false false"], outcomes["false true"]) < 500 {
 		t.Errorf("too few expressions read only a part: %v", outcomes)
+	}
+}
+
+func TestASelectorNeedsOnlyThePartsThatWhereReads(t *testing.T) {
+	for where, want := range map[string]Verdict{".value.n == 1": Selected, ".key.n == 1": Unexamined, "has(\"key\")": Unexamined} {
+		q := Everything()
+		q.Where = storetest.OK(ParseWhere(where))
+		q.KeyDecoder = storetest.OK(payload.NewSchemaDecoder(t.Context(), payload.Decoding{Part: payload.KeyPart, Format: "json"}, nil))
+		q.ValueDecoder = storetest.OK(payload.NewSchemaDecoder(t.Context(), payload.Decoding{Part: payload.ValuePart, Format: "json"}, nil))
+		r := &record.Record{Key: []byte("no JSON"), Value: []byte(`{"n":1}`)}
+		if got := NewSelector(t.Context(), q, record.Limits{}).Examine(store.TopicPartition{Topic: "t"}, r); got != want {
+			t.Errorf("%s gives the verdict %d, want %d", where, got, want)
+		}
 	}
 }
 
@@ -105,7 +134,8 @@ func TestWhereParsesOnlyWhatItReads(t *testing.T) {
 			decoding.SchemaFile = filepath.Join(t.TempDir(), c.file)
 			storetest.Must(t, os.WriteFile(decoding.SchemaFile, []byte(c.schema), 0o600))
 		}
-		where, r := storetest.OK(ParseWhere(c.where)), &payload.Shown{Record: &record.Record{Value: []byte(c.value)}}
+		where := storetest.OK(storetest.OK(ParseWhere(c.where)).newEvaluator())
+		r := &payload.Shown{Record: &record.Record{Value: []byte(c.value)}}
 		r.DecodedValue = storetest.OK(payload.NewSchemaDecoder(t.Context(), decoding, nil)).Decode(t.Context(), "t", r.Record)
 		object := r.Object(where.reads, func() []byte { return payload.ShownLiner(store.TopicPartition{}, payload.Text)(nil, r) })
 		if holds, err := where.holds(t.Context(), object); !holds || fmt.Sprint(object) != c.want {
