@@ -90,7 +90,11 @@ func appendNotDecoded(out []byte, err error) []byte {
 	if err == nil {
 		return out
 	}
-	return append(out, ui.Escape(fmt.Sprintf(" (not decoded: %.200v)", err))...)
+	reason := err.Error()
+	if len(reason) > cellBytes {
+		reason = fmt.Sprintf("%.*s", cellBytes, reason)
+	}
+	return append(append(append(out, " (not decoded: "...), ui.Escape(reason)...), ')')
 }
 
 // FormatTimestamp prints a record's time to the millisecond, or "-" for none.

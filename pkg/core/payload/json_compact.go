@@ -1,7 +1,7 @@
 package payload
 
 import (
-	"cmp"
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -27,14 +27,14 @@ func compactJSON(p []byte) []byte {
 	return append(c.out, p[c.copied:]...)
 }
 
-var errNotJSON = errors.New("it is not JSON")
+var errNotUTF8 = errors.New("it is not JSON: it is not UTF-8")
 
 // whyNotJSON explains why compactJSON refused p.
 func whyNotJSON(p []byte) error {
 	if !utf8.Valid(p) {
-		return fmt.Errorf("%w: it is not UTF-8", errNotJSON)
+		return errNotUTF8
 	}
-	return fmt.Errorf("%w: %w", errNotJSON, cmp.Or(json.Unmarshal(p, new(json.RawMessage)), errors.ErrUnsupported))
+	return fmt.Errorf("it is not JSON: %w", json.Compact(new(bytes.Buffer), p))
 }
 
 // A compactor's methods take a position in its input. They return the position after what they read, or -1.

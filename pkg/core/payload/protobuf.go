@@ -151,14 +151,21 @@ var protoReaders = sync.Pool{New: func() any { return new(protoReader) }}
 func (s *protobufSchema) decodeMessage(descriptor protoreflect.MessageDescriptor, payload []byte) Field {
 	m, r := s.messages[descriptor.FullName()], protoReaders.Get().(*protoReader)
 	defer protoReaders.Put(r)
-	switch r.schema, r.out = s, r.out[:0]; {
+	switch r.schema, r.out, r.unknownBytes = s, r.out[:0], 0; {
 	case len(payload) > 0 && payload[0]>>3 == 0: // as when a framed record is tried without its framing
 		return Field{Err: noFirstField{m}}
-	case r.message(m, payload, 0):
-		return Field{JSON: bytes.Clone(r.out), numbers: m.numbers}
+	case !r.message(m, payload, 0):
+		text, err := s.decodeByLibrary(descriptor, payload)
+		return Field{JSON: text, Err: err, numbers: m.numbers}
+	case r.unknownBytes > 0:
+		return Field{Err: unknownFieldsError(descriptor, r.unknownBytes)}
 	}
-	text, err := s.decodeByLibrary(descriptor, payload)
-	return Field{JSON: text, Err: err, numbers: m.numbers}
+	return Field{JSON: bytes.Clone(r.out), numbers: m.numbers}
+}
+
+// Almost any bytes parse as some message, so what JSON would leave out is a sign of the wrong schema.
+func unknownFieldsError(descriptor protoreflect.MessageDescriptor, size int) error {
+	return errors.New(ui.Count(size, "byte") + " of it fit no field of the Protobuf message " + string(descriptor.FullName()))
 }
 
 type noFirstField struct{ *protoMessage }
@@ -172,9 +179,8 @@ func (s *protobufSchema) decodeByLibrary(descriptor protoreflect.MessageDescript
 	if err := (proto.UnmarshalOptions{Resolver: s.types}).Unmarshal(payload, message); err != nil {
 		return nil, fmt.Errorf("it is not the Protobuf message %s: %w", descriptor.FullName(), err)
 	}
-	// Almost any bytes parse as some message, so what JSON would leave out is a sign of the wrong schema.
 	if unknown := unknownBytes(message); unknown > 0 {
-		return nil, fmt.Errorf("%s of it fit no field of the Protobuf message %s", ui.Count(unknown, "byte"), descriptor.FullName())
+		return nil, unknownFieldsError(descriptor, unknown)
 	}
 	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: s.types}.Marshal(message)
 	if err != nil {

@@ -22,6 +22,7 @@ type protoForm uint8
 const (
 	asObject protoForm = iota
 	asTimestamp
+	asDuration
 	asWrapper
 	byLibrary
 )
@@ -48,6 +49,11 @@ func (m *protoMessage) field(number protowire.Number) *protoField {
 		return &m.fields[found.Index()]
 	}
 	return nil
+}
+
+// canSkip reports whether the library would keep a field that the message lacks as unknown bytes.
+func (m *protoMessage) canSkip(number protowire.Number) bool {
+	return number.IsValid() && !m.descriptor.IsMapEntry() && !m.descriptor.ExtensionRanges().Has(number)
 }
 
 // prepare adds a message and all that it can hold to the schema's messages. It must not run while records are decoded.
@@ -101,6 +107,8 @@ func formOf(descriptor protoreflect.MessageDescriptor) protoForm {
 		return asObject
 	case name == "Timestamp" && fields.Len() == 2:
 		return asTimestamp
+	case name == "Duration" && fields.Len() == 2:
+		return asDuration
 	case wrapperNames[name] && fields.Len() == 1:
 		return asWrapper
 	}

@@ -13,13 +13,15 @@ import (
 )
 
 // protoReader turns messages as serializers write them straight into the JSON that protojson prints, in a
-// tenth of the time. It gives up on whatever is unusual, such as a field that is unknown or comes twice,
+// tenth of the time. It gives up on whatever is unusual, such as a field that comes twice,
 // and then the library decides. Its methods report whether they succeeded.
 type protoReader struct {
 	schema *protobufSchema
 	out    []byte
 	// values is a stack, with the fields of each message that is being written.
 	values []protoValue
+	// unknownBytes counts what fits no field.
+	unknownBytes int
 }
 
 // protoValue is one field as it is on the wire.
@@ -45,6 +47,9 @@ func (r *protoReader) message(m *protoMessage, p []byte, depth int) bool {
 	case m.form == asTimestamp:
 		seconds, nanos, found := pairOf(m, values)
 		ok = found && r.timestamp(int64(seconds.number), int32(nanos.number))
+	case m.form == asDuration:
+		seconds, nanos, found := pairOf(m, values)
+		ok = found && r.duration(int64(seconds.number), int32(nanos.number))
 	case m.form == asWrapper:
 		value, _, found := pairOf(m, values)
 		ok = found && r.single(value, depth)
@@ -64,6 +69,14 @@ func (r *protoReader) split(m *protoMessage, p []byte) bool {
 			return false
 		}
 		v := protoValue{field: m.field(number), wire: wire}
+		if v.field == nil && m.canSkip(number) {
+			valueSize := protowire.ConsumeFieldValue(number, wire, p[size:])
+			if valueSize < 0 {
+				return false
+			}
+			p, r.unknownBytes = p[size+valueSize:], r.unknownBytes+size+valueSize
+			continue
+		}
 		if v.field == nil || wire != v.field.wire && (wire != protowire.BytesType || !v.field.isList) {
 			return false
 		}
@@ -276,21 +289,36 @@ func appendProtoFloat(out []byte, f float64, bits int) []byte {
 	return out
 }
 
-// timestamp has 0, 3, 6 or 9 digits after the second.
 func (r *protoReader) timestamp(seconds int64, nanos int32) bool {
 	const startOfYear1, endOfYear9999 = -62135596800, 253402300799
 	if seconds < startOfYear1 || seconds > endOfYear9999 || nanos < 0 || nanos >= 1e9 {
 		return false
 	}
 	r.out = time.Unix(seconds, 0).UTC().AppendFormat(append(r.out, '"'), time.RFC3339)
-	zone := len(r.out) - 1
-	if r.out = r.out[:zone]; nanos > 0 {
-		for nanos += 1e9; nanos%1000 == 0; { // the leading 1 keeps the zeros after it, and becomes the point
-			nanos /= 1000
-		}
-		r.out = strconv.AppendInt(r.out, int64(nanos), 10)
-		r.out[zone] = '.'
-	}
-	r.out = append(r.out, 'Z', '"')
+	r.out = append(appendNanos(r.out[:len(r.out)-1], nanos), 'Z', '"')
 	return true
+}
+
+// duration leaves the negative ones to the library.
+func (r *protoReader) duration(seconds int64, nanos int32) bool {
+	const tenThousandYears = 315576000000
+	if seconds < 0 || seconds > tenThousandYears || nanos < 0 || nanos >= 1e9 {
+		return false
+	}
+	r.out = append(appendNanos(strconv.AppendInt(append(r.out, '"'), seconds, 10), nanos), 's', '"')
+	return true
+}
+
+// appendNanos appends nothing, or a point and 3, 6 or 9 digits.
+func appendNanos(out []byte, nanos int32) []byte {
+	if nanos == 0 {
+		return out
+	}
+	for nanos += 1e9; nanos%1000 == 0; { // the leading 1 keeps the zeros after it, and becomes the point
+		nanos /= 1000
+	}
+	point := len(out)
+	out = strconv.AppendInt(out, int64(nanos), 10)
+	out[point] = '.'
+	return out
 }

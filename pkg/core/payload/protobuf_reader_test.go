@@ -38,7 +38,7 @@ func drawMessage(random *rand.Rand, m *protoMessage, depth int) (out []byte) {
 		field := &m.fields[random.IntN(len(m.fields))]
 		number, wire := field.number, field.wire
 		if random.IntN(60) == 0 {
-			number, wire = protowire.Number(1+random.IntN(9)), protowire.Type(random.IntN(3))
+			number, wire = protowire.Number(1+random.IntN(40)), protowire.Type(random.IntN(3))
 		}
 		if field.isList && wire != protowire.BytesType && random.IntN(2) == 0 {
 			packed := append(drawField(random, field, wire, depth), drawField(random, field, wire, depth)...)
@@ -72,8 +72,14 @@ func checkProtoReader(t *testing.T, s *protobufSchema, p []byte) bool {
 	if !r.message(m, p, 0) {
 		return false
 	}
-	// The two spell a carriage return differently, so only what is parsed can be equal.
 	want, err := s.decodeByLibrary(m.descriptor, p)
+	if r.unknownBytes > 0 {
+		if got := unknownFieldsError(m.descriptor, r.unknownBytes); err == nil || err.Error() != got.Error() {
+			t.Fatalf("%x gives %v, and the library %v", p, got, err)
+		}
+		return true
+	}
+	// The two spell a carriage return differently, so only what is parsed can be equal.
 	if err != nil || string(compactJSON(r.out)) != string(r.out) || !reflect.DeepEqual(everything.pick(r.out), everything.pick(want)) {
 		t.Fatalf("%x gives\n%s, and the library\n%s, %v", p, r.out, want, err)
 	}

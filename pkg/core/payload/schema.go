@@ -205,7 +205,7 @@ func (d *SchemaDecoder) byGivenSchema(ctx context.Context, topic string, framed 
 	unframed := d.given.decode(whole)
 	switch {
 	case unframed.Err != nil && f.Err != nil:
-		f.Err = fmt.Errorf("%s, %w", framed.framing.describe(), f.Err)
+		f.Err = errors.New(framed.framing.describe() + ", " + f.Err.Error())
 		return f, framed
 	case unframed.Err != nil:
 		return f, framed
