@@ -5,8 +5,10 @@ import (
 	"os"
 
 	"kdir/cmd"
+	"kdir/pkg/base/lazy"
 )
 
 func main() {
+	lazy.FirstCollection()
 	os.Exit(cmd.Main())
 }

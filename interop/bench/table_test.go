@@ -83,7 +83,9 @@ func (r row) compare() (goal, ratio string, met bool) {
 		met = speedup >= r.Aim.factor
 	} else {
 		goal, ratio = fmt.Sprintf("≤ %g× as long", r.Aim.factor), fmt.Sprintf("%.1f× as long", 1/speedup)
-		met = 1/speedup <= r.Aim.factor
+		if met = 1/speedup <= r.Aim.factor; r.Aim.factor < 1 {
+			ratio = fmt.Sprintf("%.2f× as long", 1/speedup)
+		}
 	}
 	if r.MaxMemory > 0 {
 		goal += ", under " + humanize.Bytes(r.MaxMemory)

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/base/lazy"
 	"kdir/pkg/core/filter"
 )
 
@@ -97,9 +97,9 @@ func (v Version) CheckTopicValue(name, value string) error {
 }
 
 var (
-	throttledReplicas = regexp.MustCompile(`^(\*|(\d+:\d+)?(,(\d+:\d+)?)*)$`)
+	throttledReplicas = lazy.Regexp(`^(\*|(\d+:\d+)?(,(\d+:\d+)?)*)$`)
 	// formatVersion groups the releases by their last -IV.
-	formatVersion = regexp.MustCompile(`^((0\.(8\.[012]|9\.0|10\.[012]|11\.0)|1\.[01]|2\.[0-8]|3\.\d)(\..*)?` +
+	formatVersion = lazy.Regexp(`^((0\.(8\.[012]|9\.0|10\.[012]|11\.0)|1\.[01]|2\.[0-8]|3\.\d)(\..*)?` +
 		`|(0\.10\.2|1\.[01]|2\.[56]|3\.[12489])-IV0|(0\.10\.0|2\.[02348]|3\.0)-IV[01]|(0\.10\.1|0\.11\.0|2\.[17]|3\.[56])-IV[0-2]|3\.3-IV[0-3]|3\.7-IV[0-4])$`)
 )
 
@@ -111,9 +111,9 @@ func (k *key) check(value string, r release) error {
 		return fmt.Errorf("is longer than %d characters", maxValueLength)
 	case err != nil:
 		return err
-	case strings.HasSuffix(k.name, ".throttled.replicas") && !throttledReplicas.MatchString(text):
+	case strings.HasSuffix(k.name, ".throttled.replicas") && !throttledReplicas().MatchString(text):
 		return errors.New("must be * or a list of PARTITION:BROKER, such as [0:1,1:1]")
-	case strings.HasSuffix(k.name, "message.format.version") && (!formatVersion.MatchString(text) || text[:3] > r.name):
+	case strings.HasSuffix(k.name, "message.format.version") && (!formatVersion().MatchString(text) || text[:3] > r.name):
 		return fmt.Errorf("must be a Kafka version up to %s, such as 2.8", r.name)
 	}
 	return nil

@@ -3,10 +3,11 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"kdir/pkg/base/lazy"
 )
 
 // InvalidSetting is a static setting on which a node does not start.
@@ -69,14 +70,14 @@ func (l Layers) narrowedByZooKeeper() Version {
 	return cmp.Or(possible&between(oldest[:min(3, len(oldest))], "3.9"), possible&between("", "3.9"), l.Version)
 }
 
-var providerReference = regexp.MustCompile(`\$\{([^}:]*):[^}]*\}`)
+var providerReference = lazy.Regexp(`\$\{([^}:]*):[^}]*\}`)
 
 // ProvidedKeys returns, sorted, Kafka's keys whose value a config provider fills in at the start.
 func (l Layers) ProvidedKeys() []string {
 	providers := splitList(trim(l.Static["config.providers"]))
 	return slices.DeleteFunc(withKeysOf(nil, l.Static), func(name string) bool {
 		return !IsKnown(name) ||
-			!slices.ContainsFunc(providerReference.FindAllStringSubmatch(l.Static[name], -1), func(match []string) bool {
+			!slices.ContainsFunc(providerReference().FindAllStringSubmatch(l.Static[name], -1), func(match []string) bool {
 				return slices.Contains(providers, match[1])
 			})
 	})

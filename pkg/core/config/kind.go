@@ -4,10 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"kdir/pkg/base/lazy"
 )
 
 // kind is a config's type, as Kafka's ConfigDef has it.
@@ -65,7 +66,7 @@ func (k *key) parse(raw string) (string, error) {
 	return text, err
 }
 
-var javaDouble = regexp.MustCompile(`^([+-]?(?:NaN|Infinity|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?))[dDfF]?$`)
+var javaDouble = lazy.Regexp(`^([+-]?(?:NaN|Infinity|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?))[dDfF]?$`)
 
 func (k kind) canonical(text string) (string, error) {
 	switch k {
@@ -83,7 +84,7 @@ func (k kind) canonical(text string) (string, error) {
 		}
 		return strconv.FormatInt(n, 10), nil
 	case kindDouble:
-		match := javaDouble.FindStringSubmatch(text)
+		match := javaDouble().FindStringSubmatch(text)
 		if match == nil {
 			return "", errors.New("must be a number, such as 0.5")
 		}

@@ -3,22 +3,23 @@ package config
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"kdir/pkg/base/lazy"
 )
 
 // This file checks the values that Kafka parses beyond their type and range.
 
 var (
-	listenerForm = regexp.MustCompile(`^(.*)://\[?([\w%.:-]*)\]?:(-?\d+)$`)
-	addressForm  = regexp.MustCompile(`^(?:[\w%.-]*://)?\[?([\w%.:-]*)\]?:(\d+)$`)
+	listenerForm = lazy.Regexp(`^(.*)://\[?([\w%.:-]*)\]?:(-?\d+)$`)
+	addressForm  = lazy.Regexp(`^(?:[\w%.-]*://)?\[?([\w%.:-]*)\]?:(\d+)$`)
 	// Up to 3.7, and again in 3.9, any text may precede the host.
-	oldAddressForm = regexp.MustCompile(`^.*?\[?([\w%.:-]*)\]?:(\d+)$`)
-	hostForm       = regexp.MustCompile(`^[\w%.:-]*$`)
+	oldAddressForm = lazy.Regexp(`^.*?\[?([\w%.:-]*)\]?:(\d+)$`)
+	hostForm       = lazy.Regexp(`^[\w%.:-]*$`)
 	// testingVersion is a name that a 3.x release may know for the release after it.
-	testingVersion = regexp.MustCompile(`^(3\.[89]|4\.0)-IV\d$`)
+	testingVersion = lazy.Regexp(`^(3\.[89]|4\.0)-IV\d$`)
 
 	protocols = []string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
 	// nonEmptyLists may not be set to nothing since 4.2.
@@ -58,7 +59,7 @@ func (c *staticCheck) checkForm(k *key, value string) error {
 		return checkPairs(
 			value,
 			"HOST:COUNT",
-			func(host, count string) bool { return hostForm.MatchString(host) && isInt32(count) },
+			func(host, count string) bool { return hostForm().MatchString(host) && isInt32(count) },
 		)
 	case "group.consumer.migration.policy":
 		return oneOf(strings.ToLower(value), "bidirectional", "upgrade", "downgrade", "disabled")
@@ -67,8 +68,8 @@ func (c *staticCheck) checkForm(k *key, value string) error {
 	case "offsets.topic.compression.codec", "share.coordinator.state.topic.compression.codec":
 		return oneOf(Canonical(k.name, value), "0", "1", "2", "3", "4")
 	case "inter.broker.protocol.version", "log.message.format.version":
-		if (!formatVersion.MatchString(value) || value[:3] > c.release.name) &&
-			(c.in("", "3.6") || !testingVersion.MatchString(value)) {
+		if (!formatVersion().MatchString(value) || value[:3] > c.release.name) &&
+			(c.in("", "3.6") || !testingVersion().MatchString(value)) {
 			return fmt.Errorf("must be a Kafka version up to %s", c.release.name)
 		}
 	}
@@ -115,7 +116,7 @@ type listener struct {
 }
 
 func parseListener(item string) (listener, bool) {
-	match := listenerForm.FindStringSubmatch(item)
+	match := listenerForm().FindStringSubmatch(item)
 	if match == nil {
 		return listener{}, false
 	}
@@ -124,9 +125,9 @@ func parseListener(item string) (listener, bool) {
 }
 
 func (c *staticCheck) parseHost(address string) (host string, ok bool) {
-	form := addressForm
+	form := addressForm()
 	if c.in("", "3.7") || c.in("3.9", "3.9") {
-		form = oldAddressForm
+		form = oldAddressForm()
 	}
 	match := form.FindStringSubmatch(address)
 	if match == nil {

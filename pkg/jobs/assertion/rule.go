@@ -3,11 +3,11 @@ package assertion
 
 import (
 	"math/big"
-	"regexp"
 	"slices"
 	"strings"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/base/lazy"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
@@ -41,16 +41,16 @@ func (v value) isNumber() bool { return v.number != nil || v.unlimited }
 const maxRuleBytes = 1000
 
 var (
-	rulePattern = regexp.MustCompile(`^([A-Za-z][\w.-]*) ?(==|!=|<=|>=|<|>|=| contains ) ?([^<>=].*)$`)
+	rulePattern = lazy.Regexp(`^([A-Za-z][\w.-]*) ?(==|!=|<=|>=|<|>|=| contains ) ?([^<>=].*)$`)
 	// decimal keeps exponents short, since they are expanded exactly.
-	decimal  = regexp.MustCompile(`^-?(\d+\.?\d*|\.\d+)([eE]-?\d{1,3})?$`)
-	grouped  = regexp.MustCompile(`^\d{1,3}(,\d{3})+$|^\d+(_\d+)+$`)
+	decimal  = lazy.Regexp(`^-?(\d+\.?\d*|\.\d+)([eE]-?\d{1,3})?$`)
+	grouped  = lazy.Regexp(`^\d{1,3}(,\d{3})+$|^\d+(_\d+)+$`)
 	prettier = strings.NewReplacer("≤", "<=", "≥", ">=", "≠", "!=")
 )
 
 // parseRule reads a rule. An unknown fact is an error.
 func parseRule(text string) (parsedRule, error) {
-	match := rulePattern.FindStringSubmatch(prettier.Replace(strings.Join(strings.Fields(text), " ")))
+	match := rulePattern().FindStringSubmatch(prettier.Replace(strings.Join(strings.Fields(text), " ")))
 	if match == nil || len(text) > maxRuleBytes {
 		return parsedRule{}, failure.Invalid(
 			"%.80q is not a rule: write a fact, one of == != < <= > >= contains, and a value, all in quotes, as in 'size < 10GB'",
@@ -98,7 +98,7 @@ func (r *parsedRule) parseValue() error {
 		if r.want.number != nil {
 			r.want.number.Quo(r.want.number, big.NewRat(100, 1))
 		}
-	case r.fact.unit == count && grouped.MatchString(text):
+	case r.fact.unit == count && grouped().MatchString(text):
 		r.want = parseNumber(strings.NewReplacer(",", "", "_", "").Replace(text))
 	default:
 		r.want = parseNumber(text)
@@ -135,7 +135,7 @@ func (r *parsedRule) checkOperator() error {
 }
 
 func parseNumber(text string) value {
-	if !decimal.MatchString(text) {
+	if !decimal().MatchString(text) {
 		return value{text: text}
 	}
 	number, _ := new(big.Rat).SetString(text)

@@ -3,10 +3,10 @@ package capacity
 import (
 	"math"
 	"math/big"
-	"regexp"
 	"strings"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/base/lazy"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 )
@@ -27,18 +27,18 @@ type Rate struct {
 }
 
 var (
-	plainRate = regexp.MustCompile(`^\d{1,30}(\.\d{1,30})?$`)
+	plainRate = lazy.Regexp(`^\d{1,30}(\.\d{1,30})?$`)
 	// bitRate is how a network's speed is written. A size would take it for bytes, eight times as much.
-	bitRate = regexp.MustCompile(`[KMGT]i?b$|bps$|bits?$`)
+	bitRate = lazy.Regexp(`[KMGT]i?b$|bps$|bits?$`)
 )
 
 // ParseRate reads 40, 2.5 or 10MB, each with or without /s.
 func ParseRate(text string) (Rate, error) {
 	rate := Rate{typed: strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(text), "/s"))}
-	if bitRate.MatchString(rate.typed) {
+	if bitRate().MatchString(rate.typed) {
 		return Rate{}, failure.Invalid("%.100q looks like bits a second: divide it by 8 and write bytes, as 125MB/s", text)
 	}
-	if plainRate.MatchString(rate.typed) {
+	if plainRate().MatchString(rate.typed) {
 		rate.perSecond, _ = new(big.Rat).SetString(rate.typed)
 	} else if bytes, err := units.ParseSize(rate.typed); err == nil {
 		rate.perSecond, rate.inBytes = big.NewRat(bytes, 1), true

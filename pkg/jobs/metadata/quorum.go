@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/base/lazy"
 	"kdir/store"
 	"kdir/store/kraft"
 )
@@ -55,12 +55,12 @@ func voterIn(voters []Voter, id int32) (voter Voter, found bool) {
 	return voters[at], true
 }
 
-var voterForm = regexp.MustCompile(`^(\d+)@(?:\[([0-9a-fA-F.]*:[\w:.%]*)]|([\w.-]+)):(\d+)(?::(\S+))?$`)
+var voterForm = lazy.Regexp(`^(\d+)@(?:\[([0-9a-fA-F.]*:[\w:.%]*)]|([\w.-]+)):(\d+)(?::(\S+))?$`)
 
 // parseVoters reads ID@HOST:PORT[:DIRECTORY_ID] items, and sorts them by id.
 func parseVoters(list string) (voters []Voter, err error) {
 	for _, item := range splitList(list) {
-		match := voterForm.FindStringSubmatch(item)
+		match := voterForm().FindStringSubmatch(item)
 		if match == nil {
 			return nil, fmt.Errorf("%q is not ID@HOST:PORT or ID@HOST:PORT:DIRECTORY_ID", item)
 		}

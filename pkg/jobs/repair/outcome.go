@@ -2,9 +2,9 @@ package repair
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 
+	"kdir/pkg/base/lazy"
 	"kdir/store/record"
 )
 
@@ -32,13 +32,13 @@ type transactionName struct {
 
 func (n transactionName) String() string { return fmt.Sprintf("%s:%d", n.partition, n.first) }
 
-var answerPattern = regexp.MustCompile(`^(?:(.+-\d+):(\d{1,18})=)?(commit|abort|open)$`)
+var answerPattern = lazy.Regexp(`^(?:(.+-\d+):(\d{1,18})=)?(commit|abort|open)$`)
 
 // ParseOutcomes reads answers such as "ledger-0:16=commit". A bare "commit" is for all that are not named.
 func ParseOutcomes(answers []string) (Outcomes, error) {
 	o := Outcomes{named: map[transactionName]outcome{}}
 	for _, answer := range answers {
-		parts := answerPattern.FindStringSubmatch(answer)
+		parts := answerPattern().FindStringSubmatch(answer)
 		if parts == nil {
 			return Outcomes{}, fmt.Errorf("%q is not commit, abort or open, alone or as in ledger-0:16=commit", answer)
 		}
