@@ -27,6 +27,8 @@ type watchedLog struct {
 	files map[string]fileVersion
 	// ours names the files that this process has open for writing.
 	ours map[string]opening
+	// writers are those of them that were updated, and so may hold a lease.
+	writers map[string]vfs.Writer
 }
 
 type opening int
@@ -46,6 +48,7 @@ func watchMetadata(fs vfs.FS, dirs []*Dir) vfs.FS {
 	watch := &metadataWatch{FS: fs, logs: map[string]*watchedLog{}}
 	for _, d := range dirs {
 		log := &watchedLog{fs: fs, path: d.join(metadataPartition.String()), ours: map[string]opening{}}
+		log.writers = map[string]vfs.Writer{}
 		log.files, _ = log.list() // then check fails too
 		watch.logs[log.path] = log
 	}
@@ -66,11 +69,8 @@ func (l *watchedLog) list() (map[string]fileVersion, error) {
 
 // check fails with ErrInUse if another process has the log open for writing, or has changed it.
 func (l *watchedLog) check() error {
-	if pid, found := l.fs.WriterIn(l.path); found {
-		return fmt.Errorf("%w: process %d has %s open for writing; wait until it has stopped", ErrInUse, pid, l.path)
-	}
-	if l.hasHiddenWriter() {
-		return fmt.Errorf("%w: another process has %s open for writing; wait until it has stopped", ErrInUse, l.path)
+	if err := l.checkWriters(); err != nil {
+		return err
 	}
 	// Last, as it is quick, and the write follows at once.
 	files, err := l.list()
@@ -88,6 +88,19 @@ func (l *watchedLog) check() error {
 			ErrInUse,
 			l.path,
 		)
+	}
+	return nil
+}
+
+func (l *watchedLog) checkWriters() error {
+	if vfs.ProvesNoWriter(l.fs, l.path, l.writers) {
+		return nil
+	}
+	if pid, found := l.fs.WriterIn(l.path); found {
+		return fmt.Errorf("%w: process %d has %s open for writing; wait until it has stopped", ErrInUse, pid, l.path)
+	}
+	if l.hasHiddenWriter() {
+		return fmt.Errorf("%w: another process has %s open for writing; wait until it has stopped", ErrInUse, l.path)
 	}
 	return nil
 }
@@ -186,6 +199,7 @@ func (w *metadataWatch) Update(path string) (file vfs.Writer, err error) {
 	err = log.write(func() error {
 		if file, err = w.FS.Update(path); err == nil {
 			vfs.KeepOthersOut(file)
+			log.writers[filepath.Base(path)] = file
 			file, log.ours[filepath.Base(path)] = sharedFile{&ownFile{file, log, path}}, updated
 		}
 		return err
@@ -208,6 +222,7 @@ func (f *ownFile) Close() error {
 		defer f.log.note(f.path)
 	}
 	delete(f.log.ours, name)
+	delete(f.log.writers, name)
 	return f.Writer.Close()
 }
 

@@ -119,3 +119,27 @@ func TestOthersWaitWhileASegmentIsWritten(t *testing.T) {
 	storetest.Must(t, file.Close())
 	appendTo(t, segment, "its records")
 }
+
+func TestLeasesProveThatNobodyWritesOnlyWhileNobodyDoes(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has leases")
+	}
+	segment := firstMetadataSegment(storetest.Build(t, storetest.Node{}))
+	dir := filepath.Dir(segment)
+	own := storetest.OK(vfs.OS{}.Update(segment))
+	defer own.Close()
+	proves := func() bool {
+		return vfs.ProvesNoWriter(vfs.OS{}, dir, map[string]vfs.Writer{filepath.Base(segment): own})
+	}
+	if proves() {
+		t.Error("an own file without a lease counts as proof")
+	}
+	if vfs.KeepOthersOut(own); !proves() || !proves() {
+		t.Error("there is no proof though nobody else writes")
+	}
+	other := storetest.OK(os.OpenFile(filepath.Join(dir, "quorum-state"), os.O_WRONLY, 0))
+	defer other.Close()
+	if proves() {
+		t.Error("a file that is open for writing was missed")
+	}
+}
