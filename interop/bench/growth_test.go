@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,8 +21,11 @@ import (
 )
 
 // growthLines run in this order on one copy of a node. WORK is the directory that holds its two log dirs.
-var growthLines = []string{
+var growthLines = slices.Concat(readingLines, writingLines)
+
+var readingLines = []string{
 	"doctor",
+	"topics list",
 	"topics describe",
 	"topics export",
 	"configs describe",
@@ -36,12 +40,16 @@ var growthLines = []string{
 	"records audit --topic t --id key",
 	"retention explain",
 	"compact explain",
+	"groups list",
 	"groups describe",
 	"transactions list",
 	"replicas digest",
 	"replicas audit",
 	"metadata describe",
-	"metadata history",
+	"metadata history --all",
+}
+
+var writingLines = []string{
 	"metadata backup --to WORK/node.kdir",
 	"topics backup --to WORK/backup",
 	"topics restore --from WORK/backup --topic t --as restored --yes",
