@@ -34,8 +34,15 @@ func (d disk) snapshot(ctx context.Context, request Request) (*Snapshot, error) 
 	for _, dir := range node.Dirs {
 		s.addDir(node, dir, broker, d.Filter)
 	}
+	d.addReplicas(ctx, s, selected, broker, request)
+	return s, ctx.Err()
+}
+
+// addReplicas reads a part at a time, so that a large node's replicas are not in memory twice.
+func (d disk) addReplicas(ctx context.Context, s *Snapshot, selected []*store.Partition, broker Fact[int32], request Request) {
+	const partSize = 2000
 	assuming := d.Assuming()
-	readings := store.Each(selected, func(p *store.Partition) *reading {
+	read := func(p *store.Partition) *reading {
 		r, _ := store.Reread(func() (*reading, error) {
 			r := &reading{Replica: Replica{TopicPartition: p.TopicPartition, Broker: broker, Dir: p.Dir.Path}}
 			if ctx.Err() == nil {
@@ -44,20 +51,21 @@ func (d disk) snapshot(ctx context.Context, request Request) (*Snapshot, error) 
 			return r, r.err
 		})
 		return r
-	})
+	}
 	s.Partitions = make([]Replica, 0, len(selected))
-	for i, r := range readings {
-		if selected[i].Vanished(r.err) && !store.IsOutdated(r.err) {
-			continue // the broker has deleted it
-		}
-		s.Partitions = append(s.Partitions, r.Replica)
-		s.Gaps.Add(r.err)
-		if r.debris.Files > 0 {
-			dir := &s.Dirs[slices.Index(node.Dirs, selected[i].Dir)]
-			dir.Leftovers = append(dir.Leftovers, r.debris)
+	for part := range slices.Chunk(selected, partSize) {
+		for i, r := range store.Each(part, read) {
+			if part[i].Vanished(r.err) && !store.IsOutdated(r.err) {
+				continue // the broker has deleted it
+			}
+			s.Partitions = append(s.Partitions, r.Replica)
+			s.Gaps.Add(r.err)
+			if r.debris.Files > 0 {
+				dir := &s.Dirs[slices.Index(d.node.Dirs, part[i].Dir)]
+				dir.Leftovers = append(dir.Leftovers, r.debris)
+			}
 		}
 	}
-	return s, ctx.Err()
 }
 
 func (r *reading) readAll(v *View, p *store.Partition, request Request, withDirtyRatio bool) {

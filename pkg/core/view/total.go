@@ -84,12 +84,19 @@ func (s *Snapshot) Of(topic string) []Replica {
 
 // In returns the replicas in one dir.
 func (s *Snapshot) In(dir *Dir) []Replica {
-	if len(s.Dirs) == 1 && !slices.ContainsFunc(s.Partitions, func(p Replica) bool { return p.Dir == "" }) {
+	isIn := func(p *Replica) bool { return p.Dir == dir.Path && p.Broker == dir.Broker }
+	count := 0
+	for i := range s.Partitions {
+		if isIn(&s.Partitions[i]) {
+			count++
+		}
+	}
+	if count == len(s.Partitions) {
 		return s.Partitions
 	}
-	var replicas []Replica
+	replicas := slices.Grow([]Replica(nil), count)
 	for i := range s.Partitions {
-		if p := &s.Partitions[i]; p.Dir == dir.Path && p.Broker == dir.Broker {
+		if p := &s.Partitions[i]; isIn(p) {
 			replicas = append(replicas, *p)
 		}
 	}

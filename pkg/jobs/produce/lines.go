@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 
 	"kdir/pkg/base/failure"
@@ -15,11 +16,23 @@ const readBytes = 1 << 20
 
 // newLineScanner splits as Java's BufferedReader does: at LF, CRLF or a lone CR.
 func newLineScanner(ctx context.Context, r io.Reader, maxLine int) *bufio.Scanner {
-	buffered := bufio.NewReaderSize(interruptible{ctx, r}, readBytes) // the text decoder reads only 4 KiB at a time
-	scanner := bufio.NewScanner(textfile.NewReader(buffered))
+	scanner := bufio.NewScanner(decoded(interruptible{ctx, r}))
 	scanner.Buffer(make([]byte, readBytes), maxLine+readBytes)
 	scanner.Split((&lineSplitter{maxLine: maxLine}).split)
 	return scanner
+}
+
+// decoded is textfile.NewReader, but saves its copies where the first byte rules out a byte order mark.
+func decoded(r io.Reader) io.Reader {
+	const lowestOfMarks = 0xef
+	buffered := bufio.NewReaderSize(r, 64<<10) // the decoder reads only 4 KiB at a time; a larger read passes by
+	switch first, err := buffered.Peek(1); {
+	case errors.Is(err, io.EOF): // a terminal would wait for a second Ctrl-D
+		return bytes.NewReader(nil)
+	case err == nil && first[0] < lowestOfMarks:
+		return buffered
+	}
+	return textfile.NewReader(buffered)
 }
 
 type lineSplitter struct {
