@@ -46,20 +46,21 @@ func isCommonWide(r rune) bool { return r >= '가' && r <= '힣' || r >= 0x4e00 
 
 // escapedWidth is textWidth for bytes that are escaped.
 func escapedWidth(text []byte) (width int) {
-	for i := 0; i < len(text); {
-		r, size := utf8.DecodeRune(text[i:])
-		switch i += size; {
-		case r < utf8.RuneSelf:
-			width++
-		case isCommonWide(r):
-			width += 2
-		case r == '…':
-			width++
-		default:
-			return textWidth(string(text))
-		}
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		width, text = width+runeWidth(r), text[size:]
 	}
 	return width
+}
+
+func runeWidth(r rune) int {
+	switch {
+	case r >= ' ' && r <= '~' || r == '…':
+		return 1
+	case isCommonWide(r):
+		return 2
+	}
+	return textWidth(string(r))
 }
 
 func isPrintableASCII(text string) bool { return printableASCIIPrefix(text) == len(text) }

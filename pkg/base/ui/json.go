@@ -54,6 +54,9 @@ func (h headed) Write(text []byte) (int, error) {
 
 // EscapeJSON escapes DEL and the C1 controls, which JSON allows bare and terminals obey.
 func EscapeJSON(text []byte) []byte {
+	if printableASCIIPrefix(text) == len(text) {
+		return text
+	}
 	escaped := make([]byte, 0, len(text))
 	for _, r := range string(text) {
 		if 0x7f <= r && r <= 0x9f {

@@ -66,8 +66,7 @@ func cutLine(text string, width int) (line, rest string) {
 		if r == ' ' && !startsWithUnit(text[i+1:]) {
 			lastSpace = i
 		}
-		used += textWidth(string(r))
-		if used > width && i > 0 {
+		if used += runeWidth(r); used > width && i > 0 {
 			if lastSpace > 0 {
 				return text[:lastSpace], text[lastSpace+1:]
 			}
@@ -76,7 +75,8 @@ func cutLine(text string, width int) (line, rest string) {
 			}
 			return text[:i], text[i:]
 		}
-		if strings.ContainsRune("./_-=,", r) {
+		switch r {
+		case '.', '/', '_', '-', '=', ',':
 			lastJoint = i + 1
 		}
 	}

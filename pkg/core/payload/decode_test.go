@@ -194,6 +194,27 @@ func TestImportsAreFoundFromTheRootOfATree(t *testing.T) {
 	}
 }
 
+func TestAvroReferencesMayStandAnywhere(t *testing.T) {
+	references := []named{
+		{"E", `{"type":"enum","name":"E","namespace":"shop-eu","symbols":["X"]}`},
+		{"D", `{"type":"fixed","name":"D","size":1,"logicalType":"decimal","precision":2,"scale":1}`},
+		{"R", `{"type":"record","name":"shop-eu.R","fields":[{"name":"e","type":"E"},{"name":"r","type":["null","R"]}]}`},
+	}
+	for text, want := range map[string][2]string{
+		`"shop-eu.R"`:                               {"\x00\x02\x00\x00", `{"e":"X","r":{"e":"X","r":null}}`},
+		`{"type":"shop-eu.E"}`:                      {"\x00", `"X"`},
+		`["shop-eu.R","shop-eu.E"]`:                 {"\x02\x00", `"X"`},
+		`{"type":"map","values":["D","shop-eu.R"]}`: {"\x02\x02k\x00\x0f\x00", `{"k":1.5}`},
+	} {
+		s, err := parseAvro(text, references)
+		if err != nil {
+			t.Errorf("%s: %v", text, err)
+		} else if f := s.decode(frame{framing: bare, payload: []byte(want[0])}); string(f.JSON) != want[1] {
+			t.Errorf("%s: got %s, %v; want %s", text, f.JSON, f.Err, want[1])
+		}
+	}
+}
+
 func TestSchemasPastALimitAreRefused(t *testing.T) {
 	for name, text := range map[string]string{
 		"deep.proto": proto3 + strings.Repeat("message A{", 2000),

@@ -100,16 +100,18 @@ func Analyze(ctx context.Context, feeds []view.Feed, options Options) (*Report, 
 	report := &Report{}
 	var problems failure.List
 	var s *scan
+	// All topics share these, since setting up the codecs takes longer than analyzing a small topic.
+	decoder, builder := record.NewDecoder(options.Limits), record.NewBuilder()
 	for i, feed := range feeds {
 		if s == nil {
-			s = newScan(feed.Identify().Topic, options)
+			s = newScan(feed.Identify().Topic, options, decoder)
 		}
 		s.read(ctx, feed, &problems)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		if i == len(feeds)-1 || feeds[i+1].Identify().Topic != s.Name {
-			problems.Add(s.conclude())
+			problems.Add(s.conclude(builder))
 			report.Topics, s = append(report.Topics, s.Topic), nil
 		}
 	}
@@ -130,9 +132,9 @@ type scan struct {
 	recordSizes, batchSizes, batchRecords histogram
 }
 
-func newScan(name string, options Options) *scan {
+func newScan(name string, options Options, decoder *record.Decoder) *scan {
 	return &scan{
-		Topic: &Topic{Name: name}, Options: options, decoder: record.NewDecoder(options.Limits),
+		Topic: &Topic{Name: name}, Options: options, decoder: decoder,
 		keys: newHeaviest[Key](), producers: newHeaviest[int64](), latest: newLatestSample(), sample: newBatchSample(),
 	}
 }
@@ -225,7 +227,7 @@ func newKey(key []byte, partition int32) Key {
 	return Key{Base64: bytes.Clone(short), Partition: partition}
 }
 
-func (s *scan) conclude() (err error) {
+func (s *scan) conclude(builder *record.Builder) (err error) {
 	for _, p := range s.Partitions {
 		s.Skew = max(s.Skew, math.Round(100*float64(p.SizeBytes)*float64(len(s.Partitions))/float64(max(s.SizeBytes, 1)))/100)
 	}
@@ -238,6 +240,6 @@ func (s *scan) conclude() (err error) {
 	}
 	s.RecordSizes, s.BatchSizes, s.BatchRecords = s.recordSizes.spread(), s.batchSizes.spread(), s.batchRecords.spread()
 	s.Compacted = Estimate{"compacted", min(s.latest.total(), s.SizeBytes), true}
-	s.Codecs, err = s.sample.estimates(s.decoder, s.SizeBytes)
+	s.Codecs, err = s.sample.estimates(s.decoder, builder, s.SizeBytes)
 	return err
 }

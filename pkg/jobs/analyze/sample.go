@@ -49,9 +49,9 @@ func (s *batchSample) add(partition int32, b *record.Batch) {
 }
 
 // estimates writes the sample again with each codec. Markers, which are never compressed, make up the rest of size.
-func (s *batchSample) estimates(decoder *record.Decoder, size int64) (estimates []Estimate, _ error) {
+func (s *batchSample) estimates(decoder *record.Decoder, builder *record.Builder, size int64) (estimates []Estimate, _ error) {
 	codecs := []record.Codec{record.None, record.Gzip, record.Snappy, record.LZ4, record.Zstd}
-	builder, sizes := record.NewBuilder(), make([]int64, len(codecs))
+	sizes := make([]int64, len(codecs))
 	for i := range s.batches {
 		records, err := decoder.Records(&s.batches[i].Batch)
 		if err != nil {
