@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -238,6 +237,7 @@ func (n *NewNode) advertise() error {
 }
 
 func (n *NewNode) setUpLogins() error {
+	mechanismsGiven := n.value(mechanismsKey) != ""
 	for _, l := range n.listeners {
 		protocol := n.protocols[l.name]
 		hasKey := cmp.Or(
@@ -252,38 +252,42 @@ func (n *NewNode) setUpLogins() error {
 		if key := "sasl.mechanism.controller.protocol"; n.forController(l) && n.value(key) == "" {
 			return fmt.Errorf("the broker cannot log in to the controller's listener %s; set %s", l.name, key)
 		}
-		if err := n.setUpSASL(l); err != nil {
-			return err
+		if !mechanismsGiven && n.value(listenerPrefix(l.name)+mechanismsKey) == "" {
+			n.chooseMechanisms(l)
 		}
+		n.addLoginModules(l)
 	}
 	return nil
 }
 
-// setUpSASL offers SCRAM, whose users are in the metadata, and each mechanism that the user has given a login module.
-func (n *NewNode) setUpSASL(l listener) error {
-	prefix := listenerPrefix(l.name)
-	if n.valueFor(l, mechanismsKey) == "" {
-		mechanisms := []string{"SCRAM-SHA-256", "SCRAM-SHA-512"}
-		for key := range maps.Keys(n.Settings) {
-			rest, isOwn := strings.CutPrefix(key, prefix)
-			if mechanism, isLogin := strings.CutSuffix(rest, jaasSuffix); isOwn && isLogin {
-				mechanisms = append(mechanisms, strings.ToUpper(mechanism))
-			}
+// chooseMechanisms offers SCRAM, whose users are in the metadata, and each mechanism that the user has given a login module.
+func (n *NewNode) chooseMechanisms(l listener) {
+	// The key for all listeners is the one that a broker's command line is likely to override.
+	key, prefix, mechanisms := mechanismsKey, listenerPrefix(l.name), []string{"SCRAM-SHA-256", "SCRAM-SHA-512"}
+	for given := range n.Settings {
+		rest, isOwn := strings.CutPrefix(given, prefix)
+		if mechanism, isLogin := strings.CutSuffix(rest, jaasSuffix); isOwn && isLogin {
+			key, mechanisms = prefix+mechanismsKey, append(mechanisms, strings.ToUpper(mechanism))
 		}
-		slices.Sort(mechanisms)
-		n.Settings[prefix+mechanismsKey] = strings.Join(slices.Compact(mechanisms), ",")
-		n.note("The listener %s takes logins by %s.", l.name, strings.Join(slices.Compact(mechanisms), ", "))
 	}
+	mechanisms = slices.Compact(slices.Sorted(slices.Values(mechanisms)))
+	n.Settings[key] = strings.Join(mechanisms, ",")
+	n.note("The listener %s takes logins by %s.", l.name, strings.Join(mechanisms, ", "))
+}
+
+// addLoginModules adds those that need no password. Any other may be in a JAAS file, which a setting would hide.
+func (n *NewNode) addLoginModules(l listener) {
+	brokerLogsIn := n.forController(l) ||
+		strings.EqualFold(l.name, cmp.Or(n.value(interBrokerKey), n.value("security.inter.broker.protocol")))
 	for _, mechanism := range splitList(n.valueFor(l, mechanismsKey)) {
-		switch key := prefix + strings.ToLower(mechanism) + jaasSuffix; {
+		switch key := listenerPrefix(l.name) + strings.ToLower(mechanism) + jaasSuffix; {
 		case n.value(key) != "":
-		case strings.HasPrefix(mechanism, "SCRAM-"):
+		case strings.HasPrefix(mechanism, "SCRAM-") && !brokerLogsIn:
 			n.Settings[key] = scramLogin
 		default:
-			return fmt.Errorf("the listener %s has no login module for %.80q; set %.200s", l.name, mechanism, key)
+			n.note("The broker starts only with a JAAS file, or with an override of %s", key)
 		}
 	}
-	return nil
 }
 
 // admitSelf lets the broker past its own authorizer.

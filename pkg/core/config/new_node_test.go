@@ -18,13 +18,14 @@ func TestNewNodeSettings(t *testing.T) {
 			"advertised.listeners=PLAINTEXT://[::1]:1",
 		"listeners=PLAINTEXT://h:9092,SASL_PLAINTEXT://h:9093": "controller.quorum.voters=1@127.0.0.1:9094 inter.broker.listener.name= " +
 			"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT " +
-			"listener.name.sasl_plaintext.sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512",
+			"sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512",
 		"listeners=IN://h:1,OUT://h:2 listener.security.protocol.map=IN:SASL_PLAINTEXT listener.name.in.plain.sasl.jaas.config=x": "" +
 			"listener.security.protocol.map=IN:SASL_PLAINTEXT,OUT:PLAINTEXT,CONTROLLER:PLAINTEXT inter.broker.listener.name=OUT " +
 			"listener.name.in.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
 		authorizer + "listeners=SASL_HOST://0.0.0.0:1 advertised.listeners=SASL_HOST://h:1": "super.users=User:ANONYMOUS " +
 			"advertised.listeners=SASL_HOST://h:1,LOOPBACK://127.0.0.1:0 inter.broker.listener.name=LOOPBACK",
 		authorizer + "listeners=PLAINTEXT://:1 super.users=User:ANONYMOUS": "super.users=User:ANONYMOUS",
+		"listeners=SASL_PLAINTEXT://:1 sasl.enabled.mechanisms=PLAIN":      "listener.name.sasl_plaintext.plain.sasl.jaas.config=",
 
 		authorizer + "listeners=PLAINTEXT://:1":                                   "!no ACL limits anyone",
 		authorizer + "listeners=SSL://h:1 ssl.keystore.location=k":                "!no ACL limits anyone",
@@ -35,7 +36,6 @@ func TestNewNodeSettings(t *testing.T) {
 		"listeners=PLAINTEXT://:1,CONTROLLER://:1":                                "!the port 1 twice",
 		"listeners=PLAINTEXT://:1,CONTROLLER://:2 controller.quorum.voters=1@h:3": "!listens on 2",
 		"listeners=SASL_SSL://:1":                                                 "!no certificate",
-		"listeners=SASL_PLAINTEXT://:1 sasl.enabled.mechanisms=PLAIN":             "!sasl_plaintext.plain.sasl.jaas.config",
 		"inter.broker.listener.name=NONE":                                         "!no security protocol",
 		"log.retention.ms=7d":                                                     "!whole number",
 	} {
