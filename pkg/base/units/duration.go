@@ -126,7 +126,7 @@ func FormatAge(millis int64) string {
 
 // FormatRoughly rounds milliseconds down to what people care about: hours of days, or minutes of hours.
 func FormatRoughly(millis int64) string {
-	for _, step := range [][2]int64{{100 * day, day}, {day, hour}, {hour, minute}, {minute, second}} {
+	for _, step := range [][2]int64{{100 * day, day}, {day, hour}, {hour, minute}, {second, second}} {
 		if millis >= step[0] {
 			return FormatMillis(millis - millis%step[1])
 		}
