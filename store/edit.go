@@ -21,6 +21,8 @@ type LogConfig struct {
 type Editor struct {
 	// KeepReplaced makes a Replacement leave the old segments marked .deleted.
 	KeepReplaced bool
+	// ReplaceDirect makes the Replacement of a large segment bypass the page cache. It suits a job that keeps most bytes.
+	ReplaceDirect bool
 
 	writer *Writer
 	log    *Log

@@ -8,7 +8,11 @@ import (
 	"kdir/store/record"
 )
 
-const replacementBuffer = 512 << 10
+const (
+	replacementBuffer = 512 << 10
+	// directBuffer is larger, since a direct write waits for the disk.
+	directBuffer = 4 << 20
+)
 
 // Replacement writes the segment that will replace a group of adjacent segments,
 // by the steps of Kafka's LocalLog.replaceSegments. Until Commit its files are
@@ -23,8 +27,12 @@ type Replacement struct {
 // Replace begins a segment at the base offset of the group's first member. The
 // caller defers Discard.
 func (e *Editor) Replace(group []*Segment) (*Replacement, error) {
-	if e.buffer == nil {
-		e.buffer = bufio.NewWriterSize(nil, replacementBuffer)
+	size, direct := replacementBuffer, e.ReplaceDirect && group[0].Size > directBuffer
+	if direct {
+		size = directBuffer
+	}
+	if e.buffer == nil || e.buffer.Size() < size {
+		e.buffer = bufio.NewWriterSize(nil, size)
 	}
 	model := writable(group[len(group)-1].Log.model())
 	r := &Replacement{
@@ -36,6 +44,7 @@ func (e *Editor) Replace(group []*Segment) (*Replacement, error) {
 			stage:         Cleaned,
 			indexInterval: e.config.IndexIntervalBytes,
 			buffer:        e.buffer,
+			direct:        direct,
 		},
 	}
 	return r, r.out.open(group[0].Base)

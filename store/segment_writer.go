@@ -42,6 +42,8 @@ type segmentWriter struct {
 	progress func(bytes int64)
 	// uncached keeps the log files out of the page cache, which a running broker needs.
 	uncached bool
+	// direct writes the log files past the page cache.
+	direct bool
 
 	// written are the paths of the files, by base offset.
 	written []string
@@ -57,6 +59,9 @@ func (w *segmentWriter) open(base record.Offset) error {
 	file, err := w.dir.fs.Create(w.path(base, LogFile), w.model)
 	if err != nil {
 		return err
+	}
+	if w.direct {
+		file = vfs.Direct(file)
 	}
 	w.written = append(w.written, w.path(base, LogFile))
 	w.file, w.segment = file, &openSegment{base: base, indexes: index.NewBuilder(base, w.indexInterval)}

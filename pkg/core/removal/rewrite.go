@@ -22,5 +22,9 @@ func (g *Guard) Repairer(w *store.Writer) Repairer {
 // whatever the guards say. The caller ends with Editor.EndErasing.
 func (g *Guard) Erase(w *store.Writer, log *store.Log, leftovers []*store.File) (*store.Editor, error) {
 	w.BackupDir = ""
-	return w.BeginErasing(log, g.view.Policy.LogConfig(log.Topic), leftovers)
+	editor, err := w.BeginErasing(log, g.view.Policy.LogConfig(log.Topic), leftovers)
+	if err == nil {
+		editor.ReplaceDirect = true
+	}
+	return editor, err
 }
