@@ -42,10 +42,10 @@ func IsMetadataAbsent(err error) bool {
 	return errors.Is(err, ErrZooKeeper) || errors.Is(err, errNoMetadata) || errors.Is(err, errMigrating)
 }
 
-// IsTextFile reports whether a name is that of one of the small text files that a broker keeps next to its segments.
+// IsTextFile reports whether a name is that of one of the small files that a broker, or an erase, keeps next to the segments.
 func IsTextFile(name string) bool {
 	return slices.Contains([]string{metaPropertiesName, partitionMetadataName, leaderEpochsName, quorumStateName}, name) ||
-		slices.Contains(allCheckpoints, Checkpoint(name))
+		name == erasedName || slices.Contains(allCheckpoints, Checkpoint(name))
 }
 
 // InFile gives an error about bad bytes the path of their file. Other errors pass unchanged.

@@ -16,6 +16,11 @@ type Refill struct {
 	// Remote replaces Donor, for a replica whose files are on another host.
 	Remote      RemoteLog
 	First, Next record.Offset
+	// Erased are the records that were erased from this log. Thinner takes them out of the donor's batches.
+	Erased  record.ErasedRanges
+	Thinner record.Thinner
+	// DonorHasErased is set once Batches has left one of them out.
+	DonorHasErased bool
 }
 
 // RemoteLog is a replica that is not read from files.
@@ -33,8 +38,22 @@ func (r *Refill) Source() string {
 	return r.Donor.Path
 }
 
-// Batches yields the donor's batches that reach into the range, with their CRCs checked.
+// Batches yields the donor's batches that reach into the range, with their CRCs checked, and without the erased records.
 func (r *Refill) Batches() iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		for batch, err := range r.donorBatches() {
+			if whole := batch.Batch; err == nil {
+				batch.Batch, err = r.Erased.TakeFrom(whole, r.Thinner)
+				r.DonorHasErased = r.DonorHasErased || batch.Batch != whole
+			}
+			if (batch.Batch != nil || err != nil) && !yield(batch, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (r *Refill) donorBatches() iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
 		if r.Remote != nil {
 			r.Remote.Batches(

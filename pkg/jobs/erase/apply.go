@@ -91,6 +91,13 @@ func (e *eraser) apply(ctx context.Context, planned *Copy) (*Copy, error) {
 	}
 	did.Removed, did.TornBytes, did.Uncovered = planned.Removed, planned.TornBytes, planned.Uncovered
 	did.unfinished = planned.unfinished
+	var erased []*store.ErasedOffsets
+	for _, s := range planned.segments {
+		erased = append(erased, &s.exact)
+	}
+	if err := editor.NoteErased(erased); err != nil {
+		return did, err
+	}
 	// The log end must not move back, and only a new segment can hold it without a batch.
 	if slices.ContainsFunc(planned.segments, func(s *segment) bool { return s.legacy && s.base == editor.Log().Active().Base }) {
 		err = editor.Roll()

@@ -23,7 +23,9 @@ type segment struct {
 	size    int64
 	chunks  []chunk
 	offsets Ranges
-	hidden  int64
+	// exact has the same offsets, never joined, for the log to note.
+	exact  store.ErasedOffsets
+	hidden int64
 	// legacy is set if a batch of the formats v0 and v1 changes. It cannot keep its last offset without that record.
 	legacy bool
 }
@@ -99,6 +101,7 @@ type finding struct {
 	orderErr error
 
 	offsets, unexamined []record.Offset
+	epochs              []int32 // of offsets
 	keys                []keyHash
 	legacy              bool
 }
@@ -125,7 +128,7 @@ func (s *search) inSegments(ctx context.Context, c *Copy, keys *keySet) error {
 			}
 			*f = finding{
 				chunk: chunk{start: at, size: len(w.Raw)}, in: in,
-				offsets: f.offsets[:0], unexamined: f.unexamined[:0], keys: f.keys[:0],
+				offsets: f.offsets[:0], epochs: f.epochs[:0], unexamined: f.unexamined[:0], keys: f.keys[:0],
 			}
 			next, f.orderErr = w.CheckOrder(in, max(next, in.Base))
 			if at += record.Position(f.size); int64(at) >= in.Size {
@@ -173,7 +176,7 @@ func (f *finding) examine(w *records.Selector, tp store.TopicPartition, wantsKey
 				f.unexamined = append(f.unexamined, r.Offset)
 			case records.Selected:
 				f.erased.Set(first+i, 0)
-				f.offsets = append(f.offsets, r.Offset)
+				f.offsets, f.epochs = append(f.offsets, r.Offset), append(f.epochs, b.LeaderEpoch)
 				if wantsKeys && r.Key != nil {
 					f.keys = append(f.keys, hashOf(r.Key))
 				}
@@ -190,7 +193,8 @@ func (f *finding) examine(w *records.Selector, tp store.TopicPartition, wantsKey
 func (s *segment) take(f *finding, logStart record.Offset, maxRanges int) {
 	s.base, s.size, s.legacy = f.in.Base, f.in.Size, s.legacy || f.legacy
 	s.chunks = append(s.chunks, f.chunk)
-	for _, offset := range f.offsets {
+	for i, offset := range f.offsets {
+		s.exact.Add(f.epochs[i], offset, offset+1)
 		s.offsets.add(offset, maxRanges)
 		if offset < logStart {
 			s.hidden++

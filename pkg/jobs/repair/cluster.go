@@ -203,6 +203,9 @@ func (p *peers) soundUpTo(broker int32, epochs []store.LeaderEpoch, first, next 
 
 // settleTruncation says which of the offsets that a truncation drops come back, and which are lost.
 func (p *planner) settleTruncation(first, next record.Offset) error {
+	if err := p.checkErasedStayAway(max(first, p.start), next); err != nil {
+		return err
+	}
 	if p.peers == nil || p.copies.sole {
 		p.heldElsewhere = len(p.Lost) == 0 && len(p.copies.inSync) > 0
 		p.lose(first, next)

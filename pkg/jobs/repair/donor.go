@@ -64,7 +64,7 @@ func (p *planner) refillFrom(from source, fault *store.Fault) (*store.Refill, er
 	if fault.OpenEnded {
 		return nil, errors.New("nothing tells where this log ended")
 	}
-	refill, _, err := from.offer(p.log)
+	refill, _, err := p.offerOf(from)
 	if err != nil {
 		return nil, err
 	}

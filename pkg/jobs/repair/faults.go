@@ -146,6 +146,7 @@ func (p *planner) refill(fault *store.Fault) error {
 		}
 		p.cut(fault, Refill, "from "+refill.Source()).Refill = refill
 		p.addGap(fault).refill = refill
+		p.warnOfErased(from, refill)
 		if atEnd(fault) {
 			p.work.End = fault.Next
 		}

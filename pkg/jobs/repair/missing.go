@@ -42,7 +42,7 @@ func (p *planner) planMissingLog(f verify.Finding) error {
 // refillWhole takes a source's log up to the offset next. It need not fit between any
 // batches of this one, so the gaps that the source's cleaner has left are no obstacle.
 func (p *planner) refillWhole(from source, next record.Offset) error {
-	refill, theirStart, err := from.offer(p.log)
+	refill, theirStart, err := p.offerOf(from)
 	if err != nil {
 		return err
 	}
@@ -83,6 +83,7 @@ func (p *planner) refillWhole(from source, next record.Offset) error {
 			Detail:  "from " + refill.Source(),
 		},
 	)
+	p.warnOfErased(from, &refill)
 	p.startAt(base, end, &refill)
 	p.work.Unclean, p.MarkedUnclean = end < next, end < next
 	return nil

@@ -1,0 +1,141 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"kdir/store/record"
+)
+
+// An erase notes the offsets that it takes from a log in the partition's directory, so that no repair copies
+// those records back from another replica. The broker leaves the file alone, as it does any name that is not Kafka's.
+//
+//	erasedHeader
+//	for each range, three signed varints: its leader epoch, its distance from the end of the range before, its length
+//	the CRC-32 (IEEE) of all that, big-endian
+const (
+	erasedName     = "kdir-erased-offsets"
+	erasedHeader   = "kdir erased offsets 1\n"
+	maxErasedBytes = 256 << 20
+)
+
+// ErasedOffsets collects offsets in about three bytes for each range.
+type ErasedOffsets struct {
+	encoded []byte
+	// end is that of the last encoded range, and open is the range after it.
+	end  record.Offset
+	open record.ErasedRange
+}
+
+// Add notes the records of a leader epoch from one offset up to, but excluding, another.
+func (o *ErasedOffsets) Add(epoch int32, first, end record.Offset) {
+	if o.open.Epoch != epoch || o.open.End != first {
+		o.flush()
+		o.open.Epoch, o.open.First = epoch, first
+	}
+	o.open.End = end
+}
+
+func (o *ErasedOffsets) flush() {
+	if r := o.open; r.End > r.First {
+		for _, number := range []int64{int64(r.Epoch), int64(r.First - o.end), int64(r.End - r.First)} {
+			o.encoded = binary.AppendVarint(o.encoded, number)
+		}
+		o.end, o.open = r.End, record.ErasedRange{}
+	}
+}
+
+var errBadErased = errors.New("it is damaged, or from a later kdir")
+
+func decodeErased(encoded []byte, visit func(epoch int32, first, end record.Offset)) error {
+	for end := record.Offset(0); len(encoded) > 0; {
+		var numbers [3]int64
+		for i := range numbers {
+			var size int
+			if numbers[i], size = binary.Varint(encoded); size <= 0 {
+				return errBadErased
+			}
+			encoded = encoded[size:]
+		}
+		first := end + record.Offset(numbers[1])
+		if end = first + record.Offset(numbers[2]); first < 0 || end <= first {
+			return errBadErased
+		}
+		visit(int32(numbers[0]), first, end)
+	}
+	return nil
+}
+
+func (l *Log) readErased(visit func(epoch int32, first, end record.Offset)) error {
+	content, err := l.readFile(l.join(erasedName), maxErasedBytes)
+	if isMissing(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := parseErased(content, visit); err != nil {
+		return fmt.Errorf("%s lists the erased offsets, but %w; remove it once every replica is erased", l.join(erasedName), err)
+	}
+	return nil
+}
+
+func parseErased(content []byte, visit func(epoch int32, first, end record.Offset)) error {
+	body := content[:max(len(content)-crc32.Size, 0)]
+	encoded, known := bytes.CutPrefix(body, []byte(erasedHeader))
+	if !known || binary.BigEndian.Uint32(content[len(body):]) != crc32.ChecksumIEEE(body) {
+		return errBadErased
+	}
+	return decodeErased(encoded, visit)
+}
+
+func (o *ErasedOffsets) file() []byte {
+	o.flush()
+	return withChecksum(append([]byte(erasedHeader), o.encoded...))
+}
+
+func withChecksum(body []byte) []byte {
+	return binary.BigEndian.AppendUint32(body, crc32.ChecksumIEEE(body))
+}
+
+// Erased returns the records that were erased from this copy of the log.
+func (l *Log) Erased() (ranges record.ErasedRanges, _ error) {
+	err := l.readErased(func(epoch int32, first, end record.Offset) {
+		ranges = append(ranges, record.ErasedAtAnyTime(epoch, first, end))
+	})
+	return ranges.Ordered(), err
+}
+
+// LastErased returns when records were last erased from this copy of the log, or the zero time.
+func (l *Log) LastErased() time.Time {
+	info, _ := l.fs.Stat(l.join(erasedName))
+	return info.ModTime
+}
+
+// NoteErased adds to the log's erased offsets, before those records go. It forgets the offsets below the first segment.
+func (e *Editor) NoteErased(lists []*ErasedOffsets) error {
+	if len(lists) == 0 {
+		return nil
+	}
+	l := e.log
+	var all ErasedOffsets
+	add := func(epoch int32, first, end record.Offset) {
+		if end > l.Segments[0].Base {
+			all.Add(epoch, first, end)
+		}
+	}
+	if err := l.readErased(add); err != nil && !errors.Is(err, errBadErased) { // a damaged list must not keep a secret on disk
+		return err
+	}
+	for _, list := range lists {
+		list.flush()
+		_ = decodeErased(list.encoded, add) // Add has just encoded it
+	}
+	if err := l.replaceFile(l.join(erasedName), temporarySuffix, l.fileModel(), bytes.NewReader(all.file())); err != nil {
+		return err
+	}
+	return l.fs.SyncDir(l.Path)
+}
