@@ -1,6 +1,7 @@
 package replicas
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,58 +53,65 @@ func (c Copies) Compare(ctx context.Context, f filter.Filter, progress *ui.Progr
 func (c *Copies) comparePartition(ctx context.Context, tp store.TopicPartition, progress *ui.Progress) *Partition {
 	p := &Partition{TopicPartition: tp, Status: Alone, Replicas: c.replicasOf(ctx, tp)}
 	compacted := len(p.Replicas) > 1 && c.mayBeCompacted(tp)
-	reference := chooseReference(p.Replicas, c.currentID(tp.Topic), compacted)
-	// Only a copy that has been read through may be the reference.
-	for len(p.Replicas) > 1 && reference != nil && !reference.checked {
-		reference.check(ctx)
-		reference = chooseReference(p.Replicas, c.currentID(tp.Topic), compacted)
+	choose := func() *Replica { return chooseReference(p.Replicas, c.currentID(tp.Topic), compacted) }
+	// Only a copy that has been read through may be the reference. That read also serves every comparison,
+	// so they start over only if it shows that another copy is better.
+	var reference *Replica
+	var walks []*walk
+	for best := choose(); best != reference; best = choose() {
+		reference, walks = best, nil
+		for _, r := range p.Replicas {
+			if r != reference && r.Status != Unreadable {
+				walks = append(walks, newWalk(reference, r, compacted, progress))
+			}
+		}
+		if reference != nil && len(p.Replicas) > 1 {
+			walkInStep(ctx, reference, walks)
+		}
 	}
 	for _, r := range p.Replicas {
 		if r.Status != Unreadable {
 			p.Remote = max(p.Remote, int64(r.localStart-r.Start))
 		}
+	}
+	for _, w := range walks {
+		if err := w.conclude(ctx); err != nil {
+			w.replica.fail(err)
+		}
+	}
+	for _, r := range p.Replicas {
 		if r == reference {
 			r.Status = Reference
-			continue
+		} else {
+			p.Status = worse(p.Status, r.Status)
 		}
-		if r.Status != Unreadable {
-			w := walk{
-				reference:      reference,
-				replica:        r,
-				from:           max(r.localStart, reference.localStart),
-				mayBeCompacted: compacted,
-				progress:       progress,
-			}
-			if err := w.compareReplica(ctx); err != nil {
-				r.fail(err)
-			}
-		}
-		p.Status = worse(p.Status, r.Status)
 	}
 	return p
 }
 
-func (w *walk) compareReplica(ctx context.Context) error {
+// conclude does what needs all of the reference, and gives the replica its status.
+func (w *walk) conclude(ctx context.Context) error {
 	r, reference := w.replica, w.reference
-	run := w.run
-	if r.summary != nil || reference.summary != nil {
-		run = w.runOnMarks
-	}
-	if r.topicID != reference.topicID && !r.topicID.IsZero() && !reference.topicID.IsZero() {
+	switch {
+	case w.isOfOtherTopic():
 		w.diverge(TopicID, r.Start, r.epochAt(r.Start), fmt.Sprintf("its topic id is %s, not %s", r.topicID, reference.topicID))
-	} else if err := run(ctx); err != nil {
-		return err
+	case !w.comparesRecords():
+		w.err = w.runOnMarks(ctx)
+	case w.truncation == nil && w.horizon() < r.End:
+		w.unchecked = max(min(r.End, reference.End, w.partEpochs())-max(w.horizon(), w.from), 0)
 	}
-	if w.uneven && w.first == nil {
-		if err := w.compareFinalValues(ctx); err != nil {
-			return err
-		}
+	if w.err == nil && w.uneven && w.first == nil {
+		w.err = w.compareFinalValues(ctx)
+	}
+	if w.err != nil {
+		return w.err
 	}
 	r.Unchecked = int64(w.unchecked)
 	if w.truncation != nil {
 		r.TruncatesTo = new(w.truncation.Offset)
 	}
-	r.Divergence = w.first
+	r.ErasedHere, r.ErasedOnReference = w.erasedHere, w.erasedOnReference
+	r.Divergence = cmp.Or(w.first, r.erasure())
 	switch {
 	case r.Divergence != nil:
 		r.Status = Diverged

@@ -77,6 +77,9 @@ func (r *Replica) nodeID() string {
 func (r *Replica) describe() (ui.Style, string) {
 	switch r.Status {
 	case Diverged:
+		if r.Divergence.Kind == Erased {
+			return ui.Caution, fmt.Sprintf("differs by erased records, from offset %d", r.Divergence.Offset)
+		}
 		return ui.Bad, fmt.Sprintf("diverged at offset %d, epoch %d", r.Divergence.Offset, r.Divergence.Epoch)
 	case Behind:
 		return ui.Caution, "behind by " + units.FormatCount(r.Behind)
@@ -122,9 +125,14 @@ func (c *Comparison) printUnchecked(page *ui.Page) {
 
 func (c *Comparison) printDivergences(page *ui.Page) {
 	page.Break()
+	erasing := false
 	for _, p := range c.Partitions {
 		for _, r := range p.Replicas {
-			if r.Divergence == nil {
+			if erasure := r.erasure(); erasure != nil {
+				erasing = true
+				page.Line("%s in %s: %s.", p.TopicPartition, r.Dir, erasure.Detail)
+			}
+			if r.Divergence == nil || r.Divergence.Kind == Erased {
 				continue
 			}
 			sequel := "Kafka will not notice: what consumers read depends on which replica leads."
@@ -132,9 +140,15 @@ func (c *Comparison) printDivergences(page *ui.Page) {
 				sequel = fmt.Sprintf("On rejoining it truncates %s, from %d on.", ui.Count(r.lost(), "offset"), *r.TruncatesTo)
 			} else if r.Divergence.Kind == TopicID {
 				sequel = "The topic was deleted and created again, and a broker keeps only the current one in use."
+			} else if r.Divergence.Kind == FinalValue {
+				sequel += " An unfinished kdir records erase looks the same; if so, finish it."
 			}
 			page.Line("%s in %s: at offset %d %s. %s", p.TopicPartition, r.Dir, r.Divergence.Offset, r.Divergence.Detail, sequel)
 		}
+	}
+	if erasing {
+		page.Line("An erase has not reached every replica, and no repair is needed. Run the same kdir records erase on the others. " +
+			"Until then consumers can get those records, and so can a new replica.")
 	}
 }
 

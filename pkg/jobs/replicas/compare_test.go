@@ -7,9 +7,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"kdir/pkg/core/change"
 	"kdir/pkg/core/filter"
+	"kdir/pkg/core/policy"
+	"kdir/pkg/core/removal"
+	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/erase"
+	"kdir/pkg/jobs/records"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
@@ -17,12 +24,13 @@ import (
 
 // replica builds a log from words: k=v is a record and k= a tombstone, + joins
 // records in one zstd batch, _ is a gap, | rolls, e2 begins an epoch, ^ raises the
-// log start, t:k=v is transactional, and commit and abort are its markers.
+// log start, t:k=v is transactional, and commit and abort are its markers. k=secret is erased if the last word is erase.
 func replica(t *testing.T, policy, words string) string {
 	t.Helper()
 	fill := func(l *storetest.Log) {
 		for word := range strings.FieldsSeq(words) {
 			switch {
+			case word == "erase":
 			case word == "_":
 				l.End++
 			case word == "|":
@@ -43,6 +51,9 @@ func replica(t *testing.T, policy, words string) string {
 		t,
 		storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: map[string]string{"cleanup.policy": policy}, Fill: fill}}},
 	)
+	if strings.HasSuffix(words, "erase") {
+		eraseSecrets(t, dir)
+	}
 	// Each built node has ids of its own.
 	storetest.Must(
 		t,
@@ -50,6 +61,16 @@ func replica(t *testing.T, policy, words string) string {
 	)
 	storetest.Must(t, os.Remove(filepath.Join(dir, "data", "t-0", "partition.metadata")))
 	return dir
+}
+
+func eraseSecrets(t *testing.T, dir string) {
+	w, query := storetest.OK(store.Lock(storetest.Options(dir))), records.Everything()
+	query.Contains = [][]byte{[]byte("secret")}
+	source := view.Source{Nodes: store.Cluster{w.Node}, Filter: filter.Filter{Topics: []string{"t"}}}
+	v := storetest.OK(view.New(source).WithPolicy(policy.Options{}))
+	plan := storetest.OK(erase.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), erase.Options{Query: query}))
+	storetest.OK(plan.Apply(t.Context(), change.Env{Writer: w}))
+	storetest.Must(t, w.Close())
 }
 
 func batchOf(word string) (batch storetest.Batch) {
@@ -126,6 +147,47 @@ func TestStandingOfAReplica(t *testing.T) {
 			}
 			checkDigestsAgree(t, p.Replicas[1], reference, other)
 		})
+	}
+}
+
+func TestARollingEraseIsNotTakenForDamage(t *testing.T) {
+	const log = "s=secret a=1+s=secret+b=2 | s=secret s=secret c=3 s=secret"
+	for _, c := range []struct{ name, policy, reference, replica, want string }{
+		{"erased here", "delete", log, log + " erase", "erased at 0: 5 here, 0 there"},
+		{"erased there", "delete", log + " erase", log, "erased at 0: 0 here, 5 there"},
+		{"erased on both", "delete", log + " erase", log + " erase", "identical: 0 here, 0 there"},
+		{"a hole as well", "delete", "s=secret a=1 b=2", "s=secret _ b=2 erase", "content at 1: 1 here, 0 there"},
+		{"a hole between erased batches", "delete", "s=secret a=1 s=secret", "s=secret _ s=secret erase", "content at 1: 2 here, 0 there"},
+		{"compacted", "compact", log, log + " erase", "erased at 0: 5 here, 0 there"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			reference, other := replica(t, c.policy, c.reference), replica(t, c.policy, c.replica)
+			check := func(with string) {
+				r := compare(t, reference, other).Partitions[0].Replicas[1]
+				got := fmt.Sprintf("%s: %d here, %d there", outcomeText(r), r.ErasedHere.Records, r.ErasedOnReference.Records)
+				if got != c.want || r.mayBeDamaged() != strings.HasPrefix(c.want, "content") {
+					t.Errorf("%s: got %s %s, want %s", with, got, r.Error, c.want)
+				}
+			}
+			if check("with the nodes' lists"); c.policy == "delete" {
+				for _, dir := range []string{reference, other} {
+					storetest.Must(t, os.RemoveAll(filepath.Join(dir, "data", "t-0", "kdir-erased-offsets")))
+				}
+				check("by the batches alone, as a broker sends them")
+			}
+		})
+	}
+}
+
+func TestEachCopyIsReadOnce(t *testing.T) {
+	words := strings.Repeat("k="+strings.Repeat("v", 1000)+" ", 2000)
+	dirs := []string{replica(t, "delete", words), replica(t, "delete", words), replica(t, "delete", words)}
+	var read atomic.Int64
+	nodes := storetest.OK(store.OpenEach(dirs, store.Options{Pace: func(bytes int64) { read.Add(bytes) }}))
+	comparison := storetest.OK(Copies{Nodes: nodes}.Compare(t.Context(), filter.Filter{}, nil))
+	size := storetest.OK(nodes[0].Partitions()[0].Log()).Size()
+	if copies := float64(read.Load()) / float64(size); comparison.Partitions[0].Status != Identical || copies < 3 || copies > 3.5 {
+		t.Errorf("it read %.2f copies, and found them %s", copies, comparison.Partitions[0].Status)
 	}
 }
 

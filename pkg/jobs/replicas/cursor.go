@@ -1,10 +1,9 @@
 package replicas
 
 import (
-	"context"
-	"iter"
 	"math"
 
+	"kdir/pkg/core/change"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -14,23 +13,25 @@ const pastTheEnd record.Offset = math.MaxInt64
 
 // cursor steps through a log by batches, and by records only where it must.
 type cursor struct {
-	pull    func() (store.Batch, error, bool)
-	stop    func()
-	log     source
+	replica *Replica
 	decoder *record.Decoder
 	from    record.Offset
+	// pull gives the next batch. Without it, the cursor is waiting until it is given one.
+	pull    func() (store.Batch, error, bool)
+	waiting bool
 
 	batch   store.Batch     // its Batch is nil at the end
 	records []record.Record // those still to come, once the batch is decoded
 	decoded bool
 	err     error
+
+	// end follows the latest batch. holes are the offsets since the last record for which there was no batch.
+	end   record.Offset
+	holes []change.Offsets
 }
 
-func newCursor(ctx context.Context, log source, from record.Offset) *cursor {
-	c := &cursor{log: log, decoder: log.NewDecoder(), from: from}
-	c.pull, c.stop = iter.Pull2(log.batches(ctx, from))
-	c.nextBatch()
-	return c
+func newCursor(r *Replica, from record.Offset) *cursor {
+	return &cursor{replica: r, decoder: r.log.NewDecoder(), from: from}
 }
 
 func (c *cursor) done() bool { return c.batch.Batch == nil }
@@ -38,12 +39,43 @@ func (c *cursor) done() bool { return c.batch.Batch == nil }
 // atBatchStart reports whether no record of the batch has been looked at.
 func (c *cursor) atBatchStart() bool { return !c.done() && !c.decoded }
 
-func (c *cursor) nextBatch() {
-	c.batch, c.err, _ = c.pull()
-	c.records, c.decoded = nil, false
-	if c.err != nil {
-		c.batch = store.Batch{}
+func (c *cursor) take(batch store.Batch) {
+	if c.batch, c.records, c.decoded, c.waiting = batch, nil, false, false; c.done() {
+		return
 	}
+	first := batch.BaseOffset
+	if batch.Magic < 2 {
+		first = batch.LastOffset + 1 // it has no offsets but those of its records
+	}
+	if first > c.end {
+		c.holes = append(c.holes, change.Offsets{First: c.end, Last: first - 1})
+	}
+	c.end = batch.LastOffset + 1
+}
+
+func (c *cursor) nextBatch() {
+	if c.waiting = c.pull == nil; c.waiting {
+		return
+	}
+	batch, err, _ := c.pull()
+	if c.err = err; err != nil {
+		batch = store.Batch{}
+	}
+	c.take(batch)
+}
+
+// passBatch leaves a batch that the other cursor has reached too.
+func (c *cursor) passBatch() {
+	c.holes = c.holes[:0]
+	c.nextBatch()
+}
+
+// hasBatchFor reports whether a batch spans an offset that the cursor has just passed.
+func (c *cursor) hasBatchFor(offset record.Offset) bool {
+	for len(c.holes) > 0 && c.holes[0].Last < offset {
+		c.holes = c.holes[1:]
+	}
+	return offset < c.end && (len(c.holes) == 0 || offset < c.holes[0].First)
 }
 
 // decode readies the batch's records. It reports false if there are none, and moves to the next batch.
@@ -75,6 +107,6 @@ func (c *cursor) offset() record.Offset {
 func (c *cursor) nextRecord() {
 	c.records = c.records[1:]
 	if len(c.records) == 0 {
-		c.nextBatch()
+		c.passBatch()
 	}
 }

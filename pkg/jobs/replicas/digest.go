@@ -22,8 +22,9 @@ import (
 const (
 	digestFormat = "kdir-replica-digest"
 	// digestVersion rises when a field or the hash changes its meaning. Later releases must still read testdata/version1.digest.
-	digestVersion  = 1
-	maxDigestBytes = 1 << 30
+	digestVersion   = 1
+	maxDigestBytes  = 1 << 30
+	maxErasedRanges = 1000
 )
 
 // Digest stands in for a node's logs in a comparison on another host. It is one
@@ -50,6 +51,8 @@ type summary struct {
 	HasGaps    bool          `json:"has_gaps"`
 	Epochs     []epochEntry  `json:"epochs"`
 	Marks      []mark        `json:"marks"` // in order
+	// Erased is left out if it has over maxErasedRanges.
+	Erased record.ErasedRanges `json:"erased,omitempty"`
 	// Error says why the replica could not be read through. It then has no marks.
 	Error string `json:"error,omitempty"`
 }
@@ -92,7 +95,9 @@ func summarize(ctx context.Context, node *store.Node, p *store.Partition, progre
 			s.Marks, s.HasGaps = marks, !marks[0].denseUpTo(marks[len(marks)-1])
 		}
 	}
-	s.Error = r.Error
+	if s.Error = r.Error; len(r.erased) <= maxErasedRanges {
+		s.Erased = r.erased
+	}
 	return s
 }
 
@@ -175,7 +180,7 @@ func (d *Digest) find(tp store.TopicPartition) *summary {
 func (s *summary) replica(d *Digest) *Replica {
 	r := &Replica{
 		Dir: d.name, Node: d.Node, Source: FromDigest, Start: s.Start, End: s.End, Error: s.Error,
-		localStart: s.LocalStart, visible: s.End, summary: s, checked: true, hasGaps: s.HasGaps,
+		localStart: s.LocalStart, visible: s.End, summary: s, checked: true, hasGaps: s.HasGaps, erased: s.Erased.Ordered(),
 	}
 	r.topicID, _ = kraft.ParseUUID(s.TopicID) // validate lets only "" fail
 	for _, e := range s.Epochs {

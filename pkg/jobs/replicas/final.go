@@ -82,6 +82,10 @@ func (w *walk) compareKey(key []byte, finals [2]final, settled record.Offset) {
 	if offset >= settled || ours.alive == theirs.alive && ours.hash == theirs.hash || w.first != nil && w.first.Offset <= offset {
 		return
 	}
+	// The walk has counted an erased record.
+	if w.replica.erased.ReachInAnyEpoch(offset, offset+1) || w.reference.erased.ReachInAnyEpoch(offset, offset+1) {
+		return
+	}
 	detail := "has another final value"
 	if !theirs.alive {
 		detail = "is deleted on the reference, but not here"

@@ -154,6 +154,17 @@ func (w *walk) runOnMarks(ctx context.Context) error {
 
 func (w *walk) compareRange(ours, oursNext, theirs, theirsNext mark) {
 	same := oursNext.Sum-ours.Sum == theirsNext.Sum-theirs.Sum
+	fewer := theirsNext.Records - theirs.Records - (oursNext.Records - ours.Records)
+	first, end := ours.Offset, oursNext.Offset
+	// Only a difference of exactly the erased records leaves no room for a hole.
+	if fewer != 0 && fewer == w.replica.erased.CountWithin(first, end)-w.reference.erased.CountWithin(first, end) {
+		if fewer > 0 {
+			w.erasedHere.addRange(fewer, first, end-1)
+		} else {
+			w.erasedOnReference.addRange(-fewer, first, end-1)
+		}
+		return
+	}
 	if !same && w.mayBeCompacted && (!ours.denseUpTo(oursNext) || !theirs.denseUpTo(theirsNext)) {
 		return // only the keys could distinguish compaction from a fault
 	}

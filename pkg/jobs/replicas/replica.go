@@ -2,11 +2,15 @@ package replicas
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sort"
+	"strings"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/spill"
+	"kdir/pkg/base/ui"
+	"kdir/pkg/core/change"
 	"kdir/store"
 	"kdir/store/kraft"
 	"kdir/store/record"
@@ -38,6 +42,7 @@ const (
 	Epoch      Kind = "epoch"       // it holds records of a leader that the reference did not follow to the end
 	Content    Kind = "content"     // within one epoch, a record differs or is missing
 	FinalValue Kind = "final_value" // compaction has left a key with another value
+	Erased     Kind = "erased"      // one has records that were erased from the other
 	TopicID    Kind = "topic_id"    // it belongs to another topic of the same name
 )
 
@@ -47,6 +52,44 @@ type Divergence struct {
 	Offset record.Offset `json:"offset"`
 	Epoch  int32         `json:"epoch"` // the replica's own, at that offset; -1 if it has none
 	Detail string        `json:"detail"`
+}
+
+// Erasures are the records that were erased from one of two replicas. Between digests, Offsets is the range that has them.
+type Erasures struct {
+	Records int64          `json:"records"`
+	Offsets change.Offsets `json:"offsets"`
+}
+
+func (e *Erasures) add(offset record.Offset) { e.addRange(1, offset, offset) }
+
+func (e *Erasures) addRange(records int64, first, last record.Offset) {
+	if e.Records == 0 {
+		e.Offsets.First = first
+	}
+	e.Records, e.Offsets.Last = e.Records+records, last
+}
+
+func (e Erasures) String() string {
+	if e.Offsets.Count() == e.Records {
+		return fmt.Sprintf("%s (%s %s)", ui.Count(e.Records, "record"), ui.Plural(e.Records, "offset"), &e.Offsets)
+	}
+	return fmt.Sprintf("%s (within offsets %s)", ui.Count(e.Records, "record"), &e.Offsets)
+}
+
+// erasure returns the divergence that an unfinished erase makes, or nil.
+func (r *Replica) erasure() *Divergence {
+	var details []string
+	first := pastTheEnd
+	if e := r.ErasedHere; e.Records > 0 {
+		details, first = append(details, "the reference still has "+e.String()+" erased here"), e.Offsets.First
+	}
+	if e := r.ErasedOnReference; e.Records > 0 {
+		details, first = append(details, "it still has "+e.String()+" erased on the reference"), min(first, e.Offsets.First)
+	}
+	if len(details) == 0 {
+		return nil
+	}
+	return &Divergence{Erased, first, r.epochAt(first), strings.Join(details, ", and ")}
 }
 
 // Source is where a replica was read.
@@ -72,6 +115,9 @@ type Replica struct {
 	// Unchecked counts the offsets that it shares with the reference, and whose records could not be compared.
 	Unchecked  int64       `json:"unchecked_offsets"`
 	Divergence *Divergence `json:"divergence"`
+	// ErasedHere are records that the reference still has, and ErasedOnReference those that this replica still has.
+	ErasedHere        Erasures `json:"erased_here,omitzero"`
+	ErasedOnReference Erasures `json:"erased_on_reference,omitzero"`
 	// TruncatesTo is the offset from which it loses everything once it follows the reference.
 	TruncatesTo *record.Offset `json:"truncates_to"`
 	Error       string         `json:"error,omitempty"`
@@ -84,8 +130,10 @@ type Replica struct {
 	checked, hasGaps bool
 	leads, noScratch bool
 	localStart       record.Offset
-	epochs           []store.LeaderEpoch
+	epochs           epochHistory
 	topicID          kraft.UUID
+	// erased is what the node has noted of its erases. A broker does not send that.
+	erased record.ErasedRanges
 }
 
 func readReplica(p *store.Partition) *Replica {
@@ -105,6 +153,7 @@ func (r *Replica) read(p *store.Partition) error {
 		return err
 	}
 	r.log = files{log}
+	r.erased, _ = log.Erased() // without the list, the batches tell
 	if r.topicID, err = p.TopicID(); err != nil {
 		return err
 	}
@@ -138,9 +187,9 @@ func (r *Replica) fail(err error) {
 	r.Status, r.Error, r.noScratch = Unreadable, failure.Text(err), errors.Is(err, spill.ErrUnusable)
 }
 
-// mayBeDamaged leaves out a copy that only lacked a temporary file.
+// mayBeDamaged leaves out a copy that only lacked a temporary file, or that differs only by an erase.
 func (r *Replica) mayBeDamaged() bool {
-	return r.Status == Diverged || r.Status == Unreadable && !r.noScratch
+	return r.Status == Diverged && r.Divergence.Kind != Erased || r.Status == Unreadable && !r.noScratch
 }
 
 // epochAt returns the epoch that an offset was or would be written in, or -1.

@@ -58,13 +58,17 @@ func (b broker) outcomes(ctx context.Context) (store.Outcomes, error) {
 	return outcomes, nil
 }
 
-// check reads a copy through, once, and fails it at any damage. A digest was checked when it was made.
+// check reads a copy through, once. A digest was checked when it was made.
 func (r *Replica) check(ctx context.Context) {
-	if r.checked || r.Status == Unreadable {
-		return
+	if !r.checked && r.Status != Unreadable {
+		r.readThrough(ctx, func(store.Batch) {})
 	}
+}
+
+// readThrough visits each batch, and fails the copy at any damage. A broker's epochs are known up to the batch that is visited.
+func (r *Replica) readThrough(ctx context.Context, visit func(store.Batch)) {
 	r.checked = true
-	var history epochHistory
+	_, remote := r.log.(broker)
 	end := r.localStart
 	for batch, err := range r.log.batches(ctx, r.localStart) {
 		if err == nil && end > r.localStart && batch.BaseOffset < end {
@@ -74,13 +78,14 @@ func (r *Replica) check(ctx context.Context) {
 			r.fail(err)
 			return
 		}
-		r.hasGaps = r.hasGaps || batch.Count >= 0 && batch.BaseOffset > end
-		history.reach(batch.LeaderEpoch, end, batch.BaseOffset)
+		if r.hasGaps = r.hasGaps || batch.Count >= 0 && batch.BaseOffset > end; remote {
+			r.epochs.reach(batch.LeaderEpoch, end, batch.BaseOffset)
+		}
 		end = batch.LastOffset + 1
+		visit(batch)
 	}
-	if _, remote := r.log.(broker); remote {
-		history.reach(r.LeaderEpoch, end, r.End)
-		r.epochs = history
+	if remote {
+		r.epochs.reach(r.LeaderEpoch, end, r.End)
 		r.LeaderEpoch = r.epochAt(pastTheEnd)
 	}
 }

@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	"kdir/pkg/base/ui"
+	"kdir/store"
 	"kdir/store/record"
 )
 
@@ -18,38 +20,87 @@ type walk struct {
 	mayBeCompacted     bool
 	progress           *ui.Progress
 
-	first      *Divergence   // the earliest of any kind
+	// ours reads the replica, and theirs is given the reference's batches. ours is nil once the walk has ended.
+	ours, theirs *cursor
+	err          error
+
+	first      *Divergence   // the earliest of any kind but Erased
 	truncation *Divergence   // where the leader epochs part
 	unchecked  record.Offset // how many offsets that both have were not compared
 	uneven     bool          // compaction has left one with records that the other lacks
+
+	erasedHere, erasedOnReference Erasures
 }
 
-func (w *walk) run(ctx context.Context) error {
-	ours, theirs := newCursor(ctx, w.replica.log, w.from), newCursor(ctx, w.reference.log, w.from)
-	defer ours.stop()
-	defer theirs.stop()
-	horizon := min(w.replica.horizon(), w.reference.horizon())
-	for w.truncation == nil {
-		if err := cmp.Or(ours.err, theirs.err, ctx.Err()); err != nil {
-			return err
-		}
-		switch {
-		case ours.atBatchStart() && theirs.atBatchStart() && bytes.Equal(ours.batch.Raw, theirs.batch.Raw):
-			w.progress.Add(ours.batch.Size + theirs.batch.Size)
-			ours.nextBatch()
-			theirs.nextBatch()
-		case !ours.decode() || !theirs.decode():
-		case min(ours.offset(), theirs.offset()) >= min(w.replica.End, horizon):
-			if horizon < w.replica.End {
-				w.unchecked = max(min(w.replica.End, w.reference.End, w.partEpochs())-max(horizon, w.from), 0)
+func newWalk(reference, replica *Replica, mayBeCompacted bool, progress *ui.Progress) *walk {
+	from := max(replica.localStart, reference.localStart)
+	return &walk{reference: reference, replica: replica, from: from, mayBeCompacted: mayBeCompacted, progress: progress}
+}
+
+func (w *walk) isOfOtherTopic() bool {
+	ours, theirs := w.replica.topicID, w.reference.topicID
+	return ours != theirs && !ours.IsZero() && !theirs.IsZero()
+}
+
+func (w *walk) comparesRecords() bool {
+	return w.replica.summary == nil && w.reference.summary == nil && !w.isOfOtherTopic()
+}
+
+// walkInStep reads the reference once, for its own check and for all the walks.
+func walkInStep(ctx context.Context, reference *Replica, walks []*walk) {
+	walks = slices.DeleteFunc(slices.Clone(walks), func(w *walk) bool { return !w.comparesRecords() })
+	if len(walks) == 0 {
+		reference.check(ctx)
+		return
+	}
+	for _, w := range walks {
+		pull, stop := iter.Pull2(w.replica.log.batches(ctx, w.from))
+		defer stop()
+		w.ours, w.theirs = newCursor(w.replica, w.from), newCursor(reference, w.from)
+		w.ours.pull = pull
+		w.ours.nextBatch()
+	}
+	reference.readThrough(ctx, func(batch store.Batch) {
+		walks[0].progress.Add(batch.Size)
+		for _, w := range walks {
+			if batch.LastOffset >= w.from {
+				w.follow(ctx, batch)
 			}
-			return nil
+		}
+	})
+	for _, w := range walks {
+		if reference.Status != Unreadable {
+			w.follow(ctx, store.Batch{})
+		}
+	}
+}
+
+// follow goes on until it has passed the reference's next batch, which is empty at the end.
+func (w *walk) follow(ctx context.Context, batch store.Batch) {
+	ours, theirs := w.ours, w.theirs
+	if ours == nil {
+		return
+	}
+	for theirs.take(batch); !theirs.waiting; {
+		switch w.err = cmp.Or(ours.err, theirs.err, ctx.Err()); {
+		case w.err != nil || w.truncation != nil:
+			w.ours = nil
+			return
+		case ours.atBatchStart() && theirs.atBatchStart() && bytes.Equal(ours.batch.Raw, theirs.batch.Raw):
+			w.progress.Add(ours.batch.Size)
+			ours.passBatch()
+			theirs.passBatch()
+		case !ours.decode() || !theirs.decode():
+		case min(ours.offset(), theirs.offset()) >= min(w.replica.End, w.horizon()):
+			w.ours = nil
+			return
 		default:
 			w.step(ours, theirs)
 		}
 	}
-	return nil
 }
+
+func (w *walk) horizon() record.Offset { return min(w.replica.horizon(), w.reference.horizon()) }
 
 // horizon is the offset from which a replica has records that cannot be read.
 func (r *Replica) horizon() record.Offset {
@@ -72,7 +123,11 @@ func (w *walk) step(ours, theirs *cursor) {
 		ours.nextRecord()
 		theirs.nextRecord()
 	case offset == theirs.offset():
-		w.oneSided(offset, theirs.batch.LeaderEpoch, "it lacks the record")
+		if epoch := theirs.batch.LeaderEpoch; w.wasErased(ours, offset, epoch) {
+			w.erasedHere.add(offset)
+		} else {
+			w.oneSided(offset, epoch, "it lacks the record")
+		}
 		theirs.nextRecord()
 	default:
 		if epoch, other := ours.batch.LeaderEpoch, w.reference.epochAt(
@@ -80,6 +135,8 @@ func (w *walk) step(ours, theirs *cursor) {
 		); differ(epoch, other) ||
 			offset >= w.reference.End {
 			w.truncate(offset, epoch, other)
+		} else if w.wasErased(theirs, offset, epoch) {
+			w.erasedOnReference.add(offset)
 		} else {
 			w.oneSided(offset, epoch, "the reference lacks its record")
 		}
@@ -102,6 +159,13 @@ func sameRecord(ours, theirs *cursor) bool {
 }
 
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
+
+// wasErased reports whether the record that a cursor lacks was erased from its log. Damage takes whole batches,
+// so without a cleaner only an erase leaves a batch that lacks some of its records.
+func (w *walk) wasErased(lacking *cursor, offset record.Offset, epoch int32) bool {
+	return lacking.replica.erased.Reach(epoch, offset, offset+1) ||
+		!w.mayBeCompacted && lacking.hasBatchFor(offset) && !differ(epoch, lacking.replica.epochAt(offset))
+}
 
 func (w *walk) oneSided(offset record.Offset, epoch int32, detail string) {
 	if w.mayBeCompacted {
