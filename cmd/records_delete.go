@@ -14,7 +14,8 @@ import (
 
 const recordsDeleteHelp = `Delete the oldest records of a topic's partitions, as kafka-delete-records does:
 raise the log start, and remove the segments that lie wholly below it. The rest
-of a segment that is cut in two stays on disk, hidden from consumers.
+of a segment that is cut in two stays on disk, hidden from consumers, and the
+report says how much and until when. To remove a secret, use records erase.
 
 --before-time keeps everything from the first record stamped at or after that
 time, so older records that arrived after it stay too.

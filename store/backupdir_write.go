@@ -13,6 +13,7 @@ import (
 	"kdir/store/internal/vfs"
 	"kdir/store/kraft"
 	"kdir/store/manifest"
+	"kdir/store/record"
 	"kdir/store/repository"
 )
 
@@ -110,6 +111,46 @@ func (e *Editor) backUp(segments []*Segment) error {
 		}
 	}
 	return e.log.fs.SyncDir(target.path)
+}
+
+// BackUpBelow copies to the writer's BackupDir, if that is set, the batches that a log start at offset hides within a segment.
+func (e *Editor) BackUpBelow(offset record.Offset) error {
+	if e.writer.BackupDir == "" {
+		return nil
+	}
+	s, size, err := e.log.CutAt(offset)
+	if err != nil || size == 0 {
+		return err
+	}
+	target, err := e.makeBackupDir()
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(target.path, s.Log.Name())
+	if s.Log.beginningAt(path) < size {
+		if err := e.keepEarlierBackup(s, target.path); err != nil {
+			return err
+		}
+		if err := s.Log.copyVerified(context.Background(), 0, size, path, target.restrict(s.Log.model()), nil); err != nil {
+			return fmt.Errorf("back up the deleted part of %s, without which it stays: %w", s.Log.Path(), err)
+		}
+	}
+	return e.log.fs.SyncDir(target.path)
+}
+
+// beginningAt returns the size of the file at path if that is a copy of this file's first bytes, and else 0.
+func (f *File) beginningAt(path string) int64 {
+	d := f.in.disk
+	saved, err := d.fs.Stat(path)
+	if err != nil || saved.Size > f.Size() {
+		return 0
+	}
+	theirs, theirErr := d.hashFile(context.Background(), path, 0, saved.Size, nil, nil)
+	ours, ourErr := d.hashFile(context.Background(), f.Path(), 0, saved.Size, nil, nil)
+	if theirErr != nil || ourErr != nil || ours != theirs {
+		return 0
+	}
+	return saved.Size
 }
 
 // savedDir is a partition's directory in a BackupDir.
@@ -264,6 +305,9 @@ func (e *Editor) keepEarlierBackup(s *Segment, target string) error {
 	earlier, err := fs.Stat(log)
 	if isMissing(err) || err == nil && earlier.Size == s.Log.Size() && earlier.ModTime.Equal(s.Log.ModTime()) {
 		return nil // none, or this segment's own from an interrupted run
+	}
+	if s.Log.beginningAt(log) > 0 {
+		return nil // the new copy includes it
 	}
 	var suffix string
 	for n := 1; err == nil; n++ {

@@ -21,6 +21,29 @@ func (l *Log) SegmentsBelow(offset record.Offset) (int, error) {
 	return l.segmentAt(offset), err
 }
 
+// CutAt returns the segment that a log start at offset cuts in two, and the size of its batches
+// that have a record below offset. The size is 0 if no segment is cut.
+func (l *Log) CutAt(offset record.Offset) (_ *Segment, bytes int64, _ error) {
+	at, err := l.SegmentsBelow(offset)
+	if err != nil || at == len(l.Segments) || l.Segments[at].Base >= offset {
+		return nil, 0, err
+	}
+	s := l.Segments[at]
+	from, end := s.seek(offset-1), s.Base
+	bytes = int64(from)
+	for batch, err := range s.Batches(from, HeadersOnly) {
+		if err != nil {
+			return nil, 0, err
+		}
+		// The header of a legacy wrapper has only its last offset.
+		if end >= offset || batch.BaseOffset >= offset && batch.Count >= 0 {
+			break
+		}
+		bytes, end = int64(batch.End()), batch.LastOffset+1
+	}
+	return s, bytes, nil
+}
+
 // RaiseStart hides the records below offset, as Kafka's DeleteRecords does. It
 // takes effect at Writer.Flush, which is best called before Close trims the leader epochs.
 func (e *Editor) RaiseStart(offset record.Offset) error {

@@ -147,6 +147,9 @@ func (g *Guard) Begin(w *store.Writer, cut Cut) (*store.Editor, Cut) {
 	if did.Err == nil {
 		editor, did.Err = w.Edit(log, g.view.Policy.LogConfig(cut.Topic))
 	}
+	if did.Err == nil && cut.NewStart > cut.Start {
+		did.Err = editor.BackUpBelow(cut.NewStart)
+	}
 	if did.Err != nil {
 		return nil, did
 	}

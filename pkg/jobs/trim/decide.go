@@ -67,40 +67,49 @@ func decide(
 	partitions, err := only.Select(v.Node())
 	for _, partition := range partitions {
 		if bound, wanted := boundOf(partition.TopicPartition); wanted {
-			cut, err := planCut(v, guard, partition, bound)
-			plan.add(partition.TopicPartition, cut, err)
+			cut, hidden, err := planCut(v, guard, partition, bound)
+			plan.add(partition.TopicPartition, cut, hidden, err)
 		}
 	}
 	return plan, err
 }
 
-func planCut(v *view.View, guard *removal.Guard, partition *store.Partition, bound Bound) (none removal.Cut, err error) {
+func planCut(
+	v *view.View,
+	guard *removal.Guard,
+	partition *store.Partition,
+	bound Bound,
+) (none removal.Cut, hidden *Hidden, err error) {
 	if err := policy.SoleReplica(v.Node(), partition.TopicPartition); err != nil {
-		return none, err
+		return none, nil, err
 	}
 	err = checkTopic(partition.Topic, func() (config.Value, error) {
 		setting, err := v.Policy.Get(partition.Topic, config.CleanupPolicy)
 		return setting.Value, err
 	})
 	if err != nil {
-		return none, err
+		return none, nil, err
 	}
 	log, err := partition.Log()
 	if err == nil {
 		err = v.Policy.CheckLog(log) // first, as it finds a killed node's true timestamps
 	}
 	if err != nil {
-		return none, err
+		return none, nil, err
 	}
 	start, newStart, err := startsOf(log, bound)
 	if err != nil {
-		return none, err
+		return none, nil, err
 	}
 	segments, err := log.SegmentsBelow(newStart)
-	if err != nil {
-		return none, err
+	if err == nil && newStart > start {
+		hidden, err = hiddenOnDisk(v, log, newStart)
 	}
-	return guard.Plan(log, start, newStart, segments)
+	if err != nil {
+		return none, nil, err
+	}
+	cut, err := guard.Plan(log, start, newStart, segments)
+	return cut, hidden, err
 }
 
 func startsOf(log *store.Log, bound Bound) (old, raised record.Offset, err error) {
@@ -177,22 +186,23 @@ func (p *Plan) decideLive(ctx context.Context, v *view.View, only filter.Filter,
 		refused := checkTopic(tp.Topic, func() (config.Value, error) { return layers[tp.Topic].Get(config.CleanupPolicy) })
 		newStart, beyond := bound.newStart(held.Start, held.End, byTime[tp].Value)
 		cut, guarded := p.guard.PlanLive(tp, held.Start, newStart)
-		p.add(tp, cut, cmp.Or(refused, ranges[tp].Reason, byTime[tp].Reason, beyond, guarded))
+		p.add(tp, cut, nil, cmp.Or(refused, ranges[tp].Reason, byTime[tp].Reason, beyond, guarded))
 	}
+	p.boundHidden(ctx, v, layers)
 	return ctx.Err()
 }
 
-func (p *Plan) add(tp store.TopicPartition, cut removal.Cut, err error) {
+func (p *Plan) add(tp store.TopicPartition, cut removal.Cut, hidden *Hidden, err error) {
 	if err != nil {
 		p.Skipped.Add(tp, err)
 	} else if cut.Changes() {
-		p.list(cut)
+		p.list(cut, hidden)
 	}
 }
 
-func (p *Plan) list(cut removal.Cut) {
+func (p *Plan) list(cut removal.Cut, hidden *Hidden) {
 	listed := Cut{TopicPartition: cut.TopicPartition, OldStart: cut.Start, NewStart: cut.NewStart, MarkedBytes: cut.MarkedBytes}
-	if p.guard.Client == nil {
+	if listed.Hidden = hidden; p.guard.Client == nil {
 		listed.Segments, listed.FreedBytes = &cut.Segments, &cut.FreedBytes
 	}
 	p.Partitions, p.cuts = append(p.Partitions, listed), append(p.cuts, cut)
@@ -202,9 +212,11 @@ func (p *Plan) list(cut removal.Cut) {
 func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error) {
 	done := &Plan{Skipped: slices.Clone(p.Skipped), guard: p.guard}
 	cuts, err := p.guard.Apply(ctx, env.Writer, p.cuts)
-	for _, cut := range cuts {
-		if cut.Changes() {
-			done.list(cut)
+	for i, cut := range cuts {
+		if planned := p.Partitions[i]; cut.Changes() && cut.NewStart == planned.NewStart {
+			done.list(cut, planned.Hidden)
+		} else if cut.Changes() {
+			done.list(cut, nil)
 		}
 		if cut.Err != nil {
 			done.Skipped.Add(cut.TopicPartition, cut.Err)

@@ -80,6 +80,8 @@ type Cut struct {
 	FreedBytes *int64 `json:"freed_bytes"`
 	// MarkedBytes stay on disk under --delete-delay.
 	MarkedBytes int64 `json:"marked_bytes"`
+	// Hidden is null if no deleted record stays in a segment.
+	Hidden *Hidden `json:"hidden"`
 }
 
 func (p *Plan) offsets() (count int64) {
@@ -151,11 +153,12 @@ func (p *Plan) Print(page *ui.Page) {
 		page.Line("Nothing to delete: no record lies before that point.")
 	case len(p.Partitions) == 0:
 	case p.Partitions[0].Segments == nil:
-		page.Line("%s on every replica. The brokers free the space at their next retention check.", deleted)
+		page.Line("%s on every replica. At their next retention check the brokers remove the segments that hold no other record.", deleted)
 	default:
-		page.Line("%s, freeing %s. A segment stays on disk until all its records have gone.", deleted, units.FormatSize(freed))
+		page.Line("%s, freeing %s.", deleted, units.FormatSize(freed))
 	}
 	removal.PrintMarked(page, marked)
+	p.printHidden(page)
 	p.Skipped.Print(page)
 }
 
