@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -22,6 +23,7 @@ import (
 const recordsEraseHelp = `Remove the records that pass every filter from the files of a stopped broker.
 All other offsets, timestamps, transactions and producers stay as they are.
 With only --bootstrap-server, --dry-run shows which replicas still hold them.
+With --from, it erases in every snapshot of a backup instead.
 
 It is for a leaked secret, a person's data, or a record that kills a consumer.
 It also searches the active segment, aborted transactions, the part below the
@@ -37,6 +39,11 @@ that would select other records on each replica, and empty ones.
 It says when a compacted topic's key would be left with an older value. Kafka's
 own topics need their exact name in --topic.
 
+In a backup the snapshots keep their ids, and later backups leave the records
+out. It needs the right to delete. An encrypted backup needs --identity, and
+--recipient for each of its other keys. The bytes remain, and the exit code is
+1, in a versioned bucket and while a backup is running.
+
 The exit code is 1 if a matching record may remain: in remote storage, in a
 damaged log, in a file that is not Kafka's, on a replica that cannot be read,
 or where --where fails or cannot decode. After a crash or Ctrl-C the broker
@@ -48,6 +55,7 @@ const maxEraseWorkers = 8
 type recordsEraseFlags struct {
 	search   searchFlags
 	decoding decodingFlags
+	backup   eraseBackupFlags
 }
 
 func recordsErase(a *app) *cobra.Command {
@@ -58,7 +66,8 @@ func recordsErase(a *app) *cobra.Command {
 		long:  recordsEraseHelp,
 		examples: `
 kdir records erase --bootstrap-server localhost:9092 --topic orders --key user-7 --dry-run
-kdir records erase --server-properties /etc/kafka/server.properties --topic orders --key user-7 --yes`,
+kdir records erase --server-properties /etc/kafka/server.properties --topic orders --key user-7 --yes
+kdir records erase --from /mnt/spare/topics --topic orders --key user-7 --dry-run`,
 		args:    noSearchWords,
 		filters: byPartition,
 		live:    liveBeside,
@@ -71,6 +80,7 @@ kdir records erase --server-properties /etc/kafka/server.properties --topic orde
 	flags := c.Flags()
 	o.search.addTo(flags)
 	o.decoding.addTo(flags)
+	o.backup.addTo(flags, a)
 	flags.Lookup("from-time").Usage = "only records stamped at or after this `TIME`"
 	// These stay known, so that each gets its reason.
 	for _, refused := range []string{"tail", "max-messages", "isolation-level", "partitioner", "backup-dir", "no-backup"} {
@@ -103,8 +113,11 @@ func noSearchWords(_ *cobra.Command, args []string) error {
 
 func (o *recordsEraseFlags) run(ctx context.Context, a *app) error {
 	query, err := o.query(a)
-	if err != nil {
+	if err := cmp.Or(err, o.backup.check(a)); err != nil {
 		return err
+	}
+	if o.backup.Path != "" {
+		return o.backup.run(ctx, a, query, &o.decoding)
 	}
 	if a.live() && !a.namesDirs() {
 		if !a.dryRun {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"kdir/store/internal/vfs"
+	"kdir/store/manifest"
 	"kdir/store/repository"
 )
 
@@ -13,6 +14,9 @@ import (
 func RepositoryDir(path string, opts Options) *repository.Dir {
 	d := opts.disk()
 	model, err := d.fs.Stat(filepath.Join(path, repository.FormatName))
+	if err != nil {
+		model, err = d.fs.Stat(filepath.Join(path, manifest.Name))
+	}
 	if user := d.fs.User(); err != nil {
 		model = vfs.Info{UID: user.UID, GID: user.GID}
 	}

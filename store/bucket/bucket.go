@@ -118,6 +118,8 @@ func (b *Bucket) String() string { return Scheme + path.Join(b.name, b.prefix) }
 
 func (b *Bucket) key(name string) string { return path.Join(b.prefix, name) }
 
+func (b *Bucket) dirPrefix(dir string) string { return strings.TrimPrefix(b.key(dir)+"/", "/") }
+
 func (b *Bucket) failure(action, name string, err error) error {
 	if err == nil {
 		return nil
@@ -136,10 +138,7 @@ func retry(ctx context.Context, request func() (brokeOff bool, err error)) error
 
 // List implements repository.Storage.
 func (b *Bucket) List(ctx context.Context, dir string) (files []repository.File, _ error) {
-	prefix := b.key(dir)
-	if prefix != "" {
-		prefix += "/"
-	}
+	prefix := b.dirPrefix(dir)
 	err := retry(ctx, func() (bool, error) {
 		files = nil
 		for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix}) {
@@ -220,4 +219,25 @@ func (b *Bucket) Remove(ctx context.Context, names ...string) error {
 		})
 	}
 	return group.Wait()
+}
+
+// Versions says what a versioned bucket keeps of deleted files. It counts those for which holdsRecords is true.
+func (b *Bucket) Versions(ctx context.Context, holdsRecords func(name string) bool) (versions repository.Versions) {
+	setting, settingErr := b.client.GetBucketVersioning(ctx, b.name)
+	if settingErr == nil && setting.Status == "" || minio.ToErrorResponse(settingErr).StatusCode == http.StatusNotImplemented {
+		return versions
+	}
+	// A key may have the right to list the versions, and not the right to see the setting.
+	versions.Kept = settingErr == nil
+	options := minio.ListObjectsOptions{Prefix: b.dirPrefix(""), Recursive: true, WithVersions: true}
+	for object := range b.client.ListObjectsIter(ctx, b.name, options) {
+		if versions.Err = b.failure("list the versions in", "", object.Err); versions.Err != nil {
+			return versions
+		}
+		if !object.IsLatest && !object.IsDeleteMarker && holdsRecords(object.Key) {
+			versions.Earlier++
+		}
+	}
+	versions.Err = ctx.Err() // a listing that is cancelled just ends
+	return versions
 }

@@ -21,8 +21,9 @@ const (
 	indexDir     = "index"
 	dataDir      = "data"
 	runsDir      = "runs"
+	erasedDir    = "erased"
 
-	snapshotSuffix  = ".json.gz"
+	zippedSuffix    = ".json.gz"
 	copySuffix      = ".copy"
 	temporarySuffix = ".tmp"
 
@@ -52,8 +53,9 @@ func parseName(name string) (_ id, rest string, ok bool) {
 	return id{int64(number), tag}, rest, err == nil && len(digits) >= 6 && len(tag) == tagLength
 }
 
-func snapshotName(i id, content []byte) string {
-	return fmt.Sprintf("%s/%s.%08x%s", snapshotsDir, i, crc32.ChecksumIEEE(content), snapshotSuffix)
+// zippedName names a snapshot, or a list of erased offsets.
+func zippedName(dir string, i id, content []byte) string {
+	return fmt.Sprintf("%s/%s.%08x%s", dir, i, crc32.ChecksumIEEE(content), zippedSuffix)
 }
 
 // fileSum covers the name too, so that no file can be mistaken for another.

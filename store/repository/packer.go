@@ -19,10 +19,11 @@ const (
 // Packer writes batches into data files. Each goroutine needs its own.
 // A file holds one topic, so that no other topic's retention keeps its records from a prune.
 type Packer struct {
-	run   *Run
-	topic string
-	name  string
-	file  fileBuffer // nil between files
+	run        *Run
+	recipients []Recipient
+	topic      string
+	name       string
+	file       fileBuffer // nil between files
 
 	extents []Extent
 	// open is where the last of the extents is still being written.
@@ -39,7 +40,9 @@ func (f *fileBuffer) Write(p []byte) (int, error) {
 func (*fileBuffer) Close() error { return nil }
 
 // NewPacker returns a packer. Flush it before the run commits.
-func (run *Run) NewPacker() *Packer { return &Packer{run: run} }
+func (run *Run) NewPacker() *Packer { return &Packer{run: run, recipients: run.recipients} }
+
+func (p *Packer) encrypts() bool { return len(p.recipients) > 0 }
 
 // Add appends the next batch of a log, which is from a segment unless that is nil. In a dry run it needs only the header.
 func (p *Packer) Add(topic string, batch *record.Batch, segment *Segment) error {
@@ -55,7 +58,7 @@ func (p *Packer) Add(topic string, batch *record.Batch, segment *Segment) error 
 			return err
 		}
 	}
-	p.extents[len(p.extents)-1].count(batch, p.run.Encrypts())
+	p.extents[len(p.extents)-1].count(batch, p.encrypts())
 	if p.run.dryRun {
 		return nil
 	}
@@ -75,7 +78,7 @@ func (p *Packer) openExtent(topic string, batch *record.Batch, segment *Segment)
 		return err
 	}
 	suffix := ".log"
-	if p.run.Encrypts() {
+	if p.encrypts() {
 		suffix += ".age"
 	}
 	if p.file == nil {
@@ -84,14 +87,18 @@ func (p *Packer) openExtent(topic string, batch *record.Batch, segment *Segment)
 	e := Extent{
 		File:         p.name,
 		Position:     int64(len(p.file)),
-		Encrypted:    p.run.Encrypts(),
+		Encrypted:    p.encrypts(),
 		First:        batch.BaseOffset,
 		MaxTimestamp: record.NoTimestamp,
 		Segment:      segment,
 	}
 	open := io.WriteCloser(&p.file)
 	if e.Encrypted {
-		if open, err = age.Encrypt(&p.file, p.run.recipients...); err != nil {
+		keys := make([]age.Recipient, len(p.recipients))
+		for i, recipient := range p.recipients {
+			keys[i] = recipient.Recipient
+		}
+		if open, err = age.Encrypt(&p.file, keys...); err != nil {
 			return err
 		}
 	}

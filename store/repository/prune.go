@@ -34,8 +34,21 @@ type Pruning struct {
 	// LastWhole names a snapshot that stays only because every later one lacks a file.
 	LastWhole string
 
-	repository               *Repository
-	runs, snapshots, garbage []string
+	repository *Repository
+	// forErase treats other erases as ended, since the erase that prunes has taken over from them.
+	forErase bool
+
+	// What the listings showed: the number of the newest snapshot, the files, the runs and the snapshots.
+	newest  int64
+	stored  []storedFile
+	working map[string]int64 // the numbers of the runs at work, by their tags
+	erases  []announcedErase
+	current []snapshotFile
+	// unlisted are the files beside a backup of version 1 that stay, though no snapshot needs them.
+	unlisted []storedFile
+
+	// What goes. superseded are the earlier revisions of snapshots.
+	superseded, snapshots, runs, garbage []string
 	// retired is the manifest of version 1, to be kept under another name, and last is deleted at the end.
 	retired *File
 	last    []string
@@ -54,49 +67,58 @@ type Decision struct {
 // PlanPrune decides what to delete, and writes nothing. choose sets Pruned in the snapshots that should go.
 // The newest one that can be read always stays. now is the real time, by which a silent run counts as dead.
 func (r *Repository) PlanPrune(ctx context.Context, now time.Time, choose func([]Decision) error) (*Pruning, error) {
-	floor, err := r.newestNumber(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := r.storedFiles(ctx)
-	if err != nil {
-		return nil, err
-	}
-	unfinished, err := r.storage.List(ctx, snapshotsDir)
-	if err != nil {
-		return nil, err
-	}
 	p := &Pruning{repository: r}
-	working, err := p.findRuns(ctx, now)
-	if err != nil {
-		return nil, err
+	return p, p.plan(ctx, now, choose)
+}
+
+func (p *Pruning) plan(ctx context.Context, now time.Time, choose func([]Decision) error) (err error) {
+	r := p.repository
+	if p.newest, err = r.newestNumber(ctx); err != nil {
+		return err
 	}
-	files, err := r.snapshotFiles(ctx)
-	if err != nil {
-		return nil, err
+	if p.stored, err = r.storedFiles(ctx); err != nil {
+		return err
 	}
-	kept, err := p.decide(ctx, files, floor, working, func(fates []Decision) error {
-		if err := choose(fates); err != nil {
+	var unfinished []File
+	for _, dir := range []string{snapshotsDir, erasedDir} {
+		files, err := r.storage.List(ctx, dir)
+		if err != nil {
 			return err
 		}
-		return p.keepOneWhole(ctx, files, floor, stored)
-	})
+		unfinished = append(unfinished, files...)
+	}
+	if err := p.findRuns(ctx, now); err != nil {
+		return err
+	}
+	var superseded []snapshotFile
+	if p.current, superseded, err = r.snapshotRevisions(ctx); err != nil {
+		return err
+	}
+	kept, err := p.decide(ctx, choose)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	for _, f := range superseded {
+		// A run at work may have read it before the erase wrote it again.
+		if len(p.working) > 0 && slices.ContainsFunc(kept, func(other snapshotFile) bool { return other.id == f.id }) {
+			kept = append(kept, f)
+		} else if p.superseded = append(p.superseded, f.Name); f.Name == manifest.Name {
+			p.retired = &f.File
+		}
 	}
 	for _, f := range unfinished {
-		if writer, _, ok := parseName(f.Name); ok && strings.HasSuffix(f.Name, temporarySuffix) && working[writer.tag] == 0 {
+		if writer, _, ok := parseName(f.Name); ok && strings.HasSuffix(f.Name, temporarySuffix) && p.working[writer.tag] == 0 {
 			p.snapshots = append(p.snapshots, f.Name)
 		}
 	}
 	needed, err := r.filesOf(ctx, kept)
 	if err == nil {
-		err = p.findGarbage(ctx, stored, needed, working, kept)
+		err = p.findGarbage(ctx, needed, kept)
 	}
 	if IsDamage(err) {
 		p.Blocked, err = err, nil
 	}
-	return p, err
+	return err
 }
 
 func (r *Repository) newestNumber(ctx context.Context) (int64, error) {
@@ -109,12 +131,17 @@ func (r *Repository) newestNumber(ctx context.Context) (int64, error) {
 	return 0, err
 }
 
-// findRuns returns the numbers of the runs at work, by their tags, and notes the others' files.
-func (p *Pruning) findRuns(ctx context.Context, now time.Time) (working map[string]int64, _ error) {
+// findRuns notes the runs at work, and the others' files.
+func (p *Pruning) findRuns(ctx context.Context, now time.Time) error {
 	events, err := p.repository.storage.List(ctx, runsDir)
 	working, ended := map[string]int64{}, map[string]bool{}
+	var ranks []id
 	for _, f := range events {
-		switch run, event, ok := parseName(f.Name); {
+		run, event, ok := parseName(f.Name)
+		if rank, isErase := parseErasing(run, event); ok && isErase {
+			ranks = append(ranks, rank)
+		}
+		switch {
 		case !ok:
 		case event == endedEvent:
 			ended[run.tag] = true
@@ -125,26 +152,24 @@ func (p *Pruning) findRuns(ctx context.Context, now time.Time) (working map[stri
 	for tag := range ended {
 		delete(working, tag)
 	}
-	var ends []string
+	for _, rank := range ranks {
+		if p.erases = append(p.erases, announcedErase{rank, working[rank.tag] != 0}); p.forErase {
+			delete(working, rank.tag)
+		}
+	}
 	for _, f := range events {
 		if run, event, ok := parseName(f.Name); ok && event == endedEvent {
-			ends = append(ends, f.Name)
+			p.last = append(p.last, f.Name) // or an interrupted prune would leave a run that seems to be at work
 		} else if ok && working[run.tag] == 0 {
 			p.runs = append(p.runs, f.Name)
 		}
 	}
-	p.last = ends // or an interrupted prune would leave a run that seems to be at work
-	return working, err
+	p.working = working
+	return err
 }
 
-func (p *Pruning) decide(
-	ctx context.Context,
-	files []snapshotFile,
-	newest int64,
-	working map[string]int64,
-	choose func([]Decision) error,
-) (kept []snapshotFile, _ error) {
-	listed, err := p.repository.summaries(ctx, files)
+func (p *Pruning) decide(ctx context.Context, choose func([]Decision) error) (kept []snapshotFile, _ error) {
+	listed, err := p.repository.summaries(ctx, p.current)
 	if err != nil {
 		return nil, err
 	}
@@ -154,13 +179,16 @@ func (p *Pruning) decide(
 	if err := choose(p.Snapshots); err != nil {
 		return nil, err
 	}
+	if err := p.keepOneWhole(ctx); err != nil {
+		return nil, err
+	}
 	byID := map[string]snapshotFile{}
-	for _, f := range files {
+	for _, f := range p.current {
 		byID[f.String()] = f
 	}
 	// A run's number is one above the newest snapshot's. If that is damaged, the run took the one before.
 	floor := int64(math.MaxInt64)
-	for _, number := range working {
+	for _, number := range p.working {
 		parent := int64(0)
 		for _, fate := range p.Snapshots {
 			if n := byID[fate.ID].number; fate.Err == nil && n < number {
@@ -172,13 +200,13 @@ func (p *Pruning) decide(
 	for i := range p.Snapshots {
 		fate := &p.Snapshots[i]
 		f := byID[fate.ID]
-		if fate.Pruned && fate.Err == nil && f.number >= min(newest, floor) {
-			fate.Pruned, fate.InUse = false, f.number < newest
+		if fate.Pruned && fate.Err == nil && f.number >= min(p.newest, floor) {
+			fate.Pruned, fate.InUse = false, f.number < p.newest
 		}
 		switch {
 		case !fate.Pruned:
 			kept = append(kept, f)
-		case f.id == version1ID && fate.Err == nil:
+		case f.Name == manifest.Name && fate.Err == nil:
 			p.retired = &f.File
 			fallthrough
 		default:
@@ -188,15 +216,18 @@ func (p *Pruning) decide(
 	return kept, nil
 }
 
-// keepOneWhole spares the newest snapshot that has all its files. Those above newest may have files that were not listed.
-func (p *Pruning) keepOneWhole(ctx context.Context, files []snapshotFile, newest int64, stored []storedFile) error {
-	sizes := make(map[string]int64, len(stored))
-	for _, f := range stored {
+// keepOneWhole spares the newest snapshot that has all its files. Those above p.newest may have files that were not listed.
+func (p *Pruning) keepOneWhole(ctx context.Context) error {
+	if !slices.ContainsFunc(p.Snapshots, func(d Decision) bool { return d.Pruned }) {
+		return nil
+	}
+	sizes := make(map[string]int64, len(p.stored))
+	for _, f := range p.stored {
 		sizes[f.Name] = f.Size
 	}
-	for _, f := range slices.Backward(files) {
+	for _, f := range slices.Backward(p.current) {
 		at := slices.IndexFunc(p.Snapshots, func(d Decision) bool { return d.ID == f.String() })
-		if at < 0 || f.number > newest || p.Snapshots[at].Named {
+		if at < 0 || f.number > p.newest || p.Snapshots[at].Named {
 			continue
 		}
 		switch err := p.repository.checkFilesOf(ctx, f, sizes); {
@@ -204,7 +235,7 @@ func (p *Pruning) keepOneWhole(ctx context.Context, files []snapshotFile, newest
 			continue
 		case err != nil:
 			return err
-		case p.Snapshots[at].Pruned && f.number < newest:
+		case p.Snapshots[at].Pruned && f.number < p.newest:
 			p.Snapshots[at].Pruned, p.LastWhole = false, f.String()
 		}
 		break
@@ -263,14 +294,8 @@ func (r *Repository) filesOf(ctx context.Context, snapshots []snapshotFile) (map
 }
 
 // findGarbage takes, of the files in Kafka's layout, only those that the manifest of version 1 lists.
-func (p *Pruning) findGarbage(
-	ctx context.Context,
-	stored []storedFile,
-	needed map[string]bool,
-	working map[string]int64,
-	kept []snapshotFile,
-) error {
-	old, isGone := map[string]bool{}, !slices.ContainsFunc(kept, func(f snapshotFile) bool { return f.id == version1ID })
+func (p *Pruning) findGarbage(ctx context.Context, needed map[string]bool, kept []snapshotFile) error {
+	old, isGone := map[string]bool{}, !slices.ContainsFunc(kept, func(f snapshotFile) bool { return f.Name == manifest.Name })
 	if isGone {
 		files, err := p.repository.version1Files(ctx)
 		if err != nil && !IsDamage(err) { // without the list, its files stay
@@ -281,11 +306,13 @@ func (p *Pruning) findGarbage(
 		}
 	}
 	dirs, oldInUse := map[string]bool{}, false
-	for _, f := range stored {
+	for _, f := range p.stored {
 		switch {
-		case f.run == version1ID && !old[f.Name], working[f.run.tag] != 0:
+		case p.working[f.run.tag] != 0:
 		case needed[strings.TrimSuffix(f.Name, copySuffix)]:
 			oldInUse = oldInUse || old[f.Name]
+		case f.run == version1ID && !old[f.Name]:
+			p.unlisted = append(p.unlisted, f)
 		default:
 			p.garbage, p.Files, p.Bytes = append(p.garbage, f.Name), p.Files+1, p.Bytes+f.Size
 		}
@@ -318,7 +345,37 @@ func (p *Pruning) DeleteSnapshots(ctx context.Context) error {
 			return err
 		}
 	}
-	return storage.Remove(ctx, p.snapshots...)
+	// The earlier revisions go first, or a crash would make one of them the snapshot again.
+	if err := storage.Remove(ctx, p.superseded...); err != nil {
+		return err
+	}
+	if err := storage.Remove(ctx, p.snapshots...); err != nil {
+		return err
+	}
+	return p.checkNoErase(ctx)
+}
+
+// checkNoErase fails if an erase that began after the plan has written a pruned snapshot again, or may yet. That needs its files.
+func (p *Pruning) checkNoErase(ctx context.Context) error {
+	pruned := map[string]bool{}
+	for _, decision := range p.Snapshots {
+		if decision.Pruned {
+			pruned[decision.ID] = true
+		}
+	}
+	if len(pruned) == 0 {
+		return nil
+	}
+	now := &Pruning{repository: p.repository}
+	if err := now.findRuns(ctx, time.Now()); err != nil {
+		return err
+	}
+	files, err := p.repository.snapshotFiles(ctx)
+	if slices.ContainsFunc(now.erases, func(e announcedErase) bool { return e.working }) ||
+		slices.ContainsFunc(files, func(f snapshotFile) bool { return pruned[f.String()] && f.Name != manifest.Name }) {
+		return fmt.Errorf("an erase in %s has overlapped the prune, so no data was deleted; run the prune again", p.repository)
+	}
+	return err
 }
 
 // DeleteFiles is the second step, once the snapshots are durably deleted.

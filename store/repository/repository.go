@@ -74,6 +74,8 @@ type Repository struct {
 	roots rootCache
 	// rehearsed holds the index files of a dry run, by name.
 	rehearsed sync.Map
+	// precedences are those of the snapshots that have several files, by name.
+	precedences sync.Map
 }
 
 // Open opens a repository, or a backup of version 1. It writes nothing.
@@ -143,27 +145,6 @@ func (r *Repository) read(ctx context.Context, name string, at int64, p []byte) 
 	default:
 		return err
 	}
-}
-
-// snapshotFile is a snapshot that has not been read.
-type snapshotFile struct {
-	id
-	File
-}
-
-// snapshotFiles lists the snapshots, oldest first.
-func (r *Repository) snapshotFiles(ctx context.Context) (files []snapshotFile, err error) {
-	listed, err := r.storage.List(ctx, snapshotsDir)
-	for _, f := range listed {
-		if id, rest, ok := parseName(f.Name); ok && strings.HasSuffix(rest, snapshotSuffix) {
-			files = append(files, snapshotFile{id, f})
-		}
-	}
-	if at := slices.IndexFunc(r.top, func(f File) bool { return f.Name == manifest.Name }); at >= 0 {
-		files = append(files, snapshotFile{version1ID, r.top[at]})
-	}
-	slices.SortFunc(files, func(a, b snapshotFile) int { return a.compare(b.id) })
-	return files, err
 }
 
 // Listed is a snapshot's summary. If its file is damaged, only the ID is known.
@@ -254,19 +235,24 @@ func (r *Repository) find(files []snapshotFile, name string) (int, error) {
 	}
 }
 
-// load returns fs.ErrNotExist for a snapshot that has gone since it was listed.
-func (r *Repository) load(ctx context.Context, f snapshotFile, whole bool) (*Snapshot, error) {
+func (r *Repository) readWhole(ctx context.Context, f File) ([]byte, error) {
 	if f.Size > maxSnapshotBytes {
 		return nil, r.damage(f.Name, fmt.Sprintf("has %d bytes, over the limit of %d", f.Size, maxSnapshotBytes))
 	}
 	content := make([]byte, f.Size)
 	n, err := r.storage.Read(ctx, f.Name, 0, content)
+	return content[:n], err
+}
+
+// load returns fs.ErrNotExist for a snapshot that has gone since it was listed.
+func (r *Repository) load(ctx context.Context, f snapshotFile, whole bool) (*Snapshot, error) {
+	content, err := r.readWhole(ctx, f.File)
 	switch {
 	case err != nil:
 		return nil, err
-	case f.id == version1ID:
-		return r.loadVersion1(ctx, content[:n], whole)
-	case snapshotName(f.id, content[:n]) != f.Name:
+	case f.Name == manifest.Name:
+		return r.loadVersion1(ctx, content, whole)
+	case zippedName(snapshotsDir, f.id, content) != f.Name:
 		return nil, r.damage(f.Name, problemChecksum)
 	}
 	s, err := parseSnapshot(content, whole)
@@ -293,6 +279,14 @@ func parseSnapshot(content []byte, whole bool) (*Snapshot, error) {
 		return nil, err
 	}
 	return s, s.check()
+}
+
+// entries returns a partition's top page or, in a backup of version 1, its extents.
+func (p *Partition) entries() []Extent {
+	if p.Index != nil {
+		return []Extent{*p.Index}
+	}
+	return p.listed
 }
 
 func (s *Snapshot) encode() ([]byte, error) {

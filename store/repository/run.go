@@ -24,6 +24,8 @@ const (
 	runExpiry = time.Hour
 
 	begunEvent, aliveEvent, endedEvent = "begun", "alive", "ended"
+	// An erase announces itself with erasingEvent and its rank, in place of begunEvent.
+	erasingEvent = "erasing"
 )
 
 // ErrNeedsRecipient means that a run would put plain records into a repository of encrypted ones.
@@ -51,11 +53,14 @@ type Run struct {
 	Parent *Snapshot
 	// SkippedSnapshots says why newer snapshots than the Parent could not be used.
 	SkippedSnapshots []error
+	// DamagedLists are the lists of erased offsets that could not be read.
+	DamagedLists []error
 
 	id         id
 	dryRun     bool
-	recipients []age.Recipient
+	recipients []Recipient
 	keys       []string
+	erased     erasedList
 	// seen are the snapshots that Parent, or an earlier attempt to commit, accounts for.
 	seen      map[id]bool
 	inventory inventory
@@ -80,46 +85,54 @@ type Run struct {
 }
 
 // Begin starts a run. Close it, whether it commits or not.
-func (r *Repository) Begin(ctx context.Context, options RunOptions) (_ *Run, err error) {
-	run := &Run{
-		Repository: r,
-		dryRun:     options.DryRun,
-		seen:       map[id]bool{},
-		writing:    context.WithoutCancel(ctx),
-		spare:      make(chan []byte, 2*uploads),
-	}
-	run.uploads.SetLimit(uploads)
-	run.started = time.Now()
-	run.recheck = options.Recheck
-	run.inventory.sizes = map[string]int64{}
-	run.inventory.digests = map[int64]uint32{}
-	for _, recipient := range options.Recipients {
-		run.recipients, run.keys = append(run.recipients, recipient.Recipient), append(run.keys, recipient.Text)
-	}
-	slices.Sort(run.keys)
-	run.keys = slices.Compact(run.keys)
+func (r *Repository) Begin(ctx context.Context, options RunOptions) (*Run, error) {
 	files, err := r.snapshotFiles(ctx)
 	if err != nil {
 		return nil, err
 	}
-	run.id = id{nextNumber(files), strings.ToLower(rand.Text()[:tagLength])}
-	if !r.has(FormatName) {
-		if err := run.put(FormatName, nil); err != nil {
-			return nil, err
-		}
-	}
-	if err := run.fenceVersion1(); err != nil {
+	run := r.newRun(ctx, nextNumber(files), options)
+	if err := run.start(begunEvent); err != nil {
 		return nil, err
 	}
-	// From here on a prune keeps every snapshot that this run could take as its parent.
-	if err := run.announce(begunEvent); err != nil {
-		return nil, err
-	}
-	run.beat()
 	if err := run.prepare(ctx); err != nil {
 		return nil, errors.Join(err, run.Close())
 	}
 	return run, nil
+}
+
+func (r *Repository) newRun(ctx context.Context, number int64, options RunOptions) *Run {
+	run := &Run{
+		Repository: r,
+		id:         id{number, strings.ToLower(rand.Text()[:tagLength])},
+		dryRun:     options.DryRun,
+		recipients: options.Recipients,
+		keys:       textsOf(options.Recipients),
+		seen:       map[id]bool{},
+		inventory:  inventory{sizes: map[string]int64{}, digests: map[int64]uint32{}},
+		started:    time.Now(),
+		recheck:    options.Recheck,
+		writing:    context.WithoutCancel(ctx),
+		spare:      make(chan []byte, 2*uploads),
+	}
+	run.uploads.SetLimit(uploads)
+	return run
+}
+
+// start announces the run. From then on a prune keeps its files, and every snapshot that it could take as its parent.
+func (run *Run) start(event string) error {
+	if !run.has(FormatName) {
+		if err := run.put(FormatName, nil); err != nil {
+			return err
+		}
+	}
+	if err := run.fenceVersion1(); err != nil {
+		return err
+	}
+	if err := run.announce(event); err != nil {
+		return err
+	}
+	run.beat()
+	return nil
 }
 
 func nextNumber(files []snapshotFile) int64 {
@@ -129,8 +142,12 @@ func nextNumber(files []snapshotFile) int64 {
 	return files[len(files)-1].number + 1
 }
 
-func (run *Run) prepare(ctx context.Context) error {
+func (run *Run) prepare(ctx context.Context) (err error) {
 	if err := run.loadParent(ctx); err != nil {
+		return err
+	}
+	// After the parent, since an erase lists the offsets before it writes a snapshot.
+	if run.erased, _, run.DamagedLists, err = run.loadErased(ctx); err != nil {
 		return err
 	}
 	if err := run.checkEncryption(ctx); err != nil {
@@ -200,11 +217,22 @@ func (run *Run) ID() string { return run.id.String() }
 func (run *Run) Encrypts() bool { return len(run.recipients) > 0 }
 
 // Key identifies the run's set of recipients. A run reuses only extents that were written with the same key.
-func (run *Run) Key() string {
-	if !run.Encrypts() {
+func (run *Run) Key() string { return keyOf(run.keys) }
+
+func keyOf(texts []string) string {
+	if len(texts) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(run.keys, "\n"))))
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(texts, "\n"))))
+}
+
+// textsOf returns each key once, in order.
+func textsOf(recipients []Recipient) (texts []string) {
+	for _, recipient := range recipients {
+		texts = append(texts, recipient.Text)
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
 }
 
 // HasSnapshotOf reports whether the repository still has a snapshot of the run with that id.
@@ -319,7 +347,7 @@ func (run *Run) Commit(s *Snapshot) error {
 		s.complete()
 		content, err := s.encode()
 		if err == nil {
-			err = run.put(snapshotName(own, content), content)
+			err = run.put(zippedName(snapshotsDir, own, content), content)
 		}
 		if err != nil {
 			return err

@@ -12,6 +12,8 @@ import (
 type Summary struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
+	// Revision is set once an erase has written the snapshot again. Of two files with one ID, the greater one counts.
+	Revision string `json:"revision,omitempty"`
 	// Time is when its run read the ends of the logs.
 	Time record.Timestamp `json:"timestamp"`
 	// Source names the node or the cluster that its run read.

@@ -52,6 +52,20 @@ func (d *Dir) Withhold(permissions fs.FileMode) {
 	d.FileModel.Mode &^= permissions
 }
 
+// withholdLike shuts out of all that is added whoever cannot read a file.
+func (d *Dir) withholdLike(name string) {
+	info, err := d.FS.Stat(d.join(name))
+	if err != nil {
+		return // reading the file reports it
+	}
+	if info.Mode&0o004 == 0 {
+		d.Withhold(0o007)
+	}
+	if sameGroup := info.GID == d.FileModel.GID; sameGroup && info.Mode&0o040 == 0 || !sameGroup && info.Mode&0o004 == 0 {
+		d.Withhold(0o070)
+	}
+}
+
 func (d *Dir) String() string { return d.Path }
 
 func (d *Dir) join(name string) string { return filepath.Join(d.Path, name) }

@@ -78,7 +78,14 @@ func (r *Repository) Verify(ctx context.Context, start func(totalBytes int64) (c
 			files = append(files, Extent{File: f.Name, Length: f.Size})
 		}
 	}
-	verdict := &Verdict{Files: len(files) + len(snapshots)}
+	_, lists, damagedLists, err := r.loadErased(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, damage := range damagedLists {
+		_ = v.note(damage)
+	}
+	verdict := &Verdict{Files: len(files) + len(snapshots) + len(lists) + len(damagedLists)}
 	for _, f := range files {
 		verdict.Bytes, v.checked[f.File] = verdict.Bytes+f.Length, true
 	}
@@ -160,11 +167,7 @@ func (v *verifier) checkSnapshot(ctx context.Context, f snapshotFile, verdict *V
 	}
 	for _, t := range s.Topics {
 		for _, p := range t.Partitions {
-			entries := p.listed
-			if p.Index != nil {
-				entries = []Extent{*p.Index}
-			}
-			sound, err := v.areSound(ctx, entries, true)
+			sound, err := v.areSound(ctx, p.entries(), true)
 			if err != nil {
 				return err
 			}

@@ -172,7 +172,7 @@ func (run *Run) adopt(ctx context.Context, p *Partition) error {
 	tally, sound := NewTally(nil, false), true
 	for i, e := range p.listed {
 		read := e
-		read.Bytes, read.Transactional, read.MaxTimestamp = 0, false, record.NoTimestamp
+		read.Bytes, read.Digest, read.Transactional, read.MaxTimestamp = 0, 0, false, record.NoTimestamp
 		for batch, err := range run.Read(ctx, p, e) {
 			if err == nil {
 				read.count(batch, false)

@@ -99,6 +99,7 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 		"Missing from the repository, or damaged: %s. This snapshot does without them; kdir backups verify names those that cannot.",
 	)
 	sayOfNames(r.report.warn, skipped, "Gone from the log before any run could copy them: %s.")
+	r.tellOfErasures(tasks)
 	r.checkRemoteParts(tasks)
 	r.checkKeys(s)
 }

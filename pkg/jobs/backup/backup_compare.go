@@ -21,6 +21,9 @@ type comparedExtent struct {
 	// heldBytes and heldDigest are of the log's batches that end within the extent.
 	heldBytes  int64
 	heldDigest uint32
+	// heldOffsets are those that the batches span, and thinned is set if one has fewer records than that.
+	heldOffsets record.Offset
+	thinned     bool
 	// othersBefore is set if the log has batches between this extent and the one before.
 	othersBefore bool
 }
@@ -72,6 +75,8 @@ func (c *logCopy) compare(ctx context.Context, old []repository.Extent, end reco
 		default:
 			e := &result.extents[at]
 			e.heldBytes, e.heldDigest = e.heldBytes+batch.Size, repository.Digest(e.heldDigest, batch.Batch, e.Encrypted)
+			span := batch.LastOffset + 1 - batch.BaseOffset
+			e.heldOffsets, e.thinned = e.heldOffsets+span, e.thinned || batch.Count >= 0 && record.Offset(batch.Count) < span
 		}
 	}
 	return result, nil
@@ -99,7 +104,8 @@ func (c *logCopy) rebuild(ctx context.Context, compared comparison, trust bool) 
 	}
 	for _, e := range compared.extents {
 		pending = pending || e.othersBefore
-		same := e.matches() || trust && e.First < compared.start && e.End > c.out.Start && !c.log.compacted
+		same := e.matches() ||
+			trust && e.First < compared.start && e.End > c.out.Start && !c.log.compacted && !c.hasNewErasures(e.First, e.End)
 		if !same || !c.writer.Holds(e.Extent) || c.earlier.Resume.Key != c.writer.Key() {
 			pending = pending || e.heldBytes > 0
 			continue

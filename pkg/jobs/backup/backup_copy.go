@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"kdir/pkg/base/ui"
+	"kdir/pkg/core/rewrite"
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/repository"
@@ -27,6 +27,8 @@ type sourceLog struct {
 	// startLags is set if the partition's start may have risen without this log's showing it.
 	startLags bool
 	compacted bool
+	// erased is what a node has noted of its erases, if there was one since the earlier copy.
+	erased record.ErasedRanges
 
 	// batches yields the batches from one offset up to, but excluding, another. Unless only
 	// their headers are asked for, they have passed their CRC.
@@ -54,6 +56,10 @@ type copied struct {
 	hole lostRange
 	// damaged are files of the repository that the earlier copy needs, and that are missing or damaged.
 	damaged []string
+	// erased are offsets of the earlier copy among which records were erased from the log.
+	erased lostRange
+	// logHasErased is set if the log has records that were erased from the repository.
+	logHasErased bool
 }
 
 type lostRange struct{ first, end record.Offset }
@@ -90,6 +96,9 @@ type logCopy struct {
 	// reading is the segment that is being read, and segment is the repository's record of it. Both are nil over the network.
 	reading *store.Segment
 	segment *repository.Segment
+	// erased are the records that were erased from the repository.
+	erased       record.ErasedRanges
+	logHasErased bool
 }
 
 func (c *logCopy) copy(ctx context.Context) (_ copied, err error) {
@@ -99,6 +108,7 @@ func (c *logCopy) copy(ctx context.Context) (_ copied, err error) {
 	if c.log, err = c.open(ctx); err != nil {
 		return copied{}, err
 	}
+	c.leaveOutErased(ctx)
 	c.reset()
 	if c.earlier == nil {
 		err = c.copyAnew(ctx, nil)
@@ -112,6 +122,7 @@ func (c *logCopy) copy(ctx context.Context) (_ copied, err error) {
 		return copied{Partition: *c.earlier, logEnd: c.log.end, behind: true}, nil
 	}
 	p := &c.out.Partition
+	c.out.logHasErased = c.logHasErased
 	p.RemoteOffsets, p.Producers = c.remoteOffsets(), c.tally.Producers(c.asOf)
 	p.Resume.Last, p.Resume.Key = c.tally.Last(p.Resume.Last), c.writer.Key()
 	for i, producer := range p.Producers {
@@ -230,7 +241,7 @@ func (c *logCopy) continueEarlier(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if reusable && p.Start >= earlier.Start && (!c.thinned || !c.log.compacted) {
+	if reusable && p.Start >= earlier.Start && (!c.thinned || !c.log.compacted) && !c.hasNewErasures(p.Start, earlier.End) {
 		if done, err := c.extend(ctx, tail); done || c.noteDamage(err) != nil {
 			return err
 		}
@@ -275,11 +286,12 @@ func (c *logCopy) followChanges(ctx context.Context, tail []repository.Extent) e
 	if err != nil {
 		return err
 	}
-	if start := c.log.currentStart(ctx); !c.log.compacted {
-		for _, e := range compared.extents {
-			if e.First >= max(start, c.out.Start, c.log.local) && e.heldBytes < e.Bytes {
-				c.out.lost.add(e.First, e.End)
-			}
+	start := max(c.log.currentStart(ctx), c.out.Start, c.log.local)
+	for _, e := range compared.extents {
+		if c.wasErasedFromLog(e) {
+			c.out.erased.add(e.First, e.End)
+		} else if !c.log.compacted && e.First >= start && e.heldBytes < e.Bytes {
+			c.out.lost.add(e.First, e.End)
 		}
 	}
 	return c.writer.SetExtents(ctx, &c.out.Partition, append(entries, tail...))
@@ -320,7 +332,7 @@ func (c *logCopy) copyTail(ctx context.Context, from record.Offset, last *reposi
 // noteHole leaves out a first copy, whose gaps may be from a time when the topic was compacted.
 func (c *logCopy) noteHole(first, end record.Offset) {
 	continues := c.earlier != nil && c.out.Branch == c.earlier.Branch && first >= c.earlier.End
-	if continues && !c.log.compacted && c.out.Start < first && first < end {
+	if continues && !c.log.compacted && c.out.Start < first && first < end && !c.isErased(first, end) {
 		c.out.hole.add(first, end)
 	}
 }
@@ -333,6 +345,7 @@ func (c *logCopy) checkLast(last repository.Mark, batch *record.Batch) error {
 	case mark == last:
 	case mark.First >= last.End,
 		samePlace && mark.Count < last.Count,
+		samePlace && last.Count >= 0 && record.Offset(last.Count) < last.End-last.First, // another replica may have more of it
 		samePlace && c.log.compacted && (batch.HasDeleteHorizon || batch.Magic < 2):
 		c.thinned = true
 	case !c.isAuthoritative() && (mark.Epoch < last.Epoch || c.isOutdated(c.earlier.Time)):
@@ -358,8 +371,13 @@ func (c *logCopy) observe(batch *record.Batch) error {
 func (c *logCopy) store(ctx context.Context, b store.Batch) (err error) {
 	if c.out.newBytes += b.Size; b.Raw != nil && (b.BaseOffset < c.out.Start || b.Count < 0 && c.out.newBytes == b.Size) {
 		size := b.Size
-		if b.Batch, err = c.withoutDeleted(b.Batch); err != nil {
+		isDeleted := func(r *record.Record) bool { return r.Offset < c.out.Start }
+		if b.Batch, err = rewrite.NewThinner(c.Limits).Without(b.Batch, isDeleted); err != nil {
 			return fmt.Errorf("%s, at offset %d: %w", c.TopicPartition, c.out.Start, err)
+		}
+		if b.Batch == nil { // a legacy batch with only such records
+			c.out.newBytes -= size
+			return nil
 		}
 		c.out.newBytes += b.Size - size
 	}
@@ -369,37 +387,4 @@ func (c *logCopy) store(ctx context.Context, b store.Batch) (err error) {
 		c.segment = &repository.Segment{Base: b.Segment.Base, Modified: record.TimestampOf(b.Segment.Log.ModTime())}
 	}
 	return cmp.Or(c.packer.Add(c.Topic, b.Batch, c.segment), ctx.Err())
-}
-
-// withoutDeleted thins a batch out as compaction would.
-func (c *logCopy) withoutDeleted(batch *record.Batch) (*record.Batch, error) {
-	decoder, builder := record.NewDecoder(c.Limits), record.NewBuilder()
-	records, err := decoder.Records(batch)
-	deleted, _ := slices.BinarySearchFunc(
-		records,
-		c.out.Start,
-		func(r record.Record, start record.Offset) int { return cmp.Compare(r.Offset, start) },
-	)
-	if err != nil || deleted == 0 {
-		return batch, err
-	}
-	if batch.Magic < 2 {
-		var keep []int
-		for i := deleted; i < len(records); i++ {
-			keep = append(keep, i)
-		}
-		raw, err := builder.Rewrap(batch, decoder, keep)
-		if err != nil {
-			return nil, err
-		}
-		thinned, err := record.ParseBatch(raw)
-		return &thinned, err
-	}
-	builder.Reset(*batch)
-	builder.KeepLastOffset()
-	for _, r := range records[deleted:] {
-		builder.Add(r)
-	}
-	thinned, err := builder.Finish()
-	return &thinned, err
 }

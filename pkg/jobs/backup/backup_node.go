@@ -311,6 +311,9 @@ func (o *nodeOrigin) open(t *task, p *replica) (*sourceLog, error) {
 		s.authoritative = p.inSync || !o.HasPeers() || policy.SoleReplica(o.Node(), t.TopicPartition) == nil
 		s.lostOldest, s.unchanged = log.LostOldest, func() error { return p.checkID() }
 	}
+	if t.earlier != nil && log.LastErased().After(t.earlier.Time.Time()) {
+		s.erased, _ = log.Erased() // without the list, the batches tell
+	}
 	_, cleaned, _ := log.Checkpoint(store.CleanerOffsets) // it matters only where the policy is unknown
 	s.compacted = o.mayBeCompacted(t.topic, cleaned)
 	s.batches = func(_ context.Context, from, to record.Offset, headersOnly bool) iter.Seq2[store.Batch, error] {

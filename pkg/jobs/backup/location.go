@@ -109,6 +109,18 @@ func readIdentities(path string) ([]age.Identity, error) {
 	return identities, nil
 }
 
+// ParseEachRecipient reads public keys that need not be those of one run, which cannot mix age's two kinds.
+func ParseEachRecipient(keys []string) (recipients []repository.Recipient, _ error) {
+	for _, key := range keys {
+		one, err := parseRecipients([]string{key})
+		if err != nil {
+			return nil, err
+		}
+		recipients = append(recipients, one...)
+	}
+	return recipients, nil
+}
+
 func parseRecipients(keys []string) (recipients []repository.Recipient, _ error) {
 	var all []age.Recipient
 	for _, key := range keys {

@@ -2,9 +2,12 @@
 package buckettest
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -18,24 +21,28 @@ const Bucket = "backups"
 // Fault answers a request in the server's place. It may pass the request on to next.
 type Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
-// Server lists three keys a page.
+// Server has one bucket.
 type Server struct {
-	URL   string
-	fault atomic.Pointer[Fault]
+	URL     string
+	fault   atomic.Pointer[Fault]
+	backend *s3mem.Backend
 }
 
-// Start starts a server that ends with the test.
-func Start(t testing.TB) *Server {
+// Start starts a server that ends with the test. It lists three keys a page.
+func Start(t testing.TB) *Server { return StartWithPagesOf(t, 3) }
+
+// StartWithPagesOf is Start with another number of keys a page.
+func StartWithPagesOf(t testing.TB, keys int) *Server {
 	t.Helper()
 	backend := s3mem.New()
 	if err := backend.CreateBucket(Bucket); err != nil {
 		t.Fatal(err)
 	}
-	s, fake := &Server{}, gofakes3.New(backend).Server()
+	s, fake := &Server{backend: backend}, gofakes3.New(backend).Server()
 	s.SetFault(nil)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if query := r.URL.Query(); query.Has("list-type") {
-			query.Set("max-keys", "3")
+			query.Set("max-keys", fmt.Sprint(keys))
 			r.URL.RawQuery = query.Encode()
 		}
 		if fault := *s.fault.Load(); fault != nil {
@@ -47,6 +54,32 @@ func Start(t testing.TB) *Server {
 	t.Cleanup(server.Close)
 	s.URL = server.URL
 	return s
+}
+
+// KeepVersions turns the bucket's versioning on.
+func (s *Server) KeepVersions(t testing.TB) {
+	t.Helper()
+	enabled := gofakes3.VersioningConfiguration{Status: gofakes3.VersioningEnabled}
+	if err := s.backend.SetVersioningConfiguration(Bucket, enabled); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Holds reports whether any current object contains a text.
+func (s *Server) Holds(t testing.TB, text string) bool {
+	t.Helper()
+	list, err := s.backend.ListBucket(Bucket, nil, gofakes3.ListBucketPage{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return slices.ContainsFunc(list.Contents, func(entry *gofakes3.Content) bool {
+		object, err := s.backend.GetObject(Bucket, entry.Key, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		content, _ := io.ReadAll(object.Contents) // it is in memory
+		return bytes.Contains(content, []byte(text))
+	})
 }
 
 // SetFault applies to all later requests. Nil ends the faults.
