@@ -75,7 +75,9 @@ func (c cluster) offsetsAt(
 	t time.Time,
 ) map[store.TopicPartition]Fact[record.Offset] {
 	topics, err := c.liveOnly(ctx, partitions)
-	listed := c.Client.Offsets(ctx, topics, max(record.TimestampOf(t), 0))
+	at := max(record.TimestampOf(t), 0)
+	listed := c.Client.Offsets(ctx, topics, at)
+	c.findMissed(ctx, topics, at, listed)
 	return answerEach(partitions, listed, err, func(tp store.TopicPartition) record.Offset {
 		if listed[tp].Offset < 0 {
 			return PastTheEnd

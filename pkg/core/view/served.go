@@ -63,20 +63,16 @@ var policyKeys = []string{
 }
 
 // ServedLogs returns the selected partitions of the running cluster, and the policy of each broker that has a replica of one.
-func (v *View) ServedLogs(ctx context.Context) (logs ServedLogs, _ *policy.Brokers, _ error) {
+func (v *View) ServedLogs(ctx context.Context) (ServedLogs, *policy.Brokers, error) {
 	topics, err := cluster{v}.selected(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	hosted := map[int32][]string{}
-	for i, topic := range topics {
-		for _, p := range topic.Partitions {
-			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
-			logs = append(logs, &ServedLog{TopicPartition: tp, State: p, topic: &topics[i], client: v.Client})
-			for _, id := range p.Replicas {
-				if names := hosted[id]; len(names) == 0 || names[len(names)-1] != topic.Name {
-					hosted[id] = append(names, topic.Name)
-				}
+	for tp, p := range live.EachPartition(topics) {
+		for _, id := range p.Replicas {
+			if names := hosted[id]; len(names) == 0 || names[len(names)-1] != tp.Topic {
+				hosted[id] = append(names, tp.Topic)
 			}
 		}
 	}
@@ -88,7 +84,17 @@ func (v *View) ServedLogs(ctx context.Context) (logs ServedLogs, _ *policy.Broke
 	for i, id := range ids {
 		told[id], failures[id] = answers[i], errs[i]
 	}
-	return logs, v.Policy.OnBrokers(topics, told, failures), ctx.Err()
+	return v.servedLogsOf(topics), v.Policy.OnBrokers(topics, told, failures), ctx.Err()
+}
+
+func (v *View) servedLogsOf(topics []live.Topic) (logs ServedLogs) {
+	for i, topic := range topics {
+		for _, p := range topic.Partitions {
+			tp := store.TopicPartition{Topic: topic.Name, Partition: p.Index}
+			logs = append(logs, &ServedLog{TopicPartition: tp, State: p, topic: &topics[i], client: v.Client})
+		}
+	}
+	return logs
 }
 
 // Where returns the logs that are wanted.
@@ -110,6 +116,17 @@ func (logs ServedLogs) topics() (topics []live.Topic) {
 		last.Partitions = append(last.Partitions, l.State)
 	}
 	return topics
+}
+
+// Brokers returns the ids of those that have a replica of any of the logs, in order.
+func (logs ServedLogs) Brokers() []int32 {
+	ids := map[int32]bool{}
+	for _, l := range logs {
+		for _, id := range l.State.Replicas {
+			ids[id] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(ids))
 }
 
 // Offsets asks the leaders for the offset at a time, or at one of package live's special ones.
@@ -169,14 +186,8 @@ func StampedOf(found live.Listed) *Stamped {
 
 // AskSizes fills the sizes of each log's replicas, and the tiers of the logs that are tiered.
 func (v *View) AskSizes(ctx context.Context, logs, tiered ServedLogs) Gaps {
-	brokers := map[int32]bool{}
-	for _, l := range logs {
-		for _, id := range l.State.Replicas {
-			brokers[id] = true
-		}
-	}
 	var dirs Snapshot
-	sizeOf := sizesOf(dirs.askDirs(ctx, v.Client, slices.Sorted(maps.Keys(brokers)), logs.topics()))
+	sizeOf := sizesOf(dirs.askDirs(ctx, v.Client, logs.Brokers(), logs.topics()))
 	for _, l := range logs {
 		for _, id := range l.State.Replicas {
 			size := ReplicaSize{Broker: id, SizeBytes: sizeOf(l.TopicPartition, id), InSync: slices.Contains(l.State.ISR, id)}

@@ -3,7 +3,9 @@ package view
 import (
 	"context"
 	"fmt"
+	"time"
 
+	"kdir/pkg/core/live"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -37,7 +39,7 @@ func (v *View) OldParts(
 		switch t := before(l); {
 		case l.Err != nil:
 			parts[l] = Unknown[OldPart](l.Err)
-		case !l.HasRecords(), t <= 0, l.Oldest != nil && l.Oldest.Timestamp >= t:
+		case !l.HasRecords(), t < 0, l.Oldest != nil && l.Oldest.Timestamp >= t:
 			parts[l] = Known(OldPart{End: l.Start, Next: l.Oldest})
 		default:
 			byTime[t] = append(byTime[t], l)
@@ -73,6 +75,29 @@ func (v *View) OldParts(
 		parts[l] = proven[i]
 	}
 	return parts
+}
+
+// findMissed corrects the answers in which a leader has wrongly found no record stamped t or later: see OldParts.
+func (c cluster) findMissed(ctx context.Context, topics []live.Topic, t record.Timestamp, listed live.Offsets) {
+	logs := c.servedLogsOf(topics).Where(func(l *ServedLog) bool {
+		return listed[l.TopicPartition].Err == nil && listed[l.TopicPartition].Offset < 0
+	})
+	logs.AskOffsets(ctx)
+	// A busy leader does not tell its newest record either, and a search for the present would read its whole log.
+	isPast := t < record.TimestampOf(c.Now.Add(-time.Minute))
+	logs = logs.Where(func(l *ServedLog) bool {
+		return l.Err != nil || l.HasRecords() && (l.Newest == nil && isPast || l.Newest != nil && l.Newest.Timestamp >= t)
+	})
+	for l, part := range c.OldParts(ctx, logs, func(*ServedLog) record.Timestamp { return t }, false) {
+		switch {
+		case !part.Known:
+			listed[l.TopicPartition] = live.Listed{Err: part.Reason}
+		case part.Value.Unstamped:
+			listed[l.TopicPartition] = live.Listed{Err: fmt.Errorf("the records from offset %d have no timestamps", part.Value.End)}
+		default:
+			listed[l.TopicPartition] = live.Listed{Offset: part.Value.End}
+		}
+	}
 }
 
 // endsOld reports whether the batch before an offset bears out that the record there is the first one stamped t or later.
