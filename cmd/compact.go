@@ -43,6 +43,10 @@ func (f *compactFlags) finish() (err error) {
 }
 
 func (f *compactFlags) plan(ctx context.Context, a *app, v *view.View, guard *removal.Guard) (*compact.Plan, error) {
+	return compact.Decide(ctx, v, guard, f.options(a, v))
+}
+
+func (f *compactFlags) options(a *app, v *view.View) compact.Options {
 	options := compact.Options{
 		Now: v.Now, Clock: a.clock(), Filter: a.filter, Force: f.force, Roll: f.roll, Memory: f.memory, Workers: int(f.workers),
 		ScratchDir: os.TempDir(),
@@ -50,5 +54,5 @@ func (f *compactFlags) plan(ctx context.Context, a *app, v *view.View, guard *re
 	if options.Workers == 0 {
 		options.Workers = min(runtime.GOMAXPROCS(0), 8)
 	}
-	return compact.Decide(ctx, v, guard, options)
+	return options
 }

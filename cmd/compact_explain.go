@@ -7,6 +7,7 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/compact"
 )
 
 const maxTopKeys = 1000
@@ -24,12 +25,20 @@ For each partition of a compacted topic, show the clean and dirty bytes and what
 keeps the cleaner from it: the dirty ratio, the compaction lag, an open
 transaction and its producer, the high watermark, the active segment, damage, or
 a disabled cleaner. A log that stays "due" beside a running broker has a cleaner
-that is behind, or has died.
+that is behind, or has died. With --bootstrap-server alone it explains the whole
+cluster, from any host.
+
+A cluster tells neither segments nor how far a cleaner has come, so there the
+dirty ratio, and whether a log is due, are unknown. It shows the other causes,
+each replica's size, and a replica that is much larger than the rest: its
+cleaner is behind or dead.
 
 --scan reads the cleanable part of each log through. It finds damage, the exact
 bytes that compact run --force would free, and the most rewritten keys. In
-__consumer_offsets those are shown as groups, topics and partitions.`,
+__consumer_offsets those are shown as groups, topics and partitions. In a
+cluster it reads the leader's log twice, the active segment too.`,
 		examples: `
+kdir compact explain --bootstrap-server localhost:9092
 kdir compact explain --server-properties /etc/kafka/server.properties
 # Which groups fill __consumer_offsets?
 kdir compact explain --server-properties /etc/kafka/server.properties --topic __consumer_offsets --scan --roll`,
@@ -37,6 +46,8 @@ kdir compact explain --server-properties /etc/kafka/server.properties --topic __
 		policy:  policyWithFlags,
 		removes: explainsRemoval,
 		scans:   true,
+
+		orCluster: true,
 		finishFlags: func() error {
 			if top > maxTopKeys {
 				return failure.Invalid("--top is %d: give at most %d", top, maxTopKeys)
@@ -58,12 +69,11 @@ kdir compact explain --server-properties /etc/kafka/server.properties --topic __
 
 func (f *compactFlags) explain(ctx context.Context, a *app, v *view.View, scan bool, top int) error {
 	v = v.Assuming()
-	planned, err := f.plan(ctx, a, v, a.guard(ctx, v))
+	explanation, err := compact.Explain(ctx, v, a.guard(ctx, v), f.options(a, v))
 	a.warnOf(v)
 	if err != nil {
 		return err
 	}
-	explanation := planned.Explain()
 	if scan {
 		progress := a.ui.Progress.Start("Scanning", explanation.Work())
 		err := explanation.Scan(ctx, top, progress.Add)
@@ -72,5 +82,5 @@ func (f *compactFlags) explain(ctx context.Context, a *app, v *view.View, scan b
 			return err
 		}
 	}
-	return a.report(explanation, explanation.Skipped.Err())
+	return a.report(explanation, explanation.Err())
 }

@@ -14,7 +14,8 @@ import (
 
 const retentionRunHelp = `Delete the segments that the broker's retention would delete now. It works
 on a disk with no byte free. --until-free stops at a target, and can go past
-the policy to reach it.
+the policy to reach it. With --bootstrap-server alone it deletes the records
+that are past retention.ms from every replica, and no broker stops.
 
 First go the segments below the log start, then those over retention.bytes, then
 those older than retention.ms. Each rule goes oldest first and stops at the
@@ -55,6 +56,14 @@ is 1 if less than the target is free afterwards.
 after file.delete.delay.ms. It holds no lock between passes, skips a pass while
 a broker runs, and stops on SIGINT or SIGTERM.
 
+With --bootstrap-server alone it goes to the record, so it also trims a segment
+that the broker would keep for its newer records. It stops at the first record
+that is young or has no timestamp, and at an open transaction. Where the
+replicas' brokers have different limits, the longest holds; if one is down, a
+topic that inherits its policy is skipped. retention.bytes and tiered topics are
+left to the brokers. The space comes back once a whole segment lies below the
+log start. It asks first if this machine's clock is ahead of the cluster's.
+
 With --bootstrap-server as well as a directory, configs and groups come from the
 cluster, whose id and topic ids must be the directory's. A stopped node of a
 larger cluster then needs no --yes. And the broker need not be stopped: kdir
@@ -79,6 +88,7 @@ func retentionRun(a *app) *cobra.Command {
 		examples: `
 kdir retention run --server-properties /etc/kafka/server.properties --dry-run
 kdir retention run --server-properties /etc/kafka/server.properties
+kdir retention run --bootstrap-server localhost:9092 --topic orders --dry-run
 # Keep one day of one topic, for this run only
 kdir retention run --server-properties /etc/kafka/server.properties --topic orders --config retention.ms=1d --yes
 # See what it would take to have a fifth of the disk free
@@ -89,6 +99,7 @@ kdir retention run --server-properties /etc/kafka/server.properties --until-free
 		removes: removesRecords,
 		policy:  policyWithFlags,
 
+		orCluster:   true,
 		finishFlags: func() error { return flags.finish(a) },
 	}, func(ctx context.Context, _ []string) error {
 		if flags.watch {

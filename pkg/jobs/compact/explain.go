@@ -3,13 +3,16 @@ package compact
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
+	"kdir/pkg/core/config"
 	"kdir/pkg/core/policy"
+	"kdir/pkg/core/view"
 )
 
 // Explanation shows a Plan by what holds each log back.
@@ -19,7 +22,13 @@ type Explanation struct {
 	Assumed []string `json:"assumed"`
 
 	scanned bool
+	// served is set for a running cluster, and has an entry for each of Partitions.
+	served []*explainedLog
+	gaps   view.Gaps
 }
+
+// Err returns what could not be seen, for a command to end with after it has shown the rest.
+func (x *Explanation) Err() error { return errors.Join(x.gaps.Join(), x.Skipped.Err()) }
 
 // Explain adds what only the broker's cleaner suffers from. The plan's policy may assume defaults.
 func (p *Plan) Explain() *Explanation {
@@ -39,20 +48,45 @@ func (p *Plan) Explain() *Explanation {
 }
 
 func cleanerDisabled(p *policy.Policy) string {
-	const so = "so the broker compacts nothing"
-	if enabled, err := p.Broker("log.cleaner.enable"); err == nil && !enabled.Bool() {
-		return fmt.Sprintf("log.cleaner.enable is false (%s), %s", enabled.Origin, so)
-	}
-	if threads, err := p.Broker("log.cleaner.threads"); err == nil && !threads.Null && threads.Int() == 0 {
-		return fmt.Sprintf("log.cleaner.threads is 0 (%s), %s", threads.Origin, so)
+	if off, found := SwitchedOff(CleanerSwitches(p)); found {
+		return describeSwitch(off) + ", so the broker compacts nothing"
 	}
 	return ""
+}
+
+const enableKey, threadsKey = "log.cleaner.enable", "log.cleaner.threads"
+
+// CleanerSwitches returns those of a node's settings that can switch its cleaner off.
+func CleanerSwitches(p *policy.Policy) (values []config.Value) {
+	for _, key := range []string{enableKey, threadsKey} {
+		if setting, err := p.Broker(key); err == nil {
+			values = append(values, setting.Value)
+		}
+	}
+	return values
+}
+
+// SwitchedOff returns the one of a broker's settings that switches its cleaner off, if any does.
+func SwitchedOff(values []config.Value) (_ config.Value, found bool) {
+	for _, v := range values {
+		if v.Name == enableKey && v.Value == "false" || v.Name == threadsKey && v.Value == "0" {
+			return v, true
+		}
+	}
+	return config.Value{}, false
+}
+
+func describeSwitch(v config.Value) string {
+	return fmt.Sprintf("%s is %s (%s)", v.Name, v.Value, v.Origin())
 }
 
 // Work returns the total of what Scan will pass to progress.
 func (x *Explanation) Work() (bytes int64) {
 	for _, part := range x.Partitions {
 		bytes += part.work()
+	}
+	for _, l := range x.served {
+		bytes += 2 * l.Size().Value
 	}
 	return bytes
 }
@@ -62,18 +96,21 @@ func (x *Explanation) Work() (bytes int64) {
 func (x *Explanation) Scan(ctx context.Context, topKeys int, progress func(bytes int64)) error {
 	e := newEngine(x.options, x.guard, progress)
 	e.topKeys, x.scanned = topKeys, true
-	for _, part := range x.Partitions {
+	for i, part := range x.Partitions {
 		if part.blocker(Damage) != nil {
 			continue
 		}
-		if part.work() > 0 {
-			_, err := e.rehearse(ctx, part)
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			if err := part.blockIfDamaged(err); err != nil {
-				x.Skipped.Add(part.TopicPartition, err)
-			}
+		var err error
+		if x.served != nil {
+			part.Result, err = x.served[i].scan(ctx, e)
+		} else if part.work() > 0 {
+			_, err = e.rehearse(ctx, part)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err := part.blockIfDamaged(err); err != nil {
+			x.Skipped.Add(part.TopicPartition, err)
 		}
 		x.FreedBytes += part.freed()
 	}
@@ -84,6 +121,10 @@ func (x *Explanation) Scan(ctx context.Context, topKeys int, progress func(bytes
 func (x *Explanation) Print(page *ui.Page) {
 	if len(x.Partitions) == 0 && len(x.Skipped) == 0 {
 		page.Line("No selected topic has compact in its cleanup.policy.")
+	}
+	if x.served != nil {
+		x.printServed(page)
+		return
 	}
 	page.Table(x.overview())
 	for _, part := range x.Partitions {
@@ -161,13 +202,19 @@ func (part *Partition) explain(page *ui.Page) {
 	}
 	for _, b := range blockers {
 		page.Line("  %s held back: %s.", units.FormatSize(b.Bytes), b.Detail)
-		if words := remedies[b.Kind]; words != nil {
-			page.Verbatim(
-				"    " + page.Command(
-					slices.Concat(words, []string{"--topic", part.Topic, "--partition", ui.Int(part.Partition)})...),
-			)
-		}
+		part.suggest(page, remedies[b.Kind])
 	}
+	part.printResult(page)
+}
+
+func (part *Partition) suggest(page *ui.Page, words []string) {
+	if words != nil {
+		selection := []string{"--topic", part.Topic, "--partition", ui.Int(part.Partition)}
+		page.Verbatim("    " + page.Command(slices.Concat(words, selection)...))
+	}
+}
+
+func (part *Partition) printResult(page *ui.Page) {
 	r := part.Result
 	if r == nil {
 		return

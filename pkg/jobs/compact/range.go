@@ -73,19 +73,10 @@ func (part *Partition) limits(closed []*store.Segment, end record.Offset, now re
 		return nil, err
 	}
 	if watermark < end {
-		limits = append(limits, Blocker{Kind: HighWatermark, Offset: &watermark,
-			Detail: fmt.Sprintf("offsets from the high watermark %d on are not known to be replicated", watermark)})
+		limits = append(limits, watermarkBlocker(watermark))
 	}
 	if part.keptFrom < end {
-		limits = append(limits, Blocker{
-			Kind:   KeptUnread,
-			Offset: &part.keptFrom,
-			Detail: fmt.Sprintf(
-				"--keep-unread keeps the records from offset %d on, unread by %s",
-				part.keptFrom,
-				removal.ListUnread(part.unread),
-			),
-		})
+		limits = append(limits, part.unreadBlocker())
 	}
 	producers, err := part.log.Producers()
 	if err != nil {
@@ -93,13 +84,28 @@ func (part *Partition) limits(closed []*store.Segment, end record.Offset, now re
 	}
 	for _, p := range producers {
 		if p.InTransaction() {
-			limits = append(limits, Blocker{Kind: OpenTransaction, Offset: &p.TransactionStart, ProducerID: &p.ID,
-				Detail: fmt.Sprintf("producer %d (epoch %d) has had a transaction open since offset %d, and last wrote at %s",
-					p.ID, p.Epoch, p.TransactionStart, units.FormatTimestamp(int64(p.Timestamp)))})
+			limits = append(limits, transactionBlocker(p))
 		}
 	}
 	young, err := part.firstYoung(part.dirty(closed, end), now)
 	return append(limits, young...), err
+}
+
+func watermarkBlocker(watermark record.Offset) Blocker {
+	return Blocker{Kind: HighWatermark, Offset: &watermark,
+		Detail: fmt.Sprintf("offsets from the high watermark %d on are not known to be replicated", watermark)}
+}
+
+func (part *Partition) unreadBlocker() Blocker {
+	return Blocker{Kind: KeptUnread, Offset: &part.keptFrom, Detail: fmt.Sprintf(
+		"--keep-unread keeps the records from offset %d on, unread by %s", part.keptFrom, removal.ListUnread(part.unread),
+	)}
+}
+
+func transactionBlocker(p store.Producer) Blocker {
+	return Blocker{Kind: OpenTransaction, Offset: &p.TransactionStart, ProducerID: &p.ID,
+		Detail: fmt.Sprintf("producer %d (epoch %d) has had a transaction open since offset %d, and last wrote at %s",
+			p.ID, p.Epoch, p.TransactionStart, units.FormatTimestamp(int64(p.Timestamp)))}
 }
 
 // dirty returns those of the closed segments that the cleaner has not finished with.

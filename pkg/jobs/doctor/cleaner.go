@@ -12,11 +12,8 @@ import (
 	"kdir/store/record"
 )
 
-const (
-	enableKey, threadsKey = "log.cleaner.enable", "log.cleaner.threads"
-	// hugeSegments of commits in one partition are far more than a working cleaner leaves.
-	hugeSegments = 20
-)
+// hugeSegments of commits in one partition are far more than a working cleaner leaves.
+const hugeSegments = 20
 
 func (e *exam) switchedOff(id int32, setting config.Value, tp store.TopicPartition) Finding {
 	return Finding{
@@ -25,23 +22,13 @@ func (e *exam) switchedOff(id int32, setting config.Value, tp store.TopicPartiti
 		Subject:    brokerName(id),
 		Partitions: only(tp),
 		Message:    fmt.Sprintf("Broker %d compacts nothing, as %s is %s.", id, setting.Name, setting.Value),
-		Advice:     "Take that setting out, and restart the broker. On its host, this shows what waits:",
-		Fix:        e.onHost(id, "compact", "explain"),
+		Advice:     "Take that setting out, and restart the broker. This shows what waits:",
+		Fix:        e.explain(id, "compact", "explain"),
 	}
-}
-
-func switchesOff(v config.Value) bool {
-	return v.Name == enableKey && v.Value == "false" || v.Name == threadsKey && v.Value == "0"
 }
 
 func (e *exam) checkCleaner(v *view.View) {
-	var settings []config.Value
-	for _, key := range []string{enableKey, threadsKey} {
-		if setting, err := v.Policy.Broker(key); err == nil {
-			settings = append(settings, setting.Value)
-		}
-	}
-	off := slices.IndexFunc(settings, switchesOff)
+	setting, isOff := compact.SwitchedOff(compact.CleanerSwitches(v.Policy))
 	for _, c := range e.Node.Compacted {
 		switch {
 		case len(c.Blockers) > 0 && c.Blockers[0].Kind == compact.Damage:
@@ -58,8 +45,8 @@ func (e *exam) checkCleaner(v *view.View) {
 				Fix: e.Node.Command(about(c.TopicPartition, "segments", "verify")...),
 			})
 		case !c.Due:
-		case off >= 0:
-			e.add(e.switchedOff(e.own.Value, settings[off], c.TopicPartition))
+		case isOff:
+			e.add(e.switchedOff(e.own.Value, setting, c.TopicPartition))
 		case e.Node.Start.Running && e.longDue(v, c):
 			e.add(Finding{
 				Kind:       kindCleanerStalled,
@@ -103,8 +90,8 @@ func (e *exam) checkCleaners(configs []view.EntityConfigs, s *view.Snapshot) {
 	e.checked("the cleaners' settings")
 	off := map[int32]config.Value{}
 	for _, broker := range configs {
-		if i := slices.IndexFunc(broker.Values, switchesOff); i >= 0 {
-			off[broker.BrokerID()] = broker.Values[i]
+		if setting, isOff := compact.SwitchedOff(broker.Values); isOff {
+			off[broker.BrokerID()] = setting
 		}
 	}
 	for _, replica := range s.Partitions {
@@ -139,8 +126,8 @@ func (e *exam) checkCleaners(configs []view.EntityConfigs, s *view.Snapshot) {
 					units.FormatSize(replica.SizeBytes.Value),
 					id,
 				),
-				Advice: "On its host, see what holds it back:",
-				Fix:    e.onHost(id, about(tp, "compact", "explain")...),
+				Advice: "This shows what holds it back:",
+				Fix:    e.explain(id, about(tp, "compact", "explain")...),
 			})
 		}
 	}

@@ -205,10 +205,11 @@ func (e *exam) examineCluster(ctx context.Context, v *view.View) {
 	e.checkCoordinators(slices.Concat(s.Gaps, s.Health.Problems()))
 	e.checkLiveCommits(ctx, v, s.Health.Lags.Value)
 	e.checkGroups(ctx, v, s.Health.Lags.Value, open)
-	e.checkStamps(s)
+	e.checkStamps(ctx, v, s)
 	e.checkUploads(s)
 	configs := e.brokerConfigs(ctx, v, r)
 	e.checkCleaners(configs, s)
+	e.checkReplicaSizes(s)
 	e.checkCleanupPolicies(s)
 	e.checkCoordinatorTopics(ctx, v, s, lowestOf(configs))
 	e.checkMinISR(s, e.checkReleases(ctx, v, configs))
@@ -228,7 +229,7 @@ func (e *exam) brokerConfigs(ctx context.Context, v *view.View, r *view.Replicat
 
 // snapshot returns nil if there is none.
 func (e *exam) snapshot(ctx context.Context, v *view.View, request view.Request) *view.Snapshot {
-	request.Topics, request.TopicKeys = true, append(slices.Clip(uploadKeys), config.MinInsyncReplicas)
+	request.Topics, request.TopicKeys = true, append(slices.Clip(uploadKeys), config.MinInsyncReplicas, dirtyRatioKey)
 	capacity.Ask(&request)
 	s, err := v.Snapshot(ctx, request)
 	if err != nil {
@@ -281,6 +282,14 @@ func (e *exam) onHost(id int32, words ...string) string {
 		return e.Node.Command(words...)
 	}
 	return elsewhere.Command(words...)
+}
+
+// explain writes a command that takes a broker's files if they are at hand, and otherwise the cluster.
+func (e *exam) explain(id int32, words ...string) string {
+	if e.own == view.Known(id) {
+		return e.Node.Command(words...)
+	}
+	return e.throughCluster(words...)
 }
 
 // onHostWithCluster is onHost for a command that must ask the cluster too.

@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/filter"
 	"kdir/pkg/core/policy"
+	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/retention"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -27,7 +31,7 @@ func stampedAhead(tp store.TopicPartition, stamp int64, fix string) Finding {
 			tp,
 			units.FormatTimestamp(stamp),
 		),
-		Advice: fixClock + " Deleting its records frees the log only once that segment has rolled. On a host with a replica, this names the producer and the offsets:",
+		Advice: fixClock + " Deleting its records frees the log only once that segment has rolled. This names the producer and the offsets:",
 	}
 }
 
@@ -47,22 +51,44 @@ func (e *exam) rollFirst(f Finding, active *store.Segment) Finding {
 	return f
 }
 
-// checkStamps goes by the largest timestamp that each leader has.
-func (e *exam) checkStamps(s *view.Snapshot) {
+// checkStamps goes by the largest timestamp that each leader has. Only the topics with one far ahead are explained.
+func (e *exam) checkStamps(ctx context.Context, v *view.View, s *view.Snapshot) {
 	e.checked("timestamps that block retention")
+	var blocked []*view.Replica
+	suspects := *v
+	suspects.Filter = filter.Filter{}
 	for r := range view.OnePerPartition(s.Partitions) {
 		topic := s.Topic(r.Topic)
 		if r.Newest.Known && topic.Has("delete") &&
 			view.StampBlocksRetention(r.Newest.Value, s.Time, topic.Configs[config.RetentionMs].Int(-1)) {
-			e.add(
-				stampedAhead(
-					r.TopicPartition,
-					r.Newest.Value,
-					e.onHost(r.Broker.Value, about(r.TopicPartition, "retention", "explain")...),
-				),
-			)
+			blocked, suspects.Filter.Topics = append(blocked, r), slices.Compact(append(suspects.Filter.Topics, r.Topic))
 		}
 	}
+	if len(blocked) == 0 {
+		return
+	}
+	culprits := map[store.TopicPartition]string{}
+	// Without the explanation, a finding only lacks its producer.
+	if explained, err := retention.Explain(ctx, &suspects, removal.New(ctx, v, removal.Options{}), false); err == nil {
+		for _, h := range explained.Partitions {
+			culprits[h.TopicPartition] = describeCulprit(h.OddStamps)
+		}
+	}
+	for _, r := range blocked {
+		fix := e.explain(r.Broker.Value, about(r.TopicPartition, "retention", "explain")...)
+		f := stampedAhead(r.TopicPartition, r.Newest.Value, fix)
+		f.Message += culprits[r.TopicPartition]
+		e.add(f)
+	}
+}
+
+func describeCulprit(stamps []retention.OddStamp) string {
+	for _, stamp := range stamps {
+		if stamp.LooksLike != retention.Seconds && stamp.ProducerID.Known && stamp.ProducerID.Value != record.NoProducer {
+			return fmt.Sprintf(" Producer %d wrote the first such batch, at offset %d.", stamp.ProducerID.Value, stamp.BaseOffset)
+		}
+	}
+	return ""
 }
 
 // checkRetention checks a node's logs as the broker does. Only a running broker is expected to delete.

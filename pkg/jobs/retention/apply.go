@@ -16,7 +16,7 @@ const staleUploads = "What is uploaded is known only as of this node's stop. If 
 
 // Loss implements change.Plan.
 func (p *Plan) Loss() change.Loss {
-	loss := change.Risky(p.movedRisks()...)
+	loss := change.Risky(append(p.movedRisks(), p.risks...)...)
 	for _, trim := range p.Partitions {
 		loss.Records = append(loss.Records, trim.lost...)
 	}
@@ -37,7 +37,7 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 	writer := env.Writer
 	done := &Plan{
 		Now: p.Now, Checked: p.Checked, Skipped: slices.Clone(p.Skipped), Spared: p.Spared, Notes: p.Notes,
-		NextUnlink: p.NextUnlink, Volumes: slices.Clone(p.Volumes), Peers: p.Peers.fresh(),
+		NextUnlink: p.NextUnlink, Volumes: slices.Clone(p.Volumes), Peers: p.Peers.fresh(), view: p.view, onCluster: p.onCluster,
 	}
 	if p.Through != nil {
 		done.Through = &Through{LeavingBytes: p.Through.LeavingBytes}

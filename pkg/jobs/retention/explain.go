@@ -34,36 +34,55 @@ const (
 	NotUploaded     Cause = "not_uploaded"
 	CopyDisabled    Cause = "copy_disabled"
 	StillActive     Cause = "active"
-	OpenTransaction Cause = "open_transaction"
+	OpenTransaction Cause = "open_transaction" // in a running cluster, it also stops a run on any topic
+	// Unseen is for a running cluster, where the cause may depend on where the segments end.
+	Unseen Cause = "unknown"
 )
 
 // Explanation says why the selected partitions hold what they hold.
 type Explanation struct {
-	Now        time.Time    `json:"now"`
-	Partitions []Holding    `json:"partitions"`
-	Skipped    change.Skips `json:"skipped"`
-	DueBytes   int64        `json:"due_bytes"`
-	HeldBytes  int64        `json:"held_bytes"`
+	Now        time.Time        `json:"now"`
+	Partitions []Holding        `json:"partitions"`
+	Skipped    change.Skips     `json:"skipped"`
+	DueBytes   view.Fact[int64] `json:"due_bytes"`
+	HeldBytes  view.Fact[int64] `json:"held_bytes"`
 
-	scope []string
+	scope     []string
+	onCluster bool
+	gaps      view.Gaps
 }
 
-// Holding is what retention would leave of one partition, and why.
+// Err returns what could not be seen, for a command to end with after it has shown the rest.
+func (e *Explanation) Err() error { return errors.Join(e.gaps.Join(), e.Skipped.Err()) }
+
+func (e *Explanation) add(tp store.TopicPartition, h *Holding, err error) {
+	if err != nil {
+		e.Skipped.Add(tp, err)
+		e.DueBytes.Known, e.HeldBytes.Known = e.DueBytes.Known && !e.onCluster, e.HeldBytes.Known && !e.onCluster
+		return
+	}
+	e.Partitions = append(e.Partitions, *h)
+	e.DueBytes, e.HeldBytes = view.Add(e.DueBytes, h.DueBytes), view.Add(e.HeldBytes, h.HeldBytes)
+}
+
+// Holding is what retention would leave of one partition, and why. A running cluster
+// does not tell its segments, so there a run goes by records, and the facts about segments are unknown.
 type Holding struct {
 	store.TopicPartition
 	// Due are the segments that a run would delete now.
-	Due      []policy.Segment `json:"due_segments"`
-	DueBytes int64            `json:"due_bytes"`
+	Due        view.Fact[[]policy.Segment] `json:"due_segments"`
+	DueBytes   view.Fact[int64]            `json:"due_bytes"`
+	DueOffsets *change.Offsets             `json:"due_offsets"`
 
 	Cause    Cause     `json:"cause"`
-	Blocker  *Blocker  `json:"blocking_segment"` // nil if the log would be empty
+	Blocker  *Blocker  `json:"blocking_segment"` // nil if the log would be empty, and in a running cluster
 	Rule     *Setting  `json:"rule"`             // the setting that keeps the blocker
 	Settings []Setting `json:"settings"`
 
-	HeldBytes    int64 `json:"held_bytes"`
-	HeldSegments int   `json:"held_segments"`
+	HeldBytes    view.Fact[int64] `json:"held_bytes"`
+	HeldSegments view.Fact[int]   `json:"held_segments"`
 	// OverdueBytes are in later segments that have expired, but cannot pass the blocker.
-	OverdueBytes int64 `json:"overdue_bytes"`
+	OverdueBytes view.Fact[int64] `json:"overdue_bytes"`
 	// GoesAt is when the blocker expires, and AllGoneAt when everything has, if
 	// nothing more is written. They are Unix milliseconds, or nil for never.
 	GoesAt    *record.Timestamp `json:"goes_at"`
@@ -77,8 +96,11 @@ type Holding struct {
 
 	Tier      *view.Tier `json:"tier,omitempty"`
 	OddStamps []OddStamp `json:"odd_timestamps"`
-	// Unknown names a limit that kdir cannot see.
+	// Unknown names a limit that kdir cannot see, or says why the Cause is Unseen.
 	Unknown string `json:"unknown,omitempty"`
+
+	// Served is what only a running cluster tells.
+	Served *Served `json:"cluster,omitempty"`
 
 	rules           policy.Rules
 	now             record.Timestamp
@@ -125,9 +147,30 @@ func settingOf(s policy.Setting) Setting {
 // Explain looks at what a run under the guard would leave of the selected partitions.
 // With searchAll it reads every batch header for odd timestamps.
 func Explain(ctx context.Context, v *view.View, guard *removal.Guard, searchAll bool) (*ExplanationWithLosses, error) {
-	partitions, err := v.Partitions()
-	if err = cmp.Or(err, guard.Check()); err != nil {
+	if err := guard.Check(); err != nil {
 		return nil, err
+	}
+	e := &Explanation{
+		Now: v.Now.UTC(), DueBytes: view.Known[int64](0), HeldBytes: view.Known[int64](0),
+		scope: v.Policy.Flags(), onCluster: v.Mode == view.OnCluster,
+	}
+	if guard.KeepUnread {
+		e.scope = append(e.scope, "--keep-unread")
+	}
+	fill := e.fillFromDisk
+	if e.onCluster {
+		fill = e.fillFromCluster
+	}
+	if err := cmp.Or(fill(ctx, v, guard, searchAll), ctx.Err()); err != nil {
+		return nil, err
+	}
+	return e.withLosses(guard), nil
+}
+
+func (e *Explanation) fillFromDisk(ctx context.Context, v *view.View, guard *removal.Guard, searchAll bool) error {
+	partitions, err := v.Partitions()
+	if err != nil {
+		return err
 	}
 	holdings, errs := store.TryEach(partitions, func(p *store.Partition) (*Holding, error) {
 		if ctx.Err() != nil {
@@ -135,23 +178,10 @@ func Explain(ctx context.Context, v *view.View, guard *removal.Guard, searchAll 
 		}
 		return store.Reread(func() (*Holding, error) { return explainPartition(v, guard, p, searchAll) })
 	})
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	explanation := &Explanation{Now: v.Now.UTC(), scope: v.Policy.Flags()}
-	if guard.KeepUnread {
-		explanation.scope = append(explanation.scope, "--keep-unread")
-	}
 	for i, holding := range holdings {
-		if errs[i] != nil {
-			explanation.Skipped.Add(partitions[i].TopicPartition, errs[i])
-			continue
-		}
-		explanation.Partitions = append(explanation.Partitions, *holding)
-		explanation.DueBytes += holding.DueBytes
-		explanation.HeldBytes += holding.HeldBytes
+		e.add(partitions[i].TopicPartition, holding, errs[i])
 	}
-	return explanation.withLosses(guard), nil
+	return nil
 }
 
 func explainPartition(v *view.View, guard *removal.Guard, p *store.Partition, searchAll bool) (*Holding, error) {
@@ -161,11 +191,12 @@ func explainPartition(v *view.View, guard *removal.Guard, p *store.Partition, se
 	}
 	log, r, now := c.Log, c.Rules, c.Now
 	h := &Holding{
-		TopicPartition: p.TopicPartition, Due: c.Segments, DueBytes: policy.SizeOf(c.Segments), Cause: Empty,
-		HeldBytes: c.KeptBytes(), HeldSegments: len(c.Kept()), Spared: spared, Tier: v.TierOf(log),
+		TopicPartition: p.TopicPartition, Cause: Empty, Spared: spared, Tier: v.TierOf(log),
+		Due: view.Known(c.Segments), DueBytes: view.Known(policy.SizeOf(c.Segments)), DueOffsets: change.Span(c.Start, c.NewStart()),
+		HeldBytes: view.Known(c.KeptBytes()), HeldSegments: view.Known(len(c.Kept())), OverdueBytes: view.Known[int64](0),
 		rules: r, now: now, start: c.Start, newStart: c.NewStart(),
 	}
-	h.listSettings(v)
+	h.listSettings(v.Policy)
 	if h.HighWatermark, err = v.Policy.Cluster().Watermark(log); err != nil {
 		return nil, err
 	}
@@ -174,24 +205,24 @@ func explainPartition(v *view.View, guard *removal.Guard, p *store.Partition, se
 			return nil, err
 		}
 	}
-	if h.HeldBytes == 0 {
+	if h.HeldBytes.Value == 0 {
 		return h, nil
 	}
 	if h.Blocker, err = blockerOf(log, c.Kept()[0]); err != nil {
 		return nil, err
 	}
-	h.findCause(c)
+	h.findCause(stopOf(c), h.Blocker.Newest)
 	return h, h.forecast(c)
 }
 
-func (h *Holding) listSettings(v *view.View) {
+func (h *Holding) listSettings(p *policy.Policy) {
 	for _, s := range []*policy.Setting{&h.rules.Cleanup, h.rules.Millis, h.rules.Bytes} {
 		if s != nil {
 			h.Settings = append(h.Settings, settingOf(*s))
 		}
 	}
 	if h.rules.Deletes() {
-		byAge, bySize := settingOf(v.Policy.Guess(h.Topic, segmentMs)), settingOf(v.Policy.Guess(h.Topic, config.SegmentBytes))
+		byAge, bySize := settingOf(p.Guess(h.Topic, segmentMs)), settingOf(p.Guess(h.Topic, config.SegmentBytes))
 		h.Settings, h.rollMillis, h.rollBytes = append(h.Settings, byAge, bySize), byAge.number, bySize.number
 	}
 	if h.rules.Unknown != nil {
@@ -214,20 +245,30 @@ func blockerOf(log *store.Log, s *store.Segment) (*Blocker, error) {
 	return b, errors.Join(endErr, firstErr, err)
 }
 
-func (h *Holding) findCause(c *policy.Due) {
+// stopOf returns what keeps a segment that a limit would delete, or "".
+func stopOf(c *policy.Due) Cause {
+	switch {
+	case c.HeldForUpload:
+		return uploadCause(c)
+	case c.HeldByWatermark:
+		return AboveWatermark
+	}
+	return ""
+}
+
+// findCause takes what stops a limit, if anything does, and the timestamp from which the blocker's age counts.
+func (h *Holding) findCause(stop Cause, newest record.Timestamp) {
 	_, timed := policy.InForce(h.rules.Millis)
 	_, sized := policy.InForce(h.rules.Bytes)
 	rule := h.rules.Millis
 	switch {
 	case h.Spared != nil:
 		h.Cause, rule = KeptUnread, nil
-	case c.HeldForUpload:
-		h.Cause, rule = uploadCause(c), nil
-	case c.HeldByWatermark:
-		h.Cause, rule = AboveWatermark, nil
+	case stop != "":
+		h.Cause, rule = stop, nil
 	case !h.rules.Deletes():
 		h.Cause, rule = NoDelete, &h.rules.Cleanup
-	case timed && h.Blocker.Newest > h.now+allowedSkew:
+	case timed && newest > h.now+allowedSkew:
 		h.Cause = StampedAhead
 	case timed:
 		h.Cause = TooYoung
@@ -243,8 +284,9 @@ func (h *Holding) findCause(c *policy.Due) {
 
 // forecast works out when the kept segments go, if nothing more is written.
 func (h *Holding) forecast(c *policy.Due) error {
-	if bytes, sized := policy.InForce(h.rules.Bytes); sized && h.HeldBytes-h.Blocker.SizeBytes < bytes {
-		h.GrowthBytes = new(bytes - (h.HeldBytes - h.Blocker.SizeBytes))
+	rest := h.HeldBytes.Value - h.Blocker.SizeBytes
+	if bytes, sized := policy.InForce(h.rules.Bytes); sized && rest < bytes {
+		h.GrowthBytes = new(bytes - rest)
 	}
 	millis, timed := policy.InForce(h.rules.Millis)
 	if !timed {
@@ -261,7 +303,7 @@ func (h *Holding) forecast(c *policy.Due) error {
 		}
 		latest = max(latest, newest)
 		if int64(h.now-newest) > millis {
-			h.OverdueBytes += s.Size
+			h.OverdueBytes.Value += s.Size
 		}
 	}
 	if h.Cause != AboveWatermark && h.Cause != KeptUnread && !c.HeldForUpload {

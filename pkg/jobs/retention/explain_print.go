@@ -19,14 +19,20 @@ const maxDetailed = 5
 
 // Print implements ui.Result.
 func (e *Explanation) Print(page *ui.Page) {
-	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("DUE"), ui.Right("HELD"), ui.Right("BLOCKER").Drop(2),
+	held, blocker := "HELD", "BLOCKER"
+	if e.onCluster {
+		held, blocker = "SIZE", "OLDEST"
+	}
+	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("DUE"), ui.Right(held), ui.Right(blocker).Drop(2),
 		ui.Left("KEPT BY"), ui.Left("SET IN").Drop(1), ui.Left("EXPIRES"))
 	many := len(e.Partitions) > maxDetailed
-	shown := slices.DeleteFunc(
-		slices.Clone(e.Partitions),
-		func(h Holding) bool { return many && h.HeldBytes+h.DueBytes == 0 && !h.amiss() },
-	)
-	slices.SortStableFunc(shown, func(a, b Holding) int { return b.urgency() - a.urgency() })
+	var shown []*Holding
+	for i, h := range e.Partitions {
+		if !many || h.Cause != Empty || h.hasDue() || h.amiss() {
+			shown = append(shown, &e.Partitions[i])
+		}
+	}
+	slices.SortStableFunc(shown, func(a, b *Holding) int { return b.urgency() - a.urgency() })
 	for _, h := range shown {
 		h.addRow(table)
 	}
@@ -39,7 +45,9 @@ func (e *Explanation) Print(page *ui.Page) {
 			h.print(page)
 		}
 	}
-	if len(e.Partitions) > 0 {
+	if len(e.Partitions) > 0 && e.onCluster {
+		e.printClusterSummary(page)
+	} else if len(e.Partitions) > 0 {
 		e.printSummary(page)
 	}
 	e.Skipped.Print(page)
@@ -57,14 +65,14 @@ func (e *Explanation) printSummary(page *ui.Page) {
 	if len(e.Partitions) > maxDetailed {
 		page.Line("With --topic it explains each partition's blocker, the oldest segment that stays.")
 	}
-	if e.DueBytes == 0 {
-		page.Line("%s is held, and nothing is due now.", units.FormatSize(e.HeldBytes))
+	if e.DueBytes.Value == 0 {
+		page.Line("%s is held, and nothing is due now.", units.FormatSize(e.HeldBytes.Value))
 		return
 	}
 	page.Line(
 		"%s is held, and %s is due now. With the broker stopped, this deletes what is due:",
-		units.FormatSize(e.HeldBytes),
-		units.FormatSize(e.DueBytes),
+		units.FormatSize(e.HeldBytes.Value),
+		units.FormatSize(e.DueBytes.Value),
 	)
 	page.Suggest(append([]string{"retention", "run"}, e.scope...)...)
 }
@@ -77,24 +85,27 @@ func (h Holding) restsOnAssumption() bool {
 // amiss reports whether data outlives its limit for a reason that an operator should look at.
 func (h Holding) amiss() bool {
 	return h.Cause == StampedAhead || h.Cause == AboveWatermark || h.Cause == NotUploaded || h.Cause == OpenTransaction ||
-		len(h.OddStamps) > 0 ||
-		h.OverdueBytes > 0
+		len(h.OddStamps) > 0 || h.OverdueBytes.Value > 0 || h.Served != nil && (h.Served.uneven || h.Served.Differs != "")
 }
+
+func (h Holding) hasDue() bool { return h.DueBytes.Value > 0 || h.DueOffsets != nil }
 
 func (h Holding) urgency() int {
 	switch {
 	case h.amiss():
 		return 2
-	case h.DueBytes > 0:
+	case h.hasDue():
 		return 1
 	}
 	return 0
 }
 
 func (h Holding) addRow(table *ui.Table) {
-	due, blocker, rule, origin := "-", "-", "-", "-"
-	if h.DueBytes > 0 {
-		due = units.FormatSize(h.DueBytes)
+	due, held, blocker, rule, origin := "-", h.HeldBytes.Text(units.FormatSize), "-", "-", "-"
+	if h.Served != nil {
+		due, held, blocker = h.clusterCells()
+	} else if h.hasDue() {
+		due = units.FormatSize(h.DueBytes.Value)
 	}
 	if h.Blocker != nil {
 		blocker = ui.Int(h.Blocker.BaseOffset)
@@ -109,13 +120,15 @@ func (h Holding) addRow(table *ui.Table) {
 		rule = "--keep-unread"
 	case StampedAhead:
 		rule += ", future timestamp"
+	case Unseen:
+		rule = "unknown"
 	}
 	rule = cmp.Or(uploadWords[h.Cause].short, rule)
 	style := ui.Plain
 	if h.amiss() {
 		style = ui.Caution
 	}
-	table.StyledRow(style, h.String(), due, units.FormatSize(h.HeldBytes), blocker, rule, origin, h.expires())
+	table.StyledRow(style, h.String(), due, held, blocker, rule, origin, h.expires())
 }
 
 func (h Holding) expires() string {
@@ -132,6 +145,8 @@ func (h Holding) expires() string {
 		return "in " + units.FormatAge(int64(*h.GoesAt-h.now))
 	case h.GrowthBytes != nil:
 		return "after " + units.FormatSize(*h.GrowthBytes) + " more"
+	case h.Cause == Unseen, h.Cause == UnderSize && h.Served != nil:
+		return "unknown"
 	}
 	return "never"
 }
@@ -165,14 +180,18 @@ func (h Holding) print(page *ui.Page) {
 	add("Unknown", h.Unknown)
 	add("Tiered", h.describeTier())
 	add("Due now", h.describeDue())
-	if b := h.Blocker; b != nil {
+	if h.Served != nil {
+		h.describeServed(add)
+	} else if b := h.Blocker; b != nil {
 		add("Blocker", b.describe())
 		add("Why", h.describeCause())
 		add("Holds", h.describeHeld())
 		if uploadWords[h.Cause].ends == "" {
 			add("Expires", h.describeForecast())
 		}
-		add("Rolls", h.describeRoll())
+		if b.Active {
+			add("Rolls", h.describeRoll(b.First))
+		}
 	} else {
 		add("Holds", "nothing")
 	}
@@ -186,11 +205,15 @@ func (h Holding) print(page *ui.Page) {
 }
 
 func (h Holding) describeDue() string {
-	if len(h.Due) == 0 {
+	switch due := h.Due.Value; {
+	case !h.hasDue():
 		return ""
+	case h.Served != nil:
+		return fmt.Sprintf("Offsets %s are past the limit. A broker keeps them until their whole segment is.", h.DueOffsets)
+	default:
+		return fmt.Sprintf("%s in %s, offsets %s", units.FormatSize(h.DueBytes.Value), ui.Count(len(due), "segment"),
+			offsetRange(due[0].BaseOffset, due[len(due)-1].LastOffset))
 	}
-	return fmt.Sprintf("%s in %s, offsets %s", units.FormatSize(h.DueBytes), ui.Count(len(h.Due), "segment"),
-		offsetRange(h.Due[0].BaseOffset, h.Due[len(h.Due)-1].LastOffset))
 }
 
 func (b *Blocker) describe() string {
@@ -207,10 +230,6 @@ func (b *Blocker) describe() string {
 }
 
 func (h Holding) describeCause() string {
-	b := h.Blocker
-	if words, waits := uploadWords[h.Cause]; waits {
-		return "It is past the local limit, but " + words.long
-	}
 	switch h.Cause {
 	case NoDelete:
 		return "cleanup.policy lacks delete, so retention.ms and retention.bytes do nothing here."
@@ -218,9 +237,22 @@ func (h Holding) describeCause() string {
 		return "It is due, but --keep-unread keeps it for " + removal.ListUnread(h.Spared.Groups) + "."
 	case Unlimited:
 		return "No limit of time or size is in force."
+	}
+	if h.Served != nil {
+		return h.describeServedCause()
+	}
+	return h.describeBlockerCause()
+}
+
+func (h Holding) describeBlockerCause() string {
+	b := h.Blocker
+	if words, waits := uploadWords[h.Cause]; waits {
+		return "It is past the local limit, but " + words.long
+	}
+	switch h.Cause {
 	case UnderSize:
 		return fmt.Sprintf("Without it the log would have %s, and %s is a floor: a segment goes only if %s remain.",
-			units.FormatSize(h.HeldBytes-b.SizeBytes), h.Rule.Name, units.FormatSize(h.Rule.number))
+			units.FormatSize(h.HeldBytes.Value-b.SizeBytes), h.Rule.Name, units.FormatSize(h.Rule.number))
 	case AboveWatermark:
 		return fmt.Sprintf(
 			"It is due, but reaches past the checkpointed high watermark %d. Only records known to be replicated are deleted.",
@@ -251,9 +283,9 @@ func (h Holding) describeCause() string {
 }
 
 func (h Holding) describeHeld() string {
-	text := fmt.Sprintf("%s in %s", units.FormatSize(h.HeldBytes), ui.Count(h.HeldSegments, "segment"))
-	if h.OverdueBytes > 0 {
-		text += fmt.Sprintf(", of which %s have expired and only wait for the blocker", units.FormatSize(h.OverdueBytes))
+	text := fmt.Sprintf("%s in %s", units.FormatSize(h.HeldBytes.Value), ui.Count(h.HeldSegments.Value, "segment"))
+	if h.OverdueBytes.Value > 0 {
+		text += fmt.Sprintf(", of which %s have expired and only wait for the blocker", units.FormatSize(h.OverdueBytes.Value))
 	}
 	return text
 }
@@ -262,7 +294,7 @@ func (h Holding) describeForecast() string {
 	var ways []string
 	if h.GoesAt != nil {
 		way := fmt.Sprintf("%s, in %s", formatDate(*h.GoesAt), units.FormatRoughly(int64(*h.GoesAt-h.now)))
-		if h.Blocker.Active {
+		if h.Blocker != nil && h.Blocker.Active {
 			way += ", if nothing more is written to it"
 		}
 		ways = append(ways, way)
@@ -285,17 +317,16 @@ func (h Holding) describeForecast() string {
 }
 
 // describeRoll says when an active blocker stops taking the writes that keep it young.
-func (h Holding) describeRoll() string {
-	b := h.Blocker
-	if !b.Active || !h.rules.Deletes() || h.Cause == Unlimited {
+func (h Holding) describeRoll(first record.Timestamp) string {
+	if !h.rules.Deletes() || h.Cause == Unlimited {
 		return ""
 	}
 	bySize := "at " + units.FormatSize(h.rollBytes)
-	after := expiry(b.First, h.rollMillis)
+	after := expiry(first, h.rollMillis)
 	switch {
-	case b.First < 0:
+	case first < 0:
 		return bySize + ", or segment.ms after the broker opens it"
-	case after == nil || b.First > h.now+plausibleLead:
+	case after == nil || first > h.now+plausibleLead:
 		return "only " + bySize + ", since segment.ms counts from the first batch's timestamp and never runs out"
 	}
 	return fmt.Sprintf("%s, or with the first record stamped %s or later", bySize, formatDate(*after))
@@ -306,12 +337,18 @@ func (s OddStamp) describe() string {
 	if s.LooksLike == Future {
 		reading = fmt.Sprintf("is in the future (%s)", formatDate(s.Timestamp))
 	}
-	producer := "a producer without an id (idempotence off)"
-	if s.ProducerID != record.NoProducer {
-		producer = fmt.Sprintf("producer %d, epoch %d", s.ProducerID, s.Epoch)
+	if !s.ProducerID.Known {
+		return fmt.Sprintf("%d %s, at offset %d.", s.Timestamp, reading, s.BaseOffset)
 	}
-	text := fmt.Sprintf("%d %s, in the batch of offsets %s at position %d of %s, from %s.",
-		s.Timestamp, reading, offsetRange(s.BaseOffset, s.LastOffset), s.Position, filepath.Base(s.File), producer)
+	producer, place := "a producer without an id (idempotence off)", ""
+	if s.ProducerID.Value != record.NoProducer {
+		producer = fmt.Sprintf("producer %d, epoch %d", s.ProducerID.Value, s.Epoch.Value)
+	}
+	if s.File.Known {
+		place = fmt.Sprintf(" at position %d of %s", s.Position.Value, filepath.Base(s.File.Value))
+	}
+	text := fmt.Sprintf("%d %s, in the batch of offsets %s%s, from %s.",
+		s.Timestamp, reading, offsetRange(s.BaseOffset, s.LastOffset), place, producer)
 	if s.LikeBatches > 1 {
 		text += fmt.Sprintf(" There are %s like it.", ui.Count(s.LikeBatches-1, "more batch"))
 	}
@@ -322,20 +359,19 @@ func (s OddStamp) describe() string {
 }
 
 func (h Holding) advise(page *ui.Page) {
-	if h.Cause == StampedAhead {
+	deleteThrough := func(last record.Offset, advice string) {
 		page.Break()
-		page.Line("To release it, delete up to its end. All its records go, young ones too, so read them first:")
+		page.Line("%s", advice)
 		page.Suggest(
-			"records",
-			"delete",
-			"--topic",
-			h.Topic,
-			"--partition",
-			ui.Int(h.Partition),
-			"--before-offset",
-			ui.Int(h.Blocker.LastOffset+1),
-			"--dry-run",
+			"records", "delete", "--topic", h.Topic, "--partition", ui.Int(h.Partition), "--before-offset", ui.Int(last+1), "--dry-run",
 		)
+	}
+	switch {
+	case h.Cause != StampedAhead:
+	case h.Blocker != nil:
+		deleteThrough(h.Blocker.LastOffset, "To release it, delete up to its end. All its records go, young ones too, so read them first:")
+	case h.Served.ahead.LastOffset >= h.start:
+		deleteThrough(h.Served.ahead.LastOffset, "To let retention run go on, delete that batch. It may be young, so read it first:")
 	}
 	var bounds []string
 	for _, stamp := range h.OddStamps {

@@ -41,6 +41,9 @@ type Plan struct {
 	FreedBytes    int64 `json:"freed_bytes"`   // on disk, with indexes and leftovers
 	MarkedBytes   int64 `json:"marked_bytes"`  // on disk, awaiting a later run
 
+	// DeletedOffsets counts those by which the log starts rise.
+	DeletedOffsets int64 `json:"deleted_offsets"`
+
 	// These three are for a run with a FreeTarget.
 	Volumes         []Volume    `json:"volumes,omitempty"`
 	Directories     []Directory `json:"removed_directories,omitempty"`
@@ -57,12 +60,17 @@ type Plan struct {
 
 	view  *view.View
 	guard *removal.Guard
+	// onCluster is set if there are no files to go by. The plan then deletes records, and knows no segment and no size.
+	onCluster bool
+	risks     []string
 }
 
 // Trim is the change to one partition.
 type Trim struct {
 	store.TopicPartition
-	Path     string           `json:"path"`
+	Path string `json:"path"`
+	// Detail says why the records go, where there are no Segments to say it.
+	Detail   string           `json:"detail,omitempty"`
 	OldStart record.Offset    `json:"old_log_start_offset"`
 	NewStart record.Offset    `json:"log_start_offset"`
 	Segments []policy.Segment `json:"segments"`
@@ -82,32 +90,49 @@ type Trim struct {
 // Spared is what --keep-unread keeps of one partition.
 type Spared struct {
 	store.TopicPartition
-	Segments  int              `json:"segments"`
-	SizeBytes int64            `json:"size_bytes"`
+	Offsets   *change.Offsets  `json:"offsets"`
+	Segments  view.Fact[int]   `json:"segments"`
+	SizeBytes view.Fact[int64] `json:"size_bytes"`
 	Groups    []removal.Unread `json:"groups"`
 }
 
 // Decide plans what retention deletes from the selected partitions or, with a
 // target, what frees that much space. It writes nothing.
 func Decide(ctx context.Context, v *view.View, guard *removal.Guard, target *FreeTarget) (*Plan, error) {
-	partitions, err := v.Partitions()
-	if err = cmp.Or(err, guard.Check()); err != nil {
+	plan := &Plan{Now: v.Now.UTC(), view: v, guard: guard, onCluster: v.Mode == view.OnCluster}
+	err := guard.Check()
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	plan := &Plan{Now: v.Now.UTC(), view: v, guard: guard, Peers: askPeers(ctx, v, target != nil)}
-	if v.Live() {
-		plan.Through = &Through{}
-	}
-	if target != nil {
-		plan.guard = guard.AtOnce()
-		err = (&freeing{*target, v, plan}).decide(ctx)
-	} else {
-		plan.decide(ctx, v, partitions)
+	case !plan.onCluster:
+		err = plan.decideOnDisk(ctx, target)
+	case target != nil:
+		return nil, errTargetNeedsFiles
+	default:
+		err = plan.decideOnCluster(ctx)
 	}
 	if plan.LosesRecords() && guard.Readers().Incomplete != nil {
 		plan.note(fmt.Sprintf(unseenGroups, failure.Text(guard.Readers().Incomplete)))
 	}
 	return plan, cmp.Or(err, ctx.Err())
+}
+
+func (p *Plan) decideOnDisk(ctx context.Context, target *FreeTarget) error {
+	v := p.view
+	partitions, err := v.Partitions()
+	if err != nil {
+		return err
+	}
+	p.Peers = askPeers(ctx, v, target != nil)
+	if v.Live() {
+		p.Through = &Through{}
+	}
+	if target != nil {
+		p.guard = p.guard.AtOnce()
+		return (&freeing{*target, v, p}).decide(ctx)
+	}
+	p.decide(ctx, v, partitions)
+	return nil
 }
 
 func (p *Plan) decide(ctx context.Context, v *view.View, partitions []*store.Partition) {
@@ -141,8 +166,8 @@ func (p *Plan) decide(ctx context.Context, v *view.View, partitions []*store.Par
 	}
 }
 
-// LosesRecords reports whether any segment goes of which remote storage has no copy.
-func (p *Plan) LosesRecords() bool { return p.SegmentCount > p.UploadedCount }
+// LosesRecords reports whether any record goes of which remote storage has no copy.
+func (p *Plan) LosesRecords() bool { return p.SegmentCount > p.UploadedCount || p.DeletedOffsets > 0 }
 
 // dueIn returns what retention deletes from a partition under the guard. Every plan and explanation starts here.
 func dueIn(v *view.View, guard *removal.Guard, p *store.Partition) (*policy.Due, *Spared, error) {
@@ -163,7 +188,10 @@ func spare(guard *removal.Guard, due *policy.Due) *Spared {
 	if len(kept) == 0 {
 		return nil
 	}
-	return &Spared{tp, len(kept), policy.SizeOf(kept), guard.Losing(tp, due.Start, wanted)}
+	return &Spared{
+		tp, change.Span(due.NewStart(), wanted), view.Known(len(kept)), view.Known(policy.SizeOf(kept)),
+		guard.Losing(tp, due.Start, wanted),
+	}
 }
 
 func newTrim(guard *removal.Guard, due *policy.Due) (Trim, error) {
@@ -222,6 +250,10 @@ func (p *Plan) count(trim Trim) {
 	p.Partitions = append(p.Partitions, trim)
 	p.Peers.count(trim)
 	trim.rules.AddLimits(&p.Limits, trim.Topic, trim.Segments)
+	if p.onCluster {
+		p.Limits.Add(trim.Topic, *trim.rules.Millis)
+	}
+	p.DeletedOffsets += int64(trim.NewStart - trim.OldStart)
 	p.SegmentCount += len(trim.Segments)
 	if trim.rules.Tiered {
 		p.UploadedCount += len(trim.Segments)

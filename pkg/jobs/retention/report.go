@@ -6,12 +6,26 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/store/record"
 )
 
 // Print implements ui.Result.
 func (p *Plan) Print(page *ui.Page) {
+	if p.onCluster {
+		p.printRecords(page)
+	} else {
+		p.printSegments(page)
+	}
+	p.printUnread(page)
+	for _, note := range p.Notes {
+		page.Styled(ui.Caution, "%s", note)
+	}
+	p.Skipped.Print(page)
+}
+
+func (p *Plan) printSegments(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OFFSETS"), ui.Right("SIZE"), ui.Left("RULE"), ui.Left("WHY"))
 	leftovers, trimmed := 0, 0
 	for _, trim := range p.Partitions {
@@ -68,11 +82,6 @@ func (p *Plan) Print(page *ui.Page) {
 		p.Volumes[i].printOn(page, p.Through != nil)
 	}
 	p.printPeers(page)
-	p.printUnread(page)
-	for _, note := range p.Notes {
-		page.Styled(ui.Caution, "%s", note)
-	}
-	p.Skipped.Print(page)
 }
 
 func offsetRange(first, last record.Offset) string {
@@ -92,6 +101,12 @@ func (p *Plan) Changes() []change.Change {
 		)
 	}
 	for _, trim := range p.Partitions {
+		if p.onCluster {
+			changes = append(changes, change.Change{
+				Action: "delete_records", Topic: trim.Topic, Partition: &trim.Partition,
+				Offsets: change.Span(trim.OldStart, trim.NewStart), Detail: string(policy.Expired) + ": " + trim.Detail,
+			})
+		}
 		for _, s := range trim.Segments {
 			changes = append(changes, change.Change{
 				Action: "delete_segment", Topic: trim.Topic, Partition: &trim.Partition, Path: s.File,

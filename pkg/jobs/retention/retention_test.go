@@ -281,11 +281,12 @@ func TestExplainNamesTheUnitAndTheProducer(t *testing.T) {
 		if len(h.OddStamps) != 1 {
 			t.Fatalf("%s: %+v", want, h.OddStamps)
 		}
-		if odd := h.OddStamps[0]; odd.LooksLike != want || odd.ProducerID != 77 || odd.BaseOffset != 1 || odd.Position != 100 {
+		if odd := h.OddStamps[0]; odd.LooksLike != want || odd.ProducerID.Value != 77 || odd.BaseOffset != 1 ||
+			odd.Position.Value != 100 {
 			t.Errorf("%s: %+v", want, odd)
 		}
-		if ahead := want != retention.Seconds; (h.Cause == retention.StampedAhead) != ahead || h.OverdueBytes != 100 {
-			t.Errorf("%s: cause %s, %d bytes overdue", want, h.Cause, h.OverdueBytes)
+		if ahead := want != retention.Seconds; (h.Cause == retention.StampedAhead) != ahead || h.OverdueBytes.Value != 100 {
+			t.Errorf("%s: cause %s, %d bytes overdue", want, h.Cause, h.OverdueBytes.Value)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package retention
 import (
 	"time"
 
+	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/record"
 )
@@ -66,14 +67,21 @@ type OddStamp struct {
 	// Meant is the time that it names in that unit, in milliseconds.
 	Meant record.Timestamp `json:"meant_timestamp"`
 
-	File        string          `json:"file"`
-	Position    record.Position `json:"position"`
-	BaseOffset  record.Offset   `json:"base_offset"`
-	LastOffset  record.Offset   `json:"last_offset"`
-	ProducerID  int64           `json:"producer_id"` // -1 without idempotence
-	Epoch       int16           `json:"producer_epoch"`
-	LikeBatches int             `json:"batches"` // how many such were found, this one included
+	// A running cluster does not tell the place on disk. It tells the producer if kdir has fetched the batch.
+	File        view.Fact[string]          `json:"file"`
+	Position    view.Fact[record.Position] `json:"position"`
+	BaseOffset  record.Offset              `json:"base_offset"`
+	LastOffset  record.Offset              `json:"last_offset"`
+	ProducerID  view.Fact[int64]           `json:"producer_id"` // -1 without idempotence
+	Epoch       view.Fact[int16]           `json:"producer_epoch"`
+	LikeBatches int                        `json:"batches"` // how many such were found, this one included
+}
 
+func newOddStamp(t record.Timestamp, unit Unit, batch *record.Batch) OddStamp {
+	return OddStamp{
+		Timestamp: t, LooksLike: unit, Meant: unit.toMillis(t), BaseOffset: batch.BaseOffset, LastOffset: batch.LastOffset,
+		ProducerID: view.Known(batch.ProducerID), Epoch: view.Known(batch.ProducerEpoch), LikeBatches: 1,
+	}
 }
 
 // maxOddStamps bounds the report where a whole fleet of producers shares the fault.
@@ -97,10 +105,9 @@ func findOddStamps(log *store.Log, now record.Timestamp, everywhere bool) ([]Odd
 				return found, err
 			}
 			if t, unit := oddStampOf(batch, now); unit != "" {
-				found = addOddStamp(found, OddStamp{
-					t, unit, unit.toMillis(t), s.Log.Path(), batch.Position, batch.BaseOffset, batch.LastOffset,
-					batch.ProducerID, batch.ProducerEpoch, 1,
-				})
+				stamp := newOddStamp(t, unit, batch)
+				stamp.File, stamp.Position = view.Known(s.Log.Path()), view.Known(batch.Position)
+				found = addOddStamp(found, stamp)
 			}
 		}
 	}

@@ -1,6 +1,9 @@
 package retention
 
 import (
+	"fmt"
+	"slices"
+
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
@@ -32,7 +35,7 @@ func (e *Explanation) withLosses(guard *removal.Guard) *ExplanationWithLosses {
 			result.Unread = append(result.Unread, Loss{h.TopicPartition, losing})
 		}
 	}
-	if e.DueBytes > 0 && guard.Readers().Incomplete != nil {
+	if slices.ContainsFunc(e.Partitions, Holding.hasDue) && guard.Readers().Incomplete != nil {
 		result.UnseenGroups = failure.Text(guard.Readers().Incomplete)
 	}
 	return result
@@ -69,7 +72,10 @@ func (p *Plan) printUnread(page *ui.Page) {
 		page.Line("--keep-unread would spare them.")
 	}
 	for _, s := range p.Spared {
-		page.Styled(ui.Caution, "%s keeps %s (%s) past retention, unread by %s.", s.TopicPartition,
-			ui.Count(s.Segments, "segment"), units.FormatSize(s.SizeBytes), removal.ListUnread(s.Groups))
+		kept := "offsets " + s.Offsets.String()
+		if s.Segments.Known {
+			kept = fmt.Sprintf("%s (%s)", ui.Count(s.Segments.Value, "segment"), units.FormatSize(s.SizeBytes.Value))
+		}
+		page.Styled(ui.Caution, "%s keeps %s past retention, unread by %s.", s.TopicPartition, kept, removal.ListUnread(s.Groups))
 	}
 }
