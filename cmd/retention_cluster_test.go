@@ -48,14 +48,20 @@ func withAgedOrders(t *testing.T) *fakeCluster {
 
 func TestRetentionOnAClusterStopsAtTheFirstYoungRecord(t *testing.T) {
 	c := withAgedOrders(t)
-	c.kdir(exitDone, "retention explain", "Offsets 0-2 are past the limit", "Blocker offset 3", "--bootstrap-server")
+	c.kdir(exitDone, "retention explain", "Due now offsets 0-2", "Blocker offset 3", "--bootstrap-server")
 	c.kdir(exitDone, "retention explain -o json", `"cause":"time"`, `"due_offsets":{"first":0,"last":2}`, `"due_segments":null`)
 	c.kdir(exitDone, "retention run --dry-run", "Would delete the records at 3 offsets")
 	c.kdir(exitInvalid, "retention run --until-free 20%", "--server-properties")
 	c.kdir(exitInvalid, "retention run --backup-dir "+t.TempDir(), "--backup-dir cannot copy")
 	c.requireStart("orders", 0)
 	audit := filepath.Join(t.TempDir(), "audit.jsonl")
-	c.kdir(exitDone, "retention run -o json --audit-log "+audit, `"deleted_offsets":3`, `"freed_bytes":null`, `"log_start_offset":3`)
+	c.kdir(
+		exitDone,
+		"retention run -o json --audit-log "+audit,
+		`"deleted_offsets":3`,
+		`"freed_bytes":null`,
+		`"log_start_offset":3`,
+	)
 	c.requireStart("orders", 3)
 	if logged := storetest.OK(os.ReadFile(audit)); !bytes.Contains(logged, []byte(`"offsets":{"first":0,"last":2}`)) {
 		t.Errorf("the audit log lacks the offsets:\n%s", logged)
@@ -74,7 +80,13 @@ func TestRetentionOnAClusterObeysTheGuards(t *testing.T) {
 	c.requireStart("orders", 1)
 	c.kdir(exitDone, "retention run --topic orders --config retention.ms=15d", "slow orders-0 1 1 record")
 	c.requireStart("orders", 2)
-	c.kdir(exitFailed, "retention run --topic orders --config retention.ms=2d", "offsets 3-4", "is not the topic's stored policy", "--yes")
+	c.kdir(
+		exitFailed,
+		"retention run --topic orders --config retention.ms=2d",
+		"offsets 3-4",
+		"is not the topic's stored policy",
+		"--yes",
+	)
 	c.requireStart("orders", 2)
 	c.kdir(exitDone, "retention run --config retention.ms=2d", "does not apply")
 	c.requireStart("orders", 3)
@@ -85,7 +97,11 @@ func TestRetentionOnAClusterObeysTheGuards(t *testing.T) {
 func TestRetentionOnAClusterStopsAtAnOpenTransaction(t *testing.T) {
 	c := newFakeCluster(t, kfake.SeedTopics(1, "payments"))
 	c.sendAged("payments", 30, 30)
-	c.send(stamped("payments", time.Now().AddDate(0, 0, -20), 3), kgo.TransactionalID("pay"), kgo.TransactionTimeout(10*time.Minute))
+	c.send(
+		stamped("payments", time.Now().AddDate(0, 0, -20), 3),
+		kgo.TransactionalID("pay"),
+		kgo.TransactionTimeout(10*time.Minute),
+	)
 	c.kdir(exitDone, "retention explain", "open from offset 2 on")
 	c.kdir(exitDone, "retention run", "An open transaction keeps expired records")
 	c.requireStart("payments", 2)
@@ -128,12 +144,17 @@ func TestRetentionOnAClusterAsksIfTheClockIsAhead(t *testing.T) {
 		for key := range kmsg.DescribeQuorum + 10 {
 			if request := key.Request(); request != nil {
 				versions := &r.(*kmsg.ApiVersionsResponse).ApiKeys
-				*versions = append(*versions, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: min(request.MaxVersion(), 7)})
+				*versions = append(
+					*versions,
+					kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: min(request.MaxVersion(), 7)},
+				)
 			}
 		}
 	})
 	c.always(kmsg.DescribeQuorum, func(r kmsg.Response) {
-		voter := kmsg.DescribeQuorumResponseTopicPartitionReplicaState{LastCaughtUpTimestamp: time.Now().AddDate(0, 0, -9).UnixMilli()}
+		voter := kmsg.DescribeQuorumResponseTopicPartitionReplicaState{
+			LastCaughtUpTimestamp: time.Now().AddDate(0, 0, -9).UnixMilli(),
+		}
 		r.(*kmsg.DescribeQuorumResponse).Topics = []kmsg.DescribeQuorumResponseTopic{{
 			Partitions: []kmsg.DescribeQuorumResponseTopicPartition{
 				{CurrentVoters: []kmsg.DescribeQuorumResponseTopicPartitionReplicaState{voter}},
@@ -162,7 +183,11 @@ func withReplicas(t *testing.T, followerBytes int64, configs ...map[string]strin
 			for name, value := range configs[m.CurrentNode()] {
 				told.Configs = append(
 					told.Configs,
-					kmsg.DescribeConfigsResponseResourceConfig{Name: name, Value: &value, Source: kmsg.ConfigSourceStaticBrokerConfig},
+					kmsg.DescribeConfigsResponseResourceConfig{
+						Name:   name,
+						Value:  &value,
+						Source: kmsg.ConfigSourceStaticBrokerConfig,
+					},
 				)
 			}
 			response.Resources = append(response.Resources, told)
@@ -209,7 +234,12 @@ func TestAnOversizedReplicaIsNamed(t *testing.T) {
 			configs := map[string]string{"cleanup.policy": policy}
 			m := withReplicas(t, 9e9, configs, configs)
 			m.kdir(exitDone, says[0]+" explain", "1 GB on broker 0, 9 GB on broker 1 (much more than the rest)")
-			m.kdir(exitFound, "doctor", says[1]+": orders-0 holds 9 GB on broker 1", "kdir "+says[0]+" explain --topic orders --partition 0 --bootstrap-server")
+			m.kdir(
+				exitFound,
+				"doctor",
+				says[1]+": orders-0 holds 9 GB on broker 1",
+				"kdir "+says[0]+" explain --topic orders --partition 0 --bootstrap-server",
+			)
 		})
 	}
 }
@@ -224,7 +254,13 @@ func TestExplainOnAClusterNamesAFutureTimestamp(t *testing.T) {
 		c.sendAged(topic, 30)
 	}
 	c.kdir(exitDone, "retention explain --topic first", "future timestamp", "offsets 1-1, from producer", "--before-offset 2")
-	c.kdir(exitDone, "retention explain --topic later --scan -o json", `"cause":"unknown"`, `"looks_like":"future"`, `"file":null`)
+	c.kdir(
+		exitDone,
+		"retention explain --topic later --scan -o json",
+		`"cause":"unknown"`,
+		`"looks_like":"future"`,
+		`"file":null`,
+	)
 	c.kdir(exitFound, "doctor"+anySpace, "wrote the first such batch, at offset 1")
 	c.kdir(exitDone, "retention run", "A timestamp in the future keeps all that follows")
 	c.requireStart("first", 1)
@@ -246,7 +282,14 @@ func TestCompactExplainOnACluster(t *testing.T) {
 
 	c.kdir(exitFailed, "compact explain --topic plain", "lacks compact")
 	c.kdir(exitDone, "compact explain", "behind an open transaction", "since offset 60500", "dirty ratio is unknown")
-	c.kdir(exitDone, "compact explain -o json", `"dirty_ratio":null`, `"due":null`, `"freed_bytes":null`, `"kind":"open_transaction"`)
+	c.kdir(
+		exitDone,
+		"compact explain -o json",
+		`"dirty_ratio":null`,
+		`"due":null`,
+		`"freed_bytes":null`,
+		`"kind":"open_transaction"`,
+	)
 	var scanned struct {
 		Freed      int64 `json:"freed_bytes"`
 		Partitions []struct {

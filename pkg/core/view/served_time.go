@@ -93,7 +93,9 @@ func (c cluster) findMissed(ctx context.Context, topics []live.Topic, t record.T
 		case !part.Known:
 			listed[l.TopicPartition] = live.Listed{Err: part.Reason}
 		case part.Value.Unstamped:
-			listed[l.TopicPartition] = live.Listed{Err: fmt.Errorf("the records from offset %d have no timestamps", part.Value.End)}
+			listed[l.TopicPartition] = live.Listed{
+				Err: fmt.Errorf("the records from offset %d have no timestamps", part.Value.End),
+			}
 		default:
 			listed[l.TopicPartition] = live.Listed{Offset: part.Value.End}
 		}

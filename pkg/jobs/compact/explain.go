@@ -31,11 +31,14 @@ type Explanation struct {
 func (x *Explanation) Err() error { return errors.Join(x.gaps.Join(), x.Skipped.Err()) }
 
 // Explain adds what only the broker's cleaner suffers from. The plan's policy may assume defaults.
-func (p *Plan) Explain() *Explanation {
+func (p *Plan) Explain() *Explanation { return p.explainWith(CleanerSwitches(p.policy)) }
+
+func (p *Plan) explainWith(brokerSettings []config.Value) *Explanation {
 	x := &Explanation{Plan: *p}
-	disabled := cleanerDisabled(p.policy)
+	off, isOff := SwitchedOff(brokerSettings)
+	disabled := describeSwitch(off) + ", so the broker compacts nothing"
 	for _, part := range x.Partitions {
-		if disabled != "" {
+		if isOff {
 			part.Blockers = append(part.Blockers, Blocker{Kind: CleanerDisabled, Detail: disabled, Bytes: part.DirtyBytes})
 		}
 		for _, key := range []string{"min.cleanable.dirty.ratio", "min.compaction.lag.ms", "delete.retention.ms"} {
@@ -45,13 +48,6 @@ func (p *Plan) Explain() *Explanation {
 		}
 	}
 	return x
-}
-
-func cleanerDisabled(p *policy.Policy) string {
-	if off, found := SwitchedOff(CleanerSwitches(p)); found {
-		return describeSwitch(off) + ", so the broker compacts nothing"
-	}
-	return ""
 }
 
 const enableKey, threadsKey = "log.cleaner.enable", "log.cleaner.threads"

@@ -32,13 +32,21 @@ func Explain(ctx context.Context, v *view.View, guard *removal.Guard, options Op
 		if err != nil {
 			return nil, err
 		}
+		if v.Mode == view.ThroughBroker { // it may run with other settings than its file has
+			if running, err := v.Client.BrokerConfigs(ctx, v.NodeID().Value); err == nil {
+				return plan.explainWith(running), nil
+			}
+		}
 		return plan.Explain(), nil
 	}
 	logs, brokers, err := v.ServedLogs(ctx)
 	if err = cmp.Or(err, guard.Check()); err != nil {
 		return nil, err
 	}
-	x := &Explanation{Plan: Plan{Now: options.Now.UTC(), policy: v.Policy, guard: guard, options: options}, served: []*explainedLog{}}
+	x := &Explanation{
+		Plan:   Plan{Now: options.Now.UTC(), policy: v.Policy, guard: guard, options: options},
+		served: []*explainedLog{},
+	}
 	x.gaps.Add(v.TopicGaps(ctx, v.Filter)...)
 	policies := map[*view.ServedLog]*policy.Policy{}
 	logs = logs.Where(func(l *view.ServedLog) bool {
@@ -71,7 +79,12 @@ func compactingPolicy(brokers *policy.Brokers, l *view.ServedLog) (_ *policy.Pol
 	return nil, silence
 }
 
-func (x *Explanation) explainServed(ctx context.Context, v *view.View, logs view.ServedLogs, policies map[*view.ServedLog]*policy.Policy) {
+func (x *Explanation) explainServed(
+	ctx context.Context,
+	v *view.View,
+	logs view.ServedLogs,
+	policies map[*view.ServedLog]*policy.Policy,
+) {
 	filled := logs.Where((*view.ServedLog).HasRecords)
 	stable, ends := filled.Offsets(ctx, live.LastStable), filled.LogEnds(ctx)
 	producers := filled.Where(func(l *view.ServedLog) bool { return stable[l.TopicPartition].Offset < l.End }).Producers(ctx)

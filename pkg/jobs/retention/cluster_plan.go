@@ -52,7 +52,12 @@ func (p *Plan) decideOnCluster(ctx context.Context) error {
 }
 
 // allowedByStored returns the log start that its stored policy allows, for each log that the user's values would trim.
-func allowedByStored(ctx context.Context, v *view.View, brokers *policy.Brokers, dues []*servedDue) map[*view.ServedLog]record.Offset {
+func allowedByStored(
+	ctx context.Context,
+	v *view.View,
+	brokers *policy.Brokers,
+	dues []*servedDue,
+) map[*view.ServedLog]record.Offset {
 	stored := rulesOfEach(logsOf(dues, func(d *servedDue) bool {
 		return d.newStart > d.Start && (d.rules.Cleanup.Stated || d.rules.Millis.Stated)
 	}), brokers.Stored())
@@ -84,7 +89,9 @@ func (p *Plan) trimOf(d *servedDue, allowed map[*view.ServedLog]record.Offset) (
 		if d.rules.Cleanup.Replaces {
 			setting = d.rules.Cleanup
 		}
-		trim.lost = []change.Lost{{TopicPartition: d.TopicPartition, Offsets: change.Span(from, d.newStart), Cause: setting.Replacing()}}
+		trim.lost = []change.Lost{
+			{TopicPartition: d.TopicPartition, Offsets: change.Span(from, d.newStart), Cause: setting.Replacing()},
+		}
 	}
 	return trim.as(p.guard, cut), err
 }
@@ -152,7 +159,10 @@ func clockRisks(ctx context.Context, v *view.View) []string {
 		return nil
 	}
 	return []string{
-		fmt.Sprintf("This run's time is %s ahead of the controller's clock, so records may go early.", units.FormatRoughly(lead.Milliseconds())),
+		fmt.Sprintf(
+			"This run's time is %s ahead of the controller's clock, so records may go early.",
+			units.FormatRoughly(lead.Milliseconds()),
+		),
 	}
 }
 
@@ -167,7 +177,9 @@ func (p *Plan) printRecords(page *ui.Page) {
 	case len(p.Partitions) > 0:
 		page.Line("%s the records at %s from %s of %s, on every replica.", page.Tense("Deleted", "Would delete"),
 			ui.Count(p.DeletedOffsets, "offset"), units.FormatCount(len(p.Partitions)), ui.Count(p.Checked, "partition"))
-		page.Line("Their bytes stay on disk until the whole segment lies below the log start, and its broker's next retention check.")
+		page.Line(
+			"Their bytes stay on disk until the whole segment lies below the log start, and its broker's next retention check.",
+		)
 	case len(p.Spared) > 0:
 	case len(p.Skipped) < p.Checked || p.Checked == 0:
 		page.Line("No record is due in %s. To learn why:", ui.Count(p.Checked-len(p.Skipped), "partition"))

@@ -52,7 +52,10 @@ func (h Holding) describeServed(add func(label, text string)) {
 	}
 	add("Replicas", advice.ReplicaSizes(s.Replicas))
 	if s.uneven {
-		add("", "Retention seems to be stuck there, or to have another limit. On that broker's host, run this with --server-properties.")
+		add(
+			"",
+			"Retention seems to be stuck there, or to have another limit. On that broker's host, run this with --server-properties.",
+		)
 	}
 }
 
@@ -69,13 +72,28 @@ func (h Holding) describeRecord(r *view.Stamped) string {
 func (h Holding) describeServedCause() string {
 	switch h.Cause {
 	case OpenTransaction:
-		return fmt.Sprintf("More has expired, but a transaction is open from offset %d on, so read_committed consumers have yet to get it. "+
-			"kdir transactions list shows it. A broker's own retention does not wait for it.", h.newStart)
+		return fmt.Sprintf(
+			"More has expired, but a transaction is open from offset %d on, so read_committed consumers have yet to get it. "+
+				"kdir transactions list shows it. A broker's own retention does not wait for it.",
+			h.newStart,
+		)
 	case UnderSize:
-		return fmt.Sprintf("%s is a floor: a broker deletes a segment only if %s remain.", h.Rule.Name, units.FormatSize(h.Rule.number))
+		return fmt.Sprintf(
+			"%s is a floor: a broker deletes a segment only if %s remain.",
+			h.Rule.Name,
+			units.FormatSize(h.Rule.number),
+		)
 	case StampedAhead:
 		stamp := h.Served.ahead.Timestamp
-		return fmt.Sprintf("A segment is as young as its newest timestamp, and the oldest one that stays has %d (%s).", stamp, formatDate(stamp))
+		text := fmt.Sprintf(
+			"A segment is as young as its newest timestamp, and the oldest one that stays has %d (%s).",
+			stamp,
+			formatDate(stamp),
+		)
+		if h.Served.ahead.LastOffset < h.start {
+			text += " That record is deleted, but its segment stays until it has rolled and the log start has passed it."
+		}
+		return text
 	}
 	return fmt.Sprintf("The record at offset %d is within the limit, and keeps all that follows.", h.Served.Blocker.Offset)
 }

@@ -191,10 +191,22 @@ func explainPartition(v *view.View, guard *removal.Guard, p *store.Partition, se
 	}
 	log, r, now := c.Log, c.Rules, c.Now
 	h := &Holding{
-		TopicPartition: p.TopicPartition, Cause: Empty, Spared: spared, Tier: v.TierOf(log),
-		Due: view.Known(c.Segments), DueBytes: view.Known(policy.SizeOf(c.Segments)), DueOffsets: change.Span(c.Start, c.NewStart()),
-		HeldBytes: view.Known(c.KeptBytes()), HeldSegments: view.Known(len(c.Kept())), OverdueBytes: view.Known[int64](0),
-		rules: r, now: now, start: c.Start, newStart: c.NewStart(),
+		TopicPartition: p.TopicPartition,
+		Cause:          Empty,
+		Spared:         spared,
+		Tier:           v.TierOf(log),
+		Due: view.Known(
+			c.Segments,
+		),
+		DueBytes:     view.Known(policy.SizeOf(c.Segments)),
+		DueOffsets:   change.Span(c.Start, c.NewStart()),
+		HeldBytes:    view.Known(c.KeptBytes()),
+		HeldSegments: view.Known(len(c.Kept())),
+		OverdueBytes: view.Known[int64](0),
+		rules:        r,
+		now:          now,
+		start:        c.Start,
+		newStart:     c.NewStart(),
 	}
 	h.listSettings(v.Policy)
 	if h.HighWatermark, err = v.Policy.Cluster().Watermark(log); err != nil {

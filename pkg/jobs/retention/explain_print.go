@@ -209,7 +209,10 @@ func (h Holding) describeDue() string {
 	case !h.hasDue():
 		return ""
 	case h.Served != nil:
-		return fmt.Sprintf("Offsets %s are past the limit. A broker keeps them until their whole segment is.", h.DueOffsets)
+		return fmt.Sprintf(
+			"offsets %s, which a broker keeps until their whole segment has expired",
+			offsetRange(h.start, h.newStart-1),
+		)
 	default:
 		return fmt.Sprintf("%s in %s, offsets %s", units.FormatSize(h.DueBytes.Value), ui.Count(len(due), "segment"),
 			offsetRange(due[0].BaseOffset, due[len(due)-1].LastOffset))
@@ -363,15 +366,29 @@ func (h Holding) advise(page *ui.Page) {
 		page.Break()
 		page.Line("%s", advice)
 		page.Suggest(
-			"records", "delete", "--topic", h.Topic, "--partition", ui.Int(h.Partition), "--before-offset", ui.Int(last+1), "--dry-run",
+			"records",
+			"delete",
+			"--topic",
+			h.Topic,
+			"--partition",
+			ui.Int(h.Partition),
+			"--before-offset",
+			ui.Int(last+1),
+			"--dry-run",
 		)
 	}
 	switch {
 	case h.Cause != StampedAhead:
 	case h.Blocker != nil:
-		deleteThrough(h.Blocker.LastOffset, "To release it, delete up to its end. All its records go, young ones too, so read them first:")
+		deleteThrough(
+			h.Blocker.LastOffset,
+			"To release it, delete up to its end. All its records go, young ones too, so read them first:",
+		)
 	case h.Served.ahead.LastOffset >= h.start:
-		deleteThrough(h.Served.ahead.LastOffset, "To let retention run go on, delete that batch. It may be young, so read it first:")
+		deleteThrough(
+			h.Served.ahead.LastOffset,
+			"To let retention run go on, delete that batch. It may be young, so read it first:",
+		)
 	}
 	var bounds []string
 	for _, stamp := range h.OddStamps {
