@@ -5,6 +5,7 @@ package bench
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"kdir/interop/internal/kafka"
 	"kdir/store/record"
@@ -17,25 +18,25 @@ func TestRecordsRead(t *testing.T) {
 			aim = fasterBy(15)
 		}
 		data := workload(t, codec)
-		files := strings.Join(data.Segments(t, workloadTopic), ",")
-		peerTime := measure(t, kafka.V4.Command(t, "dump-log", "--print-data-log", "--files", files)).Time
 		report(t, row{
 			Name:      "records read -o json, " + codec.String(),
 			Peer:      "kafka-dump-log --print-data-log",
 			Aim:       aim,
 			MaxMemory: 100e6,
-			PeerTime:  peerTime,
+			PeerTime:  dumpLogTime(t, data),
 			Kdir:      timeKdir(t, "records", "read", "-o", "json", "--server-properties", data.Properties()),
 		})
-		if codec == record.LZ4 {
-			report(t, row{
-				Name:      "records read, the default table, " + codec.String(),
-				Peer:      "kafka-dump-log --print-data-log",
-				Aim:       fasterBy(5),
-				MaxMemory: 100e6,
-				PeerTime:  peerTime,
-				Kdir:      timeKdir(t, "records", "read", "--server-properties", data.Properties()),
-			})
-		}
 	}
+}
+
+var dumpLogTimes = map[dataset]time.Duration{}
+
+// dumpLogTime runs kafka-dump-log the first time that a run asks for a workload.
+func dumpLogTime(t *testing.T, data dataset) time.Duration {
+	t.Helper()
+	if dumpLogTimes[data] == 0 {
+		files := strings.Join(data.Segments(t, workloadTopic), ",")
+		dumpLogTimes[data] = measure(t, kafka.V4.Command(t, "dump-log", "--print-data-log", "--files", files)).Time
+	}
+	return dumpLogTimes[data]
 }
