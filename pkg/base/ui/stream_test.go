@@ -13,7 +13,22 @@ import (
 
 func TestAStreamPrintsWhatTablewriterDraws(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	pieces := []string{"", " ", "a", "1234", "서울", "東京…", "é", "e\u0301", "👍🏽", "\t", "\n", "\x1b[31m", "\xff", strings.Repeat("long ", 9)}
+	pieces := []string{
+		"",
+		" ",
+		"a",
+		"1234",
+		"서울",
+		"東京…",
+		"é",
+		"e\u0301",
+		"👍🏽",
+		"\t",
+		"\n",
+		"\x1b[31m",
+		"\xff",
+		strings.Repeat("long ", 9),
+	}
 	for range 200 {
 		var columns []Column
 		for range 1 + random.IntN(4) {

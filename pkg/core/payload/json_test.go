@@ -36,7 +36,11 @@ func checkJSON(t *testing.T, p []byte) {
 	if err := decoder.Decode(&want); err != nil || !reflect.DeepEqual(everything.pick(p), want) {
 		t.Fatalf("%q is parsed as %#v, want %#v (%v)", p, everything.pick(p), want, err)
 	}
-	if spelling := jsonField(got, p).spelling; bytes.ContainsAny(spelling, "\r\n") || bytes.ContainsFunc(spelling, isTerminalControl) {
+	if spelling := jsonField(
+		got,
+		p,
+	).spelling; bytes.ContainsAny(spelling, "\r\n") ||
+		bytes.ContainsFunc(spelling, isTerminalControl) {
 		t.Fatalf("%q would stand in a line", p)
 	}
 }

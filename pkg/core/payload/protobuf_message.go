@@ -72,9 +72,15 @@ func (s *protobufSchema) prepare(descriptor protoreflect.MessageDescriptor) *pro
 		d := descriptor.Fields().Get(i)
 		field := &m.fields[i]
 		*field = protoField{
-			index: i, number: d.Number(), kind: d.Kind(), wire: wireTypeOf(d.Kind()),
-			label:  append(appendQuoted(nil, []byte(d.TextName())), ':'),
-			isList: d.IsList(), isMap: d.IsMap(), hasPresence: d.HasPresence(), isRequired: d.Cardinality() == protoreflect.Required,
+			index:       i,
+			number:      d.Number(),
+			kind:        d.Kind(),
+			wire:        wireTypeOf(d.Kind()),
+			label:       append(appendQuoted(nil, []byte(d.TextName())), ':'),
+			isList:      d.IsList(),
+			isMap:       d.IsMap(),
+			hasPresence: d.HasPresence(),
+			isRequired:  d.Cardinality() == protoreflect.Required,
 		}
 		if oneof := d.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
 			field.oneof = 1 << (oneof.Index() % 64) // two that share a bit only cost time
@@ -92,12 +98,7 @@ func (s *protobufSchema) prepare(descriptor protoreflect.MessageDescriptor) *pro
 func formOf(descriptor protoreflect.MessageDescriptor) protoForm {
 	fields := descriptor.Fields()
 	for i := range fields.Len() {
-		field := fields.Get(i)
-		if field.IsMap() {
-			field = field.MapValue()
-		}
-		if enum := field.Enum(); field.Kind() == protoreflect.GroupKind ||
-			enum != nil && (enum.FullName() == "google.protobuf.NullValue" || !fields.Get(i).HasPresence() && enum.Values().Get(0).Number() != 0) {
+		if isUnusual(fields.Get(i)) {
 			return byLibrary
 		}
 	}
@@ -113,6 +114,18 @@ func formOf(descriptor protoreflect.MessageDescriptor) protoForm {
 		return asWrapper
 	}
 	return byLibrary
+}
+
+// isUnusual finds groups, the enum that is JSON's null, and enums whose value is not zero when they are absent.
+func isUnusual(field protoreflect.FieldDescriptor) bool {
+	hasPresence := field.HasPresence()
+	if field.IsMap() {
+		field = field.MapValue()
+	}
+	if enum := field.Enum(); enum != nil {
+		return enum.FullName() == "google.protobuf.NullValue" || !hasPresence && enum.Values().Get(0).Number() != 0
+	}
+	return field.Kind() == protoreflect.GroupKind
 }
 
 var wrapperNames = map[string]bool{

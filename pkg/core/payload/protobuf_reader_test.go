@@ -42,7 +42,10 @@ func drawMessage(random *rand.Rand, m *protoMessage, depth int) (out []byte) {
 		}
 		if field.isList && wire != protowire.BytesType && random.IntN(2) == 0 {
 			packed := append(drawField(random, field, wire, depth), drawField(random, field, wire, depth)...)
-			out = protowire.AppendBytes(protowire.AppendTag(out, number, protowire.BytesType), packed[:random.IntN(2)*len(packed)])
+			out = protowire.AppendBytes(
+				protowire.AppendTag(out, number, protowire.BytesType),
+				packed[:random.IntN(2)*len(packed)],
+			)
 		} else {
 			out = append(protowire.AppendTag(out, number, wire), drawField(random, field, wire, depth)...)
 		}
@@ -80,7 +83,8 @@ func checkProtoReader(t *testing.T, s *protobufSchema, p []byte) bool {
 		return true
 	}
 	// The two spell a carriage return differently, so only what is parsed can be equal.
-	if err != nil || string(compactJSON(r.out)) != string(r.out) || !reflect.DeepEqual(everything.pick(r.out), everything.pick(want)) {
+	if err != nil || string(compactJSON(r.out)) != string(r.out) ||
+		!reflect.DeepEqual(everything.pick(r.out), everything.pick(want)) {
 		t.Fatalf("%x gives\n%s, and the library\n%s, %v", p, r.out, want, err)
 	}
 	return true

@@ -33,15 +33,77 @@ func drawText(random *rand.Rand, forms, leaves []string, depth int) string {
 
 var (
 	expressionForms = []string{
-		"X | X", ".value | X", "(X) | X", "(X) == (X)", "(X) > (X)", "(X) and (X)", "(X) or (X)", "(X) + (X)", "(X) // (X)", "(X), (X)",
-		"select(X)", "select(X) | X", "(X).a", "(X)?", "(X)[]", "(X)[X]", ".value[X]", "(X)[X:]", `."\(X)"`, `"\(X)"`, "[X]", "-(X)",
-		"{a: (X)}", "{a}", "try (X) catch (X)", "if X then X end", "(X) as $v | X", "def select(f): length; X", "(X) |= (X)",
-		"has(X)", "first(X)", "(X) as [$v] ?// $v | X", "path(X)", "any(X; X)", "reduce (X) as $v (0; X)", `@json "\(X)"`, "(X) | length == 2", `(X) | tojson | length > 9`,
+		"X | X",
+		".value | X",
+		"(X) | X",
+		"(X) == (X)",
+		"(X) > (X)",
+		"(X) and (X)",
+		"(X) or (X)",
+		"(X) + (X)",
+		"(X) // (X)",
+		"(X), (X)",
+		"select(X)",
+		"select(X) | X",
+		"(X).a",
+		"(X)?",
+		"(X)[]",
+		"(X)[X]",
+		".value[X]",
+		"(X)[X:]",
+		`."\(X)"`,
+		`"\(X)"`,
+		"[X]",
+		"-(X)",
+		"{a: (X)}",
+		"{a}",
+		"try (X) catch (X)",
+		"if X then X end",
+		"(X) as $v | X",
+		"def select(f): length; X",
+		"(X) |= (X)",
+		"has(X)",
+		"first(X)",
+		"(X) as [$v] ?// $v | X",
+		"path(X)",
+		"any(X; X)",
+		"reduce (X) as $v (0; X)",
+		`@json "\(X)"`,
+		"(X) | length == 2",
+		`(X) | tojson | length > 9`,
 	}
 	expressionLeaves = []string{
-		".", ".value", ".value", ".value.a", ".value.a.b", ".value.b", `.value."a"`, `.value["b"]`, `.["value"].a?`, ".value.a[0]",
-		".a", ".b", ".key", ".key.a", ".offset", ".headers[0].key", ".value_decoded", "keys", "length", "not", "type", "..", "@text",
-		"1", "2", `"a"`, "null", "{}", "empty", "error", "halt",
+		".",
+		".value",
+		".value",
+		".value.a",
+		".value.a.b",
+		".value.b",
+		`.value."a"`,
+		`.value["b"]`,
+		`.["value"].a?`,
+		".value.a[0]",
+		".a",
+		".b",
+		".key",
+		".key.a",
+		".offset",
+		".headers[0].key",
+		".value_decoded",
+		"keys",
+		"length",
+		"not",
+		"type",
+		"..",
+		"@text",
+		"1",
+		"2",
+		`"a"`,
+		"null",
+		"{}",
+		"empty",
+		"error",
+		"halt",
 	}
 	valueForms  = []string{`{"a":X,"b":X}`, `{"b": X, "a": X, "c": X}`, `{"a":X,"\u0061":X}`, `{"c":X}`, `[X,X]`}
 	valueLeaves = []string{"1", "2", "2.50", `"a"`, `"b}\""`, "null", "false", "{}", "[]"}
@@ -110,8 +172,12 @@ func TestASelectorNeedsOnlyThePartsThatWhereReads(t *testing.T) {
 	for where, want := range map[string]Verdict{".value.n == 1": Selected, ".key.n == 1": Unexamined, "has(\"key\")": Unexamined} {
 		q := Everything()
 		q.Where = storetest.OK(ParseWhere(where))
-		q.KeyDecoder = storetest.OK(payload.NewSchemaDecoder(t.Context(), payload.Decoding{Part: payload.KeyPart, Format: "json"}, nil))
-		q.ValueDecoder = storetest.OK(payload.NewSchemaDecoder(t.Context(), payload.Decoding{Part: payload.ValuePart, Format: "json"}, nil))
+		q.KeyDecoder = storetest.OK(
+			payload.NewSchemaDecoder(t.Context(), payload.Decoding{Part: payload.KeyPart, Format: "json"}, nil),
+		)
+		q.ValueDecoder = storetest.OK(
+			payload.NewSchemaDecoder(t.Context(), payload.Decoding{Part: payload.ValuePart, Format: "json"}, nil),
+		)
 		r := &record.Record{Key: []byte("no JSON"), Value: []byte(`{"n":1}`)}
 		if got := NewSelector(t.Context(), q, record.Limits{}).Examine(store.TopicPartition{Topic: "t"}, r); got != want {
 			t.Errorf("%s gives the verdict %d, want %d", where, got, want)
