@@ -2,11 +2,12 @@ package payload
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 // Members names the parts of a JSON value that a reader needs. The zero value needs none of an object's members.
@@ -108,8 +109,21 @@ func (m *Members) parse(p []byte, i int) (_ any, end int) {
 		special, _ := strconv.ParseFloat(string(token), 64) // NaN or an infinity
 		return special, end
 	default:
-		return json.Number(token), end
+		return numberOf(token), end
 	}
+}
+
+// numberOf returns an int where that keeps the digits, as gojq would parse the text again for each use.
+func numberOf(token []byte) any {
+	const maxDigits = 9 + 9*(strconv.IntSize/64)
+	n := 0
+	for i, b := range token {
+		if b-'0' > 9 || i == maxDigits {
+			return json.Number(token)
+		}
+		n = 10*n + int(b-'0')
+	}
+	return n
 }
 
 func (m *Members) parseObject(p []byte, i int) (_ any, end int) {
@@ -174,16 +188,20 @@ func endOfValue(p []byte, i int) int {
 // endOfString takes the position of the opening quote.
 func endOfString(p []byte, i int) (end int, escaped bool) {
 	for i++; ; {
-		switch i = endOfPlainText(p, i); p[i] {
+		for ; i+8 <= len(p); i += 8 {
+			word := binary.LittleEndian.Uint64(p[i:])
+			if marks := ((word ^ ones*'"' - ones) | (word ^ ones*'\\' - ones)) &^ word & highs; marks != 0 {
+				i += bits.TrailingZeros64(marks) / 8
+				break
+			}
+		}
+		switch p[i] {
 		case '"':
 			return i + 1, escaped
 		case '\\':
-			i, escaped = i+2, true
-		default:
-			for i++; p[i] >= utf8.RuneSelf; {
-				i++
-			}
+			i, escaped = i+1, true
 		}
+		i++
 	}
 }
 

@@ -4,19 +4,21 @@ import (
 	"bytes"
 	"encoding/json"
 	"math/rand/v2"
-	"reflect"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"kdir/pkg/base/ui"
+	"kdir/store/storetest"
 )
 
 var jsonSeeds = []string{
 	`{"a":[1,-0.5e+3,true,false,null,{},[]],"b\u0041\n":"a longer text with \"quotes\" and \\","a":2E7}`,
 	" { \"서울\" : [ \"\x7f\u0085\u00a0\" , \"\\ud83d\\ude00\\ud800\\/\" ] ,\t\"\" : { } }\r\n",
-	`"text"`, `-10`, ``,
+	`"text"`, `-10`, `[999999999999999999,9999999999999999999,0,-0]`, ``,
 }
+
+func asJSON(value any) []byte { return storetest.OK(json.Marshal(value)) }
 
 // checkJSON holds both parsers against encoding/json.
 func checkJSON(t *testing.T, p []byte) {
@@ -33,7 +35,7 @@ func checkJSON(t *testing.T, p []byte) {
 	var want any
 	decoder := json.NewDecoder(bytes.NewReader(p))
 	decoder.UseNumber()
-	if err := decoder.Decode(&want); err != nil || !reflect.DeepEqual(everything.pick(p), want) {
+	if err := decoder.Decode(&want); err != nil || !bytes.Equal(asJSON(everything.pick(p)), asJSON(want)) {
 		t.Fatalf("%q is parsed as %#v, want %#v (%v)", p, everything.pick(p), want, err)
 	}
 	if spelling := jsonField(

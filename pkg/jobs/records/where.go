@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/metrics"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -60,6 +61,8 @@ type evaluator struct {
 	reads  *payload.Members
 	record map[string]any // jq's own type for JSON
 
+	// isPlain is set if the expression needs neither eachRecord's test nor a context to stop it, which halves gojq's work.
+	isPlain bool
 	code    *gojq.Code
 	results gojq.Iter // nil if no run is under way
 	ctx     context.Context
@@ -69,12 +72,16 @@ type evaluator struct {
 const eachRecord = `_records | label $_decided | (if . then true, break $_decided else empty end), false`
 
 func (w *Where) newEvaluator() (*evaluator, error) {
-	e := &evaluator{Where: w, reads: membersRead(w.query)}
+	e := &evaluator{Where: w, reads: membersRead(w.query), isPlain: onlyCompares(w.query)}
 	loop, err := gojq.Parse(eachRecord)
 	if err != nil {
 		return nil, err
 	}
-	loop.Right.Term.Label.Body.Left.Term.Query.Term.If.Cond = w.query
+	if e.isPlain {
+		loop.Right = w.query
+	} else {
+		loop.Right.Term.Label.Body.Left.Term.Query.Term.If.Cond = w.query
+	}
 	records := gojq.WithIterFunction("_records", 0, 0, func(any, []any) gojq.Iter { return e })
 	if e.code, err = gojq.Compile(loop, records); err != nil {
 		return nil, err
@@ -90,17 +97,55 @@ func (e *evaluator) holds(ctx context.Context, record map[string]any) (bool, err
 	if err := e.refusal(); err != nil {
 		return false, err
 	}
+	if e.isPlain {
+		ctx = context.Background()
+	}
 	if e.record = record; e.results == nil || e.ctx != ctx {
 		e.results, e.ctx = e.code.RunWithContext(ctx, nil), ctx
 	}
 	result, _ := e.results.Next()
-	holds, decided := result.(bool)
-	if decided {
-		return holds, nil
+	if err, failed := result.(error); failed {
+		e.results = nil // an error ends the run
+		return false, err
 	}
-	err, _ := result.(error)
-	e.results = nil // an error ends the run
-	return false, err
+	return result != nil && result != false, nil
+}
+
+// onlyCompares finds comparisons of paths and literals. They end soon, take no memory, and give one result or an error.
+func onlyCompares(q *gojq.Query) bool {
+	if len(q.FuncDefs)+len(q.Patterns) > 0 {
+		return false
+	}
+	if q.Term == nil {
+		plain := []gojq.Operator{
+			gojq.OpPipe,
+			gojq.OpAnd,
+			gojq.OpOr,
+			gojq.OpEq,
+			gojq.OpNe,
+			gojq.OpGt,
+			gojq.OpLt,
+			gojq.OpGe,
+			gojq.OpLe,
+		}
+		return slices.Contains(plain, q.Op) && onlyCompares(q.Left) && onlyCompares(q.Right)
+	}
+	for _, suffix := range q.Term.SuffixList {
+		if suffix.Index == nil || suffix.Index.Name == "" {
+			return false
+		}
+	}
+	switch t := q.Term; t.Type {
+	case gojq.TermTypeNull, gojq.TermTypeTrue, gojq.TermTypeFalse, gojq.TermTypeNumber:
+		return true
+	case gojq.TermTypeIndex:
+		return t.Index.Name != ""
+	case gojq.TermTypeString:
+		return len(t.Str.Queries) == 0
+	case gojq.TermTypeQuery:
+		return onlyCompares(t.Query)
+	}
+	return false
 }
 
 // watchMemory calls stop if the heap grows past the limit while a worker stays on one record, as gojq has no limit of its own.

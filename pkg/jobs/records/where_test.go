@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -152,7 +151,7 @@ func TestWhereGivesWhatItWouldOnTheWholeRecord(t *testing.T) {
 		alone := storetest.OK(gojq.Compile(where.query))
 		for i, r := range records {
 			part := r.Object(where.reads, func() []byte { return line(nil, r) })
-			isPartial := !reflect.DeepEqual(part, wholes[i])
+			isPartial := fmt.Sprint(part) != fmt.Sprint(wholes[i])
 			got, gotErr := where.holds(t.Context(), part)
 			want, wantErr := holdsAlone(alone, wholes[i])
 			if got != want || fmt.Sprint(gotErr) != fmt.Sprint(wantErr) {
