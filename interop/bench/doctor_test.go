@@ -46,4 +46,23 @@ func TestDoctor(t *testing.T) {
 		r.Peer, r.PeerTime, r.Aim, r.MaxMemory = "kafka-topics --describe", peer.Time, fasterBy(1), 150e6
 		report(t, r)
 	}
+	explain := func(name string, command ...string) {
+		report(t, row{
+			Name: name, Kdir: timeKdir(t, append(command, "--bootstrap-server", node.Addr, "--timeout", "1m")...),
+			Peer: "kafka-topics --describe", PeerTime: peer.Time, Aim: fasterBy(1), MaxMemory: 100e6,
+		})
+	}
+	explain("retention explain, live, many partitions", "retention", "explain")
+	explain("retention explain -o json, live, many partitions", "retention", "explain", "-o", "json")
+	kafka.Kdir(
+		t, "configs", "alter", "--topic", "topic-*", "--add-config", "cleanup.policy=compact", "--yes",
+		"--bootstrap-server", node.Addr, "--timeout", "1m",
+	).OK()
+	kafka.Eventually(t, "the new policy", func() error {
+		if policy := node.Configs(topics[len(topics)-1].Name)["cleanup.policy"]; policy != "compact" {
+			return errors.New(policy)
+		}
+		return nil
+	})
+	explain("compact explain, live, many partitions", "compact", "explain")
 }
