@@ -1,6 +1,7 @@
 package store
 
 import (
+	"iter"
 	"runtime"
 	"slices"
 	"sync"
@@ -20,6 +21,21 @@ func TryEach[Item, Result any](items []Item, visit func(Item) (Result, error)) (
 	results, errs := make([]Result, len(items)), make([]error, len(items))
 	inParallel(len(items), func(i int) { results[i], errs[i] = visit(items[i]) })
 	return results, errs
+}
+
+// EachInParts is Each for a caller that copies the results. It visits a part of the items at a time,
+// so that a large node's results are not in memory twice.
+func EachInParts[Item, Result any](items []Item, visit func(Item) Result) iter.Seq2[Item, Result] {
+	const partSize = 2000
+	return func(yield func(Item, Result) bool) {
+		for part := range slices.Chunk(items, partSize) {
+			for i, result := range Each(part, visit) {
+				if !yield(part[i], result) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func inParallel(count int, visit func(i int)) {

@@ -75,7 +75,7 @@ func (s *State) report(decoded Record) {
 				Change{
 					Kind:      "partition_created",
 					Topic:     topic.Name,
-					Partition: &r.Index,
+					Partition: new(r.Index),
 					New:       new("replicas " + idsText(r.Replicas)),
 				},
 			)
@@ -114,10 +114,10 @@ func (s *State) reportPartition(r *PartitionChangeRecord) {
 	if topic == nil || topic.Partitions[r.Index] == nil {
 		return
 	}
-	p := topic.Partitions[r.Index]
+	p, index := topic.Partitions[r.Index], new(r.Index) // a pointer into the record would keep all of it in memory
 	field := func(kind string, before, after []int32) {
 		if after != nil {
-			s.differs(Change{Kind: kind, Topic: topic.Name, Partition: &r.Index}, new(idsText(before)), new(idsText(after)))
+			s.differs(Change{Kind: kind, Topic: topic.Name, Partition: index}, new(idsText(before)), new(idsText(after)))
 		}
 	}
 	field("replicas", p.Replicas, r.Replicas)
@@ -131,7 +131,11 @@ func idsText(ids []int32) string {
 	if len(ids) == 0 || ids[0] == NoLeader {
 		return "none"
 	}
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ",")
+	text := make([]byte, 0, 32)
+	for _, id := range ids {
+		text = append(strconv.AppendInt(text, int64(id), 10), ',')
+	}
+	return string(text[:len(text)-1])
 }
 
 func (s *State) reportConfig(r *ConfigRecord) {

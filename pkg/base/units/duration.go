@@ -3,10 +3,11 @@ package units
 import (
 	"math"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"kdir/pkg/base/lazy"
 )
 
 // Lengths in milliseconds, Kafka's unit of time.
@@ -18,7 +19,7 @@ const (
 	year   = 365 * day
 )
 
-var durationTerm = regexp.MustCompile(`^` + number + ` ?([A-Za-z]+) ?`)
+var durationTerm = lazy.Regexp(`^` + number + ` ?([A-Za-z]+) ?`)
 
 var durationUnits = map[string]int64{
 	"ms": 1, "millisecond": 1, "milliseconds": 1,
@@ -59,7 +60,7 @@ func ParseMillis(text string) (int64, error) {
 	}
 	total := new(big.Rat)
 	for rest != "" {
-		term := durationTerm.FindStringSubmatch(rest)
+		term := durationTerm().FindStringSubmatch(rest)
 		if term == nil {
 			return 0, malformed(text, "duration", "90s, 36h or 7d")
 		}

@@ -6,11 +6,12 @@ package units
 import (
 	"fmt"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"kdir/pkg/base/lazy"
 )
 
 // number is a decimal without a sign; underscores may group its digits.
@@ -19,13 +20,13 @@ const number = `(\d+(?:_\d+)*(?:\.\d+)?|\.\d+)`
 // maxTyped is far more than any real value needs, and keeps exact arithmetic cheap.
 const maxTyped = 100
 
-var sizePattern = regexp.MustCompile(`^` + number + ` ?([A-Za-z]*)$`)
+var sizePattern = lazy.Regexp(`^` + number + ` ?([A-Za-z]*)$`)
 
 // ParseSize reads a count of bytes: 4096, 10GB (10^10) or 1.5GiB. It refuses
 // negative sizes, so a caller for whom -1 means unlimited looks for that first.
 func ParseSize(text string) (int64, error) {
 	typed := tidy(text)
-	match := sizePattern.FindStringSubmatch(typed)
+	match := sizePattern().FindStringSubmatch(typed)
 	if match == nil || len(typed) > maxTyped {
 		return 0, malformed(text, "size", "4096, 500MB or 10GiB")
 	}

@@ -2,12 +2,13 @@ package units
 
 import (
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"kdir/pkg/base/lazy"
 )
 
-var percentPattern = regexp.MustCompile(`^` + number + ` ?%$`)
+var percentPattern = lazy.Regexp(`^` + number + ` ?%$`)
 
 // Space is an amount of a volume: a percentage of it, or a number of bytes.
 // At most one field is set.
@@ -35,7 +36,7 @@ func ParseSpace(text string) (Space, error) {
 
 // ParsePercent reads 12.5% as 12.5. The sign is required, since 0.1 could mean a tenth.
 func ParsePercent(text string) (float64, error) {
-	match := percentPattern.FindStringSubmatch(tidy(text))
+	match := percentPattern().FindStringSubmatch(tidy(text))
 	if match == nil || len(text) > maxTyped {
 		return 0, malformed(text, "percentage", "10% or 2.5%")
 	}

@@ -28,6 +28,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/BurntSushi/toml"
 
@@ -54,6 +55,11 @@ type File struct {
 	context  string
 	defaults Flags
 	contexts map[string]Flags
+
+	// The first call of Topic sorts the tables into these two, as a file may have one for each of many topics.
+	indexing sync.Once
+	named    map[string][]Topic
+	patterns []Topic // the weakest first
 }
 
 // Flags maps a flag's name to its values, as they would be typed.
@@ -184,15 +190,15 @@ func (f *File) Context(context string) (Flags, error) {
 // Topic merges every table that matches a topic. Its own table beats patterns,
 // a longer pattern beats a shorter one, and of equals the later wins. Rules add up.
 func (f *File) Topic(name string) Topic {
+	f.indexing.Do(f.index)
 	var matching []Topic
-	for _, table := range f.Topics {
+	for _, table := range f.patterns {
 		if filter.Glob(table.Name, name) {
 			matching = append(matching, table)
 		}
 	}
-	slices.SortStableFunc(matching, func(a, b Topic) int { return a.specificity() - b.specificity() })
 	merged := Topic{Name: name, Configs: map[string]string{}}
-	for _, table := range matching {
+	for _, table := range append(matching, f.named[name]...) {
 		if table.Partitions != 0 {
 			merged.Partitions = table.Partitions
 		}
@@ -205,9 +211,15 @@ func (f *File) Topic(name string) Topic {
 	return merged
 }
 
-func (t Topic) specificity() int {
-	if !t.IsPattern() {
-		return len(t.Name) + 1
+func (f *File) index() {
+	f.named = map[string][]Topic{}
+	for _, table := range f.Topics {
+		if table.IsPattern() {
+			f.patterns = append(f.patterns, table)
+		} else {
+			f.named[table.Name] = append(f.named[table.Name], table)
+		}
 	}
-	return len(t.Name) - strings.Count(t.Name, "*")
+	specificity := func(t Topic) int { return len(t.Name) - strings.Count(t.Name, "*") }
+	slices.SortStableFunc(f.patterns, func(a, b Topic) int { return specificity(a) - specificity(b) })
 }

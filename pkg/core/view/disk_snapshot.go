@@ -38,9 +38,7 @@ func (d disk) snapshot(ctx context.Context, request Request) (*Snapshot, error) 
 	return s, ctx.Err()
 }
 
-// addReplicas reads a part at a time, so that a large node's replicas are not in memory twice.
 func (d disk) addReplicas(ctx context.Context, s *Snapshot, selected []*store.Partition, broker Fact[int32], request Request) {
-	const partSize = 2000
 	assuming := d.Assuming()
 	read := func(p *store.Partition) *reading {
 		r, _ := store.Reread(func() (*reading, error) {
@@ -53,17 +51,15 @@ func (d disk) addReplicas(ctx context.Context, s *Snapshot, selected []*store.Pa
 		return r
 	}
 	s.Partitions = make([]Replica, 0, len(selected))
-	for part := range slices.Chunk(selected, partSize) {
-		for i, r := range store.Each(part, read) {
-			if part[i].Vanished(r.err) && !store.IsOutdated(r.err) {
-				continue // the broker has deleted it
-			}
-			s.Partitions = append(s.Partitions, r.Replica)
-			s.Gaps.Add(r.err)
-			if r.debris.Files > 0 {
-				dir := &s.Dirs[slices.Index(d.node.Dirs, part[i].Dir)]
-				dir.Leftovers = append(dir.Leftovers, r.debris)
-			}
+	for p, r := range store.EachInParts(selected, read) {
+		if p.Vanished(r.err) && !store.IsOutdated(r.err) {
+			continue // the broker has deleted it
+		}
+		s.Partitions = append(s.Partitions, r.Replica)
+		s.Gaps.Add(r.err)
+		if r.debris.Files > 0 {
+			dir := &s.Dirs[slices.Index(d.node.Dirs, p.Dir)]
+			dir.Leftovers = append(dir.Leftovers, r.debris)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 	"time"
 
 	"kdir/pkg/base/failure"
@@ -111,7 +112,16 @@ func readEach[T any](
 // liveOnly returns the cluster's topics with only some partitions, which are in order.
 func (c cluster) liveOnly(ctx context.Context, partitions []store.TopicPartition) ([]live.Topic, error) {
 	topics, err := c.liveTopics(ctx)
-	return live.Keep(topics, func(tp store.TopicPartition) bool {
+	var named []live.Topic
+	for i, tp := range partitions {
+		if i > 0 && partitions[i-1].Topic == tp.Topic {
+			continue
+		}
+		if at, found := sort.Find(len(topics), func(i int) int { return cmp.Compare(tp.Topic, topics[i].Name) }); found {
+			named = append(named, topics[at])
+		}
+	}
+	return live.Keep(named, func(tp store.TopicPartition) bool {
 		_, found := slices.BinarySearchFunc(partitions, tp, store.TopicPartition.Compare)
 		return found
 	}), err

@@ -181,12 +181,18 @@ func (g group) subjects(f fact, node subject) []subject {
 		}
 		return subjects
 	}
-	for i := range snapshot.Topics {
-		topic := &snapshot.Topics[i]
-		if g.topics.MatchTopic(topic.Name) && (!store.IsInternal(topic.Name) || g.asksForInternal()) {
+	add := func(topic *view.TopicFacts) {
+		if topic != nil && g.topics.MatchTopic(topic.Name) && (!store.IsInternal(topic.Name) || g.asksForInternal()) {
 			node.topic, node.name, node.replicas = topic, topic.Name, snapshot.Of(topic.Name)
 			subjects = append(subjects, node)
 		}
+	}
+	if len(g.topics.Topics) == 1 && g.topics.IsLiteral() { // a file may have such a group for every topic
+		add(snapshot.Topic(g.topics.Topics[0]))
+		return subjects
+	}
+	for i := range snapshot.Topics {
+		add(&snapshot.Topics[i])
 	}
 	return subjects
 }

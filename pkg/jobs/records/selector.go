@@ -3,10 +3,10 @@ package records
 import (
 	"context"
 	"math"
-	"regexp"
 	"slices"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/base/lazy"
 	"kdir/pkg/core/payload"
 	"kdir/pkg/core/rewrite"
 	"kdir/pkg/core/view"
@@ -139,9 +139,9 @@ func (q Query) TakesWholeKeys() bool {
 }
 
 var (
-	jqString  = regexp.MustCompile(`"(?:[^"\\]|\\[^(])*"`)
-	jqClock   = regexp.MustCompile(`(?:^|[^\w.$])(now|localtime|strflocaltime)\b`)
-	jqOutcome = regexp.MustCompile(`(?:^|[^\w\])?"])(\.aborted|\.undecided)\b`)
+	jqString  = lazy.Regexp(`"(?:[^"\\]|\\[^(])*"`)
+	jqClock   = lazy.Regexp(`(?:^|[^\w.$])(now|localtime|strflocaltime)\b`)
+	jqOutcome = lazy.Regexp(`(?:^|[^\w\])?"])(\.aborted|\.undecided)\b`)
 )
 
 // CheckRepeatable refuses a query that is not fit to erase by: one that selects every record, perhaps through an
@@ -150,7 +150,7 @@ func (q Query) CheckRepeatable(where string) error {
 	isEmpty := func(text []byte) bool { return len(text) == 0 }
 	lacksPart := func(h record.Header) bool { return len(h.Key) == 0 || h.Value != nil && len(h.Value) == 0 }
 	const unset = " is empty, as an unset variable would leave it"
-	code := jqString.ReplaceAllString(where, `""`)
+	code := jqString().ReplaceAllString(where, `""`)
 	switch {
 	case slices.ContainsFunc(q.Keys, isEmpty):
 		return failure.Invalid("--key" + unset + `; for the empty key, pass --where '.key == ""'`)
@@ -165,12 +165,12 @@ func (q Query) CheckRepeatable(where string) error {
 			"find the offsets with kdir records read, and pass --offset and --to-offset")
 	case q.Isolation == ReadCommitted:
 		return failure.Invalid("read_committed would leave aborted and open transactions on disk; leave out --isolation-level")
-	case jqClock.MatchString(code):
+	case jqClock().MatchString(code):
 		return failure.Invalid("%s in --where differs from one replica to the next; pass --from-time or --to-time with a date",
-			jqClock.FindStringSubmatch(code)[1])
-	case jqOutcome.MatchString(code):
+			jqClock().FindStringSubmatch(code)[1])
+	case jqOutcome().MatchString(code):
 		return failure.Invalid("%s in --where differs between replicas while a transaction ends; select by content or by offset",
-			jqOutcome.FindStringSubmatch(code)[1])
+			jqOutcome().FindStringSubmatch(code)[1])
 	case !q.ByContent() && !q.HasEnd() && q.FromOffset == 0 && q.FromTime <= 0:
 		return failure.Invalid("say which records to erase, as with --key, --contains, or --offset and --to-offset; " +
 			"kdir records delete empties a partition")

@@ -139,28 +139,35 @@ func (p *Plan) decide(ctx context.Context, v *view.View, partitions []*store.Par
 	type outcome struct {
 		trim   Trim
 		spared *Spared
+		err    error
 	}
-	outcomes, errs := store.TryEach(partitions, func(partition *store.Partition) (o outcome, err error) {
-		if ctx.Err() != nil {
-			return o, nil
-		}
-		return store.Reread(func() (outcome, error) {
-			due, spared, err := dueIn(v, p.guard, partition)
-			if err != nil {
-				return o, err
+	decideOne := func(partition *store.Partition) outcome {
+		o, _ := store.Reread(func() (o outcome, _ error) {
+			if ctx.Err() != nil {
+				return o, nil
 			}
-			trim, err := newTrim(p.guard, due)
-			return outcome{trim, spared}, err
+			var due *policy.Due
+			if due, o.spared, o.err = dueIn(v, p.guard, partition); o.err == nil {
+				o.trim, o.err = newTrim(p.guard, due)
+			}
+			return o, o.err
 		})
-	})
+		return o
+	}
 	p.Checked = len(partitions)
-	for i, o := range outcomes {
-		p.add(partitions[i].TopicPartition, o.trim, o.spared, errs[i])
+	var unknowns []*policy.UnknownError
+	for partition, o := range store.EachInParts(partitions, decideOne) {
+		p.add(partition.TopicPartition, o.trim, o.spared, o.err)
+		if len(p.Partitions) == len(partitions)/10+1 { // probably most change, and growing by steps leaves copies behind
+			p.Partitions = slices.Grow(p.Partitions, len(partitions)-len(p.Partitions))
+		}
+		if unknown := o.trim.rules.Unknown; unknown != nil {
+			unknowns = append(unknowns, unknown)
+		}
 	}
 	skippedForFile := p.Skipped.Any(policy.ErrNoServerProperties)
-	for _, o := range outcomes {
-		unknown := o.trim.rules.Unknown
-		if unknown != nil && (!skippedForFile || !errors.Is(unknown, policy.ErrNoServerProperties)) {
+	for _, unknown := range slices.Compact(unknowns) {
+		if !skippedForFile || !errors.Is(unknown, policy.ErrNoServerProperties) {
 			p.note("The broker may delete more. For some topics " + failure.Text(unknown) + ".")
 		}
 	}
