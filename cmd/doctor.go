@@ -17,7 +17,7 @@ finding. The kinds, by what they need:
 
   A cluster  no_quorum, controller_down, broker_down, log_dir_offline,
              offline_partition, under_min_isr, under_replicated,
-             leader_imbalance, group_stalled
+             leader_imbalance, group_stalled, compaction_unfinished
   A node     will_not_start, node_fault, unclean_election
   Both       start_loses_records
   Either     no_coordinator, not_compacted, disk_filling, hanging_transaction,

@@ -57,6 +57,9 @@ func withExampleServers(t *testing.T, script, dir string, now time.Time) (_ stri
 	}
 	if brokerFlag.MatchString(script) {
 		m := newExampleCluster(t, filepath.Join(dir, "data"), now)
+		if strings.Contains(script, "kdir compact") {
+			m.kdir(exitDone, "configs alter --topic __consumer_offsets --add-config cleanup.policy=compact --yes")
+		}
 		if strings.Contains(script, "topics restore") {
 			// Only a real broker can take over the files, and this one has orders already.
 			if script += " --dry-run"; !strings.Contains(script, " --as ") {

@@ -171,7 +171,8 @@ func (m *modelCluster) metadata(request *kmsg.MetadataRequest, response *kmsg.Me
 		names = slices.Sorted(maps.Keys(m.topics))
 	}
 	for _, name := range names {
-		told := kmsg.MetadataResponseTopic{Topic: &name, ErrorCode: kerr.UnknownTopicOrPartition.Code}
+		told := kmsg.NewMetadataResponseTopic()
+		told.Topic, told.ErrorCode = &name, kerr.UnknownTopicOrPartition.Code
 		if topic := m.topics[name]; topic != nil {
 			told.ErrorCode, told.TopicID = 0, topic.id
 			for i, p := range topic.partitions {

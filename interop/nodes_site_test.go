@@ -201,7 +201,7 @@ func (s *site) awaitLeadership() {
 // verifyServed starts what has stopped, and compares all that the cluster serves with what it should.
 func (s *site) verifyServed() {
 	t := s.t
-	s.Start()
+	s.Start(lazyCleaner)
 	s.awaitBrokers()
 	s.awaitLeadership()
 	topics := slices.Sorted(maps.Keys(s.want.partitions))

@@ -178,6 +178,7 @@ func TestNodeTableInSequence(t *testing.T) {
 		}
 		backup, saved := s.backUpLone(), s.want.records["trimmed-lone"]
 		s.verifyServed()
+		s.compactThroughCluster()
 		s.restoreBesideBroker(backup, saved)
 	})
 }

@@ -39,6 +39,8 @@ var questions = []question{
 	{line: "compact explain NODE --topic open-keys", shows: "open-keys"},
 	{line: "compact explain", shows: "__consumer_offsets-0"},
 	{line: "compact explain --topic open-keys --scan", shows: "open-keys-0"},
+	{line: "compact run --topic open-keys --roll", shows: "can remove no record"},
+	{line: "compact run --topic *keys", shows: "can remove no record"},
 	{line: "compact run NODE --topic open-keys"},
 	{line: "configs alter --topic secret --add-config retention.ms=30d", shows: "retention.ms"},
 	{line: "configs alter --topic open --add-config retention.bytes=1 --keep-unread", exit: 1, shows: "hidden"},

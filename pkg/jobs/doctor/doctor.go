@@ -208,6 +208,7 @@ func (e *exam) examineCluster(ctx context.Context, v *view.View) {
 	e.checkStamps(ctx, v, s)
 	e.checkUploads(s)
 	configs := e.brokerConfigs(ctx, v, r)
+	e.checkCompactRun(ctx, v)
 	e.checkCleaners(configs, s)
 	e.checkReplicaSizes(s)
 	e.checkCleanupPolicies(s)

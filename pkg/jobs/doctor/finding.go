@@ -39,6 +39,8 @@ const (
 	kindGroupAheadOfLog    Kind = "group_ahead_of_log"
 	kindGroupLostRecords   Kind = "group_lost_records"
 	kindUpgradeUnfinished  Kind = "upgrade_unfinished"
+
+	kindCompactionUnfinished Kind = "compaction_unfinished"
 )
 
 // kinds are in the order in which to deal with findings of one severity.
@@ -65,6 +67,7 @@ var kinds = []Kind{
 	kindUploadStalled,
 	kindProducerIDFlood,
 	kindUpgradeUnfinished,
+	kindCompactionUnfinished,
 	kindNodeFault,
 	kindLeaderImbalance,
 }
