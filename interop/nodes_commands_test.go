@@ -35,6 +35,7 @@ var writings = []writing{
 	{"compact run", "", compactKeys},
 	{"records delete", "", trimming("trimmed")},
 	{"records delete", "one local replica", trimming("trimmed-lone")},
+	{"records erase", "", eraseOffsets},
 	{"records append", "", appendTo("appended")},
 	{"records append", "one local replica", appendTo("appended-lone")},
 	{"groups reset-offsets", "", func(s *site) attempt {
@@ -202,6 +203,19 @@ func trimming(topic string) func(*site) attempt {
 		args := fmt.Sprint("--topic ", topic, " --before-offset ", start)
 		return attempt{args: args, worked: func(kafka.Result) { s.keepFrom(topic, start) }}
 	}
+}
+
+// eraseOffsets takes the log's last batch among others. A tiered topic has only its active segment on disk.
+func eraseOffsets(s *site) attempt {
+	before := s.want.records["erased"]
+	last := before[len(before)-1].Offset
+	first := last - 12
+	if s.kind.tiered {
+		first = slices.Max(s.segments("erased"))
+	}
+	return attempt{args: fmt.Sprint("--topic erased --offset ", first, " --to-offset ", last), worked: func(kafka.Result) {
+		s.want.records["erased"] = slices.DeleteFunc(slices.Clone(before), func(r kafka.Record) bool { return r.Offset >= first })
+	}}
 }
 
 func appendTo(topic string) func(*site) attempt {

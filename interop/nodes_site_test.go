@@ -72,6 +72,7 @@ var siteTopics = []struct {
 	{name: "drained"},
 	{name: "doomed"},
 	{name: "doomed-local", local: true},
+	{name: "erased"},
 }
 
 func newSite(t *testing.T, kind nodeKind) *site {

@@ -84,13 +84,14 @@ var nodeKinds = []nodeKind{
 			refuses("on another node", "records append, one local replica").
 			refuses("no topic matches", "records delete", "records delete, one local replica",
 				"segments roll", "segments repair, index", "segments repair, epochs").
-			idle("retention run", "compact run", "log-dirs repair", "log-dirs repair, recover"),
+			idle("records erase", "retention run", "compact run", "log-dirs repair", "log-dirs repair, recover"),
 	},
 	{name: "migrated", start: withZooKeeper, settle: func(s *site) { s.Migrate() }, onBroker: onlyBroker},
 	{name: "migrated then 4.4", fullOnly: true, start: withZooKeeper, settle: migrateAndUpgrade, onBroker: onlyBroker},
 	{
 		name: "tiered", tiered: true, start: startTiered, settle: awaitUploads,
-		onBroker: row{}.refuses("tiered storage", "records delete", "kafka-delete-records"),
+		onBroker: row{}.refuses("tiered storage", "records delete", "kafka-delete-records").
+			partly("the remote part", "records erase"),
 	},
 	{
 		name: "ZooKeeper", fullOnly: true, start: withZooKeeper, blind: true,
@@ -112,6 +113,7 @@ var nodeKinds = []nodeKind{
 				"mount its disk",
 				"metadata recover",
 			).
+			partly("not everything was searched", "records erase").
 			partly(
 				"cannot fix",
 				"log-dirs repair",
