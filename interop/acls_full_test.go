@@ -62,3 +62,29 @@ func TestABakedNodeServesEachKindOfListener(t *testing.T) {
 		node.CheckLog()
 	})
 }
+
+// A broker hides the value of allow.everyone.if.no.acl.found, and kdir depends on its listing the key.
+func TestKdirAsksBeforeItClosesOrOpensAResource(t *testing.T) {
+	t.Parallel()
+	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
+		c, addr := kafka.StartWithACLs(t, v, 1, []string{"ann"}, "allow.everyone.if.no.acl.found=true")
+		c.CreateTopic("t", 1)
+		as := func(user, line string) kafka.Result {
+			login := []string{"--bootstrap-server", addr, "--command-config", kafka.LoginFile(t, user)}
+			return kafka.Kdir(t, append(strings.Fields(line), login...)...)
+		}
+		for _, step := range []struct {
+			line, question string
+			annExits       int
+		}{
+			{"acls add --topic t --allow-principal User:bob", "loses access to topic t", 1},
+			{"acls remove --topic t", "Everyone may then do everything on topic t", 0},
+		} {
+			if said := as("admin", step.line).Exits(1).Stderr; !strings.Contains(said, step.question) {
+				t.Errorf("%s: %s", step.line, said)
+			}
+			as("admin", step.line+" --yes").OK()
+			as("ann", "configs describe --topic t").Exits(step.annExits)
+		}
+	})
+}
