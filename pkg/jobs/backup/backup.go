@@ -117,7 +117,7 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 		return nil, err
 	}
 	var from origin
-	if v.Node() == nil {
+	if v.Mode == view.OnCluster {
 		if dir, isDir := storage.(*repository.Dir); isDir {
 			dir.Withhold(0o077) // no user of this host is known to have a right to the records
 		}
@@ -220,7 +220,7 @@ func (r *run) readACLs(ctx context.Context, from origin) []kraft.ACL {
 
 // isOutdated reports whether something that was saved at the given time is newer than this stopped broker's state.
 func (r *run) isOutdated(saved record.Timestamp) bool {
-	return r.Node() != nil && r.MayBeStale() && saved > r.asOf
+	return r.MayBeStale() && saved > r.asOf
 }
 
 // startTopic returns a topic filled in from the parent snapshot. The caller overwrites whatever it can read now.

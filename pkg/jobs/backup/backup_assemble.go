@@ -185,7 +185,7 @@ func (r *run) checkCoverage(s *repository.Snapshot, tasks []*task, existing map[
 		}
 	}
 	var nodeID view.Fact[int32]
-	if r.Node() != nil {
+	if r.Mode != view.OnCluster {
 		nodeID = r.NodeID()
 	}
 	var missing, stale, vanished, untouched []string

@@ -232,8 +232,8 @@ func (o *nodeOrigin) askConfigs(ctx context.Context, t *repository.Topic) {
 
 // existing prefers the node's metadata, since no ACL hides a topic there.
 func (o *nodeOrigin) existing(ctx context.Context) (map[string]*kraft.Topic, func(string) bool) {
-	if metadata, err := o.Node().Metadata(); err == nil {
-		return metadata.Topics, func(string) bool { return o.running || !o.HasPeers() }
+	if image := o.Image(); image != nil {
+		return image.Topics, func(string) bool { return o.running || !o.HasPeers() }
 	}
 	if o.Policy.Cluster() == nil {
 		return nil, func(string) bool { return false }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"path/filepath"
 	"slices"
 
@@ -303,15 +302,25 @@ func (p *restorePlanner) planReplicas(ctx context.Context) error {
 	if len(p.broker.arrivals) == 0 {
 		return nil
 	}
-	brokers, err := p.servingBrokers(ctx)
+	brokers, err := p.view.LiveBrokers(ctx)
 	if err != nil {
 		return err
 	}
+	layout, err := p.view.LayoutOf(ctx, nil, live.IDsUp(brokers))
+	if err != nil {
+		return err
+	}
+	layout.Brokers = slices.DeleteFunc(slices.Clone(brokers), func(b live.Broker) bool { return b.Down })
 	sizes := map[store.TopicPartition]int64{}
 	for _, restored := range p.Partitions {
 		sizes[restored.TopicPartition] = restored.Bytes
 	}
-	cluster := &placement.Cluster{Brokers: brokers}
+	cluster := layout.Placement()
+	for _, b := range cluster.Brokers {
+		for i := range b.Dirs {
+			b.Dirs[i].Volume = uint64(i) // spread counts the space of each dir by itself
+		}
+	}
 	for _, a := range p.broker.arrivals {
 		isStale := func(replicas []int32) bool {
 			return int32(len(replicas)) != a.Topic.ReplicationFactor ||
@@ -344,38 +353,6 @@ func (p *restorePlanner) checkRights(ctx context.Context, t NewTopic) error {
 		return client.CheckClusterRight(ctx, effect, kmsg.ACLOperationAlter)
 	}
 	return err
-}
-
-func (p *restorePlanner) servingBrokers(ctx context.Context) (serving []placement.Broker, _ error) {
-	brokers, err := p.view.Client.Brokers(ctx)
-	if err != nil {
-		return nil, err
-	}
-	brokers = slices.DeleteFunc(brokers, func(b live.Broker) bool { return b.Down })
-	dirs, err := p.view.Client.LogDirs(ctx, live.IDsOf(brokers), nil)
-	for _, b := range brokers {
-		broker := placement.Broker{ID: b.ID, Rack: b.Rack}
-		for _, dir := range dirs {
-			if dir.Broker != b.ID || dir.Err != nil {
-				continue
-			}
-			if dir.TotalBytes <= 0 { // the broker is too old to say
-				dir.TotalBytes, dir.FreeBytes = math.MaxInt64>>8, math.MaxInt64>>8
-			}
-			broker.Dirs = append(
-				broker.Dirs,
-				placement.Dir{
-					Path:       dir.Path,
-					Volume:     uint64(len(broker.Dirs)),
-					TotalBytes: dir.TotalBytes,
-					FreeBytes:  dir.FreeBytes,
-					Closed:     dir.Cordoned,
-				},
-			)
-		}
-		serving = append(serving, broker)
-	}
-	return serving, err
 }
 
 // spread gives a topic its replicas. It returns the brokers with the space that is left.

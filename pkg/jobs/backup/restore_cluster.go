@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/filter"
 	"kdir/pkg/core/live"
+	"kdir/pkg/core/view"
 	"kdir/store"
 	"kdir/store/kraft"
 	"kdir/store/record"
@@ -52,12 +53,11 @@ func (p *restorePlanner) liveTopic(ctx context.Context, t *savedTopic) (_ live.T
 
 // replicationFactor returns 0 for the cluster's default.
 func (p *restorePlanner) replicationFactor(ctx context.Context, t *savedTopic) (int32, error) {
-	brokers, err := p.view.Client.Brokers(ctx)
+	info, err := p.view.Info(ctx)
 	if err != nil || p.ReplicationFactor > 0 {
 		return p.ReplicationFactor, err
 	}
-	all := int32(len(brokers))
-	up := int32(len(slices.DeleteFunc(brokers, func(b live.Broker) bool { return b.Down })))
+	all, up := int32(len(info.Brokers)), int32(len(info.Brokers)-len(info.Down))
 	switch replicas := min(t.ReplicationFactor, up); {
 	case replicas < min(t.ReplicationFactor, all):
 		p.risk(
@@ -104,37 +104,32 @@ func (p *restorePlanner) checkInCluster(ctx context.Context, t *savedTopic, topi
 		return err
 	}
 	policy, _ := told[t.as].Get(config.CleanupPolicy) // the broker has taken it
-	starts, ends := p.view.Client.Range(ctx, []live.Topic{topic})
-	rangeOf := func(number int32) (start, end live.Listed) {
-		tp := store.TopicPartition{Topic: t.as, Partition: number}
-		return starts[tp], ends[tp]
+	ranges := p.view.Ranges(ctx, live.PartitionsOf([]live.Topic{topic}))
+	rangeOf := func(number int32) view.Fact[view.Range] {
+		return ranges[store.TopicPartition{Topic: t.as, Partition: number}]
 	}
 	errs := store.Each(t.logs, func(log *savedLog) error {
-		start, end := rangeOf(log.number)
-		from := max(start.Offset, log.Start)
-		switch {
-		case end.Err != nil, end.Offset == 0:
-			return end.Err
-		case end.Offset < log.End:
-			return fmt.Errorf("%w, up to offset %d, while the backup reaches %d", store.ErrHoldsRecords, end.Offset, log.End)
+		held := rangeOf(log.number)
+		switch from, end := max(held.Value.Start, log.Start), held.Value.End; {
+		case !held.Known, end == 0:
+			return held.Reason
+		case end < log.End:
+			return fmt.Errorf("%w, up to offset %d, while the backup reaches %d", store.ErrHoldsRecords, end, log.End)
 		case from >= log.End && log.Start < log.End:
 			return fmt.Errorf("%w, from offset %d on, and none of the backup's", store.ErrHoldsRecords, from)
+		default:
+			served := p.view.Client.Batches(ctx, topic, topic.Partitions[log.number], from, log.End)
+			return log.CheckCopy(ctx, from, served, policy.Has("compact"))
 		}
-		return log.CheckCopy(
-			ctx,
-			from,
-			p.view.Client.Batches(ctx, topic, topic.Partitions[log.number], from, log.End),
-			policy.Has("compact"),
-		)
 	})
 	var empty, trimmed []int32
 	for i, log := range t.logs {
-		switch start, end := rangeOf(log.number); {
+		switch held := rangeOf(log.number).Value; {
 		case errs[i] != nil:
 			errs[i] = explainRefusal(t, log, errs[i])
-		case end.Offset < log.End:
+		case held.End < log.End:
 			empty = append(empty, log.number)
-		case start.Offset > log.Start:
+		case held.Start > log.Start:
 			trimmed = append(trimmed, log.number)
 		}
 	}
@@ -158,7 +153,7 @@ func (p *restorePlanner) checkInCluster(ctx context.Context, t *savedTopic, topi
 	default:
 		p.Checked = append(p.Checked, t.as)
 	}
-	return p.planCommits(t, true, func(number int32) record.Offset { _, end := rangeOf(number); return end.Offset })
+	return p.planCommits(t, true, func(number int32) record.Offset { return rangeOf(number).Value.End })
 }
 
 func (r *Restore) applyThroughCluster(ctx context.Context, env change.Env) error {
