@@ -11,8 +11,8 @@ import (
 	"kdir/store/record"
 )
 
-// An erase notes the offsets that it takes from a log in the partition's directory, so that no repair copies
-// those records back from another replica. The broker leaves the file alone, as it does any name that is not Kafka's.
+// An erase notes the offsets that it takes from a log in the partition's directory, so that no repair or restore
+// copies those records back. The broker leaves the file alone, as it does any name that is not Kafka's.
 //
 //	erasedHeader
 //	for each range, three signed varints: its leader epoch, its distance from the end of the range before, its length
@@ -115,24 +115,19 @@ func (l *Log) LastErased() time.Time {
 	return info.ModTime
 }
 
-// NoteErased adds to the log's erased offsets, before those records go. It forgets the offsets below the first segment.
+// NoteErased adds to the log's erased offsets, before those records go.
 func (e *Editor) NoteErased(lists []*ErasedOffsets) error {
 	if len(lists) == 0 {
 		return nil
 	}
 	l := e.log
 	var all ErasedOffsets
-	add := func(epoch int32, first, end record.Offset) {
-		if end > l.Segments[0].Base {
-			all.Add(epoch, first, end)
-		}
-	}
-	if err := l.readErased(add); err != nil && !errors.Is(err, errBadErased) { // a damaged list must not keep a secret on disk
+	if err := l.readErased(all.Add); err != nil && !errors.Is(err, errBadErased) { // a damaged list must not keep a secret on disk
 		return err
 	}
 	for _, list := range lists {
 		list.flush()
-		_ = decodeErased(list.encoded, add) // Add has just encoded it
+		_ = decodeErased(list.encoded, all.Add) // Add has just encoded it
 	}
 	if err := l.replaceFile(l.join(erasedName), temporarySuffix, l.fileModel(), bytes.NewReader(all.file())); err != nil {
 		return err

@@ -40,6 +40,8 @@ type Restoration struct {
 	// runs are what is put back, oldest first. Each replaces whole segments in one step.
 	runs   []offsetRange
 	epochs []LeaderEpoch // of the saved batches
+	// lastSaved is the base offset of the last saved batch.
+	lastSaved record.Offset
 }
 
 // offsetRange is the offsets from one up to, but excluding, another.
@@ -110,7 +112,8 @@ func (r *Restoration) planPutBack(ctx context.Context, l *Log) error {
 	if err != nil {
 		return err
 	}
-	if r.saved.Start < r.Start && (segments[0].lacks || !r.saved.StartUnknown) {
+	// Saved segments may begin below the log start of their time. So they lower it only if they were saved for that part.
+	if r.saved.Start < r.Start && (segments[0].lacks || !r.saved.StartUnknown || r.lastSaved < r.Start) {
 		r.Start = r.saved.Start
 	}
 	for i, s := range segments {
@@ -156,6 +159,7 @@ func (r *Restoration) compare(ctx context.Context, l *Log) ([]comparedSegment, e
 			return nil
 		}
 		s := at(saved)
+		r.lastSaved = saved.BaseOffset
 		s.savedBytes, r.epochs = s.savedBytes+saved.Size, withEpoch(r.epochs, saved.LeaderEpoch, saved.BaseOffset)
 		if saved.LastOffset < first {
 			s.from, r.Gap = min(s.from, saved.BaseOffset), int64(first-saved.LastOffset-1)

@@ -26,6 +26,28 @@ type SavedLog struct {
 	Committed []int64
 }
 
+// Without returns the log without some records.
+func (s *SavedLog) Without(erased record.ErasedRanges, newThinner func() record.Thinner) *SavedLog {
+	if len(erased) == 0 {
+		return s
+	}
+	thinned := *s
+	thinned.Batches = func(ctx context.Context, from, to record.Offset) iter.Seq2[*record.Batch, error] {
+		return func(yield func(*record.Batch, error) bool) {
+			thinner := newThinner()
+			for batch, err := range s.Batches(ctx, from, to) {
+				if err == nil {
+					batch, err = erased.TakeFrom(batch, thinner)
+				}
+				if (batch != nil || err != nil) && !yield(batch, err) {
+					return
+				}
+			}
+		}
+	}
+	return &thinned
+}
+
 // SavedSegment is a log file that a backup read.
 type SavedSegment struct {
 	Base record.Offset

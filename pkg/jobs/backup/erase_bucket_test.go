@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"kdir/pkg/core/change"
@@ -69,8 +70,8 @@ func TestAnEraseInABucketSaysWhenTheBytesRemain(t *testing.T) {
 	requireErased(t, to, before, "hunter2")
 }
 
-// atEveryRequest runs one command inside each request of another, on a new backup each time. Afterwards a last erase
-// must leave whole snapshots, with exactly the other records, and no object with the text.
+// atEveryRequest runs one command before each listing and write of another, on a new backup each time.
+// Afterwards a last erase must leave whole snapshots, with exactly the other records, and no object with the text.
 func atEveryRequest(t *testing.T, outer, inner func(dir string, to backup.Location) error) {
 	early := build(t, storetest.Topic{Name: "t", Fill: leaking(0, 6)})
 	late := stageOf(t, early, leaking(6, 12))
@@ -85,12 +86,15 @@ func atEveryRequest(t *testing.T, outer, inner func(dir string, to backup.Locati
 		storetest.OK(snapshotOf(early, to))
 		storetest.OK(snapshotOf(late, to))
 		var innerErr error
-		happened := atRequest(server, n, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			innerErr = inner(later, to)
+		var count atomic.Int64
+		server.SetFault(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if readsFile := r.Method == http.MethodGet && r.URL.RawQuery == ""; !readsFile && count.Add(1) == n {
+				innerErr = inner(later, to)
+			}
 			next.ServeHTTP(w, r)
 		})
 		outerErr := outer(later, to)
-		if !happened() {
+		if server.SetFault(nil); count.Load() < n {
 			return
 		}
 		if v, err := verified(to); err != nil || len(v.Damaged) > 0 || outerErr != nil && innerErr != nil {

@@ -384,6 +384,22 @@ func TestABackupDoesNotBringErasedRecordsBack(t *testing.T) {
 	equal(t, "after a truncation", storetest.OK(held(to, "", "t")), written(t, storetest.Options(dir)))
 }
 
+func TestARestoreIntoTheLogBringsNoErasedRecordBack(t *testing.T) {
+	t.Parallel()
+	dir := build(t, storetest.Topic{Name: "t", Fill: leaking(0, 21)})
+	to, node := at(filepath.Join(dir, "backup")), storetest.Options(dir)
+	storetest.OK(snapshotOf(dir, to))
+	eraseOnNode(t, dir, "hunter2")
+	want := written(t, node)
+	for _, path := range storetest.OK(filepath.Glob(filepath.Join(dir, "data", "t-0", "00000000000000000006.*"))) {
+		storetest.Must(t, os.Remove(path))
+	}
+	storetest.Must(t, restore(node, to.Path, ""))
+	if equal(t, "put back", written(t, node), want); contains(t, filepath.Join(dir, "data"), "hunter2") {
+		t.Error("a file has the text again")
+	}
+}
+
 // Every later version must read testdata/erased2, which is never written anew. An erase of hunter2-4 was stopped before it deleted.
 func TestAnUnfinishedEraseOfVersion2StillOpens(t *testing.T) {
 	t.Parallel()

@@ -10,6 +10,7 @@ import (
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/policy"
+	"kdir/pkg/core/rewrite"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/groups"
 	"kdir/store"
@@ -162,6 +163,13 @@ func (p *restorePlanner) planLog(
 	own, from := sameID || p.source.isRemovedSegments() && t.ID.IsZero() && t.as == t.Name, saved.SavedLog
 	if own {
 		from = saved.asWritten
+	}
+	if own && log != nil { // or it would take the erased records for ones to put back
+		erased, err := log.Erased()
+		if err != nil {
+			return nil, err
+		}
+		from = from.Without(erased, func() record.Thinner { return rewrite.NewThinner(p.view.Limits) })
 	}
 	plan, err := from.PlanInto(ctx, log, own)
 	switch {
