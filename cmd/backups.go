@@ -86,7 +86,7 @@ func backupsVerify(a *app) *cobra.Command {
 
 const backupsPruneHelp = `Delete old snapshots, and the files that no other snapshot needs. A snapshot
 stays if --keep-within or --keep-last keeps it, and the newest always does.
-Nothing else deletes from a backup, so run this from cron, with --yes.
+No backup run deletes anything, so run this from cron, with --yes.
 
 --keep-within counts back from the newest snapshot. If the backups stop, the
 last ones therefore stay. So does the last snapshot before that time, and the

@@ -31,7 +31,8 @@ Each other copy is identical, behind, or diverged at some offset and epoch.
 Records are compared by offset over the range that both retain, whatever their
 segments and codecs. Where compaction has gone further on one, each key's final
 value must agree. A digest cannot show that, and places a differing record only
-within a range.
+within a range. Records that an unfinished "records erase" has taken from only
+some copies are named as such.
 
 --salvage writes the records that diverged replicas would truncate, in the form
 of "records read -o json", for "records append" to send again. It leaves out

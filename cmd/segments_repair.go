@@ -41,7 +41,7 @@ the partition is skipped and the offsets are named: choose with --outcome.
 
 A loss lists its offsets and needs --yes. Cut bytes are saved first, under
 --backup-dir or beside the segment. After an interruption, run the command again.
-See docs/runbooks/corrupt-segment.md.`,
+A refill leaves erased records out. See docs/runbooks/corrupt-segment.md.`,
 		examples: `
 # See what it would cost
 kdir segments repair --log-dir /var/lib/kafka --dry-run

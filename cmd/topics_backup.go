@@ -17,7 +17,7 @@ import (
 const topicsBackupHelp = `Add a snapshot of topics to a directory or an S3-compatible bucket: their
 records at their offsets, their configs, the groups' commits and the ACLs.
 Without --topic it takes all but Kafka's own. It stores only what is new, and
-changes nothing that an earlier run wrote; only "kdir backups prune" deletes.
+changes nothing that an earlier run wrote; "kdir backups prune" makes room.
 
 With --bootstrap-server alone it reads the whole cluster from any host, tiered
 parts included. Given a node, it reads that node's partitions from their files.

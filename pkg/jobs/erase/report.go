@@ -256,6 +256,9 @@ func (p *Plan) nextSteps() (steps []string) {
 		add("A broker does not serve what is below its log start or in deleted segments. " +
 			"To search those too, run this command with --dry-run on each broker's host; the broker may be running.")
 	}
+	if onNode && p.Erased > 0 && !isNamed {
+		add("Backups keep their copies. To erase there, run this command with --from in place of the node.")
+	}
 	return steps
 }
 
