@@ -56,6 +56,9 @@ kdir compact explain --server-properties /etc/kafka/server.properties --topic __
 			return flags.finish()
 		},
 	}, func(ctx context.Context, _ []string) error {
+		if !a.onDisk() {
+			defer a.collectEarly()() // the brokers' answers are large, and little of them is kept
+		}
 		return a.look(ctx, func(v *view.View) error {
 			return flags.explain(ctx, a, v, scan, int(top))
 		})

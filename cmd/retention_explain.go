@@ -48,6 +48,9 @@ kdir retention explain --server-properties /etc/kafka/server.properties --topic 
 
 		orCluster: true,
 	}, func(ctx context.Context, _ []string) error {
+		if !a.onDisk() {
+			defer a.collectEarly()() // the brokers' answers are large, and little of them is kept
+		}
 		return a.look(ctx, func(v *view.View) error {
 			explanation, err := retention.Explain(ctx, v.Assuming(), a.guard(ctx, v), scan)
 			if err != nil {

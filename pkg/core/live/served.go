@@ -16,7 +16,7 @@ import (
 
 // SomeTopicLayers is TopicLayers for a few keys. Topics with equal configs share one value, which nobody may change.
 func (c *Client) SomeTopicLayers(ctx context.Context, broker int32, names, keys []string) (map[string]config.Layers, error) {
-	const perRequest = 1000 // with its synonyms, an answer takes far more memory than what is kept of it
+	const perRequest = 500 // with its synonyms, an answer takes far more memory than what is kept of it
 	if err := c.checkUp(broker); err != nil {
 		return nil, err
 	}

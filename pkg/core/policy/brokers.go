@@ -12,11 +12,15 @@ import (
 )
 
 // Brokers is the policy of each broker of a running cluster. What a topic inherits may differ between them.
+// One goroutine uses it at a time.
 type Brokers struct {
 	byID map[int32]*Policy
 	// failures says why a broker did not give the configs of some topics.
 	failures map[int32]error
 	assuming bool
+	// recent has each broker's rules for recentTopic. Those of all topics would be most of a command's memory.
+	recentTopic string
+	recent      map[int32]Rules
 }
 
 // OnBrokers puts what the user supplied over the topics' configs, as each broker gave them.
@@ -78,7 +82,7 @@ func (b *Brokers) Rules(topic string, replicas []int32) (shared SharedRules, err
 			silence = cmp.Or(silence, err)
 			continue
 		}
-		rules, err := p.Rules(topic)
+		rules, err := b.rulesOn(id, p, topic)
 		if err != nil {
 			return shared, err
 		}
@@ -98,6 +102,20 @@ func (b *Brokers) Rules(topic string, replicas []int32) (shared SharedRules, err
 		shared.markInherited(silence, b.assuming)
 	}
 	return shared, nil
+}
+
+func (b *Brokers) rulesOn(id int32, p *Policy, topic string) (Rules, error) {
+	if topic != b.recentTopic {
+		b.recentTopic, b.recent = topic, map[int32]Rules{}
+	}
+	if rules, resolved := b.recent[id]; resolved {
+		return rules, nil
+	}
+	rules, err := p.resolveRules(topic)
+	if err == nil {
+		b.recent[id] = rules
+	}
+	return rules, err
 }
 
 // markInherited marks as assumed the settings that a silent broker could have its own value for.

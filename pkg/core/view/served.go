@@ -108,12 +108,14 @@ func (logs ServedLogs) Where(wanted func(*ServedLog) bool) (kept ServedLogs) {
 }
 
 func (logs ServedLogs) topics() (topics []live.Topic) {
-	for _, l := range logs {
+	states := make([]kraft.Partition, len(logs))
+	for i, l := range logs {
+		states[i] = l.State
 		if len(topics) == 0 || topics[len(topics)-1].Name != l.Topic {
 			topics = append(topics, live.Topic{Name: l.Topic, ID: l.topic.ID})
 		}
 		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, l.State)
+		last.Partitions = states[i-len(last.Partitions) : i+1 : i+1]
 	}
 	return topics
 }

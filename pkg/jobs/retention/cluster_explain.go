@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/change"
@@ -58,19 +59,22 @@ func (e *Explanation) fillFromCluster(ctx context.Context, v *view.View, guard *
 	for _, s := range suspects {
 		ofPartition[s.log.TopicPartition] = append(ofPartition[s.log.TopicPartition], s.OddStamp)
 	}
-	holdings, errs := store.TryEach(dues, func(d *servedDue) (h *Holding, err error) {
-		if err = cmp.Or(d.err, d.Err); err != nil {
-			return nil, err
+	e.Partitions = make([]Holding, 0, len(dues))
+	var settings []Setting
+	for _, d := range dues {
+		var h *Holding
+		err := cmp.Or(d.err, d.Err)
+		if err == nil {
+			h = d.holding(now, ofPartition[d.TopicPartition], ends[d.TopicPartition])
+			if !slices.Equal(settings, h.Settings) {
+				settings = h.Settings
+			}
+			h.Settings = settings // most partitions share them
 		}
-		h = d.holding(now, ofPartition[d.TopicPartition], ends[d.TopicPartition])
-		if searchAll && d.timed() {
+		if err == nil && searchAll && d.timed() {
 			err = h.searchServed(ctx, d.ServedLog)
 		}
-		return h, err
-	})
-	e.Partitions = make([]Holding, 0, len(holdings))
-	for i, h := range holdings {
-		e.add(dues[i].TopicPartition, h, errs[i])
+		e.add(d.TopicPartition, h, err)
 	}
 	return nil
 }
