@@ -12,6 +12,9 @@ type protoMessage struct {
 	descriptor protoreflect.MessageDescriptor
 	form       protoForm
 	fields     []protoField
+	byNumber   map[protowire.Number]*protoField
+	// keepsUnknown is set if any other field counts as unknown bytes: not in a map's entry, or where it may be an extension.
+	keepsUnknown bool
 	// numbers turns the numbers that the message's JSON has as strings back into numbers.
 	numbers func(value any) any
 }
@@ -45,15 +48,7 @@ func (m *protoMessage) field(number protowire.Number) *protoField {
 	if i := int(number) - 1; i < len(m.fields) && m.fields[i].number == number {
 		return &m.fields[i]
 	}
-	if found := m.descriptor.Fields().ByNumber(number); found != nil {
-		return &m.fields[found.Index()]
-	}
-	return nil
-}
-
-// canSkip reports whether the library would keep a field that the message lacks as unknown bytes.
-func (m *protoMessage) canSkip(number protowire.Number) bool {
-	return number.IsValid() && !m.descriptor.IsMapEntry() && !m.descriptor.ExtensionRanges().Has(number)
+	return m.byNumber[number]
 }
 
 // prepare adds a message and all that it can hold to the schema's messages. It must not run while records are decoded.
@@ -62,10 +57,12 @@ func (s *protobufSchema) prepare(descriptor protoreflect.MessageDescriptor) *pro
 		return known
 	}
 	m := &protoMessage{
-		descriptor: descriptor,
-		form:       formOf(descriptor),
-		fields:     make([]protoField, descriptor.Fields().Len()),
-		numbers:    func(value any) any { return s.messageNumbers(descriptor, value) },
+		descriptor:   descriptor,
+		form:         formOf(descriptor),
+		fields:       make([]protoField, descriptor.Fields().Len()),
+		byNumber:     map[protowire.Number]*protoField{},
+		keepsUnknown: !descriptor.IsMapEntry() && descriptor.ExtensionRanges().Len() == 0,
+		numbers:      func(value any) any { return s.messageNumbers(descriptor, value) },
 	}
 	s.messages[descriptor.FullName()] = m
 	for i := range m.fields {
@@ -82,6 +79,7 @@ func (s *protobufSchema) prepare(descriptor protoreflect.MessageDescriptor) *pro
 			hasPresence: d.HasPresence(),
 			isRequired:  d.Cardinality() == protoreflect.Required,
 		}
+		m.byNumber[field.number] = field
 		if oneof := d.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
 			field.oneof = 1 << (oneof.Index() % 64) // two that share a bit only cost time
 		}

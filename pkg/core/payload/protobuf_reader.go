@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -69,7 +70,7 @@ func (r *protoReader) split(m *protoMessage, p []byte) bool {
 			return false
 		}
 		v := protoValue{field: m.field(number), wire: wire}
-		if v.field == nil && m.canSkip(number) {
+		if v.field == nil && m.keepsUnknown && number.IsValid() {
 			valueSize := protowire.ConsumeFieldValue(number, wire, p[size:])
 			if valueSize < 0 {
 				return false
@@ -246,11 +247,8 @@ func (r *protoReader) single(v protoValue, depth int) (ok bool) {
 	case protoreflect.MessageKind:
 		return r.message(v.field.message, v.bytes, depth+1)
 	case protoreflect.StringKind:
-		text, ok := appendEscaped(append(r.out, '"'), v.bytes)
-		if ok {
-			r.out = append(text, '"')
-		}
-		return ok
+		r.out = appendQuoted(r.out, v.bytes)
+		return utf8.Valid(v.bytes)
 	case protoreflect.BytesKind:
 		r.out = appendBase64(r.out, v.bytes)
 	case protoreflect.BoolKind:
