@@ -4,13 +4,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"kdir/pkg/base/ui"
 	"kdir/store"
 	"kdir/store/storetest"
 )
@@ -246,6 +250,20 @@ func TestALiveCompactionTakesOverFromAnother(t *testing.T) {
 	c.kdir(exitDone, "compact run", "Put back min.cleanable.dirty.ratio", "Compacted 3 replicas")
 	first.Wait()
 	c.requireTidy(configs)
+}
+
+func TestLiveCompactionGoesPastARunningNodeThatWasNotTyped(t *testing.T) {
+	c, dir := newCleanerCluster(t, "table"), filepath.Join(storetest.Build(t, storetest.Node{}), "data")
+	holdLock(t, dir)
+	c.write("table", "a a | a")
+	var out strings.Builder
+	getenv := func(name string) string { return map[string]string{"KDIR_LOG_DIR": dir}[name] }
+	a := newApp(ui.Streams{In: strings.NewReader(""), Out: &out, Err: &out}, getenv, time.Now)
+	line := "compact run --settings " + os.DevNull + " --bootstrap-server " + c.ListenAddrs()[0]
+	if exit := a.execute(t.Context(), strings.Fields(line)); exit != exitDone {
+		t.Fatalf("it exits %d:\n%s", exit, &out)
+	}
+	c.requireHeld("table", "a | a")
 }
 
 // TestAccidentsThroughTheCluster stops runs at random steps, between writes and changes by others. Once a run

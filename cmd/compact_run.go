@@ -14,9 +14,9 @@ import (
 )
 
 const compactRunHelp = `Keep the latest record of each key, at its offset, as the broker's cleaner would.
-Only topics with compact in their cleanup.policy are touched, and retention
-comes first. Aborted records and records without a key go too. With only
---bootstrap-server, the running brokers' own cleaners do it, on every replica.
+Only topics with compact in their cleanup.policy are touched. Aborted records
+and records without a key go too. With only --bootstrap-server, the running
+brokers' own cleaners do it, on every replica.
 
 Cleaning stops before the active segment, the high watermark, an open
 transaction, and segments younger than min.compaction.lag.ms. A tombstone gets a
@@ -27,17 +27,17 @@ is implied. kdir sets the topic's min.cleanable.dirty.ratio to 0, and waits
 until such a record is gone from each replica. --roll lowers
 max.compaction.lag.ms for a moment, and takes one offset in each partition, for
 a marker that no consumer gets as a record. The configs are put back, also after
-Ctrl-C. After kill -9 they lose nothing, doctor names them, and the next run from
-any host puts them back. A new run takes over from one that is at work.
+Ctrl-C. After kill -9 they lose nothing, doctor names them, and the next run
+from any host puts them back. A new run takes over from one that is at work.
 
 If a cleaner is off, or shows no progress for --wait, the exit code is 1, and
 the report has the command for that broker's host. By default the wait is a
 minute, two of the cleaner's pauses, and 40 s for each GB of its largest log.
 --keep-unread skips a topic in which a cleaner could reach an unread record.
 
-On a stopped node, a log is due if more of it is dirty than
-min.cleanable.dirty.ratio, or if dirty records are older than
-max.compaction.lag.ms.
+The rest is about a stopped node. There retention comes first, and a log is due
+if more of it is dirty than min.cleanable.dirty.ratio, or if dirty records are
+older than max.compaction.lag.ms.
 
 --memory holds about 40,000 keys in each MiB. More keys go to files in $TMPDIR,
 or without room there the log is read several times, to the same result. Beyond

@@ -253,9 +253,9 @@ func relayRequests(client net.Conn, addr string, passOn func(kmsg.Key) bool) {
 		if _, err := io.ReadFull(from, size); err != nil {
 			return nil, err
 		}
-		whole := append(size, make([]byte, binary.BigEndian.Uint32(size))...) //nolint:makezero // the size is part of the frame
-		_, err := io.ReadFull(from, whole[4:])
-		return whole, err
+		body := make([]byte, binary.BigEndian.Uint32(size))
+		_, err := io.ReadFull(from, body)
+		return slices.Concat(size, body), err
 	}
 	for {
 		request, err := frame(client)

@@ -127,14 +127,14 @@ func (l *ReplicaLog) BatchAt(ctx context.Context, offset record.Offset) (*record
 		return nil, err
 	case answer.HighWatermark <= int64(offset):
 		return nil, errors.New("its high watermark has fallen back, as after a restart")
+	case len(answer.RecordBatches) == 0:
+		return nil, nil
 	}
-	for batch, err := range batchesIn(answer.RecordBatches, offset) {
-		if err != nil || batch.BaseOffset <= offset || batch.Magic < 2 { // a legacy batch does not tell where it begins
-			return batch, err
-		}
-		break
+	batch, err := record.ParseBatch(answer.RecordBatches)
+	if err != nil || batch.Magic == 2 && batch.BaseOffset > offset { // a legacy batch does not tell where it begins
+		return nil, err
 	}
-	return nil, nil
+	return &batch, nil
 }
 
 // FirstStampedFrom returns the replica's first offset that is stamped at or after a time, or -1.
