@@ -28,14 +28,24 @@ type eraseBackupFlags struct {
 
 func (f *eraseBackupFlags) addTo(flags *pflag.FlagSet, a *app) {
 	flags.StringVar(&f.Path, "from", "", "erase in the backup at this `PLACE`, and on no node")
-	flags.StringArrayVar(&f.recipients, "recipient", nil, "a public age `KEY` of the backup, beside that of --identity; repeatable")
+	flags.StringArrayVar(
+		&f.recipients,
+		"recipient",
+		nil,
+		"a public age `KEY` of the backup, beside that of --identity; repeatable",
+	)
 	share(flags, "recipient")
 	addRepositoryFlags(flags, &f.Location, a.getenv)
 }
 
 // check refuses a command line that names both a backup and a node, or the keys of a backup without one.
 func (f *eraseBackupFlags) check(a *app) error {
-	refused, reason := []string{"identity", "recipient", "s3-endpoint", "s3-instance-role"}, "is for a backup: name one with --from"
+	refused, reason := []string{
+		"identity",
+		"recipient",
+		"s3-endpoint",
+		"s3-instance-role",
+	}, "is for a backup: name one with --from"
 	if a.running.Flags().Changed("from") {
 		refused = []string{"log-dir", "server-properties", "override", "bootstrap-server", "keep-unread"}
 		reason = "is for a node, and --from erases only in a backup; run the command once for each"

@@ -122,7 +122,10 @@ func (e *Editor) NoteErased(lists []*ErasedOffsets) error {
 	}
 	l := e.log
 	var all ErasedOffsets
-	if err := l.readErased(all.Add); err != nil && !errors.Is(err, errBadErased) { // a damaged list must not keep a secret on disk
+	if err := l.readErased(
+		all.Add,
+	); err != nil &&
+		!errors.Is(err, errBadErased) { // a damaged list must not keep a secret on disk
 		return err
 	}
 	for _, list := range lists {

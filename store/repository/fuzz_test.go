@@ -54,7 +54,9 @@ func FuzzSnapshot(f *testing.F) {
 }
 
 func FuzzErased(f *testing.F) {
-	f.Add(`{"version":2,"partitions":[{"topic":"t","ranges":[{"first_offset":4,"end_offset":6},{"first_offset":1,"end_offset":5}]}]}`)
+	f.Add(
+		`{"version":2,"partitions":[{"topic":"t","ranges":[{"first_offset":4,"end_offset":6},{"first_offset":1,"end_offset":5}]}]}`,
+	)
 	f.Fuzz(func(t *testing.T, text string) {
 		logs, _ := parseErased(zipText(text))
 		list := erasedList{}

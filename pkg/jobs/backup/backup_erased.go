@@ -79,8 +79,10 @@ func (c *logCopy) isErased(first, end record.Offset) bool {
 
 func (r *run) tellOfErasures(tasks []*task) {
 	for _, err := range r.writer.DamagedLists {
-		r.report.fallShort("Erased records may have been copied again: %s. Remove that file, and run kdir records erase --from again.",
-			failure.Text(err))
+		r.report.fallShort(
+			"Erased records may have been copied again: %s. Remove that file, and run kdir records erase --from again.",
+			failure.Text(err),
+		)
 	}
 	var inBackup, inLog []string
 	for _, t := range succeeding(tasks) {

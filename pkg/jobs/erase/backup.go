@@ -203,7 +203,12 @@ func partitionOf(log repository.LogID) store.TopicPartition {
 }
 
 // uncoveredIn looks at the newest copy of a log, which is the one that a restore takes by default.
-func (s *backupSearch) uncoveredIn(ctx context.Context, r *repository.Repository, log repository.LogID, keys *keySet) (*Uncovered, error) {
+func (s *backupSearch) uncoveredIn(
+	ctx context.Context,
+	r *repository.Repository,
+	log repository.LogID,
+	keys *keySet,
+) (*Uncovered, error) {
 	p, outcomes := s.newest[log].Partition, store.NewOutcomes()
 	batches := r.Batches(ctx, &p, p.Start, p.End)
 	if p.Index == nil || p.Index.Transactional {

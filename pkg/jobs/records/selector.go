@@ -99,31 +99,6 @@ func (s *Selector) Err() error {
 	return s.ctx.Err()
 }
 
-// Without returns what is left of a batch without its selected records: b.Raw itself if there are none, a bare header if
-// they are all, and for a legacy batch then nothing. visit gets each record that is not Other. The bytes are valid until
-// the next call, and the same on every node.
-func (s *Selector) Without(tp store.TopicPartition, b *record.Batch, visit func(*record.Record, Verdict)) ([]byte, error) {
-	if err := b.CheckCRC(); err != nil {
-		return nil, err
-	}
-	records, err := s.Records(b)
-	if err != nil || len(records) == 0 {
-		return b.Raw, err
-	}
-	s.Out = s.Out[:0]
-	err = s.Keep(b, records, func(i int) bool {
-		verdict := s.Examine(tp, &records[i])
-		if verdict != Other {
-			visit(&records[i], verdict)
-		}
-		return verdict != Selected
-	})
-	if err == nil {
-		err = s.Err()
-	}
-	return s.Out, err
-}
-
 // ByContent reports whether the query has a filter other than offsets and times.
 func (q Query) ByContent() bool {
 	return len(q.Keys)+len(q.KeyPrefixes)+len(q.Contains)+len(q.Headers) > 0 || q.Where != nil

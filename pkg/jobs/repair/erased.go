@@ -41,7 +41,10 @@ func (p *planner) checkErasedStayAway(first, next record.Offset) error {
 	case err != nil:
 		return err
 	case p.peers == nil && p.opts.Truncate:
-		p.warn("Records within offsets %s were erased here. Erase them on the leader before this node starts, or they come back.", offsets)
+		p.warn(
+			"Records within offsets %s were erased here. Erase them on the leader before this node starts, or they come back.",
+			offsets,
+		)
 		return nil
 	case p.peers == nil:
 		return fmt.Errorf("records within offsets %s were erased here, and after a truncation the leader sends them again "+

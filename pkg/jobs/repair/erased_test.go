@@ -21,7 +21,9 @@ func (s site) erase(query records.Query) {
 	w := storetest.OK(store.Lock(s.options()))
 	source := view.Source{Nodes: store.Cluster{w.Node}, Filter: filter.Filter{Topics: []string{s.tp.Topic}}}
 	v := storetest.OK(view.New(source).WithPolicy(policy.Options{}))
-	plan := storetest.OK(erase.Decide(s.Context(), v, removal.New(s.Context(), v, removal.Options{}), erase.Options{Query: query}))
+	plan := storetest.OK(
+		erase.Decide(s.Context(), v, removal.New(s.Context(), v, removal.Options{}), erase.Options{Query: query}),
+	)
 	storetest.OK(plan.Apply(s.Context(), change.Env{Writer: w}))
 	s.must(w.Close())
 }

@@ -147,8 +147,10 @@ func (c *Comparison) printDivergences(page *ui.Page) {
 		}
 	}
 	if erasing {
-		page.Line("An erase has not reached every replica, and no repair is needed. Run the same kdir records erase on the others. " +
-			"Until then consumers can get those records, and so can a new replica.")
+		page.Line(
+			"An erase has not reached every replica, and no repair is needed. Run the same kdir records erase on the others. " +
+				"Until then consumers can get those records, and so can a new replica.",
+		)
 	}
 }
 

@@ -68,7 +68,9 @@ func eraseSecrets(t *testing.T, dir string) {
 	query.Contains = [][]byte{[]byte("secret")}
 	source := view.Source{Nodes: store.Cluster{w.Node}, Filter: filter.Filter{Topics: []string{"t"}}}
 	v := storetest.OK(view.New(source).WithPolicy(policy.Options{}))
-	plan := storetest.OK(erase.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), erase.Options{Query: query}))
+	plan := storetest.OK(
+		erase.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), erase.Options{Query: query}),
+	)
 	storetest.OK(plan.Apply(t.Context(), change.Env{Writer: w}))
 	storetest.Must(t, w.Close())
 }
@@ -186,7 +188,12 @@ func TestEachCopyIsReadOnce(t *testing.T) {
 	nodes := storetest.OK(store.OpenEach(dirs, store.Options{Pace: func(bytes int64) { read.Add(bytes) }}))
 	comparison := storetest.OK(Copies{Nodes: nodes}.Compare(t.Context(), filter.Filter{}, nil))
 	size := storetest.OK(nodes[0].Partitions()[0].Log()).Size()
-	if copies := float64(read.Load()) / float64(size); comparison.Partitions[0].Status != Identical || copies < 3 || copies > 3.5 {
+	if copies := float64(
+		read.Load(),
+	) / float64(
+		size,
+	); comparison.Partitions[0].Status != Identical || copies < 3 ||
+		copies > 3.5 {
 		t.Errorf("it read %.2f copies, and found them %s", copies, comparison.Partitions[0].Status)
 	}
 }

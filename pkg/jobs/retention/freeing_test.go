@@ -208,8 +208,8 @@ func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 
 func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 	backup := t.TempDir()
-	for _, batches := range []int{1, 2} {
-		dir := oneTopic(t, "retention.ms=1000", segmentsAt(days(1, 10), batches))
+	for _, batches := range []int{1, 2} { // of other days, since a copy that the new one includes is not kept
+		dir := oneTopic(t, "retention.ms=1000", segmentsAt(days(batches, 10), batches))
 		if id := filepath.Join(
 			dir,
 			"data",

@@ -108,7 +108,9 @@ func (p *Plan) printHidden(page *ui.Page) {
 	}
 	until := "No retention.ms is known to delete that segment, so they stay until its other records go."
 	if latest < math.MaxInt64 {
-		until = "They go with that segment, at the latest in the first retention check after " + units.FormatTimestamp(int64(latest)) + "."
+		until = "They go with that segment, at the latest in the first retention check after " + units.FormatTimestamp(
+			int64(latest),
+		) + "."
 	}
 	page.Styled(ui.Caution, "%s of them %s %s, hidden, in the segment with the new log start. %s",
 		size, page.Tense("stay", "would stay"), disk, until)

@@ -153,7 +153,10 @@ func (p *Plan) Print(page *ui.Page) {
 		page.Line("Nothing to delete: no record lies before that point.")
 	case len(p.Partitions) == 0:
 	case p.Partitions[0].Segments == nil:
-		page.Line("%s on every replica. At their next retention check the brokers remove the segments that hold no other record.", deleted)
+		page.Line(
+			"%s on every replica. At their next retention check the brokers remove the segments that hold no other record.",
+			deleted,
+		)
 	default:
 		page.Line("%s, freeing %s.", deleted, units.FormatSize(freed))
 	}
