@@ -33,7 +33,7 @@ install: bin/kdir ## Install kdir, its man pages, completions and manual under D
 
 # Without -f, so that Kafka's own scripts are never replaced.
 install-links: install ## Also link the names of the Kafka tools that kdir stands in for, with and without .sh, to kdir
-	@set -e; cd "$(DESTDIR)$(BINDIR)"; for tool in kafka-topics kafka-configs kafka-log-dirs kafka-consumer-groups kafka-get-offsets kafka-delete-records; do \
+	@set -e; cd "$(DESTDIR)$(BINDIR)"; for tool in kafka-topics kafka-configs kafka-log-dirs kafka-consumer-groups kafka-get-offsets kafka-delete-records kafka-broker-api-versions; do \
 		for link in $$tool $$tool.sh; do [ "$$(readlink $$link)" = kdir ] || ln -sv kdir $$link; done; \
 	done
 

@@ -108,16 +108,17 @@ func verbGroups() map[string]group {
 // loneCommands lists the commands that have no verbs.
 func loneCommands() commands {
 	return commands{
-		"doctor":                doctorCommand,
-		"assert":                assert,
-		"metrics":               metricsCommand,
-		"kafka-topics":          kafkaTopics,
-		"kafka-configs":         kafkaConfigs,
-		"kafka-log-dirs":        kafkaLogDirs,
-		"kafka-consumer-groups": kafkaConsumerGroups,
-		"kafka-get-offsets":     kafkaGetOffsets,
-		"kafka-delete-records":  kafkaDeleteRecords,
-		"completion":            completion,
-		"version":               version,
+		"doctor":                    doctorCommand,
+		"assert":                    assert,
+		"metrics":                   metricsCommand,
+		"kafka-topics":              kafkaTopics,
+		"kafka-configs":             kafkaConfigs,
+		"kafka-log-dirs":            kafkaLogDirs,
+		"kafka-consumer-groups":     kafkaConsumerGroups,
+		"kafka-get-offsets":         kafkaGetOffsets,
+		"kafka-delete-records":      kafkaDeleteRecords,
+		"kafka-broker-api-versions": kafkaBrokerAPIVersions,
+		"completion":                completion,
+		"version":                   version,
 	}
 }

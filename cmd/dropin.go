@@ -1,10 +1,13 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +15,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/live"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
@@ -23,10 +27,18 @@ const dropInHelp = `
 
 kdir takes this role through a link named TOOL or TOOL.sh, which
 "make install-links" makes. Standard output is that of Kafka 4.4's tool, and
-nothing asks for confirmation. A flag that kdir lacks is refused by name.`
+nothing asks for confirmation. A flag that kdir lacks is refused by name.
+--version prints that release of Kafka, and "kdir version" kdir's own.`
 
-const dropInEnding = `It works through --bootstrap-server, or on a directory with the broker stopped.
-Exit codes: 0 done, 1 any failure.`
+const dropInWaits = `
+
+It waits for a broker that is not up yet as long as Kafka's tool does, or for
+--timeout, which may be bare milliseconds.`
+
+const (
+	dropInConditions = "It works through --bootstrap-server, or on a directory with the broker stopped."
+	dropInExitCodes  = "\nExit codes: 0 done, 1 any failure."
+)
 
 func dropInTools() []dropin.Tool {
 	return []dropin.Tool{
@@ -36,6 +48,7 @@ func dropInTools() []dropin.Tool {
 		dropin.ConsumerGroups(),
 		dropin.GetOffsets(),
 		dropin.DeleteRecordsTool(),
+		dropin.BrokerAPIVersions(),
 	}
 }
 
@@ -56,16 +69,30 @@ func dropIn(a *app, tool dropin.Tool, s spec, read func(dropin.Line) (dropin.Job
 		}
 		// KDIR_OUTPUT and KDIR_QUIET must not change what an old script reads.
 		a.ui.Format, a.quiet = ui.FormatKafka, false
+		if a.dryRun {
+			line["dry-run"] = nil
+		}
 		if job, err = read(line); a.dryRun && (job.Plan != nil || job.Edit != nil) {
 			a.ui.Format = ui.FormatTable // Kafka's text has no way to say "would"
 		}
+		a.connectAsKafka(job.Patience)
 		return err
 	}
 	s.impliesYes = func(plan change.Plan) bool { return job.ImpliesYes(plan) } //nolint:gocritic // job is read only once the flags are parsed
 	c := a.command(s, func(ctx context.Context, _ []string) error { return job.Finish(a.ui.Out, runJob(ctx, a, job)) })
 	names := strings.NewReplacer("TOOL", tool.Name)
-	setHelp(c, strings.TrimSpace(s.long)+names.Replace(dropInHelp), dropInEnding)
-	c.Version = buildVersion().String()
+	if s.needsCluster {
+		setHelp(c, strings.TrimSpace(s.long)+names.Replace(dropInHelp), s.conditions()+dropInExitCodes)
+	} else {
+		setHelp(c, strings.TrimSpace(s.long)+dropInWaits+names.Replace(dropInHelp), dropInConditions+dropInExitCodes)
+	}
+	if timeout := c.Flags().Lookup("timeout"); s.needsCluster {
+		timeout.Usage = "the longest wait for each answer"
+	} else {
+		timeout.Usage, timeout.DefValue = timeout.Usage+" (default as in Kafka's tool)", ""
+	}
+	c.Version = dropin.KafkaVersion
+	c.SetVersionTemplate("{{.Version}}\n")
 	resolve := c.PreRunE
 	c.PreRunE = func(c *cobra.Command, args []string) error {
 		if c.Flags().Changed("output") && a.ui.Format != ui.FormatKafka {
@@ -74,6 +101,9 @@ func dropIn(a *app, tool dropin.Tool, s spec, read func(dropin.Line) (dropin.Job
 				tool.Name,
 				strings.TrimPrefix(tool.Name, dropInPrefix),
 			)
+		}
+		if err := a.readClusterFlags(c, line); err != nil {
+			return err
 		}
 		return resolve(c, args)
 	}
@@ -84,6 +114,44 @@ func dropIn(a *app, tool dropin.Tool, s spec, read func(dropin.Line) (dropin.Job
 		}
 	}
 	return c
+}
+
+// readClusterFlags refuses a second cluster, where kdir's own commands take the last. It passes controllers on as the servers.
+func (a *app) readClusterFlags(c *cobra.Command, line dropin.Line) error {
+	count := func(flags ...string) (n int) {
+		for _, word := range a.args {
+			if name, _, _ := strings.Cut(word, "="); slices.Contains(flags, name) {
+				n++
+			}
+		}
+		return n
+	}
+	switch controllers := line[dropin.ControllerFlag]; {
+	case count("--bootstrap-server", "--"+dropin.ControllerFlag) > 1:
+		return failure.Invalid("the line names a cluster more than once; keep one flag, with commas between its servers")
+	case count("--command-config") > 1:
+		return failure.Invalid("--command-config is given more than once; keep one")
+	case controllers != nil:
+		a.cluster.Controllers = true
+		return cmp.Or(
+			checkValue("--"+dropin.ControllerFlag, "bootstrap-server", controllers[0]),
+			c.Flags().Set("bootstrap-server", controllers[0]),
+		)
+	}
+	return nil
+}
+
+// connectAsKafka takes :PORT for this machine, and gives a broker the time that Kafka's tool gives it.
+func (a *app) connectAsKafka(patience dropin.Patience) {
+	a.cluster.Servers = regexp.MustCompile(`(^|[,/ ]):(\d)`).ReplaceAllString(a.cluster.Servers, "${1}localhost:$2")
+	switch {
+	case patience.TriesOnce:
+		a.brokerWait = new(time.Duration)
+	case !a.running.Flags().Changed("timeout"):
+		const requestTimeout = 30 * time.Second
+		a.brokerWait = new(cmp.Or(patience.Limit, live.DefaultAPITimeout))
+		a.cluster.Timeout, a.cluster.WaitAsConfigured = requestTimeout, patience.Limit == 0
+	}
 }
 
 // lineFlag collects one of a tool's flags. The order matters, as kafka-configs pairs names with types by it.
@@ -122,6 +190,8 @@ func runJob(ctx context.Context, a *app, job dropin.Job) error {
 		a.ui.Note("%s", reading)
 	}
 	switch {
+	case job.Answer != nil:
+		return a.ui.Render(job.Answer)
 	case job.Look != nil:
 		return a.lookAt(ctx, func(v *view.View) (ui.Result, error) { return job.Look(ctx, v) })
 	case job.Read != nil:

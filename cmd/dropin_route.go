@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -55,13 +56,19 @@ const leftOut = "\x00"
 
 // inKdirsForm marks each flag whose value is left out, and adds the unit to a --timeout in bare milliseconds.
 func inKdirsForm(tool dropin.Tool, args []string) []string {
+	bareTimeout := regexp.MustCompile(`^--timeout=\d+$`)
 	for i, word := range args {
+		if !strings.HasPrefix(word, "--") && strings.HasPrefix(word, "-") {
+			word = "-" + word
+		}
 		next := strings.Join(args[i+1:min(i+2, len(args))], "")
 		isOptional := slices.ContainsFunc(tool.Options, func(o dropin.Option) bool { return o.Optional && word == "--"+o.Name })
 		if isOptional && (i+1 == len(args) || strings.HasPrefix(next, "-")) {
 			args[i] += "=" + leftOut
 		}
-		if word == "--timeout" && next != "" && strings.Trim(next, "0123456789") == "" {
+		if bareTimeout.MatchString(word) {
+			args[i] += "ms"
+		} else if bareTimeout.MatchString(word + "=" + next) {
 			args[i+1] += "ms"
 		}
 	}

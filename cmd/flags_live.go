@@ -32,11 +32,13 @@ func addLiveFlags(flags *pflag.FlagSet, cluster *live.Options) {
 	share(flags, "bootstrap-server", "command-config", "timeout")
 }
 
+func (a *app) waitForBroker() time.Duration { return *cmp.Or(a.brokerWait, &a.cluster.Timeout) }
+
 // dial connects to the cluster. With wait, it keeps trying a broker that is not up yet.
 func (a *app) dial(ctx context.Context, wait bool) (*live.Client, error) {
 	options := a.cluster
 	if wait {
-		options.Wait = *cmp.Or(a.brokerWait, &options.Timeout)
+		options.Wait = a.waitForBroker()
 	}
 	if !a.quiet {
 		options.OnWait = func(limit time.Duration, cause error) {

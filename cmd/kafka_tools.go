@@ -10,12 +10,14 @@ func kafkaConsumerGroups(a *app) *cobra.Command {
 	return dropIn(a, dropin.ConsumerGroups(), spec{
 		long: `
 Take the command line of kafka-consumer-groups.sh. Like that tool, it exits 0
-after it has printed that a group does not exist or is active.`,
+after it has printed that a group or a topic does not exist, or that a group is
+active. Unlike it, it exits 1 on any other failure, and --dry-run holds for
+every action.`,
 		examples: `
 kdir kafka-consumer-groups --log-dir /var/lib/kafka --describe --group billing
 kdir kafka-consumer-groups --log-dir /var/lib/kafka --reset-offsets --group billing --all-topics --to-earliest --execute`,
 		writes: true,
-	}, func(line dropin.Line) (dropin.Job, error) { return dropin.ConsumerGroupsJob(line, a.ui.Warn) })
+	}, func(line dropin.Line) (dropin.Job, error) { return dropin.ConsumerGroupsJob(line, a.ui) })
 }
 
 func kafkaGetOffsets(a *app) *cobra.Command {
@@ -49,7 +51,7 @@ kdir kafka-topics --log-dir /var/lib/kafka --create --topic my-topic --config re
 kdir topics --log-dir /var/lib/kafka --describe --under-replicated-partitions`,
 		writes:  true,
 		removes: removesRecords,
-	}, dropin.TopicsJob)
+	}, func(line dropin.Line) (dropin.Job, error) { return dropin.TopicsJob(line, a.ui) })
 }
 
 func kafkaConfigs(a *app) *cobra.Command {
@@ -57,7 +59,12 @@ func kafkaConfigs(a *app) *cobra.Command {
 		long: `
 Take the command line of kafka-configs.sh, also as "kdir configs" with an action
 in place of a verb. Values may have units, such as retention.bytes=10GB; what
-each means is printed on standard error. Minutes are written min, not m.`,
+each means is printed on standard error. Minutes are written min, not m.
+
+Through --bootstrap-controller it describes the controllers' configs and log
+levels, and alters those of any entity but users, clients and IPs. A controller
+cannot tell which records a change removes, so there keep-unread and backup-dir
+refuse every change of retention or cleanup.`,
 		examples: `
 kdir kafka-configs --log-dir /var/lib/kafka --alter --entity-type topics --entity-name orders --add-config retention.bytes=10737418240
 kdir configs --log-dir /var/lib/kafka --describe --entity-type brokers --entity-default`,
@@ -73,4 +80,15 @@ func kafkaLogDirs(a *app) *cobra.Command {
 kdir kafka-log-dirs --log-dir /var/lib/kafka --describe --topic-list orders
 kdir log-dirs --log-dir /var/lib/kafka --describe`,
 	}, dropin.LogDirsJob)
+}
+
+func kafkaBrokerAPIVersions(a *app) *cobra.Command {
+	return dropIn(a, dropin.BrokerAPIVersions(), spec{
+		long: `
+Take the command line of kafka-broker-api-versions.sh, as in a health check.
+Like that tool, it fails at once if no server is up, and exits 0 after it has
+printed ERROR for a broker that the cluster lists and that does not answer.`,
+		examples:     "kdir kafka-broker-api-versions --bootstrap-server localhost:9092",
+		needsCluster: true,
+	}, dropin.BrokerAPIVersionsJob)
 }

@@ -174,7 +174,7 @@ func compareWithKafkaACLs(t *testing.T, addr, dir string) {
 			last = "--output=kafka"
 		}
 		result := kafka.Kdir(t, slices.Concat([]string{"acls"}, words, target, []string{last})...)
-		return dropInOutput{result.Code, result.Stdout}
+		return dropInSeen(result)
 	}
 	onDisk, lines := []string{"--log-dir", dir}, strings.Split(aclLines, "\n")
 	results, states := make([]dropInOutput, len(lines)), make([][]string, len(lines))

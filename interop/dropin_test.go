@@ -43,16 +43,24 @@ func installDropInLinks(t *testing.T) dropInLinks {
 // run starts a link, or any other program with the links first in its path.
 func (l dropInLinks) run(variable string, words ...string) kafka.Result {
 	l.t.Helper()
+	return kafka.Run(l.t, l.command(variable, words...))
+}
+
+func (l dropInLinks) command(variable string, words ...string) *exec.Cmd {
 	cmd := exec.CommandContext(l.t.Context(), "env", words...)
 	cmd.Env = []string{"PATH=" + l.bin + ":" + os.Getenv("PATH"), kafka.LongKdirTimeout, variable}
-	return kafka.Run(l.t, cmd)
+	return cmd
 }
 
 // dropInOutput is what a script sees of a command.
 type dropInOutput struct {
 	Code   int
 	Stdout string
+	// Notices are the lines of standard error that a script may look for after a success.
+	Notices string
 }
+
+var dropInNotice = regexp.MustCompile(`(?m)^(\n?(Warning: )?Consumer group '|WARN: |delete-config option).*\n`)
 
 // dropInOracle is Kafka's own tools, in one JVM.
 type dropInOracle struct {
@@ -78,20 +86,24 @@ func (o *dropInOracle) run(words ...string) dropInOutput {
 	class := map[string]string{
 		"kafka-topics": "TopicCommand", "kafka-configs": "ConfigCommand", "kafka-log-dirs": "LogDirsCommand",
 		"kafka-consumer-groups": "consumer.group.ConsumerGroupCommand", "kafka-get-offsets": "GetOffsetShell", "kafka-delete-records": "DeleteRecordsCommand",
-		"kafka-acls": "AclCommand",
+		"kafka-broker-api-versions": "BrokerApiVersionsCommand",
+		"kafka-acls":                "AclCommand",
 	}[words[0]]
 	fmt.Fprintln(o.requests, "org.apache.kafka.tools."+class+"\t"+strings.Join(words[1:], "\t"))
 	answer, readErr := o.answers.ReadString('\n')
 	status, encoded, _ := strings.Cut(strings.TrimSuffix(answer, "\n"), " ")
+	encodedOut, encodedErr, _ := strings.Cut(encoded, " ")
 	code, codeErr := strconv.Atoi(status)
-	stdout, err := base64.StdEncoding.DecodeString(encoded)
-	if err := errors.Join(readErr, codeErr, err); err != nil {
+	stdout, outErr := base64.StdEncoding.DecodeString(encodedOut)
+	stderr, errErr := base64.StdEncoding.DecodeString(encodedErr)
+	if err := errors.Join(readErr, codeErr, outErr, errErr); err != nil {
 		o.t.Fatalf("%v: Kafka's tools gave no answer: %v", words, err)
 	}
-	return dropInOutput{code, string(stdout)}
+	return dropInSeen(kafka.Result{Code: code, Stdout: string(stdout), Stderr: string(stderr)})
 }
 
 var (
+	dropInAddress  = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 	dropInTopicID  = regexp.MustCompile(`TopicId: \S{22}`)
 	dropInConfigs  = regexp.MustCompile(`\tConfigs: .*`)
 	dropInConfig   = regexp.MustCompile(`[a-z0-9.]+=`)
@@ -136,7 +148,27 @@ func (o dropInOutput) anonymous() dropInOutput {
 	return o.canonical()
 }
 
-func dropInSeen(r kafka.Result) dropInOutput { return dropInOutput{r.Code, r.Stdout} }
+// unordered hides the order of lines and of quotas, which Kafka leaves to hash maps, and a broker's port.
+func (o dropInOutput) unordered() dropInOutput {
+	var lines []string
+	for line := range strings.Lines(dropInAddress.ReplaceAllString(o.Stdout, "ADDRESS")) {
+		if subject, values, found := strings.Cut(strings.TrimSuffix(line, "\n"), " are "); found {
+			line = subject + " are " + strings.Join(slices.Sorted(strings.SplitSeq(values, ", ")), ", ") + "\n"
+		}
+		lines = append(lines, line)
+	}
+	slices.Sort(lines)
+	o.Stdout = strings.Join(lines, "")
+	return o
+}
+
+func dropInSeen(r kafka.Result) dropInOutput {
+	seen := dropInOutput{Code: r.Code, Stdout: r.Stdout}
+	if r.Code == 0 {
+		seen.Notices = strings.Join(dropInNotice.FindAllString(r.Stderr, -1), "")
+	}
+	return seen
+}
 
 // TestDropInWithABrokerDown compares the reports on partitions' health, which need replicas to differ.
 func TestDropInWithABrokerDown(t *testing.T) {

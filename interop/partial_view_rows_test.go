@@ -56,6 +56,7 @@ var questions = []question{
 	{line: "groups reset-offsets --group visible --topic * --to-earliest", shows: "secret-0"},
 	{line: "groups reset-offsets --group hidden --topic open --to-earliest", shows: "goes back 10"},
 	{line: "kafka-configs --describe --topic secret", shows: "retention.ms"},
+	{line: "kafka-broker-api-versions", shows: "Metadata(3): 0 to"},
 	{line: "kafka-configs --alter --topic secret --add-config retention.ms=2592000000", shows: "retention.ms"},
 	{line: "kafka-consumer-groups --list", shows: "hidden", listing: true},
 	{line: "kafka-consumer-groups --describe --group hidden", shows: "hidden open 0 10"},

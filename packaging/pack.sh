@@ -9,6 +9,12 @@ export STAGE="dist/$name"
 trap 'rm -rf "$STAGE"' EXIT
 
 packaging/install.sh dist/kdir "$STAGE/bin" "$STAGE/share"
+# Outside PATH, so that they never take the place of Kafka's own scripts unasked.
+mkdir -p "$STAGE/share/kdir/links"
+for page in man/kdir-kafka-*.1; do
+  tool=$(basename "$page" .1)
+  for link in "${tool#kdir-}" "${tool#kdir-}.sh"; do ln -s ../../../bin/kdir "$STAGE/share/kdir/links/$link"; done
+done
 tar -C dist -czf "dist/$name.tar.gz" "$name"
 
 [ "$os" = linux ] || exit 0

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,7 +68,7 @@ func Configs() Tool {
 			{Name: "add-config", Usage: "set `KEY=VALUE`,KEY=[A,B]", actions: alter},
 			{Name: "add-config-file", Usage: "set the configs in this properties `FILE`", actions: alter},
 			{Name: "delete-config", Usage: "delete `KEY`,KEY", actions: alter},
-			{Name: "bootstrap-controller", Usage: "`HOSTS`", Refusal: "it talks only to brokers; pass --bootstrap-server"},
+			{Name: ControllerFlag, Usage: "`HOST:PORT` of a controller, in the place of --bootstrap-server"},
 			{Name: "zookeeper", Usage: "`HOSTS`", Refusal: noZooKeeper},
 		},
 	}
@@ -100,24 +101,34 @@ func ConfigsJob(line Line) (Job, error) {
 	}
 	c := &configsLine{all: line.has("all")}
 	subject := subjectOf(line)
-	if len(subject.Types) == 0 {
+	switch isLong := line.has("entity-type") || line.has("entity-name") || line.has("entity-default"); {
+	case len(subject.Types) == 0:
 		return Job{}, failure.Invalid("name a type, as in --entity-type topics --entity-name NAME, or --topic NAME")
+	case isLong && len(subject.Types) > len(line["entity-type"]):
+		return Job{}, failure.Invalid(
+			"name the entity with --entity-type and --entity-name, or with a flag such as --topic, not both",
+		)
 	}
+	var job Job
 	if c.Type = subject.Types[0]; len(subject.Types) > 1 || c.Type != view.TopicEntity && c.Type != view.BrokerEntity {
-		return c.clientsJob(line, subject, action)
+		job, err = c.clientsJob(line, subject, action)
+	} else {
+		job, err = c.adminJob(line, subject, action)
 	}
-	if err := c.readName(subject.Names); err != nil {
-		return Job{}, err
+	if job.Finish, job.Readings = unchanged, c.readings; action == "alter" {
+		job.Patience = halfMinute
 	}
-	job := Job{Finish: unchanged}
-	if action == "describe" {
-		job.Look = c.describe
-		return job, nil
+	if err == nil && line.has(ControllerFlag) {
+		return c.throughController(job, subject, action)
 	}
-	job.Plan = c.alter
-	err = c.readChanges(line)
-	job.Readings = c.readings
 	return job, err
+}
+
+func (c *configsLine) adminJob(line Line, subject clients.Subject, action string) (Job, error) {
+	if err := c.readName(subject.Names); err != nil || action == "describe" {
+		return Job{Look: c.describe}, err
+	}
+	return Job{Plan: c.alter}, c.readChanges(line)
 }
 
 // subjectOf pairs the names with the types in the order typed.
@@ -150,10 +161,15 @@ func subjectOf(line Line) (s clients.Subject) {
 	return s
 }
 
-func (c *configsLine) clientsJob(line Line, subject clients.Subject, action string) (Job, error) {
-	job := Job{Finish: unchanged}
+func (c *configsLine) clientsJob(line Line, subject clients.Subject, action string) (job Job, _ error) {
 	if err := subject.Check(); err != nil || action == "describe" {
 		job.Read = func(ctx context.Context, v *view.View) (ui.Result, error) {
+			if c.Type == clients.BrokerLoggers && v.Live() && !c.all {
+				c.Name = subject.Names[0]
+				if exists, err := c.exists(ctx, v); err == nil && !exists {
+					return c.doesNotExist(), nil
+				}
+			}
 			return clients.Describe(ctx, v, subject, c.all)
 		}
 		return job, err
@@ -163,7 +179,6 @@ func (c *configsLine) clientsJob(line Line, subject clients.Subject, action stri
 	}
 	c.named = true // the plan checks that
 	err := c.readChanges(line)
-	job.Readings = c.readings
 	keys := slices.AppendSeq(slices.Clone(c.remove), maps.Keys(c.set))
 	if len(keys) > 1 && slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, "SCRAM-") }) {
 		err = cmp.Or(
@@ -211,9 +226,10 @@ func (c *configsLine) readChanges(line Line) error {
 	case line.has("add-config") && line.has("add-config-file"):
 		err = failure.Invalid("--add-config and --add-config-file do not go together; keep one")
 	case line.has("add-config"):
-		c.set, err = parseAdded(pairs)
+		c.set, err = parseAddedAsKafka(pairs)
 	case line.has("add-config-file"):
 		c.set, err = readConfigFile(path)
+		err = cmp.Or(err, refuseBrackets(c.set))
 	case !line.has("delete-config"):
 		err = failure.Invalid("nothing to alter: pass --add-config, --add-config-file or --delete-config")
 	}
@@ -223,7 +239,7 @@ func (c *configsLine) readChanges(line Line) error {
 			c.remove = append(c.remove, name)
 		}
 	}
-	c.readings, err = append(readingsOf(c.set), readingsOfLists(pairs, c.set)...), cmp.Or(err, refuseMonths(c.set))
+	c.readings, err = readingsOf(c.set), cmp.Or(err, refuseMonths(c.set))
 	if err != nil || c.Type != view.TopicEntity && c.Type != view.BrokerEntity {
 		return err
 	}
@@ -256,6 +272,23 @@ func parseAdded(typed string) (map[string]string, error) {
 	return set, err
 }
 
+// parseAddedAsKafka refuses a list without its brackets, and a value with = outside them.
+func parseAddedAsKafka(typed string) (map[string]string, error) {
+	set, err := parseAdded(typed)
+	if err != nil {
+		return nil, err
+	}
+	outsideBrackets := regexp.MustCompile(`\[[^\]]*\]`).ReplaceAllString(typed, "[]")
+	for _, pair := range splitJava(outsideBrackets, ",") {
+		if strings.Count(pair, "=") != 1 { // it is not quoted, since it may be part of a password
+			return nil, failure.Invalid(
+				"--add-config takes KEY=VALUE,KEY=VALUE; put a value that holds , or = in brackets, as KEY=[a,b]",
+			)
+		}
+	}
+	return set, nil
+}
+
 // readConfigFile also takes a byte order mark and UTF-16, on which Kafka's tool fails.
 func readConfigFile(path string) (map[string]string, error) {
 	content, err := textfile.Read(path, properties.MaxSize)
@@ -283,7 +316,9 @@ func readConfigFile(path string) (map[string]string, error) {
 
 // exists reports whether the cluster has the named entity.
 func (c *configsLine) exists(ctx context.Context, v *view.View) (bool, error) {
-	if c.Type == view.TopicEntity {
+	if c.Type == view.TopicEntity && v.Client.OnControllers() {
+		return true, nil // they list no topics, and say so themselves if there is none
+	} else if c.Type == view.TopicEntity {
 		names, err := v.TopicNames(ctx)
 		if err != nil || slices.Contains(names, c.Name) {
 			return err == nil, err
@@ -312,13 +347,18 @@ func (c *configsLine) describe(ctx context.Context, v *view.View) (ui.Result, er
 		fmt.Fprintf(out, "All configs for %s are:\n", c.Entity)
 		return out, c.absent()
 	}
+	return c.doesNotExist(), nil
+}
+
+func (c *configsLine) doesNotExist() *text {
+	out := &text{}
 	fmt.Fprintf(
 		out,
 		"The %s '%s' doesn't exist and doesn't have dynamic config.\n",
 		strings.TrimSuffix(string(c.Type), "s"),
 		c.Name,
 	)
-	return out, nil
+	return out
 }
 
 func (c *configsLine) absent() error {

@@ -48,37 +48,39 @@ func DeleteRecordsJob(line Line) (Job, error) {
 }
 
 func readOffsetsJSON(path string) (map[store.TopicPartition]record.Offset, error) {
-	const maxBytes = 64_000_000
-	content, err := textfile.Read(path, maxBytes)
+	content, err := textfile.Read(path, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
-	var file struct {
-		Version    *int
-		Partitions []struct {
-			Topic     string
-			Partition *int32
-			Offset    *record.Offset
-		}
-	}
-	if err := json.Unmarshal([]byte(strings.TrimSuffix(content, "\x1a")), &file); err != nil {
+	// Go would match a struct's fields in any case, and Kafka does not.
+	var file map[string]json.RawMessage
+	var partitions []map[string]json.RawMessage
+	err = json.Unmarshal([]byte(strings.TrimSuffix(content, "\x1a")), &file)
+	if err != nil {
 		return nil, fmt.Errorf(`it is not JSON such as {"partitions":[{"topic":"t","partition":0,"offset":7}]}: %w`, err)
 	}
-	if file.Version != nil && *file.Version != 1 || len(file.Partitions) == 0 {
-		return nil, errors.New(`it must have "version": 1, and list some "partitions"`)
+	if version, given := file["version"]; given && string(version) != "1" || !decodeField(file, "partitions", &partitions) {
+		return nil, errors.New(`it must have "version": 1, and a list of "partitions"`)
 	}
 	offsets := map[store.TopicPartition]record.Offset{}
-	for _, p := range file.Partitions {
-		if p.Topic == "" || p.Partition == nil || p.Offset == nil || *p.Offset < trim.HighWatermark {
+	for _, p := range partitions {
+		var tp store.TopicPartition
+		var offset record.Offset
+		if !decodeField(p, "topic", &tp.Topic) || !decodeField(p, "partition", &tp.Partition) ||
+			!decodeField(p, "offset", &offset) || tp.Topic == "" || offset < trim.HighWatermark {
 			return nil, errors.New(`each of its partitions needs a "topic", a "partition" and an "offset" from -1 up`)
 		}
-		tp := store.TopicPartition{Topic: p.Topic, Partition: *p.Partition}
 		if _, repeated := offsets[tp]; repeated {
 			return nil, fmt.Errorf("it names %s twice", tp)
 		}
-		offsets[tp] = *p.Offset
+		offsets[tp] = offset
 	}
 	return offsets, nil
+}
+
+// decodeField reports whether an object has the field, with a value of the right type.
+func decodeField[T any](object map[string]json.RawMessage, name string, value *T) bool {
+	return string(object[name]) != "null" && json.Unmarshal(object[name], value) == nil
 }
 
 // recordDeletion also reports the partitions that had nothing to lose.

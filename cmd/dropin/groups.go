@@ -1,12 +1,13 @@
 package dropin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +25,8 @@ import (
 
 // ConsumerGroups is the grammar of kafka-consumer-groups.
 func ConsumerGroups() Tool {
-	describe, reset := []string{"describe"}, []string{"reset-offsets"}
+	describe := []string{"describe"}
+	onGroups := []string{"describe", "delete", "delete-offsets", "reset-offsets"}
 	return Tool{
 		Name: "kafka-consumer-groups",
 		Actions: []Option{
@@ -33,46 +35,53 @@ func ConsumerGroups() Tool {
 			{Name: "delete", Usage: "delete groups"},
 			{Name: "delete-offsets", Usage: "delete a group's commits on --topic"},
 			{Name: "reset-offsets", Usage: "show new offsets, and with --execute commit them"},
+			{Name: "validate-regex", Usage: "say whether a subscription to `REGEX` is valid"},
 		},
 		Options: []Option{
-			{Name: "group", Usage: "the group's `NAME`; repeatable"},
+			{Name: "group", Usage: "the group's `NAME`; repeatable", actions: onGroups},
 			{Name: "all-groups", Usage: "every group"},
 			{Name: "topic", Usage: "a topic's `NAME`, or NAME:0,1", actions: []string{"reset-offsets", "delete-offsets"}},
-			{Name: "all-topics", Usage: "every topic with a commit", actions: reset},
+			{Name: "all-topics", Usage: "every topic with a commit"},
 			{Name: "offsets", Usage: "describe the offsets, as by default", actions: describe},
 			{Name: "members", Usage: "describe the members", actions: describe},
-			{Name: "state", Usage: "describe the state, or list only groups in these `STATES`", Optional: true},
-			{Name: "type", Usage: "list only groups of these `TYPES`", Optional: true},
-			{Name: "verbose", Usage: "add epochs and assignments"},
-			{Name: "execute", Usage: "commit the new offsets", actions: reset},
-			{Name: "export", Usage: "print them as CSV", actions: reset},
-			{Name: "to-earliest", Usage: "the log start", actions: reset},
-			{Name: "to-latest", Usage: "the log end", actions: reset},
-			{Name: "to-current", Usage: "the commit", actions: reset},
-			{Name: "to-offset", Usage: "offset `N`", actions: reset},
-			{Name: "shift-by", Usage: "`N` offsets forward or back", actions: reset},
-			{Name: "to-datetime", Usage: "the first record from this `TIME` on", actions: reset},
-			{Name: "by-duration", Usage: "the same for a `DURATION` ago, as PT1H", actions: reset},
-			{Name: "from-file", Usage: "the offsets in this CSV `FILE`", actions: reset},
-			{Name: "validate-regex", Usage: "`REGEX`", Refusal: useKafkas},
+			{
+				Name:     "state",
+				Usage:    "describe the state, or list only groups in these `STATES`",
+				Optional: true,
+				actions:  []string{"describe", "list"},
+			},
+			{Name: "type", Usage: "list only groups of these `TYPES`", Optional: true, actions: []string{"list"}},
+			{Name: "verbose", Usage: "add epochs and assignments", actions: describe},
+			{Name: "execute", Usage: "commit the new offsets"},
+			{Name: "export", Usage: "print them as CSV"},
+			{Name: "to-earliest", Usage: "the log start"},
+			{Name: "to-latest", Usage: "the log end"},
+			{Name: "to-current", Usage: "the commit"},
+			{Name: "to-offset", Usage: "offset `N`"},
+			{Name: "shift-by", Usage: "`N` offsets forward or back"},
+			{Name: "to-datetime", Usage: "the first record from this `TIME` on"},
+			{Name: "by-duration", Usage: "the same for a `DURATION` ago, as PT1H"},
+			{Name: "from-file", Usage: "the offsets in this CSV `FILE`"},
 		},
 	}
 }
 
-// ConsumerGroupsJob reads a command line of kafka-consumer-groups. warn takes the failures on which Kafka's tool exits 0.
-func ConsumerGroupsJob(line Line, warn func(format string, args ...any)) (Job, error) {
+// ConsumerGroupsJob reads a command line of kafka-consumer-groups. u takes its notices, and the failures on which it exits 0.
+func ConsumerGroupsJob(line Line, u *ui.UI) (Job, error) {
 	action, err := ConsumerGroups().action(line)
 	if err != nil {
 		return Job{}, err
 	}
-	g, job := &groupsLine{Line: line, warn: warn}, Job{Finish: unchanged}
+	g, job := &groupsLine{Line: line, ui: u}, Job{Finish: unchanged, Patience: halfMinute}
 	switch {
+	case action == "validate-regex":
+		job.Answer, err = g.validateRegex()
 	case action == "list":
 		job.Read = g.list
 	case line.has("group") == line.has("all-groups"):
 		err = failure.Invalid("--%s needs either --group NAME or --all-groups", action)
 	case action == "describe":
-		job.Read = g.describe
+		job.Read, err = g.describe, g.checkDescribe()
 	case action == "reset-offsets":
 		err = g.resetJob(&job)
 	case action == "delete":
@@ -87,7 +96,24 @@ func ConsumerGroupsJob(line Line, warn func(format string, args ...any)) (Job, e
 
 type groupsLine struct {
 	Line
-	warn func(format string, args ...any)
+	ui *ui.UI
+}
+
+// validateRegex can ask Go, since a broker too takes the syntax of RE2.
+func (g *groupsLine) validateRegex() (*text, error) {
+	pattern, err := g.one("validate-regex")
+	verdict, out := "valid", &text{}
+	_, compileErr := regexp.Compile(pattern)
+	if invalid, isInvalid := errors.AsType[*syntax.Error](compileErr); isInvalid {
+		verdict = "invalid: " + invalid.Code.String()
+	}
+	fmt.Fprintf(out, "The regular expression `%s` is %s.\n", ui.Escape(pattern), verdict)
+	return out, err
+}
+
+// hasConsumers is false for the classic groups of Kafka Connect, of a schema registry and the like.
+func hasConsumers(group view.Group) bool {
+	return group.Protocol == coordinator.Consumer || group.ProtocolType == "" || group.ProtocolType == "consumer"
 }
 
 // read returns the consumer groups that the line names. A name holds no wildcard here.
@@ -96,8 +122,12 @@ func (g *groupsLine) read(ctx context.Context, v *view.View) (facts *view.GroupO
 		return nil, nil, err
 	}
 	facts.Groups = slices.DeleteFunc(facts.Groups, func(group view.Group) bool {
-		isConsumers := group.Protocol == coordinator.Classic || group.Protocol == coordinator.Consumer
-		return !isConsumers || g.has("group") && !slices.Contains(g.Line["group"], group.Name)
+		if group.Protocol != coordinator.Classic && group.Protocol != coordinator.Consumer {
+			return true
+		} else if g.has("group") {
+			return !slices.Contains(g.Line["group"], group.Name)
+		}
+		return !hasConsumers(group)
 	})
 	for _, name := range g.Line["group"] {
 		if !slices.ContainsFunc(facts.Groups, func(group view.Group) bool { return group.Name == name }) {
@@ -119,14 +149,40 @@ func (g *groupsLine) read(ctx context.Context, v *view.View) (facts *view.GroupO
 // fail prints a failure as Kafka's tool does, which then exits 0.
 func (g *groupsLine) fail(out io.Writer, format string, args ...any) {
 	fmt.Fprintf(out, "\nError: %s\n", ui.Escape(fmt.Sprintf(format, args...)))
-	g.warn("a part of the command has failed, though it exits 0 as Kafka's tool does")
+	g.warnOfFailure()
+}
+
+func (g *groupsLine) warnOfFailure() {
+	g.ui.Warn("a part of the command has failed, though it exits 0 as Kafka's tool does")
+}
+
+// abort prints the failure with which Kafka's tool ends after an exception.
+func (g *groupsLine) abort(out io.Writer, exception string) {
+	g.fail(out, "Executing consumer group command failed due to %s", exception)
+}
+
+// notOfConsumers returns the exception for the first group that Kafka's tool can neither describe nor reset, or "".
+func notOfConsumers(found []view.Group) string {
+	for _, group := range found {
+		if !hasConsumers(group) {
+			return fmt.Sprintf(
+				"java.lang.IllegalArgumentException: GroupId %s is not a consumer group (%s).",
+				group.Name,
+				group.ProtocolType,
+			)
+		}
+	}
+	return ""
 }
 
 func (g *groupsLine) topics() (filters []filter.Filter, _ error) {
 	for _, typed := range g.Line["topic"] {
 		name, numbers, listed := strings.Cut(typed, ":")
 		f := filter.Filter{Topics: []string{name}}
-		for piece := range strings.SplitSeq(numbers, ",") {
+		if listed && strings.Trim(numbers, ",") == "" {
+			return nil, failure.Invalid("--topic %.80q names no partition", typed)
+		}
+		for _, piece := range splitJava(numbers, ",") {
 			n, err := strconv.ParseUint(piece, 10, 31)
 			if listed && err != nil {
 				return nil, failure.Invalid("--topic %.80q: %.40q is not a partition", typed, piece)
@@ -171,6 +227,12 @@ func (e *editList) Print(page *ui.Page) {
 	for _, one := range e.all {
 		one.Print(page)
 	}
+	// A dry run shows the failures that the real run would.
+	for line := range strings.Lines(e.String()) {
+		if strings.Contains(line, "Error: ") || strings.HasPrefix(line, "* ") {
+			page.Verbatim(strings.TrimSpace(line))
+		}
+	}
 }
 
 func (e *editList) Apply(ctx context.Context, env change.Env) (change.Report, error) {
@@ -190,13 +252,8 @@ func (e *editList) Apply(ctx context.Context, env change.Env) (change.Report, er
 const (
 	errorsPackage = "org.apache.kafka.common.errors."
 	noSuchGroup   = errorsPackage + "GroupIdNotFoundException: The group id does not exist."
+	notEmpty      = errorsPackage + "GroupNotEmptyException: The group is not empty."
 )
-
-// onlyGroup keeps only the group of that name, though it may hold a *.
-func onlyGroup(d *groups.Deletion, name string) *groups.Deletion {
-	d.Groups = slices.DeleteFunc(d.Groups, func(one groups.Deleting) bool { return one.Group != name })
-	return d
-}
 
 func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.Guard) (change.Plan, error) {
 	facts, absent, err := g.read(ctx, v)
@@ -214,13 +271,13 @@ func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.
 	}
 	e.all = []change.Plan{d}
 	for _, name := range active {
-		failures[name] = errorsPackage + "GroupNotEmptyException: The group is not empty."
+		failures[name] = notEmpty
 	}
 	for _, one := range d.Groups {
-		deleted = append(deleted, ui.Escape(one.Group))
+		deleted = append(deleted, "'"+ui.Escape(one.Group)+"'")
 	}
 	if len(failures) == 0 {
-		fmt.Fprintf(e, "Deletion of requested consumer groups ('%s') was successful.\n", strings.Join(deleted, "', '"))
+		fmt.Fprintf(e, "Deletion of requested consumer groups (%s) was successful.\n", strings.Join(deleted, ", "))
 		return e, nil
 	}
 	g.fail(e, "Deletion of some consumer groups failed:")
@@ -228,38 +285,7 @@ func (g *groupsLine) deleteGroups(ctx context.Context, v *view.View, _ *removal.
 		fmt.Fprintf(e, "* Group '%s' could not be deleted due to: %s\n", ui.Escape(name), failures[name])
 	}
 	if len(deleted) > 0 {
-		fmt.Fprintf(e, "\nThese consumer groups were deleted successfully: '%s'\n", strings.Join(deleted, "', '"))
+		fmt.Fprintf(e, "\nThese consumer groups were deleted successfully: %s\n", strings.Join(deleted, ", "))
 	}
-	return e, nil
-}
-
-func (g *groupsLine) deleteOffsets(ctx context.Context, v *view.View, _ *removal.Guard) (change.Plan, error) {
-	name, e, status := g.Line["group"][0], &editList{}, "Successful"
-	filters, filtersErr := g.topics()
-	all, allErr := v.AllPartitions(ctx)
-	_, absent, err := g.read(ctx, v)
-	if err = cmp.Or(filtersErr, allErr, err); err != nil {
-		return nil, err
-	}
-	switch d, err := groups.NewUnlistedDeletion(ctx, v, view.Selection{name}, filters); {
-	case len(absent) > 0:
-		g.fail(e, "The group id does not exist.")
-		status = "Error: " + noSuchGroup
-	case errors.As(err, new(*groups.ActiveError)):
-		g.fail(e, "Encountered some partition-level error, see the follow-up details.")
-		status = "Error: " + errorsPackage + "GroupSubscribedToTopicException: Deleting offsets of a topic is forbidden while the consumer group is actively subscribed to it."
-	case err != nil:
-		return nil, err
-	default:
-		e.all = []change.Plan{onlyGroup(d, name)}
-		fmt.Fprintf(e, "Request succeeded for deleting offsets from group %s.\n", ui.Escape(name))
-	}
-	table := newColumns(column{"TOPIC", 15, true}, column{"PARTITION", 10, false}, column{"STATUS", 15, false})
-	for _, tp := range all {
-		if slices.ContainsFunc(filters, func(f filter.Filter) bool { return f.Match(tp.Topic, tp.Partition) }) {
-			table.add(tp.Topic, ui.Int(tp.Partition), status)
-		}
-	}
-	fmt.Fprintf(e, "\n%s", table)
 	return e, nil
 }

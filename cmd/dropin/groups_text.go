@@ -113,7 +113,7 @@ func (g *groupsLine) list(ctx context.Context, v *view.View) (ui.Result, error) 
 	}
 	out := &text{}
 	table := newColumns(
-		column{"GROUP", 25, true},
+		column{"GROUP", 15, true},
 		column{titleIf(g.has("type"), "TYPE"), 20, false},
 		column{titleIf(g.has("state"), "STATE"), 20, false},
 	)
@@ -124,10 +124,35 @@ func (g *groupsLine) list(ctx context.Context, v *view.View) (ui.Result, error) 
 		}
 	}
 	if g.has("type") || g.has("state") {
+		table.layout[0].width += 10
 		out.Reset()
 		fmt.Fprint(out, table)
 	}
 	return out, err
+}
+
+func (g *groupsLine) checkDescribe() error {
+	switch {
+	case len(slices.DeleteFunc([]string{"offsets", "members", "state"}, func(flag string) bool { return !g.has(flag) })) > 1:
+		return failure.Invalid("--describe takes at most one of --offsets, --members and --state")
+	case strings.Join(g.Line["state"], "") != "":
+		return failure.Invalid("--state takes a value only with --list")
+	}
+	return nil
+}
+
+// noteStates tells which groups are not consuming. Scripts look for that before a reset.
+func (g *groupsLine) noteStates(found []view.Group) {
+	for _, group := range found {
+		switch group.State() {
+		case "Empty":
+			g.ui.Note("")
+			g.ui.Note("Consumer group '%s' has no active members.", group.Name)
+		case "PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling":
+			g.ui.Note("")
+			g.ui.Note("Warning: Consumer group '%s' is rebalancing.", group.Name)
+		}
+	}
 }
 
 func (g *groupsLine) describe(ctx context.Context, v *view.View) (ui.Result, error) {
@@ -137,12 +162,10 @@ func (g *groupsLine) describe(ctx context.Context, v *view.View) (ui.Result, err
 	case facts == nil || err != nil && len(absent) > 0:
 		return nil, err
 	case len(absent) > 0:
-		g.fail(
-			out,
-			"Executing consumer group command failed due to %sGroupIdNotFoundException: Group %s not found.",
-			errorsPackage,
-			absent[0],
-		)
+		g.abort(out, fmt.Sprintf("%sGroupIdNotFoundException: Group %s not found.", errorsPackage, absent[0]))
+		return out, nil
+	case notOfConsumers(facts.Groups) != "":
+		g.abort(out, notOfConsumers(facts.Groups))
 		return out, nil
 	case g.has("members"):
 		if _, err := groups.ListMembers(facts); err != nil {
@@ -155,9 +178,11 @@ func (g *groupsLine) describe(ctx context.Context, v *view.View) (ui.Result, err
 		if describeErr != nil {
 			return nil, describeErr
 		}
+		g.noteStates(facts.Groups)
 		description.LeaderEpochs = g.has("verbose")
 		return description, err
 	}
+	g.noteStates(facts.Groups)
 	for _, group := range facts.Groups {
 		if g.has("members") {
 			fmt.Fprintf(out, "\n%s", g.members(group))
@@ -188,7 +213,7 @@ func (g *groupsLine) members(group view.Group) *columns {
 		column{titleIf(verbose, "TARGET-ASSIGNMENT"), 20, true},
 	)
 	for _, m := range described.Members {
-		table.add(group.Name, m.ID, cmp.Or(m.InstanceID, "-"), m.Host, m.ClientID, ui.Int(len(m.Assigned)),
+		table.add(group.Name, m.ID, m.InstanceID, m.Host, m.ClientID, ui.Int(len(m.Assigned)),
 			numberOrDash(m.Epoch), assignmentText(m.Assigned), numberOrDash(described.TargetEpoch), assignmentText(m.Target))
 	}
 	return table

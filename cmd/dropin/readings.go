@@ -7,14 +7,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
 )
 
-// kdir takes some values that Kafka's tools refuse. Under their names nothing asks
+// kdir takes a value with a unit, which Kafka's tools refuse. Under their names nothing asks
 // before a change, so each such value is spelt out first, and an ambiguous one is refused.
 
 func reading(typed, meaning string) string {
@@ -44,25 +43,12 @@ func meaningOf(key, value string) string {
 	}
 	plain, err := config.Normalize(key, value)
 	switch {
-	case err != nil || plain == value:
+	case err != nil || plain == value || config.IsList(key):
 		return ""
-	case config.IsList(key):
-		return "the list " + plain
 	case strings.HasSuffix(key, ".ms"):
 		return plain + " milliseconds"
 	}
 	return plain + " bytes"
-}
-
-// readingsOfLists explains each list that --add-config has without its brackets.
-func readingsOfLists(added string, set map[string]string) (readings []string) {
-	for _, key := range slices.Sorted(maps.Keys(set)) {
-		if value := set[key]; added != "" && config.IsList(key) && strings.Contains(value, ",") &&
-			!strings.Contains(added, "["+value+"]") {
-			readings = append(readings, reading(key+"="+value, "the list ["+value+"]"))
-		}
-	}
-	return readings
 }
 
 // refuseMonths refuses a time in m alone, which is minutes to kdir and months to many people.
@@ -84,10 +70,12 @@ func refuseMonths(typed map[string]string) error {
 	return nil
 }
 
-// readingsOfTime explains a time that is not in Kafka's form, 2026-01-31T09:00:00.000 with an optional zone.
-func readingsOfTime(flag, typed string, at time.Time) []string {
-	if regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}`).MatchString(typed) {
-		return nil
+// refuseBrackets refuses a list in brackets. Kafka's tools take those off only in --add-config.
+func refuseBrackets(typed map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(typed)) {
+		if config.IsList(key) && strings.HasPrefix(strings.TrimSpace(typed[key]), "[") {
+			return failure.Invalid("%s: write the list without brackets here, as in a,b", key)
+		}
 	}
-	return []string{reading("--"+flag+" "+typed, at.UTC().Format(time.RFC3339Nano))}
+	return nil
 }

@@ -3,8 +3,8 @@
 // own commands use, and keeps their conventions where those differ: what counts
 // as a failure, and the text on standard output, which scripts match.
 //
-// Standard error is kdir's own. Where Kafka prints a stack trace, kdir says what
-// is wrong and what to do.
+// Standard error has Kafka's notices. Where Kafka prints a stack trace, kdir says
+// what is wrong and what to do.
 package dropin
 
 import (
@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
@@ -22,6 +23,9 @@ import (
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/admin"
 )
+
+// KafkaVersion is the release whose tools these are. Scripts choose their flags by it.
+const KafkaVersion = "4.4.0"
 
 // Option is one of a tool's flags.
 type Option struct {
@@ -120,12 +124,26 @@ func (t Tool) action(line Line) (string, error) {
 	return given[0], nil
 }
 
-// Job is what a command line asks of a cluster. One of Look, Plan, Read and Edit is set.
+// Patience is how long a tool keeps trying a broker that is not up yet. The zero value is that of Kafka's admin client.
+type Patience struct {
+	// Limit, if set, is the tool's own, on which the client properties have no bearing.
+	Limit time.Duration
+	// TriesOnce is set for a tool that does not wait, even with --timeout.
+	TriesOnce bool
+}
+
+// halfMinute is the limit of kafka-consumer-groups and of kafka-configs --alter.
+var halfMinute = Patience{Limit: 30 * time.Second}
+
+// Job is what a command line asks of a cluster. One of Answer, Look, Plan, Read and Edit is set.
 type Job struct {
-	Look func(context.Context, *view.View) (ui.Result, error)
-	Plan func(context.Context, *admin.Editor) (*admin.Plan, error)
-	Read func(context.Context, *view.View) (ui.Result, error)
-	Edit func(context.Context, *view.View, *removal.Guard) (change.Plan, error)
+	// Answer is the result of a line that needs no cluster.
+	Answer   ui.Result
+	Patience Patience
+	Look     func(context.Context, *view.View) (ui.Result, error)
+	Plan     func(context.Context, *admin.Editor) (*admin.Plan, error)
+	Read     func(context.Context, *view.View) (ui.Result, error)
+	Edit     func(context.Context, *view.View, *removal.Guard) (change.Plan, error)
 	// Readings say what kdir makes of each value that Kafka's tool would refuse.
 	Readings []string
 	// Creates lets the job make a node where there is none.
@@ -138,7 +156,11 @@ type Job struct {
 // ImpliesYes reports whether the line needs no --yes for its plan. Kafka's tools never ask, but a
 // line that they would have refused is no consent to a loss of records.
 func (j Job) ImpliesYes(plan change.Plan) bool {
-	return j.Plan == nil || len(j.Readings) == 0 || len(plan.Loss().Records) == 0
+	if len(j.Readings) == 0 {
+		return true
+	}
+	_, cannotNameRecords := plan.(*admin.ControllerPlan)
+	return len(plan.Loss().Records) == 0 && (!cannotNameRecords || plan.Loss().IsZero())
 }
 
 // unchanged is the Finish of a tool that adds nothing to a failure.
@@ -179,7 +201,7 @@ func splitJava(text, separator string) []string {
 	return pieces
 }
 
-const (
-	useKafkas   = "use Kafka's own tool for that"
-	noZooKeeper = "pass --bootstrap-server, or set KDIR_LOG_DIR to work on a directory"
-)
+// maxFileBytes bounds a file of offsets.
+const maxFileBytes = 64_000_000
+
+const noZooKeeper = "pass --bootstrap-server, or set KDIR_LOG_DIR to work on a directory"

@@ -52,7 +52,7 @@ func Topics() Tool {
 			{Name: atMinISR, Usage: "only partitions with just min.insync.replicas in sync", actions: describe},
 			{Name: unavailable, Usage: "only partitions without a leader", actions: describe},
 			{Name: "partition-size-limit-per-response", Usage: "Kafka's page size `N`, which has no bearing on the output"},
-			{Name: "delete-config", Usage: "`KEY`", Refusal: "Kafka 4 ignores it; use kafka-configs --alter --delete-config"},
+			{Name: "delete-config", Usage: "has no effect on `KEY`, as in Kafka 4; use kafka-configs"},
 			{Name: "zookeeper", Usage: "`HOSTS`", Refusal: noZooKeeper},
 		},
 	}
@@ -77,10 +77,14 @@ type topicsLine struct {
 }
 
 // TopicsJob reads a command line of kafka-topics.
-func TopicsJob(line Line) (Job, error) {
+func TopicsJob(line Line, u *ui.UI) (Job, error) {
 	action, err := Topics().action(line)
 	if err != nil {
 		return Job{}, err
+	}
+	if line.has("delete-config") {
+		u.Note("delete-config option is no longer supported and deprecated since version 4.0. " +
+			"The config will be fully removed in future releases.")
 	}
 	t := &topicsLine{Line: line, action: action}
 	job := Job{Finish: t.finish, Creates: action == "create"}

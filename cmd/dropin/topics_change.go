@@ -91,7 +91,7 @@ func parseTopicConfigs(pairs []string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = refuseMonths(configs); err == nil {
+	if err = cmp.Or(refuseMonths(configs), refuseBrackets(configs)); err == nil {
 		err = normalize(configs)
 	}
 	if err != nil {

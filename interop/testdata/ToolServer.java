@@ -9,7 +9,7 @@ import java.util.Base64;
 
 /**
  * Runs many command lines of Kafka's tools in one JVM. A request is a line with the main class and
- * its arguments between tabs. The answer is a line with the exit status, and stdout in base64.
+ * its arguments between tabs. The answer is a line with the exit status, and stdout and stderr in base64.
  */
 public class ToolServer {
     private static final PrintStream DISCARD = new PrintStream(PrintStream.nullOutputStream());
@@ -32,12 +32,15 @@ public class ToolServer {
             status = code;
         }
         System.setOut(DISCARD);
+        System.setErr(DISCARD);
         throw new Error("exit");
     }
 
     private static String run(String[] words) throws ReflectiveOperationException {
         ByteArrayOutputStream out = new ByteArrayOutputStream();
         System.setOut(new PrintStream(out, true, StandardCharsets.UTF_8));
+        ByteArrayOutputStream err = new ByteArrayOutputStream();
+        System.setErr(new PrintStream(err, true, StandardCharsets.UTF_8));
         status = null;
         int ending = 0;
         try {
@@ -45,6 +48,7 @@ public class ToolServer {
         } catch (InvocationTargetException uncaught) {
             ending = 1;
         }
-        return (status == null ? ending : status) + " " + Base64.getEncoder().encodeToString(out.toByteArray());
+        Base64.Encoder base64 = Base64.getEncoder();
+        return (status == null ? ending : status) + " " + base64.encodeToString(out.toByteArray()) + " " + base64.encodeToString(err.toByteArray());
     }
 }

@@ -55,14 +55,14 @@ func (c Commit) Encode() []byte {
 	return v.AppendTo(nil)
 }
 
-// ClassicMembers counts the members in the value of a Classic KindGroup record.
-func ClassicMembers(value []byte) (int, error) {
+// ParseClassicGroup returns the count of members and their protocol type, from the value of a Classic KindGroup record.
+func ParseClassicGroup(value []byte) (members int, protocolType string, _ error) {
 	if err := checkVersion("a classic group", value, newestGroupVersion); err != nil {
-		return 0, err
+		return 0, "", err
 	}
 	var v kmsg.GroupMetadataValue
 	if v.ReadFrom(value) != nil {
-		return 0, fmt.Errorf("a classic group: %w", wire.ErrShort)
+		return 0, "", fmt.Errorf("a classic group: %w", wire.ErrShort)
 	}
-	return len(v.Members), nil
+	return len(v.Members), v.ProtocolType, nil
 }

@@ -159,7 +159,7 @@ func FuzzRecords(f *testing.F) {
 				t.Errorf("%+v came back as %+v", commit, again)
 			}
 		}
-		_, _ = coordinator.ClassicMembers(value)
+		_, _, _ = coordinator.ParseClassicGroup(value)
 		_, _ = coordinator.ParseTransactionKey(key)
 		_, _ = coordinator.ParseTransaction(value)
 		for _, describe := range describers {

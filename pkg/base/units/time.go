@@ -12,6 +12,7 @@ const minUnixMillis, maxUnixMillis = 1e11, 1e14
 var timeLayouts = []string{
 	time.RFC3339,
 	"2006-01-02T15:04:05Z0700",
+	"2006-01-02T15:04:05Z07",
 	"2006-01-02T15:04Z07:00",
 	"2006-01-02T15:04:05",
 	"2006-01-02T15:04",

@@ -59,8 +59,8 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if options.WaitAsConfigured {
-		options.Wait = cmp.Or(file.apiTimeout, options.Wait)
+	if options.WaitAsConfigured && file.apiTimeout > 0 {
+		options.Wait, options.Timeout = file.apiTimeout, min(options.Timeout, file.apiTimeout)
 	}
 	// All at once, so that a server which hangs does not use up the timeout of the others.
 	racing, stop := context.WithCancel(ctx)

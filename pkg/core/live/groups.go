@@ -21,8 +21,10 @@ import (
 type Group struct {
 	Name     string
 	Protocol coordinator.Protocol
-	Members  []Member
-	State    string
+	// ProtocolType is what the members are, such as "consumer" or "connect".
+	ProtocolType string
+	Members      []Member
+	State        string
 	// These are known for classic and consumer groups, and the epochs for the latter.
 	Assignor           string
 	Coordinator        string // HOST:PORT
@@ -104,9 +106,10 @@ func (c *Client) listGroups(ctx context.Context) (groups []Group, unseen []error
 		groups = append(
 			groups,
 			Group{
-				Name:     g.Group,
-				State:    g.State,
-				Protocol: cmp.Or(coordinator.Protocol(strings.ToLower(g.GroupType)), coordinator.Classic),
+				Name:         g.Group,
+				State:        g.State,
+				ProtocolType: g.ProtocolType,
+				Protocol:     cmp.Or(coordinator.Protocol(strings.ToLower(g.GroupType)), coordinator.Classic),
 			},
 		)
 	}

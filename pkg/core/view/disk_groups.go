@@ -115,7 +115,7 @@ func (all groupsByName) add(rawKey, value []byte, pending bool) error {
 		g.Members++
 	case key.Protocol == coordinator.Classic:
 		var members int
-		members, err = coordinator.ClassicMembers(value)
+		members, g.ProtocolType, err = coordinator.ParseClassicGroup(value)
 		g.Members += members
 	default:
 		g.Protocol = key.Protocol

@@ -21,6 +21,8 @@ type Group struct {
 	Name string
 	// Protocol is coordinator.Classic too for consumers that only commit.
 	Protocol coordinator.Protocol
+	// ProtocolType is what a classic group's members are, such as "consumer" or "connect". It is "" if none has joined.
+	ProtocolType string
 	// Members is how many the coordinator last recorded.
 	Members int
 	Commits []Commit // by topic and partition
@@ -155,7 +157,7 @@ func (v *View) askGroups(
 }
 
 func groupOf(from live.Group) Group {
-	g := Group{Name: from.Name, Protocol: from.Protocol, Members: len(from.Members), Live: &from}
+	g := Group{Name: from.Name, Protocol: from.Protocol, ProtocolType: from.ProtocolType, Members: len(from.Members), Live: &from}
 	owners := map[store.TopicPartition]*live.Member{}
 	for _, member := range from.Members {
 		for _, tp := range member.Assigned {

@@ -58,26 +58,29 @@ func (d *Description) entity(s Subject) *Entity {
 	return &d.Entities[len(d.Entities)-1]
 }
 
-// Describe returns what is set or, with all, what is in force.
+// Describe returns what is set or, with all, what is in force. Along with an error it may return the quotas.
 func Describe(ctx context.Context, v *view.View, s Subject, all bool) (*Description, error) {
 	k, err := keeperOf(v)
 	if err = cmp.Or(s.Check(), err); err != nil {
 		return nil, err
 	}
 	d := &Description{all: all}
+	var partial error // credentials take another right than quotas, and a newer broker
 	switch {
 	case s.hasQuotas():
-		err = d.addQuotas(ctx, k, s)
+		if err = d.addQuotas(ctx, k, s); err == nil {
+			partial = d.addCredentials(ctx, k, s)
+		}
 	case all && !v.Live():
 		err = fmt.Errorf("only a running broker tells the defaults of %s; drop --all, or pass --bootstrap-server", s.Types[0])
 	default:
 		err = d.addResources(ctx, v, k, s)
 	}
-	if err != nil {
-		return nil, err
+	if err != nil || partial != nil && len(d.Entities) == 0 {
+		return nil, cmp.Or(err, partial)
 	}
 	slices.SortFunc(d.Entities, func(a, b Entity) int { return slices.Compare(a.subject.Names, b.subject.Names) })
-	return d, nil
+	return d, partial
 }
 
 func (d *Description) addQuotas(ctx context.Context, k keeper, s Subject) error {
@@ -93,8 +96,12 @@ func (d *Description) addQuotas(ctx context.Context, k keeper, s Subject) error 
 			}
 		}
 	}
-	if err != nil || !s.hasCredentials() {
-		return err
+	return err
+}
+
+func (d *Description) addCredentials(ctx context.Context, k keeper, s Subject) error {
+	if !s.hasCredentials() {
+		return nil
 	}
 	credentials, err := k.Credentials(ctx)
 	for _, c := range slices.SortedFunc(maps.Keys(credentials), func(a, b kraft.Credential) int { return cmp.Compare(a.Mechanism, b.Mechanism) }) {

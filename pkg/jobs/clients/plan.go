@@ -25,6 +25,7 @@ type Plan struct {
 	view    *view.View
 	keeper  keeper
 	subject Subject
+	keys    []string // those that are set or deleted
 
 	quotas      []*kraft.QuotaRecord
 	credentials []credential
@@ -77,13 +78,14 @@ func NewPlan(ctx context.Context, v *view.View, s Subject, set map[string]string
 		}
 		wanted[key] = nil
 	}
+	p.keys = slices.Sorted(maps.Keys(wanted))
 	own, err := p.own(ctx)
 	if err != nil {
 		return nil, err
 	}
 	entity := new(Description).entity(s)
 	step := Step{Action: "alter_configs", Entity: entity.Entity, Client: entity.Client}
-	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+	for _, key := range p.keys {
 		c := Change{Name: key, Old: own[key], New: wanted[key]}
 		if changes, err := p.add(&c); err != nil {
 			return nil, err
@@ -97,14 +99,19 @@ func NewPlan(ctx context.Context, v *view.View, s Subject, set map[string]string
 	return p, k.validate(ctx, p)
 }
 
+// own asks only for the kinds of key that change: quotas and credentials each take their own right.
 func (p *Plan) own(ctx context.Context) (map[string]*string, error) {
 	own := map[string]*string{}
 	d := &Description{}
 	var err error
-	if p.subject.hasQuotas() {
-		err = d.addQuotas(ctx, p.keeper, p.subject)
-	} else {
+	isMechanism := func(key string) bool { return slices.Contains(mechanisms, key) }
+	if !p.subject.hasQuotas() {
 		err = d.addResources(ctx, p.view, p.keeper, p.subject)
+	} else if slices.ContainsFunc(p.keys, func(key string) bool { return !isMechanism(key) }) {
+		err = d.addQuotas(ctx, p.keeper, p.subject)
+	}
+	if err == nil && slices.ContainsFunc(p.keys, isMechanism) {
+		err = d.addCredentials(ctx, p.keeper, p.subject)
 	}
 	for _, e := range d.Entities {
 		for _, c := range e.Configs {
