@@ -150,7 +150,7 @@ func isSameNumber(a, b json.Number) bool {
 		return x.Cmp(y) == 0
 	}
 	bits := 64
-	if max(len(a), len(b)) <= len("-1.23456789E-10") {
+	if min(len(a), len(b)) <= len("-1.23456789E-10") { // Protobuf's JSON in Go may spell a large float out
 		bits = 32
 	}
 	first, _ := strconv.ParseFloat(string(a), bits)
