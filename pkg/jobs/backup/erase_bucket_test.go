@@ -8,9 +8,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"kdir/pkg/core/change"
 	"kdir/pkg/jobs/backup"
+	"kdir/pkg/jobs/erase"
 	"kdir/store/bucket/buckettest"
 	"kdir/store/repository"
 	"kdir/store/storetest"
@@ -160,5 +162,36 @@ func TestAnEraseLeavesTheOldFilesToARunningBackup(t *testing.T) {
 	storetest.OK(plan.Apply(t.Context(), change.Env{}))
 	if requireWhole(t, to); server.Holds(t, "hunter2") {
 		t.Error("an object still has the text")
+	}
+}
+
+func TestAnEraseWaitsForABackupAndErasesItsSnapshotToo(t *testing.T) {
+	t.Parallel()
+	server := buckettest.Start(t)
+	to := inBucket(server, "a")
+	leaked(t, to)
+	r := storetest.OK(backup.Open(t.Context(), to))
+	run := storetest.OK(r.Begin(t.Context(), repository.RunOptions{}))
+	// The backup ends once the erase has written a snapshot, and has then seen the backup twice.
+	var rewritten atomic.Bool
+	var listings atomic.Int64
+	server.SetFault(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/snapshots/") {
+			rewritten.Store(true)
+		}
+		query := r.URL.Query()
+		if rewritten.Load() && query.Get("prefix") == "a/runs/" && !query.Has("continuation-token") && listings.Add(1) == 2 {
+			if err := errors.Join(run.Commit(&repository.Snapshot{Topics: run.Parent.Topics}), run.Close()); err != nil {
+				t.Error(err)
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+	options := erase.BackupOptions{Query: containing("hunter2"), Wait: time.Hour}
+	plan := storetest.OK(erase.DecideInBackup(t.Context(), r, options))
+	defer plan.Close()
+	done := storetest.OK(plan.Apply(t.Context(), change.Env{})).(*erase.BackupPlan)
+	if requireWhole(t, to); server.Holds(t, "hunter2") || len(done.Snapshots) != 4 {
+		t.Errorf("an object still has the text, or it erased in %v", done.Snapshots)
 	}
 }
