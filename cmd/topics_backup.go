@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -40,8 +39,6 @@ A bucket's keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or from
 ~/.aws/credentials. They need no right to delete. With --recipient the records
 are encrypted, and this host needs no secret key; names, offsets, configs and
 ACLs stay readable.`
-
-const backupGCPercent = 30
 
 func topicsBackup(a *app) *cobra.Command {
 	var options backup.Options
@@ -82,10 +79,7 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 			return err
 		}
 		a.warnOfNarrowedBackup()
-		if a.getenv("GOGC") == "" {
-			// The heap is a few large buffers, so collecting early costs little and saves a third of the memory.
-			defer debug.SetGCPercent(debug.SetGCPercent(backupGCPercent))
-		}
+		defer a.collectEarly()() // the heap is a few large buffers, so that costs little
 		options.DryRun, a.ifInterrupted = a.dryRun, "every snapshot is whole, and the same command copies the rest"
 		return a.look(ctx, func(v *view.View) error {
 			if err := a.ui.CheckFormat(&backup.Report{}); err != nil {
