@@ -70,7 +70,7 @@ linters:
           files: ["**/pkg/jobs/doctor/**", "!$test"]
           list-mode: lax
           deny: *other-jobs
-          allow: [kdir/pkg/jobs/startup, kdir/pkg/jobs/compact, kdir/pkg/jobs/retention, kdir/pkg/jobs/capacity]
+          allow: [kdir/pkg/jobs/startup, kdir/pkg/jobs/compact, kdir/pkg/jobs/cleaner, kdir/pkg/jobs/retention, kdir/pkg/jobs/capacity]
         rules-can-be-about-the-capacity-plan:
           files: ["**/pkg/jobs/assertion/**", "!$test"]
           list-mode: lax
