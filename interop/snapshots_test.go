@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 
@@ -131,13 +130,7 @@ func TestSnapshotsOfARunningBrokerHoldWholeTransactions(t *testing.T) {
 		offsets := kadm.Offsets{}
 		offsets.AddOffset("debits", 1, 2, -1)
 		storetest.Must(t, node.Admin().CommitAllOffsets(node.Context(), "audit", offsets))
-		kafka.Eventually(t, "the last markers", func() error {
-			open := kafka.Kdir(t, "transactions", "list", "--bootstrap-server", node.Addr, "-o", "json").Stdout
-			if strings.Contains(open, "producer_id") {
-				return fmt.Errorf("still open: %s", open)
-			}
-			return nil
-		})
+		kafka.Eventually(t, "the last markers", func() error { return noOpenTransaction(t, node) })
 		want := node.Consume(kafka.Committed)
 		takeSnapshot(t, to, cluster...)
 		last := takeSnapshot(t, to, cluster...)
