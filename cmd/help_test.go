@@ -14,7 +14,7 @@ import (
 func helpOf(t *testing.T, args ...string) string {
 	var out strings.Builder
 	a := newApp(ui.Streams{Out: &out, Err: &out}, func(string) string { return "" }, time.Now)
-	if code := a.execute(t.Context(), args); code != exitDone {
+	if code := a.execute(t.Context(), append([]string{}, args...)); code != exitDone {
 		t.Errorf("%s exits %d: %s", args, code, &out)
 	}
 	return out.String()

@@ -26,7 +26,9 @@ func (a *app) suggestServerProperties(err error) {
 		file, lead = found[0], found[0]+" names this directory. If the broker starts on that file, run:"
 	}
 	// Consent to one plan is not consent to the plan that the file leads to.
-	words := slices.DeleteFunc(slices.Clone(a.args), func(word string) bool { return strings.HasPrefix(word, "--yes") || word == "-y" })
+	words := slices.DeleteFunc(slices.Clone(a.args), func(word string) bool {
+		return strings.HasPrefix(word, "--yes") || word == "-y"
+	})
 	a.ui.Note("%s\n%s", lead, ui.ShellLine(slices.Concat([]string{"kdir"}, words, []string{"--server-properties", file})...))
 }
 

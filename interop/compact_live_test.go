@@ -347,7 +347,7 @@ func (s compactSite) load(topic, group string) (stop func() (written map[string]
 func lastOfEachKey(records []kafka.Record) []kafka.Record {
 	last := map[string]int{}
 	for i, r := range records {
-		last[fmt.Sprint(r.Partition, r.Key)] = i
+		last[fmt.Sprintf("%d %s", r.Partition, r.Key)] = i
 	}
 	var kept []kafka.Record
 	for _, i := range slices.Sorted(maps.Values(last)) {

@@ -27,8 +27,8 @@ func TestRetentionOnBrokersThatDiffer(t *testing.T) {
 	}
 	fill := func(topic string, configs ...string) (fresh, inherited int64) {
 		c.CreateReplicatedTopic(topic, 1, 3, append(configs, kafka.V4.SegmentBytes(2048), "file.delete.delay.ms=0")...)
-		for i, hours := range []time.Duration{5, 3, 1} {
-			sent := c.Produce(kafka.Workload{Topic: topic, Batches: 10, BatchRecords: 5, To: now.Add(-hours * time.Hour)})
+		for i, age := range []time.Duration{5 * time.Hour, 3 * time.Hour, time.Hour} {
+			sent := c.Produce(kafka.Workload{Topic: topic, Batches: 10, BatchRecords: 5, To: now.Add(-age)})
 			if i == 1 {
 				inherited = sent[0].Offset
 			}

@@ -134,8 +134,11 @@ func TestLeasesProveThatNobodyWritesOnlyWhileNobodyDoes(t *testing.T) {
 	if proves() {
 		t.Error("an own file without a lease counts as proof")
 	}
-	if vfs.KeepOthersOut(own); !proves() || !proves() {
-		t.Error("there is no proof though nobody else writes")
+	vfs.KeepOthersOut(own)
+	for range 2 { // asking must not break the lease
+		if !proves() {
+			t.Error("there is no proof though nobody else writes")
+		}
 	}
 	other := storetest.OK(os.OpenFile(filepath.Join(dir, "quorum-state"), os.O_WRONLY, 0))
 	defer other.Close()

@@ -66,7 +66,9 @@ func TestOneOddCertificateDoesNotRejectATrustStore(t *testing.T) {
 func TestANegativeSerialNumberIsTakenAsInJava(t *testing.T) {
 	const versionAndSerial = "\xa0\x03\x02\x01\x02\x02\x01"
 	store := &keyStore{}
-	store.addCertificate(bytes.Replace(selfSigned("ca").Leaf.Raw, []byte(versionAndSerial+"\x01"), []byte(versionAndSerial+"\xfb"), 1))
+	store.addCertificate(
+		bytes.Replace(selfSigned("ca").Leaf.Raw, []byte(versionAndSerial+"\x01"), []byte(versionAndSerial+"\xfb"), 1),
+	)
 	if len(store.certificates) != 1 || store.certificates[0].SerialNumber.Int64() != -5 {
 		t.Errorf("got %v, %v", store.certificates, store.certificateErr)
 	}

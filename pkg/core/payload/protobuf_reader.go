@@ -174,7 +174,8 @@ func (r *protoReader) list(values []protoValue, depth int) bool {
 			r.out = append(r.out, ',')
 			continue
 		}
-		for packed, ok := v.bytes, true; len(packed) > 0; r.out = append(r.out, ',') {
+		for packed := v.bytes; len(packed) > 0; r.out = append(r.out, ',') {
+			var ok bool
 			item := protoValue{field: v.field, wire: v.field.wire}
 			if packed, ok = item.read(packed); !ok || !r.single(item, depth) {
 				return false

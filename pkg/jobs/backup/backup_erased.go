@@ -48,9 +48,8 @@ func (c *logCopy) leaveOutErased(ctx context.Context) {
 	}
 	// A run may read only the end of the log, so it looks at the newest erased record.
 	if last := erased[len(erased)-1].End - 1; last >= c.log.local && last < min(c.end, c.log.end) {
-		for range c.log.batches(ctx, last, last+1, false) {
-			break // the copying reports an error that matters
-		}
+		// The copying reports an error that matters.
+		c.log.batches(ctx, last, last+1, false)(func(store.Batch, error) bool { return false })
 	}
 }
 
@@ -90,7 +89,7 @@ func (r *run) tellOfErasures(tasks []*task) {
 			inBackup = append(inBackup, fmt.Sprintf("%s within offsets %d to %d", t.TopicPartition, gone.first, gone.end-1))
 		}
 		if t.result.logHasErased {
-			inLog = append(inLog, t.TopicPartition.String())
+			inLog = append(inLog, t.String())
 		}
 	}
 	sayOfNames(r.report.warn, inBackup,

@@ -147,7 +147,8 @@ func TestAnEraseReachesEverySnapshotAndBranch(t *testing.T) {
 				}
 				before, files := everySnapshot(t, to), filesIn(t, to.Path)
 				plan := storetest.OK(planErase(to, text))
-				if plan.Close(); len(filesIn(t, to.Path)) != len(files) || plan.Erased == 0 {
+				storetest.Must(t, plan.Close())
+				if len(filesIn(t, to.Path)) != len(files) || plan.Erased == 0 {
 					t.Fatalf("the plan wrote, or found nothing: %+v", plan)
 				}
 				done := storetest.OK(eraseFrom(to, text))

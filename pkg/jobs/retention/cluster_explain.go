@@ -210,7 +210,7 @@ func (h *Holding) findServedCause(d *servedDue, end live.Listed) {
 		unseen("The leader finds no timestamp from offset %d on. A segment without one is as old as its file.", d.expired.End)
 	case ahead == nil:
 		h.findCause("", d.expired.Next.Timestamp)
-	case sized && !(size.Known && size.Value <= limit):
+	case sized && (!size.Known || size.Value > limit):
 		unseen(
 			"A record is stamped in the future, but retention.bytes=%s may take its segment all the same.",
 			units.FormatSize(limit),
