@@ -4,17 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
-	"kdir/pkg/base/ui"
 	"kdir/store"
 	"kdir/store/storetest"
 )
@@ -256,13 +253,10 @@ func TestLiveCompactionGoesPastARunningNodeThatWasNotTyped(t *testing.T) {
 	c, dir := newCleanerCluster(t, "table"), filepath.Join(storetest.Build(t, storetest.Node{}), "data")
 	holdLock(t, dir)
 	c.write("table", "a a | a")
-	var out strings.Builder
-	getenv := func(name string) string { return map[string]string{"KDIR_LOG_DIR": dir}[name] }
-	a := newApp(ui.Streams{In: strings.NewReader(""), Out: &out, Err: &out}, getenv, time.Now)
-	line := "compact run --settings " + os.DevNull + " --bootstrap-server " + c.ListenAddrs()[0]
-	if exit := a.execute(t.Context(), strings.Fields(line)); exit != exitDone {
-		t.Fatalf("it exits %d:\n%s", exit, &out)
-	}
+	variables, line := map[string]string{"KDIR_LOG_DIR": dir}, "compact run --bootstrap-server "+c.ListenAddrs()[0]
+	c.kdirWith(variables, exitInUse, line, "add --yes")
+	c.requireHeld("table", "a a | a")
+	c.kdirWith(variables, exitDone, line+" --yes")
 	c.requireHeld("table", "a | a")
 }
 

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/cleaner"
+	"kdir/store"
 )
 
 const compactRunHelp = `Keep the latest record of each key, at its offset, as the broker's cleaner would.
@@ -109,13 +111,19 @@ kdir compact run --server-properties /etc/kafka/server.properties --topic __cons
 }
 
 // preferTypedCluster keeps a running node that only a variable or kdir.toml names from standing in the way of a typed cluster.
+// A script must say so, since the same line in each broker's crontab means "this node, if it is stopped".
 func (a *app) preferTypedCluster() error {
 	if !a.onDisk() || !a.typed["bootstrap-server"] || a.typed["log-dir"] || a.typed["server-properties"] || a.typed["override"] {
 		return nil
 	}
 	node, err := a.open()
-	if err == nil && node.Running() {
+	switch {
+	case err != nil || !node.Running():
+	case a.ui.Yes || a.ui.WillAsk():
 		a.spec.live, a.ui.NodeFlags = liveInstead, a.suggesters().Cluster.NodeFlags
+	case !a.dryRun:
+		return fmt.Errorf("%w: the node that a variable or kdir.toml names is running; "+
+			"to have the cleaners of the whole cluster compact, add --yes", store.ErrInUse)
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"kdir/pkg/base/failure"
 	"kdir/store"
 )
 
@@ -56,6 +57,23 @@ func (r resolver) resolveTarget(s spec, sources []flagSource) error {
 		)
 	}
 	return fillDirs(r.flags, sources)
+}
+
+// takeWholeCluster is for an orCluster command that has a cluster and no node. A line that was written for one node must
+// not change every replica just because that node's variable is missing.
+func (a *app) takeWholeCluster() error {
+	const nameNode = "pass --log-dir DIR or --server-properties FILE"
+	switch {
+	case a.liveOnly:
+		return failure.Invalid("--live-only is about one broker, but no directory was named: " + nameNode)
+	case a.typed["override"]:
+		return failure.Invalid("--override is about one broker, but no directory was named: " + nameNode)
+	case a.spec.writes && !a.typed["bootstrap-server"] && !a.typed["context"]:
+		return failure.Invalid("no directory was named: %s. To change every replica in the cluster that a variable or "+
+			"kdir.toml names, pass --bootstrap-server %s", nameNode, a.cluster.Servers)
+	}
+	a.spec.live, a.ui.NodeFlags = liveInstead, a.suggesters().Both.NodeFlags
+	return nil
 }
 
 func (r resolver) fillCluster(sources []flagSource, target flagSource) error {

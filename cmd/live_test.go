@@ -33,10 +33,17 @@ func newFakeCluster(t *testing.T, options ...kfake.Opt) *fakeCluster {
 // kdir requires the exit code, and each wanted text in the output, where any run of spaces counts as one.
 func (c *fakeCluster) kdir(exit int, line string, wanted ...string) string {
 	c.t.Helper()
+	return c.kdirWith(nil, exit, line+" --bootstrap-server "+c.ListenAddrs()[0], wanted...)
+}
+
+// kdirWith is kdir with variables, for a line that names its own target.
+func (c *fakeCluster) kdirWith(variables map[string]string, exit int, line string, wanted ...string) string {
+	c.t.Helper()
 	var out bytes.Buffer
-	a := newApp(ui.Streams{In: strings.NewReader(c.stdin), Out: &out, Err: &out}, func(string) string { return "" }, time.Now)
+	getenv := func(name string) string { return variables[name] }
+	a := newApp(ui.Streams{In: strings.NewReader(c.stdin), Out: &out, Err: &out}, getenv, time.Now)
 	c.stdin = ""
-	args := append(commandWords(line), "--settings", os.DevNull, "--bootstrap-server", c.ListenAddrs()[0])
+	args := append(commandWords(line), "--settings", os.DevNull)
 	if got := a.execute(c.t.Context(), args); got != exit {
 		c.t.Fatalf("kdir %s exits %d, want %d:\n%s", line, got, exit, &out)
 	}

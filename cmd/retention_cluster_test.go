@@ -72,6 +72,17 @@ func TestRetentionOnAClusterStopsAtTheFirstYoungRecord(t *testing.T) {
 	}
 }
 
+func TestALineForOneNodeDoesNotChangeTheWholeCluster(t *testing.T) {
+	c := withAgedOrders(t)
+	variables := map[string]string{"KDIR_BOOTSTRAP_SERVER": c.ListenAddrs()[0]}
+	c.kdirWith(variables, exitInvalid, "retention run --yes", "pass --bootstrap-server "+c.ListenAddrs()[0])
+	c.kdirWith(variables, exitInvalid, "compact run --roll --yes", "no directory was named")
+	c.kdirWith(variables, exitDone, "retention explain", "Due now offsets 0-2")
+	c.kdir(exitInvalid, "retention run --live-only", "about one broker")
+	c.kdir(exitInvalid, "retention run --override log.retention.hours=9999", "about one broker")
+	c.requireStart("orders", 0)
+}
+
 func TestRetentionOnAClusterObeysTheGuards(t *testing.T) {
 	c := withAgedOrders(t)
 	c.kdir(exitDone, "groups reset-offsets --group slow --topic orders --to-offset 1 --yes")

@@ -83,7 +83,9 @@ func (a *app) command(s spec, run func(ctx context.Context, args []string) error
 				return errNeedsCluster
 			}
 			if s.orCluster && a.live() && !a.namesDirs() {
-				a.spec.live, a.ui.NodeFlags = liveInstead, a.suggesters().Both.NodeFlags
+				if err := a.takeWholeCluster(); err != nil {
+					return err
+				}
 			}
 			if err := a.requireTypedFilter(); err != nil && s.writes && s.removes != 0 {
 				return err
