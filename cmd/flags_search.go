@@ -40,7 +40,7 @@ func (f *searchFlags) addTo(flags *pflag.FlagSet) {
 		"read only where this `CLIENT` puts --key: java, librdkafka or sarama",
 	)
 	flags.StringArrayVar(&f.prefixes, "key-prefix", nil, "only keys that begin with `TEXT`")
-	flags.StringArrayVar(&f.contains, "contains", nil, "only keys or values that hold `TEXT`")
+	flags.StringArrayVar(&f.contains, "contains", nil, "only records with `TEXT` in the key, value or a header")
 	flags.StringArrayVar(&f.headers, "header", nil, "only records with the header `KEY`, or KEY=VALUE")
 	flags.Var(onceFlag{&f.where}, "where", "only records for which this `JQ` expression holds")
 	flags.Var(wholeNumberFlag(&f.Max, 1), "max-messages", "stop after `N` records in all")

@@ -34,7 +34,8 @@ It makes no backup. No report and no audit log shows a record or a filter.
 In a cluster, run the same command on one stopped broker after another. With
 --bootstrap-server it also reads the other replicas, names the next broker,
 and tells if this one lags and would fetch a record again. It refuses filters
-that would select other records on each replica, and empty ones.
+that would select other records on each replica, empty ones, and common slips
+in --where. Offsets alone need an end, and --partition if there are several.
 
 It says when a compacted topic's key would be left with an older value. Kafka's
 own topics need their exact name in --topic.

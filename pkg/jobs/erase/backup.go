@@ -109,7 +109,7 @@ func withRemedy(err error) error {
 	return err
 }
 
-// findLogs fails if the filter names a topic or a partition that no snapshot has.
+// findLogs fails if the filter names a topic or a partition that no snapshot has, or offsets of more logs than it names.
 func (s *backupSearch) findLogs(ctx context.Context, r *repository.Repository) error {
 	var all []store.TopicPartition
 	seen := map[store.TopicPartition]bool{}
@@ -130,8 +130,16 @@ func (s *backupSearch) findLogs(ctx context.Context, r *repository.Repository) e
 	if err != nil {
 		return err
 	}
-	if _, err := filter.Apply(s.Filter, store.Distinct(all)); err != nil {
+	selected, err := filter.Apply(s.Filter, store.Distinct(all))
+	if err != nil {
 		return fmt.Errorf("in the snapshots of %s: %w", r, err)
+	}
+	if err := checkOffsetsFit(s.Query, s.Filter, selected); err != nil {
+		return err
+	}
+	if s.Query.ByOffsetAlone() && len(s.newest) > len(selected) {
+		return failure.Invalid("the backup also has an earlier topic of that name, in which the offsets are other records; " +
+			"add --from-time or --to-time, or a filter such as --key")
 	}
 	return nil
 }

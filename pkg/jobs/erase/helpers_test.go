@@ -32,6 +32,7 @@ func containing(text string) Options {
 func between(first, last record.Offset) Options {
 	q := records.Everything()
 	q.FromOffset, q.ToOffset = first, last
+	q.FromTime = record.NoTimestamp // every record passes, but offsets alone would need a partition
 	return Options{Query: q}
 }
 

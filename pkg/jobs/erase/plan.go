@@ -123,7 +123,7 @@ func Decide(ctx context.Context, v *view.View, guard *removal.Guard, options Opt
 	options.Workers, options.chunkBytes = max(options.Workers, 1), cmp.Or(options.chunkBytes, rewrite.ChunkBytes)
 	p := &Plan{view: v, guard: guard, options: options}
 	selected, err := p.selectPartitions(ctx)
-	if err != nil {
+	if err := cmp.Or(err, checkOffsetsFit(options.Query, v.Filter, selected)); err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -152,6 +152,17 @@ func checkSelection(v *view.View, q records.Query) error {
 	case !q.ByContent() && !q.HasEnd() && (v.Node() == nil || v.HasPeers()):
 		return failure.Invalid(
 			"the range has no end, so each replica would lose more than the last; add --to-offset or --to-time",
+		)
+	}
+	return nil
+}
+
+// checkOffsetsFit refuses to apply offsets that were found in one partition to others that the user has not named.
+func checkOffsetsFit(q records.Query, f filter.Filter, selected []store.TopicPartition) error {
+	if q.ByOffsetAlone() && len(selected) > 1 && (len(f.Partitions) == 0 || !f.IsLiteral()) {
+		return failure.Invalid(
+			"the offsets are other records in each of %d partitions; name the topic in full, and pass --partition",
+			len(selected),
 		)
 	}
 	return nil

@@ -28,7 +28,7 @@ type Query struct {
 	FromTime, ToTime     record.Timestamp // ToTime is exclusive
 	Keys                 [][]byte         // any of these; none means any key
 	KeyPrefixes          [][]byte         // any of these
-	Contains             [][]byte         // each of these, in the key or the value
+	Contains             [][]byte         // each of these, in the key, the value or a header's value
 	Headers              []record.Header  // each of these; a nil Value is any value
 	Where                *Where
 	// KeyDecoder and ValueDecoder may be nil.
@@ -113,8 +113,13 @@ func (s *selection) matchesBytes(r *record.Record) bool {
 	}
 	return anyOf(s.Keys, func(key []byte) bool { return r.Key != nil && bytes.Equal(r.Key, key) }) &&
 		anyOf(s.KeyPrefixes, func(prefix []byte) bool { return r.Key != nil && bytes.HasPrefix(r.Key, prefix) }) &&
-		each(s.Contains, func(text []byte) bool { return bytes.Contains(r.Value, text) || bytes.Contains(r.Key, text) }) &&
+		each(s.Contains, func(text []byte) bool { return contains(r, text) }) &&
 		each(s.Headers, hasHeader)
+}
+
+func contains(r *record.Record, text []byte) bool {
+	return bytes.Contains(r.Value, text) || bytes.Contains(r.Key, text) ||
+		slices.ContainsFunc(r.Headers, func(h record.Header) bool { return bytes.Contains(h.Value, text) })
 }
 
 // anyOf is true for an empty list, which means no condition.

@@ -107,6 +107,11 @@ func (q Query) ByContent() bool {
 // HasEnd reports whether the query has an upper bound, by offset or by time.
 func (q Query) HasEnd() bool { return q.ToOffset != math.MaxInt64 || q.ToTime != math.MaxInt64 }
 
+// ByOffsetAlone reports whether the query has no filter but offsets, which are other records in each log.
+func (q Query) ByOffsetAlone() bool {
+	return !q.ByContent() && q.FromTime == math.MinInt64 && q.ToTime == math.MaxInt64
+}
+
 // TakesWholeKeys reports whether the query selects either all records of a key, or none.
 func (q Query) TakesWholeKeys() bool {
 	return len(q.Contains)+len(q.Headers) == 0 && q.Where == nil && !q.HasEnd() && q.FromOffset == 0 &&
@@ -125,10 +130,15 @@ func (q Query) CheckRepeatable(where string) error {
 	isEmpty := func(text []byte) bool { return len(text) == 0 }
 	lacksPart := func(h record.Header) bool { return len(h.Key) == 0 || h.Value != nil && len(h.Value) == 0 }
 	const unset = " is empty, as an unset variable would leave it"
-	code := jqString().ReplaceAllString(where, `""`)
+	code := jqString().ReplaceAllStringFunc(where, func(text string) string {
+		if text == `""` {
+			return text
+		}
+		return `"x"`
+	})
 	switch {
 	case slices.ContainsFunc(q.Keys, isEmpty):
-		return failure.Invalid("--key" + unset + `; for the empty key, pass --where '.key == ""'`)
+		return failure.Invalid("--key" + unset + `; for the empty key, pass --where '.key != null and (.key | length) == 0'`)
 	case slices.ContainsFunc(q.KeyPrefixes, isEmpty):
 		return failure.Invalid("--key-prefix" + unset + ", and would select every key")
 	case slices.ContainsFunc(q.Contains, isEmpty):
@@ -149,6 +159,13 @@ func (q Query) CheckRepeatable(where string) error {
 	case !q.ByContent() && !q.HasEnd() && q.FromOffset == 0 && q.FromTime <= 0:
 		return failure.Invalid("say which records to erase, as with --key, --contains, or --offset and --to-offset; " +
 			"kdir records delete empties a partition")
+	case !q.ByContent() && !q.HasEnd() && q.FromOffset > 0:
+		return failure.Invalid("the range has no end, so every record from offset %d on would go; for one, add --to-offset %[1]d",
+			q.FromOffset)
+	case q.Where != nil:
+		if err := q.Where.checkSlips(code); err != nil {
+			return failure.Invalid("%w", err)
+		}
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func ParseWhere(text string) (*Where, error) {
 		err = errors.New("it is empty")
 	case err != nil && strings.ContainsAny(text, "“”‘’'"):
 		err = fmt.Errorf("%w; jq's strings take straight double quotes", err)
-	case err == nil && query.Op == gojq.OpAssign:
+	case err == nil && assigns(query):
 		err = errors.New("= assigns, and so would match every record; compare with ==")
 	}
 	if err != nil {
