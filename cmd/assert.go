@@ -47,7 +47,8 @@ With no rule on the command line, the rules come from --file or kdir.toml:
   [topics."logs-*"]
   assert = ["size < 10GB", "records >= 1000"]
 
-A topic's partitions, replication-factor and configs in a --file are rules too.
+A topic's partitions, replication-factor and configs in a --file are rules too,
+and each of its [[acls]] must exist. A node without an authorizer fails those.
 There, a rule about a topic that does not exist is false. A fact that does not
 exist exits 2. One whose value cannot be known exits 1: one that a missing right
 or a broker that is down could hide, a ZooKeeper-era config, a damaged log, an

@@ -12,7 +12,7 @@
 //	configs = { "cleanup.policy" = "delete", retention.ms = "7d" }
 //	assert = ["size < 10GB"]
 //
-//	[[acls]]                         # the flags of `acls add`; only `topics apply` reads these
+//	[[acls]]                         # the flags of `acls add`; for `topics apply` and `assert`
 //	allow-principal = "User:ann"
 //	topic = "orders"
 //	operation = ["Read", "Write"]

@@ -30,6 +30,8 @@ type Source struct {
 	Reopen func() (store.Cluster, error)
 	// Unreached says why there is no Client, although a cluster was named.
 	Unreached error
+	// NewNodeSettings are the overrides of a node that is yet to be made, in a View with neither Nodes nor a Client.
+	NewNodeSettings map[string]string
 
 	Filter filter.Filter
 	// Limits bound the batches that are read.

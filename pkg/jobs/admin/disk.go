@@ -28,7 +28,7 @@ type diskBackEnd struct {
 // newDiskBackEnd stands, in a view without a node, for the one that store.Format would make.
 func newDiskBackEnd(b base, clock func() time.Time) *diskBackEnd {
 	d := &diskBackEnd{base: b, clock: clock, node: b.view.Node(), id: store.FormattedNodeID, image: b.view.Image()}
-	if d.node != nil {
+	if d.layers.Static = b.view.NewNodeSettings; d.node != nil {
 		d.id = b.view.NodeID().Value
 		d.layers, _ = config.ForNode(d.node) // after an error the image is nil
 	}

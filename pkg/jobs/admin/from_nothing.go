@@ -27,7 +27,7 @@ type NodePlan interface {
 // SetNewNode implements NodePlan.
 func (p *Plan) SetNewNode(serverProperties string) { p.NewNode = serverProperties }
 
-// NodePlanner makes a NodePlan. While the node does not exist, it gets an empty View and a nil Guard.
+// NodePlanner makes a NodePlan. While the node does not exist, it gets a View with only its settings, and a nil Guard.
 type NodePlanner func(*view.View, *removal.Guard) (NodePlan, error)
 
 // FromNothing formats a node, and then applies a plan to it.
@@ -45,7 +45,7 @@ type FromNothing struct {
 // nothing, so a refused plan leaves no directory.
 func PlanFromNothing(options store.Options, now time.Time, makePlan NodePlanner) (_ *FromNothing, err error) {
 	n := &FromNothing{options: options, now: now, makePlan: makePlan}
-	if n.Preview, err = makePlan(view.New(view.Source{Now: now}), nil); err != nil {
+	if n.Preview, err = makePlan(view.New(view.Source{Now: now, NewNodeSettings: options.Overrides}), nil); err != nil {
 		return nil, err
 	}
 	topics, isTopics := n.Preview.(*Plan)

@@ -16,11 +16,13 @@ import (
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/capacity"
 	"kdir/store"
+	"kdir/store/kraft"
 )
 
 // Suite is rules, each with the topics that it is about. The zero value has none.
 type Suite struct {
 	groups []group
+	acls   []kraft.ACL // sorted
 }
 
 type group struct {
@@ -66,7 +68,7 @@ func (s *Suite) AddFile(file *settings.File, only filter.Filter) error {
 // AddSettings is AddDeclared and AddFile for kdir.toml, and reports whether it has left out configs.
 // There they are policies, which fill in what kdir cannot see, and a topic may well set others.
 func (s *Suite) AddSettings(file *settings.File, only filter.Filter) (hasPolicies bool, err error) {
-	bare := &settings.File{Path: file.Path, Topics: slices.Clone(file.Topics)}
+	bare := &settings.File{Path: file.Path, Topics: slices.Clone(file.Topics), ACLs: file.ACLs}
 	for i, topic := range bare.Topics {
 		hasPolicies, bare.Topics[i].Configs = hasPolicies || len(topic.Configs) > 0, nil
 	}
@@ -74,7 +76,7 @@ func (s *Suite) AddSettings(file *settings.File, only filter.Filter) (hasPolicie
 }
 
 // IsEmpty reports whether there is nothing to check.
-func (s *Suite) IsEmpty() bool { return len(s.groups) == 0 }
+func (s *Suite) IsEmpty() bool { return len(s.groups)+len(s.acls) == 0 }
 
 // Check takes a snapshot of what the rules need, and checks them. groups selects those that lag is about.
 // The error is the report's verdict, or the reason why there is no report.
@@ -95,7 +97,7 @@ func (s *Suite) Check(ctx context.Context, v *view.View, groups view.Selection) 
 		return nil, err
 	}
 	report := s.checkSnapshot(snapshot, v.Filter)
-	if report.Unknown > 0 {
+	if s.checkACLs(ctx, v, report); report.Unknown > 0 {
 		return report, errors.Join(report.Verdict(), snapshot.Err())
 	}
 	return report, report.Verdict()

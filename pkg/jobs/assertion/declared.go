@@ -12,8 +12,9 @@ import (
 	"kdir/pkg/core/settings"
 )
 
-// AddDeclared adds a rule for each partitions, replication-factor and config that a file gives its topics.
+// AddDeclared adds a rule for each partitions, replication-factor and config that a file gives its topics, and for each ACL.
 func (s *Suite) AddDeclared(file *settings.File, only filter.Filter) error {
+	s.addACLs(file.ACLs, only)
 	for _, table := range file.Topics {
 		if !table.IsPattern() && !only.MatchTopic(table.Name) {
 			continue
