@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -47,7 +48,8 @@ func ForNewNode(overrides map[string]string, hasACLs bool) (*NewNode, error) {
 		n.Settings[AuthorizerClass] = StandardAuthorizer
 	}
 	for _, step := range []func() error{
-		n.readListeners, n.placeController, n.mapProtocols, n.reachSelf, n.advertise, n.setUpLogins, n.admitSelf, n.check,
+		n.checkSpelling, n.readListeners, n.placeController, n.mapProtocols,
+		n.reachSelf, n.advertise, n.setUpLogins, n.admitSelf, n.check,
 	} {
 		if err := step(); err != nil {
 			return nil, failure.Invalid("no node was made, because of its --override settings: %w", err)
@@ -113,6 +115,27 @@ func (l listener) onLoopback() bool {
 	return l.host == "localhost" || address.IsLoopback()
 }
 
+// checkSpelling refuses the slips after which a node that was meant to be protected is open, or does not start.
+func (n *NewNode) checkSpelling() error {
+	class := n.value(AuthorizerClass)
+	if class != StandardAuthorizer && strings.HasSuffix(StandardAuthorizer, "."+class) {
+		return fmt.Errorf("%s needs the full name, %s", AuthorizerClass, StandardAuthorizer)
+	}
+	for _, key := range slices.Sorted(maps.Keys(n.Settings)) {
+		meant := meantKey(key)
+		if class == "" && strings.HasPrefix(key, "authorizer") {
+			meant = AuthorizerClass
+		}
+		if group, _, _ := strings.Cut(meant, "."); meant != key && slices.Contains(protectingGroups, group) {
+			return errors.New(NearMiss{key: key, meant: meant}.String())
+		}
+	}
+	return nil
+}
+
+// protectingGroups are the first words of the keys that decide who gets in.
+var protectingGroups = []string{"authorizer", "listener", "listeners", "sasl", "ssl"}
+
 func (n *NewNode) readListeners() error {
 	for _, item := range n.items(listenersKey) {
 		l, valid := parseListener(item)
@@ -171,6 +194,7 @@ func (n *NewNode) mapProtocols() error {
 	}
 	needsMap := len(n.protocols) > 0 ||
 		slices.ContainsFunc(n.forClients(), func(l listener) bool { return l.name != "PLAINTEXT" })
+	var unnamed []listener // those that speak plain text only because nothing says otherwise
 	for _, l := range n.listeners {
 		if n.protocols[l.name] != "" {
 			continue
@@ -180,6 +204,27 @@ func (n *NewNode) mapProtocols() error {
 		}
 		if l.name != n.protocols[l.name] && !n.forController(l) {
 			n.note("The listener %s speaks %s. To choose another protocol, set %s.", l.name, n.protocols[l.name], protocolsKey)
+			if n.protocols[l.name] == "PLAINTEXT" && !strings.Contains(l.name, "PLAINTEXT") {
+				unnamed = append(unnamed, l)
+			}
+		}
+	}
+	return n.checkMeantPlain(unnamed)
+}
+
+// checkMeantPlain refuses plain text for a listener that the settings of a certificate or of a login seem to be for.
+func (n *NewNode) checkMeantPlain(unnamed []listener) error {
+	for _, key := range slices.Sorted(maps.Keys(n.Settings)) {
+		for _, l := range unnamed {
+			rest, isOwn := strings.CutPrefix(key, listenerPrefix(l.name))
+			for _, part := range []string{"ssl", "sasl"} {
+				speaksIt := func(l listener) bool { return strings.Contains(n.protocols[l.name], strings.ToUpper(part)) }
+				isUnused := strings.HasPrefix(key, part+".") && !slices.ContainsFunc(n.listeners, speaksIt)
+				if isUnused || isOwn && strings.Contains(rest, part+".") {
+					return fmt.Errorf("the listener %s would take anyone in plain text, although %s is set; name its protocol in %s",
+						l.name, key, protocolsKey)
+				}
+			}
 		}
 	}
 	return nil

@@ -11,9 +11,10 @@ func TestNewNodeSettings(t *testing.T) {
 	for given, want := range map[string]string{
 		"": "listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9093 controller.quorum.voters=1@127.0.0.1:9093 " +
 			"advertised.listeners= listener.security.protocol.map= super.users= authorizer.class.name=",
-		"listeners= controller.quorum.voters=":     "controller.quorum.voters=1@127.0.0.1:9093",
-		"controller.quorum.voters=1@localhost:7":   "listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://localhost:7",
-		"listeners=PLAINTEXT://:1,CONTROLLER://:2": "controller.quorum.voters=1@127.0.0.1:2 advertised.listeners=PLAINTEXT://127.0.0.1:1",
+		"listeners=A://:1,TLS://:2 ssl.keystore.location=k": "inter.broker.listener.name=A",
+		"listeners= controller.quorum.voters=":              "controller.quorum.voters=1@127.0.0.1:9093",
+		"controller.quorum.voters=1@localhost:7":            "listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://localhost:7",
+		"listeners=PLAINTEXT://:1,CONTROLLER://:2":          "controller.quorum.voters=1@127.0.0.1:2 advertised.listeners=PLAINTEXT://127.0.0.1:1",
 		"listeners=PLAINTEXT://[::]:1,C://[::1]:2 controller.listener.names=C": "controller.quorum.voters=1@[::1]:2 " +
 			"advertised.listeners=PLAINTEXT://[::1]:1",
 		"listeners=PLAINTEXT://h:9092,SASL_PLAINTEXT://h:9093": "controller.quorum.voters=1@127.0.0.1:9094 inter.broker.listener.name= " +
@@ -30,6 +31,11 @@ func TestNewNodeSettings(t *testing.T) {
 		authorizer + "listeners=PLAINTEXT://:1":                                   "!no ACL limits anyone",
 		authorizer + "listeners=SSL://h:1 ssl.keystore.location=k":                "!no ACL limits anyone",
 		authorizer + "super.users=User:admin":                                     "!add ;User:ANONYMOUS",
+		"listeners=SECURE://:1 ssl.keystore.location=k":                           "!would take anyone in plain text",
+		"listeners=A://:1,SASL://:2 listener.name.a.plain.sasl.jaas.config=x":     "!would take anyone",
+		"authorizer.class=" + StandardAuthorizer:                                  "!did you mean authorizer.class.name",
+		"authorizer.class.name=StandardAuthorizer":                                "!needs the full name",
+		"listeners=A://:1 listener.security.protocol.maps=A:SSL":                  "!did you mean",
 		"listeners=localhost:9092":                                                "!write NAME://HOST:PORT",
 		"listeners=CONTROLLER://:1":                                               "!none for clients",
 		"listeners=PLAINTEXT://:1,CONTROLLER://:0":                                "!other than 0",
