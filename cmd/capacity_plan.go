@@ -167,11 +167,16 @@ func (f *capacityPlanFlags) configs() (map[string]string, error) {
 // isFormula reports whether the command line is a whole calculation, which no variable or kdir.toml may change.
 func (f *capacityPlanFlags) isFormula(a *app) bool {
 	targets := []string{"log-dir", "server-properties", "override", "bootstrap-server", "context", "topic"}
-	if slices.ContainsFunc(targets, func(flag string) bool { return a.typed[flag] }) || !f.hasFigures() {
+	_, sized := f.whatIf.Configs[config.RetentionBytes]
+	_, timed := f.whatIf.Configs[config.RetentionMs]
+	switch ingest := f.whatIf.DailyIngest.Known; {
+	case slices.ContainsFunc(targets, func(flag string) bool { return a.typed[flag] }),
+		f.outlook.AddBrokers > 0 || len(f.outlook.RemoveBrokers) > 0,
+		asksOfFuture(a) && !ingest:
 		return false
+	default:
+		return sized || timed && ingest || f.whatIf.DiskBytes.Known
 	}
-	_, err := capacity.Calculate(f.whatIf)
-	return err == nil
 }
 
 func (f *capacityPlanFlags) hasFigures() bool {
