@@ -145,6 +145,7 @@ func TestRetentionOnAClusterLeavesRecordsWithoutTimestamps(t *testing.T) {
 	c.sendAged("orders", 30, 30)
 	c.send(stamped("orders", time.UnixMilli(-1), 2))
 	c.sendAged("orders", 1)
+	c.kdir(exitDone, "retention explain -o json", `"due_offsets":{"first":0,"last":1}`)
 	c.kdir(exitDone, "retention run", "Records without a timestamp")
 	c.requireStart("orders", 2)
 }

@@ -11,10 +11,9 @@ func TestNewNodeSettings(t *testing.T) {
 	for given, want := range map[string]string{
 		"": "listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9093 controller.quorum.voters=1@127.0.0.1:9093 " +
 			"advertised.listeners= listener.security.protocol.map= super.users= authorizer.class.name=",
-		"listeners=A://:1,TLS://:2 ssl.keystore.location=k": "inter.broker.listener.name=A",
-		"listeners= controller.quorum.voters=":              "controller.quorum.voters=1@127.0.0.1:9093",
-		"controller.quorum.voters=1@localhost:7":            "listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://localhost:7",
-		"listeners=PLAINTEXT://:1,CONTROLLER://:2":          "controller.quorum.voters=1@127.0.0.1:2 advertised.listeners=PLAINTEXT://127.0.0.1:1",
+		"listeners= controller.quorum.voters=":     "controller.quorum.voters=1@127.0.0.1:9093",
+		"controller.quorum.voters=1@localhost:7":   "listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://localhost:7",
+		"listeners=PLAINTEXT://:1,CONTROLLER://:2": "controller.quorum.voters=1@127.0.0.1:2 advertised.listeners=PLAINTEXT://127.0.0.1:1",
 		"listeners=PLAINTEXT://[::]:1,C://[::1]:2 controller.listener.names=C": "controller.quorum.voters=1@[::1]:2 " +
 			"advertised.listeners=PLAINTEXT://[::1]:1",
 		"listeners=PLAINTEXT://h:9092,SASL_PLAINTEXT://h:9093": "controller.quorum.voters=1@127.0.0.1:9094 inter.broker.listener.name= " +
@@ -27,6 +26,7 @@ func TestNewNodeSettings(t *testing.T) {
 			"advertised.listeners=SASL_HOST://h:1,LOOPBACK://127.0.0.1:0 inter.broker.listener.name=LOOPBACK",
 		authorizer + "listeners=PLAINTEXT://:1 super.users=User:ANONYMOUS": "super.users=User:ANONYMOUS",
 		"listeners=SASL_PLAINTEXT://:1 sasl.enabled.mechanisms=PLAIN":      "listener.name.sasl_plaintext.plain.sasl.jaas.config=",
+		"listeners=A://:1,TLS://:2 ssl.keystore.location=k":                "inter.broker.listener.name=A",
 
 		authorizer + "listeners=PLAINTEXT://:1":                                   "!no ACL limits anyone",
 		authorizer + "listeners=SSL://h:1 ssl.keystore.location=k":                "!no ACL limits anyone",

@@ -34,7 +34,7 @@ type Served struct {
 	ahead *OddStamp
 }
 
-// maxFetched bounds the partitions from which a batch is fetched only to name its producer.
+// maxFetched bounds the partitions from which a batch is fetched only to name its producer, or to bear out its leader.
 const maxFetched = 50
 
 func (e *Explanation) fillFromCluster(ctx context.Context, v *view.View, guard *removal.Guard, searchAll bool) error {
@@ -47,7 +47,9 @@ func (e *Explanation) fillFromCluster(ctx context.Context, v *view.View, guard *
 	e.gaps.Add(v.TopicGaps(ctx, v.Filter)...)
 	logs.AskOffsets(ctx)
 	e.gaps.Add(v.AskSizes(ctx, logs, logsOf(dues, func(d *servedDue) bool { return d.rules.Tiered }))...)
-	findExpired(ctx, v, dues, searchAll)
+	if findExpired(ctx, v, dues, searchAll); !searchAll {
+		proveDoubtful(ctx, v, dues)
+	}
 	holdBack(ctx, guard, dues)
 	now := record.TimestampOf(v.Now)
 	ends := logsOf(dues, func(d *servedDue) bool { return d.timed() && d.End > 0 && d.newStart == d.End }).LogEnds(ctx)
@@ -77,6 +79,25 @@ func (e *Explanation) fillFromCluster(ctx context.Context, v *view.View, guard *
 		e.add(d.TopicPartition, h, err)
 	}
 	return nil
+}
+
+// proveDoubtful takes records without a timestamp, which a leader passes over, out of what is due. Among many logs it fetches
+// only from those that may begin with such a record. If this user may not read a log, its leader's answer stands.
+func proveDoubtful(ctx context.Context, v *view.View, dues []*servedDue) {
+	doubtful := slices.DeleteFunc(slices.Clone(dues), func(d *servedDue) bool { return d.err != nil || d.newStart <= d.Start })
+	if len(doubtful) > maxFetched {
+		doubtful = slices.DeleteFunc(doubtful, func(d *servedDue) bool { return d.Oldest != nil && d.Oldest.Offset <= d.Start })
+	}
+	proven := make([]*servedDue, len(doubtful))
+	for i, d := range doubtful {
+		proven[i] = new(*d)
+	}
+	findExpired(ctx, v, proven, true)
+	for i, d := range proven {
+		if d.err == nil {
+			*doubtful[i] = *d
+		}
+	}
 }
 
 // suspect is a record with an odd timestamp that a leader has pointed to.
