@@ -3,7 +3,9 @@ package cmd
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -44,7 +46,8 @@ func TestALiveConfigChangeNamesWhatItCondemns(t *testing.T) {
 
 // A search by time finds no record that lacks a timestamp, which does not mean that it has expired.
 func TestALiveConfigChangeCondemnsRecordsWithoutTimestamps(t *testing.T) {
-	c := newFakeCluster(t).withOrders()
+	c := newFakeCluster(t, kfake.SeedTopics(1, "orders"))
+	c.send(stamped("orders", time.UnixMilli(-1), 5))
 	c.answer(kmsg.ListOffsets, func(request kmsg.Request) kmsg.Response {
 		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
 		for _, topic := range request.(*kmsg.ListOffsetsRequest).Topics {

@@ -29,16 +29,12 @@ func TestOnlyTheCommandThatRunsIsBuilt(t *testing.T) {
 	}
 	all := leavesOf(Root())
 	for _, path := range all {
-		if got := built(
-			"--log-dir topics -q" + strings.TrimPrefix(path, "kdir") + " -o json",
-		); !slices.Equal(
-			got,
-			[]string{path},
-		) {
+		line := "--log-dir topics -q" + strings.TrimPrefix(path, "kdir") + " -o json"
+		if got := built(line); !slices.Equal(got, []string{path}) {
 			t.Errorf("%s builds %v", path, got)
 		}
 	}
-	for _, line := range []string{"--help", "help topics list", "topics", "topics lst", "topics --list", "__complete topics list --topic"} {
+	for _, line := range []string{"help", "help topics list", "topics", "topics lst", "topics --list", "__complete topics list --topic"} {
 		if got := built(line); !slices.Equal(got, all) {
 			t.Errorf("%s builds only %v", line, got)
 		}
