@@ -18,8 +18,9 @@ type appendFiles struct {
 	editor   *Editor
 	start    record.Offset
 	epochs   []LeaderEpoch
-	snapshot []byte     // the same at every offset, as the batches have no producer
-	log      vfs.Writer // of the active segment, while it is open
+	erased   *ErasedOffsets // the list before the run, if the run has changed it
+	snapshot []byte         // the same at every offset, as the batches have no producer
+	log      vfs.Writer     // of the active segment, while it is open
 	run      *AppendRun
 	waiting  []byte // the end of the active segment, which is not in its file yet
 	cached   int    // bytes written since the last request for writeback
@@ -43,14 +44,19 @@ func (f *appendFiles) path(base record.Offset, kind FileKind) string {
 	return f.editor.log.join(fileName(base, kind, InUse))
 }
 
-func (f *appendFiles) write(s *openSegment, batch *record.Batch) error {
+// begin comes before the first record. The last of the listed epochs may lack data.
+func (f *appendFiles) begin(epoch int32) (err error) {
 	l := f.editor.log
+	f.touched = true
+	if f.erased, err = l.forgetErased(epoch, f.start); err != nil {
+		return err
+	}
+	return l.editEpochs(func(epochs []LeaderEpoch) []LeaderEpoch { return withEpoch(epochs, epoch, f.start) })
+}
+
+func (f *appendFiles) write(s *openSegment, batch *record.Batch) error {
 	if batch.BaseOffset == f.start {
-		// The epoch is listed before its first record; the last entry may lack data.
-		f.touched = true
-		if err := l.editEpochs(
-			func(epochs []LeaderEpoch) []LeaderEpoch { return withEpoch(epochs, batch.LeaderEpoch, f.start) },
-		); err != nil {
+		if err := f.begin(batch.LeaderEpoch); err != nil {
 			return err
 		}
 	}
@@ -197,6 +203,11 @@ func (a *Appender) undo() error {
 			if err := old.restoreLength(file); err != nil {
 				return err
 			}
+		}
+	}
+	if f.erased != nil {
+		if err := old.putErased(f.erased); err != nil {
+			return err
 		}
 	}
 	return old.editEpochs(func([]LeaderEpoch) []LeaderEpoch { return f.epochs })

@@ -197,3 +197,40 @@ func TestAppendRollsAsTheBrokerDoes(t *testing.T) {
 		}
 	}
 }
+
+func TestOffsetsThatNewRecordsTakeNoLongerCountAsErased(t *testing.T) {
+	disk := appendDisk(t, false)
+	w, err := store.Lock(disk.Options())
+	if err != nil {
+		t.Fatal(err)
+	}
+	log, _ := w.Partitions()[0].Log()
+	editor, err := w.Edit(log, appendConfig.LogConfig)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// As an erase and then a truncation leave them: they reach past the log end.
+	var noted store.ErasedOffsets
+	noted.Add(0, 1, 4)
+	noted.Add(0, 6, 7)
+	noted.Add(9, 8, 9)
+	if err := errors.Join(editor.NoteErased([]*store.ErasedOffsets{&noted}), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	otherEpoch, errRefused := record.ErasedAtAnyTime(9, 8, 9), errors.New("refused")
+	for _, step := range []struct {
+		verdict error
+		want    record.ErasedRanges
+	}{
+		{errRefused, record.ErasedRanges{record.ErasedAtAnyTime(0, 1, 4), record.ErasedAtAnyTime(0, 6, 7), otherEpoch}},
+		{nil, record.ErasedRanges{record.ErasedAtAnyTime(0, 1, recordsBeforeAppend), otherEpoch}},
+	} {
+		if err := appendUpTo(disk, appendConfig, 4, step.verdict); !errors.Is(err, step.verdict) {
+			t.Fatal(err)
+		}
+		log, _ := appendedLog(t, disk)
+		if got, err := log.Erased(); err != nil || !slices.Equal(got, step.want) {
+			t.Errorf("after an append that ends with %v: got %v and %v, want %v", step.verdict, got, err, step.want)
+		}
+	}
+}

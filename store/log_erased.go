@@ -122,18 +122,39 @@ func (e *Editor) NoteErased(lists []*ErasedOffsets) error {
 	}
 	l := e.log
 	var all ErasedOffsets
-	if err := l.readErased(
-		all.Add,
-	); err != nil &&
-		!errors.Is(err, errBadErased) { // a damaged list must not keep a secret on disk
+	// A damaged list must not keep a secret on disk.
+	if err := l.readErased(all.Add); err != nil && !errors.Is(err, errBadErased) {
 		return err
 	}
 	for _, list := range lists {
 		list.flush()
 		_ = decodeErased(list.encoded, all.Add) // Add has just encoded it
 	}
-	if err := l.replaceFile(l.join(erasedName), temporarySuffix, l.fileModel(), bytes.NewReader(all.file())); err != nil {
-		return err
+	return l.putErased(&all)
+}
+
+func (l *Log) putErased(list *ErasedOffsets) error {
+	return l.putDurably(l.join(erasedName), l.fileModel(), list.file())
+}
+
+// forgetErased takes an epoch's offsets from start on out of the list. After a truncation new records can get them, and a
+// repair or a restore would leave those out. It returns the list as it was, or nil if that stays.
+func (l *Log) forgetErased(epoch int32, start record.Offset) (*ErasedOffsets, error) {
+	var old, kept ErasedOffsets
+	reused := false
+	err := l.readErased(func(erasedIn int32, first, end record.Offset) {
+		if old.Add(erasedIn, first, end); erasedIn == epoch && end > start {
+			end, reused = start, true
+		}
+		if first < end {
+			kept.Add(erasedIn, first, end)
+		}
+	})
+	switch {
+	case errors.Is(err, errBadErased): // nothing goes by a damaged list
+		return nil, nil
+	case err != nil || !reused:
+		return nil, err
 	}
-	return l.fs.SyncDir(l.Path)
+	return &old, l.putErased(&kept)
 }

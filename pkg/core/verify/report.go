@@ -144,7 +144,7 @@ func (n Normal) explain(page *ui.Page) {
 		noun, why string
 	}{
 		{n.Gaps, "offset gap", "compaction leaves them, and so does a repair that loses records"},
-		{n.EmptyBatches, "empty batch", "compaction keeps a producer's last header"},
+		{n.EmptyBatches, "empty batch", "compaction and erasing keep the header"},
 		{n.PreallocatedIndexes, "preallocated index", "the broker trims the zeros when it rolls or recovers"},
 		{n.TornTails, "half-written last batch", "the broker is writing it, or cuts it when it starts"},
 		{n.ChangedSegments, "skipped segment", "the running broker deleted or compacted it meanwhile"},

@@ -89,8 +89,7 @@ func (e *eraser) apply(ctx context.Context, planned *Copy) (*Copy, error) {
 	if err != nil {
 		return did, err
 	}
-	did.Removed, did.TornBytes, did.Uncovered = planned.Removed, planned.TornBytes, planned.Uncovered
-	did.unfinished = planned.unfinished
+	did.Removed, did.TornBytes, did.unfinished = planned.Removed, planned.TornBytes, planned.unfinished
 	var erased []*store.ErasedOffsets
 	for _, s := range planned.segments {
 		erased = append(erased, &s.exact)
@@ -104,6 +103,9 @@ func (e *eraser) apply(ctx context.Context, planned *Copy) (*Copy, error) {
 	}
 	if err == nil {
 		err = e.rewrite(ctx, editor, planned.segments, did)
+	}
+	if did.Erased > 0 {
+		did.Uncovered = planned.Uncovered
 	}
 	if err != nil {
 		return did, fmt.Errorf("stopped part-way, with the log whole; the same command completes it: %w", err)
