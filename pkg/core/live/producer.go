@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,9 @@ import (
 	"kdir/pkg/base/units"
 	"kdir/store/record"
 )
+
+// MaxSentTimestamp is the last that a Producer can send, in the year 2262: the client counts in nanoseconds.
+const MaxSentTimestamp = record.Timestamp(math.MaxInt64 / time.Millisecond)
 
 // Producer sends records to one topic, idempotently and with acks=all.
 type Producer struct {

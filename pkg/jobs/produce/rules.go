@@ -8,6 +8,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/live"
 	"kdir/pkg/core/policy"
 	"kdir/store"
 	"kdir/store/record"
@@ -88,6 +89,11 @@ func (r *Rules) check(e *entry, now record.Timestamp) error {
 		return badTimestamp(e.Timestamp, "in the past", "message.timestamp.before.max.ms", r.maxAge)
 	case -age > r.maxLead:
 		return badTimestamp(e.Timestamp, "in the future", "message.timestamp.after.max.ms", r.maxLead)
+	case r.viaProducer && e.Timestamp > live.MaxSentTimestamp:
+		return failure.Invalid(
+			"the timestamp %d is past the year 2262, the last that kdir can send to a broker; timestamps are in milliseconds",
+			e.Timestamp,
+		)
 	}
 	return nil
 }
