@@ -278,6 +278,23 @@ func TestExplainOnAClusterNamesAFutureTimestamp(t *testing.T) {
 	c.requireStart("first", 1)
 }
 
+func TestDeletedRecordsStayAsLongAsAFutureTimestampOfTheirSegment(t *testing.T) {
+	c := newFakeCluster(t, kfake.SeedTopics(1, "orders"))
+	c.send(stamped("orders", time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC), 1))
+	c.sendAged("orders", 1)
+	c.kdir(exitDone, "records delete --topic orders --partition 0 --before-offset 1 --dry-run", "retention check after 2200-01-")
+}
+
+func TestAppendRefusesATimestampThatTheClientWouldChange(t *testing.T) {
+	c := newFakeCluster(t)
+	c.kdir(exitDone, "topics create --topic orders --partitions 1 --config message.timestamp.after.max.ms=9223372036854775807")
+	c.stdin = `{"value":"a","timestamp":9223372036854}` + "\n" + `{"value":"b","timestamp":9223372036855}`
+	c.kdir(exitInvalid, "records append --topic orders --input json", "past the year 2262")
+	c.stdin = `{"value":"a","timestamp":9223372036854}`
+	c.kdir(exitDone, "records append --topic orders --input json")
+	c.kdir(exitDone, "records read --topic orders -o json", `"offset":0`, "9223372036854")
+}
+
 func TestCompactExplainOnACluster(t *testing.T) {
 	c := newFakeCluster(t)
 	c.kdir(exitDone, "topics create --topic plain")

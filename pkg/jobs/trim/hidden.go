@@ -8,6 +8,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/base/units"
 	"kdir/pkg/core/config"
+	"kdir/pkg/core/live"
 	"kdir/pkg/core/policy"
 	"kdir/pkg/core/view"
 	"kdir/store"
@@ -26,7 +27,7 @@ type Hidden struct {
 // expiry adds limits to a time. A limit that is negative, which means none, gives nil.
 func expiry(from record.Timestamp, limits ...int64) *record.Timestamp {
 	for _, limit := range limits {
-		if limit < 0 || limit > math.MaxInt64/4 {
+		if limit < 0 || limit > math.MaxInt64/4 || from > math.MaxInt64/2 {
 			return nil
 		}
 		from += record.Timestamp(limit)
@@ -76,6 +77,9 @@ func (p *Plan) boundHidden(ctx context.Context, v *view.View, layers map[string]
 			largest[replica.TopicPartition] = max(largest[replica.TopicPartition], replica.SizeBytes.Value)
 		}
 	}
+	topics, _ := v.LiveTopics(ctx) // without them the time is unknown
+	topics = live.Keep(topics, func(tp store.TopicPartition) bool { return isCut(tp.Topic) })
+	newest := v.Client.Offsets(ctx, topics, live.NewestRecord)
 	for i := range p.Partitions {
 		cut := &p.Partitions[i]
 		setting := func(key string) int64 { return millisOf(layers[cut.Topic].Get(key)) }
@@ -83,8 +87,12 @@ func (p *Plan) boundHidden(ctx context.Context, v *view.View, layers map[string]
 		if bytes == 0 || segmentBytes > 0 && segmentBytes < bytes {
 			bytes = max(segmentBytes, 0)
 		}
-		until := expiry(record.TimestampOf(v.Now), setting(config.RetentionMs), setting("segment.ms"))
-		cut.Hidden = &Hidden{Bytes: bytes, AtMost: true, Until: until}
+		cut.Hidden = &Hidden{Bytes: bytes, AtMost: true}
+		// A segment is as young as its newest timestamp, even one that is in the future and has been deleted.
+		if listed, asked := newest[cut.TopicPartition]; asked && listed.Err == nil {
+			from := max(record.TimestampOf(v.Now), listed.Timestamp)
+			cut.Hidden.Until = expiry(from, setting(config.RetentionMs), setting("segment.ms"))
+		}
 	}
 }
 
