@@ -55,12 +55,12 @@ linters:
           files: ["**/pkg/jobs/admin/**", "!$test"]
           list-mode: lax
           deny: *other-jobs
-          allow: [kdir/pkg/jobs/groups]
+          allow: [kdir/pkg/jobs/groups, kdir/pkg/jobs/cleaner] # an export leaves out what a compact run has set
         a-restore-creates-topics-and-commits:
           files: ["**/pkg/jobs/backup/**", "!$test"]
           list-mode: lax
           deny: *other-jobs
-          allow: [kdir/pkg/jobs/admin, kdir/pkg/jobs/groups]
+          allow: [kdir/pkg/jobs/admin, kdir/pkg/jobs/groups, kdir/pkg/jobs/cleaner] # a backup leaves out what a compact run has set
         a-stopped-node-balances-by-moving:
           files: ["**/pkg/jobs/balance/**", "!$test"]
           list-mode: lax

@@ -184,6 +184,26 @@ func (c *cleanerCluster) leaveRatio(topic string) {
 	}
 }
 
+func TestCopiesOfTheConfigsLeaveOutWhatARunHasSet(t *testing.T) {
+	for _, own := range []string{"", "0.9"} {
+		t.Run("own="+own, func(t *testing.T) {
+			c, backup := newCleanerCluster(t, "table", "eager"), t.TempDir()
+			if c.set("eager", dirtyRatio, "0"); own != "" {
+				c.set("table", dirtyRatio, own)
+			}
+			c.leaveRatio("table")
+			c.kdir(exitDone, "topics export --topic eager", `"`+dirtyRatio+`" = "0"`)
+			c.run(t.Context(), "topics backup --topic table --to "+backup) // the model has no groups, so it falls short
+			restore := "topics restore --dry-run --topic table --from " + backup + " --log-dir " + t.TempDir()
+			for _, said := range []string{c.kdir(exitDone, "topics export --topic table"), c.kdirWith(nil, exitDone, restore)} {
+				if strings.Contains(said, dirtyRatio) != (own != "") || !strings.Contains(said, own) {
+					t.Errorf("the topic's own ratio is %q, but its copy has:\n%s", own, said)
+				}
+			}
+		})
+	}
+}
+
 func TestLiveCompactionLeavesWhatOthersHaveSet(t *testing.T) {
 	c := newCleanerCluster(t, "table")
 	c.leaveRatio("table")

@@ -13,6 +13,7 @@ import (
 	"kdir/pkg/core/acl"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/cleaner"
 	"kdir/store/kraft"
 )
 
@@ -36,7 +37,7 @@ func Export(ctx context.Context, v *view.View, w io.Writer, withACLs bool) error
 		ReplicationFactor int32             `toml:"replication-factor"`
 		Configs           map[string]string `toml:"configs,omitempty"`
 	}
-	tables := map[string]table{}
+	tables, undoer := map[string]table{}, cleaner.NewUndoer(ctx, v)
 	for i, topic := range topics {
 		// A file that lacks what cannot be seen would, once applied, take it away.
 		if configs[i].Reason != nil || replicationFactor(topic) == 0 {
@@ -48,6 +49,7 @@ func Export(ctx context.Context, v *view.View, w io.Writer, withACLs bool) error
 		}
 		own := configs[i].Own()
 		maps.DeleteFunc(own, func(key, _ string) bool { return isThrottle(key) })
+		undoer.Undo(topic.Name, topic.ID.Value, own)
 		if size, redirected := own[config.InternalSegmentBytes]; redirected {
 			own[config.SegmentBytes] = size
 			delete(own, config.InternalSegmentBytes)

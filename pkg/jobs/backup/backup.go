@@ -12,6 +12,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/view"
+	"kdir/pkg/jobs/cleaner"
 	"kdir/store"
 	"kdir/store/coordinator"
 	"kdir/store/kraft"
@@ -149,12 +150,27 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 	return r.takeSnapshot(ctx, from)
 }
 
+// undoCompactRun keeps the settings that a compact run makes for a while from becoming a restored topic's own for ever.
+func (r *run) undoCompactRun(ctx context.Context, tasks []*task) {
+	undoer := cleaner.NewUndoer(ctx, r.View)
+	for _, task := range tasks {
+		t := task.topic
+		for _, key := range undoer.Undo(t.Name, t.ID, t.Configs) {
+			delete(t.InForce, key)
+			if was, own := t.Configs[key]; own && t.InForce != nil {
+				t.InForce[key] = was
+			}
+		}
+	}
+}
+
 func (r *run) takeSnapshot(ctx context.Context, from origin) (*Report, error) {
 	for _, err := range r.writer.SkippedSnapshots {
 		r.report.fallShort("A newer snapshot was passed over: %s.", failure.Text(err))
 	}
 	// The commits are read first, so that none is ahead of the records.
 	tasks := from.describe(ctx)
+	r.undoCompactRun(ctx, tasks)
 	for i, t := range tasks {
 		if earlier := r.writer.Parent.Topic(t.Topic); earlier != nil && earlier.SameTopic(t.topic) {
 			t.earlier = earlier.Partition(t.Partition)

@@ -67,8 +67,8 @@ func (r *run) openCluster(ctx context.Context) (origin, error) {
 
 func (o *clusterOrigin) describe(ctx context.Context) (tasks []*task) {
 	topics := slices.DeleteFunc(slices.Clone(o.all), func(t live.Topic) bool { return o.selected[t.Name].Name == "" })
-	values, err := o.Client.TopicValues(ctx, live.NamesOf(topics))
 	commits, gaps := o.commits()
+	values, err := o.Client.TopicValues(ctx, live.NamesOf(topics))
 	o.reportHiddenGroups(gaps)
 	var unconfigured []string
 	for _, from := range topics {
