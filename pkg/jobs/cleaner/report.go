@@ -67,8 +67,12 @@ func (p *Plan) Print(page *ui.Page) {
 	count := map[State]int{}
 	for _, r := range p.replicas(func(*Replica) bool { return true }) {
 		if count[r.State]++; r.State != Clean {
+			after := ui.Text("-") // nothing has happened to it, which is not the same as unknown
+			if r.State == Compacted {
+				after = r.BytesAfter.Cell(units.FormatSize)
+			}
 			table.Cells(ui.Plain, ui.Text(r.partition.String()), ui.Text(ui.Int(r.Broker)),
-				r.BytesBefore.Cell(units.FormatSize), r.BytesAfter.Cell(units.FormatSize), ui.Text(string(r.State)))
+				r.BytesBefore.Cell(units.FormatSize), after, ui.Text(string(r.State)))
 		}
 	}
 	page.Table(table)
@@ -84,7 +88,9 @@ func (p *Plan) Print(page *ui.Page) {
 		page.Styled(ui.Good, "Compacted %s, which frees %s after file.delete.delay.ms.",
 			ui.Count(count[Compacted], "replica"), units.FormatSize(p.FreedBytes))
 	}
-	if count[Clean] > 0 {
+	if count[Clean] > 0 && len(count) > 1 {
+		page.Line("A cleaner can remove no record from %s.", ui.Count(count[Clean], "other replica"))
+	} else if count[Clean] > 0 {
 		page.Line("A cleaner can remove no record from %s.", ui.Count(count[Clean], "replica"))
 	}
 	p.printMarkers(page)
