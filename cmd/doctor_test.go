@@ -192,7 +192,7 @@ func TestDoctorBlamesAHangingTransactionForTheGroupBehindIt(t *testing.T) {
 		json.NewDecoder(strings.NewReader(c.kdir(exitFound, "doctor --stalled-after 100ms -o json"+anySpace))).Decode(&report),
 	)
 	want := fmt.Sprintf(
-		"[{hanging_transaction kdir %s --bootstrap-server %s [{group_stalled ledger}]}]",
+		"[{hanging_transaction kdir %s --bootstrap-server %s --settings /dev/null [{group_stalled ledger}]}]",
 		abortPayments,
 		c.ListenAddrs()[0],
 	)

@@ -57,9 +57,13 @@ func (a *app) suggesters() ui.Suggesters {
 	if a.live() && a.cluster.CommandConfig != "" {
 		cluster = append(cluster, "--command-config", a.cluster.CommandConfig)
 	}
+	var settings []string // its guards must hold for a suggested command too
+	if a.live() && a.typed["settings"] {
+		settings = []string{"--settings", a.settingsPath}
+	}
 	return ui.Suggesters{
 		Node:    a.ui.Suggester,
-		Cluster: ui.Suggester{NodeFlags: cluster},
+		Cluster: ui.Suggester{NodeFlags: slices.Concat(cluster, settings)},
 		Both:    ui.Suggester{NodeFlags: slices.Concat(a.ui.NodeFlags, cluster)},
 	}
 }

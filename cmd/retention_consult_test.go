@@ -113,6 +113,21 @@ func TestADeletionThroughAClusterIsChecked(t *testing.T) {
 	}
 }
 
+func TestExplainBesideABrokerSuggestsCommandsThatWorkThere(t *testing.T) {
+	t.Parallel()
+	m, data := newConsultedNode(t, "")
+	m.stdin = strings.Repeat("record\n", 100)
+	m.kdirWith(nil, exitDone, "records append --topic orders --log-dir "+data)
+	holdLock(t, data)
+	node := " --server-properties " + filepath.Join(data, "..", "server.properties")
+	cluster := " --bootstrap-server " + m.ListenAddrs()[0]
+	settings, explain := " --settings "+os.DevNull, "retention explain --topic orders"+node
+	m.kdir(exitDone, explain+" --now 2000-01-01T00:00:00Z", "--dry-run"+cluster+settings, "max.ms=1h"+cluster+settings)
+	m.kdir(exitDone, explain+" --now 2100-01-01T00:00:00Z", "run --topic orders"+node+settings+cluster)
+	m.setTopicConfig("cleanup.policy", "compact")
+	m.kdir(exitDone, "compact explain --topic orders"+node, "compact run --roll --topic orders --partition 0"+cluster)
+}
+
 // newConsultedNode returns a cluster and the log dir of its broker 1. Both have five records in orders-0.
 func newConsultedNode(t *testing.T, clusterID string) (m *modelCluster, data string) {
 	dir := storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "orders"}, {Name: "other"}}})

@@ -25,6 +25,8 @@ type Explanation struct {
 	// served is set for a running cluster, and has an entry for each of Partitions.
 	served []*explainedLog
 	gaps   view.Gaps
+	// cluster is set beside a running broker, whose files kdir cannot compact.
+	cluster *ui.Suggester
 }
 
 // Err returns what could not be seen, for a command to end with after it has shown the rest.
@@ -124,7 +126,7 @@ func (x *Explanation) Print(page *ui.Page) {
 	}
 	page.Table(x.overview())
 	for _, part := range x.Partitions {
-		part.explain(page)
+		part.explain(page, x.cluster)
 	}
 	page.Break()
 	if i := slices.IndexFunc(x.Partitions, func(p *Partition) bool { return p.blocker(CleanerDisabled) != nil }); i >= 0 {
@@ -185,7 +187,7 @@ func (part *Partition) verdict() (string, ui.Style) {
 }
 
 // explain says nothing of a partition whose row in the overview says it all.
-func (part *Partition) explain(page *ui.Page) {
+func (part *Partition) explain(page *ui.Page, cluster *ui.Suggester) {
 	blockers := slices.DeleteFunc(slices.Clone(part.Blockers), func(b Blocker) bool {
 		return b.Kind == CleanerDisabled || b.Kind == ActiveSegment && b.Bytes <= part.CleanBytes+part.DirtyBytes
 	})
@@ -198,15 +200,19 @@ func (part *Partition) explain(page *ui.Page) {
 	}
 	for _, b := range blockers {
 		page.Line("  %s held back: %s.", units.FormatSize(b.Bytes), b.Detail)
-		part.suggest(page, remedies[b.Kind])
+		suggester := page.Suggester
+		if cluster != nil && b.Kind != Damage {
+			suggester = *cluster
+		}
+		part.suggest(page, suggester, remedies[b.Kind])
 	}
 	part.printResult(page)
 }
 
-func (part *Partition) suggest(page *ui.Page, words []string) {
+func (part *Partition) suggest(page *ui.Page, suggester ui.Suggester, words []string) {
 	if words != nil {
 		selection := []string{"--topic", part.Topic, "--partition", ui.Int(part.Partition)}
-		page.Verbatim("    " + page.Command(slices.Concat(words, selection)...))
+		page.Verbatim("    " + suggester.Command(slices.Concat(words, selection)...))
 	}
 }
 

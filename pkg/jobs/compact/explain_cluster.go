@@ -32,12 +32,16 @@ func Explain(ctx context.Context, v *view.View, guard *removal.Guard, options Op
 		if err != nil {
 			return nil, err
 		}
-		if v.Mode == view.ThroughBroker { // it may run with other settings than its file has
-			if running, err := v.Client.BrokerConfigs(ctx, v.NodeID().Value); err == nil {
-				return plan.explainWith(running), nil
-			}
+		if v.Mode != view.ThroughBroker {
+			return plan.Explain(), nil
 		}
-		return plan.Explain(), nil
+		running, err := v.Client.BrokerConfigs(ctx, v.NodeID().Value) // it may run with other settings than its file has
+		if err != nil {
+			running = CleanerSwitches(v.Policy)
+		}
+		x := plan.explainWith(running)
+		x.cluster = &v.Suggest.Cluster
+		return x, nil
 	}
 	logs, brokers, err := v.ServedLogs(ctx)
 	if err = cmp.Or(err, guard.Check()); err != nil {

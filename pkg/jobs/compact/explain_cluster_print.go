@@ -80,7 +80,7 @@ func (l *explainedLog) explain(page *ui.Page) {
 		}
 		page.Line("  Held back: %s.", b.Detail)
 		if b.Kind != Damage { // its remedy takes files
-			l.part.suggest(page, remedies[b.Kind])
+			l.part.suggest(page, page.Suggester, remedies[b.Kind])
 		}
 	}
 	l.part.printResult(page)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/policy"
@@ -50,6 +51,9 @@ type Explanation struct {
 	scope     []string
 	onCluster bool
 	gaps      view.Gaps
+	// changer writes the commands that change a topic. beside is set for a node that was named with its cluster.
+	changer ui.Suggester
+	beside  *ui.Suggester
 }
 
 // Err returns what could not be seen, for a command to end with after it has shown the rest.
@@ -152,7 +156,10 @@ func Explain(ctx context.Context, v *view.View, guard *removal.Guard, searchAll 
 	}
 	e := &Explanation{
 		Now: v.Now.UTC(), DueBytes: view.Known[int64](0), HeldBytes: view.Known[int64](0),
-		scope: v.Policy.Flags(), onCluster: v.Mode == view.OnCluster,
+		scope: v.Policy.Flags(), onCluster: v.Mode == view.OnCluster, changer: v.ChangeSuggester(),
+	}
+	if v.Mode.HasCluster() && !e.onCluster {
+		e.beside = &v.Suggest.Both
 	}
 	if guard.KeepUnread {
 		e.scope = append(e.scope, "--keep-unread")

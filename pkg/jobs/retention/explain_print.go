@@ -42,7 +42,7 @@ func (e *Explanation) Print(page *ui.Page) {
 	}
 	for _, h := range shown {
 		if !many || h.amiss() {
-			h.print(page)
+			h.print(page, e.changer)
 		}
 	}
 	if len(e.Partitions) > 0 && e.onCluster {
@@ -69,12 +69,12 @@ func (e *Explanation) printSummary(page *ui.Page) {
 		page.Line("%s is held, and nothing is due now.", units.FormatSize(e.HeldBytes.Value))
 		return
 	}
-	page.Line(
-		"%s is held, and %s is due now. With the broker stopped, this deletes what is due:",
-		units.FormatSize(e.HeldBytes.Value),
-		units.FormatSize(e.DueBytes.Value),
-	)
-	page.Suggest(append([]string{"retention", "run"}, e.scope...)...)
+	how, run := "With the broker stopped, this deletes what is due", page.Suggester
+	if e.beside != nil {
+		how, run = "This deletes what is due, and on every replica if the broker runs", *e.beside
+	}
+	page.Line("%s is held, and %s is due now. %s:", units.FormatSize(e.HeldBytes.Value), units.FormatSize(e.DueBytes.Value), how)
+	page.Verbatim("  " + run.Command(append([]string{"retention", "run"}, e.scope...)...))
 }
 
 func (h Holding) restsOnAssumption() bool {
@@ -162,7 +162,7 @@ func (s Setting) pair() string { return policy.Pair(s.Name, s.Value) }
 
 func (s Setting) place() string { return policy.Place(s.Origin, s.Assumed) }
 
-func (h Holding) print(page *ui.Page) {
+func (h Holding) print(page *ui.Page, changer ui.Suggester) {
 	page.Heading("%s", h.TopicPartition)
 	var fields []string
 	add := func(label, text string) {
@@ -200,7 +200,7 @@ func (h Holding) print(page *ui.Page) {
 	}
 	page.Fields(fields...)
 	if !h.rules.Tiered { // its advice would delete from remote storage too
-		h.advise(page)
+		h.advise(page, changer)
 	}
 }
 
@@ -361,11 +361,12 @@ func (s OddStamp) describe() string {
 	return text
 }
 
-func (h Holding) advise(page *ui.Page) {
+func (h Holding) advise(page *ui.Page, changer ui.Suggester) {
+	suggest := func(words ...string) { page.Verbatim("  " + changer.Command(words...)) }
 	deleteThrough := func(last record.Offset, advice string) {
 		page.Break()
 		page.Line("%s", advice)
-		page.Suggest(
+		suggest(
 			"records",
 			"delete",
 			"--topic",
@@ -403,7 +404,7 @@ func (h Holding) advise(page *ui.Page) {
 	if len(bounds) > 0 {
 		page.Break()
 		page.Line("Fix the producer: Kafka takes milliseconds. To have the broker refuse such records:")
-		page.Suggest(
+		suggest(
 			"configs",
 			"alter",
 			"--entity-type",
