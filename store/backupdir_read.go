@@ -246,7 +246,7 @@ func (l *RemovedLog) scanParts(ctx context.Context) error {
 				oldest, later = later[0], later[1:]
 			}
 			if l.Bytes += batch.Size; len(later) == 0 || batch.LastOffset < later[0].Base {
-				l.OldestTime, l.OldestBytes = max(l.OldestTime, batch.MaxTimestamp), l.Bytes
+				l.OldestTime, l.OldestBytes = max(l.OldestTime, batch.WrittenAt()), l.Bytes
 			}
 		}
 	}

@@ -19,6 +19,9 @@ const (
 // .cleaned ones, which a starting broker deletes. Finish one before the next
 // begins: the loader deletes everything between two swaps.
 type Replacement struct {
+	// MaxBytes is the size past which Append begins a further segment.
+	MaxBytes int64
+
 	editor *Editor
 	group  []*Segment
 	out    segmentWriter
@@ -36,6 +39,7 @@ func (e *Editor) Replace(group []*Segment) (*Replacement, error) {
 	}
 	model := writable(group[len(group)-1].Log.model())
 	r := &Replacement{
+		math.MaxInt32,
 		e,
 		group,
 		segmentWriter{
@@ -53,7 +57,7 @@ func (e *Editor) Replace(group []*Segment) (*Replacement, error) {
 // Append adds a batch, which must have its Raw bytes. One that the indexes
 // could not name begins a further segment.
 func (r *Replacement) Append(batch *record.Batch) error {
-	if s := r.out.segment; !index.Fits(s.base, batch.LastOffset) || s.size+batch.Size > math.MaxInt32 {
+	if s := r.out.segment; !index.Fits(s.base, batch.LastOffset) || s.size+batch.Size > r.MaxBytes && s.size > 0 {
 		if err := r.splitAt(batch); err != nil {
 			return err
 		}
@@ -88,6 +92,13 @@ func (r *Replacement) splitAt(batch *record.Batch) error {
 
 // AddAbort lists an aborted transaction. Call it after appending the marker.
 func (r *Replacement) AddAbort(abort Abort) { r.out.segment.indexes.AddAbort(abort) }
+
+// BackdateIfEmpty keeps a broker's search by time from ending at a segment without batches, which it dates by the mtime.
+func (r *Replacement) BackdateIfEmpty() {
+	if r.out.segment.size == 0 {
+		r.out.model.ModTime = record.ErasedTimestamp.Time()
+	}
+}
 
 // seal gives the open segment the mtime of the group's last member.
 func (r *Replacement) seal() error { return r.out.seal(r.out.model.ModTime) }

@@ -86,11 +86,12 @@ func (w *restoreWriter) rollFor(batch *record.Batch) error {
 	}
 	roll := !index.Fits(s.base, batch.LastOffset) ||
 		s.size > 0 && (s.size+batch.Size > w.config.SegmentBytes || s.indexes.Full(w.config.SegmentIndexBytes) ||
-			w.byTime && s.size >= minTimedSegment && s.first >= 0 && int64(batch.MaxTimestamp-s.first) > w.config.SegmentMillis)
+			w.byTime && s.hasRecords && s.size >= minTimedSegment && s.first >= 0 &&
+				int64(batch.MaxTimestamp-s.first) > w.config.SegmentMillis)
 	modified := w.modified
 	for ; len(w.boundaries) > 0 && w.boundaries[0].Base <= batch.BaseOffset; w.boundaries = w.boundaries[1:] {
 		saved := w.boundaries[0]
-		if modified = saved.Modified; s.size > 0 && saved.Base >= w.end && index.Fits(saved.Base, batch.LastOffset) {
+		if modified = saved.Modified; s.hasRecords && saved.Base >= w.end && index.Fits(saved.Base, batch.LastOffset) {
 			roll, base = true, saved.Base
 		}
 	}

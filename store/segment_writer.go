@@ -17,15 +17,17 @@ type openSegment struct {
 	size    int64
 	first   record.Timestamp // the largest of its first batch
 	indexes *index.Builder
+	// hasRecords is false while it has only emptied batches.
+	hasRecords bool
 }
 
 // add accounts for a batch at the end of the segment.
 func (s *openSegment) add(batch *record.Batch) {
 	if s.size == 0 {
-		s.first = batch.MaxTimestamp
+		s.first = batch.WrittenAt()
 	}
 	s.indexes.Add(batch, record.Position(s.size))
-	s.size += batch.Size
+	s.size, s.hasRecords = s.size+batch.Size, s.hasRecords || batch.Count != 0
 }
 
 // writebackBytes is how much an uncached writer writes between two requests for writeback.

@@ -7,6 +7,31 @@ import (
 	"sort"
 )
 
+// ErasedTimestamp is the MaxTimestamp of a batch whose records were all erased.
+//
+// A broker searches by time only in the first segment whose headers reach that time, so a header must not be newer than its
+// records. A constant is the same on every replica, wherever its segments end. With -1, a broker would go by the mtime of a
+// segment of such batches, which on a new replica is the time of the copy. With 0, a time index entry could look like padding.
+const ErasedTimestamp Timestamp = 1
+
+// Emptied returns the header of a v2 batch without its records. BaseTimestamp, which a broker then ignores, keeps its time.
+func (b *Batch) Emptied() Batch {
+	h := *b
+	h.Count, h.Codec, h.HasDeleteHorizon = 0, None, false
+	h.BaseTimestamp, h.MaxTimestamp = b.WrittenAt(), min(b.MaxTimestamp, ErasedTimestamp)
+	h.Raw, h.Size, h.Position = make([]byte, HeaderSize), HeaderSize, 0
+	h.writeHeader()
+	return h
+}
+
+// WrittenAt is MaxTimestamp, as it was before an erase emptied the batch.
+func (b *Batch) WrittenAt() Timestamp {
+	if b.Count == 0 && b.MaxTimestamp == ErasedTimestamp {
+		return max(b.BaseTimestamp, b.MaxTimestamp)
+	}
+	return b.MaxTimestamp
+}
+
 // ErasedRange is erased records with consecutive offsets, from First up to, but excluding, End.
 // The epoch and the timestamps tell them from the records that take their offsets after a truncation.
 type ErasedRange struct {

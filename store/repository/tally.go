@@ -82,7 +82,7 @@ func (t *Tally) Add(b *record.Batch) error {
 		if !p.Open {
 			p.Open, p.First = true, b.BaseOffset
 		}
-		p.Written = b.MaxTimestamp
+		p.Written = b.WrittenAt()
 		return nil
 	}
 	marker, isMarker, err := b.Marker()

@@ -108,7 +108,8 @@ func (w *Worker) Encode(template record.Batch, records []record.Record) error {
 }
 
 // Keep appends b to Out with only the records, by their index, for which stays is true. records must be what the
-// Decoder has just made of b, and are overwritten. A legacy batch keeps its format, and vanishes with its last record.
+// Decoder has just made of b, and are overwritten. With none left, it is [record.Batch.Emptied].
+// A legacy batch keeps its format, and vanishes with its last record.
 func (w *Worker) Keep(b *record.Batch, records []record.Record, stays func(index int) bool) error {
 	w.indexes = w.indexes[:0]
 	for i := range records {
@@ -119,6 +120,8 @@ func (w *Worker) Keep(b *record.Batch, records []record.Record, stays func(index
 	switch {
 	case len(w.indexes) == len(records):
 		w.Out = append(w.Out, b.Raw...)
+	case b.Magic >= 2 && len(w.indexes) == 0:
+		w.Out = append(w.Out, b.Emptied().Raw...)
 	case b.Magic >= 2:
 		for to, from := range w.indexes {
 			records[to] = records[from]

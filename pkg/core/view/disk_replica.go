@@ -99,8 +99,11 @@ func decodeOldestTimestamp(log *store.Log, start record.Offset) (record.Timestam
 
 func newestTimestamp(log *store.Log) (record.Timestamp, error) {
 	for _, segment := range slices.Backward(log.Segments) {
-		if segment.Size > 0 {
-			return segment.LargestTimestamp()
+		if segment.Size == 0 {
+			continue
+		}
+		if largest, err := segment.LargestTimestamp(); err != nil || largest != record.ErasedTimestamp {
+			return largest, err
 		}
 	}
 	return record.NoTimestamp, nil
@@ -131,14 +134,14 @@ func recentWrites(log *store.Log, oldest Fact[int64], newest record.Timestamp) (
 	if start, _ := log.StartOffset(); since < cutoff || start > log.Segments[0].Base {
 		first = sort.Search(len(log.Segments)-1, func(i int) bool {
 			batch, _ := log.Segments[i+1].FirstBatch() // a damaged one only widens the window
-			return batch == nil || batch.MaxTimestamp > cutoff
+			return batch == nil || batch.WrittenAt() > cutoff
 		})
 		batch, err := log.Segments[first].FirstBatch()
 		if err != nil {
 			return Writes{}, err
 		}
 		if batch != nil {
-			since = batch.MaxTimestamp
+			since = batch.WrittenAt()
 		}
 	}
 	if since < beforeKafka || since > newest {

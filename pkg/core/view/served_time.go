@@ -93,13 +93,17 @@ func (c cluster) findMissed(ctx context.Context, topics []live.Topic, t record.T
 		case !part.Known:
 			listed[l.TopicPartition] = live.Listed{Err: part.Reason}
 		case part.Value.Unstamped:
-			listed[l.TopicPartition] = live.Listed{
-				Err: fmt.Errorf("the records from offset %d have no timestamps", part.Value.End),
-			}
+			listed[l.TopicPartition] = live.Listed{Err: unstampedError{part.Value.End}}
 		default:
 			listed[l.TopicPartition] = live.Listed{Offset: part.Value.End}
 		}
 	}
+}
+
+type unstampedError struct{ from record.Offset }
+
+func (e unstampedError) Error() string {
+	return fmt.Sprintf("the records from offset %d have no timestamps", e.from)
 }
 
 // endsOld reports whether the batch before an offset bears out that the record there is the first one stamped t or later.
@@ -109,7 +113,7 @@ func (l *ServedLog) endsOld(ctx context.Context, end record.Offset, t record.Tim
 		return false, err
 	}
 	holdsNext := last.LastOffset >= end
-	return last.BaseOffset < end && last.MaxTimestamp >= 0 && (holdsNext || last.MaxTimestamp < t), nil
+	return last.BaseOffset < end && last.MaxTimestamp >= 0 && (holdsNext || last.WrittenAt() < t), nil
 }
 
 func (l *ServedLog) readOldPart(ctx context.Context, t record.Timestamp, decoder *record.Decoder) (OldPart, error) {

@@ -175,7 +175,7 @@ func (t *Transaction) measure(log *store.Log) error {
 			return err
 		}
 		if batch.BaseOffset == t.FirstOffset {
-			t.Started = batch.MaxTimestamp
+			t.Started = batch.WrittenAt()
 		}
 		t.HeldBytes = -int64(batch.Position)
 		for s := batch.Segment; s != nil; s = s.Next() {

@@ -274,7 +274,7 @@ func (l *savedLog) measureOldest(extents []repository.Extent, configs map[string
 		if len(l.Segments) > 0 {
 			rolled = len(l.Segments) > 1 && e.First >= l.Segments[1].Base
 		}
-		if i > 0 && rolled {
+		if i > 0 && rolled && l.oldestTime != record.ErasedTimestamp { // a segment of emptied batches joins the next
 			break
 		}
 		l.oldestTime, l.oldestBytes = max(l.oldestTime, e.MaxTimestamp), l.oldestBytes+e.Bytes

@@ -112,7 +112,7 @@ func (line *timeline) take(batch *record.Batch, open map[int64]*ending, beforeCu
 	id := batch.ProducerID
 	e := cmp.Or(open[id], &ending{partition: line, producer: id, epoch: -1, written: record.NoTimestamp, time: notEnded})
 	if !batch.Control {
-		e.epoch, e.written, open[id] = batch.ProducerEpoch, max(e.written, batch.MaxTimestamp), e
+		e.epoch, e.written, open[id] = batch.ProducerEpoch, max(e.written, batch.WrittenAt()), e
 		return nil
 	}
 	marker, isMarker, err := batch.Marker()

@@ -79,7 +79,7 @@ func (e *exam) longDue(v *view.View, c *compact.Partition) bool {
 		}
 		// A quiet log's segment may be old, and have rolled only now.
 		next, _ := s.Next().FirstBatch() // without one, the file's time tells
-		return next != nil && next.MaxTimestamp > then || next == nil && record.TimestampOf(s.Next().Log.ModTime()) > then
+		return next != nil && next.WrittenAt() > then || next == nil && record.TimestampOf(s.Next().Log.ModTime()) > then
 	})
 	bytes := bytesBefore(dirty, then-record.Timestamp(min(v.Policy.Guess(c.Topic, "min.compaction.lag.ms").Int(), int64(then))))
 	return float64(bytes) > c.MinDirtyRatio*float64(c.CleanBytes+bytes)

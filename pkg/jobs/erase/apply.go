@@ -11,6 +11,7 @@ import (
 	"kdir/pkg/base/pipeline"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/policy"
 	"kdir/pkg/core/removal"
 	"kdir/pkg/core/rewrite"
 	"kdir/store"
@@ -25,6 +26,7 @@ const (
 
 // eraser is what the logs of one run share.
 type eraser struct {
+	policy   *policy.Policy
 	guard    *removal.Guard
 	writer   *store.Writer
 	workers  []*rewrite.Worker
@@ -39,6 +41,7 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (change.Report, error)
 		total += c.SegmentBytes
 	}
 	e := &eraser{
+		policy:   p.view.Policy,
 		guard:    p.guard,
 		writer:   env.Writer,
 		steps:    make([]step, backlogChunks),
@@ -105,7 +108,10 @@ func (e *eraser) apply(ctx context.Context, planned *Copy) (*Copy, error) {
 		err = e.rewrite(ctx, editor, planned.segments, did)
 	}
 	if did.Erased > 0 {
-		did.Uncovered = planned.Uncovered
+		did.Uncovered, did.expiring = planned.Uncovered, planned.expiring
+	}
+	if err == nil {
+		did.joinsStart, err = e.joinStart(ctx, editor)
 	}
 	if err != nil {
 		return did, fmt.Errorf("stopped part-way, with the log whole; the same command completes it: %w", err)
@@ -152,7 +158,7 @@ func (e *eraser) rewrite(ctx context.Context, editor *store.Editor, rest []*segm
 		Drain: func(s *step) (err error) {
 			defer backlog.Release(s.weight())
 			if err = ctx.Err(); err == nil && current == nil {
-				current, err = e.replace(editor, s.old)
+				current, err = e.replace(editor, []*store.Segment{s.old})
 			}
 			if err == nil {
 				err = current.write(s.out)
@@ -163,6 +169,7 @@ func (e *eraser) rewrite(ctx context.Context, editor *store.Editor, rest []*segm
 			if err != nil || s.chunk != &s.segment.chunks[len(s.segment.chunks)-1] {
 				return err
 			}
+			current.BackdateIfEmpty()
 			if err = current.Commit(); err == nil {
 				current = nil
 				did.include(s.segment)
@@ -206,21 +213,23 @@ func (s *step) encode(w *rewrite.Worker) error {
 	return nil
 }
 
-// replacement is a new segment, and the aborted transactions of the old one whose markers are yet to come.
+// replacement is a new segment, and the aborted transactions of the old ones whose markers are yet to come.
 type replacement struct {
 	*store.Replacement
 	aborts []store.Abort
 }
 
-func (e *eraser) replace(editor *store.Editor, old *store.Segment) (_ *replacement, err error) {
+func (e *eraser) replace(editor *store.Editor, group []*store.Segment) (_ *replacement, err error) {
 	r := &replacement{}
-	for abort, err := range old.TransactionIndex.Aborts() {
-		if err != nil {
-			return nil, err
+	for _, old := range group {
+		for abort, err := range old.TransactionIndex.Aborts() {
+			if err != nil {
+				return nil, err
+			}
+			r.aborts = append(r.aborts, abort)
 		}
-		r.aborts = append(r.aborts, abort)
 	}
-	r.Replacement, err = e.guard.AtOnce().Replace(editor, []*store.Segment{old})
+	r.Replacement, err = e.guard.AtOnce().Replace(editor, group)
 	return r, err
 }
 

@@ -22,6 +22,7 @@ import (
 	"kdir/pkg/core/view"
 	"kdir/pkg/jobs/records"
 	"kdir/store"
+	"kdir/store/record"
 )
 
 // Options say what to erase.
@@ -96,6 +97,10 @@ type Copy struct {
 	leftovers []*store.File
 	// unfinished is set if an interrupted run, or the cleaner, has left a segment half replaced.
 	unfinished bool
+	// joinsStart is set if the log begins with an emptiedStart. A plan knows only that of an interrupted run.
+	joinsStart bool
+	// expiring are the segments that only erased records have kept from retention.
+	expiring []record.Offset
 }
 
 // Matches is what a query finds in one copy of a partition.
@@ -252,7 +257,7 @@ func (c *Copy) forgetIfUnchanged() {
 }
 
 func (c *Copy) writes() bool {
-	return len(c.segments)+len(c.Removed) > 0 || c.TornBytes > 0 || c.unfinished
+	return len(c.segments)+len(c.Removed) > 0 || c.TornBytes > 0 || c.unfinished || c.joinsStart
 }
 
 func (c *Copy) notable() bool { return c.writes() || len(c.Foreign) > 0 || c.Unexamined.Records > 0 }
@@ -310,6 +315,9 @@ func (p *Plan) Loss() (loss change.Loss) {
 		}
 		if c.Uncovered != nil {
 			loss.Risks = append(loss.Risks, c.Uncovered.sentence(c.String()))
+		}
+		if len(c.expiring) > 0 {
+			loss.Risks = append(loss.Risks, c.expiringSentence())
 		}
 		if c.Erased > 0 && isKafkasOwn(c.Topic) {
 			loss.Risks = append(loss.Risks, fmt.Sprintf(

@@ -45,6 +45,9 @@ func (p *Plan) Changes() (changes []change.Change) {
 		if c.unfinished {
 			add("finish_swap", c.Path, nil, 0, "")
 		}
+		if c.joinsStart {
+			add("join_segments", c.Path, nil, 0, "")
+		}
 	}
 	return changes
 }
@@ -123,6 +126,12 @@ func (p *Plan) printNode(page *ui.Page) {
 		if c.TornBytes > 0 {
 			page.Line("%s the unfinished end of %s (%s), as the broker would.", page.Tense("Cut", "Would cut"), c.name(),
 				units.FormatSize(c.TornBytes))
+		}
+		if c.joinsStart {
+			page.Line("%s the emptied start of %s to the next segment.", page.Tense("Joined", "Would join"), c.name())
+		}
+		if len(c.expiring) > 0 {
+			page.Styled(ui.Caution, "%s", c.expiringSentence())
 		}
 		if c.unfinished {
 			page.Line("%s an interrupted rewrite of %s.", page.Tense("Finished", "Would finish"), c.name())

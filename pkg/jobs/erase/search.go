@@ -28,6 +28,7 @@ type segment struct {
 	hidden int64
 	// legacy is set if a batch of the formats v0 and v1 changes. It cannot keep its last offset without that record.
 	legacy bool
+	stamps stamps
 }
 
 // chunk is a run of whole batches.
@@ -79,6 +80,11 @@ func (s *search) inDirectory(ctx context.Context, dir *store.Partition) (*Copy, 
 		c.TornBytes = active.Log.Size() - active.Size
 	}
 	c.unfinished = log.Unfinished() && log.State() != store.Running
+	if log.State() != store.Running {
+		start, _ := emptiedStart(log, s.view.Policy) // damage outside the search is no reason to skip the log
+		c.joinsStart = len(start.group) > 0
+	}
+	c.expiring = s.expiring(c)
 	if duplicate := s.view.Node().Duplicate(dir); dir.Role == store.Current && duplicate != nil {
 		return nil, fmt.Errorf("it is in both %s and %s; run kdir log-dirs check", dir.Path, duplicate.Path)
 	}
@@ -104,6 +110,7 @@ type finding struct {
 	epochs              []int32 // of offsets
 	keys                []keyHash
 	legacy              bool
+	stamps              stamps
 }
 
 func (s *search) inSegments(ctx context.Context, c *Copy, keys *keySet) error {
@@ -169,9 +176,14 @@ func (f *finding) examine(w *records.Selector, tp store.TopicPartition, wantsKey
 		if err != nil {
 			return err
 		}
-		before := len(f.offsets)
+		before, newestLeft := len(f.offsets), record.NoTimestamp
 		for i := range all {
-			switch r := &all[i]; w.Examine(tp, r) {
+			r := &all[i]
+			verdict := w.Examine(tp, r)
+			if verdict != records.Selected {
+				newestLeft = max(newestLeft, r.Timestamp)
+			}
+			switch verdict {
 			case records.Unexamined:
 				f.unexamined = append(f.unexamined, r.Offset)
 			case records.Selected:
@@ -182,6 +194,7 @@ func (f *finding) examine(w *records.Selector, tp store.TopicPartition, wantsKey
 				}
 			}
 		}
+		f.stamps.add(stampsOf(b, len(all), len(f.offsets)-before, newestLeft))
 		if len(f.offsets) > before {
 			f.changes.Set(number, len(w.Batches))
 			first, f.legacy = first+len(all), f.legacy || b.Magic < 2
@@ -193,6 +206,7 @@ func (f *finding) examine(w *records.Selector, tp store.TopicPartition, wantsKey
 func (s *segment) take(f *finding, logStart record.Offset, maxRanges int) {
 	s.base, s.size, s.legacy = f.in.Base, f.in.Size, s.legacy || f.legacy
 	s.chunks = append(s.chunks, f.chunk)
+	s.stamps.add(f.stamps)
 	for i, offset := range f.offsets {
 		s.exact.Add(f.epochs[i], offset, offset+1)
 		s.offsets.add(offset, maxRanges)

@@ -280,8 +280,8 @@ func (p *planner) writeMarkers(g *gap) error {
 
 // markerTime stands in for the lost timestamp. The present time would put off the segment's retention.
 func markerTime(g *gap) record.Timestamp {
-	if g.before.MaxTimestamp > 0 {
-		return g.before.MaxTimestamp
+	if at := g.before.WrittenAt(); at > 0 {
+		return at
 	}
 	return record.TimestampOf(g.Segment.Log.ModTime())
 }
