@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 
@@ -25,7 +26,7 @@ func (c cluster) feeds(ctx context.Context, f filter.Filter, afresh bool) ([]Fee
 	if err != nil {
 		return nil, err
 	}
-	leaders := &leaderOffsets{client: c.Client, topics: topics, listed: map[record.Timestamp]live.Offsets{}}
+	leaders := &leaderOffsets{cluster: c, client: c.Client, topics: topics, listed: map[record.Timestamp]live.Offsets{}}
 	var feeds []Feed
 	for _, topic := range leaders.topics {
 		for _, p := range topic.Partitions {
@@ -46,9 +47,10 @@ func (c cluster) feeds(ctx context.Context, f filter.Filter, afresh bool) ([]Fee
 
 // leaderOffsets asks each question once, for all the partitions.
 type leaderOffsets struct {
-	client *live.Client
-	topics []live.Topic
-	listed map[record.Timestamp]live.Offsets
+	cluster cluster
+	client  *live.Client
+	topics  []live.Topic
+	listed  map[record.Timestamp]live.Offsets
 }
 
 type liveFeed struct {
@@ -68,7 +70,9 @@ func (f *liveFeed) NewDecoder() *record.Decoder { return record.NewDecoder(f.lim
 func (f *liveFeed) offsetAt(ctx context.Context, at record.Timestamp) (record.Offset, error) {
 	l := f.leaders
 	if l.listed[at] == nil {
-		l.listed[at] = l.client.Offsets(ctx, l.topics, at)
+		if l.listed[at] = l.client.Offsets(ctx, l.topics, at); at >= 0 {
+			l.cluster.findMissed(ctx, l.topics, at, l.listed[at])
+		}
 	}
 	listed, answered := l.listed[at][f.TopicPartition]
 	if !answered {
@@ -88,7 +92,10 @@ func (f *liveFeed) Start(ctx context.Context, t record.Timestamp) (record.Offset
 	if err != nil {
 		return 0, err
 	}
-	if offset, err := f.offsetAt(ctx, t); err != nil || offset >= 0 {
+	offset, err := f.offsetAt(ctx, t)
+	if unstamped, is := errors.AsType[unstampedError](err); is { // a reader passes over those, and tests each later record
+		return unstamped.from, nil
+	} else if err != nil || offset >= 0 {
 		return offset, err
 	}
 	return end, nil
