@@ -1,7 +1,6 @@
 package vfs
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -31,8 +30,9 @@ func (f *directFile) WriteAt(p []byte, at int64) (int, error) {
 	}
 	if len(p)%directBlock == 0 && at%directBlock == 0 {
 		// The memory must be aligned too. Go's large allocations are, but nothing promises that.
-		if n, err := f.File.WriteAt(p, at); !errors.Is(err, unix.EINVAL) {
-			return n, err
+		// File systems refuse with various errors. One that is about the disk comes again below, or from Sync.
+		if n, err := f.File.WriteAt(p, at); err == nil {
+			return n, nil
 		}
 	}
 	if err := setDirect(f.File, false); err != nil {
