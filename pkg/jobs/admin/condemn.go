@@ -129,12 +129,11 @@ func (l logsOf) loss(p view.Partition, c policyChange) *change.Lost {
 	from, to := start, start
 	// What the old policy has condemned already is no loss.
 	uncertain := c.guessed
-	if allowed := l.expired(p, c.before); allowed.Known && allowed.Value > start {
-		if l.beginsWithTimestamp(p, start) {
-			from = allowed.Value
-		} else {
-			uncertain = true
-		}
+	switch allowed := l.expired(p, c.before); {
+	case !allowed.Known, allowed.Value > start && !l.beginsWithTimestamp(p, start):
+		uncertain = true
+	case allowed.Value > start:
+		from = allowed.Value
 	}
 	if allowed := l.overSize(p, c.before); allowed.Known {
 		from = max(from, allowed.Value)
