@@ -35,3 +35,16 @@ func TestEraseThroughAClusterOnlyReports(t *testing.T) {
 		t.Errorf("a replica that was not read counts as clean:\n%s", said)
 	}
 }
+
+func TestTheLastCheckOfAnEraseAsksForNoRestart(t *testing.T) {
+	t.Parallel()
+	m, data := newConsultedNode(t, "")
+	m.place("orders", 0, 1) // the model serves no fetch under this topic id
+	holdLock(t, data)
+	search := "records erase --topic orders --dry-run --log-dir " + data
+	m.kdir(exitDone, search+" --contains a", "once this node is erased")
+	said := m.kdir(exitDone, search+" --contains s3cr3t", "No file", "No other replica serves")
+	if strings.Contains(said, "Next") {
+		t.Errorf("nothing is left to do, but it says:\n%s", said)
+	}
+}

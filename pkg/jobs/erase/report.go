@@ -238,16 +238,20 @@ func (p *Plan) nextSteps() (steps []string) {
 	const onHost = "run this command on its host, with --server-properties and the same filters"
 	next, isNamed := p.nextBroker()
 	onNode, asked := p.view.Node() != nil, p.view.Mode.HasCluster()
+	// That is the last check of a rolling erase, after which the node needs neither a stop nor a start.
+	runsClean := onNode && p.view.Node().Running() && len(p.Changes()) == 0 && p.Verdict() == nil
 	if isNamed {
 		add("Matching records are still on %s.", nameBrokers(p.BrokersHolding))
 	}
 	switch {
-	case isNamed && onNode:
+	case isNamed && onNode && !runsClean:
 		add("Next: once this node is erased, start it and let it catch up. Then stop broker %d, and %s.", next, onHost)
 	case isNamed:
 		add("Next: stop broker %d, %s, and start it again.", next, onHost)
 	case asked && len(p.BrokersUnknown) > 0:
 		add("It is unknown what is on %s. Ask again, or erase there while the broker is stopped.", nameBrokers(p.BrokersUnknown))
+	case asked && runsClean && p.view.HasPeers():
+		add("No other replica serves a matching record.")
 	case asked && onNode && p.view.HasPeers() && p.Verdict() == nil:
 		add("No other replica serves a matching record. Next: once this node is erased, start it.")
 	case asked && !onNode && p.Verdict() == nil:
@@ -258,8 +262,10 @@ func (p *Plan) nextSteps() (steps []string) {
 			others = nameBrokers(p.BrokersUnknown)
 		}
 		add("The replicas on %s were not searched, and this node fetches from them what it lacks.", others)
-		add("Next: once this node is erased, start it and let it catch up. Then erase on one stopped broker after another. " +
-			"With --bootstrap-server and --dry-run, this command shows which still hold the records.")
+		if !runsClean {
+			add("Next: once this node is erased, start it and let it catch up. Then erase on one stopped broker after another.")
+		}
+		add("With --bootstrap-server and --dry-run, this command shows which still hold the records.")
 	}
 	if asked && !isNamed && (!onNode || p.view.HasPeers()) {
 		add("A broker does not serve what is below its log start or in deleted segments. " +
