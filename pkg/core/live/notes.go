@@ -37,25 +37,27 @@ func (c *Client) Notes(ctx context.Context, broker int32, prefix string) ([]stri
 	return notes, refusal(response.ErrorCode, response.ErrorMessage)
 }
 
-// ChangeNotes adds some notes, and removes others.
+// notesPerRequest is far below the 10,000 changes, and the 8 MB, that a controller takes at once.
+const notesPerRequest = 1000
+
+// ChangeNotes adds some notes, and then removes others. After an error, the first of many changes may have been made.
 func (c *Client) ChangeNotes(ctx context.Context, add, remove []string) error {
-	request := &kmsg.AlterClientQuotasRequest{}
+	var entries []kmsg.AlterClientQuotasRequestEntry
 	for i, note := range slices.Concat(add, remove) {
-		request.Entries = append(request.Entries, kmsg.AlterClientQuotasRequestEntry{
+		entries = append(entries, kmsg.AlterClientQuotasRequestEntry{
 			Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: noteEntity, Name: &note}},
 			Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: noteQuota, Value: noteLimit, Remove: i >= len(add)}},
 		})
 	}
-	if len(request.Entries) == 0 {
-		return nil
-	}
-	response, err := ask[*kmsg.AlterClientQuotasResponse](ctx, c, c.home, request)
-	if err != nil {
-		return err
-	}
-	for _, entry := range response.Entries {
-		if err := refusal(entry.ErrorCode, entry.ErrorMessage); err != nil {
+	for part := range slices.Chunk(entries, notesPerRequest) {
+		response, err := ask[*kmsg.AlterClientQuotasResponse](ctx, c, c.home, &kmsg.AlterClientQuotasRequest{Entries: part})
+		if err != nil {
 			return err
+		}
+		for _, entry := range response.Entries {
+			if err := refusal(entry.ErrorCode, entry.ErrorMessage); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
