@@ -12,6 +12,9 @@ import (
 // A TableStream holds this many rows, or fewer once they fill streamBytes when padded.
 const streamRows, streamBytes = 1000, 1 << 20
 
+// maxPaddedWidth is the most that a cell widens its column to, off a terminal. Every later row is padded to that.
+const maxPaddedWidth = 1000
+
 // TableStream prints a table that is too long to hold. The titles come once,
 // and columns widen as wider cells arrive.
 type TableStream struct {
@@ -51,7 +54,7 @@ func (s *TableStream) Lines(style Style, text []byte) error {
 		} else {
 			s.hold(line)
 		}
-		if s.rows >= streamRows || s.rows*totalWidth(s.table.widths) >= streamBytes {
+		if s.rows >= streamRows || max(len(s.text), s.rows*totalWidth(s.table.widths)) >= streamBytes {
 			if err := s.Flush(); err != nil {
 				return err
 			}
@@ -69,6 +72,7 @@ func (s *TableStream) hold(line []byte) {
 		if i < len(widths)-1 || s.table.columns[i].align == tw.AlignRight {
 			cell, width = firstCell(cell)
 		}
+		width = min(width, maxPaddedWidth)
 		start += len(cell) + 1
 		s.cells, widths[i] = append(s.cells, heldCell{min(start, len(s.text)) - 1, width}), max(widths[i], width)
 	}

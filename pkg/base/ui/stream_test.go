@@ -70,3 +70,17 @@ func TestEveryCharacterIsEscapedAndMeasuredAsTheLibrariesDo(t *testing.T) {
 		}
 	}
 }
+
+func TestOneHugeCellDoesNotSwellEveryOtherRow(t *testing.T) {
+	var out strings.Builder
+	stream, huge := (&UI{Streams: Streams{Out: &out}}).StreamTable(Left("K"), Left("V")), strings.Repeat("k", 100_000)
+	for _, key := range []string{huge, "k"} {
+		if err := stream.Row(Plain, key, "v"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	padding := strings.Repeat(" ", maxPaddedWidth-1)
+	if err := stream.Flush(); err != nil || out.String() != "K"+padding+"  V\n"+huge+"  v\nk"+padding+"  v\n" {
+		t.Errorf("it printed %d bytes, %v", out.Len(), err)
+	}
+}
