@@ -237,6 +237,33 @@ func TestLiveCompactionLeavesWhatOthersHaveSet(t *testing.T) {
 	c.requireTidy(configs)
 }
 
+func TestLiveCompactionLeavesATopicThatChangedWhileItWasNoted(t *testing.T) {
+	for said, madeAnew := range map[string]bool{"was deleted after the plan": true, "has just changed its configs": false} {
+		t.Run(said, func(t *testing.T) {
+			c := newCleanerCluster(t, "table")
+			configs := c.set("table", dirtyRatio, "0.9")
+			c.write("table", "a a | a")
+			accident := sync.OnceFunc(func() {
+				if c.configs["table"][dirtyRatio] = "0.4"; madeAnew {
+					c.topics["table"].id[0]++
+				}
+			})
+			c.change(func() {
+				c.afterChange = func() {
+					for note := range c.notes {
+						if strings.Contains(note, dirtyRatio) {
+							accident()
+						}
+					}
+				}
+			})
+			c.kdir(exitFailed, "compact run", said)
+			configs["table"][dirtyRatio] = "0.4"
+			c.requireTidy(configs)
+		})
+	}
+}
+
 func TestALiveCompactionTakesOverFromAnother(t *testing.T) {
 	c := newCleanerCluster(t, "table")
 	configs := c.set("table", dirtyRatio, "0.9")

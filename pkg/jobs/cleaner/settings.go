@@ -1,6 +1,7 @@
 package cleaner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -224,14 +225,7 @@ func (k *keeper) set(ctx context.Context, values map[*topic]map[string]string) (
 	settings := map[*topic][]Setting{}
 	var notes []note
 	for _, t := range topics {
-		own, err := ownConfigs(ctx, k.client, t.Name, t.ID)
-		if err == nil && own == nil {
-			err = errDeleted
-		}
-		if refused[t] = err; err != nil {
-			continue
-		}
-		settings[t] = settingsFor(t.Topic, own, values[t], earlier)
+		settings[t], refused[t] = k.needed(ctx, t, values[t], earlier)
 		for _, s := range settings[t] {
 			notes = append(notes, note{Run: k.own.Run, Setting: &s})
 		}
@@ -245,13 +239,31 @@ func (k *keeper) set(ctx context.Context, values map[*topic]map[string]string) (
 	}
 	k.unconfirmed = true
 	for _, t := range topics {
-		if len(settings[t]) > 0 {
+		if len(settings[t]) == 0 {
+			continue
+		}
+		// The request names no topic id, and the notes of many topics have taken a while.
+		switch now, err := k.needed(ctx, t, values[t], earlier); {
+		case err != nil:
+			refused[t] = err
+		case slices.ContainsFunc(now, func(s Setting) bool { return !k.notes.Has(note{Run: k.own.Run, Setting: &s}) }):
+			refused[t] = errors.New("somebody has just changed its configs; run the command again")
+		default:
 			refused[t] = k.alter(ctx, t.Name, settings[t])
 		}
 	}
 	err = k.settle(ctx)
 	k.unconfirmed = err != nil
 	return refused, err
+}
+
+// needed returns the settings that give a topic some values, as its configs are now.
+func (k *keeper) needed(ctx context.Context, t *topic, values map[string]string, earlier []*Changed) ([]Setting, error) {
+	own, err := ownConfigs(ctx, k.client, t.Name, t.ID)
+	if err != nil || own == nil {
+		return nil, cmp.Or(err, errDeleted)
+	}
+	return settingsFor(t.Topic, own, values, earlier), nil
 }
 
 func (k *keeper) alter(ctx context.Context, topic string, settings []Setting) error {
