@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -93,11 +94,21 @@ kdir records erase --from /mnt/spare/topics --topic orders --key user-7 --dry-ru
 
 // explainWithoutSearchText is explainFlagError, but for the errors that quote what may be part of a secret.
 func explainWithoutSearchText(c *cobra.Command, err error) error {
-	if invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err); isInvalid && invalid.GetFlag().Name == "where" {
-		return errors.New("--where takes one expression; join several with and")
+	if invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err); isInvalid {
+		switch invalid.GetFlag().Name {
+		case "where":
+			return errors.New("--where takes one expression; join several with and")
+		case "output": // any word that begins with -o
+			return errors.New("--output (-o) has no such format; quote a text that has spaces")
+		}
 	}
-	if unknown, isUnknown := errors.AsType[*pflag.NotExistError](err); isUnknown && unknown.GetSpecifiedShortnames() != "" {
+	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
+	switch {
+	case errors.As(err, new(*pflag.InvalidSyntaxError)), isUnknown && unknown.GetSpecifiedShortnames() != "":
 		return errStrayWord
+	case isUnknown:
+		hint := strings.TrimPrefix(explainFlagError(c, err).Error(), err.Error())
+		return errors.New("unknown flag, not shown as it may be part of a text that needs quotes" + hint)
 	}
 	return explainFlagError(c, err)
 }

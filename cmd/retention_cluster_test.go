@@ -265,7 +265,7 @@ func TestExplainOnAClusterNamesAFutureTimestamp(t *testing.T) {
 		c.send(stamped(topic, micros, 1))
 		c.sendAged(topic, 30)
 	}
-	c.kdir(exitDone, "retention explain --topic first", "future timestamp", "offsets 1-1, from producer", "--before-offset 2")
+	c.kdir(exitDone, "retention explain --topic first", "future timestamp", "offset 1, from producer", "--before-offset 2")
 	c.kdir(
 		exitDone,
 		"retention explain --topic later --scan -o json",

@@ -109,7 +109,10 @@ func totalsOf(records []Lost) (totals []*topicLoss) {
 func (t *topicLoss) String() string {
 	who, what := "Topic "+t.first.Topic, "the records at "+ui.Count(t.offsets, "offset")
 	if t.ranges == 1 {
-		who, what = "Partition "+t.first.String(), "the records at offsets "+t.first.Offsets.String()
+		who, what = "Partition "+t.first.String(), "the records at "+t.first.Offsets.Named()
+		if t.first.Offsets.Count() == 1 {
+			what = "the record at " + t.first.Offsets.Named()
+		}
 	}
 	if t.bytes > 0 {
 		what += " (" + units.FormatSize(t.bytes) + ")"

@@ -31,6 +31,17 @@ func (o *Offsets) String() string {
 	return fmt.Sprintf("%d-%d", o.First, o.Last)
 }
 
+// Named is for a sentence: "offsets 164-187", "offset 164", and for nil "no offsets".
+func (o *Offsets) Named() string {
+	switch o.Count() {
+	case 0:
+		return "no offsets"
+	case 1:
+		return "offset " + o.String()
+	}
+	return "offsets " + o.String()
+}
+
 // Count returns how many offsets a range has, and 0 for nil.
 func (o *Offsets) Count() int64 {
 	if o == nil {

@@ -36,14 +36,20 @@ func ParseWhere(text string) (*Where, error) {
 		return nil, failure.Invalid("--where is longer than the limit of %d bytes", maxBytes)
 	}
 	query, err := gojq.Parse(text)
+	readsEnvironment := false
 	if err == nil {
-		_, err = gojq.Compile(query)
+		_, err = gojq.Compile(query, gojq.WithEnvironLoader(func() []string {
+			readsEnvironment = true
+			return nil
+		}))
 	}
 	switch {
 	case strings.TrimSpace(text) == "":
 		err = errors.New("it is empty")
 	case err != nil && strings.ContainsAny(text, "“”‘’'"):
 		err = fmt.Errorf("%w; jq's strings take straight double quotes", err)
+	case readsEnvironment:
+		err = errors.New("it cannot read the environment, so every variable of $ENV or env would be null")
 	case err == nil && assigns(query):
 		err = errors.New("= assigns, and so would match every record; compare with ==")
 	}

@@ -3,6 +3,7 @@ package records
 import (
 	"errors"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/itchyny/gojq"
@@ -58,7 +59,7 @@ func (w *Where) checkSlips(code string) error {
 		return errors.New(`a text in --where is empty, as an unset variable would leave it; to mean that, test its length`)
 	}
 	for q := range conditions(w.query) {
-		if isTrueLiteral(q) {
+		if isNeverFalse(q) {
 			return errors.New(`a condition in --where is only a value, and so holds for every record; ` +
 				`compare each one, as in '.key == "a" or .key == "b"'`)
 		}
@@ -72,10 +73,24 @@ func (w *Where) checkSlips(code string) error {
 
 var jqEmptyOperand = lazy.Regexp(`(?:[=!]=|[<>]=?|\b(?:contains|startswith|endswith|test|match|r?index)\s*\()\s*""|""\s*[=!]=`)
 
-func isTrueLiteral(q *gojq.Query) bool {
-	t := q.Term
-	return t != nil && len(t.SuffixList) == 0 &&
-		(t.Type == gojq.TermTypeString || t.Type == gojq.TermTypeNumber || t.Type == gojq.TermTypeTrue)
+// neverFalse are functions that look like a test. To jq, 0, "" and [] are true as well.
+var neverFalse = []string{"length", "indices", "map", "keys", "split", "type", "tostring", "tojson"}
+
+func isNeverFalse(q *gojq.Query) bool {
+	switch t := q.Term; {
+	case q.Op == gojq.OpAlt:
+		return isNeverFalse(q.Right)
+	case t == nil:
+		return q.Op == gojq.OpModify
+	case len(t.SuffixList) > 0:
+		return false
+	case t.Type == gojq.TermTypeFunc:
+		return slices.Contains(neverFalse, t.Func.Name)
+	default:
+		return slices.Contains([]gojq.TermType{
+			gojq.TermTypeString, gojq.TermTypeNumber, gojq.TermTypeUnary, gojq.TermTypeTrue, gojq.TermTypeArray, gojq.TermTypeObject,
+		}, t.Type)
+	}
 }
 
 // smallerPath returns the path that q wants to be less than something, if a record can lack it. Otherwise it returns "".
@@ -89,7 +104,10 @@ func smallerPath(q *gojq.Query) string {
 	default:
 		return ""
 	}
-	if smaller.Term == nil || smaller.Term.Type != gojq.TermTypeIndex {
+	for smaller.Term != nil && smaller.Term.Type == gojq.TermTypeQuery && len(smaller.Term.SuffixList) == 0 {
+		smaller = smaller.Term.Query
+	}
+	if smaller.Term == nil || smaller.Term.Type != gojq.TermTypeIndex && smaller.Term.Type != gojq.TermTypeIdentity {
 		return ""
 	}
 	path := smaller.String()

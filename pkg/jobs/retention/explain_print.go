@@ -210,20 +210,20 @@ func (h Holding) describeDue() string {
 		return ""
 	case h.Served != nil:
 		return fmt.Sprintf(
-			"offsets %s, which a broker keeps until their whole segment has expired",
-			offsetRange(h.start, h.newStart-1),
+			"%s, which a broker keeps until the whole segment has expired",
+			namedOffsets(h.start, h.newStart-1),
 		)
 	default:
-		return fmt.Sprintf("%s in %s, offsets %s", units.FormatSize(h.DueBytes.Value), ui.Count(len(due), "segment"),
-			offsetRange(due[0].BaseOffset, due[len(due)-1].LastOffset))
+		return fmt.Sprintf("%s in %s, %s", units.FormatSize(h.DueBytes.Value), ui.Count(len(due), "segment"),
+			namedOffsets(due[0].BaseOffset, due[len(due)-1].LastOffset))
 	}
 }
 
 func (b *Blocker) describe() string {
 	text := fmt.Sprintf(
-		"%s, offsets %s, %s",
+		"%s, %s, %s",
 		filepath.Base(b.File),
-		offsetRange(b.BaseOffset, b.LastOffset),
+		namedOffsets(b.BaseOffset, b.LastOffset),
 		units.FormatSize(b.SizeBytes),
 	)
 	if b.Active {
@@ -350,8 +350,8 @@ func (s OddStamp) describe() string {
 	if s.File.Known {
 		place = fmt.Sprintf(" at position %d of %s", s.Position.Value, filepath.Base(s.File.Value))
 	}
-	text := fmt.Sprintf("%d %s, in the batch of offsets %s%s, from %s.",
-		s.Timestamp, reading, offsetRange(s.BaseOffset, s.LastOffset), place, producer)
+	text := fmt.Sprintf("%d %s, in the batch of %s%s, from %s.",
+		s.Timestamp, reading, namedOffsets(s.BaseOffset, s.LastOffset), place, producer)
 	if s.LikeBatches > 1 {
 		text += fmt.Sprintf(" There are %s like it.", ui.Count(s.LikeBatches-1, "more batch"))
 	}

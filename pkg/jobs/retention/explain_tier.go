@@ -58,8 +58,8 @@ func (h Holding) describeTier() string {
 		)
 	default:
 		return fmt.Sprintf(
-			"Remote storage has offsets %s (%s). The disk has those from %d on, of which %s is not uploaded.",
-			offsetRange(
+			"Remote storage has %s (%s). The disk has those from %d on, of which %s is not uploaded.",
+			namedOffsets(
 				h.start,
 				record.Offset(t.UploadedEnd.Value)-1,
 			),

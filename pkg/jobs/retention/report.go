@@ -84,6 +84,8 @@ func (p *Plan) printSegments(page *ui.Page) {
 	p.printPeers(page)
 }
 
+func namedOffsets(first, last record.Offset) string { return change.Span(first, last+1).Named() }
+
 func offsetRange(first, last record.Offset) string {
 	if last < first {
 		return "none"

@@ -72,7 +72,7 @@ func (p *Plan) printUnread(page *ui.Page) {
 		page.Line("--keep-unread would spare them.")
 	}
 	for _, s := range p.Spared {
-		kept := "offsets " + s.Offsets.String()
+		kept := s.Offsets.Named()
 		if s.Segments.Known {
 			kept = fmt.Sprintf("%s (%s)", ui.Count(s.Segments.Value, "segment"), units.FormatSize(s.SizeBytes.Value))
 		}
