@@ -22,8 +22,8 @@ finding. The kinds, by what they need:
   Both       start_loses_records
   Either     no_coordinator, not_compacted, disk_filling, hanging_transaction,
              group_ahead_of_log, group_lost_records, producer_id_flood,
-             retention_blocked, cleaner_stalled, upload_stalled,
-             upgrade_unfinished
+             retention_short, retention_blocked, cleaner_stalled,
+             upload_stalled, upgrade_unfinished
 
 The report ends with the brokers' releases, and with what was and was not
 checked. A group that has old records to read is watched for up to 10 seconds.

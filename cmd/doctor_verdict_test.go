@@ -77,6 +77,15 @@ func TestDoctorFindsStateThatRetentionWouldDelete(t *testing.T) {
 	c.kdir(exitDone, "doctor"+anySpace)
 }
 
+func TestDoctorFindsARetentionThatWasNotPutBack(t *testing.T) {
+	c := newFakeCluster(t)
+	c.kdir(exitDone, "topics create --topic table --config cleanup.policy=compact --config retention.ms=1 --yes")
+	c.kdir(exitDone, "topics create --topic orders --config retention.ms=1 --yes")
+	c.kdir(exitFound, "doctor"+anySpace, "retention_short: orders", "--topic orders --add-config retention.ms=7d")
+	c.kdir(exitDone, "configs alter --topic orders --add-config retention.ms=7d")
+	c.kdir(exitDone, "doctor"+anySpace)
+}
+
 func TestDoctorFindsThatNoGroupCanWork(t *testing.T) {
 	c := newFakeCluster(t, kfake.BrokerConfigs(map[string]string{"offsets.topic.replication.factor": "3"}))
 	c.kdir(

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -49,6 +50,33 @@ func (e *exam) checkCleanupPolicies(s *view.Snapshot) {
 			f.Advice = "Have it compacted:"
 		}
 		e.add(f)
+	}
+}
+
+// checkShortRetention finds a retention that was lowered to empty a topic, or written in another unit than milliseconds.
+func (e *exam) checkShortRetention(s *view.Snapshot) {
+	seen := map[string]bool{}
+	for r := range view.OnePerPartition(s.Partitions) {
+		topic := s.Topic(r.Topic)
+		if topic == nil || seen[r.Topic] {
+			continue
+		}
+		seen[r.Topic] = true
+		limit := topic.Configs[config.RetentionMs]
+		if millis := limit.Int(-1); millis < 0 || millis >= time.Minute.Milliseconds() || limit.Assumed ||
+			topic.Configs[config.CleanupPolicy].Assumed || !topic.Has("delete") {
+			continue
+		}
+		e.add(Finding{
+			Kind:     kindRetentionShort,
+			Severity: warning,
+			Subject:  topic.Name,
+			Message: fmt.Sprintf(
+				"%s has retention.ms=%s, under a minute, so records can be deleted before anyone reads them.", topic.Name, limit.Value,
+			),
+			Advice: "Unless that is meant, raise it, for example to Kafka's default:",
+			Fix:    e.change("configs", "alter", "--topic", topic.Name, "--add-config", config.RetentionMs+"=7d"),
+		})
 	}
 }
 

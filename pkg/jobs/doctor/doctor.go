@@ -150,6 +150,7 @@ func (e *exam) examineAlone(ctx context.Context, s *view.Snapshot) {
 	}
 	if s != nil && s.ConfigGaps.Whole() {
 		e.checkCleanupPolicies(s)
+		e.checkShortRetention(s)
 	}
 	if upToDate := err == nil || v.Standalone(); s != nil && upToDate {
 		e.checkMinISR(s, e.checkReleases(ctx, v, nil))
@@ -212,6 +213,7 @@ func (e *exam) examineCluster(ctx context.Context, v *view.View) {
 	e.checkCleaners(configs, s)
 	e.checkReplicaSizes(s)
 	e.checkCleanupPolicies(s)
+	e.checkShortRetention(s)
 	e.checkCoordinatorTopics(ctx, v, s, lowestOf(configs))
 	e.checkMinISR(s, e.checkReleases(ctx, v, configs))
 }

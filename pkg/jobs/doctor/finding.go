@@ -27,6 +27,7 @@ const (
 	kindHangingTransaction Kind = "hanging_transaction"
 	kindGroupStalled       Kind = "group_stalled"
 	kindRetentionBlocked   Kind = "retention_blocked"
+	kindRetentionShort     Kind = "retention_short"
 	kindCleanerStalled     Kind = "cleaner_stalled"
 	kindUploadStalled      Kind = "upload_stalled"
 	kindProducerIDFlood    Kind = "producer_id_flood"
@@ -59,6 +60,7 @@ var kinds = []Kind{
 	kindDiskFilling,
 	kindHangingTransaction,
 	kindUncleanElection,
+	kindRetentionShort,
 	kindGroupAheadOfLog,
 	kindGroupLostRecords,
 	kindGroupStalled,
