@@ -130,6 +130,9 @@ func TestLiveCompactionNamesABrokerWithoutAWorkingCleaner(t *testing.T) {
 
 	c.change(func() { c.down = []int32{2} })
 	c.kdir(exitFailed, "compact run", "the replica on broker 2 is down or not in sync")
+	if out := c.kdir(exitFailed, "compact explain"); strings.Count(out, "broker 2:") != 1 {
+		t.Errorf("explain does not report the broker once:\n%s", out)
+	}
 }
 
 func TestLiveCompactionObeysKeepUnread(t *testing.T) {

@@ -3,6 +3,7 @@ package compact
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -183,16 +184,22 @@ func (l *explainedLog) applyLimits(limits []Blocker, off map[int32]config.Value)
 
 // cleanersOff returns the setting by which each of the logs' brokers has its cleaner switched off.
 func (x *Explanation) cleanersOff(ctx context.Context, v *view.View, logs view.ServedLogs) map[int32]config.Value {
-	var brokers []view.Entity
-	for _, id := range logs.Brokers() {
-		brokers = append(brokers, view.OfBroker(id))
+	answered := map[int32]bool{}
+	for _, l := range logs {
+		for _, r := range l.Replicas {
+			answered[r.Broker] = answered[r.Broker] || r.SizeBytes.Known
+		}
 	}
-	configs, err := v.Configs(ctx, brokers)
-	x.gaps.Add(err)
-	off := map[int32]config.Value{}
-	for _, broker := range configs {
-		if setting, isOff := SwitchedOff(broker.Values); isOff {
-			off[broker.BrokerID()] = setting
+	off, hasGaps := map[int32]config.Value{}, !x.gaps.Whole()
+	for _, id := range logs.Brokers() {
+		configs, err := v.Configs(ctx, []view.Entity{view.OfBroker(id)})
+		if answered[id] || !hasGaps || errors.As(err, new(*live.MissingRightError)) { // one that is down is named already
+			x.gaps.Add(err)
+		}
+		for _, broker := range configs {
+			if setting, isOff := SwitchedOff(broker.Values); isOff {
+				off[id] = setting
+			}
 		}
 	}
 	return off

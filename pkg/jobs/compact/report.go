@@ -15,6 +15,10 @@ import (
 func (p *Plan) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("DIRTY").Drop(2), ui.Right("SIZE"), ui.Right("AFTER"),
 		ui.Right("RECORDS"), ui.Right("AFTER"), ui.Right("SEGMENTS").Drop(1))
+	scanned := slices.ContainsFunc(p.Partitions, func(part *Partition) bool { return part.Result != nil })
+	if !scanned { // as before a prompt
+		table = ui.NewTable(ui.Left("PARTITION"), ui.Right("DIRTY"), ui.Right("SIZE"))
+	}
 	var total Result
 	var unfinished, partial []string
 	cleaned, waiting := 0, 0
@@ -42,16 +46,10 @@ func (p *Plan) Print(page *ui.Page) {
 		case !part.Due:
 			waiting++
 		case p.skipped(part):
+		case page.Planned && !scanned:
+			table.Row(cells...)
 		case page.Planned:
-			table.Cells(
-				ui.Plain,
-				append(
-					ui.Texts(cells...),
-					ui.Unknown,
-					ui.Unknown,
-					ui.Unknown,
-					ui.Unknown,
-				)...) // before a prompt, with no scan yet
+			table.Cells(ui.Plain, append(ui.Texts(cells...), ui.Unknown, ui.Unknown, ui.Unknown, ui.Unknown)...)
 		default:
 			unfinished = append(unfinished, part.String())
 		}
@@ -104,8 +102,8 @@ func (p *Plan) skipped(part *Partition) bool {
 func (p *Plan) printRetention(page *ui.Page) {
 	for _, part := range p.Partitions {
 		if n := len(part.Retention); n > 0 {
-			page.Line("%s: retention %s %s first (offsets %d-%d).", part, page.Tense("deleted", "would delete"),
-				ui.Count(n, "segment"), part.Retention[0].BaseOffset, part.Retention[n-1].LastOffset)
+			page.Line("%s: retention %s %s first (%s).", part, page.Tense("deleted", "would delete"),
+				ui.Count(n, "segment"), change.Span(part.Retention[0].BaseOffset, part.Retention[n-1].LastOffset+1).Named())
 		}
 	}
 }
