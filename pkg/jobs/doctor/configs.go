@@ -72,7 +72,9 @@ func (e *exam) checkShortRetention(s *view.Snapshot) {
 			Severity: warning,
 			Subject:  topic.Name,
 			Message: fmt.Sprintf(
-				"%s has retention.ms=%s, under a minute, so records can be deleted before anyone reads them.", topic.Name, limit.Value,
+				"%s has retention.ms=%s, under a minute, so records can be deleted before anyone reads them.",
+				topic.Name,
+				limit.Value,
 			),
 			Advice: "Unless that is meant, raise it, for example to Kafka's default:",
 			Fix:    e.change("configs", "alter", "--topic", topic.Name, "--add-config", config.RetentionMs+"=7d"),

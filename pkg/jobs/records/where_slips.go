@@ -88,7 +88,8 @@ func isNeverFalse(q *gojq.Query) bool {
 		return slices.Contains(neverFalse, t.Func.Name)
 	default:
 		return slices.Contains([]gojq.TermType{
-			gojq.TermTypeString, gojq.TermTypeNumber, gojq.TermTypeUnary, gojq.TermTypeTrue, gojq.TermTypeArray, gojq.TermTypeObject,
+			gojq.TermTypeString, gojq.TermTypeNumber, gojq.TermTypeUnary, gojq.TermTypeTrue,
+			gojq.TermTypeArray, gojq.TermTypeObject,
 		}, t.Type)
 	}
 }

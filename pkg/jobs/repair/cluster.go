@@ -184,7 +184,7 @@ func (p *peers) soundUpTo(broker int32, epochs []store.LeaderEpoch, first, next 
 			return first, err
 		}
 		if batch.BaseOffset > end && batch.Count >= 0 && !p.compacted {
-			return first, fmt.Errorf("it lacks offsets %s", change.Span(end, batch.BaseOffset))
+			return first, fmt.Errorf("it lacks %s", change.Span(end, batch.BaseOffset).Named())
 		}
 		end = batch.LastOffset + 1
 		if epoch, known := verify.EpochAt(
@@ -196,7 +196,7 @@ func (p *peers) soundUpTo(broker int32, epochs []store.LeaderEpoch, first, next 
 		}
 	}
 	if end < held && !p.compacted {
-		return first, fmt.Errorf("it lacks offsets %s", change.Span(end, held))
+		return first, fmt.Errorf("it lacks %s", change.Span(end, held).Named())
 	}
 	return held, nil
 }

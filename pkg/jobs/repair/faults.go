@@ -78,6 +78,9 @@ func (p *planner) planFault(fault *store.Fault) error {
 // planLoss chooses between a hole and a truncation.
 func (p *planner) planLoss(fault *store.Fault) error {
 	what := "offsets " + change.Span(fault.First, max(fault.Next, fault.First+1)).String() + " are damaged"
+	if fault.Next <= fault.First+1 {
+		what = fmt.Sprintf("offset %d is damaged", fault.First)
+	}
 	switch {
 	case p.Topic == store.MetadataTopic:
 		return fmt.Errorf("%s, and a metadata log must lose nothing: pass --from-replica with another node's metadata dir", what)
@@ -140,7 +143,7 @@ func (p *planner) refill(fault *store.Fault) error {
 		if err != nil {
 			reasons = append(
 				reasons,
-				fmt.Errorf("%s cannot refill offsets %s: %w", from, change.Span(fault.First, fault.Next), err),
+				fmt.Errorf("%s cannot refill %s: %w", from, change.Span(fault.First, fault.Next).Named(), err),
 			)
 			continue
 		}

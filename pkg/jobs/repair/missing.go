@@ -69,7 +69,7 @@ func (p *planner) refillWhole(from source, next record.Offset) error {
 		bytes, end = bytes+batch.Size, batch.LastOffset+1
 	}
 	if end < next && (bytes == 0 || !p.nodeView.Policy.Guess(p.Topic, "cleanup.policy").Has("compact")) {
-		return fmt.Errorf("it does not have offsets %s", change.Span(max(end, p.start), next))
+		return fmt.Errorf("it does not have %s", change.Span(max(end, p.start), next).Named())
 	}
 	if theirStart > p.start && !p.log.Tiered() {
 		p.warn("The log of %s starts at offset %d, so this one does too.", from, theirStart)
