@@ -47,13 +47,8 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 	"acls add":    withFlags(func(n *accidentNode) string { return n.selection() + " --allow-principal User:ann" }),
 	"acls remove": withFlags((*accidentNode).selection),
 	"retention run": withFlags(func(n *accidentNode) string {
-		return n.selection() + n.oneOf(
-			" --config "+n.policyConfig(),
-			" --config "+n.policyConfig(),
-			"",
-			" --until-free 100%",
-			" --now "+n.now.AddDate(0, 1, 0).UTC().Format(time.RFC3339),
-		)
+		return n.selection() + n.oneOf(" --config "+n.policyConfig(), " --config "+n.policyConfig(), "", " --until-free 100%",
+			" --now "+n.now.AddDate(0, 1, 0).UTC().Format(time.RFC3339))
 	}),
 	"compact run": withFlags(func(n *accidentNode) string {
 		return n.selection() + n.oneOf("", " --force --roll") + n.oneOf("", " --config "+n.policyConfig())
@@ -62,14 +57,8 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 		return n.selection() + n.oneOf(" --before-offset 4", " --before-offset -1", " --before-time 2d")
 	}),
 	"records erase": withFlags(func(n *accidentNode) string {
-		return n.selection() + n.oneOf(
-			" --key k1",
-			" --key nobody",
-			" --offset 2 --to-offset 7",
-			" --contains ''",
-			" --where .key",
-			"",
-		)
+		return n.selection() + n.oneOf(" --key k1", " --key nobody", " --offset 2 --to-offset 7", " --contains ''",
+			" --where .key", "")
 	}),
 	"records append":  copyOrAppend,
 	"segments roll":   withFlags((*accidentNode).selection),
@@ -105,11 +94,8 @@ var writingCommands = map[string]func(n *accidentNode, name string){
 	}),
 	"kafka-delete-records": asKafka(func(n *accidentNode, topic string) (string, bool) {
 		n.check(
-			os.WriteFile(
-				n.path("offsets.json"),
-				fmt.Appendf(nil, `{"partitions":[{"topic":%q,"partition":0,"offset":2}]}`, topic),
-				0o600,
-			),
+			os.WriteFile(n.path("offsets.json"),
+				fmt.Appendf(nil, `{"partitions":[{"topic":%q,"partition":0,"offset":2}]}`, topic), 0o600),
 		)
 		return "--offset-json-file " + n.path("offsets.json"), true
 	}),
@@ -145,17 +131,8 @@ func (n *accidentNode) selection() string {
 
 // policyConfig draws a config as people mean or mistype it.
 func (n *accidentNode) policyConfig() string {
-	return n.oneOf(
-		"retention.ms=7",
-		"retention.ms=2d",
-		"retention.ms=30d",
-		"retention.ms=-1",
-		"retention.bytes=10",
-		"retention.bytes=1GB",
-		"cleanup.policy=delete",
-		"cleanup.policy=compact",
-		"cleanup.policy=[compact,delete]",
-	)
+	return n.oneOf("retention.ms=7", "retention.ms=2d", "retention.ms=30d", "retention.ms=-1", "retention.bytes=10",
+		"retention.bytes=1GB", "cleanup.policy=delete", "cleanup.policy=compact", "cleanup.policy=[compact,delete]")
 }
 
 // copyOrAppend also requires that a copy holds nothing but the bytes of its source.
@@ -213,12 +190,8 @@ func (n *accidentNode) requireRestorable(line string, saved heldRecords) {
 	restored := recordsOf(storetest.OK(store.Open(store.Options{LogDirs: []string{dir}})))
 	for tp, records := range saved {
 		if !slices.EqualFunc(records, restored[tp], heldRecord.equal) {
-			n.t.Fatalf(
-				"the snapshot held %d records of %s, and its restore gives %d, or others",
-				len(records),
-				tp,
-				len(restored[tp]),
-			)
+			n.t.Fatalf("the snapshot held %d records of %s, and its restore gives %d, or others", len(records), tp,
+				len(restored[tp]))
 		}
 	}
 }
@@ -241,14 +214,8 @@ var accidents = map[string]func(*accidentNode){
 	},
 	"a file is lost": func(n *accidentNode) {
 		if path := n.someFile(
-			n.oneOf(
-				"*.index",
-				"*.timeindex",
-				"*.snapshot",
-				"*.log",
-				"leader-epoch-checkpoint",
-				"../replication-offset-checkpoint",
-			),
+			n.oneOf("*.index", "*.timeindex", "*.snapshot", "*.log", "leader-epoch-checkpoint",
+				"../replication-offset-checkpoint"),
 		); path != "" {
 			n.check(os.Remove(path))
 		}

@@ -121,14 +121,8 @@ func bakeAccidentNode(t *testing.T) *accidentNode {
 			var lines strings.Builder
 			for i := range 6 {
 				// Values that are not UTF-8 show whether a copy keeps the bytes.
-				fmt.Fprintf(
-					&lines,
-					`{"key":"k%d","value_base64":"/wA%d%dAAA","timestamp":%d}`+"\n",
-					(i+age)%8,
-					age,
-					i,
-					n.now.AddDate(0, 0, -age).UnixMilli(),
-				)
+				fmt.Fprintf(&lines, `{"key":"k%d","value_base64":"/wA%d%dAAA","timestamp":%d}`+"\n", (i+age)%8, age, i,
+					n.now.AddDate(0, 0, -age).UnixMilli())
 			}
 			n.must(lines.String(), "records append --input json --topic "+topic)
 			n.must("", "segments roll --topic "+topic)
@@ -163,11 +157,8 @@ log.dirs=%s,%s
 // run runs a command line that names its own target, and returns its exit code and standard output, or else all its output.
 func (n *accidentNode) run(stdin, line string) (int, string) {
 	var out, errOut bytes.Buffer
-	a := newApp(
-		ui.Streams{In: strings.NewReader(stdin), Out: &out, Err: &errOut},
-		func(string) string { return "" },
-		func() time.Time { return n.now },
-	)
+	a := newApp(ui.Streams{In: strings.NewReader(stdin), Out: &out, Err: &errOut}, func(string) string { return "" },
+		func() time.Time { return n.now })
 	code := a.execute(context.Background(), append(commandWords(line), "--settings", os.DevNull))
 	n.t.Logf("kdir %s: exit %d\n%.600s", strings.ReplaceAll(line, n.root+"/", ""), code, &errOut)
 	if code != exitDone {
@@ -211,10 +202,8 @@ func recordsOf(node *store.Node) heldRecords {
 			}
 			for _, r := range storetest.OK(decoder.Records(batch.Batch)) {
 				if r.Offset >= start {
-					held[p.TopicPartition] = append(
-						held[p.TopicPartition],
-						heldRecord{r.Offset, r.Timestamp, bytes.Clone(r.Key), bytes.Clone(r.Value)},
-					)
+					held[p.TopicPartition] = append(held[p.TopicPartition],
+						heldRecord{r.Offset, r.Timestamp, bytes.Clone(r.Key), bytes.Clone(r.Value)})
 				}
 			}
 		}
@@ -247,11 +236,8 @@ func (n *accidentNode) protected(policy config.Layers, r heldRecord, later []hel
 // requireProtected holds the node against what it held, and the policies that it had, before the step.
 func (n *accidentNode) requireProtected() {
 	policies := n.readPolicies()
-	if !maps.EqualFunc(
-		policies,
-		n.policies,
-		func(a, b config.Layers) bool { return maps.Equal(a.Topic, b.Topic) && maps.Equal(a.Cluster, b.Cluster) },
-	) {
+	if !maps.EqualFunc(policies, n.policies,
+		func(a, b config.Layers) bool { return maps.Equal(a.Topic, b.Topic) && maps.Equal(a.Cluster, b.Cluster) }) {
 		// The broker's next pass shows what the new configs have condemned.
 		n.kdir("", "retention run")
 		n.kdir("", "compact run --force --roll")
@@ -261,12 +247,8 @@ func (n *accidentNode) requireProtected() {
 		for i, r := range before {
 			if policy, exists := n.policies[tp.Topic]; exists && n.protected(policy, r, before[i+1:]) &&
 				!slices.ContainsFunc(after[tp], r.equal) {
-				n.t.Fatalf(
-					"%s has lost or altered the record at offset %d, which its policy %v protects",
-					tp,
-					r.offset,
-					policy.Topic,
-				)
+				n.t.Fatalf("%s has lost or altered the record at offset %d, which its policy %v protects", tp, r.offset,
+					policy.Topic)
 			}
 		}
 	}

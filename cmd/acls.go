@@ -132,11 +132,8 @@ func addACLResourceFlags(flags *pflag.FlagSet, r *acl.Request) {
 	flags.StringArrayVar(&r.TransactionalIDs, "transactional-id", nil, "a transactional `ID`, or * for all")
 	flags.StringArrayVar(&r.DelegationTokens, "delegation-token", nil, "a delegation token's `ID`, or * for all")
 	flags.StringArrayVar(&r.UserPrincipals, "user-principal", nil, "the `USER` whose tokens it is about")
-	flags.Var(
-		choiceFlag(&r.PatternType, "literal", "prefixed", "any", "match"),
-		"resource-pattern-type",
-		"`TYPE`: literal (the default) or prefixed; to select, also any or match",
-	)
+	flags.Var(choiceFlag(&r.PatternType, "literal", "prefixed", "any", "match"), "resource-pattern-type",
+		"`TYPE`: literal (the default) or prefixed; to select, also any or match")
 }
 
 func (a *app) addACLChangeFlags(flags *pflag.FlagSet, r *acl.Request) {
@@ -145,11 +142,8 @@ func (a *app) addACLChangeFlags(flags *pflag.FlagSet, r *acl.Request) {
 	flags.StringArrayVar(&r.DenyPrincipals, "deny-principal", nil, "the denied `USER`; a denial beats all else")
 	flags.StringArrayVar(&r.AllowHosts, "allow-host", nil, "allowed only from this `IP` address")
 	flags.StringArrayVar(&r.DenyHosts, "deny-host", nil, "denied only from this `IP` address")
-	flags.Var(
-		choice{operationsFlag{&r.Operations}, acl.OperationNames()},
-		"operation",
-		"a `NAME` such as Read; the default is All",
-	)
+	flags.Var(choice{operationsFlag{&r.Operations}, acl.OperationNames()}, "operation",
+		"a `NAME` such as Read; the default is All")
 	flags.BoolVar(&r.Producer, "producer", false, "the rights to write to the topics")
 	flags.BoolVar(&r.Consumer, "consumer", false, "the rights to read the topics in the groups")
 	flags.BoolVar(&r.Idempotent, "idempotent", false, "with --producer, IdempotentWrite on the cluster")

@@ -96,13 +96,8 @@ kdir assert --bootstrap-server localhost:9092 --wait 10m 'brokers_down == 0' 'un
 	command.ValidArgsFunction = func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		return assertion.FactNames(), cobra.ShellCompDirectiveNoFileComp
 	}
-	command.Flags().StringArrayVarP(
-		&f.files,
-		"file",
-		"f",
-		nil,
-		"also check the rules in this TOML `FILE`, or - for standard input; repeatable",
-	)
+	command.Flags().StringArrayVarP(&f.files, "file", "f", nil,
+		"also check the rules in this TOML `FILE`, or - for standard input; repeatable")
 	command.Flags().Var(intervalFlag(&f.wait), "wait", "check again every second until all rules hold, for at most this long")
 	addJUnitFlag(a, command, &f.junit)
 	addGroupFlag(command.Flags(), &f.groups)
@@ -148,10 +143,8 @@ func (f *assertFlags) suite(a *app, rules []string) (*assertion.Suite, error) {
 	case len(rules) == 0:
 		var hasPolicies bool
 		if hasPolicies, err = suite.AddSettings(a.settings, a.filter); hasPolicies && !a.quiet {
-			a.ui.Note(
-				"The configs in %s are policies, and are not checked. To check them, pass that file with --file.",
-				a.settings.Path,
-			)
+			a.ui.Note("The configs in %s are policies, and are not checked. To check them, pass that file with --file.",
+				a.settings.Path)
 		}
 	}
 	if err != nil {

@@ -55,13 +55,8 @@ func (c lopsided) throttles() string {
 			}
 		}
 	})
-	described := c.kdir(
-		exitDone,
-		"kafka-configs --describe --topic orders",
-	) + c.kdir(
-		exitDone,
-		"kafka-configs --describe --entity-type clients",
-	)
+	described := c.kdir(exitDone,
+		"kafka-configs --describe --topic orders") + c.kdir(exitDone, "kafka-configs --describe --entity-type clients")
 	for word := range strings.FieldsSeq(described) {
 		if strings.Contains(word, "throttled.replicas=") && !strings.Contains(word, "synonyms") ||
 			strings.Contains(word, "kdir-balance") {
@@ -99,13 +94,8 @@ func TestBalanceChangesTheReplicationFactor(t *testing.T) {
 	c.kdir(exitDone, "replicas balance --topic orders --replication-factor 3 --yes", "Moved 12 replicas")
 	c.requireReplicas("0/disk1:6 1/disk1:6 2/disk1:6")
 	c.kdir(exitDone, "configs alter --topic orders --add-config min.insync.replicas=2 --yes")
-	c.kdir(
-		exitFailed,
-		"replicas balance --topic orders --replication-factor 1",
-		"goes down to 1 replica",
-		"min.insync.replicas=2",
-		"--yes",
-	)
+	c.kdir(exitFailed, "replicas balance --topic orders --replication-factor 1", "goes down to 1 replica",
+		"min.insync.replicas=2", "--yes")
 	c.requireReplicas("0/disk1:6 1/disk1:6 2/disk1:6")
 	c.kdir(exitDone, "replicas balance --topic orders --replication-factor 1 --yes", "Removed 12 replicas")
 	c.requireReplicas("0/disk1:2 1/disk1:2 2/disk1:2")
@@ -143,12 +133,8 @@ func TestCancelPutsBackTheReplicasAndTheOperatorsThrottles(t *testing.T) {
 	c.letMovesFinish()
 	c.change(func() { c.configs[""]["follower.replication.throttled.rate"] = "9000" })
 	before = c.throttles()
-	c.kdir(
-		exitDone,
-		"replicas balance --yes",
-		"Broker 0 keeps its own leader.replication.throttled.rate=7000",
-		"follower.replication.throttled.rate=9000 stays in force",
-	)
+	c.kdir(exitDone, "replicas balance --yes", "Broker 0 keeps its own leader.replication.throttled.rate=7000",
+		"follower.replication.throttled.rate=9000 stays in force")
 	c.requireThrottles(before)
 }
 
@@ -164,14 +150,8 @@ func TestADrainFailsIfMovesTowardsItsBrokerFinishFirst(t *testing.T) {
 	c := newLopsided(t)
 	c.interrupt("replicas balance --drain 0 --drain 1 --yes")
 	c.letMovesFinish() // the plan still sees them in flight
-	if output := c.kdir(
-		exitFailed,
-		"replicas balance --drain 2 --yes",
-		"finished before it could be cancelled",
-	); strings.Contains(
-		output,
-		"Cancelled",
-	) {
+	if output := c.kdir(exitFailed, "replicas balance --drain 2 --yes",
+		"finished before it could be cancelled"); strings.Contains(output, "Cancelled") {
 		t.Errorf("nothing was cancelled:\n%s", output)
 	}
 	c.kdir(exitDone, "replicas balance --drain 2 --yes")

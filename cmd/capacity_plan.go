@@ -196,11 +196,8 @@ func (f *capacityPlanFlags) calculate(a *app) (err error) {
 		if f.whatIf.DailyIngest, err = f.outlook.Ingest(f.whatIf.DailyIngest); err != nil {
 			return err
 		}
-		a.ui.Note(
-			"In %s the ingest is %s a day.",
-			units.FormatDuration(f.outlook.Horizon),
-			units.FormatSize(f.whatIf.DailyIngest.Value),
-		)
+		a.ui.Note("In %s the ingest is %s a day.", units.FormatDuration(f.outlook.Horizon),
+			units.FormatSize(f.whatIf.DailyIngest.Value))
 	}
 	calculation, err := capacity.Calculate(f.whatIf)
 	if err != nil {

@@ -230,12 +230,8 @@ func TestLiveCompactionLeavesWhatOthersHaveSet(t *testing.T) {
 			}
 		}
 	})
-	c.kdir(
-		exitFailed,
-		"compact run --wait 100ms",
-		"Somebody has changed min.cleanable.dirty.ratio",
-		"before the cleaner came to it",
-	)
+	c.kdir(exitFailed, "compact run --wait 100ms", "Somebody has changed min.cleanable.dirty.ratio",
+		"before the cleaner came to it")
 	configs["table"][dirtyRatio] = "0.7"
 	c.requireTidy(configs)
 }

@@ -96,12 +96,8 @@ kdir compact run --server-properties /etc/kafka/server.properties --topic __cons
 			if v.Mode != view.OnCluster {
 				return flags.plan(ctx, a, v, guard)
 			}
-			return cleaner.Decide(
-				ctx,
-				v,
-				guard,
-				cleaner.Options{Roll: flags.roll, Memory: flags.memory, Wait: wait, Clock: a.clock},
-			)
+			return cleaner.Decide(ctx, v, guard,
+				cleaner.Options{Roll: flags.roll, Memory: flags.memory, Wait: wait, Clock: a.clock})
 		})
 	})
 	flags.addTo(command.Flags())

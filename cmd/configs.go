@@ -23,17 +23,10 @@ type entityFlags struct {
 
 func addEntityFlags(flags *pflag.FlagSet) *entityFlags {
 	e := &entityFlags{others: map[view.EntityType]*[]string{}}
-	flags.Var(
-		choiceFlag(&e.kind, append([]view.EntityType{view.TopicEntity, view.BrokerEntity}, clients.Types()...)...),
-		"entity-type",
-		"`TYPE`: topics (the default), brokers, users, clients, ips, groups, client-metrics or broker-loggers",
-	)
-	flags.StringArrayVar(
-		&e.names,
-		"entity-name",
-		nil,
-		"the entity's `NAME`, or a broker's id; topics take * as a wildcard; repeatable",
-	)
+	flags.Var(choiceFlag(&e.kind, append([]view.EntityType{view.TopicEntity, view.BrokerEntity}, clients.Types()...)...),
+		"entity-type", "`TYPE`: topics (the default), brokers, users, clients, ips, groups, client-metrics or broker-loggers")
+	flags.StringArrayVar(&e.names, "entity-name", nil,
+		"the entity's `NAME`, or a broker's id; topics take * as a wildcard; repeatable")
 	flags.BoolVar(&e.clusterDefault, "entity-default", false, "the default for every broker, user, client or IP")
 	flags.StringArrayVar(&e.topics, "topic", nil, "short for --entity-type topics --entity-name `NAME`")
 	flags.StringArrayVar(&e.brokers, "broker", nil, "short for --entity-type brokers --entity-name `ID`")

@@ -22,14 +22,11 @@ func contextsList(a *app) *cobra.Command {
 		for _, name := range names {
 			flags, _ := a.settings.Context(name) // it exists
 			list.Contexts = append(list.Contexts, contextEntry{
-				Name:    name,
-				Current: name == cmp.Or(a.contextName, chosen),
-				LogDirs: flags["log-dir"],
-				ServerProperties: strings.Join(
-					flags["server-properties"],
-					"",
-				),
-				BootstrapServer: strings.Join(flags["bootstrap-server"], ""),
+				Name:             name,
+				Current:          name == cmp.Or(a.contextName, chosen),
+				LogDirs:          flags["log-dir"],
+				ServerProperties: strings.Join(flags["server-properties"], ""),
+				BootstrapServer:  strings.Join(flags["bootstrap-server"], ""),
 			})
 		}
 		return a.ui.Render(list)

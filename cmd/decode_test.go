@@ -76,11 +76,8 @@ func TestRecordsOfAnotherSerializerDecodeToWhatWentIn(t *testing.T) {
 		checkDecoded(t, read+" --value-format auto", 0, 9)
 		checkDecoded(t, read+` --where '.value.contact.city? == "Köln"'`, 3, 4)
 		checkDecoded(t, read+" --offset 5 --to-offset 7 --value-schema "+serdeData+"order.proto", 5, 8)
-		if stdout, _ := kdirOutput(
-			t,
-			exitDone,
-			read+" --value-format avro --offset 5 --max-messages 1",
-		); !strings.Contains(stdout, `"value_base64":`) ||
+		if stdout, _ := kdirOutput(t, exitDone,
+			read+" --value-format avro --offset 5 --max-messages 1"); !strings.Contains(stdout, `"value_base64":`) ||
 			!strings.Contains(stdout, "is for protobuf, not avro") {
 			t.Errorf("a record that is not Avro is shown as %s", stdout)
 		}
@@ -108,11 +105,7 @@ func TestSchemasFromARegistryWithAPassword(t *testing.T) {
 	read := withSerialized(t, " --log-dir "+t.TempDir()) + " --schemas-topic absent --schema-registry http://ann:"
 	checkDecoded(t, read+"hunter%2F2@"+registry.Listener.Addr().String(), 0, 9)
 	for password, exit := range map[string]int{"hunter3": exitDone, "hunter/2": exitInvalid} {
-		if stdout, stderr := kdirOutput(
-			t,
-			exit,
-			read+password+"@"+registry.Listener.Addr().String(),
-		); stderr == "" ||
+		if stdout, stderr := kdirOutput(t, exit, read+password+"@"+registry.Listener.Addr().String()); stderr == "" ||
 			strings.Contains(stdout+stderr, "hunter") {
 			t.Errorf("the password %s gives:\n%s%s", password, stdout, stderr)
 		}

@@ -59,22 +59,13 @@ kdir doctor --server-properties /etc/kafka/server.properties --bootstrap-server 
 		})
 	})
 	flags := command.Flags()
-	flags.StringArrayVar(
-		(*[]string)(&options.Ignore),
-		"ignore",
-		nil,
-		"leave out a `KIND`, or KIND:SUBJECT, in which * is a wildcard; repeatable",
-	)
-	flags.Var(
-		intervalFlag(&options.StalledAfter),
-		"stalled-after",
-		"how long a group, retention or the cleaner may leave work undone",
-	)
+	flags.StringArrayVar((*[]string)(&options.Ignore), "ignore", nil,
+		"leave out a `KIND`, or KIND:SUBJECT, in which * is a wildcard; repeatable")
+	flags.Var(intervalFlag(&options.StalledAfter), "stalled-after",
+		"how long a group, retention or the cleaner may leave work undone")
 	share(flags, "ignore", "stalled-after")
 	levels = addFreeSpaceFlags(flags)
-	_ = command.RegisterFlagCompletionFunc(
-		"ignore",
-		cobra.FixedCompletions(doctor.KindNames(), cobra.ShellCompDirectiveNoFileComp),
-	) // the flag exists
+	_ = command.RegisterFlagCompletionFunc("ignore",
+		cobra.FixedCompletions(doctor.KindNames(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return command
 }

@@ -114,10 +114,8 @@ func TestDoctorAsksAsOftenForManyTopicsAsForFew(t *testing.T) {
 	client := storetest.OK(kgo.NewClient(kgo.SeedBrokers(c.ListenAddrs()...)))
 	create := kmsg.NewPtrCreateTopicsRequest()
 	for i := range 2500 {
-		create.Topics = append(
-			create.Topics,
-			kmsg.CreateTopicsRequestTopic{Topic: fmt.Sprint("topic-", i), NumPartitions: 1, ReplicationFactor: 3},
-		)
+		create.Topics = append(create.Topics,
+			kmsg.CreateTopicsRequestTopic{Topic: fmt.Sprint("topic-", i), NumPartitions: 1, ReplicationFactor: 3})
 	}
 	storetest.OK(create.RequestWith(t.Context(), client))
 	client.Close()
@@ -144,12 +142,8 @@ func TestATransactionThatItsCoordinatorKnowsIsLeftAlone(t *testing.T) {
 	c.kdir(exitInvalid, "transactions abort --topic 'pay*' --partition 0 --start-offset 0 --yes", "name one transaction")
 	c.kdir(exitDone, "doctor"+anySpace)
 	c.kdir(exitDone, "assert 'hanging_transactions == 0' 'transaction_age < 10m'")
-	c.kdir(
-		exitDone,
-		"metrics",
-		`kdir_transaction_open_age_seconds{partition="0",topic="payments"}`,
-		"kdir_transactions_hanging 0",
-	)
+	c.kdir(exitDone, "metrics", `kdir_transaction_open_age_seconds{partition="0",topic="payments"}`,
+		"kdir_transactions_hanging 0")
 }
 
 func TestNoTransactionHangsBeforeTheMaxTimeout(t *testing.T) {
@@ -191,11 +185,8 @@ func TestDoctorBlamesAHangingTransactionForTheGroupBehindIt(t *testing.T) {
 		t,
 		json.NewDecoder(strings.NewReader(c.kdir(exitFound, "doctor --stalled-after 100ms -o json"+anySpace))).Decode(&report),
 	)
-	want := fmt.Sprintf(
-		"[{hanging_transaction kdir %s --bootstrap-server %s --settings /dev/null [{group_stalled ledger}]}]",
-		abortPayments,
-		c.ListenAddrs()[0],
-	)
+	want := fmt.Sprintf("[{hanging_transaction kdir %s --bootstrap-server %s --settings /dev/null [{group_stalled ledger}]}]",
+		abortPayments, c.ListenAddrs()[0])
 	if got := fmt.Sprint(report.Findings); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -219,12 +210,8 @@ func TestDoctorTellsAStalledGroupFromOneThatIsMerelyBehind(t *testing.T) {
 	c.kdir(exitDone, "assert --group test-1 'lag == 5'")
 	c.kdir(exitFailed, "assert --group tset 'lag < 5'", `no group matches "tset"`)
 	c.kdir(exitDone, "records delete --topic old --partition 0 --before-offset 2 --yes")
-	c.kdir(
-		exitFound,
-		doctor,
-		`group_lost_records: Group "test-1" has lost the records at 2 offsets`,
-		"groups reset-offsets --group test-1 --to-earliest",
-	)
+	c.kdir(exitFound, doctor, `group_lost_records: Group "test-1" has lost the records at 2 offsets`,
+		"groups reset-offsets --group test-1 --to-earliest")
 }
 
 func TestDoctorFindsWhatBlocksRetentionAndFloodsTheBroker(t *testing.T) {
@@ -268,19 +255,12 @@ func TestADeadBrokerIsOneFinding(t *testing.T) {
 	})
 	c.kdir(exitFound, "doctor"+anySpace, "CRITICAL broker_down: Broker 7 is down. - There is no leader", "found 1 problem")
 	c.kdir(exitFound, "doctor --ignore broker_down"+anySpace, "CRITICAL offline_partition", "found 1 problem")
-	c.kdir(
-		exitFailed,
-		"metrics",
-		`kdir_broker_up{broker="7"} 0`,
-		`kdir_topic_offline_partitions{topic="orders"} 1`,
-		`kdir_topic_under_replicated_partitions{topic="orders"} 2`,
-	)
+	c.kdir(exitFailed, "metrics", `kdir_broker_up{broker="7"} 0`, `kdir_topic_offline_partitions{topic="orders"} 1`,
+		`kdir_topic_under_replicated_partitions{topic="orders"} 2`)
 	c.kdir(exitFound, "assert 'brokers_down == 0'", "found 1")
 	c.kdir(exitFailed, "capacity check"+anySpace, "broker 7 is down")
-	if got := c.kdir(
-		exitDone,
-		"topics describe --unavailable-partitions -o kafka",
-	); strings.Count(got, "Topic: orders") != 1 ||
+	if got := c.kdir(exitDone,
+		"topics describe --unavailable-partitions -o kafka"); strings.Count(got, "Topic: orders") != 1 ||
 		!strings.Contains(got, "Partition: 1") {
 		t.Errorf("want only partition 1:\n%s", got)
 	}
@@ -300,15 +280,10 @@ func TestAlertRulesUseGaugesThatExist(t *testing.T) {
 	t.Parallel()
 	source := string(
 		storetest.OK(os.ReadFile("../pkg/jobs/metrics/metrics.go")),
-	) + string(
-		storetest.OK(os.ReadFile("../pkg/jobs/metrics/health.go")),
-	)
+	) + string(storetest.OK(os.ReadFile("../pkg/jobs/metrics/health.go")))
 	used := regexp.MustCompile(
 		`kdir_\w+`,
-	).FindAllString(
-		string(storetest.OK(os.ReadFile("../packaging/examples/kdir.rules.yml"))),
-		-1,
-	)
+	).FindAllString(string(storetest.OK(os.ReadFile("../packaging/examples/kdir.rules.yml"))), -1)
 	for _, name := range used {
 		if !strings.Contains(source, `"`+name+`"`) {
 			t.Errorf("there is no gauge %s", name)
@@ -330,10 +305,8 @@ func TestDoctorHasAnActiveSegmentRollBeforeItsRecordsAreDeleted(t *testing.T) {
 		}}}})
 		var out strings.Builder
 		a := newApp(ui.Streams{In: strings.NewReader(""), Out: &out, Err: &out}, func(string) string { return "" }, time.Now)
-		a.execute(
-			t.Context(),
-			[]string{"doctor", "--settings", os.DevNull, "--server-properties", filepath.Join(dir, "server.properties")},
-		)
+		a.execute(t.Context(),
+			[]string{"doctor", "--settings", os.DevNull, "--server-properties", filepath.Join(dir, "server.properties")})
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("rolled=%t: want %q in:\n%s", rolled, want, &out)
 		}

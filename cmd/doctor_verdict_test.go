@@ -55,11 +55,8 @@ func TestDoctorKnowsWhichReleasesCapMinISR(t *testing.T) {
 			c := newFakeCluster(t)
 			c.runs(level, level)
 			c.kdir(exitDone, "topics create --topic orders --replication-factor 1 --config min.insync.replicas=2 --yes")
-			c.kdir(
-				exit,
-				"doctor"+anySpace,
-				map[int]string{exitFound: "refuses every write with acks=all", exitDone: "No problem found"}[exit],
-			)
+			c.kdir(exit, "doctor"+anySpace,
+				map[int]string{exitFound: "refuses every write with acks=all", exitDone: "No problem found"}[exit])
 		})
 	}
 }
@@ -67,12 +64,8 @@ func TestDoctorKnowsWhichReleasesCapMinISR(t *testing.T) {
 func TestDoctorFindsStateThatRetentionWouldDelete(t *testing.T) {
 	c := newFakeCluster(t)
 	c.kdir(exitDone, "topics create --topic _schemas --config cleanup.policy=compact,delete --yes")
-	c.kdir(
-		exitFound,
-		"doctor"+anySpace,
-		"CRITICAL not_compacted: _schemas",
-		"configs alter --topic _schemas --add-config cleanup.policy=compact",
-	)
+	c.kdir(exitFound, "doctor"+anySpace, "CRITICAL not_compacted: _schemas",
+		"configs alter --topic _schemas --add-config cleanup.policy=compact")
 	c.kdir(exitDone, "configs alter --topic _schemas --add-config cleanup.policy=compact --yes")
 	c.kdir(exitDone, "doctor"+anySpace)
 }
@@ -88,12 +81,8 @@ func TestDoctorFindsARetentionThatWasNotPutBack(t *testing.T) {
 
 func TestDoctorFindsThatNoGroupCanWork(t *testing.T) {
 	c := newFakeCluster(t, kfake.BrokerConfigs(map[string]string{"offsets.topic.replication.factor": "3"}))
-	c.kdir(
-		exitFound,
-		"doctor"+anySpace,
-		"CRITICAL no_coordinator",
-		"offsets.topic.replication.factor is 3 and the cluster has 1 broker",
-	)
+	c.kdir(exitFound, "doctor"+anySpace, "CRITICAL no_coordinator",
+		"offsets.topic.replication.factor is 3 and the cluster has 1 broker")
 }
 
 func TestDoctorMovesAGroupOnEveryPartitionThatItHasLost(t *testing.T) {

@@ -62,10 +62,8 @@ func dropIn(a *app, tool dropin.Tool, s spec, read func(dropin.Line) (dropin.Job
 	var job dropin.Job
 	s.finishFlags = func() (err error) {
 		if stray := a.running.Flags().NArg(); stray > 0 { // they are not quoted, since a blank may have split them from a password
-			a.ui.Warn(
-				"skipping %s outside any flag, as Kafka's tool does; quote a value that holds a blank",
-				ui.Count(stray, "word"),
-			)
+			a.ui.Warn("skipping %s outside any flag, as Kafka's tool does; quote a value that holds a blank",
+				ui.Count(stray, "word"))
 		}
 		// KDIR_OUTPUT and KDIR_QUIET must not change what an old script reads.
 		a.ui.Format, a.quiet = ui.FormatKafka, false
@@ -96,11 +94,8 @@ func dropIn(a *app, tool dropin.Tool, s spec, read func(dropin.Line) (dropin.Job
 	resolve := c.PreRunE
 	c.PreRunE = func(c *cobra.Command, args []string) error {
 		if c.Flags().Changed("output") && a.ui.Format != ui.FormatKafka {
-			return failure.Invalid(
-				"%s prints only Kafka's text; for --output, use kdir %s with a verb",
-				tool.Name,
-				strings.TrimPrefix(tool.Name, dropInPrefix),
-			)
+			return failure.Invalid("%s prints only Kafka's text; for --output, use kdir %s with a verb", tool.Name,
+				strings.TrimPrefix(tool.Name, dropInPrefix))
 		}
 		if err := a.readClusterFlags(c, line); err != nil {
 			return err

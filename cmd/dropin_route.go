@@ -40,10 +40,8 @@ func routeDropIn(root *cobra.Command, args []string) []string {
 		flags.AddFlagSet(command.Flags())
 		flags.AddFlagSet(root.PersistentFlags())
 		rest := doubleDashes(flags, inKdirsForm(tool, slices.Concat(args[:first], args[first+1:])))
-		hasAction := slices.ContainsFunc(
-			tool.Actions,
-			func(action dropin.Option) bool { return slices.Contains(rest, "--"+action.Name) },
-		)
+		hasAction := slices.ContainsFunc(tool.Actions,
+			func(action dropin.Option) bool { return slices.Contains(rest, "--"+action.Name) })
 		if args[first] == tool.Name || hasAction {
 			return append([]string{tool.Name}, rest...)
 		}

@@ -35,22 +35,15 @@ var (
 
 // withExampleServers starts the servers that a script names, and puts their addresses in it.
 func withExampleServers(t *testing.T, script, dir string, now time.Time) (_ string, env []string) {
-	if rest := endpointFlag.ReplaceAllString(
-		brokerFlag.ReplaceAllString(script, ""),
-		"",
-	); regexp.MustCompile(
+	if rest := endpointFlag.ReplaceAllString(brokerFlag.ReplaceAllString(script, ""), ""); regexp.MustCompile(
 		`https?://|bootstrap|\bssh\b`,
-	).MatchString(
-		rest,
-	) {
+	).MatchString(rest) {
 		t.Fatalf("%s names an address that has no stand-in", script)
 	}
 	if strings.Contains(script, "s3://") || endpointFlag.MatchString(script) {
 		server := buckettest.Start(t)
-		script = bucketName.ReplaceAllString(
-			endpointFlag.ReplaceAllString(script, "--s3-endpoint "+server.URL),
-			"s3://"+buckettest.Bucket,
-		)
+		script = bucketName.ReplaceAllString(endpointFlag.ReplaceAllString(script, "--s3-endpoint "+server.URL),
+			"s3://"+buckettest.Bucket)
 		for _, name := range []string{"AWS_ENDPOINT_URL", "AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} {
 			env = append(env, name+"="+server.Getenv(name))
 		}
@@ -90,21 +83,12 @@ func newExampleCluster(t *testing.T, logDir string, now time.Time) *modelCluster
 	if _, err := os.Stat(logDir); err == nil {
 		clusterID = idIn(logDir, "meta.properties")
 	}
-	m := newModelCluster(
-		t,
-		6,
-		kfake.MaxVersions(versions),
-		kfake.ClusterID(clusterID),
-		kfake.SeedTopics(3, "orders"),
-		kfake.SeedTopics(1, "stuck", "payments", "acks-one", "__consumer_offsets"),
-	)
+	m := newModelCluster(t, 6, kfake.MaxVersions(versions), kfake.ClusterID(clusterID), kfake.SeedTopics(3, "orders"),
+		kfake.SeedTopics(1, "stuck", "payments", "acks-one", "__consumer_offsets"))
 	m.dirs = []string{"/disk1/kafka", "/disk2/kafka"}
 	producer := storetest.OK(
-		kgo.NewClient(
-			kgo.SeedBrokers(m.ListenAddrs()...),
-			kgo.RecordPartitioner(kgo.ManualPartitioner()),
-			kgo.ProducerBatchCompression(kgo.NoCompression()),
-		),
+		kgo.NewClient(kgo.SeedBrokers(m.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+			kgo.ProducerBatchCompression(kgo.NoCompression())),
 	)
 	defer producer.Close()
 	var records []*kgo.Record

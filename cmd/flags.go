@@ -13,40 +13,20 @@ import (
 )
 
 func (a *app) addGlobalFlags(flags *pflag.FlagSet) {
-	flags.StringArrayVar(
-		&a.logDirs,
-		"log-dir",
-		nil,
-		"log or metadata `DIR`; repeat it for each; replaces the dirs in server.properties",
-	)
+	flags.StringArrayVar(&a.logDirs, "log-dir", nil,
+		"log or metadata `DIR`; repeat it for each; replaces the dirs in server.properties")
 	flags.StringVar(&a.serverProperties, "server-properties", "", "the broker's `FILE`, for its dirs and defaults")
-	flags.Var(
-		a.overrides,
-		"override",
-		"a `KEY=VALUE` that the broker gets by --override or a variable; beats its file; repeatable",
-	)
+	flags.Var(a.overrides, "override",
+		"a `KEY=VALUE` that the broker gets by --override or a variable; beats its file; repeatable")
 	flags.StringVar(&a.settingsPath, "settings", "", "the kdir.toml `FILE` with contexts, flag defaults and policies")
 	flags.StringVar(&a.contextName, "context", "", "the context `NAME` to use from kdir.toml")
-	flags.VarP(
-		choiceFlag(&a.ui.Format, ui.FormatTable, ui.FormatJSON, ui.FormatKafka),
-		"output",
-		"o",
-		"print in this `FORMAT`: table, json, or kafka (the matching tool's text)",
-	)
+	flags.VarP(choiceFlag(&a.ui.Format, ui.FormatTable, ui.FormatJSON, ui.FormatKafka), "output", "o",
+		"print in this `FORMAT`: table, json, or kafka (the matching tool's text)")
 	flags.Var(timeFlag(&a.nowFlag), "now", "decide as if it were this `TIME` (RFC 3339)")
 	flags.Var(limitFlag(&a.limits.BatchBytes), "max-batch-bytes", "largest batch `SIZE` to read")
 	flags.Var(limitFlag(&a.limits.DecompressedBytes), "max-decompressed-bytes", "largest `SIZE` that a batch may unpack to")
-	share(
-		flags,
-		"log-dir",
-		"server-properties",
-		"override",
-		"settings",
-		"context",
-		"output",
-		"max-batch-bytes",
-		"max-decompressed-bytes",
-	)
+	share(flags, "log-dir", "server-properties", "override", "settings", "context", "output", "max-batch-bytes",
+		"max-decompressed-bytes")
 
 	// Every command accepts these, so that they may stand before the verb. Only
 	// the commands that act on them show them.
@@ -122,10 +102,8 @@ func explainFlagError(c *cobra.Command, err error) error {
 	var names []string
 	c.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
 	// A typo must not lead to a confirmed loss.
-	names = slices.DeleteFunc(
-		names,
-		func(name string) bool { return name == "yes" || name == "force" && c.Parent().Name() == "acls" },
-	)
+	names = slices.DeleteFunc(names,
+		func(name string) bool { return name == "yes" || name == "force" && c.Parent().Name() == "acls" })
 	if near := filter.Nearest(unknown.GetSpecifiedName(), names); near != "" {
 		return fmt.Errorf("%w; did you mean --%s?", err, near)
 	}

@@ -42,11 +42,8 @@ func (f *balanceFlags) addRunFlags(flags *pflag.FlagSet) {
 }
 
 func (f *balanceFlags) addPlanFlags(flags *pflag.FlagSet) {
-	flags.Var(
-		parsedFlag[float64]{&f.Tolerance, "PERCENT", parseTolerance, units.FormatPercent},
-		"tolerance",
-		"how far from its share a broker or dir may be",
-	)
+	flags.Var(parsedFlag[float64]{&f.Tolerance, "PERCENT", parseTolerance, units.FormatPercent}, "tolerance",
+		"how far from its share a broker or dir may be")
 	flags.Var(spaceFlag(&f.KeepFree), "keep-free", "what no move may take of a disk: a percentage or a size")
 }
 
@@ -94,10 +91,8 @@ func parseThrottle(text string) (balance.Throttle, error) {
 	const slowest = 1000
 	rate, err := units.ParseSize(size)
 	if err != nil || rate < slowest {
-		return balance.Throttle{}, fmt.Errorf(
-			"%.80q is not a rate of 1kB/s or more: write one such as 50MB/s, or unlimited",
-			text,
-		)
+		return balance.Throttle{}, fmt.Errorf("%.80q is not a rate of 1kB/s or more: write one such as 50MB/s, or unlimited",
+			text)
 	}
 	return balance.Throttle{Rate: rate, Chosen: true}, nil
 }

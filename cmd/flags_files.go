@@ -51,10 +51,8 @@ func (r resolver) loadSettings() (sources []flagSource, err error) {
 
 // settingsKeys names the flags that kdir.toml may set.
 func settingsKeys() []string {
-	return slices.DeleteFunc(
-		slices.Sorted(maps.Keys(sharedFlags)),
-		func(name string) bool { return sharedFlags[name]&choosesSettings != 0 },
-	)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(sharedFlags)),
+		func(name string) bool { return sharedFlags[name]&choosesSettings != 0 })
 }
 
 func fileSource(flags *pflag.FlagSet, path string, from settings.Flags) flagSource {
@@ -74,10 +72,8 @@ func fileSource(flags *pflag.FlagSet, path string, from settings.Flags) flagSour
 func fillGuards(flags *pflag.FlagSet, files []flagSource) error {
 	for _, name := range guardFlags {
 		if flag := flags.Lookup(name); flag != nil && len(files) > 0 {
-			strictest := slices.MaxFunc(
-				files,
-				func(a, b flagSource) int { return cmp.Compare(a.strictness(flag), b.strictness(flag)) },
-			)
+			strictest := slices.MaxFunc(files,
+				func(a, b flagSource) int { return cmp.Compare(a.strictness(flag), b.strictness(flag)) })
 			if err := strictest.fill([]*pflag.Flag{flag}); err != nil {
 				return err
 			}

@@ -40,10 +40,7 @@ func (a *app) requireTypedFilter() error {
 // warnOfNarrowedBackup speaks even under --quiet, since the command line reads as a backup of all topics.
 func (a *app) warnOfNarrowedBackup() {
 	if origin, isSet := a.filterOrigins["topic"]; isSet && !slices.Contains(a.filter.Topics, "*") {
-		a.ui.Warn(
-			"%s limits this backup to %s; pass --topic to choose, or --topic '*' for all topics",
-			origin,
-			strings.Join(a.filter.Topics, ", "),
-		)
+		a.ui.Warn("%s limits this backup to %s; pass --topic to choose, or --topic '*' for all topics", origin,
+			strings.Join(a.filter.Topics, ", "))
 	}
 }

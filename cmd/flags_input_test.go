@@ -53,14 +53,8 @@ func TestEveryEmptyOrMisspeltVariableIsRefused(t *testing.T) {
 		}
 	}
 	for _, command := range []string{"version", "kafka-topics"} {
-		if said := refusalOf(
-			t,
-			[]string{"KDIR_KEEP_UNRAED=true"},
-			command,
-		); !strings.Contains(
-			said,
-			"did you mean KDIR_KEEP_UNREAD",
-		) {
+		if said := refusalOf(t, []string{"KDIR_KEEP_UNRAED=true"},
+			command); !strings.Contains(said, "did you mean KDIR_KEEP_UNREAD") {
 			t.Errorf("%s says %s", command, said)
 		}
 	}

@@ -43,11 +43,8 @@ func checkReplaceable(flag, path, mark string) error {
 		return err
 	}
 	if head := headOf(path); head != "" && !strings.Contains(head, mark) {
-		return failure.Invalid(
-			"%s would replace %s, which holds something else; choose another name, or remove the file",
-			flag,
-			path,
-		)
+		return failure.Invalid("%s would replace %s, which holds something else; choose another name, or remove the file",
+			flag, path)
 	}
 	return nil
 }

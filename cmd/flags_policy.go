@@ -18,12 +18,8 @@ type policyFlags struct {
 }
 
 func (f *policyFlags) addTo(flags *pflag.FlagSet) {
-	flags.StringArrayVar(
-		&f.configs,
-		"config",
-		nil,
-		"a topic config `KEY=VALUE` for this run, where it is unknown or --topic has the exact name; repeatable",
-	)
+	flags.StringArrayVar(&f.configs, "config", nil,
+		"a topic config `KEY=VALUE` for this run, where it is unknown or --topic has the exact name; repeatable")
 	addAssumeDefaults(flags, &f.assumeDefaults)
 }
 

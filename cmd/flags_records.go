@@ -14,10 +14,7 @@ func addOffsetRange(flags *pflag.FlagSet, from, to *record.Offset) {
 }
 
 func addRecordDisplay(flags *pflag.FlagSet, encoding *payload.Encoding, full *bool) {
-	flags.Var(
-		choiceFlag(encoding, payload.Text, payload.Base64),
-		"encoding",
-		"`ENCODING` of keys and values in JSON: text or base64",
-	)
+	flags.Var(choiceFlag(encoding, payload.Text, payload.Base64), "encoding",
+		"`ENCODING` of keys and values in JSON: text or base64")
 	flags.BoolVar(full, "full", false, "do not cut long keys and values short in the table")
 }

@@ -118,10 +118,8 @@ func (r resolver) resolve(s spec) error {
 		return err
 	}
 	context, defaults := fileSource(r.flags, r.settings.Path, chosen), fileSource(r.flags, r.settings.Path, r.settings.Defaults())
-	ordinary := slices.DeleteFunc(
-		flagsWith(r.flags, isShared),
-		func(f *pflag.Flag) bool { return has(f, aboutDirs) || has(f, aboutCluster) },
-	)
+	ordinary := slices.DeleteFunc(flagsWith(r.flags, isShared),
+		func(f *pflag.Flag) bool { return has(f, aboutDirs) || has(f, aboutCluster) })
 	if err := cmp.Or(
 		variables.fill(ordinary),
 		fillGuards(r.flags, files),

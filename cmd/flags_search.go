@@ -34,22 +34,16 @@ func (f *searchFlags) addTo(flags *pflag.FlagSet) {
 	flags.Var(momentFlag(&f.to), "to-time", "only records stamped before this `TIME`")
 	flags.StringArrayVar(&f.keys, "key", nil, "only records with exactly this `KEY`; repeatable")
 	flags.StringArrayVar(&f.binaryKeys, "key-base64", nil, "the same for a binary `KEY`, in base64")
-	flags.Var(
-		choiceFlag(&f.partitioner, partitioner.Names()...),
-		"partitioner",
-		"read only where this `CLIENT` puts --key: java, librdkafka or sarama",
-	)
+	flags.Var(choiceFlag(&f.partitioner, partitioner.Names()...), "partitioner",
+		"read only where this `CLIENT` puts --key: java, librdkafka or sarama")
 	flags.StringArrayVar(&f.prefixes, "key-prefix", nil, "only keys that begin with `TEXT`")
 	flags.StringArrayVar(&f.contains, "contains", nil, "only records with `TEXT` in the key, value or a header")
 	flags.StringArrayVar(&f.headers, "header", nil, "only records with the header `KEY`, or KEY=VALUE")
 	flags.Var(onceFlag{&f.where}, "where", "only records for which this `JQ` expression holds")
 	flags.Var(wholeNumberFlag(&f.Max, 1), "max-messages", "stop after `N` records in all")
 	flags.Var(wholeNumberFlag(&f.Tail, 1), "tail", "only the last `N` matches of each partition")
-	flags.Var(
-		choiceFlag(&f.Isolation, records.ReadUncommitted, records.ReadCommitted),
-		"isolation-level",
-		"`LEVEL`: read_uncommitted or read_committed",
-	)
+	flags.Var(choiceFlag(&f.Isolation, records.ReadUncommitted, records.ReadCommitted), "isolation-level",
+		"`LEVEL`: read_uncommitted or read_committed")
 }
 
 func bytesOf(texts []string) (all [][]byte) {
@@ -121,25 +115,16 @@ type decodingFlags struct {
 }
 
 func (f *decodingFlags) addTo(flags *pflag.FlagSet) {
-	flags.Var(
-		choiceFlag(&f.value.Format, payload.Formats()...),
-		"value-format",
-		"`FORMAT`: auto, json, avro, protobuf, long, hex, and others",
-	)
+	flags.Var(choiceFlag(&f.value.Format, payload.Formats()...), "value-format",
+		"`FORMAT`: auto, json, avro, protobuf, long, hex, and others")
 	flags.Var(choiceFlag(&f.key.Format, payload.Formats()...), "key-format", "the same `FORMAT` for keys")
 	flags.StringVar(&f.value.SchemaFile, "value-schema", "", "an .avsc `FILE`, or FILE.proto[#MESSAGE]")
 	flags.StringVar(&f.key.SchemaFile, "key-schema", "", "the same `FILE` for keys")
-	flags.Var(
-		choiceFlag(&f.value.Framing, payload.Framings()...),
-		"value-framing",
-		"`FRAMING`: none, confluent, apicurio, glue or single-object",
-	)
+	flags.Var(choiceFlag(&f.value.Framing, payload.Framings()...), "value-framing",
+		"`FRAMING`: none, confluent, apicurio, glue or single-object")
 	flags.Var(choiceFlag(&f.key.Framing, payload.Framings()...), "key-framing", "the same `FRAMING` for keys")
-	flags.Var(
-		choiceFlag(&f.key.Window, payload.Windows()...),
-		"key-window",
-		"Kafka Streams' `WINDOW` in keys: time, time-store or session",
-	)
+	flags.Var(choiceFlag(&f.key.Window, payload.Windows()...), "key-window",
+		"Kafka Streams' `WINDOW` in keys: time, time-store or session")
 	flags.StringVar(&f.registry, "schema-registry", "", "`URL` of the registry, with USER:PASSWORD@ if needed")
 	flags.StringVar(&f.topic, "schemas-topic", "_schemas", "the `TOPIC` in which the registry keeps them")
 	share(flags, "schema-registry", "schemas-topic")

@@ -84,11 +84,8 @@ func (r resolver) fillCluster(sources []flagSource, target flagSource) error {
 				return err
 			}
 		} else if s.values["command-config"] != nil && !r.flags.Changed("command-config") {
-			r.ui.Warn(
-				"%s is for %s, so it is not used; pass --command-config if this cluster needs it",
-				s.label("command-config"),
-				servers[0],
-			)
+			r.ui.Warn("%s is for %s, so it is not used; pass --command-config if this cluster needs it",
+				s.label("command-config"), servers[0])
 		}
 	}
 	return nil

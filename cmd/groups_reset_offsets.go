@@ -179,10 +179,8 @@ func (f *resetOffsetsFlags) planner(ctx context.Context, a *app) (func(*view.Vie
 			if listed != nil {
 				return listed
 			}
-			return f.target(
-				a.running.Flags().Changed,
-				func(m moment) groups.Target { return groups.ToTime(ctx, v, scope, m.resolve(v.Now)) },
-			)
+			return f.target(a.running.Flags().Changed,
+				func(m moment) groups.Target { return groups.ToTime(ctx, v, scope, m.resolve(v.Now)) })
 		})
 	}, err
 }

@@ -105,12 +105,8 @@ func TestLiveAThrottledFetchIsWaitedOut(t *testing.T) {
 func TestLiveAnAssignedPartitionWithoutACommitIsShown(t *testing.T) {
 	c := newFakeCluster(t).withOrders()
 	consumer := storetest.OK(
-		kgo.NewClient(
-			kgo.SeedBrokers(c.ListenAddrs()...),
-			kgo.ConsumerGroup("stuck"),
-			kgo.ConsumeTopics("orders"),
-			kgo.DisableAutoCommit(),
-		),
+		kgo.NewClient(kgo.SeedBrokers(c.ListenAddrs()...), kgo.ConsumerGroup("stuck"), kgo.ConsumeTopics("orders"),
+			kgo.DisableAutoCommit()),
 	)
 	defer consumer.Close()
 	storetest.Must(t, consumer.PollFetches(t.Context()).Err())

@@ -17,24 +17,12 @@ func TestCheckDoesNotLetAWipedBrokerLead(t *testing.T) {
 		"controller.quorum.voters=100@127.0.0.1:1\nlog.dirs="+filepath.Join(dir, "data")+"\n"), 0o644))
 	check := "log-dirs check --server-properties " + properties
 	for _, flags := range []string{"", " --quick"} {
-		o.kdir(
-			exitFound,
-			check+flags,
-			"Do not start the broker yet",
-			"orders-0 ends at offset 0 here, and at 200 on broker 1",
-			"kdir replicas elect --unclean --bootstrap-server",
-		)
+		o.kdir(exitFound, check+flags, "Do not start the broker yet",
+			"orders-0 ends at offset 0 here, and at 200 on broker 1", "kdir replicas elect --unclean --bootstrap-server")
 	}
 	o.kdir(exitDone, "replicas elect --unclean --yes")
-	if said := o.kdir(
-		exitFound,
-		check,
-		"kafka-storage format",
-		"the partitions that it would lead",
-	); strings.Contains(
-		said,
-		"Do not start",
-	) {
+	if said := o.kdir(exitFound, check, "kafka-storage format",
+		"the partitions that it would lead"); strings.Contains(said, "Do not start") {
 		t.Errorf("after the election:\n%s", said)
 	}
 }

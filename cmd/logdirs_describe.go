@@ -78,22 +78,11 @@ kdir log-dirs describe --log-dir /var/lib/kafka --topic-list orders -o kafka`,
 		return a.watch(ctx, func() (time.Duration, error) { return interval, a.lookAtSnapshot(ctx, view.Request{}, describe) })
 	})
 	flags := command.Flags()
+	flags.Var(choiceFlag(&options.By, logdirs.ByDir, logdirs.ByTopic, logdirs.ByPartition), "by",
+		"a row for each dir, topic or partition")
 	flags.Var(
-		choiceFlag(&options.By, logdirs.ByDir, logdirs.ByTopic, logdirs.ByPartition),
-		"by",
-		"a row for each dir, topic or partition",
-	)
-	flags.Var(
-		choiceFlag(
-			&options.Sort,
-			logdirs.Size,
-			logdirs.Disk,
-			logdirs.Name,
-			logdirs.Segments,
-			logdirs.Offsets,
-			logdirs.Oldest,
-			logdirs.Newest,
-		),
+		choiceFlag(&options.Sort, logdirs.Size, logdirs.Disk, logdirs.Name, logdirs.Segments, logdirs.Offsets, logdirs.Oldest,
+			logdirs.Newest),
 		"sort",
 		"order by size, disk, name, segments, offsets, oldest or newest",
 	)

@@ -47,12 +47,8 @@ kdir log-dirs repair --server-properties /etc/kafka/server.properties --recover`
 	flags := c.Flags()
 	addStartupFlags(flags, &options.Options)
 	flags.BoolVar(&options.Recover, "recover", false, "do a killed node's recovery now, so that the broker's start is short")
-	flags.StringArrayVar(
-		&options.DeleteStrays,
-		"delete-stray",
-		nil,
-		"delete this stray or duplicate `DIR`, by its name or path; repeatable",
-	)
+	flags.StringArrayVar(&options.DeleteStrays, "delete-stray", nil,
+		"delete this stray or duplicate `DIR`, by its name or path; repeatable")
 	flags.StringVar(&options.ClusterID, "cluster-id", "", "the cluster's `ID`, for a node that has lost every meta.properties")
 	return c
 }

@@ -54,24 +54,14 @@ kdir metadata recover --server-properties controller2.properties --from recovere
 	})
 	flags := c.Flags()
 	flags.StringArrayVar(&options.From, "from", nil, "a survivor's server.properties, log dir or backup `PATH`; repeatable")
-	flags.StringVar(
-		&options.InitialControllers,
-		"initial-controllers",
-		"",
-		"the voters of a dynamic quorum, as a `LIST` of ID@HOST:PORT[:DIRECTORY_ID]",
-	)
-	flags.Var(
-		brokerIDsFlag{partitionsFlag{&options.LostBrokers}},
-		"lost-broker",
-		"broker `N` and its data are permanently gone, so others lead; repeatable",
-	)
+	flags.StringVar(&options.InitialControllers, "initial-controllers", "",
+		"the voters of a dynamic quorum, as a `LIST` of ID@HOST:PORT[:DIRECTORY_ID]")
+	flags.Var(brokerIDsFlag{partitionsFlag{&options.LostBrokers}}, "lost-broker",
+		"broker `N` and its data are permanently gone, so others lead; repeatable")
 	flags.StringArrayVar(&topicIDs, "topic-id", nil, "of several topics with one name, keep the one with this `ID`; repeatable")
 	flags.StringArrayVar(&partitions, "partitions", nil, "`TOPIC=N`, if its last partitions have no copy left; repeatable")
-	flags.Var(
-		wholeNumberFlag(&options.MetadataVersion, 1),
-		"metadata-version",
-		"the level `N` if no metadata is left; the default, 21, needs Kafka 3.9 or later",
-	)
+	flags.Var(wholeNumberFlag(&options.MetadataVersion, 1), "metadata-version",
+		"the level `N` if no metadata is left; the default, 21, needs Kafka 3.9 or later")
 	return c
 }
 

@@ -81,11 +81,8 @@ func (c *cleanerCluster) write(topic, keys string) {
 			}
 			end := c.logs[topic][0].end()
 			at := record.TimestampOf(time.Now().Add(-time.Hour))
-			c.append(
-				topic,
-				record.Template(end, 0),
-				record.Record{Offset: end, Timestamp: at, Key: []byte(key), Value: []byte("v")},
-			)
+			c.append(topic, record.Template(end, 0),
+				record.Record{Offset: end, Timestamp: at, Key: []byte(key), Value: []byte("v")})
 		}
 	})
 }
@@ -142,10 +139,8 @@ func (c *cleanerCluster) clean(topic string, log modelLog) {
 		}
 	}
 	for i := range count {
-		log[i] = slices.DeleteFunc(
-			log[i],
-			func(b record.Batch) bool { return !b.Control && b.LastOffset < latest[keyOfBatch(b)] },
-		)
+		log[i] = slices.DeleteFunc(log[i],
+			func(b record.Batch) bool { return !b.Control && b.LastOffset < latest[keyOfBatch(b)] })
 	}
 }
 
@@ -165,11 +160,8 @@ func (c *cleanerCluster) fetch(request *kmsg.FetchRequest, response *kmsg.FetchR
 		if request.IsolationLevel == 1 {
 			end = c.stable(topic)
 		}
-		told.RecordBatches = logs[broker].read(
-			record.Offset(asked.Partitions[0].FetchOffset),
-			end,
-			min(int(request.MaxBytes), c.fetchBytes),
-		)
+		told.RecordBatches = logs[broker].read(record.Offset(asked.Partitions[0].FetchOffset), end,
+			min(int(request.MaxBytes), c.fetchBytes))
 	}
 	response.Topics = []kmsg.FetchResponseTopic{{TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{told}}}
 }
@@ -207,10 +199,8 @@ func (c *cleanerCluster) listOffsets(request *kmsg.ListOffsetsRequest, response 
 				}
 			}
 		}
-		response.Topics = append(
-			response.Topics,
-			kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{told}},
-		)
+		response.Topics = append(response.Topics,
+			kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{told}})
 	}
 }
 
@@ -294,10 +284,8 @@ func (c *cleanerCluster) copyOfConfigs() map[string]map[string]string {
 func (c *cleanerCluster) run(ctx context.Context, line string) (exit int, said string) {
 	var out strings.Builder
 	a := newApp(ui.Streams{In: strings.NewReader(""), Out: &out, Err: &out}, func(string) string { return "" }, time.Now)
-	return a.execute(
-		ctx,
-		append(commandWords(line), "--settings", os.DevNull, "--bootstrap-server", c.ListenAddrs()[0]),
-	), out.String()
+	return a.execute(ctx,
+		append(commandWords(line), "--settings", os.DevNull, "--bootstrap-server", c.ListenAddrs()[0])), out.String()
 }
 
 // stopAt sends Ctrl-C after a command's nth change, and reports whether there was one. For a kill, the configs and the

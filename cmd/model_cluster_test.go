@@ -151,10 +151,8 @@ func (p *modelPartition) holders() []int32 {
 }
 
 func (m *modelCluster) metadata(request *kmsg.MetadataRequest, response *kmsg.MetadataResponse) {
-	response.Brokers = slices.DeleteFunc(
-		slices.Clone(m.brokers),
-		func(b kmsg.MetadataResponseBroker) bool { return slices.Contains(m.down, b.NodeID) },
-	)
+	response.Brokers = slices.DeleteFunc(slices.Clone(m.brokers),
+		func(b kmsg.MetadataResponseBroker) bool { return slices.Contains(m.down, b.NodeID) })
 	var names []string
 	for _, asked := range request.Topics {
 		if asked.Topic != nil {
@@ -200,10 +198,8 @@ func (m *modelCluster) describeLogDirs(request *kmsg.DescribeLogDirsRequest, res
 			}
 			dir.UsableBytes -= replica.Size
 			if request.Topics == nil ||
-				slices.ContainsFunc(
-					request.Topics,
-					func(asked kmsg.DescribeLogDirsRequestTopic) bool { return asked.Topic == topic },
-				) {
+				slices.ContainsFunc(request.Topics,
+					func(asked kmsg.DescribeLogDirsRequestTopic) bool { return asked.Topic == topic }) {
 				dir.Topics = append(
 					dir.Topics,
 					kmsg.DescribeLogDirsResponseDirTopic{
@@ -339,10 +335,8 @@ func (m *modelCluster) withBrokerConfigs() map[string]map[string]string {
 		}
 		m.change(func() {
 			for key, value := range configs[told.ResourceName] {
-				told.Configs = append(
-					told.Configs,
-					kmsg.DescribeConfigsResponseResourceConfig{Name: key, Value: &value, Source: source},
-				)
+				told.Configs = append(told.Configs,
+					kmsg.DescribeConfigsResponseResourceConfig{Name: key, Value: &value, Source: source})
 			}
 		})
 		response := request.ResponseKind().(*kmsg.DescribeConfigsResponse)

@@ -65,10 +65,8 @@ func newOutage(t *testing.T, logs map[int32][]int32) *outage {
 			{Leader: o.leader, LeaderEpoch: 9, Replicas: o.replicas, ISR: o.isr},
 		}
 		if o.lone {
-			orders.Partitions = append(
-				orders.Partitions,
-				kmsg.MetadataResponseTopicPartition{Partition: 1, Leader: -1, Replicas: []int32{7}, ISR: []int32{7}},
-			)
+			orders.Partitions = append(orders.Partitions,
+				kmsg.MetadataResponseTopicPartition{Partition: 1, Leader: -1, Replicas: []int32{7}, ISR: []int32{7}})
 		}
 		told.Brokers, told.ClusterID, told.Topics = metadata.Brokers, metadata.ClusterID, []kmsg.MetadataResponseTopic{orders}
 	})
@@ -162,26 +160,16 @@ func TestNoUncleanElectionWhileASurvivorIsUnknown(t *testing.T) {
 
 func TestDoctorDoesNotStartAWipedBrokerOverItsSurvivors(t *testing.T) {
 	o := newOutage(t, map[int32][]int32{0: epochs(0, 100), 1: epochs(0, 200)})
-	o.kdir(
-		exitFound,
-		"doctor"+anySpace,
-		"It was the last replica in sync",
-		"kdir replicas elect --unclean",
-		"log-dirs check --bootstrap-server",
-	)
+	o.kdir(exitFound, "doctor"+anySpace, "It was the last replica in sync", "kdir replicas elect --unclean",
+		"log-dirs check --bootstrap-server")
 	dir := t.TempDir()
 	properties := filepath.Join(dir, "server.properties")
 	storetest.Must(t, os.Mkdir(filepath.Join(dir, "data"), 0o755))
 	storetest.Must(t, os.WriteFile(properties, []byte("process.roles=broker\nnode.id=7\ncontroller.listener.names=CONTROLLER\n"+
 		"controller.quorum.voters=100@127.0.0.1:1\nlisteners=PLAINTEXT://127.0.0.1:2\nlog.dirs="+filepath.Join(dir, "data")+"\n"), 0o644))
 	doctor := "doctor --server-properties " + properties + anySpace
-	said := o.kdir(
-		exitFound,
-		doctor,
-		"orders-0 ends at offset 0 here, and at 200 on broker 1",
-		"Do not start node 7 yet",
-		"kdir replicas elect --unclean --bootstrap-server",
-	)
+	said := o.kdir(exitFound, doctor, "orders-0 ends at offset 0 here, and at 200 on broker 1", "Do not start node 7 yet",
+		"kdir replicas elect --unclean --bootstrap-server")
 	if !strings.HasPrefix(said, "CRITICAL start_loses_records") || strings.Contains(said, "Start node 7") {
 		t.Errorf("the step before the start does not come first:\n%s", said)
 	}

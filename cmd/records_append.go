@@ -96,37 +96,21 @@ func (f *recordsAppendFlags) addTo(flags *pflag.FlagSet) {
 	flags.Var(onceFlag{&f.topic}, "topic", "the `NAME` of the topic")
 	flags.Var(partitionsFlag{&f.partitions}, "partition", "put the records that name no partition in partition `N`")
 	flags.BoolVar(&f.input.Repartition, "repartition", false, "ignore the partitions that the records name")
-	flags.BoolVar(
-		&f.input.KeepPartitions,
-		"keep-partitions",
-		false,
-		"keep the partitions that a copy names, wherever its keys belong",
-	)
-	flags.Var(
-		choiceFlag(&f.input.Partitioner, partitioner.Names()...),
-		"partitioner",
-		"place keys as this `CLIENT` does: java, the default, librdkafka or sarama",
-	)
-	flags.Var(
-		choiceFlag(&f.input.Format, produce.Lines, produce.JSON),
-		"input",
-		"`FORMAT` of the input: lines, the default, or json",
-	)
-	flags.Var(
-		choiceFlag(&f.input.Encoding, payload.Text, payload.Base64),
-		"encoding",
-		"`ENCODING` of keys and values, if the lines name none: text or base64",
-	)
+	flags.BoolVar(&f.input.KeepPartitions, "keep-partitions", false,
+		"keep the partitions that a copy names, wherever its keys belong")
+	flags.Var(choiceFlag(&f.input.Partitioner, partitioner.Names()...), "partitioner",
+		"place keys as this `CLIENT` does: java, the default, librdkafka or sarama")
+	flags.Var(choiceFlag(&f.input.Format, produce.Lines, produce.JSON), "input",
+		"`FORMAT` of the input: lines, the default, or json")
+	flags.Var(choiceFlag(&f.input.Encoding, payload.Text, payload.Base64), "encoding",
+		"`ENCODING` of keys and values, if the lines name none: text or base64")
 	flags.StringVar(&f.input.KeySeparator, "key-separator", "", "a line's key ends at the first `TEXT`; \\t is a tab")
 	flags.StringVar(&f.nullMarker, "null-marker", "", "a line's key or value that is this `TEXT` is null")
 	flags.BoolVar(&f.input.KeepEmptyLines, "keep-empty-lines", false, "make an empty line a record with an empty value")
 	flags.StringArrayVar(&f.headers, "header", nil, "add the header `KEY=VALUE` to every record; repeatable")
 	codecs := parsedFlag[record.Codec]{&f.batching.Codec, "CODEC", record.ParseCodec, record.Codec.String}
-	flags.Var(
-		choice{codecs, []string{"none", "gzip", "snappy", "lz4", "zstd"}},
-		"compression",
-		"`CODEC` of the batches: none, gzip, snappy, lz4 or zstd",
-	)
+	flags.Var(choice{codecs, []string{"none", "gzip", "snappy", "lz4", "zstd"}}, "compression",
+		"`CODEC` of the batches: none, gzip, snappy, lz4 or zstd")
 	flags.Var(limitFlag(&f.batching.Bytes), "batch-size", "largest `SIZE` of a batch of several records, before compression")
 	f.levels = addFreeSpaceFlags(flags)
 }

@@ -59,11 +59,8 @@ kdir records audit --log-dir /var/lib/kafka --topic orders --id json:n --expect-
 	flags.Var(onceFlag{&o.expect}, "expect", "the ids that were sent, as `RANGES`: 1..30000 or 1..100,201..300")
 	flags.Var(onceFlag{&o.expectFile}, "expect-file", "a `FILE` of the ids that were sent; - for standard input")
 	flags.Var(onceFlag{&o.deadLetter}, "dead-letter", "count ids parked in this `TOPIC` apart from the missing")
-	flags.Var(
-		choiceFlag(&o.isolation, records.ReadCommitted, records.ReadUncommitted),
-		"isolation-level",
-		"`LEVEL`: read_uncommitted also counts aborted and open transactions",
-	)
+	flags.Var(choiceFlag(&o.isolation, records.ReadCommitted, records.ReadUncommitted), "isolation-level",
+		"`LEVEL`: read_uncommitted also counts aborted and open transactions")
 	flags.Var(wholeNumberFlag(&o.maxRanges, 0), "max-ranges", "list at most `N` ranges of each kind in JSON; 0 for all")
 	_ = c.MarkFlagRequired("id") // it is defined above
 	c.MarkFlagsMutuallyExclusive("expect", "expect-file")

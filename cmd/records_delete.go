@@ -49,16 +49,10 @@ kdir records delete --server-properties /etc/kafka/server.properties --topic ord
 			return trim.Decide(ctx, v, guard, bound)
 		})
 	})
-	command.Flags().Var(
-		wholeNumberFlag(&bound.Offset, trim.HighWatermark),
-		"before-offset",
-		"delete the records below offset `N`; -1 for all that are committed",
-	)
-	command.Flags().Var(
-		timeFlag(&bound.Time),
-		"before-time",
-		"delete the records ahead of the first one stamped at or after `TIME`",
-	)
+	command.Flags().Var(wholeNumberFlag(&bound.Offset, trim.HighWatermark), "before-offset",
+		"delete the records below offset `N`; -1 for all that are committed")
+	command.Flags().Var(timeFlag(&bound.Time), "before-time",
+		"delete the records ahead of the first one stamped at or after `TIME`")
 	command.MarkFlagsOneRequired("before-offset", "before-time")
 	command.MarkFlagsMutuallyExclusive("before-offset", "before-time")
 	return command

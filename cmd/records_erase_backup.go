@@ -28,12 +28,8 @@ type eraseBackupFlags struct {
 
 func (f *eraseBackupFlags) addTo(flags *pflag.FlagSet, a *app) {
 	flags.StringVar(&f.Path, "from", "", "erase in the backup at this `PLACE`, and on no node")
-	flags.StringArrayVar(
-		&f.recipients,
-		"recipient",
-		nil,
-		"a public age `KEY` of the backup, beside that of --identity; repeatable",
-	)
+	flags.StringArrayVar(&f.recipients, "recipient", nil,
+		"a public age `KEY` of the backup, beside that of --identity; repeatable")
 	share(flags, "recipient")
 	addRepositoryFlags(flags, &f.Location, a.getenv)
 }

@@ -72,12 +72,8 @@ kdir records read --log-dir /var/lib/kafka --topic orders -o kafka --property pr
 	o.search.addTo(flags)
 	o.decoding.addTo(flags)
 	flags.BoolVarP(&o.follow, "follow", "f", false, "go on printing records as they arrive")
-	flags.StringArrayVar(
-		&o.properties,
-		"property",
-		nil,
-		"with -o kafka, a formatter's `KEY=VALUE`, such as print.key=true; repeatable",
-	)
+	flags.StringArrayVar(&o.properties, "property", nil,
+		"with -o kafka, a formatter's `KEY=VALUE`, such as print.key=true; repeatable")
 	addRecordDisplay(flags, &o.encoding, &o.full)
 	return c
 }

@@ -56,11 +56,7 @@ kdir replicas elect --bootstrap-server localhost:9092 --unclean --topic orders -
 		})
 	})
 	addBrokerList(c.Flags(), &awayFrom, "away-from", "the `ID` of a broker that is to lead nothing; repeatable")
-	c.Flags().BoolVar(
-		&unclean,
-		"unclean",
-		false,
-		"give each partition that has no leader to its best survivor, losing what that lacks",
-	)
+	c.Flags().BoolVar(&unclean, "unclean", false,
+		"give each partition that has no leader to its best survivor, losing what that lacks")
 	return c
 }

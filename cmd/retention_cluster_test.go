@@ -55,13 +55,8 @@ func TestRetentionOnAClusterStopsAtTheFirstYoungRecord(t *testing.T) {
 	c.kdir(exitInvalid, "retention run --backup-dir "+t.TempDir(), "--backup-dir cannot copy")
 	c.requireStart("orders", 0)
 	audit := filepath.Join(t.TempDir(), "audit.jsonl")
-	c.kdir(
-		exitDone,
-		"retention run -o json --audit-log "+audit,
-		`"deleted_offsets":3`,
-		`"freed_bytes":null`,
-		`"log_start_offset":3`,
-	)
+	c.kdir(exitDone, "retention run -o json --audit-log "+audit, `"deleted_offsets":3`, `"freed_bytes":null`,
+		`"log_start_offset":3`)
 	c.requireStart("orders", 3)
 	if logged := storetest.OK(os.ReadFile(audit)); !bytes.Contains(logged, []byte(`"offsets":{"first":0,"last":2}`)) {
 		t.Errorf("the audit log lacks the offsets:\n%s", logged)
@@ -91,13 +86,8 @@ func TestRetentionOnAClusterObeysTheGuards(t *testing.T) {
 	c.requireStart("orders", 1)
 	c.kdir(exitDone, "retention run --topic orders --config retention.ms=15d", "slow orders-0 1 1 record")
 	c.requireStart("orders", 2)
-	c.kdir(
-		exitFailed,
-		"retention run --topic orders --config retention.ms=2d",
-		"offsets 3-4",
-		"is not the topic's stored policy",
-		"--yes",
-	)
+	c.kdir(exitFailed, "retention run --topic orders --config retention.ms=2d", "offsets 3-4",
+		"is not the topic's stored policy", "--yes")
 	c.requireStart("orders", 2)
 	c.kdir(exitDone, "retention run --config retention.ms=2d", "does not apply")
 	c.requireStart("orders", 3)
@@ -108,11 +98,8 @@ func TestRetentionOnAClusterObeysTheGuards(t *testing.T) {
 func TestRetentionOnAClusterStopsAtAnOpenTransaction(t *testing.T) {
 	c := newFakeCluster(t, kfake.SeedTopics(1, "payments"))
 	c.sendAged("payments", 30, 30)
-	c.send(
-		stamped("payments", time.Now().AddDate(0, 0, -20), 3),
-		kgo.TransactionalID("pay"),
-		kgo.TransactionTimeout(10*time.Minute),
-	)
+	c.send(stamped("payments", time.Now().AddDate(0, 0, -20), 3), kgo.TransactionalID("pay"),
+		kgo.TransactionTimeout(10*time.Minute))
 	c.kdir(exitDone, "retention explain", "open from offset 2 on")
 	c.kdir(exitDone, "retention run", "An open transaction keeps expired records")
 	c.requireStart("payments", 2)
@@ -156,10 +143,8 @@ func TestRetentionOnAClusterAsksIfTheClockIsAhead(t *testing.T) {
 		for key := range kmsg.DescribeQuorum + 10 {
 			if request := key.Request(); request != nil {
 				versions := &r.(*kmsg.ApiVersionsResponse).ApiKeys
-				*versions = append(
-					*versions,
-					kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: min(request.MaxVersion(), 7)},
-				)
+				*versions = append(*versions,
+					kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: min(request.MaxVersion(), 7)})
 			}
 		}
 	})
@@ -246,12 +231,8 @@ func TestAnOversizedReplicaIsNamed(t *testing.T) {
 			configs := map[string]string{"cleanup.policy": policy}
 			m := withReplicas(t, 9e9, configs, configs)
 			m.kdir(exitDone, says[0]+" explain", "1 GB on broker 0, 9 GB on broker 1 (much more than the rest)")
-			m.kdir(
-				exitFound,
-				"doctor",
-				says[1]+": orders-0 holds 9 GB on broker 1",
-				"kdir "+says[0]+" explain --topic orders --partition 0 --bootstrap-server",
-			)
+			m.kdir(exitFound, "doctor", says[1]+": orders-0 holds 9 GB on broker 1",
+				"kdir "+says[0]+" explain --topic orders --partition 0 --bootstrap-server")
 		})
 	}
 }
@@ -266,13 +247,8 @@ func TestExplainOnAClusterNamesAFutureTimestamp(t *testing.T) {
 		c.sendAged(topic, 30)
 	}
 	c.kdir(exitDone, "retention explain --topic first", "future timestamp", "offset 1, from producer", "--before-offset 2")
-	c.kdir(
-		exitDone,
-		"retention explain --topic later --scan -o json",
-		`"cause":"unknown"`,
-		`"looks_like":"future"`,
-		`"file":null`,
-	)
+	c.kdir(exitDone, "retention explain --topic later --scan -o json", `"cause":"unknown"`, `"looks_like":"future"`,
+		`"file":null`)
 	c.kdir(exitFound, "doctor"+anySpace, "wrote the first such batch, at offset 1")
 	c.kdir(exitDone, "retention run", "A timestamp in the future keeps all that follows")
 	c.requireStart("first", 1)
@@ -311,14 +287,8 @@ func TestCompactExplainOnACluster(t *testing.T) {
 
 	c.kdir(exitFailed, "compact explain --topic plain", "lacks compact")
 	c.kdir(exitDone, "compact explain", "behind an open transaction", "since offset 60500", "dirty ratio is unknown")
-	c.kdir(
-		exitDone,
-		"compact explain -o json",
-		`"dirty_ratio":null`,
-		`"due":null`,
-		`"freed_bytes":null`,
-		`"kind":"open_transaction"`,
-	)
+	c.kdir(exitDone, "compact explain -o json", `"dirty_ratio":null`, `"due":null`, `"freed_bytes":null`,
+		`"kind":"open_transaction"`)
 	var scanned struct {
 		Freed      int64 `json:"freed_bytes"`
 		Partitions []struct {

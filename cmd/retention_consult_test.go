@@ -94,11 +94,8 @@ func TestADeletionThroughAClusterIsChecked(t *testing.T) {
 				}
 				m.kdir(
 					test.exit,
-					"retention run --topic orders --now 2100-01-01T00:00:00Z --yes --server-properties "+filepath.Join(
-						data,
-						"..",
-						"server.properties",
-					),
+					"retention run --topic orders --now 2100-01-01T00:00:00Z --yes --server-properties "+filepath.Join(data,
+						"..", "server.properties"),
 					test.says,
 				)
 				onDisk, _ := kdirOutput(t, exitDone, "records read --topic orders -o json --log-dir "+data)

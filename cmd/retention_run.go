@@ -108,12 +108,8 @@ kdir retention run --server-properties /etc/kafka/server.properties --until-free
 		_, err := flags.runOnce(ctx, a)
 		return err
 	})
-	command.Flags().BoolVar(
-		&a.liveOnly,
-		"live-only",
-		false,
-		"with --bootstrap-server, do nothing while the broker is stopped, and so never take its lock",
-	)
+	command.Flags().BoolVar(&a.liveOnly, "live-only", false,
+		"with --bootstrap-server, do nothing while the broker is stopped, and so never take its lock")
 	flags.addUnattended(command.Flags())
 	return command
 }

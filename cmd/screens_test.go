@@ -122,11 +122,8 @@ func replay(t *testing.T, session string) string {
 			env["KDIR_SERVER_PROPERTIES"] = "server.properties"
 		}
 		var out, errs strings.Builder
-		a := newApp(
-			ui.Streams{In: strings.NewReader(""), Out: &out, Err: &errs},
-			func(name string) string { return env[name] },
-			func() time.Time { return now },
-		)
+		a := newApp(ui.Streams{In: strings.NewReader(""), Out: &out, Err: &errs},
+			func(name string) string { return env[name] }, func() time.Time { return now })
 		exit := a.execute(t.Context(), commandWords(strings.ReplaceAll(match[1], "BROKER", broker)))
 		for line := range strings.Lines(errs.String()) {
 			out.WriteString("! " + line)

@@ -61,11 +61,8 @@ func (s *secretSite) run(line string) (output string, code int) {
 		}
 	}
 	var out bytes.Buffer
-	a := newApp(
-		ui.Streams{In: strings.NewReader(""), Out: &out, Err: &out},
-		func(name string) string { return variables[name] },
-		time.Now,
-	)
+	a := newApp(ui.Streams{In: strings.NewReader(""), Out: &out, Err: &out},
+		func(name string) string { return variables[name] }, time.Now)
 	a.environ = environ
 	code = a.execute(s.t.Context(), args)
 	for printed := range strings.Lines(strings.ToLower(out.String())) {

@@ -63,11 +63,8 @@ kdir segments inspect -o kafka --print-data-log /var/lib/kafka/orders-0/00000000
 	flags.BoolVar(&o.dump.Records, "print-data-log", false, "kafka-dump-log's name for --records")
 	flags.BoolVar(&o.entries, "entries", false, "print the entries of all indexes and producer snapshots in a directory")
 	flags.StringSliceVar(&o.files, "files", nil, "kafka-dump-log's way to name `FILES`, between commas")
-	flags.Var(
-		choiceFlag(&o.dump.DecodeAs, store.OffsetsTopic, store.TransactionsTopic, store.MetadataTopic),
-		"decode-as",
-		"decode a copied file as a segment of this internal `TOPIC`",
-	)
+	flags.Var(choiceFlag(&o.dump.DecodeAs, store.OffsetsTopic, store.TransactionsTopic, store.MetadataTopic), "decode-as",
+		"decode a copied file as a segment of this internal `TOPIC`")
 	addOffsetRange(flags, &o.dump.Range.From, &o.dump.Range.To)
 	addRecordDisplay(flags, &o.dump.Encoding, &o.dump.Full)
 	return c

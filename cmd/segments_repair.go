@@ -88,24 +88,12 @@ kdir segments repair --log-dir /var/lib/kafka --from-replica /mnt/broker2/data`,
 			return repair.Decide(ctx, v, guard, results, flags.Options), nil
 		})
 	})
-	c.Flags().StringArrayVar(
-		&flags.replicas,
-		"from-replica",
-		nil,
-		"refill from this log `DIR` or partition directory of another replica; repeatable",
-	)
-	c.Flags().BoolVar(
-		&flags.AllowHole,
-		"allow-hole",
-		false,
-		"cut out only the damage, even on a replicated partition: for the last copy",
-	)
-	c.Flags().BoolVar(
-		&flags.Truncate,
-		"truncate",
-		false,
-		"cut the log at the damage, even where no other replica is known to have the rest",
-	)
+	c.Flags().StringArrayVar(&flags.replicas, "from-replica", nil,
+		"refill from this log `DIR` or partition directory of another replica; repeatable")
+	c.Flags().BoolVar(&flags.AllowHole, "allow-hole", false,
+		"cut out only the damage, even on a replicated partition: for the last copy")
+	c.Flags().BoolVar(&flags.Truncate, "truncate", false,
+		"cut the log at the damage, even where no other replica is known to have the rest")
 	c.Flags().StringArrayVar(
 		&flags.outcomes,
 		"outcome",

@@ -95,9 +95,7 @@ func TestOnlyWholeUploadsOfThisLogLeaveTheDisk(t *testing.T) {
 			}
 			if epochs := storetest.OK(
 				os.ReadFile(dir + "/data/t-0/leader-epoch-checkpoint"),
-			); string(
-				epochs,
-			) != "0\n2\n0 0\n2 10\n" {
+			); string(epochs) != "0\n2\n0 0\n2 10\n" {
 				t.Errorf("%s %s: the epochs are %q", name, flags, epochs)
 			}
 		}
@@ -131,10 +129,7 @@ func TestLocalRetentionSurvivesEveryCrash(t *testing.T) {
 			)
 			_, err = storetest.OK(
 				retention.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), nil),
-			).Apply(
-				t.Context(),
-				change.Env{Writer: w},
-			)
+			).Apply(t.Context(), change.Env{Writer: w})
 			return errors.Join(err, w.Close())
 		},
 		Survived: func(t *testing.T, disk *storetest.Disk) {

@@ -64,11 +64,7 @@ kdir topics apply --log-dir /var/lib/kafka -f topics.toml --dry-run`,
 	})
 	c.Flags().StringArrayVarP(&paths, "file", "f", nil, "a TOML `FILE` of topics, or - for standard input; repeatable")
 	c.Flags().BoolVar(&options.Strict, "strict", false, "count what the file does not name as drift")
-	c.Flags().BoolVar(
-		&options.FitReplicas,
-		"fit-replicas",
-		false,
-		"lower replication factors and min.insync.replicas to the number of brokers",
-	)
+	c.Flags().BoolVar(&options.FitReplicas, "fit-replicas", false,
+		"lower replication factors and min.insync.replicas to the number of brokers")
 	return c
 }

@@ -97,12 +97,8 @@ kdir topics backup --log-dir /var/lib/kafka --deleted --to /mnt/spare/deleted`,
 	flags.StringVar(&options.Path, "to", "", "the `PLACE` of the snapshots: a directory, or s3://BUCKET/PREFIX")
 	flags.StringArrayVar(&options.Recipients, "recipient", nil, "encrypt the records to this public age `KEY`; repeatable")
 	flags.BoolVar(&options.Deleted, "deleted", false, "take -delete and -stray directories, and not the current ones")
-	flags.BoolVar(
-		&options.Recheck,
-		"recheck",
-		false,
-		"copy again what the backup has lost; a large one is otherwise checked once a day",
-	)
+	flags.BoolVar(&options.Recheck, "recheck", false,
+		"copy again what the backup has lost; a large one is otherwise checked once a day")
 	flags.BoolVar(&a.dryRun, "dry-run", false, "say what would be copied, and write nothing")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only when the backup fails, falls short or finds something gone")
 	share(flags, "recipient", "dry-run", "quiet")

@@ -51,11 +51,8 @@ kdir topics create --log-dir ./kafka-data --topic users --config cleanup.policy=
 	})
 	c.Flags().StringArrayVar(&names, "topic", nil, "the new topic's `NAME`; repeatable")
 	c.Flags().Var(wholeNumberFlag(&shape.Partitions, 1), "partitions", "`N` partitions, instead of the broker's num.partitions")
-	c.Flags().Var(
-		wholeNumberFlag(&shape.ReplicationFactor, 1),
-		"replication-factor",
-		"`N` replicas, instead of the broker's default.replication.factor",
-	)
+	c.Flags().Var(wholeNumberFlag(&shape.ReplicationFactor, 1), "replication-factor",
+		"`N` replicas, instead of the broker's default.replication.factor")
 	c.Flags().StringArrayVar(&configs, "config", nil, "a topic config, as `KEY=VALUE`; repeatable")
 	c.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "leave a topic that exists as it is, and succeed")
 	return c

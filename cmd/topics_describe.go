@@ -57,18 +57,10 @@ kdir topics describe --server-properties /etc/kafka/server.properties -o json`,
 		})
 	})
 	c.Flags().BoolVar(&excludeInternal, "exclude-internal", false, "leave out Kafka's own topics")
-	c.Flags().BoolVar(
-		&trouble.UnderReplicated,
-		"under-replicated-partitions",
-		false,
-		"only partitions with a replica out of sync",
-	)
-	c.Flags().BoolVar(
-		&trouble.UnderMinISR,
-		"under-min-isr-partitions",
-		false,
-		"only partitions with fewer replicas in sync than min.insync.replicas",
-	)
+	c.Flags().BoolVar(&trouble.UnderReplicated, "under-replicated-partitions", false,
+		"only partitions with a replica out of sync")
+	c.Flags().BoolVar(&trouble.UnderMinISR, "under-min-isr-partitions", false,
+		"only partitions with fewer replicas in sync than min.insync.replicas")
 	c.Flags().BoolVar(&trouble.AtMinISR, "at-min-isr-partitions", false, "only partitions with exactly that many")
 	c.Flags().BoolVar(&trouble.Unavailable, "unavailable-partitions", false, "only partitions without a leader")
 	return c

@@ -72,33 +72,20 @@ kdir topics restore --log-dir /var/lib/kafka --from /mnt/spare/topics --topic or
 			return backup.PlanRestore(ctx, v, guard, from, f.RestoreOptions)
 		})
 		if cause, is := errors.AsType[*store.CauseError](err); is && cause.Cause == store.DirLocked && a.onDisk() {
-			return fmt.Errorf(
-				"%w: the broker is running; add --bootstrap-server HOST:PORT to restore without stopping it",
-				store.ErrInUse,
-			)
+			return fmt.Errorf("%w: the broker is running; add --bootstrap-server HOST:PORT to restore without stopping it",
+				store.ErrInUse)
 		}
 		return err
 	})
-	c.Flags().StringVar(
-		&f.Path,
-		"from",
-		"",
-		"the `BACKUP`: a directory that topics backup or --backup-dir wrote, or s3://BUCKET/PREFIX",
-	)
+	c.Flags().StringVar(&f.Path, "from", "",
+		"the `BACKUP`: a directory that topics backup or --backup-dir wrote, or s3://BUCKET/PREFIX")
 	c.Flags().StringVar(&f.Snapshot, "snapshot", "", "the snapshot's `ID`, from kdir backups list, instead of the newest")
 	c.Flags().Var(momentFlag(&f.toTime), "to-time", "the topics as a consumer saw them just before this `TIME`, or this long ago")
 	c.Flags().StringVar(&f.As, "as", "", "restore one topic under another `NAME`")
-	c.Flags().StringArrayVar(
-		&f.configs,
-		"config",
-		nil,
-		"a `KEY=VALUE` for a topic that it creates, over the backup's; repeatable",
-	)
-	c.Flags().Var(
-		wholeNumberFlag(&f.ReplicationFactor, 1),
-		"replication-factor",
-		"`N` replicas for a topic that it creates, instead of the backup's",
-	)
+	c.Flags().StringArrayVar(&f.configs, "config", nil,
+		"a `KEY=VALUE` for a topic that it creates, over the backup's; repeatable")
+	c.Flags().Var(wholeNumberFlag(&f.ReplicationFactor, 1), "replication-factor",
+		"`N` replicas for a topic that it creates, instead of the backup's")
 	addRepositoryFlags(c.Flags(), &f.Location, a.getenv)
 	return c
 }

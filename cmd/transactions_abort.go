@@ -48,12 +48,8 @@ kdir transactions abort --bootstrap-server localhost:9092 --topic payments --par
 			return err
 		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
-			return transactions.PlanAbort(
-				ctx,
-				v,
-				store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]},
-				start,
-			)
+			return transactions.PlanAbort(ctx, v,
+				store.TopicPartition{Topic: a.filter.Topics[0], Partition: a.filter.Partitions[0]}, start)
 		})
 	})
 	command.Flags().Var(wholeNumberFlag(&start, 0), "start-offset", "the transaction's first offset, `N`")

@@ -112,10 +112,8 @@ func (a *app) withView(ctx context.Context, lock bool, use func(*view.View, *sto
 	}
 	if a.spec.writes && slices.ContainsFunc(a.filter.Topics, filter.IsPattern) {
 		if err := v.TopicGaps(ctx, a.filter).Err(); err != nil {
-			return fmt.Errorf(
-				"a wildcard may match more topics than kdir can see, as %w; get that right, or name each topic",
-				err,
-			)
+			return fmt.Errorf("a wildcard may match more topics than kdir can see, as %w; get that right, or name each topic",
+				err)
 		}
 	}
 	a.ui.Target = a.nameTarget(v)

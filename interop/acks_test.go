@@ -85,13 +85,8 @@ func TestAcksExperiment(t *testing.T) {
 func TestAFormerLeaderTruncatesWhatKdirPredicts(t *testing.T) {
 	t.Parallel()
 	dir := storetest.Fixture(t, "cluster-4.4")
-	cluster := kafka.OpenCluster(
-		t,
-		kafka.V4,
-		filepath.Join(dir, "node1"),
-		filepath.Join(dir, "node2"),
-		filepath.Join(dir, "node3"),
-	)
+	cluster := kafka.OpenCluster(t, kafka.V4, filepath.Join(dir, "node1"), filepath.Join(dir, "node2"),
+		filepath.Join(dir, "node3"))
 	lab := acksLab{t, cluster}
 	to, count := lab.predictTruncation("acks-one", cluster.Nodes[0])
 	if count != 444 {
@@ -368,11 +363,8 @@ func (lab acksLab) audit(run *acksRun, sent string) {
 		if c.Cause == "retry" {
 			run.retries = c.Duplicates
 		} else if c.Cause != "unknown" {
-			lab.t.Errorf(
-				"%s: kdir blames %s, but nothing here sends a message again except the client's retries",
-				run.topic,
-				c.Cause,
-			)
+			lab.t.Errorf("%s: kdir blames %s, but nothing here sends a message again except the client's retries", run.topic,
+				c.Cause)
 		}
 	}
 }
@@ -399,23 +391,10 @@ func acksTable(runs []*acksRun) string {
 	table.WriteString("|---|---|---|--:|--:|--:|--:|--:|--:|\n")
 	n := units.FormatCount[int64]
 	for _, run := range runs {
-		fmt.Fprintf(
-			&table,
-			"| %s | %s | %s | %.2f | %s | %s / %s | %s / %s | %s | %s |\n",
-			run.acks,
-			map[bool]string{false: "off", true: "on"}[run.idempotent],
-			run.fault,
-			run.sendTime.Seconds(),
-			n(int64(len(run.acknowledged))),
-			n(
-				run.kdir.Missing,
-			),
-			n(run.consumer.Missing),
-			n(run.kdir.Duplicates),
-			n(run.consumer.Duplicates),
-			n(run.retries),
-			n(run.truncated),
-		)
+		fmt.Fprintf(&table, "| %s | %s | %s | %.2f | %s | %s / %s | %s / %s | %s | %s |\n", run.acks,
+			map[bool]string{false: "off", true: "on"}[run.idempotent], run.fault, run.sendTime.Seconds(),
+			n(int64(len(run.acknowledged))), n(run.kdir.Missing), n(run.consumer.Missing), n(run.kdir.Duplicates),
+			n(run.consumer.Duplicates), n(run.retries), n(run.truncated))
 	}
 	return table.String()
 }

@@ -56,17 +56,8 @@ func TestABakedNodeEnforcesItsACLs(t *testing.T) {
 		must(t, client.ProduceSync(node.Context(), &kgo.Record{Topic: "orders"}).FirstErr())
 		must(t, client.EndTransaction(node.Context(), kgo.TryCommit))
 		kafka.Eventually(t, "the transaction's marker", func() error {
-			if read := node.Kdir(
-				"records",
-				"read",
-				"--topic",
-				"orders",
-				"-o",
-				"json",
-			).Stdout; strings.Contains(
-				read,
-				"undecided",
-			) {
+			if read := node.Kdir("records", "read", "--topic", "orders",
+				"-o", "json").Stdout; strings.Contains(read, "undecided") {
 				return errors.New(read)
 			}
 			return nil
@@ -88,10 +79,8 @@ func TestABakedNodeEnforcesItsACLs(t *testing.T) {
 		node.Kdir("acls", "remove", "--topic", "orders", "--topic", "secret", "--yes").OK()
 		controller := fmt.Sprint("127.0.0.1:", kafka.FreePort(t))
 		node.Addr = fmt.Sprint("127.0.0.1:", kafka.FreePort(t))
-		node.Start(
-			"listeners=SASL_PLAINTEXT://"+node.Addr+",CONTROLLER://"+controller+",LOOPBACK://127.0.0.1:0",
-			"controller.quorum.voters=1@"+controller,
-		)
+		node.Start("listeners=SASL_PLAINTEXT://"+node.Addr+",CONTROLLER://"+controller+",LOOPBACK://127.0.0.1:0",
+			"controller.quorum.voters=1@"+controller)
 		checkWriters(t, node, map[string]bool{"ann secret": false, "bob orders": true})
 		node.Stop()
 		node.CheckLog()

@@ -21,10 +21,8 @@ func TestBrokersStartOnInterruptedTopicChanges(t *testing.T) {
 	t.Parallel()
 	fill := func(log *storetest.Log) { log.Add(storetest.Record(1, "k", "v")) }
 	forever := map[string]string{"retention.ms": "-1"}
-	dir := storetest.Build(
-		t,
-		storetest.Node{Topics: []storetest.Topic{{Name: "kept", Configs: forever, Fill: fill}, {Name: "old", Fill: fill}}},
-	)
+	dir := storetest.Build(t,
+		storetest.Node{Topics: []storetest.Topic{{Name: "kept", Configs: forever, Fill: fill}, {Name: "old", Fill: fill}}})
 	crashes := storetest.Sweep{
 		Run: func(disk *storetest.Disk) error {
 			w, err := store.Lock(store.Options{LogDirs: []string{filepath.Join(disk.Root, "data")}, FS: disk})
@@ -47,10 +45,8 @@ func TestBrokersStartOnInterruptedTopicChanges(t *testing.T) {
 			node := kafka.Open(t, []kafka.Version{kafka.V4, kafka.V3}[i%2], crash.Export(t))
 			node.Start()
 			topics := node.Topics()
-			if !slices.ContainsFunc(
-				[][]string{{"kept", "old"}, {"kept"}, {"kept", "new"}},
-				func(s []string) bool { return slices.Equal(s, topics) },
-			) {
+			if !slices.ContainsFunc([][]string{{"kept", "old"}, {"kept"}, {"kept", "new"}},
+				func(s []string) bool { return slices.Equal(s, topics) }) {
 				t.Errorf("the topics are %v", topics)
 			}
 			for _, topic := range topics {

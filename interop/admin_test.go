@@ -22,19 +22,8 @@ import (
 var adminDirectories = map[string]func(*testing.T, kafka.Version) *kafka.Node{
 	"from nothing": func(t *testing.T, v kafka.Version) *kafka.Node {
 		dir := filepath.Join(t.TempDir(), "new", "café 1")
-		kafka.Kdir(
-			t,
-			"topics",
-			"create",
-			"--log-dir",
-			dir,
-			"--topic",
-			"old",
-			"--partitions",
-			"2",
-			"--config",
-			"segment.bytes=1kB",
-		).OK()
+		kafka.Kdir(t, "topics", "create", "--log-dir", dir, "--topic", "old", "--partitions", "2",
+			"--config", "segment.bytes=1kB").OK()
 		return kafka.OpenAsIs(t, v, filepath.Join(dir, "server.properties"))
 	},
 	// 3.9 with a static quorum has no metadata log yet; 4.4 keeps its bootstrap records in one.

@@ -71,36 +71,11 @@ func appendRandom(t *testing.T, node *kafka.Node, all []kafka.Record) []kafka.Re
 			must(t, json.NewEncoder(&input).Encode(r))
 			all = append(all, r)
 		}
-		appendInput(
-			t,
-			node,
-			input.Bytes(),
-			"--topic",
-			"events",
-			"--input",
-			"json",
-			"--encoding",
-			"base64",
-			"--keep-partitions",
-			"--compression",
-			codec,
-			"--batch-size",
-			"600",
-		).OK()
+		appendInput(t, node, input.Bytes(), "--topic", "events", "--input", "json", "--encoding", "base64",
+			"--keep-partitions", "--compression", codec, "--batch-size", "600").OK()
 		// A bad last line must leave no trace.
-		appendInput(
-			t,
-			node,
-			append(input.Bytes(), "bad"...),
-			"--topic",
-			"events",
-			"--input",
-			"json",
-			"--batch-size",
-			"600",
-		).Exits(
-			2,
-		)
+		appendInput(t, node, append(input.Bytes(), "bad"...), "--topic", "events", "--input", "json",
+			"--batch-size", "600").Exits(2)
 	}
 	slices.SortStableFunc(all, func(a, b kafka.Record) int { return cmp.Compare(a.Partition, b.Partition) })
 	return all
@@ -118,14 +93,8 @@ func appendCheckServed(t *testing.T, node *kafka.Node, want []kafka.Record) {
 		listed, err := node.Admin().ListOffsetsAfterMilli(node.Context(), sought.Timestamp, "events")
 		must(t, err)
 		if got := listed["events"][sought.Partition]; got.Offset != first.Offset {
-			t.Errorf(
-				"partition %d at time %d: the broker found offset %d (%v), want %d",
-				sought.Partition,
-				sought.Timestamp,
-				got.Offset,
-				got.Err,
-				first.Offset,
-			)
+			t.Errorf("partition %d at time %d: the broker found offset %d (%v), want %d", sought.Partition, sought.Timestamp,
+				got.Offset, got.Err, first.Offset)
 		}
 	}
 }
@@ -238,28 +207,16 @@ func TestAppendPlacesKeysAsTheJavaProducer(t *testing.T) {
 	node := kafka.Start(t, kafka.V4)
 	node.CreateTopic("java", 7)
 	node.CreateTopic("kdir", 7)
-	producer := kafka.V4.Command(
-		t,
-		"console-producer",
-		"--bootstrap-server",
-		node.Addr,
-		"--topic",
-		"java",
-		"--reader-property",
-		"parse.key=true",
-		"--reader-property",
-		"key.separator=:",
-	)
+	producer := kafka.V4.Command(t, "console-producer", "--bootstrap-server", node.Addr, "--topic", "java",
+		"--reader-property", "parse.key=true", "--reader-property", "key.separator=:")
 	producer.Stdin = strings.NewReader(input)
 	kafka.Run(t, producer).OK()
 	want := node.Consume(kafka.Committed, "java")
 	node.Stop()
 
 	appendInput(t, node, []byte(input), "--topic", "kdir", "--key-separator", ":").OK()
-	got := storetest.JSONLines[kafka.Record](
-		t,
-		[]byte(node.Kdir("records", "read", "--topic", "kdir", "-o", "json", "--encoding", "base64").OK().Stdout),
-	)
+	got := storetest.JSONLines[kafka.Record](t,
+		[]byte(node.Kdir("records", "read", "--topic", "kdir", "-o", "json", "--encoding", "base64").OK().Stdout))
 	for i := range min(len(got), len(want)) {
 		want[i].Topic, want[i].Timestamp = got[i].Topic, got[i].Timestamp
 	}
@@ -295,10 +252,8 @@ func TestAppendKilledMidwayIsFinishedByASecondRun(t *testing.T) {
 		Survived: func(*testing.T, *storetest.Disk) {}, // the broker checks it, below
 	}.Over(t, storetest.LoadDisk(t, dir))
 	segment := filepath.Join("data", "events-0", "00000000000000000000.log")
-	written := slices.IndexFunc(
-		crashes,
-		func(c storetest.Crash) bool { return len(c.ReadFile(filepath.Join(c.Root, segment))) == 3*batchBytes },
-	)
+	written := slices.IndexFunc(crashes,
+		func(c storetest.Crash) bool { return len(c.ReadFile(filepath.Join(c.Root, segment))) == 3*batchBytes })
 
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
 		crashed := crashes[written].Export(t)

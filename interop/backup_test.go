@@ -28,14 +28,8 @@ func TestBackupCanBePutBack(t *testing.T) {
 		"compact run --topic profiles",
 	} {
 		node.Kdir(
-			append(
-				strings.Fields(command),
-				"--yes",
-				"--backup-dir",
-				backup,
-				"--now",
-				storetest.ExpectedNow(t, fixture).Format(time.RFC3339),
-			)...).OK()
+			append(strings.Fields(command), "--yes", "--backup-dir", backup,
+				"--now", storetest.ExpectedNow(t, fixture).Format(time.RFC3339))...).OK()
 	}
 	saved, _ := filepath.Glob(filepath.Join(backup, "*"))
 	if len(saved) != 5 {
@@ -90,21 +84,8 @@ func TestJavaConsumersResumeInATopicThatWasPutBack(t *testing.T) {
 
 		consume := func(want string) {
 			t.Helper()
-			got := v.Tool(
-				t,
-				"console-consumer",
-				"--bootstrap-server",
-				node.Addr,
-				"--group",
-				"g",
-				"--topic",
-				"t",
-				"--from-beginning",
-				"--max-messages",
-				"2",
-				"--timeout-ms",
-				"60000",
-			)
+			got := v.Tool(t, "console-consumer", "--bootstrap-server", node.Addr, "--group", "g", "--topic", "t",
+				"--from-beginning", "--max-messages", "2", "--timeout-ms", "60000")
 			if words := strings.Join(strings.Fields(got.OK().Stdout), " "); words != want {
 				t.Errorf("Kafka's consumer read %q, want %q", words, want)
 			}

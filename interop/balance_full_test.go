@@ -79,11 +79,8 @@ func TestBalanceThroughAClustersLife(t *testing.T) {
 		s.requireEven(4)
 
 		s.kdir("replicas balance --topic single --replication-factor 3").OK()
-		s.each(
-			"three replicas in sync",
-			all[1:],
-			func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 3 && len(p.ISR) == 3 },
-		)
+		s.each("three replicas in sync", all[1:],
+			func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 3 && len(p.ISR) == 3 })
 		s.kdir("replicas elect --away-from 2").OK()
 		s.each("no leader on broker 2", all, func(p kadm.PartitionDetail) bool { return p.Leader != 2 && p.Replicas[0] != 2 })
 		s.kdir("replicas balance --leaders-only").OK()
@@ -106,11 +103,8 @@ func TestBalanceThroughAClustersLife(t *testing.T) {
 		s.kdir("replicas balance --drain 4").OK()
 		s.each("an empty fourth broker", all, offFourth)
 		s.kdir("replicas balance --topic single --replication-factor 2 --yes").OK()
-		s.each(
-			"two replicas in sync",
-			all[1:],
-			func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 2 && len(p.ISR) == 2 },
-		)
+		s.each("two replicas in sync", all[1:],
+			func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 2 && len(p.ISR) == 2 })
 		s.requireEveryRecord()
 	})
 }

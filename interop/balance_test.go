@@ -60,11 +60,8 @@ func newSkewed(t *testing.T, cluster *kafka.Cluster, first int) *skewed {
 
 	s.SetConfigs("events", "leader.replication.throttled.replicas=0:1,999:7")
 	rate := "77000000"
-	altered, err := s.Admin().AlterBrokerConfigs(
-		s.Context(),
-		[]kadm.AlterConfig{{Name: "follower.replication.throttled.rate", Value: &rate}},
-		2,
-	)
+	altered, err := s.Admin().AlterBrokerConfigs(s.Context(),
+		[]kadm.AlterConfig{{Name: "follower.replication.throttled.rate", Value: &rate}}, 2)
 	must(t, errors.Join(err, altered[0].Err))
 	s.found = map[string]string{
 		"events leader.replication.throttled.replicas": "0:1,999:7",
@@ -95,10 +92,8 @@ func (s *skewed) brokersUp(count int) error {
 func (s *skewed) create(topic string, replicas [][]int32) {
 	create, placed := kmsg.CreateTopicsRequestTopic{Topic: topic, NumPartitions: -1, ReplicationFactor: -1}, kadm.TopicsSet{}
 	for i, ids := range replicas {
-		create.ReplicaAssignment = append(
-			create.ReplicaAssignment,
-			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: ids},
-		)
+		create.ReplicaAssignment = append(create.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: ids})
 		placed.Add(topic, int32(i))
 	}
 	_, err := s.Admin().AlterBrokerReplicaLogDirs(s.Context(), 1, kadm.AlterReplicaLogDirsReq{s.Nodes[0].LogDir(): placed})
@@ -316,11 +311,8 @@ func TestBalanceResumesAndCancels(t *testing.T) {
 
 	s.kdir("replicas balance --topic single --replication-factor 2").OK()
 	s.kdir("replicas elect --topic single --away-from 1").OK()
-	s.each(
-		"leaders away from broker 1",
-		[]string{"single"},
-		func(p kadm.PartitionDetail) bool { return p.Leader == 2 && len(p.ISR) == 2 },
-	)
+	s.each("leaders away from broker 1", []string{"single"},
+		func(p kadm.PartitionDetail) bool { return p.Leader == 2 && len(p.ISR) == 2 })
 
 	dirs := s.Nodes[0].LogDirs()
 	s.kdir("log-dirs move --broker 1 --topic events --to " + dirs[1]).OK()

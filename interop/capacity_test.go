@@ -35,14 +35,8 @@ func TestCapacityPeakHoldsUnderSteadyLoad(t *testing.T) {
 	const checkEvery = "log.retention.check.interval.ms=2000"
 	node := kafka.Format(t, kafka.V4, checkEvery)
 	node.Start("log.initial.task.delay.ms=500", checkEvery)
-	node.CreateTopic(
-		"steady",
-		1,
-		"retention.bytes=4000000",
-		"segment.bytes=1048576",
-		"segment.index.bytes=1048576",
-		"file.delete.delay.ms=2000",
-	)
+	node.CreateTopic("steady", 1, "retention.bytes=4000000", "segment.bytes=1048576", "segment.index.bytes=1048576",
+		"file.delete.delay.ms=2000")
 
 	// At most 1 MB a second: a late tick is dropped, never made up for.
 	const valueBytes, tick, bytesPerDay = 20_000, 20 * time.Millisecond, 86_400e6
@@ -51,10 +45,8 @@ func TestCapacityPeakHoldsUnderSteadyLoad(t *testing.T) {
 	var highest int64
 	for range 600 {
 		<-ticker.C
-		if err := client.ProduceSync(
-			node.Context(),
-			&kgo.Record{Topic: "steady", Value: make([]byte, valueBytes)},
-		).FirstErr(); err != nil {
+		if err := client.ProduceSync(node.Context(),
+			&kgo.Record{Topic: "steady", Value: make([]byte, valueBytes)}).FirstErr(); err != nil {
 			t.Fatal(err)
 		}
 		highest = max(highest, capacityDiskUse(filepath.Join(node.LogDir(), "steady-0")))
@@ -87,12 +79,8 @@ func capacityValue(offset int64) []byte {
 // capacityFill produces until the broker dies, and returns how many records it acknowledged.
 func capacityFill(t *testing.T, node *kafka.Node) (acknowledged int64) {
 	ctx, cancel := context.WithCancel(t.Context())
-	client := node.Client(
-		kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.DisableIdempotentWrite(),
-		kgo.ProducerLinger(0),
-		kgo.RecordRetries(1),
-	)
+	client := node.Client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableIdempotentWrite(),
+		kgo.ProducerLinger(0), kgo.RecordRetries(1))
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)

@@ -82,13 +82,8 @@ func compactThroughTheCluster(t *testing.T, v kafka.Version) {
 	for _, node := range s.Nodes { // at once, since kdir has said that each replica is done
 		for _, partition := range shrinking {
 			if closed, _ := segmentBytes(t, node, partition); closed == 0 || closed > sizes[node.Addr+partition]/4 {
-				t.Errorf(
-					"%s on %s had %d bytes, and has %d in closed segments",
-					partition,
-					node.Addr,
-					sizes[node.Addr+partition],
-					closed,
-				)
+				t.Errorf("%s on %s had %d bytes, and has %d in closed segments", partition, node.Addr,
+					sizes[node.Addr+partition], closed)
 			}
 		}
 	}
@@ -279,10 +274,8 @@ func (s compactSite) ownConfigs() map[string]bool {
 	topics, err := s.Admin().ListTopicsWithInternal(s.Context())
 	must(s.t, err)
 	for topic := range topics {
-		request.Resources = append(
-			request.Resources,
-			kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic},
-		)
+		request.Resources = append(request.Resources,
+			kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic})
 	}
 	described, err := request.RequestWith(s.Context(), client.Broker(1))
 	must(s.t, err)

@@ -76,12 +76,7 @@ func compactBothWays(t *testing.T, node *kafka.Node, topic string, diff func(twi
 	kafka.Eventually(t, "the cleaner to get as far as kdir", func() error {
 		checkpoint, err := os.ReadFile(filepath.Join(twin.LogDir(), "cleaner-offset-checkpoint"))
 		for _, p := range done.Partitions {
-			if line := fmt.Sprintf(
-				"%s %d %d\n",
-				topic,
-				p.Partition,
-				p.CleanableEnd,
-			); p.Due &&
+			if line := fmt.Sprintf("%s %d %d\n", topic, p.Partition, p.CleanableEnd); p.Due &&
 				!strings.Contains(string(checkpoint), line) {
 				return errors.Join(err, fmt.Errorf("%q is not in %q", line, checkpoint))
 			}
@@ -115,20 +110,12 @@ func compactThreePasses(t *testing.T, v kafka.Version, seed uint64) {
 	const topic = "table"
 	node := kafka.Start(t, v)
 	// With no delete retention, what one pass stamps the next one drops.
-	node.CreateTopic(
-		topic,
-		2,
-		"cleanup.policy=compact",
-		v.SegmentBytes(6000),
-		"min.cleanable.dirty.ratio=0",
-		"delete.retention.ms=0",
-	)
+	node.CreateTopic(topic, 2, "cleanup.policy=compact", v.SegmentBytes(6000), "min.cleanable.dirty.ratio=0",
+		"delete.retention.ms=0")
 	survivor := node.Client(kgo.StopProducerOnDataLossDetected())
 	send := func() *kgo.Record {
-		sent, err := survivor.ProduceSync(
-			node.Context(),
-			&kgo.Record{Topic: topic, Key: []byte("key-1"), Value: []byte("replaced before each stop")},
-		).First()
+		sent, err := survivor.ProduceSync(node.Context(),
+			&kgo.Record{Topic: topic, Key: []byte("key-1"), Value: []byte("replaced before each stop")}).First()
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -161,13 +148,8 @@ func compactThreePasses(t *testing.T, v kafka.Version, seed uint64) {
 			return nil
 		})
 		if next := send(); next.ProducerID != first.ProducerID || next.ProducerEpoch != first.ProducerEpoch {
-			t.Fatalf(
-				"producer %d/%d had to start again as %d/%d",
-				first.ProducerID,
-				first.ProducerEpoch,
-				next.ProducerID,
-				next.ProducerEpoch,
-			)
+			t.Fatalf("producer %d/%d had to start again as %d/%d", first.ProducerID, first.ProducerEpoch, next.ProducerID,
+				next.ProducerEpoch)
 		}
 	}
 	node.Stop()

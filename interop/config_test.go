@@ -198,14 +198,8 @@ func TestOverridesMeanWhatTheyMeanToABroker(t *testing.T) {
 	for _, c := range described[0].Configs {
 		if slices.Contains([]string{config.RetentionMs, config.RetentionBytes, config.CleanupPolicy, "segment.ms"}, c.Key) {
 			compared++
-			if want := fmt.Sprintf(
-				`{"name":%q,"value":%q,"source":"STATIC_BROKER_CONFIG"`,
-				c.Key,
-				c.MaybeValue(),
-			); !strings.Contains(
-				ours,
-				want,
-			) {
+			if want := fmt.Sprintf(`{"name":%q,"value":%q,"source":"STATIC_BROKER_CONFIG"`, c.Key,
+				c.MaybeValue()); !strings.Contains(ours, want) {
 				t.Errorf("the broker has %s, and kdir does not", want)
 			}
 		}

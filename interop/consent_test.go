@@ -44,32 +44,12 @@ func TestConsent(t *testing.T) {
 		})
 		// This broker's default keeps everything, whatever its file says.
 		liveKdir(t, node.Addr, "", "configs", "alter", "--topic", "shortened", "--delete-config", "retention.ms").OK()
-		liveKdir(
-			t,
-			node.Addr,
-			"",
-			"configs",
-			"alter",
-			"--entity-type",
-			"brokers",
-			"--entity-default",
-			"--add-config",
-			"log.retention.ms=1h",
-		).Exits(
-			1,
-		)
+		liveKdir(t, node.Addr, "", "configs", "alter", "--entity-type", "brokers", "--entity-default",
+			"--add-config", "log.retention.ms=1h").Exits(1)
 		node.Stop()
 
-		if said := node.Kdir(
-			"retention",
-			"run",
-			"--quiet",
-		).Exits(
-			1,
-		); !strings.Contains(
-			said.Stderr,
-			"--override log.retention.ms=VALUE",
-		) {
+		if said := node.Kdir("retention", "run",
+			"--quiet").Exits(1); !strings.Contains(said.Stderr, "--override log.retention.ms=VALUE") {
 			t.Errorf("it does not say what to pass: %s", said.Stderr)
 		}
 		var done struct {
@@ -85,16 +65,8 @@ func TestConsent(t *testing.T) {
 				}
 			}
 		}
-		if node.Kdir(
-			"topics",
-			"describe",
-			"--topic",
-			"inherits",
-			"-o",
-			"json",
-		).OK().JSON(
-			&described,
-		); described.Topics[0].Partitions[0].Start != 0 {
+		if node.Kdir("topics", "describe", "--topic", "inherits",
+			"-o", "json").OK().JSON(&described); described.Topics[0].Partitions[0].Start != 0 {
 			t.Errorf("the topic that the broker keeps forever is %+v", described)
 		}
 	})

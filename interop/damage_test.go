@@ -226,13 +226,8 @@ func (row damageRow) repaired(t *testing.T) {
 
 func TestCheckFindsNothingBesideABusyBroker(t *testing.T) {
 	t.Parallel()
-	node := kafka.Format(
-		t,
-		kafka.V4,
-		"log.dirs=a,b",
-		"log.segment.delete.delay.ms=50",
-		"metadata.log.max.record.bytes.between.snapshots=1024",
-	)
+	node := kafka.Format(t, kafka.V4, "log.dirs=a,b", "log.segment.delete.delay.ms=50",
+		"metadata.log.max.record.bytes.between.snapshots=1024")
 	node.Start(kafka.RunRetention, kafka.RunCleaner)
 	node.CreateTopic("compacted", 2, kafka.V4.SegmentBytes(4096), "cleanup.policy=compact", "min.cleanable.dirty.ratio=0.01")
 	node.CreateTopic("short", 2, kafka.V4.SegmentBytes(4096), "retention.bytes=8192")
@@ -246,13 +241,8 @@ func TestCheckFindsNothingBesideABusyBroker(t *testing.T) {
 				return
 			default:
 			}
-			if output, err := kafka.KdirCommand(
-				t,
-				"log-dirs",
-				"check",
-				"--server-properties",
-				node.Properties,
-			).CombinedOutput(); err != nil {
+			if output, err := kafka.KdirCommand(t, "log-dirs", "check",
+				"--server-properties", node.Properties).CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, output)
 			}
 		}

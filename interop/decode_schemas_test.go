@@ -30,10 +30,8 @@ func (d *schemaDrawer) avroName(enclosing string) (members, namespace string) {
 	if namespace == enclosing {
 		return fmt.Sprintf(`"name":%q`, name), namespace
 	}
-	return d.oneOf(
-		fmt.Sprintf(`"name":%q,"namespace":%q`, name, namespace),
-		fmt.Sprintf(`"name":"%s.%s"`, namespace, name),
-	), namespace
+	return d.oneOf(fmt.Sprintf(`"name":%q,"namespace":%q`, name, namespace),
+		fmt.Sprintf(`"name":"%s.%s"`, namespace, name)), namespace
 }
 
 func (d *schemaDrawer) avroRecord(enclosing string, depth int) string {
@@ -57,29 +55,16 @@ func (d *schemaDrawer) avroType(namespace string, depth int) string {
 	case 0, 1:
 		return d.oneOf(`"null"`, `"boolean"`, `"int"`, `"long"`, `"float"`, `"double"`, `"string"`, `"bytes"`)
 	case 2:
-		return d.oneOf(
-			logical(`"int"`, "date", "time-millis", "unknown"),
-			logical(`"string"`, "uuid", "date"),
-			logical(`"bytes"`, "big-decimal"),
-		)
+		return d.oneOf(logical(`"int"`, "date", "time-millis", "unknown"), logical(`"string"`, "uuid", "date"),
+			logical(`"bytes"`, "big-decimal"))
 	case 3:
-		return logical(
-			`"long"`,
-			"time-micros",
-			"timestamp-millis",
-			"timestamp-micros",
-			"timestamp-nanos",
-			"local-timestamp-millis",
-			"local-timestamp-micros",
-		)
+		return logical(`"long"`, "time-micros", "timestamp-millis", "timestamp-micros", "timestamp-nanos",
+			"local-timestamp-millis", "local-timestamp-micros")
 	case 4:
 		return logical(fmt.Sprintf(`"bytes","precision":30,"scale":%d`, d.IntN(25)), "decimal")
 	case 5:
-		return logical(
-			named("fixed", fmt.Sprintf(`"size":%s,"precision":4,"scale":2`, d.oneOf("2", "8", "16", "16"))),
-			"decimal",
-			"unknown",
-		)
+		return logical(named("fixed", fmt.Sprintf(`"size":%s,"precision":4,"scale":2`, d.oneOf("2", "8", "16", "16"))),
+			"decimal", "unknown")
 	case 6:
 		if d.IntN(3) == 0 {
 			return logical(named("fixed", `"size":16`), "uuid")
@@ -118,15 +103,8 @@ func (d *schemaDrawer) protoMessage(scope, name string, depth int) string {
 		case 0, 1:
 			kind = d.oneOf("float", "double", "bytes", "string", "Colour")
 		case 2:
-			kind = "google.protobuf." + d.oneOf(
-				"Timestamp",
-				"Timestamp",
-				"Duration",
-				"UInt64Value",
-				"DoubleValue",
-				"StringValue",
-				"BoolValue",
-			)
+			kind = "google.protobuf." + d.oneOf("Timestamp", "Timestamp", "Duration", "UInt64Value", "DoubleValue",
+				"StringValue", "BoolValue")
 		case 3:
 			kind = d.oneOf(d.defined...)
 		case 6:

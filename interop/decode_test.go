@@ -59,12 +59,8 @@ func TestDecodingEqualsJava(t *testing.T) {
 		read := []string{"records", "read", "-o", "json", "--log-dir", logDir, "--topic", filepath.Base(file)}
 		values := drawn[file]
 		// With the file, kdir must find each framing by itself. Only then may a record stay raw.
-		ambiguous += checkDecoded(
-			t,
-			values,
-			len(framingsOf(values[0], 1)),
-			append(read, "--value-schema", file, "--schemas-topic", "absent"),
-		)
+		ambiguous += checkDecoded(t, values, len(framingsOf(values[0], 1)),
+			append(read, "--value-schema", file, "--schemas-topic", "absent"))
 		if checkDecoded(t, values, 1, append(read, "--partition", "0", "--value-schema", file, "--value-framing", "none"))+
 			checkDecoded(t, values, 1, append(read, "--partition", "1", "--value-format", "auto")) > 0 {
 			t.Errorf("%s: a record stays raw although its framing is known", file)

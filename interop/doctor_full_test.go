@@ -17,14 +17,8 @@ import (
 )
 
 func init() {
-	wardStages = append(
-		wardStages,
-		(*ward).deadBroker,
-		(*ward).lostQuorum,
-		(*ward).stalledCleaner,
-		(*ward).failedDir,
-		(*ward).fullDisk,
-	)
+	wardStages = append(wardStages, (*ward).deadBroker, (*ward).lostQuorum, (*ward).stalledCleaner, (*ward).failedDir,
+		(*ward).fullDisk)
 }
 
 // place creates a topic of one partition on the given brokers.
@@ -50,17 +44,8 @@ func (w *ward) deadBroker() {
 	w.place("lone", 3)
 	w.place("bulk", 1, 2, 3)
 	w.SetConfigs("bulk", "leader.replication.throttled.replicas=*")
-	w.live(
-		"configs",
-		"alter",
-		"--entity-type",
-		"brokers",
-		"--entity-name",
-		"1",
-		"--add-config",
-		"leader.replication.throttled.rate=1",
-		"--yes",
-	).OK()
+	w.live("configs", "alter", "--entity-type", "brokers", "--entity-name", "1",
+		"--add-config", "leader.replication.throttled.rate=1", "--yes").OK()
 	w.awaitHealth()
 	third.Stop()
 	found := w.await("broker_down broker 3 offline_partition under_replicated")

@@ -46,22 +46,10 @@ func TestDoctorAcrossAnUpgrade(t *testing.T) {
 	node.SetConfigs("_schemas", "cleanup.policy=compact")
 	node.Offsets("orders")
 	must(t, write())
-	r.says(
-		doctor(),
-		3,
-		"The brokers run Kafka 3.9, but metadata.version is still 3.3-IV3",
-		"upgrade --metadata 3.9",
-		"found 1 problem",
-	)
-	kafka.V3.Tool(
-		t,
-		"org.apache.kafka.tools.FeatureCommand",
-		"--bootstrap-server",
-		node.Addr,
-		"upgrade",
-		"--metadata",
-		"3.9",
-	).OK()
+	r.says(doctor(), 3, "The brokers run Kafka 3.9, but metadata.version is still 3.3-IV3", "upgrade --metadata 3.9",
+		"found 1 problem")
+	kafka.V3.Tool(t, "org.apache.kafka.tools.FeatureCommand", "--bootstrap-server", node.Addr, "upgrade",
+		"--metadata", "3.9").OK()
 	r.until(0, "metadata.version is 3.9-IV0", doctor)
 }
 
@@ -72,19 +60,11 @@ func TestDoctorNamesAReleaseUnderZooKeeper(t *testing.T) {
 	hosts{
 		c,
 		t,
-	}.says(
-		kafka.Kdir(t, "doctor", "--free-space-warn", "20MB", "--bootstrap-server", c.Addr),
-		3,
-		"Kafka 3.9 runs on broker 1.",
-		"still has inter.broker.protocol.version=3.6",
-	)
+	}.says(kafka.Kdir(t, "doctor", "--free-space-warn", "20MB", "--bootstrap-server", c.Addr), 3,
+		"Kafka 3.9 runs on broker 1.", "still has inter.broker.protocol.version=3.6")
 	hosts{
 		c,
 		t,
-	}.says(
-		kafka.Kdir(t, "replicas", "check", "--without", "1", "--bootstrap-server", c.Addr),
-		3,
-		"offline",
-		"Not checked: ZooKeeper",
-	)
+	}.says(kafka.Kdir(t, "replicas", "check", "--without", "1", "--bootstrap-server", c.Addr), 3, "offline",
+		"Not checked: ZooKeeper")
 }

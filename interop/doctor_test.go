@@ -145,10 +145,8 @@ func (w *ward) healthyUnderLoad() {
 		})
 	}
 	send := func(client *kgo.Client, topic string, n int) {
-		client.ProduceSync(
-			w.t.Context(),
-			&kgo.Record{Topic: topic, Partition: int32(n % 3), Key: fmt.Append(nil, n%10), Value: make([]byte, 4000)},
-		)
+		client.ProduceSync(w.t.Context(),
+			&kgo.Record{Topic: topic, Partition: int32(n % 3), Key: fmt.Append(nil, n%10), Value: make([]byte, 4000)})
 	}
 	repeat(w.Client(kgo.ProducerBatchCompression(kgo.NoCompression())), func(client *kgo.Client, n int) {
 		send(client, "rolling", n)
@@ -163,11 +161,8 @@ func (w *ward) healthyUnderLoad() {
 		}
 	})
 	for i, protocol := range []kgo.Opt{kgo.Balancers(kgo.RangeBalancer()), kgo.ServerSideBalancer()} {
-		member := w.Client(
-			protocol,
-			kgo.ConsumerGroup(fmt.Sprint("readers-", i)),
-			kgo.ConsumeTopics("rolling", "compacted", "ledger"),
-		)
+		member := w.Client(protocol, kgo.ConsumerGroup(fmt.Sprint("readers-", i)),
+			kgo.ConsumeTopics("rolling", "compacted", "ledger"))
 		repeat(member, func(client *kgo.Client, _ int) {
 			if client.PollFetches(ctx).NumRecords() > 0 && client.CommitUncommittedOffsets(ctx) == nil {
 				commits[i].Add(1)
@@ -189,20 +184,10 @@ func (w *ward) healthyUnderLoad() {
 	}
 	w.t.Log(w.doctor().Stdout)
 	liveWant(w.t, w.live("groups", "list").OK().Stdout, "classic", "consumer")
-	liveWant(
-		w.t,
-		w.live("metrics").OK().Stdout,
-		"kdir_quorum_has_leader 1",
-		`kdir_controller_up{controller="100"} 1`,
-		`kdir_group_lag{group="readers-1"`,
-	)
-	w.live(
-		"assert",
-		"brokers_up == 3",
-		"controllers_down == 0",
-		"under_replicated_partitions == 0",
-		"hanging_transactions == 0",
-	).OK()
+	liveWant(w.t, w.live("metrics").OK().Stdout, "kdir_quorum_has_leader 1", `kdir_controller_up{controller="100"} 1`,
+		`kdir_group_lag{group="readers-1"`)
+	w.live("assert", "brokers_up == 3", "controllers_down == 0", "under_replicated_partitions == 0",
+		"hanging_transactions == 0").OK()
 	liveWant(w.t, w.live("capacity", "check", "--free-space-warn", "20MB").OK().Stdout, "second on broker 3")
 	stop()
 	load.Wait()
@@ -251,12 +236,8 @@ func (w *ward) hangingTransaction() {
 	must(w.t, open.ProduceSync(w.Context(), &kgo.Record{Topic: "pending"}).FirstErr())
 
 	found := w.await("hanging_transaction payments-0 group_stalled", "--stalled-after", "1s")
-	liveWant(
-		w.t,
-		strings.Join(strings.Fields(w.live("transactions", "list").OK().Stdout), " "),
-		"payments-0 hanging",
-		"pending-0 open",
-	)
+	liveWant(w.t, strings.Join(strings.Fields(w.live("transactions", "list").OK().Stdout), " "), "payments-0 hanging",
+		"pending-0 open")
 	refused := w.live("transactions", "abort", "--topic", "pending", "--partition", "0", "--start-offset", "0", "--yes").Exits(1)
 	liveWant(w.t, refused.Stderr, `knows it as "slow"`)
 	must(w.t, open.EndTransaction(w.Context(), kgo.TryCommit))
@@ -275,12 +256,8 @@ func (w *ward) stalledGroup() {
 	hourAgo := time.Now().Add(-time.Hour)
 	w.Produce(kafka.Workload{Topic: "invoices", Batches: 10, From: hourAgo, To: hourAgo.Add(time.Minute)})
 	w.commit("billing", "invoices", 3)
-	stuck := w.Client(
-		kgo.ConsumerGroup("billing"),
-		kgo.ConsumeTopics("invoices"),
-		kgo.DisableAutoCommit(),
-		kgo.ClientID("stuck-client"),
-	)
+	stuck := w.Client(kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("invoices"), kgo.DisableAutoCommit(),
+		kgo.ClientID("stuck-client"))
 	defer stuck.Close()
 	stuck.PollFetches(w.Context())
 	found := w.await("group_stalled billing", "--stalled-after", "1s")

@@ -210,9 +210,7 @@ func TestDropInWithABrokerDown(t *testing.T) {
 	for _, flags := range []string{"", "--broker-list 2 --topic-list tight", "--broker-list 1,3"} {
 		words := strings.Fields("kafka-log-dirs --describe --bootstrap-server " + survivor.Addr + " " + flags)
 		if want, got := oracle.run(
-			words...).canonical(), dropInSeen(
-			links.run("KDIR_LOG_DIR=unused", words...),
-		).canonical(); got != want {
+			words...).canonical(), dropInSeen(links.run("KDIR_LOG_DIR=unused", words...)).canonical(); got != want {
 			t.Errorf("%v:\nKafka: %+v\nkdir: %+v", words, want, got)
 		}
 	}
@@ -230,17 +228,8 @@ func dropInCheckAudit(t *testing.T, node *kafka.Node) {
 		}
 	}
 	onDisk := node.Kdir("replicas", "audit", "-o", "json").Exits(3)
-	if live := kafka.Kdir(
-		t,
-		"replicas",
-		"audit",
-		"-o",
-		"json",
-		"--bootstrap-server",
-		node.Addr,
-	).Exits(
-		3,
-	); live.Stdout != onDisk.Stdout {
+	if live := kafka.Kdir(t, "replicas", "audit", "-o", "json",
+		"--bootstrap-server", node.Addr).Exits(3); live.Stdout != onDisk.Stdout {
 		t.Errorf("the audit differs:\nlive %s\ndisk %s", live.Stdout, onDisk.Stdout)
 	}
 	onDisk.JSON(&audit)
@@ -300,9 +289,7 @@ func TestDropInAsTyped(t *testing.T) {
 	node.Start()
 	for _, step := range session {
 		check("KDIR_BOOTSTRAP_SERVER="+node.Addr, step.line, step.prints) // the third line names no cluster
-		node.Offsets(
-			"my-topic",
-		) // the broker makes its directory a moment after the creation
+		node.Offsets("my-topic")                                          // the broker makes its directory a moment after the creation
 	}
 	if policy := node.Configs("config-data")["cleanup.policy"]; policy != "compact" {
 		t.Errorf("config-data has the policy %s", policy)

@@ -43,10 +43,8 @@ func TestABrokerServesErasedSnapshots(t *testing.T) {
 		cluster, files := []string{"--bootstrap-server", node.Addr}, []string{"--server-properties", node.Properties}
 		erasing := []string{"records", "erase", "--topic", "t", "--key-prefix", prefix, "--yes"}
 		others := func(isolation kafka.Isolation) []kafka.Record {
-			return slices.DeleteFunc(
-				node.Consume(isolation, "t"),
-				func(r kafka.Record) bool { return bytes.HasPrefix(r.Key, []byte(prefix)) },
-			)
+			return slices.DeleteFunc(node.Consume(isolation, "t"),
+				func(r kafka.Record) bool { return bytes.HasPrefix(r.Key, []byte(prefix)) })
 		}
 		want := map[string]map[kafka.Isolation][]kafka.Record{}
 		backUp := func(source []string, says string) {
@@ -56,10 +54,7 @@ func TestABrokerServesErasedSnapshots(t *testing.T) {
 				Notes    []string
 			}
 			kafka.Kdir(t, append([]string{"topics", "backup", "--to", to, "-o", "json"}, source...)...).OK().JSON(&report)
-			if notes := strings.Join(
-				report.Notes,
-				" ",
-			); !strings.Contains(notes, says) ||
+			if notes := strings.Join(report.Notes, " "); !strings.Contains(notes, says) ||
 				says == "" && strings.Contains(notes, "erased") {
 				t.Errorf("with %s the notes are %q, want %q", source, notes, says)
 			}

@@ -38,16 +38,8 @@ func TestFollowAcrossRollsCompactionAndALeaderChange(t *testing.T) {
 	for _, node := range c.Nodes {
 		node.Restart(kafka.RunCleaner)
 	}
-	c.CreateReplicatedTopic(
-		"t",
-		1,
-		3,
-		kafka.V4.SegmentBytes(4096),
-		"cleanup.policy=compact",
-		"min.cleanable.dirty.ratio=0.01",
-		holdCleaner,
-		"file.delete.delay.ms=0",
-	)
+	c.CreateReplicatedTopic("t", 1, 3, kafka.V4.SegmentBytes(4096), "cleanup.policy=compact",
+		"min.cleanable.dirty.ratio=0.01", holdCleaner, "file.delete.delay.ms=0")
 	args := []string{
 		"records",
 		"read",

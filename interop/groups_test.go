@@ -110,18 +110,8 @@ func TestGroupsResumeWhereResetPutThem(t *testing.T) {
 
 		reset("offset", "--shift-by", "3")
 		node.Start()
-		resumed := v.Tool(
-			t,
-			"console-consumer",
-			"--bootstrap-server",
-			node.Addr,
-			"--group",
-			"offset",
-			"--topic",
-			"events",
-			"--max-messages",
-			"1",
-		)
+		resumed := v.Tool(t, "console-consumer", "--bootstrap-server", node.Addr, "--group", "offset", "--topic", "events",
+			"--max-messages", "1")
 		if got, want := strings.TrimSpace(resumed.OK().Stdout), string(sent[83].Value); got != want {
 			t.Errorf("after a kill, Kafka's consumer resumed with %q, want %q", got, want)
 		}
@@ -137,15 +127,8 @@ func checkGroupsBesideBroker(t *testing.T, node *kafka.Node, names []string) {
 	node.Kdir("groups", "reset-offsets", "--group", "shift", "--to-latest", "--dry-run").OK()
 	node.Kdir("groups", "reset-offsets", "--group", "shift", "--to-latest").Exits(4)
 	if node.Version == kafka.V4 {
-		want := node.Version.Tool(
-			t,
-			"consumer-groups",
-			"--bootstrap-server",
-			node.Addr,
-			"--describe",
-			"--group",
-			"shift",
-		).OK().Stdout
+		want := node.Version.Tool(t, "consumer-groups", "--bootstrap-server", node.Addr, "--describe",
+			"--group", "shift").OK().Stdout
 		if diff := cmp.Diff(want, node.Kdir("groups", "describe", "--group", "shift", "-o", "kafka").OK().Stdout); diff != "" {
 			t.Errorf("text (-Kafka +kdir):\n%s", diff)
 		}

@@ -43,13 +43,8 @@ func TestHarnessWorkloadSurvivesStopAndKill(t *testing.T) {
 func TestHarnessStartsAKilledCluster(t *testing.T) {
 	t.Parallel()
 	dir := storetest.Fixture(t, "cluster-4.4")
-	cluster := kafka.OpenCluster(
-		t,
-		kafka.V4,
-		filepath.Join(dir, "node1"),
-		filepath.Join(dir, "node2"),
-		filepath.Join(dir, "node3"),
-	)
+	cluster := kafka.OpenCluster(t, kafka.V4, filepath.Join(dir, "node1"), filepath.Join(dir, "node2"),
+		filepath.Join(dir, "node3"))
 	cluster.Start()
 	if got := len(cluster.Consume(kafka.Uncommitted, "acks-all")); got != 30000 {
 		t.Errorf("the cluster serves %d records, want 30000", got)

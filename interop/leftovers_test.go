@@ -157,10 +157,8 @@ func TestBalanceHeedsTheClustersThrottleAndItsRefusals(t *testing.T) {
 		must(t, client.ProduceSync(s.Context(), &kgo.Record{Topic: "events", Value: make([]byte, 20_000)}).FirstErr())
 	}
 	setClusterRates := func(rate string) {
-		altered, err := s.Admin().AlterBrokerConfigs(
-			s.Context(),
-			[]kadm.AlterConfig{{Name: leaderRate, Value: &rate}, {Name: followerRate, Value: &rate}},
-		)
+		altered, err := s.Admin().AlterBrokerConfigs(s.Context(),
+			[]kadm.AlterConfig{{Name: leaderRate, Value: &rate}, {Name: followerRate, Value: &rate}})
 		must(t, errors.Join(err, altered[0].Err))
 	}
 
@@ -209,10 +207,7 @@ func TestBalanceHeedsTheClustersThrottleAndItsRefusals(t *testing.T) {
 					{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "single"},
 				},
 			}
-			if response, err := request.RequestWith(
-				s.Context(),
-				node.Client().SeedBrokers()[0],
-			); err != nil ||
+			if response, err := request.RequestWith(s.Context(), node.Client().SeedBrokers()[0]); err != nil ||
 				response.Resources[0].ErrorCode == 0 {
 				return fmt.Errorf("%s still allows it: %w", node.Addr, err)
 			}

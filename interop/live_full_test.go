@@ -40,13 +40,7 @@ func TestLiveWithOneNodeDown(t *testing.T) {
 	kdir("", "groups", "reset-offsets", "--group", "readers", "--topic", "wide", "--to-earliest").OK()
 	down.Stop()
 	kafka.Eventually(t, "broker 1 to be fenced", func() error {
-		if result := kdir(
-			"",
-			"topics",
-			"describe",
-			"--topic",
-			"wide",
-		); result.Code != 0 ||
+		if result := kdir("", "topics", "describe", "--topic", "wide"); result.Code != 0 ||
 			!strings.Contains(result.Stderr, "broker 1 is down") {
 			return fmt.Errorf("%s", result.Stderr)
 		}
@@ -67,17 +61,10 @@ func TestLiveWithOneNodeDown(t *testing.T) {
 	result = kdir("", "log-dirs", "describe", "--topic", "wide").Exits(1)
 	liveWant(t, result.Stderr, "the log dirs of broker 1: it is down")
 	liveWant(t, result.Stdout, up.LogDir())
-	liveWant(
-		t,
-		kdir("", "configs", "alter", "--broker", "1", "--add-config", "log.cleaner.threads=2").Exits(1).Stderr,
-		"broker 1: it is down",
-	)
-	liveWant(
-		t,
-		kdir("a\nb\n", "records", "append", "--topic", "lone").Exits(1).Stderr,
-		"lone-0: it has no leader",
-		"Nothing was appended",
-	)
+	liveWant(t, kdir("", "configs", "alter", "--broker", "1", "--add-config", "log.cleaner.threads=2").Exits(1).Stderr,
+		"broker 1: it is down")
+	liveWant(t, kdir("a\nb\n", "records", "append", "--topic", "lone").Exits(1).Stderr, "lone-0: it has no leader",
+		"Nothing was appended")
 	kdir("a\n", "records", "append", "--topic", "lone", "--partition", "1").OK()
 	result = kdir("", "records", "delete", "--topic", "lone", "--before-offset=-1", "--yes").Exits(1)
 	liveWant(t, result.Stdout, "Deleted the records at 1 offset", "Skipped lone-0")
@@ -91,12 +78,8 @@ func TestLiveWithOneNodeDown(t *testing.T) {
 	liveWant(t, down.Kdir(append(run, "--bootstrap-server", up.Addr, "--timeout", "2m")...).OK().Stdout, "limit 4.1 kB", "Freed")
 
 	// Beside a running broker, every replica is trimmed.
-	liveWant(
-		t,
-		up.Kdir(append(run, "--bootstrap-server", cluster.Addr, "--timeout", "2m")...).OK().Stdout,
-		"Every replica is trimmed",
-		"readers",
-	)
+	liveWant(t, up.Kdir(append(run, "--bootstrap-server", cluster.Addr, "--timeout", "2m")...).OK().Stdout,
+		"Every replica is trimmed", "readers")
 	down.Start()
 	kafka.Eventually(t, "broker 1 to be in sync", func() error {
 		topics, err := cluster.Admin().ListTopics(cluster.Context(), "wide")

@@ -78,14 +78,8 @@ func TestLiveRetentionBesideTheBroker(t *testing.T) {
 		start := node.Offsets("aged")[0].Start
 		if first.Segments == 0 || len(first.Partitions) != 1 || first.Partitions[0].Start != start || second.Segments != 0 ||
 			!slices.Equal(before, segments()) {
-			t.Fatalf(
-				"the log starts at %d after %+v, then %+v, and the files went from %d to %d",
-				start,
-				first,
-				second,
-				len(before),
-				len(segments()),
-			)
+			t.Fatalf("the log starts at %d after %+v, then %+v, and the files went from %d to %d", start, first, second,
+				len(before), len(segments()))
 		}
 		if diff := kafka.Diff(records[start:], node.Consume(kafka.Uncommitted, "aged")); diff != "" {
 			t.Error(diff)
@@ -125,38 +119,14 @@ func TestLiveUntilFreeDoesNotTrimTwice(t *testing.T) {
 	node.CreateTopic("bulk", 1, "segment.bytes=1048576")
 	node.Produce(kafka.Workload{Topic: "bulk", Batches: 200, BatchRecords: 10, ValueBytes: 30_000})
 	run := func(target int64, args ...string) (report liveRetentionReport) {
-		args = append(
-			args,
-			"retention",
-			"run",
-			"--log-dir",
-			volume,
-			"--topic",
-			"bulk",
-			"--until-free",
-			fmt.Sprint(target, "B"),
-			"-o",
-			"json",
-		)
+		args = append(args, "retention", "run", "--log-dir", volume, "--topic", "bulk",
+			"--until-free", fmt.Sprint(target, "B"), "-o", "json")
 		liveKdir(t, node.Addr, "", args...).OK().JSON(&report)
 		return report
 	}
 	target := run(1).Volumes[0].Free + 4*megabyte + megabyte/4
-	liveKdir(
-		t,
-		node.Addr,
-		"",
-		"retention",
-		"run",
-		"--log-dir",
-		volume,
-		"--topic",
-		"bulk",
-		"--until-free",
-		fmt.Sprint(target, "B"),
-	).Exits(
-		1,
-	)
+	liveKdir(t, node.Addr, "", "retention", "run", "--log-dir", volume, "--topic", "bulk",
+		"--until-free", fmt.Sprint(target, "B")).Exits(1)
 	first := run(target, "--yes")
 	start := node.Offsets("bulk")[0].Start
 	second := run(target, "--yes")

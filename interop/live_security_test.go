@@ -39,14 +39,10 @@ func liveIssue(t *testing.T, name string, issuer *liveIdentity) *liveIdentity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	template := &x509.Certificate{
-		SerialNumber: big.NewInt(
-			time.Now().UnixNano(),
-		),
-		Subject:     pkix.Name{CommonName: name},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(
-			-time.Hour,
-		),
+		SerialNumber:          big.NewInt(time.Now().UnixNano()),
+		Subject:               pkix.Name{CommonName: name},
+		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore:             time.Now().Add(-time.Hour),
 		NotAfter:              time.Now().Add(time.Hour),
 		BasicConstraintsValid: true,
 		IsCA:                  issuer == nil,
@@ -129,13 +125,8 @@ func TestLiveSecurity(t *testing.T) {
 	listen := func() string { return fmt.Sprint("127.0.0.1:", kafka.FreePort(t)) }
 	mutual, saslTLS, saslPlain, closed := listen(), listen(), listen(), listen()
 	node.Set(
-		fmt.Sprintf(
-			"listeners=%s,SSL://%s,SASL_SSL://%s,SASL_PLAINTEXT://%s",
-			node.Property("listeners"),
-			mutual,
-			saslTLS,
-			saslPlain,
-		),
+		fmt.Sprintf("listeners=%s,SSL://%s,SASL_SSL://%s,SASL_PLAINTEXT://%s", node.Property("listeners"), mutual, saslTLS,
+			saslPlain),
 		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
 		"ssl.keystore.type=PEM",
 		"ssl.keystore.location="+dir+"/broker.pem",
@@ -235,12 +226,8 @@ func TestLiveSecurity(t *testing.T) {
 		{mutual, "security.protocol=SSL | ssl.keystore.location=DIR/client.jks" + passwords, 2, "check ssl.key.password"},
 		{mutual, "security.protocol=SSL | ssl.keystore.location=DIR/trust.p12" + passwords, 2, "no private key"},
 	} {
-		if result := run(
-			c.server,
-			c.properties,
-			"topics",
-			"list",
-		); result.Code != c.code || !strings.Contains(result.Stderr, c.says) ||
+		if result := run(c.server, c.properties, "topics",
+			"list"); result.Code != c.code || !strings.Contains(result.Stderr, c.says) ||
 			strings.Count(result.Stderr, "\n") != 1 {
 			t.Errorf("%s: exit %d, want %d and one line with %q: %s", c.properties, result.Code, c.code, c.says, result.Stderr)
 		}

@@ -67,11 +67,8 @@ func TestLiveScriptAgreesWithTheDisk(t *testing.T) {
 		node.Stop()
 		stopped := node.Clone()
 		node.Start()
-		kafka.Eventually(
-			t,
-			"the coordinator",
-			func() error { _, err := node.Admin().FetchOffsets(node.Context(), "old"); return err },
-		)
+		kafka.Eventually(t, "the coordinator",
+			func() error { _, err := node.Admin().FetchOffsets(node.Context(), "old"); return err })
 
 		for line := range strings.Lines(string(script)) {
 			command, input, _ := strings.Cut(strings.TrimSpace(line), " < ")
@@ -108,29 +105,15 @@ func liveCheckMembers(t *testing.T, node *kafka.Node) {
 	t.Helper()
 	node.Client(kgo.ConsumerGroup("old"), kgo.ConsumeTopics("seed"), kgo.ClientID("reader"), kgo.DisableAutoCommit())
 	kafka.Eventually(t, "the member", func() error {
-		if out := liveKdir(
-			t,
-			node.Addr,
-			"",
-			"groups",
-			"describe",
-			"--group",
-			"old",
-			"-o",
-			"kafka",
-		).OK().Stdout; !strings.Contains(
-			out,
-			"/127.0.0.1      reader",
-		) {
+		if out := liveKdir(t, node.Addr, "", "groups", "describe", "--group", "old",
+			"-o", "kafka").OK().Stdout; !strings.Contains(out, "/127.0.0.1      reader") {
 			return fmt.Errorf("%s", out)
 		}
 		return nil
 	})
-	liveWant(
-		t,
+	liveWant(t,
 		liveKdir(t, node.Addr, "", "groups", "reset-offsets", "--group", "old", "--to-latest", "--yes").Exits(1).Stderr,
-		"1 member connected",
-	)
+		"1 member connected")
 }
 
 func liveWant(t *testing.T, text string, parts ...string) {

@@ -106,16 +106,9 @@ func newDisaster(t *testing.T, v kafka.Version, quorum kafka.Quorum) *disaster {
 			t.Fatalf("the clients saw no %q in:\n%s", kind, strings.Join(d.before, "\n"))
 		}
 	}
-	liveWant(
-		t,
-		c.Nodes[0].Kdir("metadata", "history").OK().Stdout,
-		"topic deleted",
-		"retention.ms=1000",
-		"allow Read to User:bob from host *",
-		"bob: SCRAM-SHA-256",
-		`client-id=<default>,user="bob": producer_byte_rate`,
-		"delegation token",
-	)
+	liveWant(t, c.Nodes[0].Kdir("metadata", "history").OK().Stdout, "topic deleted", "retention.ms=1000",
+		"allow Read to User:bob from host *", "bob: SCRAM-SHA-256", `client-id=<default>,user="bob": producer_byte_rate`,
+		"delegation token")
 	c.Kill()
 	d.beginMoveBetweenDirs()
 	return d
@@ -139,15 +132,7 @@ func (d *disaster) grantAccess() {
 	acl := func(user string) *kadm.ACLBuilder {
 		return kadm.NewACLs().Allow(
 			user,
-		).AllowHosts(
-			"*",
-		).Topics(
-			"orders",
-		).Operations(
-			kadm.OpRead,
-		).ResourcePatternType(
-			kadm.ACLPatternLiteral,
-		)
+		).AllowHosts("*").Topics("orders").Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral)
 	}
 	quota := func(user string, remove bool) []kadm.AlterClientQuotaEntry {
 		entity := kadm.ClientQuotaEntity{{Type: "user", Name: &user}, {Type: "client-id"}}
@@ -158,11 +143,8 @@ func (d *disaster) grantAccess() {
 	for _, user := range []string{"ann", "bob"} {
 		_, err := admin.CreateACLs(d.Context(), acl("User:"+user))
 		must(t, err)
-		_, err = admin.AlterUserSCRAMs(
-			d.Context(),
-			nil,
-			[]kadm.UpsertSCRAM{{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "secret"}},
-		)
+		_, err = admin.AlterUserSCRAMs(d.Context(), nil,
+			[]kadm.UpsertSCRAM{{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "secret"}})
 		must(t, err)
 		_, err = admin.AlterClientQuotas(d.Context(), quota(user, false))
 		must(t, err)
@@ -225,10 +207,8 @@ func loseAllControllers(d *disaster) {
 	path := filepath.Join(d.Nodes[1].MetadataLog(), "quorum-state")
 	state, err := os.ReadFile(path)
 	must(d.t, err)
-	must(
-		d.t,
-		os.WriteFile(path, regexp.MustCompile(`"leaderEpoch":\d+`).ReplaceAll(state, []byte(`"leaderEpoch":3456789`)), 0o644),
-	)
+	must(d.t,
+		os.WriteFile(path, regexp.MustCompile(`"leaderEpoch":\d+`).ReplaceAll(state, []byte(`"leaderEpoch":3456789`)), 0o644))
 	d.replaceControllers()
 	d.recoverAll(fromBackups(d.t, d.Nodes...))
 	d.verifyServed(true)
@@ -252,12 +232,8 @@ func loseAllMetadata(d *disaster) {
 }
 
 func (d *disaster) replaceControllers() {
-	d.UseControllers(
-		d.quorum,
-		d.NewController(201, securedNode...),
-		d.NewController(202, securedNode...),
-		d.NewController(203, securedNode...),
-	)
+	d.UseControllers(d.quorum, d.NewController(201, securedNode...), d.NewController(202, securedNode...),
+		d.NewController(203, securedNode...))
 }
 
 // recoverAll gives the other controllers the snapshot of the first, as the report says to.
@@ -292,11 +268,8 @@ func (d *disaster) verifyServed(copySurvived bool) {
 	d.Nodes[0].Stop()
 	survivor := d.Nodes[2]
 	kafka.Eventually(t, "a new controller to change a config", func() error {
-		altered, err := survivor.Admin().AlterTopicConfigs(
-			d.Context(),
-			[]kadm.AlterConfig{{Name: "flush.ms", Value: new("1000")}},
-			"probe",
-		)
+		altered, err := survivor.Admin().AlterTopicConfigs(d.Context(),
+			[]kadm.AlterConfig{{Name: "flush.ms", Value: new("1000")}}, "probe")
 		if err != nil {
 			return err
 		}

@@ -74,31 +74,14 @@ func TestRecoverAfterAFreshFormat(t *testing.T) {
 // The broker never stops. The seed is an old backup of the controller, which takes its old id and address.
 func TestRecoverUnderARunningBroker(t *testing.T) {
 	t.Parallel()
-	c := kafka.FormatSplit(
-		t,
-		kafka.V4,
-		kafka.Dynamic,
-		1,
-		1,
-		[]string{kafka.LongSession},
-		"share.coordinator.state.topic.num.partitions=1",
-		"share.coordinator.state.topic.replication.factor=1",
-		"share.coordinator.state.topic.min.isr=1",
-	)
+	c := kafka.FormatSplit(t, kafka.V4, kafka.Dynamic, 1, 1, []string{kafka.LongSession},
+		"share.coordinator.state.topic.num.partitions=1", "share.coordinator.state.topic.replication.factor=1",
+		"share.coordinator.state.topic.min.isr=1")
 	c.Start()
 	broker, controller := c.Nodes[0], c.Controllers[0]
 	c.CreateTopic("jobs", 1)
-	kafka.V4.Tool(
-		t,
-		"configs",
-		"--bootstrap-server",
-		c.Addr,
-		"--alter",
-		"--group",
-		"workers",
-		"--add-config",
-		"share.auto.offset.reset=earliest",
-	).OK()
+	kafka.V4.Tool(t, "configs", "--bootstrap-server", c.Addr, "--alter", "--group", "workers",
+		"--add-config", "share.auto.offset.reset=earliest").OK()
 	sent := c.Produce(kafka.Workload{Topic: "jobs", Batches: 3})
 	share := func(want int) (offsets []int64) {
 		worker := c.Client(kgo.ShareGroup("workers"), kgo.ConsumeTopics("jobs"))
@@ -133,16 +116,11 @@ func TestRecoverUnderARunningBroker(t *testing.T) {
 	}
 	if added := c.Produce(
 		kafka.Workload{Topic: "jobs", Seed: 2, Batches: 3, Producer: kafka.Idempotent},
-	); added[0].Offset != int64(
-		len(records),
-	) {
+	); added[0].Offset != int64(len(records)) {
 		t.Errorf("a new producer was acknowledged at offset %d, below %d", added[0].Offset, len(records))
 	}
-	liveWant(
-		t,
-		kafka.V4.Tool(t, "configs", "--bootstrap-server", c.Addr, "--describe", "--group", "workers").OK().Stdout,
-		"share.auto.offset.reset=earliest",
-	)
+	liveWant(t, kafka.V4.Tool(t, "configs", "--bootstrap-server", c.Addr, "--describe", "--group", "workers").OK().Stdout,
+		"share.auto.offset.reset=earliest")
 	checkNoStrays(t, broker)
 }
 
@@ -205,14 +183,8 @@ func TestRecoverTieredFromPartitions(t *testing.T) {
 	t.Parallel()
 	node := kafka.FormatTiered(t, recoverySession)
 	node.Start(kafka.RunRetention)
-	node.CreateTopic(
-		"tiered",
-		1,
-		"remote.storage.enable=true",
-		"local.retention.bytes=1",
-		"file.delete.delay.ms=0",
-		kafka.V4.SegmentBytes(4096),
-	)
+	node.CreateTopic("tiered", 1, "remote.storage.enable=true", "local.retention.bytes=1", "file.delete.delay.ms=0",
+		kafka.V4.SegmentBytes(4096))
 	records := node.Produce(kafka.Workload{Topic: "tiered", Batches: 30})
 	kafka.Eventually(t, "an upload", func() error {
 		if _, err := os.Stat(filepath.Join(node.LogDir(), "tiered-0", "00000000000000000000.log")); err == nil {

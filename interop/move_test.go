@@ -23,10 +23,8 @@ func servesFixture(t *testing.T, node *kafka.Node) {
 		t.Error(diff)
 	}
 	// Not all topics: the transaction that is open in payments may time out at any moment.
-	committed := slices.DeleteFunc(
-		storetest.ExpectedCommitted(t, node.Dir),
-		func(r kafka.Record) bool { return r.Topic != "ledger" },
-	)
+	committed := slices.DeleteFunc(storetest.ExpectedCommitted(t, node.Dir),
+		func(r kafka.Record) bool { return r.Topic != "ledger" })
 	if diff := kafka.Diff(committed, node.Consume(kafka.Committed, "ledger")); diff != "" {
 		t.Error(diff)
 	}

@@ -116,15 +116,8 @@ var writings = []writing{
 		return attempt{args: "--allow-principal User:ann --topic forever", worked: func(kafka.Result) {}}
 	}},
 	{"acls remove", "", func(s *site) attempt {
-		s.broker.Kdir(
-			"acls",
-			"add",
-			"--allow-principal",
-			"User:ann",
-			"--group",
-			"doomed",
-			"--yes",
-		) // refused where the removal is
+		s.broker.Kdir("acls", "add", "--allow-principal", "User:ann", "--group", "doomed",
+			"--yes") // refused where the removal is
 		return attempt{args: "--group doomed", worked: func(kafka.Result) {}}
 	}},
 	{"kafka-topics", "", deleting("doomed-local", "--delete --topic doomed-local")},
@@ -151,10 +144,8 @@ func (s *site) policyFlags(known string) string {
 }
 
 func (s *site) keepFrom(topic string, offset int64) {
-	s.want.records[topic] = slices.DeleteFunc(
-		slices.Clone(s.want.records[topic]),
-		func(r kafka.Record) bool { return r.Offset < offset },
-	)
+	s.want.records[topic] = slices.DeleteFunc(slices.Clone(s.want.records[topic]),
+		func(r kafka.Record) bool { return r.Offset < offset })
 }
 
 func expire(s *site) attempt {
@@ -171,10 +162,8 @@ func expire(s *site) attempt {
 			s.t.Fatalf("no segment of %s has expired", topic)
 		}
 	}
-	known := fmt.Sprint(
-		"--topic expired --topic expired-too --config cleanup.policy=delete --config retention.ms=",
-		siteRetention.Milliseconds(),
-	)
+	known := fmt.Sprint("--topic expired --topic expired-too --config cleanup.policy=delete --config retention.ms=",
+		siteRetention.Milliseconds())
 	return attempt{args: s.policyFlags(known), worked: func(kafka.Result) {
 		for topic, start := range starts {
 			s.keepFrom(topic, start)

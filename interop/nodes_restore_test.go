@@ -37,19 +37,8 @@ func (s *site) restoreBesideBroker(backup string, want []kafka.Record) {
 	if strings.HasPrefix(s.kind.name, "container") {
 		shareWithGroup(s)
 	}
-	s.broker.Kdir(
-		"topics",
-		"restore",
-		"--from",
-		backup,
-		"--as",
-		"running",
-		"--bootstrap-server",
-		s.Addr,
-		"--replication-factor",
-		fmt.Sprint(len(s.Nodes)),
-		"--yes",
-	).OK()
+	s.broker.Kdir("topics", "restore", "--from", backup, "--as", "running", "--bootstrap-server", s.Addr,
+		"--replication-factor", fmt.Sprint(len(s.Nodes)), "--yes").OK()
 	if diff := kafka.Diff(renamed(want, "running"), s.Consume(kafka.Uncommitted, "running")); diff != "" {
 		s.t.Errorf("restored beside the running broker: %s", diff)
 	}

@@ -207,13 +207,8 @@ func (s *site) verifyServed() {
 	s.awaitLeadership()
 	topics := slices.Sorted(maps.Keys(s.want.partitions))
 	kafka.Eventually(t, "the topics", func() error { // under ZooKeeper a broker serves before it has heard of any
-		if got := slices.DeleteFunc(
-			s.Topics(),
-			func(topic string) bool { return strings.HasPrefix(topic, "__") },
-		); !slices.Equal(
-			got,
-			topics,
-		) {
+		if got := slices.DeleteFunc(s.Topics(),
+			func(topic string) bool { return strings.HasPrefix(topic, "__") }); !slices.Equal(got, topics) {
 			return fmt.Errorf("they are %v, want %v", got, topics)
 		}
 		return nil

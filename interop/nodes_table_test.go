@@ -61,13 +61,8 @@ var (
 	changeLone     = []string{"records delete, one local replica", "records append, one local replica"}
 
 	oneDir    = row{}.refuses("not one of the node's log dirs", "log-dirs move", "log-dirs balance")
-	clustered = row{}.refuses(
-		"only a part of a cluster",
-		"topics restore",
-	).refuses(
-		"cannot be undeleted in place",
-		"topics undelete",
-	)
+	clustered = row{}.refuses("only a part of a cluster",
+		"topics restore").refuses("cannot be undeleted in place", "topics undelete")
 	onlyBroker = clustered.refuses("only a broker", changeMetadata...).refuses("only a broker", "metadata recover")
 )
 
@@ -109,16 +104,9 @@ var nodeKinds = []nodeKind{
 		onBroker: row{}.refuses(
 			"last ran with 2 log dirs",
 			append([]string{"log-dirs move", "log-dirs balance", "topics restore", "topics undelete"}, changeTopics...)...).
-			refuses(
-				"mount its disk",
-				"metadata recover",
-			).
+			refuses("mount its disk", "metadata recover").
 			partly("not everything was searched", "records erase").
-			partly(
-				"cannot fix",
-				"log-dirs repair",
-				"log-dirs repair, recover",
-			),
+			partly("cannot fix", "log-dirs repair", "log-dirs repair, recover"),
 	},
 	{name: "3.3", start: combined(kafka.V33), onBroker: oneDir},
 	{name: "4.0", fullOnly: true, start: startKafka40},
@@ -206,15 +194,8 @@ func (s *site) try(w writing, node *kafka.Node, r row) {
 
 	if failed := result.Code != 0; failed != (want.reason != "") || !strings.Contains(result.Stderr, want.reason) ||
 		want.unchanged != (changes == "") {
-		t.Errorf(
-			"%s: want %+v, got exit %d\nstdout: %.2000s\nstderr: %.2000s\nchanges: %.2000s",
-			w.name(),
-			want,
-			result.Code,
-			result.Stdout,
-			result.Stderr,
-			changes,
-		)
+		t.Errorf("%s: want %+v, got exit %d\nstdout: %.2000s\nstderr: %.2000s\nchanges: %.2000s", w.name(), want, result.Code,
+			result.Stdout, result.Stderr, changes)
 	} else if !want.unchanged {
 		a.worked(result)
 	}

@@ -73,10 +73,8 @@ func startRunbookCluster(t *testing.T, c *kafka.Cluster) *runbookCluster {
 			if len(operations) == 0 {
 				return
 			}
-			results, err := c.Admin().CreateACLs(
-				c.Context(),
-				on.Allow("User:"+user).AllowHosts("*").ResourcePatternType(kadm.ACLPatternLiteral).Operations(operations...),
-			)
+			results, err := c.Admin().CreateACLs(c.Context(),
+				on.Allow("User:"+user).AllowHosts("*").ResourcePatternType(kadm.ACLPatternLiteral).Operations(operations...))
 			must(t, err)
 			for _, result := range results {
 				must(t, result.Err)
@@ -143,18 +141,13 @@ func (r *runbookCluster) state(topic string) kadm.PartitionDetail {
 func TestLostLastReplica(t *testing.T) {
 	t.Parallel()
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
-		r := startRunbookCluster(
-			t,
-			kafka.FormatSplit(t, v, kafka.Static, 1, 3, append([]string{kafka.LongSession}, runbookAuthorizer...)),
-		)
+		r := startRunbookCluster(t,
+			kafka.FormatSplit(t, v, kafka.Static, 1, 3, append([]string{kafka.LongSession}, runbookAuthorizer...)))
 		first := r.Nodes[0]
 		r.stageOutage()
 
-		r.until(
-			3,
-			"It was the last replica in sync",
-			func() kafka.Result { return kafka.Kdir(t, "doctor", "--bootstrap-server", r.up()) },
-		)
+		r.until(3, "It was the last replica in sync",
+			func() kafka.Result { return kafka.Kdir(t, "doctor", "--bootstrap-server", r.up()) })
 		r.says(r.on(first, "doctor"), 3, "Start node 1.") // with its disks, the start is the right step
 		r.says(r.on(first, "log-dirs check"), 0)
 		meta, err := os.ReadFile(filepath.Join(first.LogDir(), "meta.properties"))
@@ -175,51 +168,25 @@ func TestLostLastReplica(t *testing.T) {
 			r.says(r.as("replace", "log-dirs check --server-properties", first.Properties), 3, "replicas elect --unclean")
 		}
 
-		r.says(
-			r.as("outage", "replicas elect --unclean --topic __consumer_offsets --yes"),
-			0,
-			"Elected the best survivor of 3 partitions",
-		)
+		r.says(r.as("outage", "replicas elect --unclean --topic __consumer_offsets --yes"), 0,
+			"Elected the best survivor of 3 partitions")
 		r.until(0, "orders-0 3 3 (", func() kafka.Result { return r.as("outage", "replicas elect --unclean --dry-run") })
 		r.until(0, "200-299, and any after", func() kafka.Result { return r.as("outage", "replicas elect --unclean --dry-run") })
-		r.says(
-			r.as("outage", "replicas elect --unclean"),
-			1,
-			"orders-0 permanently loses whatever it held from offset 200 on",
-			"10-149, and any after",
-			"--yes",
-		)
+		r.says(r.as("outage", "replicas elect --unclean"), 1,
+			"orders-0 permanently loses whatever it held from offset 200 on", "10-149, and any after", "--yes")
 		r.says(r.as("restart", "replicas elect --unclean --yes"), 1, "AUTHORIZATION_FAILED")
 		if leader := r.state("orders").Leader; leader != -1 {
 			t.Fatalf("broker %d leads without consent", leader)
 		}
-		r.says(
-			r.as("outage", "replicas elect --unclean --yes"),
-			0,
-			"Elected the best survivor of 2 partitions",
-			"groups reset-offsets --group billing",
-		)
+		r.says(r.as("outage", "replicas elect --unclean --yes"), 0, "Elected the best survivor of 2 partitions",
+			"groups reset-offsets --group billing")
 		for topic, want := range map[string]struct {
 			records  int
 			replicas []int32
 		}{"orders": {200, []int32{1, 2, 3}}, "forked": {30, []int32{2, 3, 1}}} {
 			r.awaitISR(topic, 2, 3)
-			read := v.Tool(
-				t,
-				"console-consumer",
-				"--bootstrap-server",
-				r.up(),
-				"--topic",
-				topic,
-				"--partition",
-				"0",
-				"--offset",
-				"earliest",
-				"--max-messages",
-				fmt.Sprint(want.records),
-				"--timeout-ms",
-				"120000",
-			).OK().Stdout
+			read := v.Tool(t, "console-consumer", "--bootstrap-server", r.up(), "--topic", topic, "--partition", "0",
+				"--offset", "earliest", "--max-messages", fmt.Sprint(want.records), "--timeout-ms", "120000").OK().Stdout
 			got, end, replicas := strings.Count(read, "record "), r.Offsets(topic)[0].End, r.state(topic).Replicas
 			t.Logf("a Java consumer gets %d records of %s", got, topic)
 			if got != want.records || end != int64(want.records) || !slices.Equal(replicas, want.replicas) {
@@ -236,18 +203,11 @@ func TestLostLastReplica(t *testing.T) {
 		// New records cover the lost offsets, so that only the commit's epoch still shows the loss.
 		r.write("orders", 150)
 		r.until(3, "has lost what it held from offset 200 on", func() kafka.Result { return r.on(first, "doctor") })
-		r.says(
-			r.on(first, "doctor"),
-			3,
-			"broker 3 became the leader of orders-0 in an unclean election",
-			"Kafka "+string(v[:3])+" runs on brokers 1, 2, 3, and metadata.version is "+string(v[:3]),
-		)
+		r.says(r.on(first, "doctor"), 3, "broker 3 became the leader of orders-0 in an unclean election",
+			"Kafka "+string(v[:3])+" runs on brokers 1, 2, 3, and metadata.version is "+string(v[:3]))
 		r.says(r.as("outage", "groups reset-offsets --group billing --topic orders --partition 0 --to-offset 200 --yes"), 0)
-		r.until(
-			0,
-			"No problem found in what was checked",
-			func() kafka.Result { return r.on(first, "doctor --free-space-warn 20MB --ignore unclean_election") },
-		)
+		r.until(0, "No problem found in what was checked",
+			func() kafka.Result { return r.on(first, "doctor --free-space-warn 20MB --ignore unclean_election") })
 	})
 }
 
@@ -267,11 +227,8 @@ func (r *runbookCluster) stageOutage() {
 	r.write("forked", 140)
 	second.Stop()
 	r.StartNodes(first, third)
-	r.until(
-		0,
-		"Every selected partition has a leader",
-		func() kafka.Result { return r.as("outage", "replicas elect --unclean --yes") },
-	)
+	r.until(0, "Every selected partition has a leader",
+		func() kafka.Result { return r.as("outage", "replicas elect --unclean --yes") })
 	r.awaitISR("orders", 1, 3)
 	r.awaitISR("forked", 1, 3)
 	r.awaitISR(store.OffsetsTopic, 1, 3)

@@ -36,11 +36,8 @@ func TestPartialViewsWithAFailedCoordinator(t *testing.T) {
 	p := fillPartly(t, node.Alone(), node.Addr)
 	before := p.state()
 	node.Stop()
-	segment := filepath.Join(
-		node.LogDir(),
-		fmt.Sprint("__consumer_offsets-", coordinator.PartitionFor("hidden", 3)),
-		"00000000000000000000.log",
-	)
+	segment := filepath.Join(node.LogDir(), fmt.Sprint("__consumer_offsets-", coordinator.PartitionFor("hidden", 3)),
+		"00000000000000000000.log")
 	sound, err := os.ReadFile(segment)
 	must(t, err)
 	// The length of the group's name in its commit's key, which the coordinator then cannot parse.
@@ -95,11 +92,7 @@ func TestPartialViewsOfATopicOnOneOtherBroker(t *testing.T) {
 		check := func(line string, exit int, shows string) {
 			t.Helper()
 			kafka.Eventually(t, line, func() error {
-				if got, said := p.ask(
-					line,
-					"--command-config",
-					kafka.LoginFile(t, "all"),
-				); got != exit ||
+				if got, said := p.ask(line, "--command-config", kafka.LoginFile(t, "all")); got != exit ||
 					!regexp.MustCompile(shows).MatchString(said) {
 					return fmt.Errorf("exit %d: %s", got, said)
 				}

@@ -128,16 +128,8 @@ func fillPartly(t *testing.T, c *kafka.Cluster, addr string) *partly {
 		must(t, os.WriteFile(filepath.Join(p.files, name), []byte(content), 0o644))
 	}
 	if len(c.Nodes) == 1 {
-		c.Nodes[0].Kdir(
-			"topics",
-			"backup",
-			"--topic",
-			"open",
-			"--to",
-			filepath.Join(p.files, "saved"),
-			"--bootstrap-server",
-			c.Addr,
-		).OK()
+		c.Nodes[0].Kdir("topics", "backup", "--topic", "open", "--to", filepath.Join(p.files, "saved"),
+			"--bootstrap-server", c.Addr).OK()
 	}
 	return p
 }
@@ -198,10 +190,8 @@ func (p *partly) state() (state []string) {
 		ends, endsErr := p.Admin().ListEndOffsets(p.Context(), p.Topics()...)
 		state = nil
 		for _, topic := range p.Topics() {
-			state = append(
-				state,
-				fmt.Sprint(topic, starts[topic][0].Offset, ends[topic][0].Offset, len(ends[topic]), p.Configs(topic)),
-			)
+			state = append(state,
+				fmt.Sprint(topic, starts[topic][0].Offset, ends[topic][0].Offset, len(ends[topic]), p.Configs(topic)))
 		}
 		return errors.Join(startsErr, endsErr, starts.Error(), ends.Error())
 	})
@@ -219,9 +209,7 @@ func (p *partly) ask(line string, flags ...string) (exit int, said string) {
 		p.t.TempDir(),
 		"TMP",
 		p.files,
-	).Replace(
-		line,
-	)
+	).Replace(line)
 	command := kafka.KdirCommand(p.t, slices.Concat(strings.Fields(line), []string{"--bootstrap-server", p.addr}, flags)...)
 	command.Stdin = strings.NewReader("a record\n")
 	result := kafka.Run(p.t, command)

@@ -53,16 +53,8 @@ func TestABakedDirectory(t *testing.T) {
 		command.Stdin = strings.NewReader(input)
 		kafka.Run(t, command).OK()
 	}
-	bake(
-		"",
-		"topics",
-		"apply",
-		"-f",
-		topics,
-		"--fit-replicas",
-		"--override",
-		"listeners=PLAINTEXT://127.0.0.1:19092,CONTROLLER://127.0.0.1:19093",
-	)
+	bake("", "topics", "apply", "-f", topics, "--fit-replicas",
+		"--override", "listeners=PLAINTEXT://127.0.0.1:19092,CONTROLLER://127.0.0.1:19093")
 	bake("a\nb\nc\n", "records", "append", "--topic", "orders", "--partition", "0")
 	bake("orders,0,2\n", "groups", "reset-offsets", "--group", "billing", "--from-file", "-")
 	bake("", "configs", "alter", "--user", "ann", "--add-config", "producer_byte_rate=1MB")

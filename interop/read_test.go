@@ -53,14 +53,8 @@ func TestReadBesideARunningBroker(t *testing.T) {
 	node := kafka.Format(t, kafka.V4)
 	node.Start(kafka.RunRetention)
 	node.CreateTopic("settled", 1)
-	node.CreateTopic(
-		"busy",
-		1,
-		kafka.V4.SegmentBytes(4096),
-		"retention.bytes=16384",
-		"file.delete.delay.ms=0",
-		"preallocate=true",
-	)
+	node.CreateTopic("busy", 1, kafka.V4.SegmentBytes(4096), "retention.bytes=16384", "file.delete.delay.ms=0",
+		"preallocate=true")
 	node.Produce(
 		kafka.Workload{
 			Topic:      "settled",
@@ -81,10 +75,8 @@ func TestReadBesideARunningBroker(t *testing.T) {
 		return storetest.JSONLines[kafka.Record](t, []byte(read(append(args, "-o", "json", "--encoding", "base64")...).Stdout))
 	}
 	for level, isolation := range map[string]kafka.Isolation{"read_uncommitted": kafka.Uncommitted, "read_committed": kafka.Committed} {
-		if diff := kafka.Diff(
-			node.Consume(isolation, "settled"),
-			records("--topic", "settled", "--isolation-level", level),
-		); diff != "" {
+		if diff := kafka.Diff(node.Consume(isolation, "settled"),
+			records("--topic", "settled", "--isolation-level", level)); diff != "" {
 			t.Errorf("%s: %s", level, diff)
 		}
 	}

@@ -39,12 +39,8 @@ func TestFollowerOnAFullVolume(t *testing.T) {
 	h.place("bulk", []int32{1, 3}, kafka.V4.SegmentBytes(1<<20))
 	h.place("orders", []int32{1, 2, 3}, kafka.V4.SegmentBytes(1<<20))
 
-	producer := h.Client(
-		kgo.RequiredAcks(kgo.LeaderAck()),
-		kgo.DisableIdempotentWrite(),
-		kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProducerLinger(0),
-	)
+	producer := h.Client(kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite(),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0))
 	send := func(ctx context.Context, topic string, count, size int) (err error) {
 		for i := 0; i < count && err == nil; i++ {
 			value := make([]byte, size)
@@ -98,30 +94,14 @@ func TestFollowerOnAFullVolume(t *testing.T) {
 	overfill("bulk", 210)
 	must(t, send(ctx, "orders", 30, tenthOfAMegabyte))
 	h.awaitISR("bulk", 1)
-	h.says(
-		h.on(follower, "log-dirs check"),
-		3,
-		"no room to catch up",
-		"replicas balance --drain 3 --topic bulk",
-		"deletes them from all",
-	)
+	h.says(h.on(follower, "log-dirs check"), 3, "no room to catch up", "replicas balance --drain 3 --topic bulk",
+		"deletes them from all")
 	h.says(h.on(follower, "retention run --until-free 10%"), 1, "must fetch to catch up", "To make room without a loss")
-	h.says(
-		h.on(follower, "retention run --until-free 10% --topic bulk --dry-run"),
-		0,
-		"deletes them from all",
-		"They still hold",
-		"To make room without a loss",
-	)
+	h.says(h.on(follower, "retention run --until-free 10% --topic bulk --dry-run"), 0, "deletes them from all",
+		"They still hold", "To make room without a loss")
 
-	h.says(
-		h.on(follower, "doctor"),
-		3,
-		"CRITICAL disk_filling: Node 3 has no room",
-		"must fetch",
-		"deletes them from all",
-		"replicas balance --drain 3 --topic bulk",
-	)
+	h.says(h.on(follower, "doctor"), 3, "CRITICAL disk_filling: Node 3 has no room", "must fetch", "deletes them from all",
+		"replicas balance --drain 3 --topic bulk")
 	kafka.Eventually(t, "the dead broker's session to run out", func() error {
 		drain := kafka.Kdir(t, "replicas", "balance", "--drain", "3", "--topic", "bulk", "--yes", "--bootstrap-server", h.up())
 		if strings.Contains(drain.Stderr, "broker.session.timeout.ms") {

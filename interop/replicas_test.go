@@ -144,15 +144,9 @@ func TestReplicasOnDifferentHosts(t *testing.T) {
 func repairAcrossHosts(t *testing.T, v kafka.Version) {
 	// With this selector, a leader sends a consumer that names its rack to another replica.
 	h := hosts{
-		kafka.StartDedicated(
-			t,
-			v,
-			3,
-			"broker.rack=a",
+		kafka.StartDedicated(t, v, 3, "broker.rack=a",
 			"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector",
-			"auto.leader.rebalance.enable=false",
-			"replica.fetch.wait.max.ms=100",
-		),
+			"auto.leader.rebalance.enable=false", "replica.fetch.wait.max.ms=100"),
 		t,
 	}
 	one, two := h.Nodes[0], h.Nodes[1]
@@ -194,12 +188,8 @@ func repairAcrossHosts(t *testing.T, v kafka.Version) {
 	one.Stop()
 	h.awaitISR("pair", 2)
 	h.awaitISR("trio", 2, 3)
-	h.says(
-		h.on(one, "segments repair --topic pair --truncate --dry-run"),
-		0,
-		"broker 2, which it would fetch from, has no sound copy",
-		"at a loss of",
-	)
+	h.says(h.on(one, "segments repair --topic pair --truncate --dry-run"), 0,
+		"broker 2, which it would fetch from, has no sound copy", "at a loss of")
 	// The new leader of trio has the same damage, so a follower must give the batch.
 	h.says(h.on(one, "segments repair"), 0, "from broker 2", "from broker 3", "Repaired 2 of")
 	one.Start()

@@ -24,12 +24,8 @@ import (
 // frequent backups, and restores into the running cluster after each.
 func TestRestoreAfterAccidents(t *testing.T) {
 	t.Parallel()
-	eager := append(
-		strings.Fields(kafka.RunRetention+" "+kafka.RunCleaner),
-		twoDirs,
-		"log.retention.check.interval.ms=1000",
-		"log.cleaner.backoff.ms=1000",
-	)
+	eager := append(strings.Fields(kafka.RunRetention+" "+kafka.RunCleaner), twoDirs, "log.retention.check.interval.ms=1000",
+		"log.cleaner.backoff.ms=1000")
 	for _, kind := range []struct {
 		name              string
 		version           kafka.Version
@@ -159,15 +155,8 @@ func (d *backedUpCluster) verifyServed(a *account, restored string, replicas int
 		transfer, _, _ := strings.Cut(value, "/")
 		got[at], legs[transfer] = value, legs[transfer]+1
 		if ledger[at] != value || stamp > notAfter.UnixMilli() {
-			t.Fatalf(
-				"%s has %q at %+v, stamped %d; the producer committed %q there, and the restore is to %d",
-				restored,
-				value,
-				at,
-				stamp,
-				ledger[at],
-				notAfter.UnixMilli(),
-			)
+			t.Fatalf("%s has %q at %+v, stamped %d; the producer committed %q there, and the restore is to %d", restored,
+				value, at, stamp, ledger[at], notAfter.UnixMilli())
 		}
 	}
 	for transfer, count := range legs {
@@ -194,13 +183,8 @@ func (d *backedUpCluster) verifyServed(a *account, restored string, replicas int
 			t.Errorf("%s has the partition %+v, want %d replicas", restored, p, replicas)
 		}
 	}
-	t.Logf(
-		"Java read %d records of %s in %d whole transfers; %d were seen before the accident",
-		len(got),
-		restored,
-		len(legs),
-		len(a.seen),
-	)
+	t.Logf("Java read %d records of %s in %d whole transfers; %d were seen before the accident", len(got), restored,
+		len(legs), len(a.seen))
 	requireNoRestoreDebris(t, d.Nodes[0].Dir)
 	d.CheckWritable(restored)
 	d.awaitBystander()
@@ -212,9 +196,7 @@ func (d *backedUpCluster) delete(topics ...string) {
 		kafka.Kdir(d.t, "topics", "delete", "--bootstrap-server", d.Addr, "--topic", topic, "--yes").OK()
 		kafka.Eventually(d.t, "the deletion of "+topic, func() error {
 			for _, node := range d.Nodes {
-				if left, _ := filepath.Glob(
-					filepath.Join(node.Dir, "*", topic+"-?"),
-				); node.Running() &&
+				if left, _ := filepath.Glob(filepath.Join(node.Dir, "*", topic+"-?")); node.Running() &&
 					(len(left) > 0 || slices.Contains(node.Topics(), topic)) {
 					return fmt.Errorf("%s still has it", node.Addr)
 				}
@@ -232,10 +214,8 @@ func (d *backedUpCluster) awaitLoss(a *account, r kafka.Record) {
 		if d.Offsets(a.topic)[r.Partition].Start > r.Offset {
 			return nil
 		}
-		if slices.ContainsFunc(
-			d.Consume(kafka.Uncommitted, a.topic),
-			func(held kafka.Record) bool { return string(held.Value) == string(r.Value) },
-		) {
+		if slices.ContainsFunc(d.Consume(kafka.Uncommitted, a.topic),
+			func(held kafka.Record) bool { return string(held.Value) == string(r.Value) }) {
 			time.Sleep(time.Second) // reading it all is expensive
 			return errors.New("it is still there")
 		}
@@ -357,10 +337,8 @@ func (d *backedUpCluster) uncleanElection() {
 	wanted := kmsg.NewCreateTopicsRequestTopic()
 	wanted.Topic, wanted.NumPartitions, wanted.ReplicationFactor = topic, -1, -1
 	for partition := range int32(bankPartitions) {
-		wanted.ReplicaAssignment = append(
-			wanted.ReplicaAssignment,
-			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: partition, Replicas: []int32{2, 3}},
-		)
+		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: partition, Replicas: []int32{2, 3}})
 	}
 	_, err := (&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: 60_000}).RequestWith(
 		d.Context(),
@@ -375,17 +353,8 @@ func (d *backedUpCluster) uncleanElection() {
 	ahead.Stop()
 	behind.Start()
 	kafka.Eventually(d.t, "the unclean election", func() error {
-		result := kafka.Kdir(
-			d.t,
-			"replicas",
-			"elect",
-			"--unclean",
-			"--topic",
-			topic,
-			"--bootstrap-server",
-			d.Nodes[0].Addr,
-			"--yes",
-		)
+		result := kafka.Kdir(d.t, "replicas", "elect", "--unclean", "--topic", topic, "--bootstrap-server", d.Nodes[0].Addr,
+			"--yes")
 		topics, err := d.Nodes[0].Admin().ListTopics(d.Context(), topic)
 		for _, p := range topics[topic].Partitions {
 			if p.Leader != 3 {

@@ -142,12 +142,8 @@ func undeleteOnOneNode(t *testing.T, v kafka.Version, node *kafka.Node) {
 			t.Errorf("the group resumed at %v, want %s", got, want)
 		}
 		if id() != oldID || !maps.Equal(configs, node.Configs("paid")) || node.Offsets("paid")[0].Start != offsets[0].Start {
-			t.Errorf(
-				"the topic has the id %s, the offsets %v and the configs %v",
-				id(),
-				node.Offsets("paid"),
-				node.Configs("paid"),
-			)
+			t.Errorf("the topic has the id %s, the offsets %v and the configs %v", id(), node.Offsets("paid"),
+				node.Configs("paid"))
 		}
 		if diff := kafka.Diff(records, node.Consume(kafka.Committed, "paid")); diff != "" {
 			t.Error(diff)
@@ -184,13 +180,8 @@ func TestRestoreFromZooKeeperEra(t *testing.T) {
 		if r.Topic == oldest {
 			wantLines = append(
 				wantLines,
-				fmt.Sprintf(
-					"Partition:%d\tOffset:%d\t%s\t%s",
-					r.Partition,
-					r.Offset,
-					cmp.Or(string(r.Key), "null"),
-					cmp.Or(string(r.Value), "null"),
-				),
+				fmt.Sprintf("Partition:%d\tOffset:%d\t%s\t%s", r.Partition, r.Offset, cmp.Or(string(r.Key), "null"),
+					cmp.Or(string(r.Value), "null")),
 			)
 		} else {
 			want = append(want, r)
@@ -200,36 +191,15 @@ func TestRestoreFromZooKeeperEra(t *testing.T) {
 	if diff := kafka.Diff(want, node.Consume(kafka.Committed, others...)); diff != "" {
 		t.Error(diff)
 	}
-	read := kafka.V4.Tool(
-		t,
-		"console-consumer",
-		"--bootstrap-server",
-		node.Addr,
-		"--topic",
-		oldest,
-		"--from-beginning",
-		"--timeout-ms",
-		"15000",
-		"--formatter-property",
-		"print.partition=true",
-		"--formatter-property",
-		"print.offset=true",
-		"--formatter-property",
-		"print.key=true",
-	).OK().Stdout
-	lines := slices.DeleteFunc(
-		strings.Split(read, "\n"),
-		func(line string) bool { return !strings.HasPrefix(line, "Partition:") },
-	)
+	read := kafka.V4.Tool(t, "console-consumer", "--bootstrap-server", node.Addr, "--topic", oldest, "--from-beginning",
+		"--timeout-ms", "15000", "--formatter-property", "print.partition=true", "--formatter-property", "print.offset=true",
+		"--formatter-property", "print.key=true").OK().Stdout
+	lines := slices.DeleteFunc(strings.Split(read, "\n"),
+		func(line string) bool { return !strings.HasPrefix(line, "Partition:") })
 	slices.Sort(lines)
 	if slices.Sort(wantLines); len(wantLines) == 0 || !slices.Equal(lines, wantLines) {
-		t.Errorf(
-			"Java reads %d records of %s, which differ from the %d that it should: %.1000s",
-			len(lines),
-			oldest,
-			len(wantLines),
-			read,
-		)
+		t.Errorf("Java reads %d records of %s, which differ from the %d that it should: %.1000s", len(lines), oldest,
+			len(wantLines), read)
 	}
 	node.CheckWritable()
 	node.Stop()

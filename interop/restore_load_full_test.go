@@ -171,10 +171,8 @@ func startBystander(t *testing.T, c *kafka.Cluster) (awaitWrite func()) {
 	client, wrote, partition := c.Client(kgo.ProducerLinger(0)), make(chan struct{}), int32(0)
 	repeatUntilStopped(t, 100*time.Millisecond, func() {
 		partition = (partition + 1) % 3
-		if err := client.ProduceSync(
-			t.Context(),
-			&kgo.Record{Topic: "bystander", Partition: partition, Value: []byte("x")},
-		).FirstErr(); err != nil &&
+		if err := client.ProduceSync(t.Context(),
+			&kgo.Record{Topic: "bystander", Partition: partition, Value: []byte("x")}).FirstErr(); err != nil &&
 			t.Context().Err() == nil {
 			t.Errorf("another topic's producer got %v", err)
 		}

@@ -53,12 +53,8 @@ func TestRestoreIntoARunningCluster(t *testing.T) {
 
 	// Given a copy of the broker's dirs, kdir writes files that the broker never sees.
 	elsewhere := lockedCopy(t, host)
-	liveWant(
-		t,
-		kafka.Kdir(t, append(restore, "--server-properties", elsewhere)...).Exits(1).Stderr,
-		"did not take the restored files",
-		"deleted again",
-	)
+	liveWant(t, kafka.Kdir(t, append(restore, "--server-properties", elsewhere)...).Exits(1).Stderr,
+		"did not take the restored files", "deleted again")
 	kafka.Eventually(t, "the half topic to go", func() error {
 		if left, _ := filepath.Glob(filepath.Join(host.Dir, "*", "events-0")); len(c.Topics())+len(left) > 0 {
 			return fmt.Errorf("there are %v and %v", c.Topics(), left)
@@ -67,14 +63,8 @@ func TestRestoreIntoARunningCluster(t *testing.T) {
 	})
 	requireNoRestoreDebris(t, filepath.Dir(elsewhere), "events-0")
 
-	liveWant(
-		t,
-		host.Kdir(restore...).OK().Stdout,
-		"Created events",
-		"3 replicas",
-		"serves the backup's records of events",
-		"1 commit",
-	)
+	liveWant(t, host.Kdir(restore...).OK().Stdout, "Created events", "3 replicas", "serves the backup's records of events",
+		"1 commit")
 	topics, err := c.Admin().ListTopics(c.Context(), "events")
 	must(t, err)
 	if p, configs := topics["events"].Partitions[0], c.Configs(
@@ -121,19 +111,8 @@ func hostileBackup(t *testing.T) (backup string, visible []string) {
 		{Name: "__consumer_offsets", Configs: map[string]string{"cleanup.policy": "compact"}},
 	}})).ServerProperties
 	backup = filepath.Join(t.TempDir(), "backup")
-	kafka.Kdir(
-		t,
-		"groups",
-		"reset-offsets",
-		"--server-properties",
-		source,
-		"--group",
-		"g",
-		"--topic",
-		"old",
-		"--to-offset",
-		"40",
-	).OK()
+	kafka.Kdir(t, "groups", "reset-offsets", "--server-properties", source, "--group", "g", "--topic", "old",
+		"--to-offset", "40").OK()
 	kafka.Kdir(t, "topics", "backup", "--server-properties", source, "--to", backup).OK()
 	return backup, visible
 }

@@ -85,18 +85,8 @@ func undeleteInCluster(t *testing.T, c *kafka.Cluster, v kafka.Version) {
 			Complete bool `json:"commits_complete"`
 		}
 	}
-	c.Nodes[0].Kdir(
-		"topics",
-		"backup",
-		"--to",
-		filepath.Join(t.TempDir(), "live"),
-		"--bootstrap-server",
-		c.Addr,
-		"-o",
-		"json",
-	).OK().JSON(
-		&saved,
-	)
+	c.Nodes[0].Kdir("topics", "backup", "--to", filepath.Join(t.TempDir(), "live"), "--bootstrap-server", c.Addr,
+		"-o", "json").OK().JSON(&saved)
 	if len(saved.Topics) != 1 || saved.Topics[0].Commits != 1 || !saved.Topics[0].Complete {
 		t.Errorf("a backup beside a running broker has %+v", saved)
 	}
@@ -104,11 +94,8 @@ func undeleteInCluster(t *testing.T, c *kafka.Cluster, v kafka.Version) {
 	must(t, err)
 	for _, node := range c.Nodes {
 		awaitDeleteDirectory(t, node, "events-0")
-		liveWant(
-			t,
-			node.Kdir("topics", "undelete", "--topic", "events").Exits(1).Stderr,
-			"kdir topics backup --deleted --topic events",
-		)
+		liveWant(t, node.Kdir("topics", "undelete", "--topic", "events").Exits(1).Stderr,
+			"kdir topics backup --deleted --topic events")
 		node.Kdir("topics", "backup", "--deleted", "--topic", "events", "--to", backup).OK()
 	}
 	c.Nodes[1].Kdir("topics", "restore", "--from", backup, "--bootstrap-server", c.Addr).OK()

@@ -79,11 +79,8 @@ func TestRetentionOnAClusterLeavesTieredTopics(t *testing.T) {
 	node.CreateTopic("tiered", 1, "remote.storage.enable=true", "retention.ms=7200000", "local.retention.ms=1000")
 	node.Produce(kafka.Workload{Topic: "tiered", Batches: 5, From: time.Now().Add(-5 * time.Hour)})
 	liveWant(t, liveKdir(t, node.Addr, "", "retention", "run").OK().Stdout, "Tiered topics are left to the brokers: tiered")
-	liveWant(
-		t,
-		liveKdir(t, node.Addr, "", "retention", "run", "--topic", "tiered").Exits(1).Stdout,
-		"never deletes from remote storage",
-	)
+	liveWant(t, liveKdir(t, node.Addr, "", "retention", "run", "--topic", "tiered").Exits(1).Stdout,
+		"never deletes from remote storage")
 	if start := node.Offsets("tiered")[0].Start; start != 0 {
 		t.Errorf("the tiered log starts at %d", start)
 	}

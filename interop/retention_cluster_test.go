@@ -172,20 +172,8 @@ func checkRetentionToTheRecord(t *testing.T, node *kafka.Node) {
 	if found := listed["cut-hidden"][0]; found.Timestamp >= 0 {
 		t.Errorf("the leader finds %+v, so this topic no longer tests a record that it misses", found)
 	}
-	liveWant(t, liveKdir(
-		t,
-		node.Addr,
-		"",
-		"records",
-		"delete",
-		"--topic",
-		"cut-hidden",
-		"--before-time",
-		cutoff.Format(time.RFC3339),
-		"--dry-run",
-		"-o",
-		"json",
-	).OK().Stdout, `"log_start_offset":4`)
+	liveWant(t, liveKdir(t, node.Addr, "", "records", "delete", "--topic", "cut-hidden",
+		"--before-time", cutoff.Format(time.RFC3339), "--dry-run", "-o", "json").OK().Stdout, `"log_start_offset":4`)
 
 	at := []string{"--topic", "cut-*", "--now", now.Format(time.RFC3339)}
 	compareRetentionCauses(t, node, at...)
@@ -194,11 +182,8 @@ func checkRetentionToTheRecord(t *testing.T, node *kafka.Node) {
 	transaction := node.Client(kgo.TransactionalID("cut-open"))
 	must(t, transaction.BeginTransaction())
 	send(transaction, "cut-open", 1, old, old)
-	liveWant(
-		t,
-		liveKdir(t, node.Addr, "", append([]string{"retention", "explain"}, at...)...).OK().Stdout,
-		"open from offset 2 on",
-	)
+	liveWant(t, liveKdir(t, node.Addr, "", append([]string{"retention", "explain"}, at...)...).OK().Stdout,
+		"open from offset 2 on")
 
 	run := append([]string{"retention", "run"}, at...)
 	liveWant(t, liveKdir(t, node.Addr, "", run...).OK().Stdout, "from 8 of 10 partitions")
@@ -217,25 +202,9 @@ func checkRetentionToTheRecord(t *testing.T, node *kafka.Node) {
 			want = append(want, fmt.Sprint(offset))
 		}
 	}
-	consumed := node.Version.Tool(
-		t,
-		"console-consumer",
-		"--bootstrap-server",
-		node.Addr,
-		"--include",
-		"cut-.*",
-		"--from-beginning",
-		"--isolation-level",
-		"read_committed",
-		"--max-messages",
-		fmt.Sprint(len(want)),
-		"--timeout-ms",
-		"120000",
-		"--property",
-		"print.offset=true",
-		"--property",
-		"print.value=false",
-	).OK().Stdout
+	consumed := node.Version.Tool(t, "console-consumer", "--bootstrap-server", node.Addr, "--include", "cut-.*",
+		"--from-beginning", "--isolation-level", "read_committed", "--max-messages", fmt.Sprint(len(want)),
+		"--timeout-ms", "120000", "--property", "print.offset=true", "--property", "print.value=false").OK().Stdout
 	var got []string
 	for _, match := range regexp.MustCompile(`Offset:(\d+)`).FindAllStringSubmatch(consumed, -1) {
 		got = append(got, match[1])
@@ -251,19 +220,8 @@ func checkRetentionToTheRecord(t *testing.T, node *kafka.Node) {
 	compareRetentionCauses(t, node, at...)
 	liveWant(
 		t,
-		liveKdir(
-			t,
-			node.Addr,
-			"",
-			"retention",
-			"run",
-			"--topic",
-			"cut-edge",
-			"--now",
-			ahead.Format(time.RFC3339),
-		).Exits(
-			1,
-		).Stderr,
+		liveKdir(t, node.Addr, "", "retention", "run", "--topic", "cut-edge",
+			"--now", ahead.Format(time.RFC3339)).Exits(1).Stderr,
 		"ahead of the controller's clock",
 	)
 	node.CheckWritable("cut-quiet", "cut-gone")

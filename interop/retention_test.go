@@ -211,10 +211,8 @@ func TestRetentionFreesAFullVolume(t *testing.T) {
 
 			survivors := roomy.Kdir("records", "read", "--topic", "*", "-o", "json", "--encoding", "base64").OK().Stdout
 			node.Start()
-			if diff := kafka.Diff(
-				withoutInternal(storetest.JSONLines[kafka.Record](t, []byte(survivors))),
-				node.Consume(kafka.Uncommitted),
-			); diff != "" {
+			if diff := kafka.Diff(withoutInternal(storetest.JSONLines[kafka.Record](t, []byte(survivors))),
+				node.Consume(kafka.Uncommitted)); diff != "" {
 				t.Error(diff)
 			}
 			node.CheckWritable("orders", "expired")

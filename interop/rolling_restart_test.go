@@ -23,12 +23,8 @@ func TestRollingRestart(t *testing.T) {
 	r.place("lone", []int32{2})
 	r.until(3, "lone-0 2 2 0 1 offline", func() kafka.Result { return r.as("restart", "replicas check --without 2") })
 	r.says(r.as("restart", "replicas check --without 2 --topic orders"), 0, "Yes: node 2 may stop now")
-	r.says(
-		r.as("restart", "replicas check --without 1 --without 3 --topic orders"),
-		3,
-		"under its minimum",
-		"1 of 3 controllers would be left",
-	)
+	r.says(r.as("restart", "replicas check --without 1 --without 3 --topic orders"), 3, "under its minimum",
+		"1 of 3 controllers would be left")
 	r.says(r.as("restart", "replicas check --without 4"), 2, "no broker or controller 4")
 	r.write("lone", 50)
 	r.says(r.as("balance", "replicas balance --topic lone --replication-factor 3 --yes"), 0)
@@ -39,10 +35,8 @@ func TestRollingRestart(t *testing.T) {
 	producer := r.Client()
 	load.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			if err := producer.ProduceSync(
-				t.Context(),
-				&kgo.Record{Topic: "orders", Partition: int32(acknowledged % 3)},
-			).FirstErr(); err != nil {
+			if err := producer.ProduceSync(t.Context(),
+				&kgo.Record{Topic: "orders", Partition: int32(acknowledged % 3)}).FirstErr(); err != nil {
 				t.Error(err)
 				return
 			}
@@ -81,13 +75,8 @@ func TestRollingRestart(t *testing.T) {
 	third.Stop()
 	r.awaitISR("lone", 1, 2)
 	r.says(r.as("balance", "replicas balance --drain 3 --topic lone --replication-factor 2 --yes"), 0)
-	r.says(
-		r.on(third, "retention run --until-free 100% --yes"),
-		1,
-		"Removed this node's copy of lone-0",
-		"Drop this broker's replicas of orders",
-		"--drain 3 --topic orders --replication-factor 2",
-	)
+	r.says(r.on(third, "retention run --until-free 100% --yes"), 1, "Removed this node's copy of lone-0",
+		"Drop this broker's replicas of orders", "--drain 3 --topic orders --replication-factor 2")
 	third.Start()
 	r.says(r.as("restart", "assert --wait 2m", inSync...), 0)
 	r.says(r.as("balance", "replicas balance --topic lone --replication-factor 3 --yes"), 0)

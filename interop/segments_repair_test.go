@@ -290,16 +290,8 @@ func repairOn(t *testing.T, disk *storetest.Disk) (err error) {
 	results, err := verify.Check(t.Context(), verify.Targets(writer.Partitions()...), verify.Options{})
 	must(t, err)
 	v := view.New(view.Source{Nodes: store.Cluster{writer.Node}})
-	_, err = repair.Decide(
-		t.Context(),
-		v,
-		removal.New(t.Context(), v, removal.Options{}),
-		results,
-		repair.Options{},
-	).Apply(
-		t.Context(),
-		change.Env{Writer: writer},
-	)
+	_, err = repair.Decide(t.Context(), v, removal.New(t.Context(), v, removal.Options{}), results,
+		repair.Options{}).Apply(t.Context(), change.Env{Writer: writer})
 	return err
 }
 
@@ -308,15 +300,8 @@ func TestVerifyFindsNothingBesideABusyBroker(t *testing.T) {
 	kafka.EachVersion(t, func(t *testing.T, v kafka.Version) {
 		node := kafka.Format(t, v, "log.segment.delete.delay.ms=50", "metadata.log.max.record.bytes.between.snapshots=1024")
 		node.Start(kafka.RunRetention, kafka.RunCleaner)
-		node.CreateTopic(
-			"compacted",
-			2,
-			v.SegmentBytes(4096),
-			"cleanup.policy=compact",
-			"min.cleanable.dirty.ratio=0.01",
-			"delete.retention.ms=100",
-			"index.interval.bytes=256",
-		)
+		node.CreateTopic("compacted", 2, v.SegmentBytes(4096), "cleanup.policy=compact", "min.cleanable.dirty.ratio=0.01",
+			"delete.retention.ms=100", "index.interval.bytes=256")
 		node.CreateTopic("short", 2, v.SegmentBytes(4096), "retention.bytes=8192")
 		node.CreateTopic("preallocated", 1, v.SegmentBytes(16384), "preallocate=true")
 
@@ -329,14 +314,8 @@ func TestVerifyFindsNothingBesideABusyBroker(t *testing.T) {
 					return
 				default:
 				}
-				if output, err := kafka.KdirCommand(
-					t,
-					"segments",
-					"verify",
-					"--deep",
-					"--server-properties",
-					node.Properties,
-				).CombinedOutput(); err != nil {
+				if output, err := kafka.KdirCommand(t, "segments", "verify", "--deep",
+					"--server-properties", node.Properties).CombinedOutput(); err != nil {
 					t.Errorf("%v: %s", err, output)
 				}
 			}

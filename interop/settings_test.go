@@ -150,13 +150,8 @@ func kafkaVerdicts(t *testing.T, release kafka.Version, dir string, files []map[
 	verdicts := strings.Split(strings.TrimSpace(release.Tool(t, source, dir, strconv.Itoa(len(files))).OK().Stdout), "\n")
 	taken := len(slices.DeleteFunc(slices.Clone(verdicts), func(verdict string) bool { return verdict != "takes" }))
 	if len(verdicts) != len(files) || taken < len(files)/5 || taken > len(files)*4/5 {
-		t.Fatalf(
-			"Kafka checked %d of %d files and took %d, which is no fair test; the first: %s",
-			len(verdicts),
-			len(files),
-			taken,
-			verdicts[0],
-		)
+		t.Fatalf("Kafka checked %d of %d files and took %d, which is no fair test; the first: %s", len(verdicts), len(files),
+			taken, verdicts[0])
 	}
 	t.Logf("Kafka %s takes %d of %d files", release, taken, len(files))
 	return verdicts
@@ -169,15 +164,8 @@ func TestCheckValidatesSettingsAsKafkaDoes(t *testing.T) {
 		node.Stop()
 		dir, files := t.TempDir(), mutatedSettings(200, soundSettings[:4], config.Version44, node.LogDir())
 		for i, verdict := range kafkaVerdicts(t, release, dir, files) {
-			result := kafka.Kdir(
-				t,
-				"log-dirs",
-				"check",
-				"--server-properties",
-				filepath.Join(dir, fmt.Sprint(i, ".properties")),
-				"-o",
-				"json",
-			)
+			result := kafka.Kdir(t, "log-dirs", "check",
+				"--server-properties", filepath.Join(dir, fmt.Sprint(i, ".properties")), "-o", "json")
 			var report struct {
 				WillStart bool `json:"will_start"`
 				Findings  []struct{ Kind startup.Kind }

@@ -82,18 +82,8 @@ func TestShareGroupsProgressLiveAndOnDisk(t *testing.T) {
 		kdir("assert", "--group", "some", "lag == 10").OK()
 		liveWant(t, kdir("assert", "--group", "idle", "lag == 0").Exits(1).Stderr, `"idle" reads fresh-0`)
 		trim := func(topic, before string) kafka.Result {
-			return kdir(
-				"records",
-				"delete",
-				"--topic",
-				topic,
-				"--partition",
-				"0",
-				"--before-offset",
-				before,
-				"--keep-unread",
-				"--dry-run",
-			)
+			return kdir("records", "delete", "--topic", topic, "--partition", "0", "--before-offset", before, "--keep-unread",
+				"--dry-run")
 		}
 		trim("unread", "100").OK()
 		trim("done", "100").OK()

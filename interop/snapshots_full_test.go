@@ -78,27 +78,15 @@ func TestASnapshotFollowsTheLeader(t *testing.T) {
 
 func TestASnapshotHasTheACLs(t *testing.T) {
 	t.Parallel()
-	node := kafka.Start(
-		t,
-		kafka.V4,
-		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-		"super.users=User:ANONYMOUS",
-	)
+	node := kafka.Start(t, kafka.V4, "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"super.users=User:ANONYMOUS")
 	node.CreateTopic("events", 1)
 	storetest.OK(
 		node.Admin().CreateACLs(
 			node.Context(),
 			kadm.NewACLs().Allow(
 				"User:ann",
-			).AllowHosts(
-				"*",
-			).Topics(
-				"ev",
-			).ResourcePatternType(
-				kadm.ACLPatternPrefixed,
-			).Operations(
-				kadm.OpRead,
-			),
+			).AllowHosts("*").Topics("ev").ResourcePatternType(kadm.ACLPatternPrefixed).Operations(kadm.OpRead),
 		),
 	)
 	prefix := kraft.ACLPattern{ResourceType: kraft.ACLTopic, ResourceName: "ev", PatternType: kraft.ACLPrefixed}
@@ -125,10 +113,8 @@ func TestASnapshotOverTheNetworkFollowsTheCleaner(t *testing.T) {
 	node.CreateTopic("keys", 1, "cleanup.policy=compact", "delete.retention.ms=1", "min.cleanable.dirty.ratio=0", "segment.ms=1")
 	client := node.Client()
 	send := func(key string, value []byte) {
-		storetest.Must(
-			t,
-			client.ProduceSync(node.Context(), &kgo.Record{Topic: "keys", Key: []byte(key), Value: value}).FirstErr(),
-		)
+		storetest.Must(t,
+			client.ProduceSync(node.Context(), &kgo.Record{Topic: "keys", Key: []byte(key), Value: value}).FirstErr())
 	}
 	hasKey := func(records []kafka.Record, key string) bool {
 		return slices.ContainsFunc(records, func(r kafka.Record) bool { return string(r.Key) == key })
@@ -144,11 +130,7 @@ func TestASnapshotOverTheNetworkFollowsTheCleaner(t *testing.T) {
 		return nil
 	})
 	_, after := committedIn(t, to, takeSnapshot(t, to, "--bootstrap-server", node.Addr).Snapshot)
-	if _, before := committedIn(
-		t,
-		to,
-		first.Snapshot,
-	); !hasKey(before, "deleted") || hasKey(after, "deleted") ||
+	if _, before := committedIn(t, to, first.Snapshot); !hasKey(before, "deleted") || hasKey(after, "deleted") ||
 		!hasKey(after, "kept") {
 		t.Errorf("the snapshots hold %v and %v", before, after)
 	}

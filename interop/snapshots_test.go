@@ -39,19 +39,8 @@ func committedIn(t *testing.T, from, snapshot string) (dir string, records []kaf
 	t.Helper()
 	dir = filepath.Join(t.TempDir(), "restored")
 	kafka.Kdir(t, "topics", "restore", "--from", from, "--snapshot", snapshot, "--log-dir", dir, "--yes").OK()
-	read := kafka.Kdir(
-		t,
-		"records",
-		"read",
-		"--log-dir",
-		dir,
-		"--isolation-level",
-		"read_committed",
-		"-o",
-		"json",
-		"--encoding",
-		"base64",
-	).OK()
+	read := kafka.Kdir(t, "records", "read", "--log-dir", dir, "--isolation-level", "read_committed", "-o", "json",
+		"--encoding", "base64").OK()
 	return dir, storetest.JSONLines[kafka.Record](t, []byte(read.Stdout))
 }
 
@@ -68,10 +57,8 @@ func transferUntilStopped(t *testing.T, c *kafka.Clients) (stop func()) {
 			for n := 0; stopped.Err() == nil; n++ {
 				var records []*kgo.Record
 				for i, topic := range []string{"debits", "debits", "credits", "credits"} {
-					records = append(
-						records,
-						&kgo.Record{Topic: topic, Partition: int32(i % 2), Value: fmt.Appendf(nil, "%d-%d", p, n)},
-					)
+					records = append(records,
+						&kgo.Record{Topic: topic, Partition: int32(i % 2), Value: fmt.Appendf(nil, "%d-%d", p, n)})
 				}
 				err := client.BeginTransaction()
 				if err == nil {

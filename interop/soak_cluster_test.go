@@ -91,10 +91,8 @@ func (s *clusterSoak) deleteRecords() {
 	first := s.sent["orders"][0]
 	before := first.Offset + 1 + s.random.Int64N(20)
 	s.live(fmt.Sprintf("records delete --yes --topic orders --partition %d --before-offset %d", first.Partition, before))
-	s.sent["orders"] = slices.DeleteFunc(
-		s.sent["orders"],
-		func(r kafka.Record) bool { return r.Partition == first.Partition && r.Offset < before },
-	)
+	s.sent["orders"] = slices.DeleteFunc(s.sent["orders"],
+		func(r kafka.Record) bool { return r.Partition == first.Partition && r.Offset < before })
 }
 
 // restore makes a copy of "orders" from the backup of a running broker.

@@ -164,20 +164,8 @@ func (s *soak) append() {
 		_ = json.NewEncoder(&input).Encode(r.Record)
 	}
 	codec := kafka.AllCodecs()[s.random.IntN(len(kafka.AllCodecs()))]
-	if !s.kdir(
-		input.Bytes(),
-		"records",
-		"append",
-		"--topic",
-		name,
-		"--input",
-		"json",
-		"--encoding",
-		"base64",
-		"--keep-partitions",
-		"--compression",
-		codec,
-	) {
+	if !s.kdir(input.Bytes(), "records", "append", "--topic", name, "--input", "json", "--encoding", "base64",
+		"--keep-partitions", "--compression", codec) {
 		// An interrupted append leaves a prefix.
 		arrived := slices.DeleteFunc(s.read(), func(r kafka.Record) bool {
 			return r.Topic != name || int(r.Partition) != partition || r.Offset < log.end
@@ -213,17 +201,8 @@ func (s *soak) deleteRecords() {
 		below[i].mayGo = true
 	}
 	before := log.records[len(below)].Offset
-	s.kdir(
-		nil,
-		"records",
-		"delete",
-		"--topic",
-		"keep",
-		"--partition",
-		strconv.Itoa(partition),
-		"--before-offset",
-		fmt.Sprint(before),
-	)
+	s.kdir(nil, "records", "delete", "--topic", "keep", "--partition", strconv.Itoa(partition),
+		"--before-offset", fmt.Sprint(before))
 }
 
 func (s *soak) alterRetention() {
@@ -234,16 +213,8 @@ func (s *soak) alterRetention() {
 
 func (s *soak) move() {
 	name, _, partition := s.pick()
-	s.complete(
-		"log-dirs",
-		"move",
-		"--topic",
-		name,
-		"--partition",
-		strconv.Itoa(partition),
-		"--to",
-		s.node.LogDirs()[s.random.IntN(2)],
-	)
+	s.complete("log-dirs", "move", "--topic", name, "--partition", strconv.Itoa(partition),
+		"--to", s.node.LogDirs()[s.random.IntN(2)])
 }
 
 func (s *soak) repair() {

@@ -37,18 +37,9 @@ func removeSegment(t *testing.T, node *kafka.Node, logFile string) {
 func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 	t.Parallel()
 	remote, saved := t.TempDir(), filepath.Join(t.TempDir(), "backup")
-	c := kafka.FormatSplit(
-		t,
-		kafka.V4,
-		kafka.Static,
-		1,
-		3,
-		kafka.TieredProperties(t),
-		"rsm.config.dir="+remote,
+	c := kafka.FormatSplit(t, kafka.V4, kafka.Static, 1, 3, kafka.TieredProperties(t), "rsm.config.dir="+remote,
 		"rlmm.config.remote.log.metadata.topic.replication.factor=3",
-		"rlmm.config.remote.log.metadata.topic.num.partitions=1",
-		"offsets.topic.replication.factor=3",
-	)
+		"rlmm.config.remote.log.metadata.topic.num.partitions=1", "offsets.topic.replication.factor=3")
 	c.Start()
 	awaitAllBrokers(t, c)
 	leader, node := c.Nodes[0], c.Nodes[2]
@@ -69,20 +60,8 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 	}
 	commit := func(offset string) {
 		kafka.Eventually(t, "a commit", func() error {
-			if r := kafka.Kdir(
-				t,
-				"groups",
-				"reset-offsets",
-				"--bootstrap-server",
-				c.Addr,
-				"--group",
-				"g",
-				"--topic",
-				"plain",
-				"--to-offset",
-				offset,
-				"--yes",
-			); r.Code != 0 {
+			if r := kafka.Kdir(t, "groups", "reset-offsets", "--bootstrap-server", c.Addr, "--group", "g", "--topic", "plain",
+				"--to-offset", offset, "--yes"); r.Code != 0 {
 				return errors.New(r.Stderr)
 			}
 			return nil
@@ -97,10 +76,8 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 		other.Restart(kafka.RunRetention)
 	}
 	kafka.Eventually(t, "local retention", func() error {
-		if held := max(
-			localBytes(t, leader, "tiered", "emptied"),
-			localBytes(t, c.Nodes[1], "tiered", "emptied"),
-		); held > 2*(12000+4096) {
+		if held := max(localBytes(t, leader, "tiered", "emptied"),
+			localBytes(t, c.Nodes[1], "tiered", "emptied")); held > 2*(12000+4096) {
 			return fmt.Errorf("%d bytes are local", held)
 		}
 		return nil
@@ -121,18 +98,9 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 	commit("90")
 	c.SetConfigs("plain", "max.message.bytes=999999")
 	takeSnapshot(t, saved, append([]string{"--topic", "plain", "--topic", "spread"}, live...)...)
-	liveWant(
-		t,
-		node.Kdir("topics", "backup", "--topic", "plain", "--topic", "spread", "--to", saved).OK().Stdout,
-		"This broker is stopped",
-		"Not brought up to date by this run: spread-",
-	)
-	if plain := newestSnapshot(
-		t,
-		saved,
-	).Topic(
-		"plain",
-	); plain.Commits[0].Offset != 90 ||
+	liveWant(t, node.Kdir("topics", "backup", "--topic", "plain", "--topic", "spread", "--to", saved).OK().Stdout,
+		"This broker is stopped", "Not brought up to date by this run: spread-")
+	if plain := newestSnapshot(t, saved).Topic("plain"); plain.Commits[0].Offset != 90 ||
 		plain.Configs["max.message.bytes"] != "999999" {
 		t.Errorf("the snapshot has %v and %v", plain.Commits, plain.Configs)
 	}

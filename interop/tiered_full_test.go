@@ -30,14 +30,8 @@ func TestTieredRetentionWithTheUploadStateElsewhere(t *testing.T) {
 	c.Start()
 	awaitAllBrokers(t, c)
 	const partitions = 10
-	c.CreateReplicatedTopic(
-		"events",
-		partitions,
-		3,
-		"remote.storage.enable=true",
-		"local.retention.bytes=1",
-		kafka.V4.SegmentBytes(4096),
-	)
+	c.CreateReplicatedTopic("events", partitions, 3, "remote.storage.enable=true", "local.retention.bytes=1",
+		kafka.V4.SegmentBytes(4096))
 	want := map[string][]kafka.Record{
 		"events": c.Produce(kafka.Workload{Topic: "events", Batches: 300, Producer: kafka.Transactional, Aborts: 0.2}),
 	}
@@ -88,11 +82,8 @@ func TestTieredRetentionWithTheUploadStateElsewhere(t *testing.T) {
 		return errors.Join(err, listErr)
 	})
 	checkServes(t, &node.Clients, want)
-	liveWant(
-		t,
-		kafka.Kdir(t, "replicas", "compare", "--topic", "events", "--bootstrap-server", c.Addr).OK().Stdout,
-		"The part in remote storage is left out",
-	)
+	liveWant(t, kafka.Kdir(t, "replicas", "compare", "--topic", "events", "--bootstrap-server", c.Addr).OK().Stdout,
+		"The part in remote storage is left out")
 	node.Produce(kafka.Workload{Topic: "events", Batches: 100})
 	awaitAllUploaded(t, node, remote, "events")
 	checkStillRemote(t, remote, copies)

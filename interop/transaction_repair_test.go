@@ -73,16 +73,8 @@ func TestRepairKeepsEveryTransactionsOutcome(t *testing.T) {
 	var want []kafka.Record
 	topics, repairArgs := []string{"flipped", "wiped"}, []string{"segments", "repair", "--yes"}
 	for _, topic := range topics {
-		node.Kdir(
-			"topics",
-			"create",
-			"--topic",
-			topic,
-			"--partitions",
-			fmt.Sprint(len(markers)),
-			"--config",
-			"retention.ms=-1",
-		).OK()
+		node.Kdir("topics", "create", "--topic", topic, "--partitions", fmt.Sprint(len(markers)),
+			"--config", "retention.ms=-1").OK()
 		for i, marker := range markers {
 			name := fmt.Sprintf("%s-%d", topic, i)
 			copied := filepath.Join(node.LogDir(), name)
@@ -110,10 +102,8 @@ func TestRepairKeepsEveryTransactionsOutcome(t *testing.T) {
 	refusal := node.Kdir(repairArgs...).Exits(1)
 	for i, marker := range markers {
 		_, err := os.Stat(filepath.Join(source, strings.TrimSuffix(marker.file, ".log")+".txnindex"))
-		if asked := strings.Contains(
-			refusal.Stdout+refusal.Stderr,
-			fmt.Sprintf("--outcome wiped-%d:", i),
-		); asked != (err != nil) {
+		if asked := strings.Contains(refusal.Stdout+refusal.Stderr,
+			fmt.Sprintf("--outcome wiped-%d:", i)); asked != (err != nil) {
 			t.Errorf("the marker at offset %d: asked for its outcome: %v; its index: %v", marker.BaseOffset, asked, err)
 		}
 	}

@@ -147,13 +147,8 @@ func (c *batchCursor) skipCopiesOf(fullest *batchCursor) error {
 			return err
 		}
 		if !contained {
-			return fmt.Errorf(
-				"%s and %s %w at offset %d; move one of them away",
-				fullest.file.Path(),
-				c.file.Path(),
-				errOtherRecords,
-				c.first,
-			)
+			return fmt.Errorf("%s and %s %w at offset %d; move one of them away", fullest.file.Path(), c.file.Path(),
+				errOtherRecords, c.first)
 		}
 		if err := c.advance(); err != nil {
 			return err
@@ -169,11 +164,8 @@ func (c *batchCursor) contains(other *batchCursor) (bool, error) {
 	all, allErr := c.records()
 	some, someErr := other.records()
 	isLacking := func(r record.Record) bool {
-		at, found := slices.BinarySearchFunc(
-			all,
-			r.Offset,
-			func(held record.Record, offset record.Offset) int { return cmp.Compare(held.Offset, offset) },
-		)
+		at, found := slices.BinarySearchFunc(all, r.Offset,
+			func(held record.Record, offset record.Offset) int { return cmp.Compare(held.Offset, offset) })
 		return !found || all[at].Timestamp != r.Timestamp || !bytes.Equal(all[at].Key, r.Key) ||
 			!bytes.Equal(all[at].Value, r.Value)
 	}

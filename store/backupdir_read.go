@@ -266,18 +266,10 @@ func (s removedSegment) checkLength() error {
 		return nil // a restore does not need it
 	}
 	timeIndex := &File{Base: s.file.Base, Kind: TimeIndex, in: dir, info: info}
-	if entry, found, _ := indexFloor(
-		timeIndex,
-		func(TimeEntry) bool { return false },
-	); found && entry.Timestamp > 0 &&
+	if entry, found, _ := indexFloor(timeIndex, func(TimeEntry) bool { return false }); found && entry.Timestamp > 0 &&
 		entry.Offset >= s.end {
-		return damaged(
-			s.file.Path(),
-			s.to,
-			record.Truncated,
-			"it ends before offset %d, which its time index names",
-			entry.Offset,
-		)
+		return damaged(s.file.Path(), s.to, record.Truncated, "it ends before offset %d, which its time index names",
+			entry.Offset)
 	}
 	return nil
 }

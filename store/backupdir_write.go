@@ -98,14 +98,8 @@ func (e *Editor) backUp(segments []*Segment) error {
 			return err
 		}
 		for _, f := range s.Files() {
-			if err := f.copyVerified(
-				context.Background(),
-				0,
-				f.Size(),
-				filepath.Join(target.path, f.Name()),
-				target.restrict(f.model()),
-				nil,
-			); err != nil {
+			if err := f.copyVerified(context.Background(), 0, f.Size(), filepath.Join(target.path, f.Name()),
+				target.restrict(f.model()), nil); err != nil {
 				return fmt.Errorf("back up %s, without which it stays: %w", f.Path(), err)
 			}
 		}
@@ -207,12 +201,8 @@ func (e *Editor) makeBackupDir() (savedDir, error) {
 	if _, err := l.fs.Stat(idPath); id.IsZero() || err == nil {
 		return target, nil
 	}
-	if err := l.replaceFile(
-		idPath,
-		temporarySuffix,
-		target.restrict(l.fileModel()),
-		bytes.NewReader(partitionMetadata(id)),
-	); err != nil {
+	if err := l.replaceFile(idPath, temporarySuffix, target.restrict(l.fileModel()),
+		bytes.NewReader(partitionMetadata(id))); err != nil {
 		return savedDir{}, err
 	}
 	return target, l.fs.SyncDir(target.path)

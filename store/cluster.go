@@ -147,12 +147,8 @@ func OpenEach(paths []string, opts Options) (Cluster, error) {
 		}
 		for _, dir := range node.Dirs {
 			if earlier, twice := seen[realPath(dir.Path)]; twice {
-				return nil, fmt.Errorf(
-					"%s and %s both lead to %s; give each directory once (for a copied node, its log dir)",
-					earlier,
-					path,
-					dir.Path,
-				)
+				return nil, fmt.Errorf("%s and %s both lead to %s; give each directory once (for a copied node, its log dir)",
+					earlier, path, dir.Path)
 			}
 			seen[realPath(dir.Path)] = path
 		}

@@ -133,11 +133,8 @@ func (d *Dir) explainNotALogDir(entries []vfs.Info) error {
 			break
 		}
 	}
-	return fmt.Errorf(
-		"%s is not a Kafka log directory: it has other files, but no meta.properties and no partition; %s",
-		d.Path,
-		hint,
-	)
+	return fmt.Errorf("%s is not a Kafka log directory: it has other files, but no meta.properties and no partition; %s",
+		d.Path, hint)
 }
 
 func (d *Dir) join(name string) string { return filepath.Join(d.Path, name) }

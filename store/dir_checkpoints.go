@@ -97,12 +97,8 @@ func (d *Dir) saveCheckpoints() error {
 	var errs []error
 	for _, name := range allCheckpoints {
 		if file := d.checkpoints.files[name]; file != nil && file.edited {
-			err := d.node.replaceFile(
-				d.join(string(name)),
-				temporarySuffix,
-				d.fileModel(),
-				bytes.NewReader(file.offsets.Encode()),
-			)
+			err := d.node.replaceFile(d.join(string(name)), temporarySuffix, d.fileModel(),
+				bytes.NewReader(file.offsets.Encode()))
 			file.edited, file.leftOut = err != nil, nil
 			errs = append(errs, err)
 		}

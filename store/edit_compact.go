@@ -47,12 +47,8 @@ func (d *Dir) saveAsDirty(key checkpoint.Key) error {
 	offsets := maps.Clone(file.offsets)
 	maps.DeleteFunc(offsets, func(key checkpoint.Key, _ record.Offset) bool { return c.expected[key] })
 	file.leftOut = nil
-	if err := d.node.replaceFile(
-		d.CheckpointPath(CleanerOffsets),
-		temporarySuffix,
-		d.fileModel(),
-		bytes.NewReader(offsets.Encode()),
-	); err != nil {
+	if err := d.node.replaceFile(d.CheckpointPath(CleanerOffsets), temporarySuffix, d.fileModel(),
+		bytes.NewReader(offsets.Encode())); err != nil {
 		return err
 	}
 	if err := d.node.fs.SyncDir(d.Path); err != nil {

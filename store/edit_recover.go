@@ -87,13 +87,8 @@ func (l *Log) checkEnd() error {
 	}
 	start, err := l.LocalStartOffset()
 	if err == nil && end < start {
-		err = fmt.Errorf(
-			"%s ends at offset %d, below the log start %d in %s, so the broker would delete all of it",
-			l.Path,
-			end,
-			start,
-			LogStarts,
-		)
+		err = fmt.Errorf("%s ends at offset %d, below the log start %d in %s, so the broker would delete all of it", l.Path,
+			end, start, LogStarts)
 	}
 	return err
 }
@@ -110,14 +105,8 @@ func (s *Segment) readThrough() error {
 		}
 		if batch.BaseOffset < tail.end || !index.Fits(s.Base, batch.LastOffset) ||
 			s.next != nil && batch.LastOffset >= s.next.Base {
-			return damaged(
-				s.Log.Path(),
-				batch.Position,
-				record.BadHeader,
-				"offset %d is out of place after %d",
-				batch.BaseOffset,
-				tail.end-1,
-			)
+			return damaged(s.Log.Path(), batch.Position, record.BadHeader, "offset %d is out of place after %d",
+				batch.BaseOffset, tail.end-1)
 		}
 		tail.end, tail.largest, size = batch.LastOffset+1, max(tail.largest, batch.MaxTimestamp), batch.End()
 	}

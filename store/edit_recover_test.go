@@ -140,13 +140,8 @@ func wantRecovered(t *testing.T, options store.Options, end record.Offset) {
 	newest := log.Snapshots()[len(log.Snapshots())-1]
 	if storetest.OK(log.EndOffset()) != end || point != end || newest.Base != end ||
 		log.Active().Size != log.Active().Log.Size() {
-		t.Errorf(
-			"end %d, recovery point %d, snapshot %d, want %d and no spare bytes",
-			storetest.OK(log.EndOffset()),
-			point,
-			newest.Base,
-			end,
-		)
+		t.Errorf("end %d, recovery point %d, snapshot %d, want %d and no spare bytes", storetest.OK(log.EndOffset()), point,
+			newest.Base, end)
 	}
 	if got := storetest.OK(newest.Producers())[0].LastOffset; got != end-1 {
 		t.Errorf("the producer's last offset is %d", got)
@@ -173,10 +168,7 @@ func TestRecoveryAndRollSurviveEveryCrash(t *testing.T) {
 			if got := offsetsIn(
 				t,
 				logNamed(storetest.OK(store.Open(disk.Options())), "t", 0),
-			); !slices.Equal(
-				got,
-				[]record.Offset{0, 1, 2, 3, 4},
-			) {
+			); !slices.Equal(got, []record.Offset{0, 1, 2, 3, 4}) {
 				t.Errorf("offsets %v", got)
 			}
 		},
@@ -204,13 +196,8 @@ func TestAnInterruptedSwapReadsAsTheLoaderLeavesIt(t *testing.T) {
 			storetest.Must(t, os.WriteFile(first+".log.swap", old[len(old)/3*2:], 0o644))
 			storetest.Must(t, os.WriteFile(first+".index"+test.indexStage, nil, 0o644))
 			reads := func(t *testing.T, disk *storetest.Disk) {
-				if got := offsetsIn(
-					t,
-					logNamed(storetest.OK(store.Open(disk.Options())), "t", 0),
-				); !slices.Equal(
-					got,
-					test.want,
-				) {
+				if got := offsetsIn(t,
+					logNamed(storetest.OK(store.Open(disk.Options())), "t", 0)); !slices.Equal(got, test.want) {
 					t.Errorf("offsets %v, want %v", got, test.want)
 				}
 			}

@@ -75,14 +75,8 @@ func (r *Replacement) splitAt(batch *record.Batch) error {
 		base = records[0].Offset
 	}
 	if base <= r.out.segment.base {
-		return damaged(
-			r.group[0].Log.Path(),
-			batch.Position,
-			record.BadHeader,
-			"offset %d is out of place in a segment at %d",
-			base,
-			r.out.segment.base,
-		)
+		return damaged(r.group[0].Log.Path(), batch.Position, record.BadHeader,
+			"offset %d is out of place in a segment at %d", base, r.out.segment.base)
 	}
 	if err := r.seal(); err != nil {
 		return err

@@ -19,10 +19,8 @@ const erasedVersion1 = "kdir erased offsets 1\n\x06\x08\x04\x01\x0b\x02\x70\xd2\
 
 func TestErasedOffsetsOfVersion1StillOpen(t *testing.T) {
 	got, err := decodedErased([]byte(erasedVersion1))
-	if want := (record.ErasedRanges{record.ErasedAtAnyTime(3, 4, 6), record.ErasedAtAnyTime(-1, 0, 1)}); !slices.Equal(
-		got,
-		want,
-	) {
+	if want := (record.ErasedRanges{record.ErasedAtAnyTime(3, 4, 6), record.ErasedAtAnyTime(-1, 0, 1)}); !slices.Equal(got,
+		want) {
 		t.Errorf("got %v and %v", got, err)
 	}
 	for at := range len(erasedVersion1) {

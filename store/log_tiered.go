@@ -47,10 +47,8 @@ func (l *Log) looksTiered() bool {
 		return false // only the checkpoint is behind
 	}
 	node := l.Dir.node
-	justDeleted := slices.ContainsFunc(
-		l.Debris,
-		func(f *File) bool { return f.Kind == LogFile && f.Stage == Deleted && f.Base <= start },
-	)
+	justDeleted := slices.ContainsFunc(l.Debris,
+		func(f *File) bool { return f.Kind == LogFile && f.Stage == Deleted && f.Base <= start })
 	return node.showsTiering() || node.ServerProperties == nil && !justDeleted
 }
 

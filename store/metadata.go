@@ -178,14 +178,8 @@ func (n *Node) MetadataWithout(log *Log, snapshots []*File) (*Metadata, error) {
 	}
 	for _, snapshot := range snapshots {
 		if m.end < snapshot.Base {
-			return nil, damaged(
-				snapshot.Path(),
-				0,
-				record.Truncated,
-				"offsets %d to %d are in no other file",
-				m.end,
-				snapshot.Base-1,
-			)
+			return nil, damaged(snapshot.Path(), 0, record.Truncated, "offsets %d to %d are in no other file", m.end,
+				snapshot.Base-1)
 		}
 	}
 	return m, nil

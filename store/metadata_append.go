@@ -34,11 +34,8 @@ func (n *Node) CheckMetadataWritable() error {
 	case level == 0:
 		return fmt.Errorf("%s sets no metadata.version; format the node with kafka-storage, or start the broker once", m.Log.Path)
 	case level > kraft.LevelLatest:
-		return MetadataTooNew.errorf(
-			"metadata.version is at level %d, and this kdir knows the levels up to %d (Kafka 4.4)",
-			level,
-			kraft.LevelLatest,
-		)
+		return MetadataTooNew.errorf("metadata.version is at level %d, and this kdir knows the levels up to %d (Kafka 4.4)",
+			level, kraft.LevelLatest)
 	case m.InTransaction():
 		return errors.New(
 			"the metadata log ends in an open transaction, whose abort would take kdir's records too; start the broker once",
@@ -64,11 +61,8 @@ func (n *Node) checkSoleMember(m *Metadata) error {
 		return err
 	}
 	refuse := func(format string, args ...any) error {
-		return MetadataShared.errorf(
-			"node %d %s, so its metadata cannot be changed on disk",
-			id.NodeID,
-			fmt.Sprintf(format, args...),
-		)
+		return MetadataShared.errorf("node %d %s, so its metadata cannot be changed on disk", id.NodeID,
+			fmt.Sprintf(format, args...))
 	}
 	roles := n.property("process.roles")
 	switch {
@@ -87,12 +81,8 @@ func (n *Node) checkSoleMember(m *Metadata) error {
 	}
 	dir, err := m.Log.Dir.Identity()
 	if err == nil && len(m.Voters) == 1 && m.Voters[0].DirectoryID != dir.DirectoryID {
-		return refuse(
-			"is not a voter: the quorum knows the directory id %s, and %s has %s",
-			m.Voters[0].DirectoryID,
-			m.Log.Dir.Path,
-			dir.DirectoryID,
-		)
+		return refuse("is not a voter: the quorum knows the directory id %s, and %s has %s", m.Voters[0].DirectoryID,
+			m.Log.Dir.Path, dir.DirectoryID)
 	}
 	return err
 }

@@ -60,9 +60,7 @@ func TestAByteOrderMarkBeforeLogDirsIsNamed(t *testing.T) {
 	if err := os.WriteFile(path, []byte("\ufefflog.dirs=data\nlog.dir=other\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := store.Open(
-		store.Options{ServerProperties: path},
-	); err == nil ||
+	if _, err := store.Open(store.Options{ServerProperties: path}); err == nil ||
 		!strings.Contains(err.Error(), "byte order mark hides the first key, log.dirs") {
 		t.Errorf("got %v", err)
 	}

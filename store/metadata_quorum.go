@@ -77,12 +77,8 @@ func (l *Log) putQuorumState(m *Metadata, epoch int32) error {
 // quorumState is an election in which nobody leads or has voted. Only a static quorum lists its voters.
 func quorumState(epoch int32, staticVoters []int32) []byte {
 	if len(staticVoters) == 0 {
-		return fmt.Appendf(
-			nil,
-			`{"leaderId":-1,"leaderEpoch":%d,"votedId":-1,"votedDirectoryId":"%s","data_version":1}`,
-			epoch,
-			kraft.UUID{},
-		)
+		return fmt.Appendf(nil, `{"leaderId":-1,"leaderEpoch":%d,"votedId":-1,"votedDirectoryId":"%s","data_version":1}`,
+			epoch, kraft.UUID{})
 	}
 	voters := make([]string, len(staticVoters))
 	for i, id := range staticVoters {

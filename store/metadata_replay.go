@@ -12,10 +12,8 @@ type applyFunc func(*record.Batch, []record.Record) error
 
 // metadataSnapshots returns the snapshots of a metadata log, oldest first.
 func (l *Log) metadataSnapshots() []*File {
-	return slices.DeleteFunc(
-		slices.Clone(l.Files),
-		func(f *File) bool { return f.Kind != MetadataSnapshot || f.Stage != InUse || f.Base == noBase },
-	)
+	return slices.DeleteFunc(slices.Clone(l.Files),
+		func(f *File) bool { return f.Kind != MetadataSnapshot || f.Stage != InUse || f.Base == noBase })
 }
 
 // replaySnapshot applies every batch of a metadata snapshot, and fails if the snapshot has no footer.

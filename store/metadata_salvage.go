@@ -75,10 +75,8 @@ func (t *MetadataTail) add(batch *record.Batch, records []record.Record) {
 	t.skipTo(batch.BaseOffset)
 	for _, r := range records {
 		if !batch.Control && r.Offset >= t.End.Offset && kraft.IsSelfContained(r.Value) {
-			t.Records = append(
-				t.Records,
-				TailRecord{LogPoint{r.Offset, batch.LeaderEpoch, batch.MaxTimestamp}, bytes.Clone(r.Value)},
-			)
+			t.Records = append(t.Records,
+				TailRecord{LogPoint{r.Offset, batch.LeaderEpoch, batch.MaxTimestamp}, bytes.Clone(r.Value)})
 		}
 	}
 	t.End = LogPoint{batch.LastOffset + 1, batch.LeaderEpoch, batch.MaxTimestamp}

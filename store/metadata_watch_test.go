@@ -98,9 +98,7 @@ func TestAnAppendSeesRecordsThatCameAsItOpenedTheSegment(t *testing.T) {
 	w := storetest.OK(store.Lock(options))
 	defer w.Close()
 	err := createTopic(w)
-	if left := storetest.OK(
-		os.ReadFile(firstMetadataSegment(root)),
-	); !errors.Is(err, store.ErrInUse) ||
+	if left := storetest.OK(os.ReadFile(firstMetadataSegment(root))); !errors.Is(err, store.ErrInUse) ||
 		!bytes.HasSuffix(left, []byte("its records")) {
 		t.Errorf("got %v, and the segment ends in %q", err, left[len(left)-11:])
 	}

@@ -101,13 +101,8 @@ func (m *Move) checkArrived() error {
 // checkStartIsHere keeps a move from dropping the only record of a log start.
 func (l *Log) checkStartIsHere() error {
 	if start, from := l.StartInOtherDir(); from != nil {
-		return StaleLogStart.errorf(
-			"%s lists the log start %d for %s, which is now in %s",
-			from.CheckpointPath(LogStarts),
-			start,
-			l.TopicPartition,
-			l.Dir.Path,
-		)
+		return StaleLogStart.errorf("%s lists the log start %d for %s, which is now in %s", from.CheckpointPath(LogStarts),
+			start, l.TopicPartition, l.Dir.Path)
 	}
 	return nil
 }

@@ -54,10 +54,8 @@ func NeedsFormat(opts Options) (bool, error) {
 	}
 	path := opts.LogDirs[0]
 	if real := realPath(path); strings.Contains(real, ",") || strings.Contains(real, "${") || real != strings.TrimSpace(real) {
-		return false, fmt.Errorf(
-			"log.dirs cannot name %q, because of its comma, ${ or final blank; choose another directory",
-			real,
-		)
+		return false, fmt.Errorf("log.dirs cannot name %q, because of its comma, ${ or final blank; choose another directory",
+			real)
 	}
 	if around := opts.disk().logDirAround(path); around != "" {
 		return false, fmt.Errorf(
@@ -67,11 +65,8 @@ func NeedsFormat(opts Options) (bool, error) {
 		)
 	}
 	if _, err := opts.disk().fs.Stat(filepath.Join(path, "lost+found")); err == nil {
-		return false, fmt.Errorf(
-			"%s holds lost+found, on which Kafka refuses to start; use a subdirectory, such as %s",
-			path,
-			filepath.Join(path, "kafka"),
-		)
+		return false, fmt.Errorf("%s holds lost+found, on which Kafka refuses to start; use a subdirectory, such as %s", path,
+			filepath.Join(path, "kafka"))
 	}
 	return true, nil
 }
@@ -170,10 +165,7 @@ func Format(opts Options, settings map[string]string, now time.Time) (*Writer, e
 		return Lock(opts)
 	}
 	d, path := opts.disk(), filepath.Clean(opts.LogDirs[0])
-	if err := d.makeDirs(
-		path,
-		vfs.Info{Mode: fs.ModeDir | 0o755, UID: os.Geteuid(), GID: os.Getegid()},
-	); err != nil &&
+	if err := d.makeDirs(path, vfs.Info{Mode: fs.ModeDir | 0o755, UID: os.Geteuid(), GID: os.Getegid()}); err != nil &&
 		!errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}

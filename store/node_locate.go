@@ -89,9 +89,7 @@ func (d disk) dirsOf(server *ServerProperties) ([]string, error) {
 	if _, set := server.Values["log.dirs"]; !set {
 		keys[0] = "log.dir"
 	}
-	if hidden := properties.HiddenByBOM(
-		server.Values,
-	); hidden == "log.dirs" && keys[0] == "log.dir" ||
+	if hidden := properties.HiddenByBOM(server.Values); hidden == "log.dirs" && keys[0] == "log.dir" ||
 		slices.Contains(keys, hidden) && server.Values[hidden] == "" {
 		return nil, DirsUnclear.errorf(
 			"%s: a byte order mark hides the first key, %s, so Kafka ignores it until you save the file without the mark",
@@ -124,9 +122,7 @@ func (d disk) dirsOf(server *ServerProperties) ([]string, error) {
 		}
 	}
 	_, overridden := server.Overrides[keys[0]]
-	if own := d.logDirHolding(
-		server.Path,
-	); own != "" && !overridden &&
+	if own := d.logDirHolding(server.Path); own != "" && !overridden &&
 		!slices.ContainsFunc(dirs, func(dir string) bool { return SamePath(dir, own) }) {
 		return nil, DirsUnclear.errorf(
 			"%s names %s, and not the log dir that it lies in, as after a copy or a move; write %s=%s in it to make it that dir's own",

@@ -16,12 +16,8 @@ func (n *Node) CheckAllDirs() error {
 	if broker == nil || len(broker.LogDirs) == 0 {
 		configured, err := n.dirsOf(&n.Static)
 		if count := len(distinctDirs(configured)); err == nil && count > len(n.Dirs) {
-			return DirsNotGiven.errorf(
-				"%s names %d directories, but only %d were given",
-				n.Static.Place("log.dirs", "log.dir"),
-				count,
-				len(n.Dirs),
-			)
+			return DirsNotGiven.errorf("%s names %d directories, but only %d were given",
+				n.Static.Place("log.dirs", "log.dir"), count, len(n.Dirs))
 		}
 		return nil
 	}

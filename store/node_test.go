@@ -133,9 +133,7 @@ func TestAPipeUnderASegmentsNameDoesNotHang(t *testing.T) {
 func TestLockExcludesAndLeavesNoTrace(t *testing.T) {
 	dir := storetest.Fixture(t, "kraft-4.4")
 	writer := storetest.OK(store.Lock(storetest.Options(dir)))
-	if _, err := store.Lock(
-		storetest.Options(dir),
-	); runtime.GOOS == "linux" &&
+	if _, err := store.Lock(storetest.Options(dir)); runtime.GOOS == "linux" &&
 		!errors.Is(err, store.ErrInUse) { // elsewhere a process shares its locks
 		t.Errorf("a second lock: %v", err)
 	}

@@ -82,11 +82,8 @@ func (w *Writer) createPartition(p NewPartition) error {
 			return err
 		}
 	}
-	if err := w.putDurably(
-		filepath.Join(staging, partitionMetadataName),
-		dir.fileModel(),
-		partitionMetadata(p.TopicID),
-	); err != nil {
+	if err := w.putDurably(filepath.Join(staging, partitionMetadataName), dir.fileModel(),
+		partitionMetadata(p.TopicID)); err != nil {
 		return err
 	}
 	return w.fs.Rename(staging, dir.join(p.String()))

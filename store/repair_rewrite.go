@@ -56,12 +56,8 @@ func (r *Refill) Batches() iter.Seq2[Batch, error] {
 func (r *Refill) donorBatches() iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
 		if r.Remote != nil {
-			r.Remote.Batches(
-				r.First,
-				r.Next,
-			)(
-				func(batch *record.Batch, err error) bool { return yield(Batch{Batch: batch}, err) },
-			)
+			r.Remote.Batches(r.First,
+				r.Next)(func(batch *record.Batch, err error) bool { return yield(Batch{Batch: batch}, err) })
 			return
 		}
 		// Unchecked, because the donor's damage outside the range does not matter.
@@ -202,14 +198,8 @@ func (m *repairer) save(s *Segment, from, end record.Position) (err error) {
 		}
 	}
 	path := s.SavedPath(m.writer.BackupDir, from)
-	if err := s.Log.copyVerified(
-		context.Background(),
-		int64(from),
-		int64(end-from),
-		path,
-		target.restrict(writable(s.Log.model())),
-		nil,
-	); err != nil {
+	if err := s.Log.copyVerified(context.Background(), int64(from), int64(end-from), path,
+		target.restrict(writable(s.Log.model())), nil); err != nil {
 		return CutBytesNotSaved.errorf("save the bytes to be cut: %w", err)
 	}
 	return m.log.fs.SyncDir(filepath.Dir(path))

@@ -78,11 +78,8 @@ func (d disk) mountBackup(path string) (disk, error) {
 		top:        mountedDir{},
 		partitions: map[string]func() (mountedDir, error){},
 	}
-	if m.repository, err = repository.Open(
-		ctx,
-		&repository.Dir{Path: m.root, FS: d.fs},
-		repository.Options{Limits: d.limits},
-	); err != nil {
+	if m.repository, err = repository.Open(ctx, &repository.Dir{Path: m.root, FS: d.fs},
+		repository.Options{Limits: d.limits}); err != nil {
 		return d, err
 	}
 	snapshot, err := m.repository.Load(ctx, "")
@@ -123,10 +120,8 @@ func (m *mount) listPartition(ctx context.Context, t *repository.Topic, p *repos
 		}
 		var times []byte
 		if e.MaxTimestamp >= 0 {
-			times = binary.BigEndian.AppendUint32(
-				binary.BigEndian.AppendUint64(nil, uint64(e.MaxTimestamp)),
-				uint32(e.MaxTimestampAt-bases[i]),
-			)
+			times = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(e.MaxTimestamp)),
+				uint32(e.MaxTimestampAt-bases[i]))
 		}
 		dir.addSegment(bases[i], &mountedFile{extent: &e, size: e.Bytes}, times)
 	}

@@ -215,11 +215,8 @@ func (r *Restoration) checkContinues(ctx context.Context, l *Log, run offsetRang
 	for _, p := range inTransaction(state) {
 		last := &record.Batch{Transactional: true, ProducerID: p.ID, BaseOffset: p.LastOffset, LastOffset: p.LastOffset}
 		if !committed[p.ID] && outcomes.Committed(last) {
-			return fmt.Errorf(
-				"%w, and no longer tells how the transaction at offset %d ended",
-				ErrHoldsRecords,
-				p.TransactionStart,
-			)
+			return fmt.Errorf("%w, and no longer tells how the transaction at offset %d ended", ErrHoldsRecords,
+				p.TransactionStart)
 		}
 	}
 	return nil

@@ -181,11 +181,8 @@ func (s *Staging) Write(
 		return nil, err
 	}
 	staged.End, staged.files = w.end, w.written
-	if err := w.dir.writeFile(
-		w.dir.join(leaderEpochsName),
-		w.model,
-		bytes.NewReader(checkpoint.EncodeEpochs(staged.epochs)),
-	); err != nil {
+	if err := w.dir.writeFile(w.dir.join(leaderEpochsName), w.model,
+		bytes.NewReader(checkpoint.EncodeEpochs(staged.epochs))); err != nil {
 		return nil, err
 	}
 	// The parent too, so that after a power loss a check can tell what the restore has left undone.

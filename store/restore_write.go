@@ -53,11 +53,8 @@ func newRestoreWriter(saved *SavedLog, base record.Offset, config AppendConfig, 
 func (w *restoreWriter) add(ctx context.Context, batch *record.Batch) error {
 	// No Kafka checksum covers the offsets.
 	if batch.BaseOffset < w.end || batch.LastOffset < batch.BaseOffset {
-		return BackupDamaged.errorf(
-			"the backup is not as it was written: offset %d is out of place after %d",
-			batch.BaseOffset,
-			w.end-1,
-		)
+		return BackupDamaged.errorf("the backup is not as it was written: offset %d is out of place after %d",
+			batch.BaseOffset, w.end-1)
 	}
 	if err := w.rollFor(batch); err != nil {
 		return err

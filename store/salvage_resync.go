@@ -136,9 +136,7 @@ func (f *search) findAnchor() {
 		if next.Position <= after || next.Position >= f.stop {
 			return
 		}
-		if h, ok := f.headerAt(
-			next.Position,
-		); ok && f.inRange(&h) && h.BaseOffset <= next.Offset &&
+		if h, ok := f.headerAt(next.Position); ok && f.inRange(&h) && h.BaseOffset <= next.Offset &&
 			f.segment.intactAt(h.Position) {
 			f.stop, f.limit, f.anchored = h.Position, h.BaseOffset, true
 			return
@@ -246,12 +244,7 @@ func (f *search) fixByChecksum(likelyEnd record.Position) *record.Batch {
 		return nil
 	}
 	end := min(f.stop, likelyEnd+checksumSlack, f.start+checksumReach)
-	if batch := f.followChecksum(
-		attributesAt,
-		end,
-		crc32.MakeTable(crc32.Castagnoli),
-		head[crcAt:],
-	); batch != nil ||
+	if batch := f.followChecksum(attributesAt, end, crc32.MakeTable(crc32.Castagnoli), head[crcAt:]); batch != nil ||
 		head[magicAt] > 1 {
 		return batch
 	}

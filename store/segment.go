@@ -96,10 +96,8 @@ func (s *Segment) seek(offset record.Offset) record.Position {
 	if s.Size <= smallSegment || offset <= s.Base {
 		return 0
 	}
-	entry, found, _ := indexFloor(
-		s.OffsetIndex,
-		func(e OffsetEntry) bool { return e.Offset > offset || int64(e.Position) >= s.Size },
-	)
+	entry, found, _ := indexFloor(s.OffsetIndex,
+		func(e OffsetEntry) bool { return e.Offset > offset || int64(e.Position) >= s.Size })
 	if !found || entry.Position <= 0 {
 		return 0
 	}
@@ -203,13 +201,8 @@ func (s *Segment) lastIndexedTime() (record.Timestamp, error) {
 	case !found:
 		return record.NoTimestamp, err
 	case entry.Offset < s.Base || s.next != nil && entry.Offset >= s.next.Base:
-		return record.NoTimestamp, damaged(
-			s.TimeIndex.Path(),
-			0,
-			record.BadHeader,
-			"its last entry names offset %d, which is outside the segment",
-			entry.Offset,
-		)
+		return record.NoTimestamp, damaged(s.TimeIndex.Path(), 0, record.BadHeader,
+			"its last entry names offset %d, which is outside the segment", entry.Offset)
 	}
 	return entry.Timestamp, nil
 }

@@ -60,12 +60,8 @@ func (w *Writer) lockDirs() error {
 		// A controller runs before the broker takes its lock, and after it lets go.
 		if d.metadataLog != nil && !vfs.ProvesNoWriter(w.fs, d.metadataLog.Path, nil) {
 			if pid, found := w.fs.WriterIn(d.metadataLog.Path); found {
-				return fmt.Errorf(
-					"%w: process %d has %s open for writing; wait until it has stopped",
-					ErrInUse,
-					pid,
-					d.metadataLog.Path,
-				)
+				return fmt.Errorf("%w: process %d has %s open for writing; wait until it has stopped", ErrInUse, pid,
+					d.metadataLog.Path)
 			}
 		}
 		lock, err := w.fs.Lock(d.join(lockName), d.fileModel())

@@ -65,12 +65,8 @@ func (l *lateLocks) checkUntouched() error {
 			return err
 		}
 		if !info.ModTime.Equal(d.info.ModTime) {
-			return fmt.Errorf(
-				"%w: another process changed %s while there was no room for its %s; try again",
-				ErrInUse,
-				d.Path,
-				lockName,
-			)
+			return fmt.Errorf("%w: another process changed %s while there was no room for its %s; try again", ErrInUse,
+				d.Path, lockName)
 		}
 	}
 	return nil

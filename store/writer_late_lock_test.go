@@ -84,13 +84,8 @@ func TestDeletingNeedsNoInode(t *testing.T) {
 						log := logNamed(storetest.OK(store.Open(disk.Options())), topic, 0)
 						if log.Size() > 0 || len(log.Debris) > 0 || log.Active().OffsetIndex == nil ||
 							log.Active().TimeIndex == nil {
-							t.Errorf(
-								"%s has %d bytes, the debris %v and the files %v",
-								topic,
-								log.Size(),
-								log.Debris,
-								log.Active().Files(),
-							)
+							t.Errorf("%s has %d bytes, the debris %v and the files %v", topic, log.Size(), log.Debris,
+								log.Active().Files())
 						}
 					}
 				},

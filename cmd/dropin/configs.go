@@ -304,11 +304,8 @@ func readConfigFile(path string) (map[string]string, error) {
 		if strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789._-$") != "" {
 			// It is not quoted, since it may be a line of a private key.
 			before, _, _ := strings.Cut(content, name)
-			return nil, failure.Invalid(
-				"%s, line %d: that cannot be a config's key; write one KEY=VALUE on each line",
-				path,
-				strings.Count(before, "\n")+1,
-			)
+			return nil, failure.Invalid("%s, line %d: that cannot be a config's key; write one KEY=VALUE on each line", path,
+				strings.Count(before, "\n")+1)
 		}
 	}
 	return set, nil
@@ -352,12 +349,8 @@ func (c *configsLine) describe(ctx context.Context, v *view.View) (ui.Result, er
 
 func (c *configsLine) doesNotExist() *text {
 	out := &text{}
-	fmt.Fprintf(
-		out,
-		"The %s '%s' doesn't exist and doesn't have dynamic config.\n",
-		strings.TrimSuffix(string(c.Type), "s"),
-		c.Name,
-	)
+	fmt.Fprintf(out, "The %s '%s' doesn't exist and doesn't have dynamic config.\n", strings.TrimSuffix(string(c.Type), "s"),
+		c.Name)
 	return out
 }
 

@@ -108,11 +108,7 @@ func (d *recordDeletion) PrintKafka(w io.Writer) {
 	}
 	fmt.Fprintln(w, "Executing records delete operation\nRecords delete operation completed:")
 	for _, tp := range d.partitions {
-		fmt.Fprintf(
-			w,
-			"partition: %s\t%s\n",
-			ui.Escape(tp.String()),
-			cmp.Or(outcomes[tp], "low_watermark: "+ui.Int(d.ranges[tp].Value.Start)),
-		)
+		fmt.Fprintf(w, "partition: %s\t%s\n", ui.Escape(tp.String()),
+			cmp.Or(outcomes[tp], "low_watermark: "+ui.Int(d.ranges[tp].Value.Start)))
 	}
 }

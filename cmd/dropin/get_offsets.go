@@ -71,11 +71,8 @@ func timeOf(line Line) (record.Timestamp, error) {
 	}
 	at, err := strconv.ParseInt(typed, 10, 64)
 	if err != nil || at < int64(live.LastTiered) {
-		return 0, failure.Invalid(
-			"--time %.80q is neither Unix milliseconds nor one of %s",
-			typed,
-			strings.Join(slices.Sorted(maps.Keys(named))[1:], ", "),
-		)
+		return 0, failure.Invalid("--time %.80q is neither Unix milliseconds nor one of %s", typed,
+			strings.Join(slices.Sorted(maps.Keys(named))[1:], ", "))
 	}
 	return record.Timestamp(at), nil
 }

@@ -165,11 +165,8 @@ func (g *groupsLine) abort(out io.Writer, exception string) {
 func notOfConsumers(found []view.Group) string {
 	for _, group := range found {
 		if !hasConsumers(group) {
-			return fmt.Sprintf(
-				"java.lang.IllegalArgumentException: GroupId %s is not a consumer group (%s).",
-				group.Name,
-				group.ProtocolType,
-			)
+			return fmt.Sprintf("java.lang.IllegalArgumentException: GroupId %s is not a consumer group (%s).", group.Name,
+				group.ProtocolType)
 		}
 	}
 	return ""

@@ -213,12 +213,8 @@ func (r *resetting) plan(ctx context.Context, v *view.View) (*editList, error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		reset, err := r.planOne(ctx, v, name, found[name], e)
 		if active, isActive := errors.AsType[*groups.ActiveError](err); isActive {
-			r.fail(
-				e,
-				"Assignments can only be reset if the group '%s' is inactive, but the current state is %s.",
-				name,
-				active.State,
-			)
+			r.fail(e, "Assignments can only be reset if the group '%s' is inactive, but the current state is %s.", name,
+				active.State)
 			reset = &groups.Reset{Group: name}
 		} else if err != nil {
 			return nil, err
@@ -264,12 +260,8 @@ func (r *resetting) planOne(
 		found := v.ListOffsets(ctx, scope, max(record.TimestampOf(at), 0))
 		for _, tp := range scope {
 			if found[tp].Value < 0 {
-				fmt.Fprintf(
-					out,
-					"\nWarn: Partition %d from topic %s is empty. Falling back to latest known offset.\n",
-					tp.Partition,
-					tp.Topic,
-				)
+				fmt.Fprintf(out, "\nWarn: Partition %d from topic %s is empty. Falling back to latest known offset.\n",
+					tp.Partition, tp.Topic)
 			}
 		}
 		return groups.ToTime(ctx, v, scope, at)
@@ -295,12 +287,8 @@ func (r *resetting) print(out io.Writer, resets []*groups.Reset) error {
 		fmt.Fprintln(out)
 		return nil
 	}
-	table := newColumns(
-		column{"GROUP", 15, true},
-		column{"TOPIC", 15, true},
-		column{"PARTITION", 10, false},
-		column{"NEW-OFFSET", 0, false},
-	)
+	table := newColumns(column{"GROUP", 15, true}, column{"TOPIC", 15, true}, column{"PARTITION", 10, false},
+		column{"NEW-OFFSET", 0, false})
 	for _, reset := range resets {
 		table.layout[0].width = max(table.layout[0].width, len(reset.Group))
 		for _, o := range reset.Offsets {

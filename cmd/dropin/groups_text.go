@@ -80,10 +80,8 @@ func numberOrDash[N ~int32 | ~int64](n *N) string {
 
 // wanted returns a test for the values of a flag, in any case.
 func (g *groupsLine) wanted(flag string, known ...string) (func(string) bool, error) {
-	words := strings.FieldsFunc(
-		strings.ToLower(strings.Join(g.Line[flag], ",")),
-		func(r rune) bool { return r == ',' || r == ' ' },
-	)
+	words := strings.FieldsFunc(strings.ToLower(strings.Join(g.Line[flag], ",")),
+		func(r rune) bool { return r == ',' || r == ' ' })
 	for _, word := range words {
 		if !slices.Contains(known, word) {
 			return nil, failure.Invalid("--%s: %.40q is not one of %s", flag, word, strings.Join(known, ", "))
@@ -93,16 +91,8 @@ func (g *groupsLine) wanted(flag string, known ...string) (func(string) bool, er
 }
 
 func (g *groupsLine) list(ctx context.Context, v *view.View) (ui.Result, error) {
-	inState, stateErr := g.wanted(
-		"state",
-		"preparingrebalance",
-		"completingrebalance",
-		"stable",
-		"dead",
-		"empty",
-		"assigning",
-		"reconciling",
-	)
+	inState, stateErr := g.wanted("state", "preparingrebalance", "completingrebalance", "stable", "dead", "empty",
+		"assigning", "reconciling")
 	ofType, typeErr := g.wanted("type", "classic", "consumer")
 	if err := cmp.Or(stateErr, typeErr); err != nil {
 		return nil, err
@@ -112,11 +102,8 @@ func (g *groupsLine) list(ctx context.Context, v *view.View) (ui.Result, error) 
 		return nil, err
 	}
 	out := &text{}
-	table := newColumns(
-		column{"GROUP", 15, true},
-		column{titleIf(g.has("type"), "TYPE"), 20, false},
-		column{titleIf(g.has("state"), "STATE"), 20, false},
-	)
+	table := newColumns(column{"GROUP", 15, true}, column{titleIf(g.has("type"), "TYPE"), 20, false},
+		column{titleIf(g.has("state"), "STATE"), 20, false})
 	for _, group := range facts.Groups {
 		if protocol := string(group.Protocol); inState(group.State()) && ofType(protocol) {
 			table.add(group.Name, strings.ToUpper(protocol[:1])+protocol[1:], group.State())
@@ -200,18 +187,11 @@ func (g *groupsLine) members(group view.Group) *columns {
 	if verbose {
 		counts.width--
 	}
-	table := newColumns(
-		column{"GROUP", 15, true},
-		column{"CONSUMER-ID", 15, true},
-		column{titleIf(isStatic, "GROUP-INSTANCE-ID"), 17, true},
-		column{"HOST", 15, true},
-		column{"CLIENT-ID", 15, true},
-		counts,
-		column{titleIf(verbose, "CURRENT-EPOCH"), 15, false},
-		column{titleIf(verbose, "CURRENT-ASSIGNMENT"), 20, true},
-		column{titleIf(verbose, "TARGET-EPOCH"), 15, false},
-		column{titleIf(verbose, "TARGET-ASSIGNMENT"), 20, true},
-	)
+	table := newColumns(column{"GROUP", 15, true}, column{"CONSUMER-ID", 15, true},
+		column{titleIf(isStatic, "GROUP-INSTANCE-ID"), 17, true}, column{"HOST", 15, true}, column{"CLIENT-ID", 15, true},
+		counts, column{titleIf(verbose, "CURRENT-EPOCH"), 15, false},
+		column{titleIf(verbose, "CURRENT-ASSIGNMENT"), 20, true}, column{titleIf(verbose, "TARGET-EPOCH"), 15, false},
+		column{titleIf(verbose, "TARGET-ASSIGNMENT"), 20, true})
 	for _, m := range described.Members {
 		table.add(group.Name, m.ID, m.InstanceID, m.Host, m.ClientID, ui.Int(len(m.Assigned)),
 			numberOrDash(m.Epoch), assignmentText(m.Assigned), numberOrDash(described.TargetEpoch), assignmentText(m.Target))

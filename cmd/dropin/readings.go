@@ -55,9 +55,7 @@ func meaningOf(key, value string) string {
 func refuseMonths(typed map[string]string) error {
 	inM := regexp.MustCompile(`^([\d._,]+) ?m$`)
 	for _, key := range slices.Sorted(maps.Keys(typed)) {
-		if match := inM.FindStringSubmatch(
-			strings.TrimSpace(typed[key]),
-		); match != nil && strings.HasSuffix(key, ".ms") &&
+		if match := inM.FindStringSubmatch(strings.TrimSpace(typed[key])); match != nil && strings.HasSuffix(key, ".ms") &&
 			config.IsKnown(key) {
 			return failure.Invalid(
 				"%s=%s is ambiguous, and Kafka refuses it: write milliseconds, minutes as %smin, or months in days, as 30d",

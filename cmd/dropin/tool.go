@@ -82,12 +82,8 @@ func (l Line) number(name string) (*int32, error) {
 	}
 	n, err := strconv.ParseInt(text, 10, 32)
 	if err != nil {
-		return nil, worded(
-			failure.Invalid("--%s: %q is not a whole number", name, text),
-			"Cannot parse argument '%s' of option %s",
-			text,
-			name,
-		)
+		return nil, worded(failure.Invalid("--%s: %q is not a whole number", name, text),
+			"Cannot parse argument '%s' of option %s", text, name)
 	}
 	return new(int32(n)), nil
 }
@@ -107,12 +103,8 @@ func (t Tool) action(line Line) (string, error) {
 		case option.Refusal != "":
 			return "", failure.Invalid("kdir does not support --%s: %s", option.Name, option.Refusal)
 		case len(given) == 1 && option.actions != nil && !slices.Contains(option.actions, given[0]):
-			return "", failure.Invalid(
-				"--%s goes with --%s, not with --%s",
-				option.Name,
-				strings.Join(option.actions, " or --"),
-				given[0],
-			)
+			return "", failure.Invalid("--%s goes with --%s, not with --%s", option.Name,
+				strings.Join(option.actions, " or --"), given[0])
 		}
 	}
 	if len(t.Actions) == 0 {

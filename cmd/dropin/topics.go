@@ -95,9 +95,7 @@ func TopicsJob(line Line, u *ui.UI) (Job, error) {
 		job.Look = t.describe
 	case "create":
 		job.Plan = t.create
-		if typed, err := splitTopicConfigs(
-			line["config"],
-		); err == nil &&
+		if typed, err := splitTopicConfigs(line["config"]); err == nil &&
 			refuseMonths(typed) == nil { // the plan refuses in Kafka's words
 			job.Readings = readingsOf(typed)
 		}
@@ -176,11 +174,8 @@ func (t *topicsLine) selectAmong(ctx context.Context, v *view.View, names []stri
 		err = v.CheckAbsent(ctx, filter.Filter{Topics: []string{pattern}})
 	}
 	if err == nil && len(names) == 0 && pattern != "" && required {
-		err = worded(
-			fmt.Errorf("no topic matches %q; --list shows them all, and --if-exists accepts none", pattern),
-			"Topic '%s' does not exist as expected",
-			pattern,
-		)
+		err = worded(fmt.Errorf("no topic matches %q; --list shows them all, and --if-exists accepts none", pattern),
+			"Topic '%s' does not exist as expected", pattern)
 	}
 	return names, err
 }
@@ -216,10 +211,8 @@ func (t *topicsLine) list(ctx context.Context, v *view.View) (ui.Result, error) 
 func (t *topicsLine) describe(ctx context.Context, v *view.View) (ui.Result, error) {
 	out := &text{}
 	if t.has("if-exists") && t.has("topic") && t.has("topic-id") {
-		fmt.Fprintln(
-			out,
-			"Only topic id will be used when both --topic and --topic-id are specified and topicId is not Uuid.ZERO_UUID",
-		)
+		fmt.Fprintln(out,
+			"Only topic id will be used when both --topic and --topic-id are specified and topicId is not Uuid.ZERO_UUID")
 	}
 	names, err := t.toDescribe(ctx, v)
 	var gap error
@@ -236,11 +229,8 @@ func (t *topicsLine) describe(ctx context.Context, v *view.View) (ui.Result, err
 			// Printing nothing would look like good health.
 			return out, errors.Join(
 				err,
-				fmt.Errorf(
-					"the %s of %s cannot be seen from here; ask the running cluster with --bootstrap-server",
-					topic.Unknown[0],
-					topic.Name,
-				),
+				fmt.Errorf("the %s of %s cannot be seen from here; ask the running cluster with --bootstrap-server",
+					topic.Unknown[0], topic.Name),
 			)
 		}
 		t.print(out, topic)
@@ -269,11 +259,8 @@ func (t *topicsLine) toDescribe(ctx context.Context, v *view.View) ([]string, er
 		return []string{topics[at].Name}, nil
 	}
 	if err == nil && !t.has("if-exists") {
-		err = worded(
-			fmt.Errorf("no topic has the id %s; --describe shows them all", id),
-			"TopicId '%s' does not exist as expected",
-			id,
-		)
+		err = worded(fmt.Errorf("no topic has the id %s; --describe shows them all", id),
+			"TopicId '%s' does not exist as expected", id)
 	}
 	return nil, err
 }

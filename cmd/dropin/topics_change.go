@@ -57,10 +57,8 @@ func (t *topicsLine) newTopic() (topic admin.NewTopic, err error) {
 			math.MaxInt16,
 		)
 	case partitions != nil && *partitions < 1:
-		return topic, worded(
-			failure.Invalid("--partitions is %d: give a number from 1 up", *partitions),
-			"The partitions must be greater than 0",
-		)
+		return topic, worded(failure.Invalid("--partitions is %d: give a number from 1 up", *partitions),
+			"The partitions must be greater than 0")
 	}
 	unset := new(int32)
 	return admin.NewTopic{
@@ -116,10 +114,7 @@ func normalize(configs map[string]string) error {
 // checkConfigs refuses what no release would take.
 func checkConfigs(configs map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
-		if err := config.Version44.CheckTopicValue(
-			name,
-			configs[name],
-		); err != nil &&
+		if err := config.Version44.CheckTopicValue(name, configs[name]); err != nil &&
 			config.Version39.CheckTopicValue(name, configs[name]) != nil {
 			return err
 		}
@@ -149,12 +144,8 @@ func (t *topicsLine) assignment() (assignment [][]int32, err error) {
 		}
 		assignment = append(assignment, replicas)
 		if len(replicas) != len(assignment[0]) {
-			return nil, worded(
-				invalid,
-				"Partition %d has different replication factor: %s",
-				index,
-				strings.ReplaceAll(fmt.Sprint(replicas), " ", ", "),
-			)
+			return nil, worded(invalid, "Partition %d has different replication factor: %s", index,
+				strings.ReplaceAll(fmt.Sprint(replicas), " ", ", "))
 		}
 	}
 	return assignment, nil
@@ -183,11 +174,8 @@ func nameComplaint(ctx context.Context, v *view.View, name string, refusal error
 	case name == "." || name == "..":
 		return fmt.Sprintf("Topic name is invalid: '%s' is not allowed", name)
 	case len(name) > admin.MaxNameLength:
-		return fmt.Sprintf(
-			"Topic name is invalid: the length of '%s' is longer than the max allowed length %d",
-			name,
-			admin.MaxNameLength,
-		)
+		return fmt.Sprintf("Topic name is invalid: the length of '%s' is longer than the max allowed length %d", name,
+			admin.MaxNameLength)
 	}
 	return fmt.Sprintf(
 		"Topic name is invalid: '%s' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'",

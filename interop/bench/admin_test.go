@@ -34,10 +34,8 @@ func TestTopicsCreateAndConfigsAlter(t *testing.T) {
 	}
 	kdir := func(tool, verb string, args func() []string) cost {
 		return bestOf(3, func() cost {
-			return measure(
-				t,
-				kafka.KdirCommand(t, slices.Concat([]string{tool, verb, "--server-properties", node.Properties}, args())...),
-			)
+			return measure(t,
+				kafka.KdirCommand(t, slices.Concat([]string{tool, verb, "--server-properties", node.Properties}, args())...))
 		})
 	}
 	peerCreate, peerAlter := peer("topics", "create", create), peer("configs", "alter", alter)

@@ -32,18 +32,8 @@ func TestRecordsAppend(t *testing.T) {
 
 	kdir := measure(
 		t,
-		kafka.KdirCommand(
-			t,
-			"records",
-			"append",
-			"--server-properties",
-			node.Properties,
-			"--topic",
-			"kdir",
-			"--key-separator",
-			":",
-			path,
-		),
+		kafka.KdirCommand(t, "records", "append", "--server-properties", node.Properties, "--topic", "kdir",
+			"--key-separator", ":", path),
 	)
 	node.Start()
 	for _, topic := range []string{"peer", "kdir"} {

@@ -30,12 +30,8 @@ func TestRecordsAudit(t *testing.T) {
 		t.Run(ids.name, func(t *testing.T) {
 			node := dataset{
 				storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "ids", Fill: func(log *storetest.Log) {
-					fill(
-						log,
-						record.LZ4,
-						count,
-						func(n int) record.Record { return record.Record{Timestamp: 1, Key: ids.key(n)} },
-					)
+					fill(log, record.LZ4, count,
+						func(n int) record.Record { return record.Record{Timestamp: 1, Key: ids.key(n)} })
 				}}}}),
 			}
 			var out strings.Builder

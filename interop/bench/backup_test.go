@@ -22,14 +22,8 @@ func TestBackup(t *testing.T) {
 		return measure(t, command())
 	}
 	cp := func() *exec.Cmd {
-		return exec.CommandContext(
-			t.Context(),
-			"sh",
-			"-c",
-			`cp -a --reflink=never "$0" "$1" && sync "$1"/* "$1"`,
-			filepath.Join(data.LogDir(), workloadTopic+"-0"),
-			target,
-		)
+		return exec.CommandContext(t.Context(), "sh", "-c", `cp -a --reflink=never "$0" "$1" && sync "$1"/* "$1"`,
+			filepath.Join(data.LogDir(), workloadTopic+"-0"), target)
 	}
 	save := func() *exec.Cmd {
 		return kafka.KdirCommand(t, "topics", "backup", "--server-properties", data.Properties(), "--to", backup)

@@ -81,33 +81,17 @@ func TestBalancePlan(t *testing.T) {
 			}
 		}
 		spread := func(held [brokers + 1]int64) float64 { return float64(slices.Max(held[:])) * brokers / float64(total) }
-		fmt.Printf(
-			"%s moves %.0f%% of the bytes, and takes the fullest broker from %.2f to %.2f of the mean\n",
-			name,
-			100*float64(moved)/float64(total),
-			spread(before),
-			spread(after),
-		)
+		fmt.Printf("%s moves %.0f%% of the bytes, and takes the fullest broker from %.2f to %.2f of the mean\n", name,
+			100*float64(moved)/float64(total), spread(before), spread(after))
 		return took
 	}
 	const peer = "kafka-reassign-partitions --generate"
 	theirs := measurePlan(
 		peer,
-		kafka.V4.Command(
-			t,
-			"reassign-partitions",
-			"--bootstrap-server",
-			cluster.Addr,
-			"--generate",
-			"--topics-to-move-json-file",
-			topics,
-			"--broker-list",
-			"1,2,3,4",
-		),
+		kafka.V4.Command(t, "reassign-partitions", "--bootstrap-server", cluster.Addr, "--generate",
+			"--topics-to-move-json-file", topics, "--broker-list", "1,2,3,4"),
 	)
-	ours := measurePlan(
-		"replicas balance",
-		kafka.KdirCommand(t, "replicas", "balance", "--bootstrap-server", cluster.Addr, "-o", "kafka"),
-	)
+	ours := measurePlan("replicas balance",
+		kafka.KdirCommand(t, "replicas", "balance", "--bootstrap-server", cluster.Addr, "-o", "kafka"))
 	report(t, row{Name: "replicas balance, the plan", Peer: peer, Aim: fasterBy(1), Kdir: ours, PeerTime: theirs.Time})
 }

@@ -72,10 +72,8 @@ func timeCleaner(t *testing.T, data dataset) (took time.Duration) {
 		node := kafka.Open(t, kafka.V4, data.Copy(t).Dir)
 		// With room for every key, one pass cleans the whole log, as kdir's run does.
 		const defaultBuffer, bytesPerKey = 128 << 20, 28
-		node.Start(
-			kafka.RunCleaner,
-			fmt.Sprint("log.cleaner.dedupe.buffer.size=", max(defaultBuffer, bytesPerKey*scaled(workloadKeys))),
-		)
+		node.Start(kafka.RunCleaner,
+			fmt.Sprint("log.cleaner.dedupe.buffer.size=", max(defaultBuffer, bytesPerKey*scaled(workloadKeys))))
 		for node.Running() && !strings.Contains(node.Log(), "of log processed") {
 			time.Sleep(time.Second) // a large SCALE outlasts WaitForLog's timeout
 		}

@@ -24,10 +24,8 @@ import (
 // reportRead adds a row for a way to read an lz4 workload. A slow peer runs once, on the files, and stands for the live row too.
 func reportRead(t *testing.T, name string, spent cost, peer string, peerTime time.Duration, goal aim) {
 	t.Helper()
-	report(
-		t,
-		row{Name: "records read" + name + ", lz4", Peer: peer, Aim: goal, MaxMemory: 100e6, PeerTime: peerTime, Kdir: spent},
-	)
+	report(t,
+		row{Name: "records read" + name + ", lz4", Peer: peer, Aim: goal, MaxMemory: 100e6, PeerTime: peerTime, Kdir: spent})
 }
 
 // timeRead returns the better of two runs, as these are many and each takes seconds.
@@ -63,10 +61,8 @@ func TestRecordsReadForms(t *testing.T) {
 	data := workload(t, record.LZ4)
 	// jq is quickest when it gets the value as an object.
 	piped := kafka.KdirCommand(t, readArgs([]string{"--log-dir", data.LogDir()}, "-o", "json", "--value-format", "json")...)
-	matches, jqTime := countLines(
-		t,
-		exec.CommandContext(t.Context(), "sh", append([]string{"-c", `"$@" | jq -c "select($0)"`, filter}, piped.Args...)...),
-	)
+	matches, jqTime := countLines(t,
+		exec.CommandContext(t.Context(), "sh", append([]string{"-c", `"$@" | jq -c "select($0)"`, filter}, piped.Args...)...))
 	where := []string{"-o", "json", "--where", filter}
 	onDiskAndLive(t, data, func(place string, source []string) {
 		if got, _ := countLines(t, kafka.KdirCommand(t, readArgs(source, where...)...)); got != matches || got == 0 {

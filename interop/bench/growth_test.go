@@ -130,10 +130,8 @@ func dimensions() []dimension {
 		{"topics", scaled(2000), func(n int) []storetest.Topic {
 			topics := []storetest.Topic{one}
 			for i := range n {
-				topics = append(
-					topics,
-					storetest.Topic{Name: fmt.Sprint("topic-", i), Configs: map[string]string{"retention.ms": "-1"}},
-				)
+				topics = append(topics,
+					storetest.Topic{Name: fmt.Sprint("topic-", i), Configs: map[string]string{"retention.ms": "-1"}})
 			}
 			return append(topics, commits(n, func(i int) (group, topic string) { return "reader", fmt.Sprint("topic-", i) }))
 		}},

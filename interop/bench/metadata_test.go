@@ -31,16 +31,8 @@ func TestMetadataRecover(t *testing.T) {
 			must(t, os.WriteFile(properties, []byte(newController), 0o644))
 			return measure(
 				t,
-				kafka.KdirCommand(
-					t,
-					"metadata",
-					"recover",
-					"--server-properties",
-					properties,
-					"--from",
-					broker.Properties(),
-					"--yes",
-				),
+				kafka.KdirCommand(t, "metadata", "recover", "--server-properties", properties, "--from", broker.Properties(),
+					"--yes"),
 			)
 		}),
 	})

@@ -37,10 +37,8 @@ func evict(t *testing.T, files []string) {
 
 // cachedShare asks util-linux, so that the check shares no code with kdir.
 func cachedShare(t *testing.T, files []string) float64 {
-	listed := kafka.Run(
-		t,
-		exec.CommandContext(t.Context(), "fincore", append([]string{"-nb", "-o", "RES,SIZE"}, files...)...),
-	).OK()
+	listed := kafka.Run(t,
+		exec.CommandContext(t.Context(), "fincore", append([]string{"-nb", "-o", "RES,SIZE"}, files...)...)).OK()
 	var sums [2]float64
 	for i, field := range strings.Fields(listed.Stdout) {
 		bytes, err := strconv.ParseFloat(field, 64)
@@ -150,13 +148,8 @@ func TestHostileBatches(t *testing.T) {
 	peak := func(line string) uint64 {
 		return timeKdir(t, append(strings.Fields(line), "--server-properties", data.Properties())...).Memory / 1e6
 	}
-	remark(
-		"`records read -o json` of %d compressible records of 1 MB peaks at %d MB.",
-		scaled(500),
-		peak("records read -o json --topic compressible"),
-	)
-	remark(
-		"`segments verify --deep` of a batch with 10 million empty headers peaks at %d MB.",
-		peak("segments verify --deep --topic headers"),
-	)
+	remark("`records read -o json` of %d compressible records of 1 MB peaks at %d MB.", scaled(500),
+		peak("records read -o json --topic compressible"))
+	remark("`segments verify --deep` of a batch with 10 million empty headers peaks at %d MB.",
+		peak("segments verify --deep --topic headers"))
 }

@@ -26,14 +26,8 @@ func TestRestore(t *testing.T) {
 		})
 	}
 	peer := afresh(func() *exec.Cmd {
-		return exec.CommandContext(
-			t.Context(),
-			"sh",
-			"-c",
-			`cp -a --reflink=never "$0" "$1" && sync "$1"/* "$1"`,
-			filepath.Join(data.LogDir(), workloadTopic+"-0"),
-			target,
-		)
+		return exec.CommandContext(t.Context(), "sh", "-c", `cp -a --reflink=never "$0" "$1" && sync "$1"/* "$1"`,
+			filepath.Join(data.LogDir(), workloadTopic+"-0"), target)
 	}).Time
 	stopped := afresh(func() *exec.Cmd {
 		return kafka.KdirCommand(t, "topics", "restore", "--from", backup, "--log-dir", target)
@@ -54,16 +48,8 @@ func TestRestore(t *testing.T) {
 	node, copies := kafka.Start(t, kafka.V4), 0
 	running := afresh(func() *exec.Cmd {
 		copies++
-		return node.KdirCommand(
-			"topics",
-			"restore",
-			"--from",
-			backup,
-			"--as",
-			fmt.Sprint("copy-", copies),
-			"--bootstrap-server",
-			node.Addr,
-		)
+		return node.KdirCommand("topics", "restore", "--from", backup, "--as", fmt.Sprint("copy-", copies),
+			"--bootstrap-server", node.Addr)
 	})
 	if got := node.Offsets("copy-1")[0]; got.End != int64(scaled(workloadRecords)) {
 		t.Fatalf("the broker serves %+v", got)

@@ -56,10 +56,8 @@ var shapes = []shape{
 	{"50-headers", record.LZ4, 30_000, []string{"json"}, func(random *rand.Rand, n int) record.Record {
 		r := anEvent(random, n)
 		for i := range 50 {
-			r.Headers = append(
-				r.Headers,
-				record.Header{Key: fmt.Append(nil, "header-", i), Value: fmt.Append(nil, random.Uint32())},
-			)
+			r.Headers = append(r.Headers,
+				record.Header{Key: fmt.Append(nil, "header-", i), Value: fmt.Append(nil, random.Uint32())})
 		}
 		return r
 	}},
@@ -134,13 +132,8 @@ func TestRecordShapes(t *testing.T) {
 					line := command + " " + flags
 					name, spent := fmt.Sprintf("%s%s, CPU for %s", line, place, s.name), run(s.name, line)
 					asJSON = cmp.Or(asJSON, spent.Time)
-					t.Logf(
-						"%-85s %6.3f s %4.1f %3d MB",
-						name,
-						spent.Time.Seconds(),
-						spent.Time.Seconds()/asJSON.Seconds(),
-						spent.Memory/1e6,
-					)
+					t.Logf("%-85s %6.3f s %4.1f %3d MB", name, spent.Time.Seconds(), spent.Time.Seconds()/asJSON.Seconds(),
+						spent.Memory/1e6)
 					costs[s.name] = append(costs[s.name], row{name, "the same as plain JSON", within(5), spent, asJSON, 100e6})
 					if place == "" {
 						tenth := run(s.name+"-tenth", line).Time

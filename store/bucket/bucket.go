@@ -55,10 +55,7 @@ type Bucket struct {
 // Open takes s3://BUCKET/PREFIX. It sends no request.
 func Open(place string, options Options) (*Bucket, error) {
 	name, prefix, _ := strings.Cut(strings.TrimPrefix(place, Scheme), "/")
-	if prefix = strings.Trim(
-		prefix,
-		"/",
-	); s3utils.CheckValidBucketName(name) != nil ||
+	if prefix = strings.Trim(prefix, "/"); s3utils.CheckValidBucketName(name) != nil ||
 		prefix != "" && (prefix == "." || !fs.ValidPath(prefix)) {
 		return nil, fmt.Errorf("%.200q is not %sBUCKET/PREFIX", place, Scheme)
 	}
@@ -192,16 +189,8 @@ func (b *Bucket) Put(ctx context.Context, name string, content []byte) error {
 	sum := md5.Sum(content)
 	// Google's endpoint does not take a body that is signed in chunks.
 	options := minio.PutObjectOptions{DisableContentSha256: true}
-	_, err := b.client.PutObject(
-		ctx,
-		b.name,
-		b.key(name),
-		bytes.NewReader(content),
-		int64(len(content)),
-		base64.StdEncoding.EncodeToString(sum[:]),
-		"",
-		options,
-	)
+	_, err := b.client.PutObject(ctx, b.name, b.key(name), bytes.NewReader(content), int64(len(content)),
+		base64.StdEncoding.EncodeToString(sum[:]), "", options)
 	return b.failure("put", name, err)
 }
 

@@ -77,9 +77,7 @@ func TestRequestsOutliveFaults(t *testing.T) {
 			}
 			server.SetFault(once(fault))
 			storetest.Must(t, b.Put(ctx, "dir/4", content))
-			if files := storetest.OK(
-				b.List(ctx, "dir"),
-			); len(files) != 5 || files[4].Name != "dir/4" ||
+			if files := storetest.OK(b.List(ctx, "dir")); len(files) != 5 || files[4].Name != "dir/4" ||
 				files[4].Size != int64(len(content)) {
 				t.Errorf("the two pages list %v", files)
 			}

@@ -47,13 +47,8 @@ func pairs(name string) wire.Field {
 }
 
 func streamsTopics(field string) wire.Field {
-	return wire.Structs(
-		field,
-		name,
-		wire.One("partitions", wire.Int32),
-		wire.One("replicationFactor", wire.Int16),
-		pairs("topicConfigs"),
-	)
+	return wire.Structs(field, name, wire.One("partitions", wire.Int32), wire.One("replicationFactor", wire.Int16),
+		pairs("topicConfigs"))
 }
 
 func ofGroup(kind Kind, protocol Protocol, name string, fields ...wire.Field) recordType {
@@ -70,19 +65,9 @@ var commitType = recordType{
 	kind:         KindCommit,
 	key:          []wire.Field{wire.One("group", wire.String), wire.One("topic", wire.String), wire.One("partition", wire.Int32)},
 	flexibleFrom: 4,
-	value: wire.Layout(
-		"OFFSET_COMMIT",
-		newestCommitVersion,
-		wire.One(
-			"offset",
-			wire.Int64,
-		),
-		wire.One("leaderEpoch", wire.Int32).From(firstVersionWithEpoch),
-		wire.One("metadata", wire.String),
-		wire.One("commitTimestamp", wire.Int64),
-		wire.One("expireTimestamp", wire.Int64).Only(1),
-		topicID.Tagged(0),
-	),
+	value: wire.Layout("OFFSET_COMMIT", newestCommitVersion, wire.One("offset", wire.Int64),
+		wire.One("leaderEpoch", wire.Int32).From(firstVersionWithEpoch), wire.One("metadata", wire.String),
+		wire.One("commitTimestamp", wire.Int64), wire.One("expireTimestamp", wire.Int64).Only(1), topicID.Tagged(0)),
 }
 
 var groupRecordTypes = map[int16]recordType{
@@ -128,45 +113,16 @@ var groupRecordTypes = map[int16]recordType{
 		wire.Structs("initializedTopics", topicID, topicName, partitions),
 		wire.Structs("deletingTopics", topicID, topicName)),
 
-	17: ofGroup(
-		KindGroup,
-		Streams,
-		"STREAMS_GROUP_METADATA",
-		epoch,
-		metadataHash,
-		wire.One("validatedTopologyEpoch", wire.Int32).Tagged(0),
-		pairs("lastAssignmentConfigs").Tagged(1),
-		wire.One(
-			"storedDescriptionTopologyEpoch",
-			wire.Int32,
-		).Tagged(
-			2,
-		),
-		wire.One("failedDescriptionTopologyEpoch", wire.Int32).Tagged(3),
-	),
-	19: ofMember(
-		KindMember,
-		Streams,
-		"STREAMS_GROUP_MEMBER_METADATA",
-		instanceID,
-		rackID,
-		clientID,
-		clientHost,
-		rebalanceMillis,
-		wire.One("topologyEpoch", wire.Int32),
-		wire.One("processId", wire.String),
-		wire.Optional("userEndpoint", wire.One("host", wire.String), wire.One("port", wire.Uint16)),
-		pairs("clientTags"),
-	),
+	17: ofGroup(KindGroup, Streams, "STREAMS_GROUP_METADATA", epoch, metadataHash,
+		wire.One("validatedTopologyEpoch", wire.Int32).Tagged(0), pairs("lastAssignmentConfigs").Tagged(1),
+		wire.One("storedDescriptionTopologyEpoch", wire.Int32).Tagged(2),
+		wire.One("failedDescriptionTopologyEpoch", wire.Int32).Tagged(3)),
+	19: ofMember(KindMember, Streams, "STREAMS_GROUP_MEMBER_METADATA", instanceID, rackID, clientID, clientHost,
+		rebalanceMillis, wire.One("topologyEpoch", wire.Int32), wire.One("processId", wire.String),
+		wire.Optional("userEndpoint", wire.One("host", wire.String), wire.One("port", wire.Uint16)), pairs("clientTags")),
 	20: ofGroup(KindDetail, Streams, "STREAMS_GROUP_TARGET_ASSIGNMENT_METADATA", targetFields...),
-	21: ofMember(
-		KindDetail,
-		Streams,
-		"STREAMS_GROUP_TARGET_ASSIGNMENT_MEMBER",
-		tasks("activeTasks"),
-		tasks("standbyTasks"),
-		tasks("warmupTasks"),
-	),
+	21: ofMember(KindDetail, Streams, "STREAMS_GROUP_TARGET_ASSIGNMENT_MEMBER", tasks("activeTasks"), tasks("standbyTasks"),
+		tasks("warmupTasks")),
 	22: ofMember(KindDetail, Streams, "STREAMS_GROUP_CURRENT_MEMBER_ASSIGNMENT",
 		memberEpoch, previousEpoch, memberState, tasks("activeTasks"), tasks("standbyTasks"), tasks("warmupTasks"),
 		tasks("activeTasksPendingRevocation"), tasks("standbyTasksPendingRevocation"), tasks("warmupTasksPendingRevocation")),
@@ -180,9 +136,7 @@ var groupRecordTypes = map[int16]recordType{
 			subtopologyID,
 			wire.List("sourceTopics", wire.String),
 			wire.List("sourceTopicRegex", wire.String),
-			streamsTopics(
-				"stateChangelogTopics",
-			),
+			streamsTopics("stateChangelogTopics"),
 			wire.List("repartitionSinkTopics", wire.String),
 			streamsTopics("repartitionSourceTopics"),
 			wire.Structs("copartitionGroups", wire.List("sourceTopics", wire.Int16), wire.List("sourceTopicRegex", wire.Int16),
@@ -194,23 +148,12 @@ var groupRecordTypes = map[int16]recordType{
 var transactionRecordTypes = map[int16]recordType{
 	0: {
 		key: []wire.Field{wire.One("transactionalId", wire.String)}, flexibleFrom: 1,
-		value: wire.Layout(
-			"TRANSACTION_LOG",
-			newestTransactionVersion,
-			wire.One(
-				"producerId",
-				wire.Int64,
-			),
-			wire.One("producerEpoch", wire.Int16),
-			wire.One("transactionTimeoutMs", wire.Int32),
+		value: wire.Layout("TRANSACTION_LOG", newestTransactionVersion, wire.One("producerId", wire.Int64),
+			wire.One("producerEpoch", wire.Int16), wire.One("transactionTimeoutMs", wire.Int32),
 			wire.One("transactionStatus", wire.Int8),
 			wire.Structs("transactionPartitions", wire.One("topic", wire.String), wire.List("partitionIds", wire.Int32)),
-			wire.One("transactionLastUpdateTimestampMs", wire.Int64),
-			wire.One("transactionStartTimestampMs", wire.Int64),
-			wire.One("previousProducerId", wire.Int64).Tagged(0),
-			wire.One("nextProducerId", wire.Int64).Tagged(1),
-			wire.One("clientTransactionVersion", wire.Int16).Tagged(2),
-			wire.One("nextProducerEpoch", wire.Int16).Tagged(3),
-		),
+			wire.One("transactionLastUpdateTimestampMs", wire.Int64), wire.One("transactionStartTimestampMs", wire.Int64),
+			wire.One("previousProducerId", wire.Int64).Tagged(0), wire.One("nextProducerId", wire.Int64).Tagged(1),
+			wire.One("clientTransactionVersion", wire.Int16).Tagged(2), wire.One("nextProducerEpoch", wire.Int16).Tagged(3)),
 	},
 }

@@ -210,11 +210,9 @@ func keptText(recordType int, value []byte) (about Change, text *string) {
 	case typeQuota:
 		q := r.quota()
 		return Change{
-				Kind:    "quota",
-				Subject: q.entity + ": " + q.key,
-			}, new(
-				strconv.FormatFloat(math.Float64frombits(q.bits), 'f', -1, 64),
-			)
+			Kind:    "quota",
+			Subject: q.entity + ": " + q.key,
+		}, new(strconv.FormatFloat(math.Float64frombits(q.bits), 'f', -1, 64))
 	}
 	c := ConfigRecord{Resource: ResourceType(r.Int8()), Name: r.Text(), Key: r.Text(), Value: r.NullableText()}
 	return Change{Kind: "config", Subject: nameIn(configResources, int8(c.Resource)) + " " + c.Name + ": " + c.Key}, c.shown()

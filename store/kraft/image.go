@@ -323,12 +323,8 @@ func (m *Image) checkRegistration(r registration) bool {
 	case broker == nil:
 		m.noteMismatch("a record names the unregistered broker %d", r.id)
 	case broker.Epoch != r.epoch:
-		m.noteMismatch(
-			"a record names broker %d with the epoch %d, but it is registered with the epoch %d",
-			r.id,
-			r.epoch,
-			broker.Epoch,
-		)
+		m.noteMismatch("a record names broker %d with the epoch %d, but it is registered with the epoch %d", r.id, r.epoch,
+			broker.Epoch)
 	default:
 		return true
 	}

@@ -170,11 +170,7 @@ func TestDescribeHidesSecrets(t *testing.T) {
 	}
 	scram := []byte("\x01\x0b\x00\x04ann\x01\x08hunter2\x08hunter2\x08hunter2\x00\x00\x10\x00\x00")
 	for _, value := range [][]byte{brokerConfig("ssl.key.password"), brokerConfig("listener.name.a.plain.sasl.jaas.config"), brokerConfig("plugin.pw"), scram} {
-		if d, err := kraft.Describe(
-			false,
-			nil,
-			value,
-		); err != nil || strings.Contains(string(d.Data), "hunter2") ||
+		if d, err := kraft.Describe(false, nil, value); err != nil || strings.Contains(string(d.Data), "hunter2") ||
 			!strings.Contains(string(d.Data), "(hidden)") {
 			t.Errorf("%+v, %v", d, err)
 		}

@@ -86,11 +86,8 @@ func TestChangesHaveOldValuesAndNoSecret(t *testing.T) {
 		}
 		return *value
 	}
-	replayState(
-		t,
-		func(c Change) { fmt.Fprintln(&lines, c.Kind, c.Topic+c.Subject, text(c.Old), ">", text(c.New)) },
-		stateHistory(),
-	)
+	replayState(t, func(c Change) { fmt.Fprintln(&lines, c.Kind, c.Topic+c.Subject, text(c.Old), ">", text(c.New)) },
+		stateHistory())
 	for _, want := range []string{
 		"topic_deleted deleted id AQAAAAAAAAAAAAAAAAAAAA, partitions 0, retention.ms=1 > -", "config keptretention.ms 1 > 2",
 		"config broker 1: ssl.key.password - > (hidden)", "config group workers: share.auto.offset.reset - > earliest",

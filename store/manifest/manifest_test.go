@@ -39,12 +39,7 @@ func FuzzParse(f *testing.F) {
 		for _, topic := range m.Topics {
 			for _, p := range topic.Partitions {
 				for _, file := range p.AllFiles() {
-					if path := fmt.Sprintf(
-						"%s-%d/%s",
-						topic.Name,
-						p.Number,
-						file.Name,
-					); !filepath.IsLocal(path) ||
+					if path := fmt.Sprintf("%s-%d/%s", topic.Name, p.Number, file.Name); !filepath.IsLocal(path) ||
 						strings.Count(path, "/") != 1 {
 						t.Errorf("%q leaves its directory", path)
 					}

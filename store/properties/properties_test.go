@@ -40,9 +40,7 @@ func TestParseNamesTheCause(t *testing.T) {
 		"a=1\npassword=C:\\users":      "line 2",
 		strings.Repeat("#", MaxSize+1): "MiB",
 	} {
-		if _, err := Parse(
-			[]byte(text),
-		); err == nil || !strings.Contains(err.Error(), want) ||
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) ||
 			strings.Contains(err.Error(), "sers") {
 			t.Errorf("%.20q gave %v, want %q", text, err, want)
 		}

@@ -181,14 +181,8 @@ func (b *Batch) compareCRC(computed uint32) error {
 	if computed == b.CRC {
 		return nil
 	}
-	return corrupt(
-		b.Position,
-		BadCRC,
-		"the batch at offset %d has the CRC %d, but its bytes give %d",
-		b.BaseOffset,
-		b.CRC,
-		computed,
-	)
+	return corrupt(b.Position, BadCRC, "the batch at offset %d has the CRC %d, but its bytes give %d", b.BaseOffset, b.CRC,
+		computed)
 }
 
 // LastSequence is the producer's sequence number at LastOffset, or -1.

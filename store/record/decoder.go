@@ -66,14 +66,8 @@ func (d *Decoder) decodeV2(b *Batch) error {
 	const minRecordSize = 7
 	count := int(b.Count)
 	if count < 0 || count > len(p)/minRecordSize {
-		return corrupt(
-			b.Position,
-			BadRecords,
-			"the batch at offset %d claims %d records in %d bytes",
-			b.BaseOffset,
-			count,
-			len(p),
-		)
+		return corrupt(b.Position, BadRecords, "the batch at offset %d claims %d records in %d bytes", b.BaseOffset, count,
+			len(p))
 	}
 	if int64(count)*recordCost > d.limit {
 		return d.overLimit(b)
@@ -107,14 +101,8 @@ func (d *Decoder) decompress(b *Batch, p []byte) ([]byte, error) {
 	case errors.Is(err, errTooLarge):
 		return nil, d.overLimit(b)
 	case err != nil:
-		return nil, corrupt(
-			b.Position,
-			BadRecords,
-			"the batch at offset %d does not decompress as %s: %v",
-			b.BaseOffset,
-			b.Codec,
-			err,
-		)
+		return nil, corrupt(b.Position, BadRecords, "the batch at offset %d does not decompress as %s: %v", b.BaseOffset,
+			b.Codec, err)
 	}
 	return out, nil
 }

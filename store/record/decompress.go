@@ -175,12 +175,8 @@ func (d *decompressor) unzstd(p []byte) (err error) {
 		// declares megabytes of window for the smallest batch.
 		const usualWindow = 8 << 20
 		bound := uint64(max(d.limit, usualWindow))
-		d.zstd, err = zstd.NewReader(
-			nil,
-			zstd.WithDecoderConcurrency(1),
-			zstd.WithDecoderLowmem(false),
-			zstd.WithDecoderMaxMemory(bound),
-		)
+		d.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false),
+			zstd.WithDecoderMaxMemory(bound))
 		if err != nil {
 			return err
 		}

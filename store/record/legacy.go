@@ -58,12 +58,8 @@ func (d *Decoder) resolveInnerOffsets(b *Batch) error {
 	}
 	shift := b.LastOffset - d.records[len(d.records)-1].Offset
 	if shift < 0 {
-		return corrupt(
-			b.Position,
-			BadRecords,
-			"the compressed message at offset %d holds later offsets than its own",
-			b.LastOffset,
-		)
+		return corrupt(b.Position, BadRecords, "the compressed message at offset %d holds later offsets than its own",
+			b.LastOffset)
 	}
 	for i := range d.records {
 		d.records[i].Offset += shift

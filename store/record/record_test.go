@@ -176,10 +176,7 @@ func TestScannerReadsNoMoreThanItNeeds(t *testing.T) {
 		t.Errorf("a small file: %d batches in %d reads: %v", n, small.reads, err)
 	}
 	large := &meteredReader{data: bytes.Repeat(build(t, 0, record.None, 300<<10).Raw, 10)}
-	if n, err := large.scanAll(
-		len(large.data),
-		record.ScanOptions{HeadersOnly: true},
-	); n != 10 || err != nil ||
+	if n, err := large.scanAll(len(large.data), record.ScanOptions{HeadersOnly: true}); n != 10 || err != nil ||
 		large.bytes > 16<<10 {
 		t.Errorf("headers only: %d batches from %d bytes: %v", n, large.bytes, err)
 	}
@@ -187,13 +184,8 @@ func TestScannerReadsNoMoreThanItNeeds(t *testing.T) {
 
 func TestScannerTellsFailedReadsFromDamage(t *testing.T) {
 	data := bytes.Repeat(build(t, 0, record.None, 300<<10).Raw, 2)
-	if _, err := (&meteredReader{data: data, failAt: 400 << 10}).scanAll(
-		len(data),
-		record.ScanOptions{},
-	); !errors.Is(
-		err,
-		io.ErrClosedPipe,
-	) {
+	if _, err := (&meteredReader{data: data, failAt: 400 << 10}).scanAll(len(data),
+		record.ScanOptions{}); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("a failed read gave %v", err)
 	}
 	n, err := (&meteredReader{data: data[:400<<10]}).scanAll(len(data), record.ScanOptions{})
@@ -232,11 +224,8 @@ func TestReadsLZ4FramesWithChecksumsAndSize(t *testing.T) {
 	plain := build(t, 0, record.None, 300<<10).Raw
 	frame := bytes.NewBuffer(bytes.Clone(plain[:record.HeaderSize]))
 	w := lz4.NewWriter(frame)
-	err := w.Apply(
-		lz4.BlockChecksumOption(true),
-		lz4.SizeOption(uint64(len(plain)-record.HeaderSize)),
-		lz4.BlockSizeOption(lz4.Block256Kb),
-	)
+	err := w.Apply(lz4.BlockChecksumOption(true), lz4.SizeOption(uint64(len(plain)-record.HeaderSize)),
+		lz4.BlockSizeOption(lz4.Block256Kb))
 	_, writeErr := w.Write(plain[record.HeaderSize:])
 	if err := errors.Join(err, writeErr, w.Close()); err != nil {
 		t.Fatal(err)

@@ -127,11 +127,8 @@ func (s *Segment) Within(log []Epoch, logEnd record.Offset) bool {
 	}
 	for i, own := range s.Epochs {
 		from, to := max(own.Start, s.Start, log[0].Start), min(endOf(s.Epochs, i, s.End), logEnd)
-		at, found := slices.BinarySearchFunc(
-			log,
-			own.Epoch,
-			func(e Epoch, epoch int32) int { return cmp.Compare(e.Epoch, epoch) },
-		)
+		at, found := slices.BinarySearchFunc(log, own.Epoch,
+			func(e Epoch, epoch int32) int { return cmp.Compare(e.Epoch, epoch) })
 		if from < to && (!found || from < log[at].Start || to > endOf(log, at, logEnd)) {
 			return false
 		}

@@ -258,10 +258,8 @@ func (s *survey) extents() (extents []*node) {
 			collect(root)
 		}
 	}
-	slices.SortFunc(
-		extents,
-		func(a, b *node) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Position, b.Position)) },
-	)
+	slices.SortFunc(extents,
+		func(a, b *node) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Position, b.Position)) })
 	return extents
 }
 

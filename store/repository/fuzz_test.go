@@ -25,9 +25,7 @@ func TestALaterVersionIsRefusedAndALaterFieldIsNot(t *testing.T) {
 	if _, err := parseText(sampleSnapshot); err != nil {
 		t.Error(err)
 	}
-	if _, err := parseText(
-		strings.Replace(sampleSnapshot, ":2", ":3", 1),
-	); err == nil ||
+	if _, err := parseText(strings.Replace(sampleSnapshot, ":2", ":3", 1)); err == nil ||
 		!strings.Contains(err.Error(), "version 3") {
 		t.Errorf("version 3 gives %v", err)
 	}

@@ -55,9 +55,7 @@ func (s *Snapshot) merge(other, parent *Snapshot) (changed bool) {
 
 func (t *Topic) merge(theirs Topic, isNews func(Partition) bool) (changed bool) {
 	for _, p := range theirs.Partitions {
-		if own := t.Partition(
-			p.Number,
-		); isNews(p) &&
+		if own := t.Partition(p.Number); isNews(p) &&
 			(own == nil || cmp.Or(cmp.Compare(p.Time, own.Time), cmp.Compare(p.Run, own.Run)) > 0) {
 			t.Put(p)
 			changed = true

@@ -193,12 +193,8 @@ func parseAll(content []byte, yield func(*record.Batch, error) bool) (err error)
 // scan reads a large extent for the second time, so it checks each batch again.
 func (r *Repository) scan(ctx context.Context, e Extent, yield func(*record.Batch, error) bool) error {
 	file := readerAt(func(p []byte, at int64) error { return r.read(ctx, e.File, e.Position+at, p) })
-	scanner := record.NewScanner(
-		io.NewSectionReader(file, 0, e.Length),
-		0,
-		record.Position(e.Length),
-		record.ScanOptions{Limits: r.options.Limits},
-	)
+	scanner := record.NewScanner(io.NewSectionReader(file, 0, e.Length), 0, record.Position(e.Length),
+		record.ScanOptions{Limits: r.options.Limits})
 	defer scanner.Close()
 	for scanner.Next() {
 		if err := scanner.Batch().CheckCRC(); err != nil || !yield(scanner.Batch(), nil) {

@@ -220,14 +220,8 @@ func (r *Repository) find(files []snapshotFile, name string) (int, error) {
 	case len(files) == 0:
 		return 0, fmt.Errorf("%w: no run into %s has finished", ErrNoSnapshot, r)
 	case at < 0:
-		return 0, fmt.Errorf(
-			"%w as %.40q in %s: the oldest is %s, and the newest %s",
-			ErrNoSnapshot,
-			name,
-			r,
-			files[0].id,
-			files[len(files)-1].id,
-		)
+		return 0, fmt.Errorf("%w as %.40q in %s: the oldest is %s, and the newest %s", ErrNoSnapshot, name, r, files[0].id,
+			files[len(files)-1].id)
 	case at+1 < len(files) && matches(files[at+1]):
 		return 0, fmt.Errorf("%w: %s could be %s or %s", ErrNoSnapshot, name, files[at].id, files[at+1].id)
 	default:

@@ -287,11 +287,8 @@ func (run *Run) beat() {
 // checkAlive leaves half of runExpiry for clocks that disagree.
 func (run *Run) checkAlive() error {
 	if silence := time.Since(time.Unix(run.lastBeat.Load(), 0)); silence > runExpiry/2 {
-		return fmt.Errorf(
-			"the run could not write to %s for %s, so a prune may have taken its files; run it again",
-			run,
-			silence.Round(time.Minute),
-		)
+		return fmt.Errorf("the run could not write to %s for %s, so a prune may have taken its files; run it again", run,
+			silence.Round(time.Minute))
 	}
 	return nil
 }

@@ -186,11 +186,8 @@ func (s *Snapshot) Topic(name string) *Topic {
 	if s == nil {
 		return nil
 	}
-	if at, found := slices.BinarySearchFunc(
-		s.Topics,
-		name,
-		func(t Topic, name string) int { return cmp.Compare(t.Name, name) },
-	); found {
+	if at, found := slices.BinarySearchFunc(s.Topics, name,
+		func(t Topic, name string) int { return cmp.Compare(t.Name, name) }); found {
 		return &s.Topics[at]
 	}
 	return nil

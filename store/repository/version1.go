@@ -107,9 +107,7 @@ func version1Partition(old manifest.Partition, name func(manifest.File) string) 
 	for _, s := range old.Segments {
 		if s.Log.Size > 0 {
 			p.listed = append(p.listed, Extent{
-				File: name(
-					s.Log,
-				),
+				File:   name(s.Log),
 				Length: s.Log.Size,
 				CRC:    s.Log.CRC,
 				First:  s.Base,

@@ -108,10 +108,8 @@ func (topic Topic) count() int32 { return int32(cmp.Or(topic.Partitions, 1)) }
 func (topic Topic) records(id, directory kraft.UUID, epochs []int32) []kraft.Encodable {
 	records := []kraft.Encodable{&kraft.TopicRecord{Name: topic.Name, ID: id}}
 	for _, key := range slices.Sorted(maps.Keys(topic.Configs)) {
-		records = append(
-			records,
-			&kraft.ConfigRecord{Resource: kraft.ResourceTopic, Name: topic.Name, Key: key, Value: new(topic.Configs[key])},
-		)
+		records = append(records,
+			&kraft.ConfigRecord{Resource: kraft.ResourceTopic, Name: topic.Name, Key: key, Value: new(topic.Configs[key])})
 	}
 	only := []int32{builtNodeID}
 	for i := range topic.count() {

@@ -66,10 +66,8 @@ type busyDisk struct {
 func (b *busyDisk) plan(cleaned *Disk, unlinks bool) {
 	each := func(base int, step func(name string) error) {
 		for _, kind := range []store.FileKind{store.LogFile, store.OffsetIndex, store.TimeIndex} {
-			b.steps = append(
-				b.steps,
-				func() error { return step(filepath.Join("data", "t-0", fmt.Sprintf("%020d%s", base, kind))) },
-			)
+			b.steps = append(b.steps,
+				func() error { return step(filepath.Join("data", "t-0", fmt.Sprintf("%020d%s", base, kind))) })
 		}
 	}
 	rename := func(from, to store.Stage) func(string) error {

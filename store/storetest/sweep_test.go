@@ -31,10 +31,8 @@ func TestSweepExposesAMissingSync(t *testing.T) {
 			},
 			Survived: func(*testing.T, *Disk) {},
 		}.Over(t, disk)
-		torn := slices.ContainsFunc(
-			crashes,
-			func(c Crash) bool { return c.ReadFile(path) != nil && string(c.ReadFile(path)) != "content" },
-		)
+		torn := slices.ContainsFunc(crashes,
+			func(c Crash) bool { return c.ReadFile(path) != nil && string(c.ReadFile(path)) != "content" })
 		if torn == synced {
 			t.Errorf("synced: %v, but a torn file was seen: %v", synced, torn)
 		}

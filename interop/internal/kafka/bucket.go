@@ -78,18 +78,14 @@ func StartBucket(t testing.TB) Bucket {
 	})
 
 	const name, region = "backups", "us-east-1"
-	client, err := minio.New(
-		address(port),
-		&minio.Options{Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region},
-	)
+	client, err := minio.New(address(port),
+		&minio.Options{Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region})
 	must(t, err)
 	Eventually(t, "the S3 server", func() error { return client.MakeBucket(t.Context(), name, minio.MakeBucketOptions{}) })
 	return Bucket{
 		"s3://" + name + "/kafka",
 		[]string{
-			"AWS_ENDPOINT_URL_S3=http://" + address(
-				port,
-			),
+			"AWS_ENDPOINT_URL_S3=http://" + address(port),
 			"AWS_REGION=" + region,
 			"AWS_ACCESS_KEY_ID=" + accessKey,
 			"AWS_SECRET_ACCESS_KEY=" + secretKey,
@@ -117,16 +113,8 @@ func findSeaweed() (string, error) {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		return "", errors.New("the S3 tests need SeaweedFS: put weed on the PATH, or micromamba, which installs it")
 	}
-	if output, err := exec.Command(
-		"micromamba",
-		"create",
-		"--yes",
-		"--prefix",
-		prefix,
-		"--channel",
-		"conda-forge",
-		"seaweedfs="+seaweedVersion,
-	).CombinedOutput(); err != nil {
+	if output, err := exec.Command("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge",
+		"seaweedfs="+seaweedVersion).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("install SeaweedFS: %w\n%s", err, output)
 	}
 	return weed, nil

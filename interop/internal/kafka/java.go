@@ -189,20 +189,13 @@ func (v Version) jars() (string, error) {
 // tieredStorageJars returns the directory of the jar that holds LocalTieredStorage.
 func (v Version) tieredStorageJars() (string, error) {
 	const alone = "<exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>"
-	return cachedJars(
-		string(v)+"-tiered",
-		dependency("org.apache.kafka", "kafka-storage", v, "<classifier>test-fixtures</classifier>"+alone),
-	)
+	return cachedJars(string(v)+"-tiered",
+		dependency("org.apache.kafka", "kafka-storage", v, "<classifier>test-fixtures</classifier>"+alone))
 }
 
 func dependency(group, artifact string, v Version, more string) string {
-	return fmt.Sprintf(
-		"<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version>%s</dependency>",
-		group,
-		artifact,
-		v,
-		more,
-	)
+	return fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version>%s</dependency>",
+		group, artifact, v, more)
 }
 
 func cachedJars(name, dependencies string) (string, error) {

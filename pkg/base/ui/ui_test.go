@@ -168,16 +168,8 @@ func BenchmarkTableOf10000Rows(b *testing.B) {
 		_ = u.Render(printer(func(page *Page) {
 			table := NewTable(Left("A"), Right("B"), Right("C"), Left("D"), Right("E"), Left("F"), Right("G"), Right("H"))
 			for i := range 10_000 {
-				table.Row(
-					fmt.Sprint("topic-", i),
-					"1",
-					"2.3 GB",
-					Bar(int64(i), 10_000),
-					"123123",
-					"2026-01-01T00:00:00Z",
-					"3",
-					"4",
-				)
+				table.Row(fmt.Sprint("topic-", i), "1", "2.3 GB", Bar(int64(i), 10_000), "123123", "2026-01-01T00:00:00Z",
+					"3", "4")
 			}
 			page.Table(table)
 		}))

@@ -39,11 +39,8 @@ func ParseSize(text string) (int64, error) {
 	case err != nil:
 		return 0, invalid("size %q has an unknown unit: use B, kB, MB, GB, TB or KiB, MiB, GiB, TiB", text)
 	case len(unit) == 1:
-		return 0, invalid(
-			"size %q is ambiguous: write %sB for powers of 1000 or %[2]siB for powers of 1024",
-			text,
-			amount+strings.ToUpper(unit),
-		)
+		return 0, invalid("size %q is ambiguous: write %sB for powers of 1000 or %[2]siB for powers of 1024", text,
+			amount+strings.ToUpper(unit))
 	case unit == "" && strings.Trim(decimals, "0") != "":
 		return 0, invalid("size %q is not a whole number of bytes: add a unit, as in %sGB", text, amount)
 	case !bytes.IsInt64():

@@ -37,10 +37,8 @@ func LosslessSteps(ctx context.Context, v *view.View, c *view.CatchUp, b view.Ba
 		)
 	}
 	if uploaded := uploadedBytes(v, b); uploaded > 0 {
-		steps = append(
-			steps,
-			Step{fmt.Sprintf("Remove the segments that remote storage has too (%s):", units.FormatSize(uploaded)), remove},
-		)
+		steps = append(steps,
+			Step{fmt.Sprintf("Remove the segments that remote storage has too (%s):", units.FormatSize(uploaded)), remove})
 	}
 	return append(steps, MovingSteps(ctx, v, c, b)...)
 }
@@ -83,16 +81,8 @@ func moveStep(v *view.View, c *view.CatchUp, b view.Backlog) Step {
 			if other.Volume != b.Volume && r.HeldBytes > 0 && other.Free-other.Needs() > size.Needs() {
 				return Step{
 					fmt.Sprintf("Move %s (%s once in sync) to another disk:", r.TopicPartition, units.FormatSize(size.Bytes)),
-					suggest.Command(
-						"log-dirs",
-						"move",
-						"--topic",
-						r.Topic,
-						"--partition",
-						ui.Int(r.Partition),
-						"--to",
-						other.Dirs[0].Path,
-					),
+					suggest.Command("log-dirs", "move", "--topic", r.Topic, "--partition", ui.Int(r.Partition),
+						"--to", other.Dirs[0].Path),
 				}
 			}
 		}

@@ -32,11 +32,8 @@ func RiskyStarts(ctx context.Context, v *view.View) (risks []RiskyStart, _ error
 		brokers := ui.Plural(len(down), "broker") + " " + ui.List(ui.Ints(down), 8)
 		risks = append(risks, RiskyStart{
 			Partitions: c.Unmatched,
-			Detail: fmt.Sprintf(
-				"it would lead %s with a log that is empty or behind, and %s would truncate to match it",
-				named(c.Unmatched),
-				brokers,
-			),
+			Detail: fmt.Sprintf("it would lead %s with a log that is empty or behind, and %s would truncate to match it",
+				named(c.Unmatched), brokers),
 			Advice: fmt.Sprintf(
 				"Do not start node %d yet. Start %s first, and check again. If that is impossible, kdir replicas elect --unclean elects the best replica that is up.",
 				c.NodeID,
@@ -45,13 +42,8 @@ func RiskyStarts(ctx context.Context, v *view.View) (risks []RiskyStart, _ error
 		})
 	}
 	if len(c.Behind) > 0 {
-		example := fmt.Sprintf(
-			"%s ends at offset %d here, and at %d on broker %d",
-			c.Behind[0],
-			c.OwnEnd,
-			c.Best.End,
-			c.Best.Broker,
-		)
+		example := fmt.Sprintf("%s ends at offset %d here, and at %d on broker %d", c.Behind[0], c.OwnEnd, c.Best.End,
+			c.Best.Broker)
 		risks = append(risks, RiskyStart{
 			Partitions: c.Behind,
 			Detail: fmt.Sprintf(

@@ -74,10 +74,8 @@ func (l *Log) open() (err error) {
 func (l *Log) Begin(run Run, planned []Change) error {
 	begin := line{Run: run, Change: Change{Action: "begin_run"}}
 	for _, c := range planned {
-		begin.Planned = append(
-			begin.Planned,
-			intent{strings.ReplaceAll(c.Action, "_", " "), c.Topic, c.Partition, c.Path, c.Offsets, c.Detail},
-		)
+		begin.Planned = append(begin.Planned,
+			intent{strings.ReplaceAll(c.Action, "_", " "), c.Topic, c.Partition, c.Path, c.Offsets, c.Detail})
 	}
 	l.add(begin)
 	return l.beforeChanges(l.flush())
@@ -111,11 +109,8 @@ func (l *Log) addChanges(run Run, changes []Change) {
 // afterChanges keeps the cause as text, so that a broken pipe here is never mistaken for a closed standard output.
 func (l *Log) afterChanges() error {
 	if err := l.flush(); err != nil {
-		return fmt.Errorf(
-			"the changes were made, but the audit log lacks them: %s. Its missing lines are:\n%s",
-			err.Error(),
-			l.unwritten,
-		)
+		return fmt.Errorf("the changes were made, but the audit log lacks them: %s. Its missing lines are:\n%s", err.Error(),
+			l.unwritten)
 	}
 	return nil
 }

@@ -69,10 +69,8 @@ func (l Loss) Sentences() []string {
 		sentences = append(sentences, total.String())
 	}
 	if more := len(totals) - maxSentences; more > 0 {
-		sentences = append(
-			sentences,
-			fmt.Sprintf("There are %s more such losses, which --dry-run -o json lists.", units.FormatCount(more)),
-		)
+		sentences = append(sentences,
+			fmt.Sprintf("There are %s more such losses, which --dry-run -o json lists.", units.FormatCount(more)))
 	}
 	return append(sentences, l.Risks...)
 }

@@ -83,12 +83,8 @@ func (v Version) CheckTopicValue(name, value string) error {
 		case name != SegmentBytes || !SmallSegment(value):
 			return failure.Invalid("%s %v", show(name, value), err)
 		case v.CheckTopicKey(InternalSegmentBytes) == nil:
-			return failure.Invalid(
-				"%s %v since Kafka 4.1; for smaller segments, as in a test, set %s",
-				show(name, value),
-				err,
-				InternalSegmentBytes,
-			)
+			return failure.Invalid("%s %v since Kafka 4.1; for smaller segments, as in a test, set %s", show(name, value),
+				err, InternalSegmentBytes)
 		default:
 			return failure.Invalid("%s %v since Kafka 4.1%s", show(name, value), err, v.unknownReleaseNote())
 		}
@@ -146,13 +142,8 @@ func (l Layers) checkTogether(wasTiered bool) error {
 	if l.Version&(version33|version34|version35) != 0 { // the controllers of these releases accept such values, and then no log loads
 		for _, key := range []string{RetentionBytes, RetentionMs} {
 			total, local := m.get(key).Int(), m.get("local."+key).Int()
-			m.require(
-				local <= total && (local != -1 || total == -1) || local == -2,
-				"before Kafka 3.6, local.%s (%d) must be within %[1]s (%[3]d)",
-				key,
-				local,
-				total,
-			)
+			m.require(local <= total && (local != -1 || total == -1) || local == -2,
+				"before Kafka 3.6, local.%s (%d) must be within %[1]s (%[3]d)", key, local, total)
 		}
 	}
 	if !m.get(RemoteStorageEnable).Bool() {
@@ -165,17 +156,10 @@ func (l Layers) checkTogether(wasTiered bool) error {
 	}
 	system, err := l.GetBroker("remote.log.storage.system.enable")
 	m.err = cmp.Or(m.err, err)
-	m.require(
-		system.Bool(),
-		"%s needs remote.log.storage.system.enable=true in the broker's server.properties",
-		RemoteStorageEnable,
-	)
-	m.require(
-		!m.get(CleanupPolicy).Has("compact"),
-		"a compacted topic cannot use tiered storage; change %s or %s",
-		CleanupPolicy,
-		RemoteStorageEnable,
-	)
+	m.require(system.Bool(), "%s needs remote.log.storage.system.enable=true in the broker's server.properties",
+		RemoteStorageEnable)
+	m.require(!m.get(CleanupPolicy).Has("compact"), "a compacted topic cannot use tiered storage; change %s or %s",
+		CleanupPolicy, RemoteStorageEnable)
 	m.checkLocalLimit("bytes")
 	m.checkLocalLimit("ms")
 	return m.err
@@ -188,21 +172,11 @@ func (m *merged) checkLocalLimit(unit string) {
 	if local == sameAsTotal {
 		local = total
 	}
-	m.require(
-		total < 0 || local != unlimited && local <= total,
-		"%s (%d) must be within %s (%d)",
-		localKey,
-		local,
-		totalKey,
-		total,
-	)
+	m.require(total < 0 || local != unlimited && local <= total, "%s (%d) must be within %s (%d)", localKey, local, totalKey,
+		total)
 	m.require(local < 0 || lag <= local, "%s (%d) must be within %s (%d)", lagKey, lag, localKey, local)
-	m.require(
-		local == total || !m.get("remote.log.copy.disable").Bool(),
-		"with remote.log.copy.disable=true, %s must equal %s",
-		localKey,
-		totalKey,
-	)
+	m.require(local == total || !m.get("remote.log.copy.disable").Bool(),
+		"with remote.log.copy.disable=true, %s must equal %s", localKey, totalKey)
 }
 
 // SmallSegment reports whether a segment.bytes is accepted by Kafka 4.0 but keeps 4.1 from starting.

@@ -60,11 +60,8 @@ func (l Layers) CheckBrokerValue(name, value string, clusterWide bool) (warning 
 		case !k.dynamic && k.name == name:
 			return "", notDynamic(name)
 		case k.check(value, r) != nil:
-			return "", invalidValue(
-				name,
-				value,
-				fmt.Errorf("%w on Kafka %s%s", k.check(value, r), r.name, l.Version.unknownReleaseNote()),
-			)
+			return "", invalidValue(name, value,
+				fmt.Errorf("%w on Kafka %s%s", k.check(value, r), r.name, l.Version.unknownReleaseNote()))
 		}
 	}
 	if needsBroker(k) {
@@ -93,11 +90,8 @@ func unknownBrokerKey(name string) string {
 
 func notDynamic(name string) error {
 	if familyFrom(name)[0].scale > 1 {
-		return failure.Invalid(
-			"%s can only be set in server.properties; set %s instead, which takes values such as 36h",
-			name,
-			familyOf(name)[0].name,
-		)
+		return failure.Invalid("%s can only be set in server.properties; set %s instead, which takes values such as 36h",
+			name, familyOf(name)[0].name)
 	}
 	return failure.Invalid("%s can only be set in server.properties", name)
 }
@@ -122,12 +116,8 @@ func (l Layers) checkBrokerNumber(name, value string) error {
 	n, _ := strconv.ParseInt(trim(value), 10, 64)
 	current, err := l.GetBroker(name)
 	if now := current.Int(); err == nil && now > 0 && (n < max(now/2, 1) || n > 2*now) {
-		return fmt.Errorf(
-			"must be from %d to %d: a broker at most halves or doubles its %d threads in one step",
-			max(now/2, 1),
-			2*now,
-			now,
-		)
+		return fmt.Errorf("must be from %d to %d: a broker at most halves or doubles its %d threads in one step",
+			max(now/2, 1), 2*now, now)
 	}
 	return nil
 }

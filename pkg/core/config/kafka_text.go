@@ -12,10 +12,8 @@ import (
 // topic's configs. It returns "" for valid configs, and for faults whose message kdir does not know.
 func KafkaComplaint(configs map[string]string) string {
 	names := slices.Sorted(maps.Keys(configs))
-	if at := slices.IndexFunc(
-		names,
-		func(name string) bool { return !IsTopicKey(name) || topicKeys().find(Version44, name) == nil },
-	); at >= 0 {
+	if at := slices.IndexFunc(names,
+		func(name string) bool { return !IsTopicKey(name) || topicKeys().find(Version44, name) == nil }); at >= 0 {
 		return "Unknown topic config name: " + names[at]
 	}
 	for _, name := range names {

@@ -37,10 +37,8 @@ type NearMiss struct {
 
 func (m NearMiss) String() string {
 	if m.bom {
-		return fmt.Sprintf(
-			"a byte order mark hides the first key, %q, so Kafka ignores it; save the file without the mark",
-			m.key,
-		)
+		return fmt.Sprintf("a byte order mark hides the first key, %q, so Kafka ignores it; save the file without the mark",
+			m.key)
 	}
 	return fmt.Sprintf("Kafka ignores the key %+.80q; did you mean %s?", m.key, m.meant)
 }

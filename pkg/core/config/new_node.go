@@ -165,11 +165,8 @@ func (n *NewNode) placeController() error {
 				voter.port++
 			}
 			if n.listeners[0].port != 9092 || voter.port != 9093 {
-				n.note(
-					"The controller listens on %s. To choose its port, add %s://HOST:PORT to listeners.",
-					voter.address(),
-					name,
-				)
+				n.note("The controller listens on %s. To choose its port, add %s://HOST:PORT to listeners.", voter.address(),
+					name)
 			}
 		}
 		n.addListener(voter)

@@ -56,11 +56,8 @@ func (c *staticCheck) checkForm(k *key, value string) error {
 			return slices.Contains(protocols, strings.ToUpper(protocol))
 		})
 	case "max.connections.per.ip.overrides":
-		return checkPairs(
-			value,
-			"HOST:COUNT",
-			func(host, count string) bool { return hostForm().MatchString(host) && isInt32(count) },
-		)
+		return checkPairs(value, "HOST:COUNT",
+			func(host, count string) bool { return hostForm().MatchString(host) && isInt32(count) })
 	case "group.consumer.migration.policy":
 		return oneOf(strings.ToLower(value), "bidirectional", "upgrade", "downgrade", "disabled")
 	case "sasl.oauthbearer.assertion.algorithm":

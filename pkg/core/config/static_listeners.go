@@ -84,14 +84,8 @@ func (c *staticCheck) protocolOf(name string) (protocol string) {
 func (c *staticCheck) checkListenerList(key string) {
 	all, before := c.listeners(key), len(c.invalid)
 	for i, l := range all {
-		c.require(
-			c.protocolOf(l.name) != "",
-			key,
-			"the listener %.80q in %s has no security protocol in %s",
-			l.name,
-			key,
-			protocolsKey,
-		)
+		c.require(c.protocolOf(l.name) != "", key, "the listener %.80q in %s has no security protocol in %s", l.name, key,
+			protocolsKey)
 		c.require(!hasListener(all[:i], l.name), key, "%s has two listeners named %.80q", key, l.name)
 	}
 	c.unusable[key] = c.unusable[key] || len(c.invalid) > before
@@ -100,12 +94,8 @@ func (c *staticCheck) checkListenerList(key string) {
 func (c *staticCheck) checkPorts() {
 	all := c.listeners(listenersKey)
 	for i, l := range all {
-		c.require(
-			l.port >= 0 && l.port <= math.MaxUint16,
-			listenersKey,
-			"listeners has the port %d, which no socket can have",
-			l.port,
-		)
+		c.require(l.port >= 0 && l.port <= math.MaxUint16, listenersKey,
+			"listeners has the port %d, which no socket can have", l.port)
 		shared := slices.ContainsFunc(all[:i], func(other listener) bool {
 			return other.port == l.port && l.port != 0 && (c.in("", "3.5") || !differInIPVersion(l.host, other.host))
 		})
@@ -134,98 +124,49 @@ func (c *staticCheck) checkControllerListeners() {
 	for i, name := range names {
 		c.require(mayRepeat || !slices.Contains(names[:i], name), controllersKey, "%s has %.80q twice", controllersKey, name)
 		if c.isController() {
-			c.require(
-				hasListener(all, name),
-				controllersKey,
-				"%s has %.80q, which is not the name of one of the listeners, in upper case",
-				controllersKey,
-				name,
-			)
+			c.require(hasListener(all, name), controllersKey,
+				"%s has %.80q, which is not the name of one of the listeners, in upper case", controllersKey, name)
 			continue
 		}
-		c.require(
-			!hasListener(all, name),
-			listenersKey,
-			"listeners has the controller's listener %.80q, but process.roles lacks controller",
-			name,
-		)
-		c.require(
-			c.protocolOf(strings.ToUpper(name)) != "",
-			controllersKey,
-			"the listener %.80q in %s has no security protocol in %s",
-			name,
-			controllersKey,
-			protocolsKey,
-		)
+		c.require(!hasListener(all, name), listenersKey,
+			"listeners has the controller's listener %.80q, but process.roles lacks controller", name)
+		c.require(c.protocolOf(strings.ToUpper(name)) != "", controllersKey,
+			"the listener %.80q in %s has no security protocol in %s", name, controllersKey, protocolsKey)
 	}
 	if c.isBroker() {
 		return
 	}
 	for _, l := range all {
-		c.require(
-			c.forController(l),
-			listenersKey,
-			"listeners has %.80q, but a dedicated controller may only have those of %s",
-			l.name,
-			controllersKey,
-		)
+		c.require(c.forController(l), listenersKey,
+			"listeners has %.80q, but a dedicated controller may only have those of %s", l.name, controllersKey)
 	}
 }
 
 func (c *staticCheck) checkAdvertised() {
 	if !c.isBroker() && c.in("", "3.8") {
-		c.require(
-			!c.isSet(advertisedKey),
-			advertisedKey,
-			"before Kafka 3.9, a dedicated controller may not set %s",
-			advertisedKey,
-		)
+		c.require(!c.isSet(advertisedKey), advertisedKey, "before Kafka 3.9, a dedicated controller may not set %s",
+			advertisedKey)
 		return
 	}
 	for _, l := range c.listeners(advertisedKey) {
 		if !c.forController(l) {
 			continue
 		}
-		c.require(
-			c.onZooKeeper() || c.in("3.9", ""),
-			advertisedKey,
-			"before Kafka 3.9, %s may not have the controller's listener %.80q",
-			advertisedKey,
-			l.name,
-		)
-		c.require(
-			l.host != anyAddress || c.in("", "3.8"),
-			advertisedKey,
-			"%s has %s, at which no node can be reached",
-			advertisedKey,
-			l.host,
-		)
+		c.require(c.onZooKeeper() || c.in("3.9", ""), advertisedKey,
+			"before Kafka 3.9, %s may not have the controller's listener %.80q", advertisedKey, l.name)
+		c.require(l.host != anyAddress || c.in("", "3.8"), advertisedKey, "%s has %s, at which no node can be reached",
+			advertisedKey, l.host)
 	}
 	for _, l := range c.advertisedToClients() {
 		if c.isSet(advertisedKey) {
-			c.require(
-				l.host != anyAddress,
-				advertisedKey,
-				"%s has %s, at which no client can reach the broker",
-				advertisedKey,
-				l.host,
-			)
+			c.require(l.host != anyAddress, advertisedKey, "%s has %s, at which no client can reach the broker",
+				advertisedKey, l.host)
 		} else {
-			c.require(
-				l.host != anyAddress,
-				listenersKey,
-				"listeners has %s, so %s must give an address at which clients can reach the broker",
-				l.host,
-				advertisedKey,
-			)
+			c.require(l.host != anyAddress, listenersKey,
+				"listeners has %s, so %s must give an address at which clients can reach the broker", l.host, advertisedKey)
 		}
-		c.require(
-			!c.isBroker() || hasListener(c.listeners(listenersKey), l.name),
-			advertisedKey,
-			"%s has %.80q, which is not among the listeners",
-			advertisedKey,
-			l.name,
-		)
+		c.require(!c.isBroker() || hasListener(c.listeners(listenersKey), l.name), advertisedKey,
+			"%s has %.80q, which is not among the listeners", advertisedKey, l.name)
 	}
 }
 
@@ -243,20 +184,11 @@ func (c *staticCheck) checkInterBroker() {
 	protocol := name
 	if key == interBrokerKey {
 		protocol = c.protocolOf(name)
-		c.require(
-			!c.isSet("security.inter.broker.protocol"),
-			key,
-			"only one of %s and security.inter.broker.protocol may be set",
-			key,
-		)
+		c.require(!c.isSet("security.inter.broker.protocol"), key,
+			"only one of %s and security.inter.broker.protocol may be set", key)
 		c.require(protocol != "", key, "the listener %.80q in %s has no security protocol in %s", name, key, protocolsKey)
-		c.require(
-			c.isBroker() || c.in("", "3.9") || !slices.Contains(c.controllerNames(), name),
-			key,
-			"%s may not be one of %s",
-			key,
-			controllersKey,
-		)
+		c.require(c.isBroker() || c.in("", "3.9") || !slices.Contains(c.controllerNames(), name), key,
+			"%s may not be one of %s", key, controllersKey)
 	}
 	if strings.HasPrefix(protocol, "SASL_") {
 		const mechanismKey = "sasl.mechanism.inter.broker.protocol"
@@ -265,23 +197,14 @@ func (c *staticCheck) checkInterBroker() {
 		if c.isSet(override) {
 			enabled = c.list(override)
 		}
-		c.require(
-			slices.Contains(enabled, c.text(mechanismKey)),
-			mechanismKey,
-			"%s (%.80q) is not among the sasl.enabled.mechanisms of the listener %.80q",
-			mechanismKey,
-			c.text(mechanismKey),
-			name,
-		)
+		c.require(slices.Contains(enabled, c.text(mechanismKey)), mechanismKey,
+			"%s (%.80q) is not among the sasl.enabled.mechanisms of the listener %.80q", mechanismKey, c.text(mechanismKey),
+			name)
 	}
 	if c.isBroker() && protocol != "" {
-		c.require(
-			hasListener(c.advertisedToClients(), name),
-			key,
-			"brokers reach each other on the listener %.80q (see %s), which this broker does not advertise",
-			name,
-			interBrokerKey,
-		)
+		c.require(hasListener(c.advertisedToClients(), name), key,
+			"brokers reach each other on the listener %.80q (see %s), which this broker does not advertise", name,
+			interBrokerKey)
 	}
 }
 

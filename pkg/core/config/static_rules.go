@@ -36,11 +36,8 @@ func (c *staticCheck) checkMode() {
 	roles, before := c.list(rolesKey), len(c.invalid)
 	switch {
 	case !c.onZooKeeper():
-		c.require(
-			len(slices.Compact(slices.Sorted(slices.Values(roles)))) == len(roles),
-			rolesKey,
-			"process.roles names a role twice",
-		)
+		c.require(len(slices.Compact(slices.Sorted(slices.Values(roles)))) == len(roles), rolesKey,
+			"process.roles names a role twice")
 	case c.in("4.0", ""):
 		c.refuse(rolesKey, "process.roles is not set, and Kafka has no ZooKeeper mode since 4.0")
 	case !c.isSet("zookeeper.connect"):
@@ -65,14 +62,8 @@ func (c *staticCheck) checkNodeID() {
 	case !c.onZooKeeper():
 		c.require(c.isSet(key) && id >= 0, key, "%s must be set, to at least 0", key)
 	case c.enabled("broker.id.generation.enable"):
-		c.require(
-			id >= -1 && id <= c.number("reserved.broker.max.id"),
-			key,
-			"%s (%d) must be from -1 to reserved.broker.max.id (%d)",
-			key,
-			id,
-			c.number("reserved.broker.max.id"),
-		)
+		c.require(id >= -1 && id <= c.number("reserved.broker.max.id"), key,
+			"%s (%d) must be from -1 to reserved.broker.max.id (%d)", key, id, c.number("reserved.broker.max.id"))
 	default:
 		c.require(id >= 0, key, "%s must be at least 0 unless broker.id.generation.enable is true", key)
 	}
@@ -87,47 +78,25 @@ func (c *staticCheck) checkQuorum() {
 	for _, item := range c.list(votersKey) {
 		id, host, _ := c.parseVoter(item)
 		voters = append(voters, id)
-		c.require(
-			host != anyAddress || c.in("", "3.7"),
-			votersKey,
-			"%s has the address %s, at which no node can be reached",
-			votersKey,
-			host,
-		)
+		c.require(host != anyAddress || c.in("", "3.7"), votersKey, "%s has the address %s, at which no node can be reached",
+			votersKey, host)
 	}
 	if c.in("3.9", "") {
-		c.require(
-			len(voters)+len(c.list("controller.quorum.bootstrap.servers")) > 0,
-			votersKey,
-			"neither %s nor controller.quorum.bootstrap.servers is set",
-			votersKey,
-		)
+		c.require(len(voters)+len(c.list("controller.quorum.bootstrap.servers")) > 0, votersKey,
+			"neither %s nor controller.quorum.bootstrap.servers is set", votersKey)
 	} else {
 		c.require(len(voters) > 0, votersKey, "%s is not set", votersKey)
 	}
 	switch id := c.number(c.idKey()); {
 	case c.onZooKeeper():
 	case c.isController():
-		c.require(
-			len(voters) == 0 || slices.Contains(voters, id),
-			votersKey,
-			"%s lacks this controller's own id, %d",
-			votersKey,
-			id,
-		)
+		c.require(len(voters) == 0 || slices.Contains(voters, id), votersKey, "%s lacks this controller's own id, %d",
+			votersKey, id)
 	default:
-		c.require(
-			!slices.Contains(voters, id),
-			votersKey,
-			"%s has this node's id, %d, but process.roles lacks controller",
-			votersKey,
-			id,
-		)
-		c.require(
-			!c.enabled("controller.quorum.auto.join.enable"),
-			"controller.quorum.auto.join.enable",
-			"controller.quorum.auto.join.enable is only for a controller",
-		)
+		c.require(!slices.Contains(voters, id), votersKey, "%s has this node's id, %d, but process.roles lacks controller",
+			votersKey, id)
+		c.require(!c.enabled("controller.quorum.auto.join.enable"), "controller.quorum.auto.join.enable",
+			"controller.quorum.auto.join.enable is only for a controller")
 	}
 }
 
@@ -141,11 +110,8 @@ func (c *staticCheck) checkMigration() {
 		protocol := c.text("inter.broker.protocol.version")
 		c.require(protocol >= "3.4", key, "%s needs an inter.broker.protocol.version of at least 3.4", key)
 		c.require(c.in("", "3.8") || c.number(c.idKey()) >= 0, key, "%s needs a broker.id of at least 0", key)
-		c.require(
-			!c.in("3.4", "3.4") || !c.isSet("authorizer.class.name"),
-			key,
-			"Kafka 3.4 migrates no broker that sets authorizer.class.name",
-		)
+		c.require(!c.in("3.4", "3.4") || !c.isSet("authorizer.class.name"), key,
+			"Kafka 3.4 migrates no broker that sets authorizer.class.name")
 		if len(c.logDirs()) > 1 && c.in("3.5", "") {
 			c.require(protocol >= "3.7" && protocol != "3.7-IV0" && protocol != "3.7-IV1", key,
 				"with several log dirs, %s needs an inter.broker.protocol.version of at least 3.7", key)
@@ -163,12 +129,8 @@ func (c *staticCheck) checkProtocolVersion() {
 		c.require(protocol >= "3.0" && protocol != "3.0-IV0", key, "with process.roles, %s must be at least 3.0", key)
 		return
 	}
-	c.require(
-		recordFormat(protocol) >= recordFormat(c.text("log.message.format.version")),
-		key,
-		"%s is too old for log.message.format.version",
-		key,
-	)
+	c.require(recordFormat(protocol) >= recordFormat(c.text("log.message.format.version")), key,
+		"%s is too old for log.message.format.version", key)
 }
 
 // recordFormat returns the magic number of the records that a Kafka version writes.
@@ -195,11 +157,8 @@ func (c *staticCheck) checkLogDirs() {
 	key, dirs := c.logDirsKey(), c.logDirs()
 	c.require(len(dirs) > 0, key, "%s names no directory", key)
 	if len(dirs) > 1 && c.in("3.6", "3.7") {
-		c.require(
-			!c.enabled("remote.log.storage.system.enable"),
-			key,
-			"before Kafka 3.8, remote.log.storage.system.enable needs a single log dir",
-		)
+		c.require(!c.enabled("remote.log.storage.system.enable"), key,
+			"before Kafka 3.8, remote.log.storage.system.enable needs a single log dir")
 	}
 	if !c.isBroker() {
 		return
@@ -214,21 +173,13 @@ func (c *staticCheck) checkLogDirs() {
 		)
 	}
 	if len(dirs) > 1 && c.in("3.7", "") && c.metadataVersion > 0 {
-		c.require(
-			c.metadataVersion >= kraft.LevelDirectories,
-			key,
-			"several log dirs need a metadata.version of at least 3.7-IV2",
-		)
+		c.require(c.metadataVersion >= kraft.LevelDirectories, key,
+			"several log dirs need a metadata.version of at least 3.7-IV2")
 	}
 	if cordoned := c.list("cordoned.log.dirs"); !slices.Equal(cordoned, []string{"*"}) {
 		for _, dir := range cordoned {
-			c.require(
-				slices.Contains(dirs, dir),
-				"cordoned.log.dirs",
-				"cordoned.log.dirs has %.80q, which is not in %s",
-				dir,
-				key,
-			)
+			c.require(slices.Contains(dirs, dir), "cordoned.log.dirs", "cordoned.log.dirs has %.80q, which is not in %s", dir,
+				key)
 		}
 	}
 }
@@ -254,15 +205,8 @@ func (c *staticCheck) checkLogDefaults() {
 	}
 	c.undecided = false
 	least, most := inherited("min.compaction.lag.ms"), inherited("max.compaction.lag.ms")
-	c.require(
-		least.Int() <= most.Int(),
-		least.Key,
-		"%s (%d) must be at most %s (%d)",
-		least.Key,
-		least.Int(),
-		most.Key,
-		most.Int(),
-	)
+	c.require(least.Int() <= most.Int(), least.Key, "%s (%d) must be at most %s (%d)", least.Key, least.Int(), most.Key,
+		most.Int())
 	if c.in("3.6", "") && c.enabled("remote.log.storage.system.enable") {
 		for _, name := range []string{RetentionBytes, RetentionMs} {
 			total, local := inherited(name), inherited("local."+name)
@@ -278,23 +222,13 @@ func (c *staticCheck) checkCleanerBuffer() {
 		c.refuse(threads, "%s must be at least 1", threads)
 		return
 	}
-	c.require(
-		c.number(buffer)/c.number(threads) > 1<<20,
-		buffer,
-		"%s (%d) must give each of the %d %s more than 1 MiB",
-		buffer,
-		c.number(buffer),
-		c.number(threads),
-		threads,
-	)
+	c.require(c.number(buffer)/c.number(threads) > 1<<20, buffer, "%s (%d) must give each of the %d %s more than 1 MiB",
+		buffer, c.number(buffer), c.number(threads), threads)
 }
 
 func (c *staticCheck) checkConnections() {
-	c.require(
-		c.number("max.connections.per.ip") != 0 || c.text("max.connections.per.ip.overrides") != "",
-		"max.connections.per.ip",
-		"max.connections.per.ip may be 0 only along with max.connections.per.ip.overrides",
-	)
+	c.require(c.number("max.connections.per.ip") != 0 || c.text("max.connections.per.ip.overrides") != "",
+		"max.connections.per.ip", "max.connections.per.ip may be 0 only along with max.connections.per.ip.overrides")
 }
 
 func (c *staticCheck) checkGroups() {
@@ -302,12 +236,8 @@ func (c *staticCheck) checkGroups() {
 	c.require(!c.has(rebalance) || slices.Contains(c.list(rebalance), "classic"), rebalance, "%s must include classic", rebalance)
 	c.require(!c.has(assignors) || len(c.list(assignors)) == 1, assignors, "%s must name exactly one assignor", assignors)
 	if c.onZooKeeper() && c.in("3.8", "") {
-		c.require(
-			!slices.Contains(c.list(rebalance), "consumer"),
-			rebalance,
-			"in ZooKeeper mode, %s may not include consumer",
-			rebalance,
-		)
+		c.require(!slices.Contains(c.list(rebalance), "consumer"), rebalance,
+			"in ZooKeeper mode, %s may not include consumer", rebalance)
 	}
 	const updates = "share.coordinator.snapshot.update.records.per.snapshot"
 	c.require(c.number(updates) <= 500, updates, "%s must be at most 500", updates)

@@ -71,10 +71,8 @@ func Apply[T interface{ Identify() store.TopicPartition }](f Filter, items []T) 
 	}
 	for _, partition := range f.Partitions {
 		if !numbers[partition] {
-			return nil, invalid(
-				"no selected topic has a partition %d here; `kdir topics describe` lists the partitions",
-				partition,
-			)
+			return nil, invalid("no selected topic has a partition %d here; `kdir topics describe` lists the partitions",
+				partition)
 		}
 	}
 	return selected, nil

@@ -28,9 +28,7 @@ func TestApply(t *testing.T) {
 	apply := func(f Filter) ([]store.TopicPartition, error) {
 		return Apply(f, all)
 	}
-	if got, err := apply(
-		Filter{Topics: []string{"orders", "logs-*"}, Partitions: []int32{0}},
-	); err != nil ||
+	if got, err := apply(Filter{Topics: []string{"orders", "logs-*"}, Partitions: []int32{0}}); err != nil ||
 		!slices.Equal(got, all[:2]) {
 		t.Errorf("selected %v, %v", got, err)
 	}

@@ -122,14 +122,8 @@ func (l Levels) Explain(path string, total, free int64) string {
 	case status == Stop && free < l.Stop.Of(total):
 		name, level = "stop", l.Stop
 	}
-	return fmt.Sprintf(
-		"%s has %s free (%s), under the %s level of %s",
-		path,
-		units.FormatSize(free),
-		Share(free, total),
-		name,
-		level,
-	)
+	return fmt.Sprintf("%s has %s free (%s), under the %s level of %s", path, units.FormatSize(free), Share(free, total),
+		name, level)
 }
 
 // Admit refuses to add bytes to a dir if its volume is, or would then be, under the stop level.

@@ -131,23 +131,15 @@ func (c *Client) AlterResourceConfigs(
 	if err != nil {
 		return err
 	}
-	return c.alterConfigs(
-		ctx,
-		owner,
+	return c.alterConfigs(ctx, owner,
 		kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceType(r.Type), ResourceName: r.Name},
-		changes,
-		validateOnly,
-	)
+		changes, validateOnly)
 }
 
 // ResourceNames lists the resources of a type that have configs. Before Kafka 4.1 a broker lists only metrics subscriptions.
 func (c *Client) ResourceNames(ctx context.Context, kind kraft.ResourceType) (names []string, _ error) {
-	response, err := ask[*kmsg.ListConfigResourcesResponse](
-		ctx,
-		c,
-		c.home,
-		&kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kind)}},
-	)
+	response, err := ask[*kmsg.ListConfigResourcesResponse](ctx, c, c.home,
+		&kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kind)}})
 	if err != nil {
 		return nil, err
 	}

@@ -43,14 +43,8 @@ func (c *Client) TopicLayers(ctx context.Context, broker int32, names []string) 
 
 // TopicSettings is TopicLayers for only a few keys, and without their sources. That is far less work.
 func (c *Client) TopicSettings(ctx context.Context, names, keys []string) (map[string]config.Layers, error) {
-	described, err := c.describeConfigs(
-		ctx,
-		c.home,
-		kmsg.ConfigResourceTypeTopic,
-		names,
-		append(slices.Clip(keys), "message.format.version", config.InternalSegmentBytes),
-		false,
-	)
+	described, err := c.describeConfigs(ctx, c.home, kmsg.ConfigResourceTypeTopic, names,
+		append(slices.Clip(keys), "message.format.version", config.InternalSegmentBytes), false)
 	layers := make(map[string]config.Layers, len(described))
 	for name, values := range described {
 		own := config.Layers{Topic: map[string]string{}, Version: layersOf(values).Version}
@@ -69,14 +63,8 @@ func (c *Client) BrokerConfigs(ctx context.Context, broker int32) ([]config.Valu
 	if err := c.checkUp(broker); err != nil {
 		return nil, err
 	}
-	described, err := c.describeConfigs(
-		ctx,
-		c.broker(broker),
-		kmsg.ConfigResourceTypeBroker,
-		[]string{brokerResource(broker)},
-		nil,
-		true,
-	)
+	described, err := c.describeConfigs(ctx, c.broker(broker), kmsg.ConfigResourceTypeBroker,
+		[]string{brokerResource(broker)}, nil, true)
 	return described[brokerResource(broker)], err
 }
 
@@ -89,14 +77,8 @@ func (c *Client) BrokerLayers(ctx context.Context, broker int32) (config.Layers,
 // BrokerValues returns one config as each broker that is up has it. It leaves out the brokers that lack the key.
 func (c *Client) BrokerValues(ctx context.Context, key string) ([]string, error) {
 	each, errs := store.TryEach(c.up, func(b Broker) ([]config.Value, error) {
-		described, err := c.describeConfigs(
-			ctx,
-			c.broker(b.ID),
-			kmsg.ConfigResourceTypeBroker,
-			[]string{brokerResource(b.ID)},
-			[]string{key},
-			false,
-		)
+		described, err := c.describeConfigs(ctx, c.broker(b.ID), kmsg.ConfigResourceTypeBroker,
+			[]string{brokerResource(b.ID)}, []string{key}, false)
 		return described[brokerResource(b.ID)], err
 	})
 	if err := cmp.Or(errs...); errors.Is(err, kerr.ClusterAuthorizationFailed) {
@@ -164,10 +146,8 @@ func (c *Client) describeConfigs(
 	for part := range slices.Chunk(names, perRequest) {
 		request := &kmsg.DescribeConfigsRequest{IncludeSynonyms: synonyms}
 		for _, name := range part {
-			request.Resources = append(
-				request.Resources,
-				kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name, ConfigNames: keys},
-			)
+			request.Resources = append(request.Resources,
+				kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name, ConfigNames: keys})
 		}
 		response, err := ask[*kmsg.DescribeConfigsResponse](ctx, c, to, request)
 		if err != nil {
@@ -256,13 +236,9 @@ func addUnlisted(layers config.Layers, values []config.Value) {
 
 // AlterTopicConfigs sets configs, or deletes those that are nil.
 func (c *Client) AlterTopicConfigs(ctx context.Context, topic string, changes map[string]*string, validateOnly bool) error {
-	return c.alterConfigs(
-		ctx,
-		c.home,
-		kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic},
-		changes,
-		validateOnly,
-	)
+	return c.alterConfigs(ctx, c.home,
+		kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}, changes,
+		validateOnly)
 }
 
 // AlterBrokerConfigs is AlterTopicConfigs for a broker or, for AnyBroker, the cluster's defaults.

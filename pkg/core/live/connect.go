@@ -149,10 +149,8 @@ func isNotUp(err error) bool {
 }
 
 func isHangUp(err error) bool {
-	return slices.ContainsFunc(
-		[]error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE},
-		func(sign error) bool { return errors.Is(err, sign) },
-	)
+	return slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE},
+		func(sign error) bool { return errors.Is(err, sign) })
 }
 
 // keepsConnectionOpen reports whether a server waits for a client that sends nothing, as a broker does.

@@ -89,14 +89,8 @@ func (r *consumer) fetchNext(ctx context.Context, to, stable record.Offset) (f f
 			err = r.checkOrder(batch, record.Offset(answer.HighWatermark))
 		}
 		if err != nil {
-			f.err = fmt.Errorf(
-				"%s-%d on broker %d, at offset %d: %w",
-				r.topic.Name,
-				r.partition.Index,
-				r.partition.Leader,
-				r.next,
-				err,
-			)
+			f.err = fmt.Errorf("%s-%d on broker %d, at offset %d: %w", r.topic.Name, r.partition.Index, r.partition.Leader,
+				r.next, err)
 			break
 		}
 		afterGap := batch.BaseOffset > r.next
@@ -117,11 +111,8 @@ func (r *consumer) checkOrder(batch *record.Batch, watermark record.Offset) erro
 	case batch.BaseOffset < r.read.End:
 		return fmt.Errorf("a batch of offsets %d-%d is out of order", batch.BaseOffset, batch.LastOffset)
 	case batch.BaseOffset > max(r.next, watermark):
-		return fmt.Errorf(
-			"the next batch is damaged: it has offset %d, and the high watermark is %d",
-			batch.BaseOffset,
-			watermark,
-		)
+		return fmt.Errorf("the next batch is damaged: it has offset %d, and the high watermark is %d", batch.BaseOffset,
+			watermark)
 	}
 	return nil
 }

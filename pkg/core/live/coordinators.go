@@ -63,12 +63,8 @@ var transactionCoordinators = coordinatorKind{
 	kmsg.ACLResourceTypeTransactionalId,
 	"some transactions may be hidden",
 	func(ctx context.Context, c *Client, to kmsg.Requestor, ids []string) (map[string]int16, error) {
-		response, err := ask[*kmsg.DescribeTransactionsResponse](
-			ctx,
-			c,
-			to,
-			&kmsg.DescribeTransactionsRequest{TransactionalIDs: ids},
-		)
+		response, err := ask[*kmsg.DescribeTransactionsResponse](ctx, c, to,
+			&kmsg.DescribeTransactionsRequest{TransactionalIDs: ids})
 		if err != nil {
 			return nil, err
 		}

@@ -126,11 +126,8 @@ func (c *Client) fetchExactly(
 	c.pacer.Wait(ctx, int64(len(answer.RecordBatches)))
 	err = cmp.Or(refusal(response.ErrorCode, nil), topicErr, partitionErr, refusal(answer.ErrorCode, nil))
 	if err == nil && len(answer.RecordBatches) == 0 && answer.PreferredReadReplica >= 0 && answer.PreferredReadReplica != broker {
-		err = fmt.Errorf(
-			"the replica.selector.class of broker %d sends readers to broker %d",
-			broker,
-			answer.PreferredReadReplica,
-		)
+		err = fmt.Errorf("the replica.selector.class of broker %d sends readers to broker %d", broker,
+			answer.PreferredReadReplica)
 	}
 	return answer, err
 }

@@ -28,14 +28,8 @@ func TestABrokerThatHasLeftIsToldApart(t *testing.T) {
 	client := storetest.OK(Connect(t.Context(), Options{Servers: cluster.ListenAddrs()[0], Timeout: 5 * time.Second}))
 	defer client.Close()
 	storetest.Must(t, cluster.RemoveNode(1))
-	if _, err := client.LogDirs(
-		t.Context(),
-		[]int32{1},
-		storetest.OK(client.AllTopics(t.Context())),
-	); !errors.Is(
-		err,
-		ErrBrokerLeft,
-	) {
+	if _, err := client.LogDirs(t.Context(), []int32{1},
+		storetest.OK(client.AllTopics(t.Context()))); !errors.Is(err, ErrBrokerLeft) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -22,11 +22,7 @@ func TestJAASOptions(t *testing.T) {
 		`a.b.PlainLoginModule required password="p\"\\\tw" username=ann`:      "p\"\\\tw",
 		`a.b.PlainLoginModule optional username=ann password=p-w_1 debug=no;`: "p-w_1",
 	} {
-		if options, err := parseJAAS(
-			entry,
-			"username",
-			"password",
-		); err != nil || options["username"] != "ann" ||
+		if options, err := parseJAAS(entry, "username", "password"); err != nil || options["username"] != "ann" ||
 			options["password"] != password {
 			t.Errorf("%s: got %q, %v", entry, options, err)
 		}
@@ -36,11 +32,7 @@ func TestJAASOptions(t *testing.T) {
 func FuzzJAAS(f *testing.F) {
 	f.Add(`a.B required username="a\"" password='b\\';`)
 	f.Fuzz(func(t *testing.T, entry string) {
-		if options, err := parseJAAS(
-			entry,
-			"username",
-			"password",
-		); err == nil &&
+		if options, err := parseJAAS(entry, "username", "password"); err == nil &&
 			(options["username"] == "" || options["password"] == "") {
 			t.Errorf("accepted %q", options)
 		}

@@ -78,10 +78,8 @@ func (c *Client) logDirsOf(ctx context.Context, broker int32, topics []kmsg.Desc
 		}
 		for _, t := range d.Topics {
 			for _, p := range t.Partitions {
-				dir.Replicas = append(
-					dir.Replicas,
-					Replica{store.TopicPartition{Topic: t.Topic, Partition: p.Partition}, p.Size, p.OffsetLag, p.IsFuture},
-				)
+				dir.Replicas = append(dir.Replicas,
+					Replica{store.TopicPartition{Topic: t.Topic, Partition: p.Partition}, p.Size, p.OffsetLag, p.IsFuture})
 			}
 		}
 		dirs = append(dirs, dir)

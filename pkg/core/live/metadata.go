@@ -59,12 +59,8 @@ func (c *Client) registeredBrokers(ctx context.Context) (brokers []Broker, whole
 	if brokers = slices.Clone(c.up); c.OnControllers() {
 		return brokers, true
 	}
-	described, err := ask[*kmsg.DescribeClusterResponse](
-		ctx,
-		c,
-		c.home,
-		&kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: true},
-	)
+	described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home,
+		&kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: true})
 	if err != nil || described.ErrorCode != 0 || described.Version < 2 {
 		return brokers, false
 	}

@@ -79,11 +79,8 @@ func (p clientProperties) tokenSource(login clientProperties) (func() (string, e
 		TLSClientConfig: &tls.Config{RootCAs: security.RootCAs},
 	}
 	tokens := credentials.TokenSource(
-		context.WithValue(
-			context.Background(),
-			oauth2.HTTPClient,
-			&http.Client{Transport: transport, Timeout: DefaultTimeout / 2},
-		),
+		context.WithValue(context.Background(), oauth2.HTTPClient,
+			&http.Client{Transport: transport, Timeout: DefaultTimeout / 2}),
 	)
 	return func() (string, error) {
 		token, err := tokens.Token()

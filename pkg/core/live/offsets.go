@@ -136,10 +136,8 @@ func (c *Client) DeleteRecords(ctx context.Context, planned []Topic, starts map[
 				request.Topics = append(request.Topics, kmsg.DeleteRecordsRequestTopic{Topic: tp.Topic})
 			}
 			t := &request.Topics[len(request.Topics)-1]
-			t.Partitions = append(
-				t.Partitions,
-				kmsg.DeleteRecordsRequestTopicPartition{Partition: tp.Partition, Offset: int64(starts[tp])},
-			)
+			t.Partitions = append(t.Partitions,
+				kmsg.DeleteRecordsRequestTopicPartition{Partition: tp.Partition, Offset: int64(starts[tp])})
 		}
 		response, err := ask[*kmsg.DeleteRecordsResponse](ctx, c, leader, request)
 		if err != nil {

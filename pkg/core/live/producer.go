@@ -51,14 +51,10 @@ func (c *Client) NewProducer(ctx context.Context, topic string, codec record.Cod
 	}
 	limit := int32(min(max(batchBytes, smallestBatch), largestBatch))
 	options := []kgo.Opt{
-		kgo.DefaultProduceTopic(
-			topic,
-		),
+		kgo.DefaultProduceTopic(topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(codecs[codec]),
-		kgo.ProducerBatchMaxBytes(
-			limit,
-		),
+		kgo.ProducerBatchMaxBytes(limit),
 		kgo.BrokerMaxWriteBytes(max(limit, 100<<20)),
 		kgo.MaxBufferedBytes(buffered + int(limit)),
 		kgo.StopProducerOnDataLossDetected(),

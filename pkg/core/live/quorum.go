@@ -51,10 +51,8 @@ func (c *Client) Quorum(ctx context.Context) (Quorum, error) {
 	if err != nil {
 		return Quorum{}, err
 	}
-	if !slices.ContainsFunc(
-		versions.ApiKeys,
-		func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == kmsg.DescribeQuorum.Int16() },
-	) {
+	if !slices.ContainsFunc(versions.ApiKeys,
+		func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == kmsg.DescribeQuorum.Int16() }) {
 		return Quorum{}, errors.ErrUnsupported
 	}
 	bounded, cancel := c.bound(ctx)

@@ -78,10 +78,8 @@ func (c *Client) Reassign(ctx context.Context, targets map[store.TopicPartition]
 		t := kmsg.AlterPartitionAssignmentsRequestTopic{Topic: topic}
 		for _, n := range numbers {
 			replicas := targets[store.TopicPartition{Topic: topic, Partition: n}]
-			t.Partitions = append(
-				t.Partitions,
-				kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: n, Replicas: replicas},
-			)
+			t.Partitions = append(t.Partitions,
+				kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: n, Replicas: replicas})
 		}
 		request.Topics = append(request.Topics, t)
 	}

@@ -46,12 +46,8 @@ func (c *Client) checkClusterVisible(ctx context.Context, effect string) error {
 
 // CheckClusterRight fails if the user lacks a right on the cluster.
 func (c *Client) CheckClusterRight(ctx context.Context, effect string, right kmsg.ACLOperation) error {
-	described, err := ask[*kmsg.DescribeClusterResponse](
-		ctx,
-		c,
-		c.home,
-		&kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true},
-	)
+	described, err := ask[*kmsg.DescribeClusterResponse](ctx, c, c.home,
+		&kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true})
 	if err == nil {
 		err = refusal(described.ErrorCode, described.ErrorMessage)
 	}

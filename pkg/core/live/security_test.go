@@ -58,9 +58,7 @@ func TestOAuthSendsTheTokenAndShowsNoSecret(t *testing.T) {
 	if first, err := login("hunter2"); err != nil || first != "n,,\x01auth=Bearer the-token\x01pool=p1\x01\x01" {
 		t.Errorf("sent %q, %v", first, err)
 	}
-	if _, err := login(
-		"hunter3",
-	); err == nil || !strings.Contains(err.Error(), "401") ||
+	if _, err := login("hunter3"); err == nil || !strings.Contains(err.Error(), "401") ||
 		strings.Contains(err.Error(), "hunter3") {
 		t.Errorf("a wrong secret gives %v", err)
 	}
@@ -101,14 +99,8 @@ func TestACommonNameIsVerifiedAsInJava(t *testing.T) {
 		_, port, _ := net.SplitHostPort(server.Listener.Addr().String())
 		conn, err := dialTLS(
 			&tls.Config{RootCAs: poolOf([]*x509.Certificate{trusted.Leaf})},
-		)(
-			t.Context(),
-			"tcp4",
-			net.JoinHostPort(c.host, port),
-		)
-		if _, refused := errors.AsType[*tls.CertificateVerificationError](
-			err,
-		); c.connects != (err == nil) ||
+		)(t.Context(), "tcp4", net.JoinHostPort(c.host, port))
+		if _, refused := errors.AsType[*tls.CertificateVerificationError](err); c.connects != (err == nil) ||
 			c.connects == refused {
 			t.Errorf("%s: %v", name, err)
 		}

@@ -40,10 +40,8 @@ func (t *throttle) left() time.Duration {
 func (c *Client) maxQuotaWait() time.Duration { return max(minQuotaWait, c.timeout) }
 
 func (c *Client) overQuota() error {
-	return fmt.Errorf(
-		"a quota holds the client id kdir or its user back for more than %s; raise the quota or --timeout",
-		units.FormatDuration(c.maxQuotaWait()),
-	)
+	return fmt.Errorf("a quota holds the client id kdir or its user back for more than %s; raise the quota or --timeout",
+		units.FormatDuration(c.maxQuotaWait()))
 }
 
 // watchdog calls fail when the timeout has passed since its last Reset, and since the last pause ended.

@@ -33,10 +33,8 @@ func (p clientProperties) tlsConfig() (*tls.Config, error) {
 	if len(identities) > 0 {
 		config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			// The first is sent even if the broker names other issuers, so that its refusal gives the real cause.
-			accepted := slices.IndexFunc(
-				identities,
-				func(c *tls.Certificate) bool { return request.SupportsCertificate(c) == nil },
-			)
+			accepted := slices.IndexFunc(identities,
+				func(c *tls.Certificate) bool { return request.SupportsCertificate(c) == nil })
 			return identities[max(accepted, 0)], nil
 		}
 	}
@@ -156,10 +154,8 @@ func (s *keyStore) identities() (identities []*tls.Certificate, _ error) {
 func (s *keyStore) chainOf(c *x509.Certificate) (chain [][]byte) {
 	for len(chain) < len(s.certificates) {
 		chain = append(chain, c.Raw)
-		issuer := slices.IndexFunc(
-			s.certificates,
-			func(other *x509.Certificate) bool { return bytes.Equal(other.RawSubject, c.RawIssuer) },
-		)
+		issuer := slices.IndexFunc(s.certificates,
+			func(other *x509.Certificate) bool { return bytes.Equal(other.RawSubject, c.RawIssuer) })
 		if issuer < 0 || bytes.Equal(c.RawSubject, c.RawIssuer) {
 			break
 		}

@@ -28,10 +28,8 @@ func (c *Client) CreateTopic(ctx context.Context, topic NewTopic, validateOnly b
 		wanted.ReplicationFactor = cmp.Or(int16(topic.ReplicationFactor), unset)
 	}
 	for partition, replicas := range topic.Assignment {
-		wanted.ReplicaAssignment = append(
-			wanted.ReplicaAssignment,
-			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: replicas},
-		)
+		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: replicas})
 	}
 	for _, name := range slices.Sorted(maps.Keys(topic.Configs)) {
 		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: topic.Configs[name]})

@@ -19,9 +19,7 @@ func (c *Client) TransactionStages(ctx context.Context) (map[int64]coordinator.T
 		byProducer[t.ProducerID] = t
 	}
 	// Before Kafka 3.0 there is no such request, which the client library reports only in the text of its error.
-	if refused, is := errors.AsType[*kerr.Error](
-		err,
-	); is && !refused.Retriable ||
+	if refused, is := errors.AsType[*kerr.Error](err); is && !refused.Retriable ||
 		err != nil && strings.Contains(err.Error(), "too old") {
 		err = nil
 	}

@@ -137,12 +137,8 @@ func (c *Client) CheckTransactionsVisible(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", kind.effect, err)
 	}
-	return deniedPatterns(
-		kind.effect,
-		kind.resource,
-		patterns,
-		slices.DeleteFunc(ids, func(id string) bool { return !isDenied(codes[id]) }),
-	)
+	return deniedPatterns(kind.effect, kind.resource, patterns,
+		slices.DeleteFunc(ids, func(id string) bool { return !isDenied(codes[id]) }))
 }
 
 // AbortTransaction has a partition's leader write an abort marker, as a coordinator would.
@@ -151,12 +147,8 @@ func (c *Client) AbortTransaction(ctx context.Context, tp store.TopicPartition, 
 	// A producer that has had no marker yet shows -1, which is no coordinator's epoch.
 	marker.ProducerID, marker.ProducerEpoch, marker.CoordinatorEpoch = p.ID, p.Epoch, max(p.CoordinatorEpoch, 0)
 	marker.Topics = []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: tp.Topic, Partitions: []int32{tp.Partition}}}
-	response, err := ask[*kmsg.WriteTxnMarkersResponse](
-		ctx,
-		c,
-		c.broker(leader),
-		&kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{marker}},
-	)
+	response, err := ask[*kmsg.WriteTxnMarkersResponse](ctx, c, c.broker(leader),
+		&kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{marker}})
 	if err != nil {
 		return fmt.Errorf("the marker may or may not have been written: %w", err)
 	}

@@ -143,9 +143,7 @@ func TestDecode(t *testing.T) {
 			continue
 		}
 		f := d.Decode(t.Context(), cmp.Or(c.topic, "t"), &record.Record{
-			Key: []byte(
-				c.bytes,
-			),
+			Key:     []byte(c.bytes),
 			Value:   []byte(c.bytes),
 			Headers: []record.Header{{Key: []byte(c.header[0]), Value: []byte(c.header[1])}},
 		})
@@ -185,11 +183,8 @@ func TestImportsAreFoundFromTheRootOfATree(t *testing.T) {
 		localized_text money month phone_number postal_address quaternion timeofday`) {
 		imports += fmt.Sprintf(`import "google/type/%s.proto";`, name)
 	}
-	if _, err := readProtobuf(
-		t.Context(),
-		schemaFile(t, root, "shop/v1/order.proto", proto3+imports+`message Order { Money total = 1; }`),
-		"",
-	); err != nil {
+	if _, err := readProtobuf(t.Context(),
+		schemaFile(t, root, "shop/v1/order.proto", proto3+imports+`message Order { Money total = 1; }`), ""); err != nil {
 		t.Error(err)
 	}
 }
@@ -222,11 +217,7 @@ func TestSchemasPastALimitAreRefused(t *testing.T) {
 		"deep.avsc":  strings.Repeat(`{"type":"array","items":`, 2000),
 		"wide.avsc":  "[" + strings.Repeat(`"int",`, maxAvroSymbols),
 	} {
-		if _, err := readSchema(
-			t.Context(),
-			schemaFile(t, t.TempDir(), name, text),
-			Auto,
-		); err == nil ||
+		if _, err := readSchema(t.Context(), schemaFile(t, t.TempDir(), name, text), Auto); err == nil ||
 			!strings.Contains(err.Error(), "the limit of") {
 			t.Errorf("%s: %v", name, err)
 		}

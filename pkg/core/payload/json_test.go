@@ -38,10 +38,7 @@ func checkJSON(t *testing.T, p []byte) {
 	if err := decoder.Decode(&want); err != nil || !bytes.Equal(asJSON(everything.pick(p)), asJSON(want)) {
 		t.Fatalf("%q is parsed as %#v, want %#v (%v)", p, everything.pick(p), want, err)
 	}
-	if spelling := jsonField(
-		got,
-		p,
-	).spelling; bytes.ContainsAny(spelling, "\r\n") ||
+	if spelling := jsonField(got, p).spelling; bytes.ContainsAny(spelling, "\r\n") ||
 		bytes.ContainsFunc(spelling, isTerminalControl) {
 		t.Fatalf("%q would stand in a line", p)
 	}

@@ -80,11 +80,8 @@ func (g *generator) avroType(kind, depth int) (string, drawValue) {
 		text, draw := inner()
 		fields, draws = append(fields, fmt.Sprintf(`{"name":"f%d","type":%s}`, i, text)), append(draws, draw)
 	}
-	return fmt.Sprintf(
-			`{"type":"record","name":%q,"fields":[%s]}`,
-			g.name(),
-			strings.Join(fields, ","),
-		), func() (out []byte, _ any) {
+	return fmt.Sprintf(`{"type":"record","name":%q,"fields":[%s]}`, g.name(),
+			strings.Join(fields, ",")), func() (out []byte, _ any) {
 			object := map[string]any{}
 			for i, draw := range draws {
 				p, value := draw()

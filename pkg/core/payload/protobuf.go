@@ -100,11 +100,8 @@ func (s *protobufSchema) decodeByPath(f frame) Field {
 		return first // the registry's own way of counting decides for its schemas
 	}
 	return Field{
-		Err: fmt.Errorf(
-			"it fits the messages %s and %s, which clients number differently; pass FILE.proto#MESSAGE",
-			byText.FullName(),
-			byDescriptor.FullName(),
-		),
+		Err: fmt.Errorf("it fits the messages %s and %s, which clients number differently; pass FILE.proto#MESSAGE",
+			byText.FullName(), byDescriptor.FullName()),
 	}
 }
 

@@ -131,9 +131,7 @@ func (l *protoLoader) FindFileByPath(name string) (none protocompile.SearchResul
 		return none, err
 	}
 	var descriptor descriptorpb.FileDescriptorProto
-	if data, err := base64.StdEncoding.DecodeString(
-		text,
-	); err == nil && len(data) > 0 &&
+	if data, err := base64.StdEncoding.DecodeString(text); err == nil && len(data) > 0 &&
 		proto.Unmarshal(data, &descriptor) == nil {
 		descriptor.Name = &name
 		return protocompile.SearchResult{Proto: &descriptor}, walk.DescriptorProtos(&descriptor, l.adaptDescriptor)

@@ -42,10 +42,8 @@ func drawMessage(random *rand.Rand, m *protoMessage, depth int) (out []byte) {
 		}
 		if field.isList && wire != protowire.BytesType && random.IntN(2) == 0 {
 			packed := append(drawField(random, field, wire, depth), drawField(random, field, wire, depth)...)
-			out = protowire.AppendBytes(
-				protowire.AppendTag(out, number, protowire.BytesType),
-				packed[:random.IntN(2)*len(packed)],
-			)
+			out = protowire.AppendBytes(protowire.AppendTag(out, number, protowire.BytesType),
+				packed[:random.IntN(2)*len(packed)])
 		} else {
 			out = append(protowire.AppendTag(out, number, wire), drawField(random, field, wire, depth)...)
 		}

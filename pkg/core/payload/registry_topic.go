@@ -83,10 +83,8 @@ func guidOf(s sr.SubjectSchema) string {
 }
 
 func (t *topic) byVersion(ctx context.Context, subject string, version int) (sr.Schema, error) {
-	found, err := t.find(
-		ctx,
-		func(s sr.SubjectSchema) bool { return s.Subject == subject && (s.Version == version || version < 0) },
-	)
+	found, err := t.find(ctx,
+		func(s sr.SubjectSchema) bool { return s.Subject == subject && (s.Version == version || version < 0) })
 	if err != nil {
 		return sr.Schema{}, err
 	}

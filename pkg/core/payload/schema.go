@@ -215,12 +215,8 @@ func (d *SchemaDecoder) byGivenSchema(ctx context.Context, topic string, framed 
 		return f, framed
 	}
 	return Field{
-		Err: fmt.Errorf(
-			"it fits its schema both %s and without; pass --%s-framing %s or none",
-			framed.framing.describe(),
-			d.Part,
-			framed.framing,
-		),
+		Err: fmt.Errorf("it fits its schema both %s and without; pass --%s-framing %s or none", framed.framing.describe(),
+			d.Part, framed.framing),
 	}, whole
 }
 
@@ -263,13 +259,8 @@ func (d *SchemaDecoder) byOneOf(schemas []registered, key schemaKey, framed fram
 			chosen, chosenSubject = f, s.subject
 		case f.Err == nil && !bytes.Equal(f.JSON, chosen.JSON):
 			return Field{
-				Err: fmt.Errorf(
-					"%s differs between the subjects %s and %s, and both fit; pass --%s-schema",
-					key,
-					chosenSubject,
-					s.subject,
-					d.Part,
-				),
+				Err: fmt.Errorf("%s differs between the subjects %s and %s, and both fit; pass --%s-schema", key,
+					chosenSubject, s.subject, d.Part),
 			}
 		}
 	}

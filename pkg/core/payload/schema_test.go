@@ -27,11 +27,7 @@ func TestNumbersAndText(t *testing.T) {
 	} {
 		f := storetest.OK(
 			NewSchemaDecoder(t.Context(), Decoding{Part: ValuePart, Format: c.format}, nil),
-		).Decode(
-			t.Context(),
-			"t",
-			&record.Record{Value: []byte(c.bytes)},
-		)
+		).Decode(t.Context(), "t", &record.Record{Value: []byte(c.bytes)})
 		if string(f.JSON) != c.want || (f.Err != nil) != (c.want == "") {
 			t.Errorf("%s of %q is %s, %v", c.format, c.bytes, f.JSON, f.Err)
 		}
@@ -55,11 +51,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\x00\x00\x00\x00\x01\x04\x00\x00\x0a\x01a"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, d := range decoders {
-			if field := d.Decode(
-				t.Context(),
-				"t",
-				&record.Record{Key: data, Value: data},
-			); data != nil &&
+			if field := d.Decode(t.Context(), "t", &record.Record{Key: data, Value: data}); data != nil &&
 				(field.Err == nil) != json.Valid(field.JSON) {
 				t.Errorf("%q gives %q, %v", data, field.JSON, field.Err)
 			}
@@ -68,11 +60,8 @@ func FuzzDecode(f *testing.F) {
 }
 
 func TestAnUnknownProtobufFieldIsReportedAtAnyDepth(t *testing.T) {
-	s, err := parseProtobuf(
-		t.Context(),
-		`syntax = "proto3"; message Outer { Inner inner = 1; } message Inner { int32 id = 1; }`,
-		nil,
-	)
+	s, err := parseProtobuf(t.Context(),
+		`syntax = "proto3"; message Outer { Inner inner = 1; } message Inner { int32 id = 1; }`, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,9 +69,7 @@ func TestAnUnknownProtobufFieldIsReportedAtAnyDepth(t *testing.T) {
 		t.Errorf("got %s, %v", f.JSON, f.Err)
 	}
 	for _, payload := range [][]byte{{0x10, 7}, {0x0a, 2, 0x10, 7}} {
-		if f := s.decode(
-			frame{framing: bare, payload: payload},
-		); f.Err == nil ||
+		if f := s.decode(frame{framing: bare, payload: payload}); f.Err == nil ||
 			!strings.Contains(f.Err.Error(), "2 bytes of it fit no field") {
 			t.Errorf("%x: got %s, %v", payload, f.JSON, f.Err)
 		}

@@ -29,12 +29,8 @@ func (s *state) placeOnBrokers() error {
 			}
 		}
 		if factor > available && !s.Partial && (len(unplaced) > before || len(p.replicas) < factor) {
-			return fmt.Errorf(
-				"%s needs %d brokers for its replicas, and only %d can take them",
-				p.TopicPartition,
-				factor,
-				available,
-			)
+			return fmt.Errorf("%s needs %d brokers for its replicas, and only %d can take them", p.TopicPartition, factor,
+				available)
 		}
 		for len(p.replicas) < factor {
 			r := &replica{partition: p, bytes: slices.MaxFunc(p.replicas, bySize).bytes}
@@ -156,12 +152,8 @@ func (s *state) drainDirs() error {
 			}
 			d := s.dirFor(r, b.open)
 			if d == nil {
-				return fmt.Errorf(
-					"%s needs %s, and no log dir that it may go to on broker %d has that much free space",
-					r.partition.TopicPartition,
-					units.FormatSize(r.bytes),
-					b.ID,
-				)
+				return fmt.Errorf("%s needs %s, and no log dir that it may go to on broker %d has that much free space",
+					r.partition.TopicPartition, units.FormatSize(r.bytes), b.ID)
 			}
 			r.moveTo(d)
 		}

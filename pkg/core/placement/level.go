@@ -57,10 +57,8 @@ func (s *state) level(bins []bin) (changed bool) {
 // sweep gives one step to each bin that is too far from its share, the farthest first.
 func (l leveller) sweep(tolerance float64, step func(from, to bin) bool) (changed bool) {
 	distance := func(b bin) float64 { return math.Abs(b.fill() - l.mean) }
-	farthest := slices.SortedStableFunc(
-		slices.Values(l.bins),
-		func(a, b bin) int { return cmp.Compare(distance(b), distance(a)) },
-	)
+	farthest := slices.SortedStableFunc(slices.Values(l.bins),
+		func(a, b bin) int { return cmp.Compare(distance(b), distance(a)) })
 	for _, b := range farthest {
 		if distance(b) <= tolerance*l.mean {
 			continue
@@ -146,11 +144,8 @@ func (l leveller) exchange(from, to bin) bool {
 	}
 	for _, r := range going {
 		consider(r, nil)
-		at, _ := slices.BinarySearchFunc(
-			coming,
-			float64(r.bytes)-ideal,
-			func(r *replica, size float64) int { return cmp.Compare(float64(r.bytes), size) },
-		)
+		at, _ := slices.BinarySearchFunc(coming, float64(r.bytes)-ideal,
+			func(r *replica, size float64) int { return cmp.Compare(float64(r.bytes), size) })
 		for _, other := range coming[max(at-1, 0):min(at+1, len(coming))] {
 			consider(r, other)
 		}

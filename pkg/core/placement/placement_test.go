@@ -44,10 +44,8 @@ func generate(random *rand.Rand, s shape) *Cluster {
 		for factor := min(1+random.IntN(3), s.brokers); len(p.Replicas) < factor; {
 			b := c.Brokers[int(float64(s.brokers)*math.Pow(random.Float64(), 1.5))]
 			if p.On(b.ID) == nil {
-				p.Replicas = append(
-					p.Replicas,
-					Replica{Broker: b.ID, Dir: b.Dirs[random.IntN(1+random.IntN(len(b.Dirs)))].Path, Bytes: bytes},
-				)
+				p.Replicas = append(p.Replicas,
+					Replica{Broker: b.ID, Dir: b.Dirs[random.IntN(1+random.IntN(len(b.Dirs)))].Path, Bytes: bytes})
 			}
 		}
 		c.Partitions = append(c.Partitions, p)
@@ -97,9 +95,7 @@ func checkRules(t testing.TB, before *Cluster, plan *Plan, options Options) (cop
 		if options.ReplicationFactor > 0 {
 			factor = options.ReplicationFactor
 		}
-		if distinct := slices.Compact(
-			slices.Sorted(slices.Values(now.Brokers())),
-		); len(distinct) != factor ||
+		if distinct := slices.Compact(slices.Sorted(slices.Values(now.Brokers()))); len(distinct) != factor ||
 			len(now.Replicas) != factor {
 			t.Errorf("%v became %v, not %d replicas", was, now, factor)
 		}
@@ -224,10 +220,8 @@ func TestManyPartitionsEndEvenWithFewBytesMoved(t *testing.T) {
 func small(racks string, factor int, sizes ...int64) *Cluster {
 	c := &Cluster{}
 	for id, rack := range racks {
-		c.Brokers = append(
-			c.Brokers,
-			Broker{ID: int32(id), Rack: string(rack), Dirs: []Dir{{Path: "/d", TotalBytes: 1000, FreeBytes: 1000}}},
-		)
+		c.Brokers = append(c.Brokers,
+			Broker{ID: int32(id), Rack: string(rack), Dirs: []Dir{{Path: "/d", TotalBytes: 1000, FreeBytes: 1000}}})
 	}
 	for i, size := range sizes {
 		p := Partition{TopicPartition: store.TopicPartition{Topic: "t", Partition: int32(i)}}

@@ -80,10 +80,8 @@ func (s *state) plan(even, levelled bool) *Plan {
 		dirs := make([]*dir, len(p.replicas))
 		for j, r := range p.replicas {
 			dirs[j] = r.dir
-			after.Replicas = append(
-				after.Replicas,
-				Replica{r.dir.broker.ID, r.dir.Path, r.bytes, r.lagging && p.startedIn(r.dir)},
-			)
+			after.Replicas = append(after.Replicas,
+				Replica{r.dir.broker.ID, r.dir.Path, r.bytes, r.lagging && p.startedIn(r.dir)})
 		}
 		switch was, now := countRacks(p.origin), countRacks(dirs); {
 		case now < min(was, len(dirs)):

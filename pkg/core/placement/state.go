@@ -115,10 +115,7 @@ func newState(c *Cluster, options Options) *state {
 
 func (s *state) addBroker(from *Broker) *broker {
 	b := &broker{Broker: from, rack: len(s.brokers)}
-	if at := slices.IndexFunc(
-		s.brokers,
-		func(other *broker) bool { return other.Rack == from.Rack },
-	); at >= 0 &&
+	if at := slices.IndexFunc(s.brokers, func(other *broker) bool { return other.Rack == from.Rack }); at >= 0 &&
 		from.Rack != "" {
 		b.rack = at
 	}

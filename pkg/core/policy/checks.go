@@ -82,22 +82,15 @@ func (p *Policy) Risks(now time.Time) []string {
 	case err == nil && p.node.Standalone():
 	case p.options.Cluster != nil:
 		if len(p.options.Overrides) > 0 && p.options.Cluster.Brokers > 1 {
-			risks = append(
-				risks,
-				"--config takes the place of the cluster's own configs, and the other replicas lose what this one does.",
-			)
+			risks = append(risks,
+				"--config takes the place of the cluster's own configs, and the other replicas lose what this one does.")
 		}
 	case err == nil && len(metadata.VoterIDs) == 0 && len(metadata.Brokers) <= 1:
 		risks = append(risks, "Without its server.properties, kdir cannot tell whether this node is part of a larger cluster.")
 	case err == nil:
-		risks = append(risks, fmt.Sprintf(
-			"This node is part of a larger cluster. Its copy of the configs is %s old (%s), %s",
-			units.FormatDuration(
-				max(now.Sub(metadata.Time.Time()), 0).Round(time.Second),
-			),
-			units.FormatTimestamp(int64(metadata.Time)),
-			spreads,
-		))
+		risks = append(risks, fmt.Sprintf("This node is part of a larger cluster. Its copy of the configs is %s old (%s), %s",
+			units.FormatDuration(max(now.Sub(metadata.Time.Time()), 0).Round(time.Second)),
+			units.FormatTimestamp(int64(metadata.Time)), spreads))
 	case p.ConfiguredForCluster():
 		risks = append(risks, "By its server.properties this node is part of a larger cluster, "+spreads)
 	}

@@ -35,11 +35,8 @@ func (p *Policy) checkAgainstStored(d *Due) error {
 			return o
 		case found && o.survived:
 			d.allowed = d.Start
-			d.cause = fmt.Sprintf(
-				"the broker kept such segments while it ran, so %s (%s) is not its policy",
-				Pair(limit.Name, limit.Value.Value),
-				limit.Origin,
-			)
+			d.cause = fmt.Sprintf("the broker kept such segments while it ran, so %s (%s) is not its policy",
+				Pair(limit.Name, limit.Value.Value), limit.Origin)
 		}
 	}
 	if cause := p.BlanketPolicy(d.Log.Topic); cause != "" {
@@ -115,10 +112,8 @@ func (d *Due) Lost() (lost []change.Lost) {
 		case last >= 0 && lost[last].Cause == cause:
 			lost[last].Offsets.Last, lost[last].Bytes = offsets.Last, lost[last].Bytes+s.SizeBytes
 		default:
-			lost = append(
-				lost,
-				change.Lost{TopicPartition: d.Log.TopicPartition, Offsets: offsets, Bytes: s.SizeBytes, Cause: cause},
-			)
+			lost = append(lost,
+				change.Lost{TopicPartition: d.Log.TopicPartition, Offsets: offsets, Bytes: s.SizeBytes, Cause: cause})
 		}
 	}
 	return lost
@@ -129,10 +124,8 @@ func keepingMore(stored, typed config.Value) (value config.Value, isTyped bool) 
 	const sameAsTotal = -2
 	switch stored.Name {
 	case config.CleanupPolicy:
-		shared := slices.DeleteFunc(
-			[]string{"compact", "delete"},
-			func(policy string) bool { return !stored.Has(policy) || !typed.Has(policy) },
-		)
+		shared := slices.DeleteFunc([]string{"compact", "delete"},
+			func(policy string) bool { return !stored.Has(policy) || !typed.Has(policy) })
 		if isTyped = stored.Has("compact") && !typed.Has("compact") || stored.Has("delete") && !typed.Has("delete"); isTyped {
 			typed.Value = strings.Join(shared, ",")
 		}

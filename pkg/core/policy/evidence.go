@@ -138,9 +138,7 @@ func (p *Policy) overdueIn(part *store.Partition, stop time.Time, margin time.Du
 	if watermark, unknown := log.HighWatermark(); err != nil || unknown != nil || end > watermark {
 		return nil
 	}
-	if limit, limited := InForce(
-		rules.Bytes,
-	); limited && rules.unverified(rules.Bytes) && oldest.Next() != nil &&
+	if limit, limited := InForce(rules.Bytes); limited && rules.unverified(rules.Bytes) && oldest.Next() != nil &&
 		sizeBefore(log.Segments[1:], passed) > limit {
 		found = append(found, overdue{part.TopicPartition, OverSize, rules.Bytes, true})
 	}

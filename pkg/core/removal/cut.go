@@ -236,10 +236,7 @@ func (g *Guard) send(ctx context.Context, cuts []Cut) ([]Cut, error) {
 // PrintMarked says what a delay leaves on disk, if anything.
 func PrintMarked(page *ui.Page, bytes int64) {
 	if bytes > 0 {
-		page.Line(
-			"%s %s marked .deleted, for a later run or the broker's start to remove.",
-			units.FormatSize(bytes),
-			page.Tense("stay", "would stay"),
-		)
+		page.Line("%s %s marked .deleted, for a later run or the broker's start to remove.", units.FormatSize(bytes),
+			page.Tense("stay", "would stay"))
 	}
 }

@@ -76,11 +76,8 @@ func (me user) find(getenv func(string) string) (paths []string, err error) {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		case errors.Is(err, fs.ErrPermission) && me.isOtherUsersDir(p.base, p.dir):
 		case err != nil:
-			return nil, failure.Invalid(
-				"cannot look for %s, which may hold guards: %w; let this user read its directory",
-				path,
-				errors.Unwrap(err),
-			)
+			return nil, failure.Invalid("cannot look for %s, which may hold guards: %w; let this user read its directory",
+				path, errors.Unwrap(err))
 		default:
 			// Opening a pipe that someone else has put there would wait forever.
 			if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {

@@ -177,12 +177,8 @@ func (f *File) Context(context string) (Flags, error) {
 	case len(f.contexts) == 0:
 		return nil, failure.Invalid("%s has no context %q: add a [contexts.%[2]s] table", f.Path, context)
 	default:
-		return nil, failure.Invalid(
-			"%s has no context %q: choose from %s",
-			f.Path,
-			context,
-			strings.Join(slices.Sorted(maps.Keys(f.contexts)), ", "),
-		)
+		return nil, failure.Invalid("%s has no context %q: choose from %s", f.Path, context,
+			strings.Join(slices.Sorted(maps.Keys(f.contexts)), ", "))
 	}
 	return chosen, nil
 }

@@ -58,10 +58,8 @@ func TestEveryEncodingMeansTheSame(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 		chosen, err := file.Context("")
-		if diff := cmp.Diff(
-			[]Flags{{"output": {"json"}}, {"log-dir": {"/a", "/b"}}},
-			[]Flags{file.Defaults(), chosen},
-		); diff != "" ||
+		if diff := cmp.Diff([]Flags{{"output": {"json"}}, {"log-dir": {"/a", "/b"}}},
+			[]Flags{file.Defaults(), chosen}); diff != "" ||
 			err != nil {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}

@@ -30,10 +30,8 @@ func (s *scan) noteEpoch(batch *record.Batch) {
 	if n := len(s.epochs); n > 0 && s.epochs[n-1].epoch == batch.LeaderEpoch {
 		s.epochs[n-1].last, s.epochs[n-1].lone = batch.LastOffset, false
 	} else if batch.LeaderEpoch != noEpoch {
-		s.epochs = append(
-			s.epochs,
-			epochRun{batch.LeaderEpoch, batch.BaseOffset, batch.LastOffset, true, s, batch.Position, batch.End()},
-		)
+		s.epochs = append(s.epochs,
+			epochRun{batch.LeaderEpoch, batch.BaseOffset, batch.LastOffset, true, s, batch.Position, batch.End()})
 	}
 }
 
@@ -94,13 +92,8 @@ func (r *Result) checkEpochs(scans []*scan) {
 func (r *Result) epochListProblem(listed []store.LeaderEpoch, runs []epochRun) string {
 	for i := 1; i < len(listed); i++ {
 		if listed[i].Epoch <= listed[i-1].Epoch || listed[i].Start < listed[i-1].Start {
-			return fmt.Sprintf(
-				"epoch %d from offset %d cannot follow epoch %d from %d",
-				listed[i].Epoch,
-				listed[i].Start,
-				listed[i-1].Epoch,
-				listed[i-1].Start,
-			)
+			return fmt.Sprintf("epoch %d from offset %d cannot follow epoch %d from %d", listed[i].Epoch, listed[i].Start,
+				listed[i-1].Epoch, listed[i-1].Start)
 		}
 	}
 	start, _ := r.Log.StartOffset() // log-dirs check reports a bad checkpoint
@@ -139,10 +132,8 @@ func (r *Result) fixOutliers(runs []epochRun, listed []store.LeaderEpoch) {
 	}
 	for i := 1; i < len(runs); i++ {
 		if run := runs[i]; run.epoch < runs[i-1].epoch {
-			r.Findings = append(
-				r.Findings,
-				faultFinding(run.fault("the leader epoch falls from %d to %d", runs[i-1].epoch, run.epoch)),
-			)
+			r.Findings = append(r.Findings,
+				faultFinding(run.fault("the leader epoch falls from %d to %d", runs[i-1].epoch, run.epoch)))
 		}
 	}
 }

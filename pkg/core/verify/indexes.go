@@ -51,14 +51,8 @@ func (c *timeCheck) take(batch *record.Batch, previousEnd record.Offset, largest
 	for c.valid && c.entry.Offset <= batch.LastOffset {
 		if e := c.entry; e.Offset < previousEnd || e.Timestamp != batch.MaxTimestamp || e.Timestamp != largest ||
 			e.Timestamp <= c.newest {
-			c.reject(
-				c.read,
-				e.Offset,
-				"an entry has the timestamp %d for offset %d, where the log's newest is %d",
-				e.Timestamp,
-				e.Offset,
-				largest,
-			)
+			c.reject(c.read, e.Offset, "an entry has the timestamp %d for offset %d, where the log's newest is %d",
+				e.Timestamp, e.Offset, largest)
 			return
 		}
 		c.newest = c.entry.Timestamp
@@ -92,13 +86,8 @@ func (s *scan) closeIndexes() {
 func (s *scan) finishIndexes() {
 	offsets, times, aborts := &s.offsets, &s.times, &s.transactions
 	if e := offsets.entry; offsets.valid && (s.sealed || offsets.placed) {
-		offsets.reject(
-			offsets.read,
-			e.Offset,
-			"an entry names offset %d at position %d, past the last batch",
-			e.Offset,
-			e.Position,
-		)
+		offsets.reject(offsets.read, e.Offset, "an entry names offset %d at position %d, past the last batch", e.Offset,
+			e.Position)
 	}
 	if s.sealed {
 		s.requireComplete()
@@ -122,22 +111,12 @@ func (s *scan) finishIndexes() {
 	if log := s.segment.Log; log.Partition().Dir != nil && log.Kind == store.LogFile && log.Stage == store.InUse &&
 		log.Size() > 0 {
 		if offsets.file == nil {
-			s.addAbout(
-				store.OffsetIndex,
-				MissingIndex,
-				s.segment.Base,
-				s.end,
-				"it is missing, so the broker would read the segment through and cut it at any damage",
-			)
+			s.addAbout(store.OffsetIndex, MissingIndex, s.segment.Base, s.end,
+				"it is missing, so the broker would read the segment through and cut it at any damage")
 		}
 		if times.file == nil && s.largest > record.NoTimestamp {
-			s.addAbout(
-				store.TimeIndex,
-				MissingIndex,
-				s.segment.Base,
-				s.end,
-				"it is missing, so retention would go by the file's time and not the records'",
-			)
+			s.addAbout(store.TimeIndex, MissingIndex, s.segment.Base, s.end,
+				"it is missing, so retention would go by the file's time and not the records'")
 		}
 	}
 }

@@ -88,13 +88,8 @@ func (s *scan) takeBatch(batch *record.Batch) {
 	if batch.LastOffset-s.segment.Base > math.MaxInt32 && !s.overflows {
 		s.overflows = true
 		s.add(
-			newFinding(
-				s.segment.Log,
-				batch.Position,
-				OffsetOverflow,
-				"offset %d is too far above the segment's base for its indexes",
-				batch.LastOffset,
-			),
+			newFinding(s.segment.Log, batch.Position, OffsetOverflow,
+				"offset %d is too far above the segment's base for its indexes", batch.LastOffset),
 			batch.BaseOffset,
 			batch.LastOffset+1,
 		)

@@ -38,10 +38,8 @@ func (r *Result) readMetadataSnapshot(f *store.File) error {
 		r.add(Totals{Batches: 1, Bytes: batch.Size})
 	}
 	if !closed {
-		r.Findings = append(
-			r.Findings,
-			newFinding(f, record.Position(f.Size()), BadMetadataSnapshot, "it ends before its footer"),
-		)
+		r.Findings = append(r.Findings,
+			newFinding(f, record.Position(f.Size()), BadMetadataSnapshot, "it ends before its footer"))
 	}
 	return nil
 }

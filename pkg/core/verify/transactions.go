@@ -44,13 +44,8 @@ func (c *transactionCheck) take(batch *record.Batch) {
 		c.running[batch.ProducerID] = batch.BaseOffset
 	}
 	if e := c.entry; c.valid && e.Marker <= batch.LastOffset {
-		c.reject(
-			c.read,
-			e.Marker,
-			"an entry has producer %d abort at offset %d, where the log has no such marker",
-			e.ProducerID,
-			e.Marker,
-		)
+		c.reject(c.read, e.Marker, "an entry has producer %d abort at offset %d, where the log has no such marker",
+			e.ProducerID, e.Marker)
 	}
 }
 
@@ -88,21 +83,11 @@ func (c *transactionCheck) checkEntry(first record.Offset, hasRecords bool) {
 	switch {
 	case e.First < 0 || e.First > e.Marker || endedBefore && e.First <= previous,
 		hasRecords && (e.First > first || e.First < first && e.First >= max(c.base, c.start) && !c.gapped):
-		c.reject(
-			c.read,
-			e.Marker,
-			"an entry has the transaction aborted at offset %d begin at %d, which the log contradicts",
-			e.Marker,
-			e.First,
-		)
+		c.reject(c.read, e.Marker, "an entry has the transaction aborted at offset %d begin at %d, which the log contradicts",
+			e.Marker, e.First)
 	case e.LastStable < 0 || e.LastStable > stable:
-		c.reject(
-			c.read,
-			e.Marker,
-			"an entry has the last stable offset %d, where the log allows %d at most",
-			e.LastStable,
-			stable,
-		)
+		c.reject(c.read, e.Marker, "an entry has the last stable offset %d, where the log allows %d at most", e.LastStable,
+			stable)
 	default:
 		c.advance()
 	}
@@ -121,14 +106,9 @@ func (c *transactionCheck) skip(next record.Offset) {
 }
 
 func (s *scan) addUnlistedAbort(a abort) {
-	s.addAbout(
-		store.TransactionIndex,
-		BadTransactionIndex,
-		a.first,
-		a.marker+1,
+	s.addAbout(store.TransactionIndex, BadTransactionIndex, a.first, a.marker+1,
 		"the transaction that producer %d aborted is not listed from its start, so consumers would take it as committed",
-		a.producer,
-	)
+		a.producer)
 }
 
 // checkTransactions follows the transactions that cross from one segment into another.

@@ -126,10 +126,8 @@ func (c *checker) confirmed(target Target) *Result {
 		earlier := result
 		result = c.check(target)
 		if earlier.Err == nil {
-			result.Findings = slices.DeleteFunc(
-				result.Findings,
-				func(f Finding) bool { return !slices.ContainsFunc(earlier.Findings, f.same) },
-			)
+			result.Findings = slices.DeleteFunc(result.Findings,
+				func(f Finding) bool { return !slices.ContainsFunc(earlier.Findings, f.same) })
 		}
 	}
 	return result

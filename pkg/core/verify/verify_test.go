@@ -79,12 +79,7 @@ func TestEveryFlippedBitOfAnIndexThatCouldMisleadIsFound(t *testing.T) {
 		}
 		tried[f.Kind] = true
 		for bit := range 8 * min(int(f.Size()), 34) {
-			if found := flipped(
-				t,
-				disk,
-				f,
-				bit,
-			); len(found) == 0 && !harmless(f.Kind, bit/8) ||
+			if found := flipped(t, disk, f, bit); len(found) == 0 && !harmless(f.Kind, bit/8) ||
 				len(found) > 0 && found[0].File != f.Path() {
 				t.Errorf("bit %d of %s: %+v", bit, f.Name(), found)
 			}
@@ -298,13 +293,8 @@ func TestOnlyARunningBrokersNewestSnapshotMayBeHalfWritten(t *testing.T) {
 		if test.running {
 			storetest.OK(store.Lock(disk.Options()))
 		}
-		if found := findings(
-			t,
-			verify.Targets(open(t, disk).Partition(store.TopicPartition{Topic: "orders"})),
-			verify.Options{},
-		); len(
-			found,
-		) != test.want {
+		if found := findings(t, verify.Targets(open(t, disk).Partition(store.TopicPartition{Topic: "orders"})),
+			verify.Options{}); len(found) != test.want {
 			t.Errorf("%+v: %+v", test, found)
 		}
 	}

@@ -116,11 +116,8 @@ func (v *View) measureCatchUp(ctx context.Context, c *CatchUp) error {
 		return err
 	}
 	if identity.ClusterID != v.Client.ClusterID {
-		return fmt.Errorf(
-			"the node belongs to the cluster %q, but --bootstrap-server leads to %q",
-			identity.ClusterID,
-			v.Client.ClusterID,
-		)
+		return fmt.Errorf("the node belongs to the cluster %q, but --bootstrap-server leads to %q", identity.ClusterID,
+			v.Client.ClusterID)
 	}
 	topics, err := v.LiveTopics(ctx)
 	if err != nil {

@@ -62,10 +62,8 @@ func (d disk) info(context.Context) (Info, error) {
 			policy.ErrController.Error()+"; what topics inherit from them is unknown, so ask a broker's directory or --bootstrap-server",
 		)
 	case err == nil && d.node.ServerProperties == nil:
-		info.Warnings = append(
-			info.Warnings,
-			"no server.properties was seen, and it may override what is shown as Kafka's default; pass --server-properties",
-		)
+		info.Warnings = append(info.Warnings,
+			"no server.properties was seen, and it may override what is shown as Kafka's default; pass --server-properties")
 	}
 	info.Warnings = append(info.Warnings, d.Policy.Layers().NearMisses()...)
 	return info, nil
@@ -110,21 +108,16 @@ func (d disk) topic(name string) Topic {
 			slices.Contains(slices.Concat(p.ISR, p.ELR, p.LastKnownELR), d.id()) {
 			p.Leader, p.ISR, p.ELR, p.LastKnownELR = d.id(), []int32{d.id()}, nil, nil
 		}
-		topic.Partitions = append(
-			topic.Partitions,
-			Partition{TopicPartition: store.TopicPartition{Topic: name, Partition: index}, State: Known(&p)},
-		)
+		topic.Partitions = append(topic.Partitions,
+			Partition{TopicPartition: store.TopicPartition{Topic: name, Partition: index}, State: Known(&p)})
 	}
 	return topic
 }
 
 func (d disk) topicFromDirectories(name string) Topic {
 	topic, all := Topic{Name: name}, d.node.Partitions()
-	first, _ := slices.BinarySearchFunc(
-		all,
-		name,
-		func(p *store.Partition, name string) int { return cmp.Compare(p.Topic, name) },
-	)
+	first, _ := slices.BinarySearchFunc(all, name,
+		func(p *store.Partition, name string) int { return cmp.Compare(p.Topic, name) })
 	for _, p := range all[first:] {
 		if p.Topic != name {
 			break
@@ -133,10 +126,8 @@ func (d disk) topicFromDirectories(name string) Topic {
 			id, err := p.TopicID()
 			topic.ID = Fact[kraft.UUID]{id, !id.IsZero(), err}
 		}
-		topic.Partitions = append(
-			topic.Partitions,
-			Partition{TopicPartition: p.TopicPartition, State: Unknown[*kraft.Partition](d.Policy.MetadataErr())},
-		)
+		topic.Partitions = append(topic.Partitions,
+			Partition{TopicPartition: p.TopicPartition, State: Unknown[*kraft.Partition](d.Policy.MetadataErr())})
 	}
 	return topic
 }

@@ -21,10 +21,8 @@ func (d disk) configs(_ context.Context, entities []Entity, _ bool) ([]EntityCon
 			found[i].Values = onlyFrom(config.SourceCluster, layers.AllBroker())
 		case entity.Type == BrokerEntity && entity != OfBroker(d.id()): // its file and defaults are on another machine
 			layers.Static = nil
-			found[i].Values = slices.DeleteFunc(
-				layers.AllBroker(),
-				func(v config.Value) bool { return v.Source == config.SourceDefault },
-			)
+			found[i].Values = slices.DeleteFunc(layers.AllBroker(),
+				func(v config.Value) bool { return v.Source == config.SourceDefault })
 		case entity.Type == BrokerEntity:
 			found[i].Values = layers.AllBroker()
 		case d.Image() != nil:

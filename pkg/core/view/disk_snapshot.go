@@ -232,8 +232,6 @@ func (s *Snapshot) selectPartitions(node *store.Node, f filter.Filter) ([]*store
 	if s.Topics == nil || len(f.Partitions) > 0 {
 		return f.Select(node)
 	}
-	return slices.DeleteFunc(
-		slices.Clone(node.Partitions()),
-		func(p *store.Partition) bool { return !f.MatchTopic(p.Topic) },
-	), nil
+	return slices.DeleteFunc(slices.Clone(node.Partitions()),
+		func(p *store.Partition) bool { return !f.MatchTopic(p.Topic) }), nil
 }

@@ -76,10 +76,8 @@ func (v *View) FreshFeeds(ctx context.Context, f filter.Filter) ([]Feed, error) 
 
 func (v *View) selectFeeds(ctx context.Context, f filter.Filter, afresh bool) ([]Feed, error) {
 	feeds, err := v.ask().feeds(ctx, f, afresh)
-	return slices.DeleteFunc(
-		feeds,
-		func(feed Feed) bool { return len(f.Topics) == 0 && store.IsInternal(feed.Identify().Topic) },
-	), err
+	return slices.DeleteFunc(feeds,
+		func(feed Feed) bool { return len(f.Topics) == 0 && store.IsInternal(feed.Identify().Topic) }), err
 }
 
 // EachRecord visits a feed's committed records below a horizon, and stops at the first error.

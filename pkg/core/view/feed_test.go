@@ -36,16 +36,11 @@ func TestEverySourceObeysTheDecompressionLimit(t *testing.T) {
 	defer producer.Close()
 	storetest.Must(
 		t,
-		producer.ProduceSync(
-			ctx,
-			&kgo.Record{Topic: "t", Value: []byte(value)},
-			&kgo.Record{Topic: "t", Value: []byte("b")},
-		).FirstErr(),
+		producer.ProduceSync(ctx, &kgo.Record{Topic: "t", Value: []byte(value)},
+			&kgo.Record{Topic: "t", Value: []byte("b")}).FirstErr(),
 	)
-	storetest.Must(
-		t,
-		storetest.OK(kadm.NewClient(producer).DeleteRecords(ctx, kadm.Offsets{"t": {0: {Topic: "t", At: 1}}})).Error(),
-	)
+	storetest.Must(t,
+		storetest.OK(kadm.NewClient(producer).DeleteRecords(ctx, kadm.Offsets{"t": {0: {Topic: "t", At: 1}}})).Error())
 	client := storetest.OK(live.Connect(ctx, live.Options{Servers: cluster.ListenAddrs()[0], Timeout: time.Minute}))
 	defer client.Close()
 

@@ -96,10 +96,8 @@ func (l *Layout) Placement() *placement.Cluster {
 			d.TotalBytes, d.FreeBytes = UnknownDiskBytes, UnknownDiskBytes
 		}
 		if b := c.Broker(d.Broker); d.Err == nil {
-			b.Dirs = append(
-				b.Dirs,
-				placement.Dir{Path: d.Path, TotalBytes: d.TotalBytes, FreeBytes: d.FreeBytes, Closed: d.Cordoned},
-			)
+			b.Dirs = append(b.Dirs,
+				placement.Dir{Path: d.Path, TotalBytes: d.TotalBytes, FreeBytes: d.FreeBytes, Closed: d.Cordoned})
 		}
 	}
 	for tp, state := range live.EachPartition(l.Topics) {

@@ -75,13 +75,9 @@ func (l leaderLog) sampleFrom(first record.Offset) (total float64, err error) {
 				return 0, err
 			}
 			reached = min(batch.LastOffset+1, to)
-			bytes += float64(
-				batch.Size,
-			) * float64(
+			bytes += float64(batch.Size) * float64(
 				reached-max(batch.BaseOffset, from),
-			) / float64(
-				batch.LastOffset+1-batch.BaseOffset,
-			)
+			) / float64(batch.LastOffset+1-batch.BaseOffset)
 			if bytes >= bytesOfEach {
 				break
 			}

@@ -39,20 +39,15 @@ func (c cluster) topics(ctx context.Context, names []string) (topics []Topic, er
 	found, err := c.Client.Topics(ctx, names)
 	c.Client.AddELR(ctx, found)
 	for _, name := range names {
-		at, exists := slices.BinarySearchFunc(
-			found,
-			name,
-			func(t live.Topic, name string) int { return cmp.Compare(t.Name, name) },
-		)
+		at, exists := slices.BinarySearchFunc(found, name,
+			func(t live.Topic, name string) int { return cmp.Compare(t.Name, name) })
 		if !exists {
 			continue
 		}
 		topic := Topic{Name: name, ID: Fact[kraft.UUID]{Value: found[at].ID, Known: !found[at].ID.IsZero()}}
 		for _, p := range found[at].Partitions {
-			topic.Partitions = append(
-				topic.Partitions,
-				Partition{TopicPartition: store.TopicPartition{Topic: name, Partition: p.Index}, State: Known(&p)},
-			)
+			topic.Partitions = append(topic.Partitions,
+				Partition{TopicPartition: store.TopicPartition{Topic: name, Partition: p.Index}, State: Known(&p)})
 		}
 		topics = append(topics, topic)
 	}

@@ -148,10 +148,8 @@ func (s *Snapshot) askLogs(
 ) map[store.TopicPartition]Replica {
 	starts, ends := client.Range(ctx, topics)
 	s.Gaps.Add(ends.Err())
-	filled := live.Keep(
-		topics,
-		func(tp store.TopicPartition) bool { return ends[tp].Err == nil && ends[tp].Offset > starts[tp].Offset },
-	)
+	filled := live.Keep(topics,
+		func(tp store.TopicPartition) bool { return ends[tp].Err == nil && ends[tp].Offset > starts[tp].Offset })
 	oldest, newest := client.Offsets(ctx, filled, 0), client.Offsets(ctx, filled, live.NewestRecord)
 	s.Gaps.Add(oldest.Err()) // a broker too old to find the newest record is no fault
 	timestamp := func(listed live.Offsets, tp store.TopicPartition) Fact[int64] {
@@ -169,11 +167,8 @@ func (s *Snapshot) askLogs(
 				log.StartOffset, log.EndOffset = Known(int64(starts[tp].Offset)), Known(int64(ends[tp].Offset))
 			}
 			if request.Records && log.EndOffset.Known {
-				count, err := countRecords(
-					client.Batches(ctx, topic, p, starts[tp].Offset, ends[tp].Offset),
-					record.NewDecoder(limits),
-					starts[tp].Offset,
-				)
+				count, err := countRecords(client.Batches(ctx, topic, p, starts[tp].Offset, ends[tp].Offset),
+					record.NewDecoder(limits), starts[tp].Offset)
 				s.Gaps.Add(err)
 				log.Records = FactOf(count, err)
 			}

@@ -47,12 +47,8 @@ func (d disk) ranges(_ context.Context, partitions []store.TopicPartition) map[s
 func (c cluster) ranges(ctx context.Context, partitions []store.TopicPartition) map[store.TopicPartition]Fact[Range] {
 	topics, err := c.liveOnly(ctx, partitions)
 	starts, ends := c.Client.Range(ctx, topics)
-	return answerEach(
-		partitions,
-		ends,
-		err,
-		func(tp store.TopicPartition) Range { return Range{starts[tp].Offset, ends[tp].Offset} },
-	)
+	return answerEach(partitions, ends, err,
+		func(tp store.TopicPartition) Range { return Range{starts[tp].Offset, ends[tp].Offset} })
 }
 
 // PastTheEnd is what OffsetsAt gives where a running cluster has no such record.
@@ -63,11 +59,8 @@ func (d disk) offsetsAt(
 	partitions []store.TopicPartition,
 	t time.Time,
 ) map[store.TopicPartition]Fact[record.Offset] {
-	return readEach(
-		d.View,
-		partitions,
-		func(log *store.Log) (record.Offset, error) { return log.OffsetAt(record.TimestampOf(t)) },
-	)
+	return readEach(d.View, partitions,
+		func(log *store.Log) (record.Offset, error) { return log.OffsetAt(record.TimestampOf(t)) })
 }
 
 func (c cluster) offsetsAt(

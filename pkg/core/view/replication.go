@@ -105,10 +105,8 @@ var errStaleReplicas = errors.New(
 func (r *Replication) add(topic string, p kraft.Partition) {
 	r.Partitions++
 	if p.Leader == kraft.NoLeader || len(p.ISR) < len(p.Replicas) {
-		r.Degraded = append(
-			r.Degraded,
-			Degraded{TopicPartition: store.TopicPartition{Topic: topic, Partition: p.Index}, State: p},
-		)
+		r.Degraded = append(r.Degraded,
+			Degraded{TopicPartition: store.TopicPartition{Topic: topic, Partition: p.Index}, State: p})
 	} else if len(p.Replicas) > 0 && p.Leader != p.Replicas[0] {
 		r.Displaced++
 	}
@@ -187,11 +185,8 @@ func (c cluster) replication(ctx context.Context) (*Replication, error) {
 	for _, d := range r.Degraded {
 		names = append(names, d.Topic)
 	}
-	settings, settingsErr := c.Client.TopicSettings(
-		ctx,
-		slices.Compact(names),
-		append([]string{config.MinInsyncReplicas}, throttleKeys...),
-	)
+	settings, settingsErr := c.Client.TopicSettings(ctx, slices.Compact(names),
+		append([]string{config.MinInsyncReplicas}, throttleKeys...))
 	r.settle(func(topic, key string) (config.Value, error) {
 		if layers, told := settings[topic]; told {
 			return layers.Get(key)
@@ -218,11 +213,8 @@ func IsUnderMinISR(d Degraded) Fact[bool]     { return FactOf(d.UnderMinISR(), d
 // Count returns how many partitions of a topic, or for "" of all, are in a state.
 func (r *Replication) Count(topic string, state func(Degraded) Fact[bool]) Fact[int64] {
 	total := FactOf[int64](0, cmp.Or(r.Stale(), r.Gaps.For(topic).Err()))
-	from, _ := slices.BinarySearchFunc(
-		r.Degraded,
-		topic,
-		func(d Degraded, topic string) int { return strings.Compare(d.Topic, topic) },
-	)
+	from, _ := slices.BinarySearchFunc(r.Degraded, topic,
+		func(d Degraded, topic string) int { return strings.Compare(d.Topic, topic) })
 	for _, d := range r.Degraded[from:] {
 		if topic != "" && d.Topic != topic {
 			break

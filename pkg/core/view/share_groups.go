@@ -59,12 +59,8 @@ func (v *View) readShareState(ctx context.Context, tp store.TopicPartition) (coo
 		return nil, err
 	}
 	state := coordinator.ShareState{}
-	if err := EachRecord(
-		ctx,
-		FeedOf(log),
-		Written,
-		func(r *record.Record) error { return state.Apply(r.Key, r.Value) },
-	); err != nil {
+	if err := EachRecord(ctx, FeedOf(log), Written,
+		func(r *record.Record) error { return state.Apply(r.Key, r.Value) }); err != nil {
 		return nil, fmt.Errorf("%s: %w", log.Path, err)
 	}
 	return state, nil

@@ -59,11 +59,8 @@ type Snapshot struct {
 
 // Topic returns the topic of that name, or nil.
 func (s *Snapshot) Topic(name string) *TopicFacts {
-	if i, found := slices.BinarySearchFunc(
-		s.Topics,
-		name,
-		func(t TopicFacts, name string) int { return strings.Compare(t.Name, name) },
-	); found {
+	if i, found := slices.BinarySearchFunc(s.Topics, name,
+		func(t TopicFacts, name string) int { return strings.Compare(t.Name, name) }); found {
 		return &s.Topics[i]
 	}
 	return nil

@@ -17,10 +17,7 @@ func TestGatherAgreesWithTheBroker(t *testing.T) {
 			}
 			snapshot, err := New(
 				Source{Nodes: store.Cluster{node}, Now: storetest.ExpectedNow(t, dir)},
-			).Snapshot(
-				t.Context(),
-				Request{Records: true},
-			)
+			).Snapshot(t.Context(), Request{Records: true})
 			if err != nil || snapshot.Err() != nil {
 				t.Fatal(err, snapshot.Err())
 			}

@@ -50,12 +50,8 @@ func Survivals(ctx context.Context, client *live.Client, topics []live.Topic) ([
 		failed live.Refusals
 	}
 	answers := store.Each(serving, func(id int32) (a answer) {
-		if held := live.Keep(
-			topics,
-			func(tp store.TopicPartition) bool { return slices.Contains(replicas[tp], id) },
-		); len(
-			held,
-		) > 0 {
+		if held := live.Keep(topics,
+			func(tp store.TopicPartition) bool { return slices.Contains(replicas[tp], id) }); len(held) > 0 {
 			a.tips, a.failed = client.Tips(ctx, id, held)
 		}
 		return a
@@ -67,11 +63,8 @@ func Survivals(ctx context.Context, client *live.Client, topics []live.Topic) ([
 			case at < 0 || errors.Is(answers[at].failed[s.TopicPartition], kerr.KafkaStorageError):
 				s.Down = append(s.Down, id)
 			case answers[at].failed[s.TopicPartition] != nil:
-				s.Unknown = fmt.Errorf(
-					"broker %d does not tell how far its replica reaches: %w",
-					id,
-					answers[at].failed[s.TopicPartition],
-				)
+				s.Unknown = fmt.Errorf("broker %d does not tell how far its replica reaches: %w", id,
+					answers[at].failed[s.TopicPartition])
 			default:
 				s.Survivors = append(s.Survivors, Survivor{id, answers[at].tips[s.TopicPartition]})
 			}

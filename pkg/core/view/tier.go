@@ -82,11 +82,8 @@ func (v *View) ledgerOnDisk(partition int32) (Feed, error) {
 	tp := store.TopicPartition{Topic: store.RemoteLogMetadataTopic, Partition: partition}
 	log, err := v.Nodes.RequireLog(tp)
 	if store.IsNotLocal(err) {
-		err = fmt.Errorf(
-			"the topic uses tiered storage, and its upload state is in %s, which is not on this node; %s",
-			tp,
-			ledgerElsewhere,
-		)
+		err = fmt.Errorf("the topic uses tiered storage, and its upload state is in %s, which is not on this node; %s", tp,
+			ledgerElsewhere)
 	}
 	if err != nil {
 		return nil, err

@@ -38,10 +38,8 @@ func Sum(replicas []Replica) Total {
 	}
 	for p := range OnePerPartition(replicas) {
 		total.Partitions++
-		total.Offsets = Add(
-			total.Offsets,
-			Add(p.EndOffset, Fact[int64]{-p.StartOffset.Value, p.StartOffset.Known, p.StartOffset.Reason}),
-		)
+		total.Offsets = Add(total.Offsets,
+			Add(p.EndOffset, Fact[int64]{-p.StartOffset.Value, p.StartOffset.Known, p.StartOffset.Reason}))
 	}
 	return total
 }

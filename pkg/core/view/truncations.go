@@ -50,9 +50,7 @@ func (v *View) UncleanElections(ctx context.Context, since time.Time) (elections
 				continue
 			}
 			// A sole replica is elected that way after every crash, and has nobody to truncate.
-			if t := metadata.TopicByID(
-				change.TopicID,
-			); t != nil && t.Partitions[change.Index] != nil &&
+			if t := metadata.TopicByID(change.TopicID); t != nil && t.Partitions[change.Index] != nil &&
 				len(t.Partitions[change.Index].Replicas) > 1 {
 				elections = append(
 					elections,

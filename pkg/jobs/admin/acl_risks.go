@@ -81,11 +81,8 @@ func (p *ACLPlan) doubtEnforcement(class view.Fact[string]) {
 		if config.RegistersAsAnonymous(p.view.Node().Static.Values) {
 			lines += " and " + config.SuperUsers + "=" + config.Anonymous
 		}
-		p.risk(
-			"The broker will ignore these ACLs and let everyone do everything, until %s has %s.",
-			p.view.Node().Static.Path,
-			lines,
-		)
+		p.risk("The broker will ignore these ACLs and let everyone do everything, until %s has %s.",
+			p.view.Node().Static.Path, lines)
 	case !p.isNew():
 		p.risk("The authorizer %s may keep its rules elsewhere, and ignore these ACLs.", class.Value)
 	}

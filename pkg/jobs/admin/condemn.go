@@ -20,10 +20,8 @@ const nextPass = 5 * time.Minute
 
 // condemn gives each step the records that its new configs let the brokers remove, and the old ones did not.
 func (b base) condemn(ctx context.Context, steps []*Step, levelsOf levelsSource) error {
-	steps = slices.DeleteFunc(
-		slices.Clone(steps),
-		func(s *Step) bool { return s.Action != AlterConfigs || !slices.ContainsFunc(s.Configs, changesPolicy) },
-	)
+	steps = slices.DeleteFunc(slices.Clone(steps),
+		func(s *Step) bool { return s.Action != AlterConfigs || !slices.ContainsFunc(s.Configs, changesPolicy) })
 	if len(steps) == 0 {
 		return nil
 	}

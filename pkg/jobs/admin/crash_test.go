@@ -51,12 +51,8 @@ func summary(t *testing.T, node *store.Node) string {
 	for _, name := range slices.Sorted(maps.Keys(m.Topics)) {
 		topics = append(
 			topics,
-			fmt.Sprintf(
-				"%s:%d%s",
-				name,
-				len(m.Topics[name].Partitions),
-				strings.TrimPrefix(fmt.Sprint(m.TopicConfigs[name]), "map"),
-			),
+			fmt.Sprintf("%s:%d%s", name, len(m.Topics[name].Partitions),
+				strings.TrimPrefix(fmt.Sprint(m.TopicConfigs[name]), "map")),
 		)
 	}
 	return strings.Join(topics, " ")
@@ -100,18 +96,11 @@ func checkFinished(t *testing.T, disk *storetest.Disk, want string) {
 		partitions += len(topic.Partitions)
 	}
 	if got != want || len(node.Partitions()) != partitions || len(node.Dirs[0].Leftovers) > 0 {
-		t.Errorf(
-			"the node has %q in %d directories and %d leftovers; want %q",
-			got,
-			len(node.Partitions()),
-			len(node.Dirs[0].Leftovers),
-			want,
-		)
+		t.Errorf("the node has %q in %d directories and %d leftovers; want %q", got, len(node.Partitions()),
+			len(node.Dirs[0].Leftovers), want)
 	}
-	if _, listed, _ := node.Dirs[0].Checkpoint(
-		store.LogStarts,
-		store.TopicPartition{Topic: "old"},
-	); listed != (m.Topics["old"] != nil) {
+	if _, listed, _ := node.Dirs[0].Checkpoint(store.LogStarts,
+		store.TopicPartition{Topic: "old"}); listed != (m.Topics["old"] != nil) {
 		t.Errorf("the log start of old-0 is listed: %t", listed)
 	}
 }
@@ -122,10 +111,8 @@ func creating(ctx context.Context, c *Editor) (*Plan, error) {
 
 func TestEveryChangeSurvivesACrashAtEveryWrite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "topics.toml")
-	storetest.Must(
-		t,
-		os.WriteFile(path, []byte("[topics.kept]\npartitions = 2\n[topics.new]\nconfigs = { retention.ms = 5 }"), 0o600),
-	)
+	storetest.Must(t,
+		os.WriteFile(path, []byte("[topics.kept]\npartitions = 2\n[topics.new]\nconfigs = { retention.ms = 5 }"), 0o600))
 	file, err := settings.Load(path, nil)
 	storetest.Must(t, err)
 	const before = "kept:1[] old:2[]"
@@ -181,10 +168,7 @@ func TestMakingANodeSurvivesACrashAtEveryWrite(t *testing.T) {
 			if storetest.Must(t, err); unmade {
 				return
 			}
-			if node, got := checkLoadable(
-				t,
-				disk,
-			); got != "" && got != want || !node.Standalone() ||
+			if node, got := checkLoadable(t, disk); got != "" && got != want || !node.Standalone() ||
 				node.ServerProperties == nil {
 				t.Errorf("a node that counts as made has %q, and is standalone: %t", got, node.Standalone())
 			}

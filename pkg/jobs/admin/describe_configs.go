@@ -54,11 +54,8 @@ func SelectEntities(
 	for _, name := range names {
 		id, err := strconv.ParseInt(name, 10, 32)
 		if err != nil || !slices.Contains(info.Brokers, int32(id)) {
-			return nil, failure.Invalid(
-				"there is no broker %q: name one by its id (%s), or use --entity-default",
-				name,
-				joinIDs(info.Brokers),
-			)
+			return nil, failure.Invalid("there is no broker %q: name one by its id (%s), or use --entity-default", name,
+				joinIDs(info.Brokers))
 		}
 		if entity := view.OfBroker(int32(id)); !slices.Contains(entities, entity) {
 			entities = append(entities, entity)
@@ -131,10 +128,8 @@ func DescribeConfigs(ctx context.Context, v *view.View, entities []view.Entity, 
 	if unseen > 0 && len(result.Entities) == 0 {
 		err = errors.Join(
 			err,
-			fmt.Errorf(
-				"the dynamic configs of %s cannot be seen from here; ask the running cluster with --bootstrap-server",
-				entities[0].Type,
-			),
+			fmt.Errorf("the dynamic configs of %s cannot be seen from here; ask the running cluster with --bootstrap-server",
+				entities[0].Type),
 		)
 	}
 	return result, err

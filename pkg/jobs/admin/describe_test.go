@@ -41,10 +41,8 @@ func TestTopicsEqualTheAdminClients(t *testing.T) {
 			if topic.Internal {
 				continue
 			}
-			got.Topics = append(
-				got.Topics,
-				storetest.TopicState{Topic: topic.Name, ID: topic.ID.String(), Partitions: topic.PartitionCount},
-			)
+			got.Topics = append(got.Topics,
+				storetest.TopicState{Topic: topic.Name, ID: topic.ID.String(), Partitions: topic.PartitionCount})
 			for _, p := range topic.Partitions {
 				got.Partitions = append(got.Partitions, storetest.PartitionState{
 					Topic:          topic.Name,

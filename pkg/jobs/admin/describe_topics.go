@@ -225,15 +225,12 @@ func partitionsOf(t view.Topic) (partitions []Partition) {
 	for _, p := range t.Partitions {
 		r := p.Replica
 		shown := Partition{
-			Partition: p.Partition,
-			LogDir:    r.Dir,
-			Tier:      r.Tier,
-			SizeBytes: orNil(r.SizeBytes.Value, r.SizeBytes.Known),
-			StartOffset: orNil(
-				record.Offset(r.StartOffset.Value),
-				r.StartOffset.Known,
-			),
-			EndOffset: orNil(record.Offset(r.EndOffset.Value), r.EndOffset.Known),
+			Partition:   p.Partition,
+			LogDir:      r.Dir,
+			Tier:        r.Tier,
+			SizeBytes:   orNil(r.SizeBytes.Value, r.SizeBytes.Known),
+			StartOffset: orNil(record.Offset(r.StartOffset.Value), r.StartOffset.Known),
+			EndOffset:   orNil(record.Offset(r.EndOffset.Value), r.EndOffset.Known),
 		}
 		if state := p.State.Value; p.State.Known {
 			shown.Leader = &state.Leader

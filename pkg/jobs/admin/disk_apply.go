@@ -102,10 +102,8 @@ func (e *edit) place(topic *kraft.Topic, index int32, assigned kraft.UUID) (kraf
 			return kraft.UUID{}, err
 		}
 	}
-	dir := slices.MinFunc(
-		e.dirs,
-		func(a, b *store.Dir) int { return len(a.Partitions) + e.load[a] - len(b.Partitions) - e.load[b] },
-	)
+	dir := slices.MinFunc(e.dirs,
+		func(a, b *store.Dir) int { return len(a.Partitions) + e.load[a] - len(b.Partitions) - e.load[b] })
 	if at := slices.IndexFunc(e.node.Dirs, func(d *store.Dir) bool { return !assigned.IsZero() && d.ID() == assigned }); at >= 0 {
 		dir = e.node.Dirs[at]
 	}

@@ -104,10 +104,8 @@ func TestADeletionTakesItsCommitsOnANearlyFullDisk(t *testing.T) {
 func TestUnreadableCommitsFailADeletionButDoNotPreventIt(t *testing.T) {
 	disk := diskWithCommits(t)
 	node := storetest.OK(store.Open(optionsOn(disk)))
-	at := slices.IndexFunc(
-		node.Partitions(),
-		func(p *store.Partition) bool { return p.TopicPartition == groups.PartitionOf(node, "a") },
-	)
+	at := slices.IndexFunc(node.Partitions(),
+		func(p *store.Partition) bool { return p.TopicPartition == groups.PartitionOf(node, "a") })
 	file := storetest.OK(disk.Update(storetest.OK(node.Partitions()[at].Log()).Active().Log.Path()))
 	storetest.OK(file.WriteAt([]byte("damage"), 70))
 	storetest.Must(t, file.Close())

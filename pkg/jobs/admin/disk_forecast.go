@@ -48,10 +48,8 @@ func (d *diskBackEnd) retentionAfter(ctx context.Context, step *Step) (expiring 
 	}
 	after, partitions := assuming.Supposing(d.layersAfter(step)), d.node.Partitions()
 	if step.Type == view.TopicEntity {
-		partitions = slices.DeleteFunc(
-			slices.Clone(d.directories()[step.Name]),
-			func(p *store.Partition) bool { return p.Role != store.Current },
-		)
+		partitions = slices.DeleteFunc(slices.Clone(d.directories()[step.Name]),
+			func(p *store.Partition) bool { return p.Role != store.Current })
 	}
 	due, errs := store.TryEach(partitions, func(p *store.Partition) ([]policy.Segment, error) {
 		log, err := p.Log()

@@ -185,19 +185,15 @@ func (d *diskBackEnd) validateBrokerConfigs(step *Step) error {
 func (d *diskBackEnd) validateDeletion(step *Step) error {
 	enabled, err := d.layers.GetBroker("delete.topic.enable")
 	if err == nil && !enabled.Bool() {
-		err = fmt.Errorf(
-			"%s sets delete.topic.enable=false, so no topic may be deleted; change it there first",
-			d.node.Static.Place("delete.topic.enable"),
-		)
+		err = fmt.Errorf("%s sets delete.topic.enable=false, so no topic may be deleted; change it there first",
+			d.node.Static.Place("delete.topic.enable"))
 	}
 	if err != nil {
 		return err
 	}
 	tiered, _ := d.view.LayersOf(
 		step.Entity,
-	).Get(
-		config.RemoteStorageEnable,
-	) // false if unreadable, and only a warning hangs on it
+	).Get(config.RemoteStorageEnable) // false if unreadable, and only a warning hangs on it
 	if tiered.Bool() {
 		step.warn(
 			fmt.Sprintf("The segments of %s in remote storage will stay there: only a running broker deletes them.", step.Name),

@@ -41,11 +41,8 @@ func Export(ctx context.Context, v *view.View, w io.Writer, withACLs bool) error
 	for i, topic := range topics {
 		// A file that lacks what cannot be seen would, once applied, take it away.
 		if configs[i].Reason != nil || replicationFactor(topic) == 0 {
-			return fmt.Errorf(
-				"the configs of %s are unknown: %w",
-				topic.Name,
-				cmp.Or(configs[i].Reason, topic.Partitions[0].State.Reason),
-			)
+			return fmt.Errorf("the configs of %s are unknown: %w", topic.Name,
+				cmp.Or(configs[i].Reason, topic.Partitions[0].State.Reason))
 		}
 		own := configs[i].Own()
 		maps.DeleteFunc(own, func(key, _ string) bool { return isThrottle(key) })

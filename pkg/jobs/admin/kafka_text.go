@@ -92,13 +92,8 @@ func (r *ConfigDescriptions) PrintKafka(w io.Writer) {
 			for _, s := range c.asKafkaReports(entity.Type).Synonyms {
 				synonyms = append(synonyms, fmt.Sprintf("%s:%s=%s", s.Source, s.Name, valueOr(s.Value, "null")))
 			}
-			line := fmt.Sprintf(
-				"  %s=%s sensitive=%t synonyms={%s}",
-				c.Name,
-				valueOr(c.Value, "null"),
-				c.Sensitive,
-				strings.Join(synonyms, ", "),
-			)
+			line := fmt.Sprintf("  %s=%s sensitive=%t synonyms={%s}", c.Name, valueOr(c.Value, "null"), c.Sensitive,
+				strings.Join(synonyms, ", "))
 			fmt.Fprintln(w, ui.Escape(line))
 		}
 	}

@@ -89,11 +89,8 @@ func (l *ACLList) PrintKafka(w io.Writer) {
 	}
 	for _, principal := range slices.Compact(slices.Sorted(slices.Values(l.principals))) {
 		fmt.Fprintf(w, "ACLs for principal `%s`\n", ui.Escape(principal))
-		printKafkaACLs(
-			w,
-			title,
-			slices.DeleteFunc(slices.Clone(l.ACLs), func(a kraft.ACL) bool { return a.Principal != principal }),
-		)
+		printKafkaACLs(w, title,
+			slices.DeleteFunc(slices.Clone(l.ACLs), func(a kraft.ACL) bool { return a.Principal != principal }))
 	}
 }
 

@@ -57,15 +57,8 @@ func (l *TopicList) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("TOPIC"), ui.Right("PARTITIONS"), ui.Right("REPLICAS").Drop(1), ui.Right("SIZE"),
 		ui.Left("POLICY").Drop(3), ui.Left("RETENTION").Drop(2))
 	for _, t := range l.Topics {
-		table.Cells(
-			ui.Plain,
-			ui.Text(t.Name),
-			ui.Text(ui.Int(t.PartitionCount)),
-			cellOf(t.ReplicationFactor, ui.Int),
-			cellOf(t.SizeBytes, units.FormatSize),
-			cellOf(t.CleanupPolicy, strings.Clone),
-			t.retention(),
-		)
+		table.Cells(ui.Plain, ui.Text(t.Name), ui.Text(ui.Int(t.PartitionCount)), cellOf(t.ReplicationFactor, ui.Int),
+			cellOf(t.SizeBytes, units.FormatSize), cellOf(t.CleanupPolicy, strings.Clone), t.retention())
 	}
 	page.Table(table)
 }

@@ -168,10 +168,8 @@ func (p *ACLPlan) send(ctx context.Context) error {
 	if p.removes {
 		send = client.DeleteACLs
 	}
-	done, err := send(
-		ctx,
-		slices.SortedStableFunc(slices.Values(p.ACLs), func(a, b kraft.ACL) int { return p.turn(a) - p.turn(b) }),
-	)
+	done, err := send(ctx,
+		slices.SortedStableFunc(slices.Values(p.ACLs), func(a, b kraft.ACL) int { return p.turn(a) - p.turn(b) }))
 	if _, refused := errors.AsType[*live.Refusal](err); err != nil && (!refused || errors.Is(err, kerr.RequestTimedOut)) {
 		err = fmt.Errorf("%w; the change may still take effect, and the same command finishes it", err)
 	}

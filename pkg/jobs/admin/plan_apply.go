@@ -127,10 +127,8 @@ func (p *planner) match(wish NewTopic, topic view.Topic, own map[string]string, 
 	p.finish(topic.Name)
 	unlisted := unlistedKeys(wish, own)
 	if !strict && len(unlisted) > 0 {
-		p.Notes = append(
-			p.Notes,
-			fmt.Sprintf("Topic %s keeps %s, which the file does not name.", wish.Name, strings.Join(unlisted, ", ")),
-		)
+		p.Notes = append(p.Notes,
+			fmt.Sprintf("Topic %s keeps %s, which the file does not name.", wish.Name, strings.Join(unlisted, ", ")))
 	}
 	unlisted = slices.DeleteFunc(unlisted, func(key string) bool { return !strict || isThrottle(key) })
 	step := &Step{Action: AlterConfigs, Entity: view.OfTopic(topic.Name)}
@@ -157,12 +155,8 @@ func (p *planner) match(wish NewTopic, topic view.Topic, own map[string]string, 
 	case wish.Partitions > 0 && wish.Partitions < have:
 		p.Conflicts = append(
 			p.Conflicts,
-			fmt.Sprintf(
-				"Topic %s has %s, not %d, and they can only grow.",
-				topic.Name,
-				ui.Count(have, "partition"),
-				wish.Partitions,
-			),
+			fmt.Sprintf("Topic %s has %s, not %d, and they can only grow.", topic.Name, ui.Count(have, "partition"),
+				wish.Partitions),
 		)
 	}
 	return nil
@@ -181,16 +175,11 @@ func isThrottle(key string) bool { return strings.HasSuffix(key, ".replication.t
 
 func (p *planner) objectToUnlisted(wanted []NewTopic) {
 	for _, name := range p.names {
-		_, listed := slices.BinarySearchFunc(
-			wanted,
-			name,
-			func(wish NewTopic, name string) int { return strings.Compare(wish.Name, name) },
-		)
+		_, listed := slices.BinarySearchFunc(wanted, name,
+			func(wish NewTopic, name string) int { return strings.Compare(wish.Name, name) })
 		if !listed && !isKafkas(name) {
-			p.Conflicts = append(
-				p.Conflicts,
-				fmt.Sprintf("Topic %s is not in the file; add it, or delete it with kdir topics delete.", name),
-			)
+			p.Conflicts = append(p.Conflicts,
+				fmt.Sprintf("Topic %s is not in the file; add it, or delete it with kdir topics delete.", name))
 		}
 	}
 }
@@ -213,9 +202,7 @@ func (p *planner) fitReplicas(wanted []NewTopic) {
 		}
 	}
 	if len(lowered) > 0 {
-		p.Notes = append(
-			p.Notes,
-			fmt.Sprintf("The replicas of %s are fitted to %s.", ui.List(lowered, 8), ui.Count(brokers, "broker")),
-		)
+		p.Notes = append(p.Notes,
+			fmt.Sprintf("The replicas of %s are fitted to %s.", ui.List(lowered, 8), ui.Count(brokers, "broker")))
 	}
 }

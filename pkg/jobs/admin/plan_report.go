@@ -63,13 +63,8 @@ func (s *Step) print(page *ui.Page) {
 	partitions := ui.Count(s.Partitions, "partition")
 	switch s.Action {
 	case CreateTopic:
-		page.Line(
-			"%s %s with %s and replication factor %d.",
-			page.Tense("Created", "Would create"),
-			s.Entity,
-			partitions,
-			s.ReplicationFactor,
-		)
+		page.Line("%s %s with %s and replication factor %d.", page.Tense("Created", "Would create"), s.Entity, partitions,
+			s.ReplicationFactor)
 	case AddPartitions:
 		page.Line("%s %s from %d to %s.", page.Tense("Grew", "Would grow"), s.Entity, s.OldPartitions, partitions)
 	case AlterConfigs:
@@ -87,12 +82,9 @@ func (s *Step) print(page *ui.Page) {
 	case e != nil && e.Segments == 0:
 		page.Line("  Under the new configs, the next retention run deletes nothing.")
 	case e != nil:
-		page.Styled(
-			ui.Caution,
+		page.Styled(ui.Caution,
 			"  Under the new configs, the next retention run deletes %s (%s) in all. A broker does so soon after it starts.",
-			ui.Count(e.Segments, "segment"),
-			units.FormatSize(e.Bytes),
-		)
+			ui.Count(e.Segments, "segment"), units.FormatSize(e.Bytes))
 	}
 	for _, note := range s.Notes {
 		page.Line("  %s", note)

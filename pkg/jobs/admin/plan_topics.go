@@ -128,12 +128,8 @@ func (p *planner) create(topic NewTopic) error {
 	case other == topic.Name:
 		return failure.Invalid("topic %s is named twice", topic.Name)
 	case taken:
-		return failure.Invalid(
-			"%s %w %s, since Kafka's metrics read '.' as '_': choose another name",
-			topic.Name,
-			ErrCollision,
-			other,
-		)
+		return failure.Invalid("%s %w %s, since Kafka's metrics read '.' as '_': choose another name", topic.Name,
+			ErrCollision, other)
 	}
 	p.taken[kraft.MetricName(topic.Name)] = topic.Name
 	step := &Step{
@@ -166,12 +162,8 @@ func (s *Step) checkPlacement(brokers []int32) error {
 	case s.Partitions < 0 || s.ReplicationFactor < 0:
 		return failure.Invalid("%s: the partitions and the replication factor must be at least 1", s.Entity)
 	case added > MaxNewPartitions:
-		return failure.Invalid(
-			"%s: Kafka creates at most %d partitions at once, not %d; add the rest with kdir topics alter",
-			s.Entity,
-			MaxNewPartitions,
-			added,
-		)
+		return failure.Invalid("%s: Kafka creates at most %d partitions at once, not %d; add the rest with kdir topics alter",
+			s.Entity, MaxNewPartitions, added)
 	case int(s.ReplicationFactor) > len(brokers):
 		return failure.Invalid(
 			"%s: a replication factor of %d needs as many brokers, and the cluster has %d; to size a larger one, use kdir capacity plan --replication-factor %[2]d",
@@ -180,22 +172,14 @@ func (s *Step) checkPlacement(brokers []int32) error {
 			len(brokers),
 		)
 	case len(s.Assignment) > 0 && len(s.Assignment) != int(added):
-		return failure.Invalid(
-			"%s: the assignment is for %s, not %d",
-			s.Entity,
-			ui.Count(len(s.Assignment), "new partition"),
-			added,
-		)
+		return failure.Invalid("%s: the assignment is for %s, not %d", s.Entity, ui.Count(len(s.Assignment), "new partition"),
+			added)
 	}
 	for _, replicas := range s.Assignment {
 		known := slices.DeleteFunc(slices.Clone(brokers), func(id int32) bool { return !slices.Contains(replicas, id) })
 		if len(known) != len(replicas) || len(replicas) != len(s.Assignment[0]) || len(replicas) == 0 {
-			return failure.Invalid(
-				"%s: each partition needs the same number of distinct brokers out of %s, which %q is not",
-				s.Entity,
-				joinIDs(brokers),
-				joinIDs(replicas),
-			)
+			return failure.Invalid("%s: each partition needs the same number of distinct brokers out of %s, which %q is not",
+				s.Entity, joinIDs(brokers), joinIDs(replicas))
 		}
 	}
 	return nil
@@ -216,11 +200,8 @@ func PlanGrow(ctx context.Context, e *Editor, names []string, count int32, assig
 		case int(count) < have:
 			errs = append(
 				errs,
-				failure.Invalid(
-					"topic %s has %d partitions, and they can only grow; for fewer, make a new topic",
-					topic.Name,
-					have,
-				),
+				failure.Invalid("topic %s has %d partitions, and they can only grow; for fewer, make a new topic", topic.Name,
+					have),
 			)
 		case int(count) == have:
 			p.Notes = append(p.Notes, fmt.Sprintf("Topic %s already has %s.", topic.Name, ui.Count(have, "partition")))
@@ -242,10 +223,8 @@ func (p *planner) grow(topic view.Topic, count int32, assignment [][]int32) erro
 	step.note("Keys will map to different partitions: new records of a key may not follow its old ones.")
 	if store.IsInternal(topic.Name) {
 		step.warn(
-			fmt.Sprintf(
-				"Kafka finds state in %s by the count of its partitions, so it will lose track of what is there.",
-				topic.Name,
-			),
+			fmt.Sprintf("Kafka finds state in %s by the count of its partitions, so it will lose track of what is there.",
+				topic.Name),
 		)
 	}
 	p.Steps = append(p.Steps, step)
@@ -300,11 +279,8 @@ func PlanDelete(ctx context.Context, e *Editor, names []string) (*Plan, error) {
 		return nil, err
 	}
 	// Damage is no reason to keep a topic. A partition that cannot be measured counts as losing any record.
-	topics, _ := e.View.Topics(
-		ctx,
-		slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }),
-		view.Offsets,
-	)
+	topics, _ := e.View.Topics(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }),
+		view.Offsets)
 	for _, name := range names {
 		step := &Step{Action: DeleteTopic, Entity: view.OfTopic(name)}
 		if len(topics) > 0 && topics[0].Name == name {
@@ -334,10 +310,8 @@ func lostWith(topic view.Topic) (lost []change.Lost) {
 		r := p.Replica
 		one := change.Lost{TopicPartition: p.TopicPartition, Bytes: r.SizeBytes.Value, Cause: "the topic is deleted"}
 		if r.StartOffset.Known && r.EndOffset.Known {
-			if one.Offsets = change.Span(
-				record.Offset(r.StartOffset.Value),
-				record.Offset(r.EndOffset.Value),
-			); one.Offsets == nil {
+			if one.Offsets = change.Span(record.Offset(r.StartOffset.Value),
+				record.Offset(r.EndOffset.Value)); one.Offsets == nil {
 				continue
 			}
 		}

@@ -37,17 +37,12 @@ func (r *TopicDescriptions) Narrow(t Trouble) error {
 	}
 	for i, topic := range r.Topics {
 		if len(topic.Unknown) > 0 {
-			return fmt.Errorf(
-				"the %s of %s cannot be seen from here; ask the running cluster with --bootstrap-server",
-				topic.Unknown[0],
-				topic.Name,
-			)
+			return fmt.Errorf("the %s of %s cannot be seen from here; ask the running cluster with --bootstrap-server",
+				topic.Unknown[0], topic.Name)
 		}
 		r.Topics[i].Partitions = t.In(topic)
 	}
-	r.Topics, r.narrowed = slices.DeleteFunc(
-		r.Topics,
-		func(topic TopicDescription) bool { return len(topic.Partitions) == 0 },
-	), true
+	r.Topics, r.narrowed = slices.DeleteFunc(r.Topics,
+		func(topic TopicDescription) bool { return len(topic.Partitions) == 0 }), true
 	return nil
 }

@@ -34,19 +34,10 @@ func share(part, whole int64) string {
 }
 
 func (t *Topic) print(page *ui.Page) {
-	page.Heading(
-		"%s: %s in %s, %s unpacked",
-		t.Name,
-		ui.Count(t.Records, "record"),
-		units.FormatSize(t.SizeBytes),
-		units.FormatSize(t.UnpackedBytes),
-	)
-	page.Line(
-		"%s are tombstones, %s have no key, and %s were aborted.",
-		share(t.Tombstones, t.Records),
-		share(t.Keyless, t.Records),
-		share(t.Aborted, t.Records),
-	)
+	page.Heading("%s: %s in %s, %s unpacked", t.Name, ui.Count(t.Records, "record"), units.FormatSize(t.SizeBytes),
+		units.FormatSize(t.UnpackedBytes))
+	page.Line("%s are tombstones, %s have no key, and %s were aborted.", share(t.Tombstones, t.Records),
+		share(t.Keyless, t.Records), share(t.Aborted, t.Records))
 	if len(t.Partitions) > 1 {
 		t.printPartitions(page)
 	}
@@ -86,19 +77,13 @@ func (t *Topic) print(page *ui.Page) {
 
 func (t *Topic) printPartitions(page *ui.Page) {
 	const maxRows = 10
-	largest := slices.SortedStableFunc(
-		slices.Values(t.Partitions),
-		func(a, b Partition) int { return cmp.Compare(b.SizeBytes, a.SizeBytes) },
-	)
+	largest := slices.SortedStableFunc(slices.Values(t.Partitions),
+		func(a, b Partition) int { return cmp.Compare(b.SizeBytes, a.SizeBytes) })
 	page.Line("The largest of %s is %g times the mean.", ui.Count(len(largest), "partition"), t.Skew)
 	table := ui.NewTable(ui.Right("PARTITION"), ui.Right("RECORDS"), ui.Right("SIZE"), ui.Left("").Drop(1))
 	for _, p := range largest[:min(len(largest), maxRows)] {
-		table.Row(
-			ui.Int(p.Partition),
-			units.FormatCount(p.Records),
-			units.FormatSize(p.SizeBytes),
-			ui.Bar(p.SizeBytes, largest[0].SizeBytes),
-		)
+		table.Row(ui.Int(p.Partition), units.FormatCount(p.Records), units.FormatSize(p.SizeBytes),
+			ui.Bar(p.SizeBytes, largest[0].SizeBytes))
 	}
 	page.Table(table)
 }

@@ -262,24 +262,13 @@ func (r *Report) Verdict() error {
 	switch {
 	case r.Failed > 0:
 		o := first(Failed)
-		return failure.Found(
-			"%d of %s failed; for %s, expected %s, found %s",
-			r.Failed,
-			ui.Count(len(r.Outcomes), "assertion"),
-			o.Subject,
-			o.Rule,
-			o.Actual,
-		)
+		return failure.Found("%d of %s failed; for %s, expected %s, found %s", r.Failed,
+			ui.Count(len(r.Outcomes), "assertion"), o.Subject, o.Rule, o.Actual)
 	case r.Unknown > 0:
 		o := first(Unknown)
 		why := cmp.Or(r.why, errors.New("see `kdir help assert`"))
-		return fmt.Errorf(
-			"%s could not be checked; for %s, %s is unknown here (%w)",
-			ui.Count(r.Unknown, "assertion"),
-			o.Subject,
-			o.Fact,
-			why,
-		)
+		return fmt.Errorf("%s could not be checked; for %s, %s is unknown here (%w)", ui.Count(r.Unknown, "assertion"),
+			o.Subject, o.Fact, why)
 	case r.Passed == 0:
 		return failure.Invalid("no rule is about the selected topics, so nothing was checked")
 	}

@@ -114,48 +114,28 @@ func measuredFacts() []fact {
 		{"topics", count, ofNode, nil, (*subject).topics},
 		{"partitions", count, ofEither, nil, (*subject).partitions},
 		{"replication_factor", count, ofTopic, nil, func(s *subject) reading { return number(s.topic.ReplicationFactor) }},
-		sum(
-			"records",
-			count,
-			func(r *view.Request) { r.Records = true },
-			func(p partition) view.Fact[int64] { return p.Records },
-		),
+		sum("records", count, func(r *view.Request) { r.Records = true },
+			func(p partition) view.Fact[int64] { return p.Records }),
 		total("offsets", count, func(t view.Total) view.Fact[int64] { return t.Offsets }),
 		sum("log_start_offset", count, nil, func(p partition) view.Fact[int64] { return p.StartOffset }),
 		sum("log_end_offset", count, nil, func(p partition) view.Fact[int64] { return p.EndOffset }),
 		total("segments", count, func(t view.Total) view.Fact[int64] { return t.Segments }),
 		total("size", bytes, func(t view.Total) view.Fact[int64] { return t.SizeBytes }),
 		total("disk", bytes, func(t view.Total) view.Fact[int64] { return t.DiskBytes }),
-		tiered(
-			"remote_size",
-			bytes,
-			func(t *view.Tier) view.Fact[int64] { return t.RemoteBytes },
-			func(partition) view.Fact[int64] { return view.Known[int64](0) },
-		),
-		tiered(
-			"upload_lag",
-			bytes,
-			func(t *view.Tier) view.Fact[int64] { return t.LagBytes },
-			func(partition) view.Fact[int64] { return view.Known[int64](0) },
-		),
-		tiered(
-			"local_start_offset",
-			count,
-			func(t *view.Tier) view.Fact[int64] { return t.LocalStart },
-			func(p partition) view.Fact[int64] { return p.StartOffset },
-		),
+		tiered("remote_size", bytes, func(t *view.Tier) view.Fact[int64] { return t.RemoteBytes },
+			func(partition) view.Fact[int64] { return view.Known[int64](0) }),
+		tiered("upload_lag", bytes, func(t *view.Tier) view.Fact[int64] { return t.LagBytes },
+			func(partition) view.Fact[int64] { return view.Known[int64](0) }),
+		tiered("local_start_offset", count, func(t *view.Tier) view.Fact[int64] { return t.LocalStart },
+			func(p partition) view.Fact[int64] { return p.StartOffset }),
 		sum("overdue", bytes, askBacklog, func(p partition) view.Fact[int64] { return p.OverdueBytes }),
 		{"oldest_age", age, ofEither, nil, func(s *subject) reading {
 			return s.age(view.Sum(s.replicas).Oldest, reading{value: whole(0), known: true})
 		}},
 		{"newest_age", age, ofEither, nil, func(s *subject) reading { return s.age(view.Sum(s.replicas).Newest, unlimited("")) }},
 		{"dirty_ratio", fraction, ofEither, askBacklog, (*subject).dirtyRatio},
-		estimated(
-			"daily_ingest",
-			bytes,
-			ofTopic,
-			func(v *capacity.Survey, s *subject) reading { return amount(v.Topic(s.topic.Name).DailyIngest) },
-		),
+		estimated("daily_ingest", bytes, ofTopic,
+			func(v *capacity.Survey, s *subject) reading { return amount(v.Topic(s.topic.Name).DailyIngest) }),
 		bound("size_bound", false, func(n capacity.Need) capacity.Amount { return n.SizeBound }),
 		bound("time_bound", true, func(n capacity.Need) capacity.Amount { return n.TimeBound }),
 		bound("required", true, func(n capacity.Need) capacity.Amount { return n.Required }),
@@ -291,10 +271,7 @@ func (s *subject) free() reading {
 	r := number(s.dir.FreeBytes)
 	r.shown = units.FormatSize(
 		s.dir.FreeBytes.Value,
-	) + " (" + freespace.Share(
-		s.dir.FreeBytes.Value,
-		s.dir.TotalBytes.Value,
-	) + ")"
+	) + " (" + freespace.Share(s.dir.FreeBytes.Value, s.dir.TotalBytes.Value) + ")"
 	return r
 }
 

@@ -14,10 +14,8 @@ func healthFacts() []fact {
 	transactions := func(r *view.Request) { r.Transactions = true }
 	partitions := func(name string, state func(view.Degraded) view.Fact[bool]) fact {
 		return fact{name, count, ofEither, replication, func(s *subject) reading {
-			return through(
-				s.snapshot.Health.Replication,
-				func(r *view.Replication) view.Fact[int64] { return r.Count(s.topicName(), state) },
-			)
+			return through(s.snapshot.Health.Replication,
+				func(r *view.Replication) view.Fact[int64] { return r.Count(s.topicName(), state) })
 		}}
 	}
 	members := func(name string, of func(*view.Replication) view.Fact[int64]) fact {
@@ -51,10 +49,8 @@ func healthFacts() []fact {
 			func(s *subject) reading { return through(s.snapshot.Health.Producers, s.transactionAge) },
 		},
 		{"hanging_transactions", count, ofEither, transactions, func(s *subject) reading {
-			return through(
-				s.snapshot.Health.Producers,
-				func(p *view.Producers) view.Fact[int64] { return p.Hanging(s.topicName()) },
-			)
+			return through(s.snapshot.Health.Producers,
+				func(p *view.Producers) view.Fact[int64] { return p.Hanging(s.topicName()) })
 		}},
 	}
 }

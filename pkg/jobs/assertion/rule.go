@@ -229,9 +229,6 @@ func factNamed(name string) (fact, error) {
 	if near := filter.Nearest(name, FactNames()); near != "" {
 		return fact{}, failure.Invalid("unknown fact %s; did you mean %s?", name, near)
 	}
-	return fact{}, failure.Invalid(
-		"unknown fact %s; the facts are any config that is not secret, and %s",
-		name,
-		strings.Join(names, ", "),
-	)
+	return fact{}, failure.Invalid("unknown fact %s; the facts are any config that is not secret, and %s", name,
+		strings.Join(names, ", "))
 }

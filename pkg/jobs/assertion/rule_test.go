@@ -55,9 +55,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		if wantEqual := rule.operator != "<" && rule.operator != ">" &&
-			rule.operator != "!="; rule.holds(
-			rule.want,
-		) != wantEqual {
+			rule.operator != "!="; rule.holds(rule.want) != wantEqual {
 			t.Errorf("%q fails on its own value", text)
 		}
 	})

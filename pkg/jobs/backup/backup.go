@@ -140,10 +140,8 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 	if err != nil {
 		return nil, err
 	}
-	if r.writer, err = repo.Begin(
-		ctx,
-		repository.RunOptions{Recipients: recipients, Recheck: options.Recheck, DryRun: options.DryRun},
-	); err != nil {
+	if r.writer, err = repo.Begin(ctx,
+		repository.RunOptions{Recipients: recipients, Recheck: options.Recheck, DryRun: options.DryRun}); err != nil {
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, r.writer.Close()) }()
@@ -197,10 +195,8 @@ func (r *run) takeSnapshot(ctx context.Context, from origin) (*Report, error) {
 	r.checkCoverage(snapshot, tasks, existing)
 	snapshot.NewBytes, snapshot.Shortfalls = r.report.NewBytes, slices.Clone(r.report.Shortfalls)
 	if err := r.report.Skipped.Err(); err != nil {
-		snapshot.Shortfalls = append(
-			snapshot.Shortfalls,
-			fmt.Sprintf("Skipped %s.", ui.Count(len(r.report.Skipped), "partition")),
-		)
+		snapshot.Shortfalls = append(snapshot.Shortfalls,
+			fmt.Sprintf("Skipped %s.", ui.Count(len(r.report.Skipped), "partition")))
 	}
 	if err := r.writer.Commit(snapshot); err != nil {
 		return nil, err

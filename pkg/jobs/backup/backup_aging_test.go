@@ -29,9 +29,7 @@ func TestAPruneKeepsTheStateFromBeforeAPause(t *testing.T) {
 		v := view.New(view.Source{Nodes: store.Cluster{storetest.OK(store.Open(storetest.Options(dir)))}, Now: now.Add(-age)})
 		ids = append(ids, storetest.OK(backup.Run(t.Context(), v, backup.Options{Location: to})).Snapshot)
 	}
-	if pruned := storetest.OK(
-		prune(to, backup.PruneOptions{KeepWithin: 30 * day}),
-	).Pruned; len(pruned) != 1 ||
+	if pruned := storetest.OK(prune(to, backup.PruneOptions{KeepWithin: 30 * day})).Pruned; len(pruned) != 1 ||
 		pruned[0].ID != ids[0] {
 		t.Errorf("of %q it pruned %+v", ids, pruned)
 	}
@@ -78,21 +76,14 @@ func TestAnEncryptedRunNamesWhatItCarriesOverUnencrypted(t *testing.T) {
 	first, _ := newKey(t)
 	second, _ := newKey(t)
 	storetest.OK(snapshotOf(dir, to))
-	if report, err := backUpWith(
-		node,
-		backup.Options{Location: to, Recipients: []string{first}},
-		"t",
-	); err == nil ||
+	if report, err := backUpWith(node, backup.Options{Location: to, Recipients: []string{first}}, "t"); err == nil ||
 		!says(report.Shortfalls, "not encrypted, since this run did not copy them: u-0") {
 		t.Errorf("it told %q", report.Shortfalls)
 	}
 	storetest.OK(backUpWith(node, backup.Options{Location: to, Recipients: []string{first}}))
 	if report := storetest.OK(
 		backUpWith(node, backup.Options{Location: to, Recipients: []string{second}}, "t"),
-	); !says(
-		report.Notes,
-		"u-0. Keep their keys",
-	) {
+	); !says(report.Notes, "u-0. Keep their keys") {
 		t.Errorf("it told %q", report.Notes)
 	}
 	storetest.Must(t, os.RemoveAll(filepath.Join(to.Path, "snapshots")))
@@ -142,10 +133,7 @@ func TestARestoreRefusesHalfOfALaterTopicUnlessItIsNamed(t *testing.T) {
 	first, later := storetest.OK(snapshotOf(build(t, topic), to)).Snapshot, build(t, topic)
 	storetest.Must(t, os.RemoveAll(filepath.Join(later, "data", "t-1")))
 	report, _ := snapshotOf(later, to) // it falls short
-	if _, err := backup.OpenSource(
-		t.Context(),
-		backup.Selection{Location: to},
-	); err == nil ||
+	if _, err := backup.OpenSource(t.Context(), backup.Selection{Location: to}); err == nil ||
 		!strings.Contains(err.Error(), "--snapshot "+first) {
 		t.Errorf("it gave %v", err)
 	}

@@ -22,11 +22,8 @@ const staleAfter = 36 * time.Hour
 func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[string]*kraft.Topic, isSure func(topic string) bool) {
 	parent, taken := r.writer.Parent, map[string]*repository.Topic{}
 	if parent.ClusterID != "" && s.ClusterID != "" && parent.ClusterID != s.ClusterID {
-		r.report.fallShort(
-			"Snapshot %s was of another cluster, %s. A prune treats the snapshots of both alike.",
-			parent.ID,
-			parent.ClusterID,
-		)
+		r.report.fallShort("Snapshot %s was of another cluster, %s. A prune treats the snapshots of both alike.", parent.ID,
+			parent.ClusterID)
 	}
 	var lost, holes, skipped, damaged []string
 	for _, t := range tasks {
@@ -73,26 +70,14 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 		s.Topics = append(s.Topics, *taken[name])
 	}
 	slices.Sort(damaged)
-	sayOfNames(
-		r.report.fallShort,
-		lost,
-		"The log has lost records that no policy removed: %s. Snapshot "+parent.ID+" has them, until it is pruned.",
-	)
-	sayOfNames(
-		r.report.fallShort,
-		holes,
-		"The log has lost records that no policy removed, before any run could copy them: %s. Another replica may have them.",
-	)
-	sayOfNames(
-		r.report.fallShort,
-		replaced,
-		"Deleted and made again: %s. Snapshot "+parent.ID+" has the earlier records, until it is pruned.",
-	)
-	sayOfNames(
-		r.report.warn,
-		deleted,
-		"Deleted since the last run: %s. Later snapshots keep the records until "+parent.ID+" is pruned.",
-	)
+	sayOfNames(r.report.fallShort, lost,
+		"The log has lost records that no policy removed: %s. Snapshot "+parent.ID+" has them, until it is pruned.")
+	sayOfNames(r.report.fallShort, holes,
+		"The log has lost records that no policy removed, before any run could copy them: %s. Another replica may have them.")
+	sayOfNames(r.report.fallShort, replaced,
+		"Deleted and made again: %s. Snapshot "+parent.ID+" has the earlier records, until it is pruned.")
+	sayOfNames(r.report.warn, deleted,
+		"Deleted since the last run: %s. Later snapshots keep the records until "+parent.ID+" is pruned.")
 	sayOfNames(
 		r.report.warn,
 		slices.Compact(damaged),
@@ -143,17 +128,11 @@ func (r *run) checkKeys(s *repository.Snapshot) {
 			}
 		}
 	}
-	sayOfNames(
-		r.report.fallShort,
-		plain,
-		"Still not encrypted, since this run did not copy them: %s. Back them up with --recipient too, and then prune.",
-	)
+	sayOfNames(r.report.fallShort, plain,
+		"Still not encrypted, since this run did not copy them: %s. Back them up with --recipient too, and then prune.")
 	sayOfNames(r.report.note, plainDeleted, "Deleted, and not encrypted until their last snapshot is pruned: %s.")
-	sayOfNames(
-		r.report.note,
-		otherKeys,
-		"Still encrypted to other recipients, since this run did not copy them: %s. Keep their keys.",
-	)
+	sayOfNames(r.report.note, otherKeys,
+		"Still encrypted to other recipients, since this run did not copy them: %s. Keep their keys.")
 }
 
 // sayOfNames formats a sentence with a list of names, unless the list is empty.

@@ -70,10 +70,7 @@ func TestAnEncryptedBackupNeedsNeitherTheKeyNorTheRightToDelete(t *testing.T) {
 	if contains(t, filepath.Join(dir, "backup"), "secret") || deletions.Load() > 0 {
 		t.Errorf("a record is readable, or it sent %d deletions", deletions.Load())
 	}
-	if _, err := prune(
-		inBucket(server, "a/b"),
-		backup.PruneOptions{KeepLast: 1},
-	); err == nil ||
+	if _, err := prune(inBucket(server, "a/b"), backup.PruneOptions{KeepLast: 1}); err == nil ||
 		!strings.Contains(err.Error(), "AccessDenied") {
 		t.Errorf("the prune gave %v", err)
 	}

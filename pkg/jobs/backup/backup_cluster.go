@@ -88,11 +88,8 @@ func (o *clusterOrigin) describe(ctx context.Context) (tasks []*task) {
 		}
 	}
 	if len(unconfigured) > 0 {
-		o.report.fallShort(
-			"The configs of %s could not be read: %s.",
-			ui.List(unconfigured, maxNamed),
-			failure.Text(cmp.Or(err, errors.New("the broker left them out"))),
-		)
+		o.report.fallShort("The configs of %s could not be read: %s.", ui.List(unconfigured, maxNamed),
+			failure.Text(cmp.Or(err, errors.New("the broker left them out"))))
 	}
 	return tasks
 }
@@ -100,10 +97,8 @@ func (o *clusterOrigin) describe(ctx context.Context) (tasks []*task) {
 func setShape(t *repository.Topic, from live.Topic) {
 	if len(from.Partitions) > 0 {
 		// A cluster lists the old and the new replicas of a partition that is being reassigned.
-		fewest := slices.MinFunc(
-			from.Partitions,
-			func(a, b kraft.Partition) int { return cmp.Compare(len(a.Replicas), len(b.Replicas)) },
-		)
+		fewest := slices.MinFunc(from.Partitions,
+			func(a, b kraft.Partition) int { return cmp.Compare(len(a.Replicas), len(b.Replicas)) })
 		t.PartitionCount, t.ReplicationFactor = int32(len(from.Partitions)), int32(len(fewest.Replicas))
 	}
 }
@@ -183,10 +178,8 @@ func (o *clusterOrigin) coordinators(ctx context.Context) (map[int64]coordinator
 // prepare asks for the sizes before the starts, so that a log is never smaller than what lies above its start.
 func (o *clusterOrigin) prepare(ctx context.Context, tasks []*task) {
 	o.sizes = map[store.TopicPartition]int64{}
-	continued := slices.DeleteFunc(
-		slices.Clone(tasks),
-		func(t *task) bool { return t.earlier == nil || isTiered(t.topic.InForce) },
-	)
+	continued := slices.DeleteFunc(slices.Clone(tasks),
+		func(t *task) bool { return t.earlier == nil || isTiered(t.topic.InForce) })
 	leaders := map[store.TopicPartition]int32{}
 	var brokers []int32
 	for _, t := range continued {

@@ -65,12 +65,8 @@ func (c *busyCluster) goOn() {
 		case p.State == coordinator.Ongoing:
 			p.State = []coordinator.TransactionState{coordinator.PrepareCommit, coordinator.PrepareCommit, coordinator.PrepareAbort}[c.random.IntN(3)]
 		case len(p.unmarked) > 0:
-			c.append(
-				p.unmarked[0],
-				int64(id),
-				true,
-				record.MarkerRecord(0, 0, record.Marker{Commit: p.State == coordinator.PrepareCommit}),
-			)
+			c.append(p.unmarked[0], int64(id), true,
+				record.MarkerRecord(0, 0, record.Marker{Commit: p.State == coordinator.PrepareCommit}))
 			p.unmarked = p.unmarked[1:]
 		default:
 			p.State += coordinator.CompleteCommit - coordinator.PrepareCommit
@@ -192,10 +188,7 @@ func TestASnapshotHoldsEachTransactionWholeOrNotAtAll(t *testing.T) {
 		for _, p := range s.Topics[0].Partitions {
 			if withdrawn += len(
 				p.Withdrawn,
-			); slices.ContainsFunc(
-				p.Producers,
-				func(p repository.Producer) bool { return p.Committed },
-			) {
+			); slices.ContainsFunc(p.Producers, func(p repository.Producer) bool { return p.Committed }) {
 				completed++
 			}
 		}

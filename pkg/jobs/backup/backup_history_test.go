@@ -244,10 +244,8 @@ func counting(from, to record.Offset) func(*storetest.Log) {
 }
 
 func contains(t testing.TB, dir, text string) bool {
-	return slices.ContainsFunc(
-		slices.Collect(maps.Values(filesIn(t, dir))),
-		func(content []byte) bool { return bytes.Contains(content, []byte(text)) },
-	)
+	return slices.ContainsFunc(slices.Collect(maps.Values(filesIn(t, dir))),
+		func(content []byte) bool { return bytes.Contains(content, []byte(text)) })
 }
 
 func TestAPruneFreesWhatHasLeftTheLog(t *testing.T) {

@@ -58,10 +58,8 @@ func (r *run) openNode() (*nodeOrigin, error) {
 	r.report.Notes = notes
 	if metadata, err := node.Metadata(); err == nil && r.HasPeers() && !o.running {
 		r.asOf = min(r.asOf, metadata.Time)
-		r.report.note(
-			"This broker is stopped, so the copy is as of %s. Other replicas may have later records.",
-			units.FormatTimestamp(int64(r.asOf)),
-		)
+		r.report.note("This broker is stopped, so the copy is as of %s. Other replicas may have later records.",
+			units.FormatTimestamp(int64(r.asOf)))
 	}
 	if r.Policy.Cluster().Serving() {
 		o.cluster = r.newClusterOrigin(r.Policy.Cluster().Topics())
@@ -118,9 +116,7 @@ func (o *nodeOrigin) describe(ctx context.Context) (tasks []*task) {
 		}
 		t.lagging = p.leftover || !p.inSync && !o.Standalone()
 		t.open = func(context.Context) (*sourceLog, error) { return o.open(t, p) }
-		if other := o.writer.Parent.Topic(
-			p.name,
-		); other != nil && !other.SameTopic(t.topic) &&
+		if other := o.writer.Parent.Topic(p.name); other != nil && !other.SameTopic(t.topic) &&
 			(p.leftover && !other.Deleted || o.isOutdated(other.Time)) {
 			t.err = fmt.Errorf("the backup holds a later topic of that name, with the id %s; use another directory", other.ID)
 		}

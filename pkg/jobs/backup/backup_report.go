@@ -198,15 +198,8 @@ func (r *Report) Print(page *ui.Page) {
 	if r.Encrypted {
 		as += ", encrypted"
 	}
-	page.Line(
-		"%s %s to %s%s: %s, of which %s is new.",
-		verb,
-		ui.Count(len(r.Topics), "topic"),
-		r.Path,
-		as,
-		units.FormatSize(r.SizeBytes),
-		units.FormatSize(r.NewBytes),
-	)
+	page.Line("%s %s to %s%s: %s, of which %s is new.", verb, ui.Count(len(r.Topics), "topic"), r.Path, as,
+		units.FormatSize(r.SizeBytes), units.FormatSize(r.NewBytes))
 	printNotes(page, r.Notes)
 	r.Skipped.Print(page)
 }

@@ -31,11 +31,8 @@ func upgradable(t *testing.T) (dir, to string, old []string) {
 		os.CopyFS(data, os.DirFS("testdata/version1")),
 		os.Remove(filepath.Join(data, "kdir-backup.json")),
 		os.Mkdir(filepath.Join(data, store.OffsetsTopic+"-0"), 0o755),
-		os.WriteFile(
-			filepath.Join(dir, "server.properties"),
-			[]byte("offsets.topic.num.partitions=1\nlog.dirs="+data+"\n"),
-			0o644,
-		),
+		os.WriteFile(filepath.Join(dir, "server.properties"), []byte("offsets.topic.num.partitions=1\nlog.dirs="+data+"\n"),
+			0o644),
 	))
 	return dir, to, storetest.OK(held(at(to), "", "t"))
 }
@@ -176,10 +173,7 @@ func TestAPruneSurvivesCrashesAtEveryWrite(t *testing.T) {
 				count("data"),
 				count("index"),
 				count("runs"),
-			}; !slices.Equal(
-				got,
-				[]int{6, 1, 2, 2, 0},
-			) {
+			}; !slices.Equal(got, []int{6, 1, 2, 2, 0}) {
 				t.Errorf("the directories have %v entries", got)
 			}
 		},

@@ -43,10 +43,8 @@ func commitsByTopic(groups []view.Group) map[string][]repository.Commit {
 	for _, g := range groups {
 		for _, c := range g.Commits {
 			if c.Offset >= 0 {
-				commits[c.Topic] = append(
-					commits[c.Topic],
-					repository.Commit{Group: g.Name, Partition: c.Partition, Offset: c.Offset, Metadata: c.Metadata},
-				)
+				commits[c.Topic] = append(commits[c.Topic],
+					repository.Commit{Group: g.Name, Partition: c.Partition, Offset: c.Offset, Metadata: c.Metadata})
 			}
 		}
 	}
@@ -61,10 +59,8 @@ func commitsBefore(ctx context.Context, v *view.View, topic *store.RemovedTopic)
 		slack = record.Timestamp(clockSkew.Milliseconds())
 	}
 	logs, unseen := v.CommitLogs(nil)
-	byLog, errs := store.TryEach(
-		logs,
-		func(log *store.Log) ([]repository.Commit, error) { return commitsIn(ctx, log, topic, slack) },
-	)
+	byLog, errs := store.TryEach(logs,
+		func(log *store.Log) ([]repository.Commit, error) { return commitsIn(ctx, log, topic, slack) })
 	commits = slices.Concat(byLog...)
 	slices.SortFunc(commits, byGroup)
 	return commits, slices.DeleteFunc(append(unseen, errs...), func(err error) bool { return err == nil })
@@ -192,12 +188,7 @@ func groupsOf(commits []Commit) (groups []string) {
 
 func printCommits(page *ui.Page, commits []Commit) {
 	if groups := groupsOf(commits); len(groups) > 0 {
-		page.Line(
-			"%s %s of %s: %s.",
-			page.Tense("Restored", "Would restore"),
-			ui.Count(len(commits), "commit"),
-			ui.Count(len(groups), "group"),
-			ui.List(groups, maxNamed),
-		)
+		page.Line("%s %s of %s: %s.", page.Tense("Restored", "Would restore"), ui.Count(len(commits), "commit"),
+			ui.Count(len(groups), "group"), ui.List(groups, maxNamed))
 	}
 }

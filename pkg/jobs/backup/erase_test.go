@@ -285,10 +285,7 @@ func TestAnEraseSurvivesCrashesAtEveryWrite(t *testing.T) {
 						for _, entry := range entries {
 							content, file := make([]byte, entry.Size), storetest.OK(d.Open(filepath.Join(to, sub, entry.Name)))
 							// A record's value is followed by its count of headers.
-							if _, _ = file.ReadAt(
-								content,
-								0,
-							); bytes.Contains(content, []byte(text+"\x00")) ||
+							if _, _ = file.ReadAt(content, 0); bytes.Contains(content, []byte(text+"\x00")) ||
 								string(content) == text {
 								t.Errorf("%s/%s has the record", sub, entry.Name)
 							}
@@ -305,10 +302,8 @@ func TestAnEraseNamesWhatItCannotSearch(t *testing.T) {
 	to := at(filepath.Join(t.TempDir(), "backup"))
 	leaked(t, to)
 	damaged := storetest.OK(filepath.Glob(filepath.Join(to.Path, "data", "000001*")))[0]
-	storetest.Must(
-		t,
-		os.WriteFile(damaged, bytes.Replace(filesIn(t, to.Path)[damaged], []byte("fine"), []byte("FINE"), 1), 0o644),
-	)
+	storetest.Must(t,
+		os.WriteFile(damaged, bytes.Replace(filesIn(t, to.Path)[damaged], []byte("fine"), []byte("FINE"), 1), 0o644))
 	done, err := eraseFrom(to, "hunter2")
 	if err == nil || done.Erased != 2 || len(done.Remaining) != 1 ||
 		!strings.Contains(done.Remaining[0], filepath.Base(damaged)) {
@@ -351,10 +346,8 @@ func TestABackupAfterTheLogWasErased(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir := build(
-				t,
-				storetest.Topic{Name: "t", Configs: map[string]string{"cleanup.policy": c.policy}, Fill: leaking(0, 15)},
-			)
+			dir := build(t,
+				storetest.Topic{Name: "t", Configs: map[string]string{"cleanup.policy": c.policy}, Fill: leaking(0, 15)})
 			to := at(filepath.Join(dir, "backup"))
 			storetest.OK(snapshotOf(dir, to))
 			replaceLog(t, dir, leaking(c.start, 15))

@@ -103,13 +103,8 @@ func restoreSelection(options store.Options, selection backup.Selection) (plan *
 		return nil, err
 	}
 	err = locked(options, func(w *store.Writer, v *view.View) (err error) {
-		if plan, err = backup.PlanRestore(
-			ctx,
-			v,
-			removal.New(ctx, v, removal.Options{}),
-			source,
-			backup.RestoreOptions{},
-		); err == nil {
+		if plan, err = backup.PlanRestore(ctx, v, removal.New(ctx, v, removal.Options{}), source,
+			backup.RestoreOptions{}); err == nil {
 			_, err = plan.Apply(ctx, change.Env{Writer: w, Now: now})
 		}
 		return err
@@ -152,10 +147,8 @@ func commitOf(t testing.TB, options store.Options, topic string) record.Offset {
 // replaceLog gives the topic t in dir the log that fill writes, as if its broker had gone on.
 func replaceLog(t testing.TB, dir string, fill func(*storetest.Log)) {
 	other, own := filepath.Join(build(t, storetest.Topic{Name: "t", Fill: fill}), "data"), filepath.Join(dir, "data")
-	storetest.Must(
-		t,
-		os.Rename(filepath.Join(own, "t-0", "partition.metadata"), filepath.Join(other, "t-0", "partition.metadata")),
-	)
+	storetest.Must(t,
+		os.Rename(filepath.Join(own, "t-0", "partition.metadata"), filepath.Join(other, "t-0", "partition.metadata")))
 	storetest.Must(t, os.RemoveAll(filepath.Join(own, "t-0")))
 	for _, name := range []string{"t-0", string(store.LogStarts), string(store.HighWatermarks), string(store.RecoveryPoints)} {
 		storetest.Must(t, os.Rename(filepath.Join(other, name), filepath.Join(own, name)))

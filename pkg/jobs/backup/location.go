@@ -57,11 +57,8 @@ func Open(ctx context.Context, l Location) (*repository.Repository, error) {
 func (l Location) storage() (repository.Storage, error) {
 	if !l.InBucket() {
 		if scheme, _, isURL := strings.Cut(l.Path, "://"); isURL && !strings.Contains(scheme, "/") {
-			return nil, failure.Invalid(
-				"a backup is in a directory or at %sBUCKET/PREFIX, and not at %.20s://",
-				bucket.Scheme,
-				scheme,
-			)
+			return nil, failure.Invalid("a backup is in a directory or at %sBUCKET/PREFIX, and not at %.20s://",
+				bucket.Scheme, scheme)
 		}
 		return store.RepositoryDir(l.Path, l.Disk), nil
 	}

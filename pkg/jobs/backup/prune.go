@@ -132,10 +132,8 @@ func (p *Prune) Loss() change.Loss {
 func (p *Prune) Verdict() error {
 	switch {
 	case p.pruning.Blocked != nil:
-		return fmt.Errorf(
-			"no data is deleted while a damaged snapshot may need it; prune that one with --snapshot: %w",
-			p.pruning.Blocked,
-		)
+		return fmt.Errorf("no data is deleted while a damaged snapshot may need it; prune that one with --snapshot: %w",
+			p.pruning.Blocked)
 	case p.pruning.LastWhole != "":
 		return fmt.Errorf("snapshot %s stays, since every later one lacks a file; run kdir backups verify", p.pruning.LastWhole)
 	}
@@ -176,23 +174,15 @@ func (p *Prune) Print(page *ui.Page) {
 	if len(p.Pruned) > 0 {
 		ui.FirstRows(page, p.Pruned, snapshotTable(""), func(s ListedSnapshot) []string { return s.cells("") })
 	}
-	page.Line(
-		"%s %s of %s, and %s %s. It keeps %s.",
-		page.Tense("Pruned", "Would prune"),
-		ui.Count(len(p.Pruned), "snapshot"),
-		p.Path,
-		page.Tense("freed", "free"),
-		units.FormatSize(p.FreedBytes),
-		ui.Count(p.Kept, "snapshot"),
-	)
+	page.Line("%s %s of %s, and %s %s. It keeps %s.", page.Tense("Pruned", "Would prune"),
+		ui.Count(len(p.Pruned), "snapshot"), p.Path, page.Tense("freed", "free"), units.FormatSize(p.FreedBytes),
+		ui.Count(p.Kept, "snapshot"))
 	if len(p.InUse) > 0 {
 		printNotes(
 			page,
 			[]string{
-				fmt.Sprintf(
-					"Kept for a backup that is running, or was killed within the last hour: %s.",
-					ui.List(p.InUse, maxNamed),
-				),
+				fmt.Sprintf("Kept for a backup that is running, or was killed within the last hour: %s.",
+					ui.List(p.InUse, maxNamed)),
 			},
 		)
 	}

@@ -336,11 +336,8 @@ func (r *room) take(dir *store.Dir, bytes int64) (*store.Dir, error) {
 		r.added[dir]++
 	}
 	if lacks(dir) > 0 {
-		return nil, fmt.Errorf(
-			"it needs %s more than %s has room for; free some space, or restore fewer topics at a time",
-			units.FormatSize(lacks(dir)),
-			dir.Path,
-		)
+		return nil, fmt.Errorf("it needs %s more than %s has room for; free some space, or restore fewer topics at a time",
+			units.FormatSize(lacks(dir)), dir.Path)
 	}
 	r.free[r.volumes[dir]] -= bytes
 	return dir, nil

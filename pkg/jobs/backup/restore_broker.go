@@ -99,10 +99,8 @@ func matchDirs(node *store.Node, listed []live.LogDir) map[*store.Dir]string {
 	sameName := func(d *store.Dir, l live.LogDir) bool {
 		name := filepath.Base(d.Path)
 		return name == filepath.Base(l.Path) &&
-			!slices.ContainsFunc(
-				listed,
-				func(other live.LogDir) bool { return other.Path != l.Path && filepath.Base(other.Path) == name },
-			)
+			!slices.ContainsFunc(listed,
+				func(other live.LogDir) bool { return other.Path != l.Path && filepath.Base(other.Path) == name })
 	}
 	onlyOne := func(*store.Dir, live.LogDir) bool { return len(listed) == 1 && len(local) == 1 }
 	for _, match := range []func(*store.Dir, live.LogDir) bool{holdsPartition, samePath, sameName, onlyOne} {
@@ -174,10 +172,8 @@ func (p *restorePlanner) wasCreatedBy(ctx context.Context, j *journal, topic liv
 			return false, err
 		}
 	}
-	return !slices.ContainsFunc(
-		topic.Partitions,
-		func(partition kraft.Partition) bool { return !slices.Equal(partition.Replicas, []int32{p.broker.id}) },
-	), nil
+	return !slices.ContainsFunc(topic.Partitions,
+		func(partition kraft.Partition) bool { return !slices.Equal(partition.Replicas, []int32{p.broker.id}) }), nil
 }
 
 func (p *restorePlanner) requestFor(t *savedTopic) request {
@@ -214,10 +210,8 @@ func (p *restorePlanner) intoBroker(ctx context.Context, t *savedTopic, interrup
 		return err
 	}
 	for _, c := range p.Commits[first:] {
-		a.Commits = append(
-			a.Commits,
-			repository.Commit{Group: c.Group, Partition: c.Partition, Offset: c.Offset, Metadata: c.metadata},
-		)
+		a.Commits = append(a.Commits,
+			repository.Commit{Group: c.Group, Partition: c.Partition, Offset: c.Offset, Metadata: c.metadata})
 	}
 	p.broker.arrivals = append(p.broker.arrivals, a)
 	// A broker takes a moment to set the directories of a deleted topic aside.
@@ -368,17 +362,13 @@ func (p *restorePlanner) spread(
 	for number := range a.Topic.Partitions {
 		tp := store.TopicPartition{Topic: a.Topic.Name, Partition: number}
 		replica := placement.Replica{Broker: here.ID, Dir: here.Dirs[int(number)%len(here.Dirs)].Path, Bytes: max(sizes[tp], 1)}
-		cluster.Partitions = append(
-			cluster.Partitions,
-			placement.Partition{TopicPartition: tp, Replicas: []placement.Replica{replica}},
-		)
+		cluster.Partitions = append(cluster.Partitions,
+			placement.Partition{TopicPartition: tp, Replicas: []placement.Replica{replica}})
 	}
 	// The first plan adds the replicas, and the second takes this broker's surplus away.
 	for _, factor := range []int32{a.Topic.ReplicationFactor, 0} {
-		plan, err := placement.Brokers(
-			cluster,
-			placement.Options{ReplicationFactor: int(factor), Tolerance: placement.DefaultTolerance},
-		)
+		plan, err := placement.Brokers(cluster,
+			placement.Options{ReplicationFactor: int(factor), Tolerance: placement.DefaultTolerance})
 		if err != nil {
 			return nil, err
 		}

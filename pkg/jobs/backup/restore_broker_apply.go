@@ -62,11 +62,8 @@ func (r *Restore) applyBesideBroker(ctx context.Context, env change.Env) (err er
 	for _, a := range serving {
 		err := run.complete(ctx, env, a)
 		if err != nil {
-			err = fmt.Errorf(
-				"%s has its records, but not yet all of its replicas and configs; run this again: %w",
-				a.Topic.Name,
-				err,
-			)
+			err = fmt.Errorf("%s has its records, but not yet all of its replicas and configs; run this again: %w",
+				a.Topic.Name, err)
 		} else if !uncommitted[a.Topic.Name] {
 			err = run.staging.RemoveJournal(a.Topic.Name)
 		}
@@ -134,10 +131,8 @@ func (r *brokerRun) create(ctx context.Context, a *arrival) error {
 	for _, p := range r.Partitions {
 		if s := p.staged; p.Topic == a.Topic.Name {
 			staged = append(staged, s)
-			a.Partitions = append(
-				a.Partitions,
-				placedPartition{p.Partition, r.broker.paths[p.dir], s.Start, s.End, s.Markers, p.Bytes, s.Digest},
-			)
+			a.Partitions = append(a.Partitions,
+				placedPartition{p.Partition, r.broker.paths[p.dir], s.Start, s.End, s.Markers, p.Bytes, s.Digest})
 		}
 	}
 	err := a.save(r.staging)
@@ -173,15 +168,8 @@ func (r *brokerRun) create(ctx context.Context, a *arrival) error {
 
 // chooseDir tells the broker where a partition is. The broker answers that it has no such partition, but remembers the dir.
 func (r *brokerRun) chooseDir(ctx context.Context, s *store.Staged) error {
-	if err := r.client.MoveToDir(
-		ctx,
-		r.broker.id,
-		s.TopicPartition,
-		r.broker.paths[s.Dir],
-	); !errors.Is(
-		err,
-		kerr.UnknownTopicOrPartition,
-	) {
+	if err := r.client.MoveToDir(ctx, r.broker.id, s.TopicPartition,
+		r.broker.paths[s.Dir]); !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
 	}
 	return nil

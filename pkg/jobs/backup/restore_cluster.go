@@ -67,12 +67,8 @@ func (p *restorePlanner) replicationFactor(ctx context.Context, t *savedTopic) (
 			t.ReplicationFactor,
 		)
 	case replicas < t.ReplicationFactor:
-		p.note(
-			"%s gets %s instead of %d, since the cluster has no more brokers.",
-			t.as,
-			ui.Count(replicas, "replica"),
-			t.ReplicationFactor,
-		)
+		p.note("%s gets %s instead of %d, since the cluster has no more brokers.", t.as, ui.Count(replicas, "replica"),
+			t.ReplicationFactor)
 	}
 	return min(t.ReplicationFactor, up), nil
 }
@@ -146,10 +142,8 @@ func (p *restorePlanner) checkInCluster(ctx context.Context, t *savedTopic, topi
 		p.warnOfLimits(t, limitsOf(told[t.as]), "kdir configs alter")
 		p.askForRecords(t)
 	case len(trimmed) > 0:
-		p.note(
-			"The cluster has removed the oldest records of %s since they were restored. It serves the rest of the backup.",
-			ui.List(partitionNames(t.as, trimmed), maxNamed),
-		)
+		p.note("The cluster has removed the oldest records of %s since they were restored. It serves the rest of the backup.",
+			ui.List(partitionNames(t.as, trimmed), maxNamed))
 	default:
 		p.Checked = append(p.Checked, t.as)
 	}

@@ -91,17 +91,11 @@ func (r *Restore) commitThroughCluster(ctx context.Context, topic string) error 
 		return err
 	})
 	before := len(r.Commits)
-	r.Commits = slices.DeleteFunc(
-		r.Commits,
-		func(c Commit) bool { _, failed := byGroup[c.Group][c.TopicPartition]; return failed },
-	)
+	r.Commits = slices.DeleteFunc(r.Commits,
+		func(c Commit) bool { _, failed := byGroup[c.Group][c.TopicPartition]; return failed })
 	if err := failure.Join(errs...); err != nil {
-		return fmt.Errorf(
-			"%s on %s could not be restored; run this again: %w",
-			ui.Count(before-len(r.Commits), "commit"),
-			topic,
-			err,
-		)
+		return fmt.Errorf("%s on %s could not be restored; run this again: %w", ui.Count(before-len(r.Commits), "commit"),
+			topic, err)
 	}
 	return nil
 }

@@ -65,11 +65,8 @@ func (p *restorePlanner) create(t *savedTopic, replicas int32, inherited config.
 		p.note("%s does not get %s, which may not suit this target; --config sets them.", t.as, strings.Join(dropped, ", "))
 	}
 	if len(unknown) > 0 {
-		p.note(
-			"The backup does not know all limits of %s, so it gets %s and keeps every record until you change that.",
-			t.as,
-			strings.Join(unknown, ", "),
-		)
+		p.note("The backup does not know all limits of %s, so it gets %s and keeps every record until you change that.", t.as,
+			strings.Join(unknown, ", "))
 	}
 	if t.PartitionCount == 0 {
 		p.note(

@@ -34,10 +34,8 @@ func TestRestoreSurvivesCrashes(t *testing.T) {
 						equal(t, "all records or none, and none below the log start", got, want)
 					} else if node := storetest.OK(store.Open(d.Options())); more == nil && len(node.Dirs[0].Leftovers) > 0 && storetest.OK(node.Metadata()).Topics["copy"] != nil {
 						findings := storetest.OK(startup.Check(t.Context(), node, startup.Options{})).Findings
-						if !slices.ContainsFunc(
-							findings,
-							func(f *startup.Finding) bool { return f.Effect == startup.LosesRecords },
-						) {
+						if !slices.ContainsFunc(findings,
+							func(f *startup.Finding) bool { return f.Effect == startup.LosesRecords }) {
 							t.Errorf("the new topic is empty, and a check finds only %+v", findings)
 						}
 					}
@@ -56,10 +54,8 @@ func TestRestoreSurvivesCrashes(t *testing.T) {
 					if got := commitOf(t, d.Options(), "copy"); got != 2 || len(log.Snapshots()) == 0 {
 						t.Errorf("the group is at %d, and there are %d producer snapshots", got, len(log.Snapshots()))
 					}
-					if slices.ContainsFunc(
-						log.Dir.Leftovers,
-						func(p *store.Partition) bool { return p.Topic == store.StagingTopic },
-					) {
+					if slices.ContainsFunc(log.Dir.Leftovers,
+						func(p *store.Partition) bool { return p.Topic == store.StagingTopic }) {
 						t.Error("the staging directory is left")
 					}
 				},
@@ -92,10 +88,7 @@ func TestPuttingBackSurvivesCrashes(t *testing.T) {
 			equal(t, "put back", visible(t, log), want)
 			if epochs := storetest.OK(
 				log.LeaderEpochs(),
-			); !slices.Equal(
-				epochs,
-				[]store.LeaderEpoch{{Epoch: 3, Start: 1}, {Epoch: 4, Start: 5}},
-			) {
+			); !slices.Equal(epochs, []store.LeaderEpoch{{Epoch: 3, Start: 1}, {Epoch: 4, Start: 5}}) {
 				t.Errorf("the epochs are %v", epochs)
 			}
 		},

@@ -115,10 +115,8 @@ func (p *restorePlanner) intoTopic(ctx context.Context, t *savedTopic) error {
 		return err
 	}
 	if len(p.Partitions) == first {
-		return fmt.Errorf(
-			"no partition of %s that the backup holds is on this node; run this on the brokers that have them",
-			t.as,
-		)
+		return fmt.Errorf("no partition of %s that the backup holds is on this node; run this on the brokers that have them",
+			t.as)
 	}
 	delete(others, p.nodeID)
 	p.warnOfTarget(t, p.Partitions[first:], slices.Sorted(maps.Keys(others)))
@@ -214,9 +212,7 @@ func (p *restorePlanner) prepareCommits() error {
 	if missing == nil {
 		return cmp.Or(err, checkCommittable(p.view.Node(), p.Commits))
 	}
-	p.Created = append(
-		p.Created,
-		NewTopic{Name: store.OffsetsTopic, Partitions: missing.Partitions, ReplicationFactor: 1, Configs: missing.Configs},
-	)
+	p.Created = append(p.Created,
+		NewTopic{Name: store.OffsetsTopic, Partitions: missing.Partitions, ReplicationFactor: 1, Configs: missing.Configs})
 	return err
 }

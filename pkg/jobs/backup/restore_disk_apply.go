@@ -62,10 +62,8 @@ func (r *Restore) createOnDisk(w *store.Writer, now time.Time) error {
 				empty = append(empty, tp)
 			}
 			dir := cmp.Or(staged[tp], dirs[int(number)%len(dirs)])
-			partitions = append(
-				partitions,
-				kraft.Partition{Index: number, Directories: []kraft.UUID{cmp.Or(dir.ID(), kraft.DirUnassigned)}},
-			)
+			partitions = append(partitions,
+				kraft.Partition{Index: number, Directories: []kraft.UUID{cmp.Or(dir.ID(), kraft.DirUnassigned)}})
 		}
 		records, err := topicRecords(w.Node, &kraft.TopicRecord{Name: t.Name, ID: kraft.NewUUID()}, t.Configs, partitions)
 		if err != nil {

@@ -180,13 +180,8 @@ func (r *Restore) Print(page *ui.Page) {
 	}
 	page.Table(table)
 	if count > 0 {
-		page.Line(
-			"%s %s, %s, from %s.",
-			page.Tense("Restored", "Would restore"),
-			ui.Count(count, "partition"),
-			units.FormatSize(bytes),
-			r.origin(),
-		)
+		page.Line("%s %s, %s, from %s.", page.Tense("Restored", "Would restore"), ui.Count(count, "partition"),
+			units.FormatSize(bytes), r.origin())
 	}
 	if len(r.Checked) > 0 {
 		page.Line("The cluster serves the backup's records of %s.", ui.List(r.Checked, maxNamed))

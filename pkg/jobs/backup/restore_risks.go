@@ -53,13 +53,8 @@ func (a *advice) warnOfRetention(topic string, logs []retainedLog, limits map[st
 		limit, err := strconv.ParseInt(limits[key], 10, 64)
 		if err == nil && limit >= 0 &&
 			slices.ContainsFunc(logs, func(log retainedLog) bool { return log.oldestBytes > 0 && exceeds(log, limit) }) {
-			a.risk(
-				"With %s, the broker will delete records of %s soon after it has them. To keep them, set %s=-1 with %s.",
-				policy.Pair(key, limits[key]),
-				topic,
-				key,
-				how,
-			)
+			a.risk("With %s, the broker will delete records of %s soon after it has them. To keep them, set %s=-1 with %s.",
+				policy.Pair(key, limits[key]), topic, key, how)
 		}
 	}
 	if hasPolicy(limits[config.CleanupPolicy], "delete") {
@@ -100,10 +95,8 @@ func (p *restorePlanner) warnOfContent(t *savedTopic, partitions []RestoredParti
 		)
 	}
 	if len(aborted) > 0 {
-		p.risk(
-			"The saved segments of %s end inside a transaction, which is aborted here even if it was committed later.",
-			ui.List(aborted, maxNamed),
-		)
+		p.risk("The saved segments of %s end inside a transaction, which is aborted here even if it was committed later.",
+			ui.List(aborted, maxNamed))
 	}
 	if len(remote) > 0 {
 		p.note("The backup leaves out what was in remote storage, so the log starts later in %s.", ui.List(remote, maxNamed))
@@ -143,17 +136,8 @@ func (p *restorePlanner) warnOfTarget(t *savedTopic, partitions []RestoredPartit
 		p.risk("%s has replicas on %s %s too. They %s", t.as, ui.Plural(len(ids), "broker"), strings.Join(ids, ", "), truncates)
 		p.NextSteps = append(
 			p.NextSteps,
-			"Before any of the brokers starts, restore the same on "+ui.Plural(
-				len(ids),
-				"broker",
-			)+" "+strings.Join(
-				ids,
-				", ",
-			)+", unless that is done: "+p.source.command(
-				t,
-				"--server-properties",
-				"FILE",
-			),
+			"Before any of the brokers starts, restore the same on "+ui.Plural(len(ids), "broker")+" "+strings.Join(ids,
+				", ")+", unless that is done: "+p.source.command(t, "--server-properties", "FILE"),
 		)
 	case p.metadata == nil && does(store.Fill):
 		p.risk("kdir cannot read the replicas and the retention of %s from ZooKeeper. Any other replicas %s", t.as, truncates)
@@ -171,11 +155,8 @@ func (p *restorePlanner) warnOfTarget(t *savedTopic, partitions []RestoredPartit
 	}
 	for _, restored := range partitions {
 		if restored.plan.Gap > 0 {
-			p.risk(
-				"%s will lack %s between the saved segments and its own. Put the newest saved segments back first.",
-				restored.TopicPartition,
-				ui.Count(restored.plan.Gap, "offset"),
-			)
+			p.risk("%s will lack %s between the saved segments and its own. Put the newest saved segments back first.",
+				restored.TopicPartition, ui.Count(restored.plan.Gap, "offset"))
 		}
 	}
 	if p.metadata != nil && (does(store.Fill) || does(store.PutBack)) {

@@ -175,11 +175,8 @@ func (s *Source) warnOfReusedNames(ctx context.Context) error {
 		if slices.ContainsFunc(t.Partitions, func(p repository.Partition) bool { return p.Start < p.End }) {
 			tell = s.note
 		}
-		tell(
-			"%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.",
-			t.Name,
-			t.EarlierTopicIn,
-		)
+		tell("%s was deleted and made again, and this restores the later topic. For the earlier one, pass --snapshot %s.",
+			t.Name, t.EarlierTopicIn)
 	}
 	return nil
 }
@@ -193,11 +190,8 @@ func (s *Source) noteUnproved(snapshot *repository.Snapshot) {
 	}
 	for _, u := range snapshot.Unproved {
 		if slices.ContainsFunc(u.Partitions, func(name string) bool { return selected[name] }) {
-			s.note(
-				"The snapshot may hold only a part of the last transaction of producer %d, on %s.",
-				u.ProducerID,
-				ui.List(u.Partitions, maxNamed),
-			)
+			s.note("The snapshot may hold only a part of the last transaction of producer %d, on %s.", u.ProducerID,
+				ui.List(u.Partitions, maxNamed))
 		}
 	}
 }
@@ -231,10 +225,8 @@ func (s *Source) logOf(ctx context.Context, t *savedTopic, committed []int64, st
 		}
 		extents = append(
 			extents,
-			slices.DeleteFunc(
-				slices.Clone(all),
-				func(e repository.Extent) bool { return e.End <= part.from || e.First >= part.to },
-			)...)
+			slices.DeleteFunc(slices.Clone(all),
+				func(e repository.Extent) bool { return e.End <= part.from || e.First >= part.to })...)
 		written = append(written, stretch{withdrawing(part.copy, nil), part.from, part.to})
 	}
 	for _, e := range extents {
@@ -357,13 +349,8 @@ func (s *Source) openRemoved(ctx context.Context) error {
 
 func (s *Source) addRemoved(ctx context.Context, partitions []*store.RemovedPartition) error {
 	if last := partitions[len(partitions)-1]; last.Partition >= maxRemovedPartition {
-		return fmt.Errorf(
-			"%s would be partition %d of %s, over the limit of %d; name the directory TOPIC-PARTITION",
-			last.Path,
-			last.Partition,
-			last.Topic,
-			maxRemovedPartition,
-		)
+		return fmt.Errorf("%s would be partition %d of %s, over the limit of %d; name the directory TOPIC-PARTITION",
+			last.Path, last.Partition, last.Topic, maxRemovedPartition)
 	}
 	logs, errs := store.TryEach(partitions, func(p *store.RemovedPartition) (*store.RemovedLog, error) { return p.Scan(ctx) })
 	if err := failure.Join(errs...); err != nil {

@@ -96,9 +96,7 @@ func TestRecordsBelowTheLogStartAreNotWritten(t *testing.T) {
 	target := storetest.Options(build(t))
 	storetest.Must(t, restore(target, "testdata/version1", ""))
 	first := logOf(t, target, "t").Segments[0]
-	if content := storetest.OK(
-		os.ReadFile(first.Log.Path()),
-	); first.Base != 1 || strings.Contains(string(content), "v0") ||
+	if content := storetest.OK(os.ReadFile(first.Log.Path())); first.Base != 1 || strings.Contains(string(content), "v0") ||
 		!strings.Contains(string(content), "v1") {
 		t.Errorf("the segment at %d holds %q", first.Base, content)
 	}
@@ -154,19 +152,14 @@ func TestInheritedLimitsComeAlongWhateverTheTargetInherits(t *testing.T) {
 		options := storetest.Options(dir)
 		storetest.Must(
 			t,
-			os.WriteFile(
-				options.ServerProperties,
-				append(storetest.OK(os.ReadFile(options.ServerProperties)), settings...),
-				0o644,
-			),
+			os.WriteFile(options.ServerProperties, append(storetest.OK(os.ReadFile(options.ServerProperties)), settings...),
+				0o644),
 		)
 		return options
 	}
 	from := filepath.Join(t.TempDir(), "backup")
-	source := withSettings(
-		build(t, storetest.Topic{Name: "t", Fill: history}),
-		"\nlog.cleanup.policy=compact,delete\nlog.cleaner.min.compaction.lag.ms=5000\nlog.roll.ms=60000\n",
-	)
+	source := withSettings(build(t, storetest.Topic{Name: "t", Fill: history}),
+		"\nlog.cleanup.policy=compact,delete\nlog.cleaner.min.compaction.lag.ms=5000\nlog.roll.ms=60000\n")
 	storetest.OK(backUp(source, from))
 	// The second target's server.properties is not shown.
 	shown := withSettings(build(t), "\nlog.retention.hours=1\nlog.cleaner.delete.retention.ms=1\n")

@@ -100,12 +100,8 @@ func (s *Source) openAtTime(ctx context.Context) error {
 }
 
 func (s *Source) errNothingBefore(what string) error {
-	return fmt.Errorf(
-		"%s holds no record of %s from before %s; kdir backups list shows its snapshots",
-		s.Path,
-		what,
-		units.FormatTime(s.ToTime),
-	)
+	return fmt.Errorf("%s holds no record of %s from before %s; kdir backups list shows its snapshots", s.Path, what,
+		units.FormatTime(s.ToTime))
 }
 
 // snapshotsAround returns the last snapshot up to a time, which may be nil, and those that follow. If the user named a snapshot, no other is considered.
@@ -144,10 +140,8 @@ func (s *Source) snapshotsAround(
 		later, unreadable = append(later, l.Summary), nil
 	}
 	if len(unreadable) > 0 {
-		s.risk(
-			"The snapshots nearest to that time cannot be read, so records that only they held are missing: %s.",
-			ui.List(unreadable, maxNamed),
-		)
+		s.risk("The snapshots nearest to that time cannot be read, so records that only they held are missing: %s.",
+			ui.List(unreadable, maxNamed))
 	}
 	slices.Reverse(later)
 	return before, later, nil
@@ -221,10 +215,8 @@ func (s *Source) nextCopies(
 func (s *Source) topicAt(ctx context.Context, old, next *repository.Topic, at record.Timestamp) (topicTimeline, error) {
 	if old != nil && next != nil && old.ID != next.ID {
 		// The name was used again. That happened earlier if the new topic has a record from in between.
-		began, errs := store.TryEach(
-			next.Partitions,
-			func(p repository.Partition) (bool, error) { return s.beginsBetween(ctx, &p, old.Time, at) },
-		)
+		began, errs := store.TryEach(next.Partitions,
+			func(p repository.Partition) (bool, error) { return s.beginsBetween(ctx, &p, old.Time, at) })
 		if err := failure.Join(errs...); err != nil {
 			return topicTimeline{}, err
 		}

@@ -118,18 +118,13 @@ func TestAPointInTimeHasTheGoodValuesAndNotTheGarbage(t *testing.T) {
 	equal(t, "a part of the first snapshot", records, []string{"0 a"})
 
 	tooEarly := backup.Selection{Location: backup.Location{Path: w.to}, ToTime: (stamp + 50).Time()}
-	if _, err := restoreSelection(
-		storetest.Options(build(t)),
-		tooEarly,
-	); err == nil ||
+	if _, err := restoreSelection(storetest.Options(build(t)), tooEarly); err == nil ||
 		!strings.Contains(err.Error(), "holds no record") {
 		t.Errorf("before the first record: %v", err)
 	}
 	// It must not say "already there" of a topic that still has the garbage.
-	if _, err := restoreSelection(
-		storetest.Options(w.dir),
-		backup.Selection{Location: tooEarly.Location, ToTime: (stamp + 1500).Time()},
-	); err == nil {
+	if _, err := restoreSelection(storetest.Options(w.dir),
+		backup.Selection{Location: tooEarly.Location, ToTime: (stamp + 1500).Time()}); err == nil {
 		t.Error("the topic itself passes for what it was")
 	}
 }
@@ -165,12 +160,8 @@ func TestAPointInTimeTakesTheLogThatWasTrueThen(t *testing.T) {
 	w.dir = build(t, storetest.Topic{Name: "t", Partitions: 2, Configs: map[string]string{"retention.ms": "12345678"}})
 	w.backUpAt(2000, batchesAt(0, "1500:x", "1900:y"))
 	records, plan := w.restore(backup.Selection{ToTime: (stamp + 1200).Time()})
-	equal(
-		t,
-		"before the name was used again",
-		append(records, plan.Created[0].Configs["retention.ms"]),
-		[]string{"0 a", "1 b", "2 c", "-1"},
-	)
+	equal(t, "before the name was used again", append(records, plan.Created[0].Configs["retention.ms"]),
+		[]string{"0 a", "1 b", "2 c", "-1"})
 	records, plan = w.restore(backup.Selection{ToTime: (stamp + 1700).Time()})
 	equal(t, "afterwards", append(records, plan.Created[0].Configs["retention.ms"]), []string{"0 x", "0 x", "12345678"})
 }
@@ -197,11 +188,8 @@ func transfers(seed uint64, rounds record.Timestamp, hasty bool) (steps []step) 
 			from, committed, name := random.Int32N(3), random.IntN(5) > 0, fmt.Sprint(producer, "@", at)
 			for _, partition := range []int32{from, (from + 1 + random.Int32N(2)) % 3} {
 				written, marked := at+record.Timestamp(random.IntN(10)), at+20+record.Timestamp(random.IntN(30))
-				steps = append(
-					steps,
-					step{written, partition, producer, name, false, committed},
-					step{marked, partition, producer, name, true, committed},
-				)
+				steps = append(steps, step{written, partition, producer, name, false, committed},
+					step{marked, partition, producer, name, true, committed})
 			}
 			at += 60
 		}

@@ -166,11 +166,8 @@ func (s *Source) keepTransactionsWhole(topics []topicTimeline) {
 			boundary, proved = lastBoundary(endings)
 		}
 		if !proved {
-			s.note(
-				"Producer %d ended transactions too quickly to prove that its last restored one, from %s, is whole.",
-				producer,
-				formatMillis(endings[boundary-1].time),
-			)
+			s.note("Producer %d ended transactions too quickly to prove that its last restored one, from %s, is whole.",
+				producer, formatMillis(endings[boundary-1].time))
 		}
 		for _, e := range endings[boundary:] {
 			e.withdrawn = e.beforeCut && e.commit

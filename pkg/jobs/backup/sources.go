@@ -178,12 +178,8 @@ func (inv *inventory) sameNameNotes(s *source, how string) (notes []string) {
 		if s.leftover && other != s && other.name == s.name {
 			notes = append(
 				notes,
-				fmt.Sprintf(
-					"Another deleted topic was named %s too. To take that one, pass --topic=%s%s.",
-					s.name,
-					other.id,
-					how,
-				),
+				fmt.Sprintf("Another deleted topic was named %s too. To take that one, pass --topic=%s%s.", s.name, other.id,
+					how),
 			)
 		}
 	}

@@ -139,13 +139,8 @@ func nothingToUndelete(inv *inventory, removed []store.RemovedTopic, name string
 func (inv *inventory) checkSource(s *source, node *store.Node, suggest ui.Suggester) error {
 	for name := range inv.metadata.Topics {
 		if kraft.MetricName(name) == kraft.MetricName(s.name) {
-			return adviseBackupAndRestore(
-				fmt.Errorf("the name %s is in use again, by %s", s.name, name),
-				s.name,
-				suggest,
-				"--as",
-				"NAME",
-			)
+			return adviseBackupAndRestore(fmt.Errorf("the name %s is in use again, by %s", s.name, name), s.name, suggest,
+				"--as", "NAME")
 		}
 	}
 	switch {
@@ -156,11 +151,8 @@ func (inv *inventory) checkSource(s *source, node *store.Node, suggest ui.Sugges
 			suggest,
 		)
 	case isTiered(s.removed.Configs):
-		return adviseBackupAndRestore(
-			fmt.Errorf("%s used tiered storage, whose remote part goes with the topic", s.name),
-			s.name,
-			suggest,
-		)
+		return adviseBackupAndRestore(fmt.Errorf("%s used tiered storage, whose remote part goes with the topic", s.name),
+			s.name, suggest)
 	}
 	for _, p := range node.Partitions() {
 		if p.Topic == s.name && !slices.Contains(s.dirs, p) {
@@ -175,11 +167,8 @@ func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 	u.Partitions, errs = store.TryEach(
 		slices.Sorted(maps.Keys(u.was.Partitions)),
 		func(number int32) (UndeletedPartition, error) {
-			at, found := slices.BinarySearchFunc(
-				dirs,
-				number,
-				func(p *store.Partition, n int32) int { return cmp.Compare(p.Partition, n) },
-			)
+			at, found := slices.BinarySearchFunc(dirs, number,
+				func(p *store.Partition, n int32) int { return cmp.Compare(p.Partition, n) })
 			if !found {
 				return UndeletedPartition{Partition: number}, nil
 			}
@@ -195,10 +184,8 @@ func (u *Undelete) planPartitions(dirs []*store.Partition) error {
 		}
 	}
 	if len(gone) > 0 {
-		u.risk(
-			"The broker has already removed %s, which will be empty and start at offset 0.",
-			ui.List(partitionNames(u.Topic, gone), maxNamed),
-		)
+		u.risk("The broker has already removed %s, which will be empty and start at offset 0.",
+			ui.List(partitionNames(u.Topic, gone), maxNamed))
 	}
 	layers := u.view.LayersOf(view.OfTopic(u.Topic))
 	layers.Topic = u.Configs
@@ -259,11 +246,8 @@ func (u *Undelete) planCommits(ctx context.Context, removed *store.RemovedTopic)
 		return err
 	}
 	for _, c := range commits {
-		at, found := slices.BinarySearchFunc(
-			u.Partitions,
-			c.Partition,
-			func(p UndeletedPartition, n int32) int { return cmp.Compare(p.Partition, n) },
-		)
+		at, found := slices.BinarySearchFunc(u.Partitions, c.Partition,
+			func(p UndeletedPartition, n int32) int { return cmp.Compare(p.Partition, n) })
 		if !found {
 			continue
 		}
@@ -360,21 +344,12 @@ func (u *Undelete) Print(page *ui.Page) {
 	}
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OFFSETS"), ui.Right("SIZE"), ui.Left("FROM"))
 	for _, p := range u.Partitions {
-		table.Row(
-			fmt.Sprintf("%s-%d", u.Topic, p.Partition),
-			offsetRange(p.Start, p.End),
-			units.FormatSize(p.Bytes),
-			cmp.Or(p.Path, "gone"),
-		)
+		table.Row(fmt.Sprintf("%s-%d", u.Topic, p.Partition), offsetRange(p.Start, p.End), units.FormatSize(p.Bytes),
+			cmp.Or(p.Path, "gone"))
 	}
 	page.Table(table)
-	page.Line(
-		"%s %s, which was deleted at %s, with its id %s.",
-		page.Tense("Undeleted", "Would undelete"),
-		u.Topic,
-		units.FormatTimestamp(int64(u.DeletedAt)),
-		u.ID,
-	)
+	page.Line("%s %s, which was deleted at %s, with its id %s.", page.Tense("Undeleted", "Would undelete"), u.Topic,
+		units.FormatTimestamp(int64(u.DeletedAt)), u.ID)
 	if len(u.Configs) > 0 {
 		page.Line("Its configs: %s.", pairs(u.Configs))
 	}

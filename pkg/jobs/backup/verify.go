@@ -68,22 +68,14 @@ func (v *Verified) Verdict() error {
 
 // Print implements ui.Result.
 func (v *Verified) Print(page *ui.Page) {
-	summary := fmt.Sprintf(
-		"%s, in %s of %s",
-		ui.Count(len(v.Snapshots), "snapshot"),
-		ui.Count(v.Files, "file"),
-		units.FormatSize(v.SizeBytes),
-	)
+	summary := fmt.Sprintf("%s, in %s of %s", ui.Count(len(v.Snapshots), "snapshot"), ui.Count(v.Files, "file"),
+		units.FormatSize(v.SizeBytes))
 	if len(v.Damaged) == 0 {
 		page.Line("Verified %s: %s. Every checksum holds.", v.Path, summary)
 		return
 	}
-	ui.FirstRows(
-		page,
-		v.Damaged,
-		ui.NewTable(ui.Left("FILE"), ui.Left("PROBLEM")),
-		func(f DamagedFile) []string { return []string{f.File, f.Problem} },
-	)
+	ui.FirstRows(page, v.Damaged, ui.NewTable(ui.Left("FILE"), ui.Left("PROBLEM")),
+		func(f DamagedFile) []string { return []string{f.File, f.Problem} })
 	page.Break()
 	var hit []VerifiedSnapshot
 	newestWhole := ""

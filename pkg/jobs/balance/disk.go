@@ -183,10 +183,8 @@ func readPartitions(
 		}
 		if selected && (home.Role == store.Future || len(copies[tp]) > 1) {
 			// Of two whole copies one must be chosen, before it can move on.
-			p.Pinned = slices.ContainsFunc(
-				copies[tp],
-				func(other *store.Partition) bool { return other != home && other.Role == store.Current },
-			) ||
+			p.Pinned = slices.ContainsFunc(copies[tp],
+				func(other *store.Partition) bool { return other != home && other.Role == store.Current }) ||
 				home.Role == store.Future
 			unfinished = append(unfinished, p)
 		}
@@ -226,8 +224,6 @@ func (p *DiskPlan) leave(skipped change.Skips) *Report {
 	for _, skip := range skipped {
 		left[skip.TopicPartition] = true
 	}
-	return p.all.outcome(
-		slices.DeleteFunc(slices.Clone(p.steps), func(st *step) bool { return left[st.TopicPartition] }),
-		slices.Concat(p.all.Skipped, skipped),
-	)
+	return p.all.outcome(slices.DeleteFunc(slices.Clone(p.steps), func(st *step) bool { return left[st.TopicPartition] }),
+		slices.Concat(p.all.Skipped, skipped))
 }

@@ -59,13 +59,8 @@ func TestDrainOnDiskSurvivesACrash(t *testing.T) {
 					survived(t, disk)
 					dirs := storetest.OK(store.Open(disk.Options())).Dirs
 					if len(dirs[0].Partitions)+len(dirs[0].Leftovers)+len(dirs[1].Leftovers) > 0 || len(dirs[1].Partitions) != 2 {
-						t.Errorf(
-							"the source has %v and %v, the target %v and %v",
-							dirs[0].Partitions,
-							dirs[0].Leftovers,
-							dirs[1].Partitions,
-							dirs[1].Leftovers,
-						)
+						t.Errorf("the source has %v and %v, the target %v and %v", dirs[0].Partitions, dirs[0].Leftovers,
+							dirs[1].Partitions, dirs[1].Leftovers)
 					}
 				},
 			}.Over(t, storetest.LoadDisk(t, dir))

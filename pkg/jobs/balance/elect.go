@@ -178,12 +178,8 @@ func (e *Election) elect(ctx context.Context, client *live.Client, batch []Leade
 // Print implements ui.Result.
 func (e *Election) Print(page *ui.Page) {
 	table := ui.NewTable(ui.Left("PARTITION"), ui.Right("OLD LEADER"), ui.Right("NEW LEADER"))
-	ui.FirstRows(
-		page,
-		e.Leaders,
-		table,
-		func(l LeaderChange) []string { return []string{l.String(), ui.Int(l.From), ui.Int(l.To)} },
-	)
+	ui.FirstRows(page, e.Leaders, table,
+		func(l LeaderChange) []string { return []string{l.String(), ui.Int(l.From), ui.Int(l.To)} })
 	if len(e.Leaders) == 0 {
 		page.Line("No leader to change.")
 	} else {

@@ -84,10 +84,8 @@ func PlanUncleanElection(ctx context.Context, v *view.View) (*UncleanElection, e
 		case l.reorders() && moving:
 			e.Skipped.Add(s.TopicPartition, l.cannotReorder(errors.New("it is being reassigned")))
 		case l.reorders() && release.MetadataVersion == 0:
-			e.Skipped.Add(
-				s.TopicPartition,
-				l.cannotReorder(errors.New("under ZooKeeper that would last until every replica is back")),
-			)
+			e.Skipped.Add(s.TopicPartition,
+				l.cannotReorder(errors.New("under ZooKeeper that would last until every replica is back")))
 		default:
 			e.Leaders = append(e.Leaders, l)
 		}
@@ -222,10 +220,8 @@ func (e *UncleanElection) unchanged(ctx context.Context, batch []UncleanLeader, 
 				slices.Equal(s.Survivors, l.Survivors)
 		})
 		if !same && err == nil {
-			skipped.Add(
-				l.TopicPartition,
-				errors.New("its leader or its replicas have changed since the plan; run the command again"),
-			)
+			skipped.Add(l.TopicPartition,
+				errors.New("its leader or its replicas have changed since the plan; run the command again"))
 		}
 		return !same
 	}), err
@@ -302,10 +298,8 @@ func (e *UncleanElection) await(ctx context.Context, batch []UncleanLeader, done
 		for _, l := range batch {
 			if p, exists := states[l.TopicPartition]; exists &&
 				(p.Leader == kraft.NoLeader || !slices.Equal(p.Replicas, l.Replicas)) {
-				return fmt.Errorf(
-					"the cluster does not show %s with its new leader and its old order of replicas",
-					l.TopicPartition,
-				)
+				return fmt.Errorf("the cluster does not show %s with its new leader and its old order of replicas",
+					l.TopicPartition)
 			}
 		}
 		return err
@@ -313,10 +307,8 @@ func (e *UncleanElection) await(ctx context.Context, batch []UncleanLeader, done
 	for _, l := range batch {
 		if p, exists := states[l.TopicPartition]; exists && p.Leader != kraft.NoLeader && p.Leader != l.To &&
 			!slices.Contains(p.ISR, l.To) {
-			done.Skipped.Add(
-				l.TopicPartition,
-				fmt.Errorf("broker %d became its leader meanwhile, and not broker %d", p.Leader, l.To),
-			)
+			done.Skipped.Add(l.TopicPartition,
+				fmt.Errorf("broker %d became its leader meanwhile, and not broker %d", p.Leader, l.To))
 		} else {
 			done.Leaders = append(done.Leaders, l)
 		}

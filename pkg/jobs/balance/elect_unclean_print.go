@@ -48,18 +48,8 @@ func (e *UncleanElection) Print(page *ui.Page) {
 		page.Line("New records will reuse offsets that %s %s committed. Before producers resume, move each to the log end:",
 			ui.Plural(len(groups), "group"), ui.List(groups, 8))
 		l := e.Leaders[slices.IndexFunc(e.Leaders, func(l UncleanLeader) bool { return len(l.GroupsAhead) > 0 })]
-		page.Suggest(
-			"groups",
-			"reset-offsets",
-			"--group",
-			l.GroupsAhead[0],
-			"--topic",
-			l.Topic,
-			"--partition",
-			ui.Int(l.Partition),
-			"--to-offset",
-			ui.Int(l.Survivors[0].End),
-		)
+		page.Suggest("groups", "reset-offsets", "--group", l.GroupsAhead[0], "--topic", l.Topic,
+			"--partition", ui.Int(l.Partition), "--to-offset", ui.Int(l.Survivors[0].End))
 	}
 	e.Skipped.Print(page)
 }
@@ -79,12 +69,8 @@ func (e *UncleanElection) Changes() (changes []change.Change) {
 			Topic:     l.Topic,
 			Partition: &l.Partition,
 			Offsets:   l.KnownLost,
-			Detail: fmt.Sprintf(
-				"broker %d of the replicas %v, whose log ends at offset %d",
-				l.To,
-				l.Replicas,
-				l.Survivors[0].End,
-			),
+			Detail: fmt.Sprintf("broker %d of the replicas %v, whose log ends at offset %d", l.To, l.Replicas,
+				l.Survivors[0].End),
 		})
 	}
 	return changes

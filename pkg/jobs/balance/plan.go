@@ -94,10 +94,8 @@ func PlanBrokers(ctx context.Context, v *view.View, goal BrokerGoal, options Opt
 		}
 		partition.Pinned = true
 		if goal.ReplicationFactor > 0 || len(without(partition.Brokers(), goal.Drain)) < len(partition.Replicas) {
-			p.Skipped.Add(
-				partition.TopicPartition,
-				errors.New("it has no leader to copy from; start a broker that has it in sync"),
-			)
+			p.Skipped.Add(partition.TopicPartition,
+				errors.New("it has no leader to copy from; start a broker that has it in sync"))
 		}
 	}
 	planning := options.placement()
@@ -229,10 +227,8 @@ func (p *Plan) readTopicConfigs(ctx context.Context, client *live.Client) error 
 	for _, name := range names {
 		factor, isLowered := lowered[name]
 		if isLowered {
-			p.risks = append(
-				p.risks,
-				fmt.Sprintf("Topic %s goes down to %s, and its other copies are deleted.", name, ui.Count(factor, "replica")),
-			)
+			p.risks = append(p.risks,
+				fmt.Sprintf("Topic %s goes down to %s, and its other copies are deleted.", name, ui.Count(factor, "replica")))
 		}
 		for _, v := range configs[name] {
 			switch {
@@ -241,11 +237,8 @@ func (p *Plan) readTopicConfigs(ctx context.Context, client *live.Client) error 
 			case v.Name == config.MinInsyncReplicas && isLowered && v.Int() > int64(factor):
 				p.risks = append(
 					p.risks,
-					fmt.Sprintf(
-						"Topic %s has min.insync.replicas=%s, so brokers may then refuse its acks=all writes.",
-						name,
-						v.Value,
-					),
+					fmt.Sprintf("Topic %s has min.insync.replicas=%s, so brokers may then refuse its acks=all writes.", name,
+						v.Value),
 				)
 			}
 		}

@@ -52,10 +52,8 @@ func PlanDirs(ctx context.Context, v *view.View, goal DirGoal, options Options) 
 		return nil, err
 	}
 	if goal.To != "" &&
-		!slices.ContainsFunc(
-			start.Partitions,
-			func(p placement.Partition) bool { return !p.Pinned && p.On(*goal.Broker) != nil },
-		) {
+		!slices.ContainsFunc(start.Partitions,
+			func(p placement.Partition) bool { return !p.Pinned && p.On(*goal.Broker) != nil }) {
 		return nil, fmt.Errorf("broker %d has no replica of the selected partitions", *goal.Broker)
 	}
 	for i, b := range start.Brokers {
@@ -94,12 +92,8 @@ func (g DirGoal) mark(b *placement.Broker) error {
 		d := b.Dir(path.Clean(name))
 		switch {
 		case d == nil:
-			return failure.Invalid(
-				"%s is not one of the log dirs of broker %d, which are %s",
-				name,
-				b.ID,
-				strings.Join(paths, ", "),
-			)
+			return failure.Invalid("%s is not one of the log dirs of broker %d, which are %s", name, b.ID,
+				strings.Join(paths, ", "))
 		case g.To == "":
 			d.Draining = true
 		case d.Closed:

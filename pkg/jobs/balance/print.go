@@ -18,18 +18,12 @@ func (r *Report) Print(page *ui.Page) {
 	r.printUsage(page)
 	r.printSummary(page, moves)
 	if r.Resumed > 0 && r.whole {
-		page.Line(
-			"%s what an earlier run began for %s.",
-			page.Tense("Finished", "Would finish"),
-			ui.Count(r.Resumed, "partition"),
-		)
+		page.Line("%s what an earlier run began for %s.", page.Tense("Finished", "Would finish"),
+			ui.Count(r.Resumed, "partition"))
 	}
 	if r.Cancelled > 0 {
-		page.Line(
-			"%s %s of an earlier run to a broker that is now drained.",
-			page.Tense("Cancelled", "Would cancel"),
-			ui.Count(r.Cancelled, "move"),
-		)
+		page.Line("%s %s of an earlier run to a broker that is now drained.", page.Tense("Cancelled", "Would cancel"),
+			ui.Count(r.Cancelled, "move"))
 	}
 	if len(r.Tiered) > 0 {
 		page.Line("Only the local bytes of tiered topics count and move: %s.", ui.List(r.Tiered, 8))
@@ -61,19 +55,12 @@ func (r *Report) printSummary(page *ui.Page, moves []Move) {
 	if copies := len(moves) - removed; copies > 0 {
 		pace := ""
 		if page.Planned && r.Seconds != nil {
-			pace = fmt.Sprintf(
-				", which takes about %s at %s/s for each broker",
+			pace = fmt.Sprintf(", which takes about %s at %s/s for each broker",
 				units.FormatDuration(time.Duration(min(max(*r.Seconds, 1), 1<<32))*time.Second),
-				units.FormatSize(*r.ThrottleRate),
-			)
+				units.FormatSize(*r.ThrottleRate))
 		}
-		page.Line(
-			"%s %s (%s)%s.",
-			page.Tense("Moved", "Would move"),
-			ui.Count(copies, "replica"),
-			units.FormatSize(r.Bytes),
-			pace,
-		)
+		page.Line("%s %s (%s)%s.", page.Tense("Moved", "Would move"), ui.Count(copies, "replica"), units.FormatSize(r.Bytes),
+			pace)
 	}
 	if removed > 0 {
 		page.Line("%s %s.", page.Tense("Removed", "Would remove"), ui.Count(removed, "replica"))
@@ -136,15 +123,8 @@ func (r *Report) printUsage(page *ui.Page) {
 		if u.CapacityBytes == 0 || u.CapacityBytes >= view.UnknownDiskBytes/64 {
 			capacity = "?"
 		}
-		table.Row(
-			name,
-			"|"+ui.Bar(u.BeforeBytes, scale)+"|",
-			units.FormatSize(u.BeforeBytes),
-			"|"+ui.Bar(u.AfterBytes, scale)+"|",
-			units.FormatSize(u.AfterBytes),
-			capacity,
-			leaders,
-		)
+		table.Row(name, "|"+ui.Bar(u.BeforeBytes, scale)+"|", units.FormatSize(u.BeforeBytes),
+			"|"+ui.Bar(u.AfterBytes, scale)+"|", units.FormatSize(u.AfterBytes), capacity, leaders)
 	}
 	for _, b := range r.Brokers {
 		name, leaders := ui.Int(b.ID), ""

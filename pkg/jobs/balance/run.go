@@ -232,10 +232,8 @@ func (r *runner) checkStep(s *view.Layout, st *step, promised map[placement.Plac
 			source = id
 		}
 		bytes := max(st.Bytes, s.Current[view.ReplicaOn{TopicPartition: st.TopicPartition, Broker: source}].Bytes)
-		at := slices.IndexFunc(
-			s.Dirs,
-			func(d live.LogDir) bool { return d.Broker == id && d.Path == cmp.Or(st.Dirs[id], d.Path) },
-		)
+		at := slices.IndexFunc(s.Dirs,
+			func(d live.LogDir) bool { return d.Broker == id && d.Path == cmp.Or(st.Dirs[id], d.Path) })
 		if at < 0 || s.Dirs[at].Err != nil {
 			return fmt.Errorf("its log dir on broker %d has gone offline", id)
 		}

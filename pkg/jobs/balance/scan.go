@@ -84,10 +84,8 @@ func checkAlone(s *view.Layout, own []*step, concerns func(broker int32) bool) e
 		}
 	}
 	for on, r := range s.Future {
-		isOwn := slices.ContainsFunc(
-			own,
-			func(st *step) bool { return st.TopicPartition == on.TopicPartition && st.Dirs[on.Broker] == r.Dir },
-		)
+		isOwn := slices.ContainsFunc(own,
+			func(st *step) bool { return st.TopicPartition == on.TopicPartition && st.Dirs[on.Broker] == r.Dir })
 		if !isOwn && concerns(on.Broker) {
 			foreign = append(foreign, fmt.Errorf("broker %d is moving %s to %s, %s", on.Broker, on.TopicPartition, r.Dir, advice))
 		}
@@ -101,11 +99,8 @@ func checkAlone(s *view.Layout, own []*step, concerns func(broker int32) bool) e
 
 // assumeDone changes the layout to what it will be after a step that is in flight.
 func (s *survey) assumeDone(c *placement.Cluster, st *step) {
-	at, found := slices.BinarySearchFunc(
-		c.Partitions,
-		st.TopicPartition,
-		func(p placement.Partition, tp store.TopicPartition) int { return p.Compare(tp) },
-	)
+	at, found := slices.BinarySearchFunc(c.Partitions, st.TopicPartition,
+		func(p placement.Partition, tp store.TopicPartition) int { return p.Compare(tp) })
 	if !found {
 		return
 	}

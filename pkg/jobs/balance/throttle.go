@@ -281,10 +281,8 @@ func (r *runner) writeLists(ctx context.Context, changes map[string]map[string]*
 // isListed reports whether any of a step's entries is in its topic's lists.
 func (s *step) isListed(lists map[topicList][]string) bool {
 	for key, entries := range s.Throttled {
-		if slices.ContainsFunc(
-			lists[topicList{s.Topic, key}],
-			func(entry string) bool { return slices.Contains(entries, entry) },
-		) {
+		if slices.ContainsFunc(lists[topicList{s.Topic, key}],
+			func(entry string) bool { return slices.Contains(entries, entry) }) {
 			return true
 		}
 	}
@@ -326,11 +324,8 @@ func (r *runner) stuckErr() (err error) {
 	for _, topic := range slices.Sorted(maps.Keys(r.stuck)) {
 		err = errors.Join(
 			err,
-			fmt.Errorf(
-				"topic %s still lists kdir's throttled replicas: %w; correct that, and remove them with --cancel",
-				topic,
-				r.stuck[topic],
-			),
+			fmt.Errorf("topic %s still lists kdir's throttled replicas: %w; correct that, and remove them with --cancel",
+				topic, r.stuck[topic]),
 		)
 	}
 	return err

@@ -149,10 +149,8 @@ func (l load) fit(disk int64) (*Fit, error) {
 	f.RetentionMs, f.RetentionBytes = limits(disk, million+l.overhead)
 	const rounding = 2 // need rounds up twice
 	if room := disk - f.fixedBytes - rounding; room >= 0 {
-		f.SafeRetentionMs, f.SafeRetentionBytes = limits(
-			room,
-			million+l.overhead+scale(million, indexEntryBytes, l.indexSpacing()).Value,
-		)
+		f.SafeRetentionMs, f.SafeRetentionBytes = limits(room,
+			million+l.overhead+scale(million, indexEntryBytes, l.indexSpacing()).Value)
 	}
 	return f, nil
 }

@@ -15,12 +15,9 @@ func (c *Calculation) Print(page *ui.Page) {
 		c.printArithmetic(page)
 		c.Shares.printOn(page)
 		if replicas := q.Partitions * q.ReplicationFactor; q.Brokers > 0 && replicas%q.Brokers != 0 {
-			page.Line(
-				"%s cannot be spread evenly: the fullest broker holds %d, which is %s at the peak.",
-				ui.Count(replicas, "replica"),
-				replicas/q.Brokers+1,
-				size(scale(c.Peak.Value, replicas/q.Brokers+1, replicas)),
-			)
+			page.Line("%s cannot be spread evenly: the fullest broker holds %d, which is %s at the peak.",
+				ui.Count(replicas, "replica"), replicas/q.Brokers+1,
+				size(scale(c.Peak.Value, replicas/q.Brokers+1, replicas)))
 		}
 	case c.Fit == nil:
 		page.Styled(
@@ -45,11 +42,8 @@ func (c *Calculation) printArithmetic(page *ui.Page) {
 		sizeSum = fmt.Sprintf("%s × %s × %s", ui.Count(q.Partitions, "partition"), units.FormatSize(q.RetentionBytes), factor)
 	}
 	if q.DailyIngest.Known {
-		arrivalSum = fmt.Sprintf(
-			"ingest during a %s check and a %s delete delay",
-			units.FormatMillis(q.CheckIntervalMs),
-			units.FormatMillis(q.DeleteDelayMs),
-		)
+		arrivalSum = fmt.Sprintf("ingest during a %s check and a %s delete delay", units.FormatMillis(q.CheckIntervalMs),
+			units.FormatMillis(q.DeleteDelayMs))
 	}
 	if q.RetentionMs >= 0 && q.DailyIngest.Known {
 		timeSum = fmt.Sprintf("%s a day × %s × %s", size(q.DailyIngest), units.FormatMillis(q.RetentionMs), factor)
@@ -59,27 +53,16 @@ func (c *Calculation) printArithmetic(page *ui.Page) {
 	table := ui.NewTable(ui.Left(""), ui.Right(""), ui.Left(""))
 	table.Row("Size bound", sizeOr(c.SizeBound, "none"), sizeSum)
 	table.Row("Time bound", sizeOr(c.TimeBound, "none"), timeSum)
-	table.StyledRow(
-		ui.Strong,
-		"Required",
-		size(c.Required),
-		fmt.Sprintf("the smaller bound, %s, + %v%% overhead", size(c.bound()), q.OverheadPercent),
-	)
-	table.Row(
-		"+ segments",
-		units.FormatSize(c.ExtraSegments),
-		fmt.Sprintf("%s × %s, since the limits are floors", replicas, units.FormatSize(q.SegmentBytes)),
-	)
+	table.StyledRow(ui.Strong, "Required", size(c.Required),
+		fmt.Sprintf("the smaller bound, %s, + %v%% overhead", size(c.bound()), q.OverheadPercent))
+	table.Row("+ segments", units.FormatSize(c.ExtraSegments),
+		fmt.Sprintf("%s × %s, since the limits are floors", replicas, units.FormatSize(q.SegmentBytes)))
 	table.Row("+ arrivals", size(c.Arrivals), arrivalSum)
 	table.Row(
 		"+ indexes",
 		units.FormatSize(c.Indexes),
-		fmt.Sprintf(
-			"%s of the log + %s × %s",
-			units.FormatPercent(indexEntryBytes/float64(q.indexSpacing())),
-			replicas,
-			units.FormatSize(2*q.IndexBytes),
-		),
+		fmt.Sprintf("%s of the log + %s × %s", units.FormatPercent(indexEntryBytes/float64(q.indexSpacing())), replicas,
+			units.FormatSize(2*q.IndexBytes)),
 	)
 	table.StyledRow(ui.Strong, "Peak", size(c.Peak), "the disk to provide")
 	page.Table(table)
@@ -100,12 +83,8 @@ func (s *Shares) printOn(page *ui.Page) {
 func (c *Calculation) printFit(page *ui.Page) {
 	f, q := c.Fit, c.question
 	if q.Brokers > 1 {
-		page.Heading(
-			"What fits in %s × %s = %s",
-			ui.Count(q.Brokers, "broker"),
-			size(q.DiskBytes),
-			units.FormatSize(f.TotalBytes),
-		)
+		page.Heading("What fits in %s × %s = %s", ui.Count(q.Brokers, "broker"), size(q.DiskBytes),
+			units.FormatSize(f.TotalBytes))
 	} else {
 		page.Heading("What fits in %s", units.FormatSize(f.TotalBytes))
 	}

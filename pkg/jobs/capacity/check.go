@@ -124,16 +124,9 @@ func (c *SpaceCheck) Print(page *ui.Page) {
 		ui.Right("STOP UNDER").Drop(1),
 	)
 	for _, dir := range c.Dirs {
-		table.StyledRow(
-			dir.Status.Style(),
-			dirName(dir.Path, dir.Broker),
-			string(dir.Status),
-			units.FormatSize(dir.FreeBytes),
-			freespace.Share(dir.FreeBytes, dir.TotalBytes),
-			units.FormatSize(dir.TotalBytes),
-			units.FormatSize(dir.WarnBytes),
-			units.FormatSize(dir.StopBytes),
-		)
+		table.StyledRow(dir.Status.Style(), dirName(dir.Path, dir.Broker), string(dir.Status),
+			units.FormatSize(dir.FreeBytes), freespace.Share(dir.FreeBytes, dir.TotalBytes), units.FormatSize(dir.TotalBytes),
+			units.FormatSize(dir.WarnBytes), units.FormatSize(dir.StopBytes))
 	}
 	page.Table(table)
 	if failure.IsFound(c.Verdict()) {

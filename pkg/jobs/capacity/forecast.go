@@ -113,10 +113,8 @@ func (p policy) ceiling(daily float64) float64 {
 	if p.RetentionMs >= 0 {
 		ceiling = min(ceiling, daily*float64(p.RetentionMs)/dayMs)
 	}
-	return ceiling + min(
-		float64(p.SegmentBytes),
-		daily*float64(p.SegmentMs)/dayMs,
-	) + daily*(float64(p.CheckIntervalMs)+float64(p.DeleteDelayMs))/dayMs
+	return ceiling + min(float64(p.SegmentBytes),
+		daily*float64(p.SegmentMs)/dayMs) + daily*(float64(p.CheckIntervalMs)+float64(p.DeleteDelayMs))/dayMs
 }
 
 // gainAfter returns the bytes that the logs will have gained after some days.

@@ -48,11 +48,8 @@ func (o Outlook) check() error {
 	case o.AddBrokers > maxAddedBrokers:
 		return failure.Invalid("--add-brokers is %d: the limit is %d", o.AddBrokers, maxAddedBrokers)
 	case o.factor(o.days()) > maxIngestFactor:
-		return failure.Invalid(
-			"--growth is for each month, and %v%% makes the ingest over a million times today's within %s",
-			o.MonthlyGrowthPercent,
-			units.FormatDuration(o.Horizon),
-		)
+		return failure.Invalid("--growth is for each month, and %v%% makes the ingest over a million times today's within %s",
+			o.MonthlyGrowthPercent, units.FormatDuration(o.Horizon))
 	}
 	return nil
 }
@@ -190,12 +187,8 @@ func (m *model) brokersNeeded(tooFew int, days float64) view.Fact[int] {
 
 // shortBetween finds the day to within 1% of the span, as each try is a plan.
 func (m *model) shortBetween(early, late float64) float64 {
-	return firstDay(
-		early,
-		late,
-		7,
-		func(days float64) bool { return m.fullestOneLost(m.layout(int(m.AddBrokers), days)) > maxFill },
-	)
+	return firstDay(early, late, 7,
+		func(days float64) bool { return m.fullestOneLost(m.layout(int(m.AddBrokers), days)) > maxFill })
 }
 
 // firstDay bisects for the first day on which something holds that holds on the last.

@@ -79,10 +79,8 @@ func (m *model) addBrokers(snapshot *view.Snapshot) {
 	}
 	for _, d := range snapshot.Dirs {
 		if b := m.broker(d.Broker.Value); d.FreeBytes.Known && !d.MetadataOnly {
-			b.Dirs = append(
-				b.Dirs,
-				placement.Dir{Path: d.Path, Volume: d.Volume, TotalBytes: d.TotalBytes.Value, FreeBytes: d.FreeBytes.Value},
-			)
+			b.Dirs = append(b.Dirs,
+				placement.Dir{Path: d.Path, Volume: d.Volume, TotalBytes: d.TotalBytes.Value, FreeBytes: d.FreeBytes.Value})
 		}
 	}
 }
@@ -95,10 +93,8 @@ func (m *model) addTopic(t *TopicPlan) {
 			m.logs = append(m.logs, modelLog{policy: t.applied[i]})
 		}
 		p, log := &m.cluster.Partitions[len(m.logs)-1], &m.logs[len(m.logs)-1]
-		p.Replicas = append(
-			p.Replicas,
-			placement.Replica{Broker: m.broker(r.Broker.Value).ID, Dir: r.Dir, Bytes: r.SizeBytes.Value},
-		)
+		p.Replicas = append(p.Replicas,
+			placement.Replica{Broker: m.broker(r.Broker.Value).ID, Dir: r.Dir, Bytes: r.SizeBytes.Value})
 		if t.applied[i].ceiling(1) > log.ceiling(1) { // one replica's retention may be blocked
 			log.policy = t.applied[i]
 		}
@@ -213,10 +209,8 @@ func (m *model) grow(c *placement.Cluster, days float64) *placement.Cluster {
 func (m *model) layout(added int, days float64) *placement.Cluster {
 	c := m.grow(m.cluster, days)
 	for i := range int32(added) {
-		c.Brokers = append(
-			c.Brokers,
-			placement.Broker{ID: m.firstAdded + i, Rack: smallestRack(c), Dirs: slices.Clone(m.largest.Dirs)},
-		)
+		c.Brokers = append(c.Brokers,
+			placement.Broker{ID: m.firstAdded + i, Rack: smallestRack(c), Dirs: slices.Clone(m.largest.Dirs)})
 	}
 	if len(m.RemoveBrokers) > 0 || m.replicationFactor > 0 {
 		c = replan(c, m.replicationFactor)
@@ -267,10 +261,8 @@ func (m *model) fullestOneLost(c *placement.Cluster) float64 {
 	for place, load := range c.Loads() {
 		held[place.Broker] += load.Bytes
 	}
-	ids := slices.SortedStableFunc(
-		slices.Values(slices.Sorted(maps.Keys(held))),
-		func(a, b int32) int { return cmp.Compare(held[b], held[a]) },
-	)
+	ids := slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(held))),
+		func(a, b int32) int { return cmp.Compare(held[b], held[a]) })
 	fullest := m.fullest(c)
 	for _, id := range ids[:min(len(ids), tried)] {
 		c.Broker(id).Draining = true

@@ -11,12 +11,8 @@ import (
 
 func (f *Future) printOn(page *ui.Page) {
 	last := f.Steps[len(f.Steps)-1]
-	page.Heading(
-		"The next %s on %s, with ingest up %v%% a month",
-		formatDays(last.Days),
-		ui.Count(f.Brokers, "broker"),
-		f.MonthlyGrowthPercent,
-	)
+	page.Heading("The next %s on %s, with ingest up %v%% a month", formatDays(last.Days), ui.Count(f.Brokers, "broker"),
+		f.MonthlyGrowthPercent)
 	f.printAnswer(page, last)
 
 	steps := ui.NewTable(
@@ -28,14 +24,8 @@ func (f *Future) printOn(page *ui.Page) {
 		ui.Right("OR DISKS").Drop(1),
 	)
 	for _, s := range f.Steps {
-		steps.Row(
-			f.date(s.Days),
-			units.FormatSize(s.LogBytes),
-			units.FormatPercent(s.Fullest),
-			units.FormatPercent(s.FullestOneLost),
-			s.BrokersNeeded.Text(ui.Int),
-			fmt.Sprintf("× %g", s.DiskFactor),
-		)
+		steps.Row(f.date(s.Days), units.FormatSize(s.LogBytes), units.FormatPercent(s.Fullest),
+			units.FormatPercent(s.FullestOneLost), s.BrokersNeeded.Text(ui.Int), fmt.Sprintf("× %g", s.DiskFactor))
 	}
 	page.Table(steps)
 
@@ -57,22 +47,13 @@ func (f *Future) printOn(page *ui.Page) {
 		if d.DaysUntilFull.Known {
 			full = f.date(d.DaysUntilFull.Value)
 		}
-		disks.Row(
-			name,
-			strings.Join(d.Dirs, ", "),
-			units.FormatSize(d.TotalBytes),
-			units.FormatSize(d.UsedBytes),
-			units.FormatSize(d.BalancedBytes),
-			units.FormatSize(d.HorizonBytes),
-			"|"+ui.Bar(min(d.HorizonBytes, d.TotalBytes), d.TotalBytes)+"|",
-			full,
-		)
+		disks.Row(name, strings.Join(d.Dirs, ", "), units.FormatSize(d.TotalBytes), units.FormatSize(d.UsedBytes),
+			units.FormatSize(d.BalancedBytes), units.FormatSize(d.HorizonBytes),
+			"|"+ui.Bar(min(d.HorizonBytes, d.TotalBytes), d.TotalBytes)+"|", full)
 	}
 	page.Table(disks)
-	page.Line(
-		"To balance today's data moves %s. Compacted topics, and those whose ingest is unknown, count at today's size.",
-		units.FormatSize(f.MovedBytes),
-	)
+	page.Line("To balance today's data moves %s. Compacted topics, and those whose ingest is unknown, count at today's size.",
+		units.FormatSize(f.MovedBytes))
 }
 
 func (f *Future) printAnswer(page *ui.Page, last Step) {
@@ -95,21 +76,11 @@ func (f *Future) printAnswer(page *ui.Page, last Step) {
 	}
 	cure := fmt.Sprintf("disks %g times as large; more brokers do not help, as a partition cannot be split", last.DiskFactor)
 	if last.BrokersNeeded.Known {
-		cure = fmt.Sprintf(
-			"%s, the new ones with disks of %s, or else disks %g times as large",
-			ui.Count(last.BrokersNeeded.Value, "broker"),
-			strings.Join(sizes, " + "),
-			last.DiskFactor,
-		)
+		cure = fmt.Sprintf("%s, the new ones with disks of %s, or else disks %g times as large",
+			ui.Count(last.BrokersNeeded.Value, "broker"), strings.Join(sizes, " + "), last.DiskFactor)
 	}
-	page.Styled(
-		ui.Caution,
-		"From %s a disk passes %s if a broker is lost. By %s you need %s.",
-		f.date(f.DaysUntilShort.Value),
-		units.FormatPercent(maxFill),
-		f.date(last.Days),
-		cure,
-	)
+	page.Styled(ui.Caution, "From %s a disk passes %s if a broker is lost. By %s you need %s.",
+		f.date(f.DaysUntilShort.Value), units.FormatPercent(maxFill), f.date(last.Days), cure)
 }
 
 func (f *Future) date(days float64) string {

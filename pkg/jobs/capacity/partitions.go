@@ -117,33 +117,19 @@ func (c *PartitionCount) Print(page *ui.Page) {
 	t := c.asked
 	table := ui.NewTable(ui.Left(""), ui.Right(""), ui.Left(""))
 	if c.ForProducers.Known {
-		table.Row(
-			"For producers",
-			units.FormatCount(c.ForProducers.Value),
-			t.Target.String()+" ÷ "+t.Producer.String()+", rounded up",
-		)
+		table.Row("For producers", units.FormatCount(c.ForProducers.Value),
+			t.Target.String()+" ÷ "+t.Producer.String()+", rounded up")
 	}
 	if c.ForConsumers.Known {
-		table.Row(
-			"For consumers",
-			units.FormatCount(c.ForConsumers.Value),
-			t.Target.String()+" ÷ "+t.Consumer.String()+", rounded up",
-		)
+		table.Row("For consumers", units.FormatCount(c.ForConsumers.Value),
+			t.Target.String()+" ÷ "+t.Consumer.String()+", rounded up")
 	}
 	table.StyledRow(ui.Strong, "Partitions", units.FormatCount(c.Partitions), "the larger")
 	table.Row(
 		"Open files",
 		units.FormatCount(c.OpenFiles),
-		ui.Count(
-			c.Partitions,
-			"partition",
-		)+" × "+ui.Count(
-			t.ReplicationFactor,
-			"replica",
-		)+" × "+ui.Count(
-			t.Segments,
-			"segment",
-		)+", over all brokers",
+		ui.Count(c.Partitions, "partition")+" × "+ui.Count(t.ReplicationFactor,
+			"replica")+" × "+ui.Count(t.Segments, "segment")+", over all brokers",
 	)
 	table.Row("Memory maps", units.FormatCount(c.MemoryMaps), "at most two indexes for each segment")
 	page.Table(table)

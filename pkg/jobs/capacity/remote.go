@@ -46,13 +46,7 @@ func newRemoteTable() *ui.Table {
 
 func (r *Remote) addTo(table *ui.Table, name string, local Need) {
 	if r != nil {
-		table.Row(
-			name,
-			size(r.SizeBytes),
-			sizeOr(r.Required, "no bound"),
-			sizeOr(local.Peak, "no bound"),
-			sizeOr(r.Untiered, "no bound"),
-			sizeOr(r.Saved, "-"),
-		)
+		table.Row(name, size(r.SizeBytes), sizeOr(r.Required, "no bound"), sizeOr(local.Peak, "no bound"),
+			sizeOr(r.Untiered, "no bound"), sizeOr(r.Saved, "-"))
 	}
 }

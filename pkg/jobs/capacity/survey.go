@@ -139,12 +139,8 @@ func NewSurvey(snapshot *view.Snapshot, whatIf WhatIf) (*Survey, error) {
 }
 
 func tooFewBrokers(t *TopicPlan, brokers int64) error {
-	return failure.Invalid(
-		"%s has %d replicas, which need as many brokers, but there would be %d",
-		t.Name,
-		t.ReplicationFactor,
-		brokers,
-	)
+	return failure.Invalid("%s has %d replicas, which need as many brokers, but there would be %d", t.Name,
+		t.ReplicationFactor, brokers)
 }
 
 // Topic returns the plan for one of the snapshot's topics.

@@ -31,15 +31,9 @@ func (s *Survey) Print(page *ui.Page) {
 	}
 	if node := s.Node; node != nil {
 		page.Heading("Open files and memory maps")
-		page.Line(
-			"Segments take %s open files and up to %s maps now, and about %s and %s at their limits.",
-			node.OpenFiles.Text(units.FormatCount),
-			node.MemoryMaps.Text(
-				units.FormatCount,
-			),
-			units.FormatCount(node.PeakOpenFiles),
-			units.FormatCount(node.PeakMemoryMaps),
-		)
+		page.Line("Segments take %s open files and up to %s maps now, and about %s and %s at their limits.",
+			node.OpenFiles.Text(units.FormatCount), node.MemoryMaps.Text(units.FormatCount),
+			units.FormatCount(node.PeakOpenFiles), units.FormatCount(node.PeakMemoryMaps))
 		if node.PeakMemoryMaps > usualMapLimit {
 			page.Styled(ui.Caution, "Check vm.max_map_count: many systems allow only %s maps.", units.FormatCount(usualMapLimit))
 		}
@@ -89,19 +83,9 @@ func (s *Survey) printTopics(page *ui.Page) {
 		if s.apart() {
 			here = sizeOr(t.Node.Peak, "-")
 		}
-		table.StyledRow(
-			style,
-			t.Name,
-			fmt.Sprintf("%d × %d", t.Partitions, t.ReplicationFactor),
-			units.FormatSize(t.SizeBytes),
-			size(t.DailyIngest),
-			t.limits(),
-			sizeOr(t.SizeBound, "-"),
-			sizeOr(t.TimeBound, "-"),
-			sizeOr(t.Required, open),
-			sizeOr(t.Peak, "-"),
-			here,
-		)
+		table.StyledRow(style, t.Name, fmt.Sprintf("%d × %d", t.Partitions, t.ReplicationFactor),
+			units.FormatSize(t.SizeBytes), size(t.DailyIngest), t.limits(), sizeOr(t.SizeBound, "-"),
+			sizeOr(t.TimeBound, "-"), sizeOr(t.Required, open), sizeOr(t.Peak, "-"), here)
 	}
 	page.Table(table)
 }
@@ -144,14 +128,8 @@ func (s *Survey) printTotals(page *ui.Page) {
 	)
 	row := func(name string, n Need) {
 		if n.Required.Known {
-			table.Row(
-				name,
-				size(n.Required),
-				units.FormatSize(n.ExtraSegments),
-				size(n.Arrivals),
-				units.FormatSize(n.Indexes),
-				size(n.Peak),
-			)
+			table.Row(name, size(n.Required), units.FormatSize(n.ExtraSegments), size(n.Arrivals),
+				units.FormatSize(n.Indexes), size(n.Peak))
 		}
 	}
 	switch {
@@ -189,35 +167,22 @@ func (s *Survey) printCautions(page *ui.Page) {
 			page.Styled(ui.Caution, format, ui.List(names, maxNamed))
 		}
 	}
-	caution(
-		"Retention by time is blocked by a record that is stamped in the future, which kdir retention explain finds: %s.",
-		func(t *TopicPlan) bool { return t.Blocked == FutureTimestamp },
-	)
-	caution(
-		"Retention is blocked, as uploads to remote storage are behind: %s.",
-		func(t *TopicPlan) bool { return t.Blocked == UploadBehind },
-	)
+	caution("Retention by time is blocked by a record that is stamped in the future, which kdir retention explain finds: %s.",
+		func(t *TopicPlan) bool { return t.Blocked == FutureTimestamp })
+	caution("Retention is blocked, as uploads to remote storage are behind: %s.",
+		func(t *TopicPlan) bool { return t.Blocked == UploadBehind })
 	caution("Unbounded, with infinite retention: %s.", func(t *TopicPlan) bool { return t.Unbounded == KeptForever })
-	caution(
-		"Unbounded, with compaction only, so the number of keys decides: %s.",
-		func(t *TopicPlan) bool { return t.Unbounded == CompactOnly },
-	)
-	caution(
-		"retention.bytes does nothing without delete in cleanup.policy: %s.",
-		func(t *TopicPlan) bool { return t.IgnoredLimit },
-	)
-	caution(
-		"Too little history here to measure ingest, which takes an hour of records (or --daily-ingest): %s.",
-		func(t *TopicPlan) bool { return !t.DailyIngest.Known },
-	)
+	caution("Unbounded, with compaction only, so the number of keys decides: %s.",
+		func(t *TopicPlan) bool { return t.Unbounded == CompactOnly })
+	caution("retention.bytes does nothing without delete in cleanup.policy: %s.",
+		func(t *TopicPlan) bool { return t.IgnoredLimit })
+	caution("Too little history here to measure ingest, which takes an hour of records (or --daily-ingest): %s.",
+		func(t *TopicPlan) bool { return !t.DailyIngest.Known })
 	switch keys := strings.Join(s.Assumed, ", "); {
 	case keys == "":
 	case s.hidden:
-		page.Styled(
-			ui.Caution,
-			"Some configs are not on this disk, so this assumes %s. Give them in kdir.toml or with --config.",
-			keys,
-		)
+		page.Styled(ui.Caution,
+			"Some configs are not on this disk, so this assumes %s. Give them in kdir.toml or with --config.", keys)
 	default:
 		page.Styled(ui.Caution, "This assumes Kafka's defaults for %s. Pass --server-properties to be sure.", keys)
 	}
@@ -248,12 +213,9 @@ func (f *Forecast) printOn(page *ui.Page, nameBroker bool) {
 		days = f.DaysUntilFull.Value
 		page.Styled(ui.Caution, "Full in %s. It grows by %s a day now.", formatDays(days), size(f.DailyGrowth))
 	case f.blocked != "":
-		page.Styled(
-			ui.Caution,
+		page.Styled(ui.Caution,
 			"It lasts over 100 years at this ingest, although the retention of %s is blocked. It grows by %s a day now.",
-			f.blocked,
-			size(f.DailyGrowth),
-		)
+			f.blocked, size(f.DailyGrowth))
 	default:
 		page.Line("It does not fill at this ingest. It grows by %s a day now.", size(f.DailyGrowth))
 	}

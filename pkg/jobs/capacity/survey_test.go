@@ -59,13 +59,8 @@ func TestSurvey(t *testing.T) {
 			t.Fatal(name, err)
 		}
 		if survey.Required != c.cluster || survey.Node.Required != c.node || survey.Volumes[0].DaysUntilFull != c.days {
-			t.Errorf(
-				"%s: cluster %v, node %v, days %v",
-				name,
-				survey.Required,
-				survey.Node.Required,
-				survey.Volumes[0].DaysUntilFull,
-			)
+			t.Errorf("%s: cluster %v, node %v, days %v", name, survey.Required, survey.Node.Required,
+				survey.Volumes[0].DaysUntilFull)
 		}
 	}
 }
@@ -106,14 +101,8 @@ func TestBlockedRetentionBoundsNothing(t *testing.T) {
 		if never := volume.DailyGrowth.Known &&
 			!volume.DaysUntilFull.Known; topic.Blocked != c.by || topic.Required.Known != c.bounded || never != c.never ||
 			volume.DaysUntilFull != c.days {
-			t.Errorf(
-				"%s: blocked by %q, required %v, never full %t, days %v",
-				name,
-				topic.Blocked,
-				topic.Required,
-				never,
-				volume.DaysUntilFull,
-			)
+			t.Errorf("%s: blocked by %q, required %v, never full %t, days %v", name, topic.Blocked, topic.Required, never,
+				volume.DaysUntilFull)
 		}
 	}
 }

@@ -59,10 +59,8 @@ func brokerOf(id int32, layers config.Layers) broker {
 	}
 	b := broker{
 		backoff: time.Duration(min(value("log.cleaner.backoff.ms").Int(), time.Hour.Milliseconds())) * time.Millisecond,
-		rate: max(
-			min(value("log.cleaner.io.max.bytes.per.second").Float()/3, slowCleanerRate),
-			1e3,
-		), // it reads twice, and writes
+		rate: max(min(value("log.cleaner.io.max.bytes.per.second").Float()/3, slowCleanerRate),
+			1e3), // it reads twice, and writes
 	}
 	for _, off := range [][2]string{{"log.cleaner.threads", "0"}, {"log.cleaner.enable", "false"}} {
 		if value(off[0]).Value == off[1] {

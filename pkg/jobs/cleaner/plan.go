@@ -242,11 +242,8 @@ func (p *Plan) selectTopics(ctx context.Context) error {
 	})
 	configs, err := v.TopicLayers(ctx, live.NamesOf(compacted)...)
 	for _, chosen := range compacted {
-		at, _ := slices.BinarySearchFunc(
-			all,
-			chosen.Name,
-			func(t live.Topic, name string) int { return cmp.Compare(t.Name, name) },
-		)
+		at, _ := slices.BinarySearchFunc(all, chosen.Name,
+			func(t live.Topic, name string) int { return cmp.Compare(t.Name, name) })
 		p.addTopic(&topic{Topic: all[at], configs: configs[chosen.Name]}, chosen)
 	}
 	return err

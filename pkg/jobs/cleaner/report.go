@@ -143,13 +143,8 @@ func (p *Plan) printBlockers(page *ui.Page) {
 func (p *Plan) printSettings(page *ui.Page) {
 	for _, c := range p.Leftovers {
 		if c.Outcome != InForce {
-			page.Line(
-				"%s %s of %s, which an earlier run had left at %s.",
-				page.Tense("Put back", "Would put back"),
-				c.Key,
-				c.Topic,
-				c.Value,
-			)
+			page.Line("%s %s of %s, which an earlier run had left at %s.", page.Tense("Put back", "Would put back"), c.Key,
+				c.Topic, c.Value)
 		}
 	}
 	var keys, topics []string
@@ -195,11 +190,8 @@ func (p *Plan) Changes() (changes []change.Change) {
 				continue
 			}
 			c := change.Change{Action: "compact_segments", Topic: part.Topic, Partition: &part.Partition}
-			if c.Detail = fmt.Sprintf(
-				"by the cleaner of broker %d, below offset %d",
-				r.Broker,
-				r.CleanableEnd,
-			); r.BytesAfter.Known {
+			if c.Detail = fmt.Sprintf("by the cleaner of broker %d, below offset %d", r.Broker,
+				r.CleanableEnd); r.BytesAfter.Known {
 				c.Bytes = max(r.BytesBefore.Value-r.BytesAfter.Value, 0)
 			}
 			changes = append(changes, c)

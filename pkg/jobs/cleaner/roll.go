@@ -26,10 +26,8 @@ const (
 
 // youngestAge is that of the topic's active segments that are to roll.
 func (t *topic) youngestAge(now time.Time) time.Duration {
-	youngest := slices.MaxFunc(
-		t.replicas((*Replica).needsRoll),
-		func(a, b *Replica) int { return a.activeSince.Compare(b.activeSince) },
-	)
+	youngest := slices.MaxFunc(t.replicas((*Replica).needsRoll),
+		func(a, b *Replica) int { return a.activeSince.Compare(b.activeSince) })
 	return now.Sub(youngest.activeSince)
 }
 
@@ -157,10 +155,8 @@ func (r *runner) awaitAge(ctx context.Context) (map[*topic]int64, error) {
 		}
 	}
 	if wait > 0 {
-		r.tell(
-			"Waiting %s, as an active segment is too young to roll.",
-			units.FormatDuration(wait.Truncate(time.Second)+time.Second),
-		)
+		r.tell("Waiting %s, as an active segment is too young to roll.",
+			units.FormatDuration(wait.Truncate(time.Second)+time.Second))
 		live.Pause(ctx, wait)
 	}
 	return lags, ctx.Err()

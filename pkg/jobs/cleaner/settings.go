@@ -207,11 +207,8 @@ func (k *keeper) await(ctx context.Context, broker int32) error {
 }
 
 func (k *keeper) write(ctx context.Context, add []note, remove []string) error {
-	return journal.Persist(
-		ctx,
-		k.client,
-		func() error { return k.notes.Change(context.WithoutCancel(ctx), k.client, add, remove) },
-	)
+	return journal.Persist(ctx, k.client,
+		func() error { return k.notes.Change(context.WithoutCancel(ctx), k.client, add, remove) })
 }
 
 // set gives topics some values. It returns the refusals, by topic.
@@ -342,12 +339,8 @@ func (k *keeper) release(ctx context.Context) error {
 		return k.withdraw(ctx)
 	}
 	if err != nil {
-		_ = k.notes.Change(
-			ctx,
-			k.client,
-			nil,
-			k.notes.Texts(func(n note) bool { return n.Setting == nil }),
-		) // the next run does too
+		_ = k.notes.Change(ctx, k.client, nil,
+			k.notes.Texts(func(n note) bool { return n.Setting == nil })) // the next run does too
 		return fmt.Errorf("%w; the next kdir compact run through this cluster puts the configs back", err)
 	}
 	if err := k.write(ctx, nil, k.notes.Texts(func(note) bool { return true })); err != nil {

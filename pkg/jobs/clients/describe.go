@@ -89,10 +89,8 @@ func (d *Description) addQuotas(ctx context.Context, k keeper, s Subject) error 
 		for _, key := range slices.Sorted(maps.Keys(values)) {
 			if s.matches(entity) {
 				e := d.entity(subjectOf(entity))
-				e.Configs = append(
-					e.Configs,
-					Config{Name: key, Value: strconv.FormatFloat(values[key], 'f', -1, 64), Source: sourceQuota},
-				)
+				e.Configs = append(e.Configs,
+					Config{Name: key, Value: strconv.FormatFloat(values[key], 'f', -1, 64), Source: sourceQuota})
 			}
 		}
 	}
@@ -107,10 +105,8 @@ func (d *Description) addCredentials(ctx context.Context, k keeper, s Subject) e
 	for _, c := range slices.SortedFunc(maps.Keys(credentials), func(a, b kraft.Credential) int { return cmp.Compare(a.Mechanism, b.Mechanism) }) {
 		if c.Mechanism >= 1 && int(c.Mechanism) <= len(mechanisms) && (len(s.Names) == 0 || s.Names[0] == c.User) {
 			e := d.entity(Subject{s.Types, []string{c.User}})
-			e.Configs = append(
-				e.Configs,
-				Config{Name: mechanisms[c.Mechanism-1], Value: iterationsText(credentials[c]), Source: sourceCredential},
-			)
+			e.Configs = append(e.Configs,
+				Config{Name: mechanisms[c.Mechanism-1], Value: iterationsText(credentials[c]), Source: sourceCredential})
 		}
 	}
 	return err

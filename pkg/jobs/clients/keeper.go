@@ -151,10 +151,8 @@ func (d disk) apply(_ context.Context, p *Plan, w *store.Writer, now time.Time) 
 		records = append(records, &c.CredentialRecord)
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.configs)) {
-		records = append(
-			records,
-			&kraft.ConfigRecord{Resource: p.resource().Type, Name: p.resource().Name, Key: key, Value: p.configs[key]},
-		)
+		records = append(records,
+			&kraft.ConfigRecord{Resource: p.resource().Type, Name: p.resource().Name, Key: key, Value: p.configs[key]})
 	}
 	return w.AppendMetadata(now, records)
 }

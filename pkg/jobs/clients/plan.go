@@ -183,21 +183,16 @@ func (p *Plan) noSuchKey(key string) error {
 	if near := filter.Nearest(key, keys); near != "" {
 		return failure.Invalid("there is no key %q; did you mean %s?", key, near)
 	}
-	return failure.Invalid(
-		"%s takes only the keys %s; put a value that holds commas in brackets",
-		p.subject,
-		strings.Join(keys, ", "),
-	)
+	return failure.Invalid("%s takes only the keys %s; put a value that holds commas in brackets", p.subject,
+		strings.Join(keys, ", "))
 }
 
 // Loss implements change.Plan.
 func (p *Plan) Loss() (loss change.Loss) {
 	for _, c := range p.credentials {
 		if c.Iterations == 0 {
-			loss.Risks = append(
-				loss.Risks,
-				fmt.Sprintf("User %s can then no longer log in with %s.", c.User, mechanisms[c.Mechanism-1]),
-			)
+			loss.Risks = append(loss.Risks,
+				fmt.Sprintf("User %s can then no longer log in with %s.", c.User, mechanisms[c.Mechanism-1]))
 		}
 	}
 	return loss

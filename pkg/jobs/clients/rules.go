@@ -70,10 +70,8 @@ func newCredential(name kraft.Credential, text string) (c credential, err error)
 	mechanism := mechanisms[name.Mechanism-1]
 	match := regexp.MustCompile(`(?s)^(?:iterations=(-?\d{1,9}),)?password=(.+)$`).FindStringSubmatch(unbracket(text))
 	if match == nil {
-		return c, failure.Invalid(
-			"%s must be written as %[1]s=[password=SECRET] or %[1]s=[iterations=N,password=SECRET]",
-			mechanism,
-		)
+		return c, failure.Invalid("%s must be written as %[1]s=[password=SECRET] or %[1]s=[iterations=N,password=SECRET]",
+			mechanism)
 	}
 	iterations, _ := strconv.Atoi(match[1])
 	if match[1] == "" || iterations == -1 {
@@ -176,15 +174,10 @@ func checkSubscription(key, value string) error {
 	case "match":
 		for rule := range strings.SplitSeq(value, ",") {
 			selector, pattern, _ := strings.Cut(rule, "=")
-			if _, err := regexp.Compile(
-				pattern,
-			); value != "" &&
+			if _, err := regexp.Compile(pattern); value != "" &&
 				(err != nil || pattern == "" || strings.Contains(pattern, "=") || !slices.Contains(selectors, strings.TrimSpace(selector))) {
-				return failure.Invalid(
-					"match has %.80q, which is not SELECTOR=REGEX with one of %s",
-					rule,
-					strings.Join(selectors, ", "),
-				)
+				return failure.Invalid("match has %.80q, which is not SELECTOR=REGEX with one of %s", rule,
+					strings.Join(selectors, ", "))
 			}
 		}
 		return nil

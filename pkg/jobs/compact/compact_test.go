@@ -116,11 +116,7 @@ func TestARehearsalReportsWhatTheRunDoes(t *testing.T) {
 		cmpopts.IgnoreFields(Result{}, "Seconds", "MarkSeconds"),
 	}
 	done := storetest.OK(run(t, disk, options, nil))
-	if diff := cmp.Diff(
-		rehearsed,
-		done,
-		ignored,
-	); diff != "" ||
+	if diff := cmp.Diff(rehearsed, done, ignored); diff != "" ||
 		done.Partitions[0].Result.BytesAfter != openLog(disk, "t", 0).Size() {
 		t.Errorf("-rehearsed +done:\n%s", diff)
 	}

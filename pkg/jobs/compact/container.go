@@ -29,17 +29,11 @@ func fitMemory(asked, limit int64) (int64, error) {
 	room := (limit - memoryBesideKeys) &^ (MinMemory - 1)
 	switch {
 	case room < MinMemory:
-		return 0, fmt.Errorf(
-			"this container has %s of memory, and compaction needs more than %s",
-			units.FormatSize(limit),
-			units.FormatSize(memoryBesideKeys+MinMemory),
-		)
+		return 0, fmt.Errorf("this container has %s of memory, and compaction needs more than %s", units.FormatSize(limit),
+			units.FormatSize(memoryBesideKeys+MinMemory))
 	case asked > room && asked != DefaultMemory:
-		return 0, failure.Invalid(
-			"--memory does not fit in this container's %s: give at most %dMiB",
-			units.FormatSize(limit),
-			room>>20,
-		)
+		return 0, failure.Invalid("--memory does not fit in this container's %s: give at most %dMiB", units.FormatSize(limit),
+			room>>20)
 	}
 	return min(asked, room), nil
 }

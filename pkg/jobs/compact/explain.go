@@ -133,11 +133,8 @@ func (x *Explanation) Print(page *ui.Page) {
 		page.Styled(ui.Caution, "%s. kdir compact run works all the same.", x.Partitions[i].blocker(CleanerDisabled).Detail)
 	}
 	if len(x.Assumed) > 0 {
-		page.Styled(
-			ui.Caution,
-			"Defaults were assumed for %s. Pass --server-properties or --config to be sure.",
-			strings.Join(x.Assumed, ", "),
-		)
+		page.Styled(ui.Caution, "Defaults were assumed for %s. Pass --server-properties or --config to be sure.",
+			strings.Join(x.Assumed, ", "))
 	}
 	if x.scanned {
 		page.Line("Cleaning all of these, with --force where not due, would free %s.", units.FormatSize(max(0, x.FreedBytes)))
@@ -225,11 +222,8 @@ func (part *Partition) printResult(page *ui.Page) {
 		ui.Count(r.RecordsBefore, "record"), units.FormatCount(r.RecordsAfter))
 	keys := ui.NewTable(ui.Right("  RECORDS"), ui.Right("SHARE"), ui.Left("MOST REWRITTEN KEYS"))
 	for _, key := range r.TopKeys {
-		keys.Row(
-			units.FormatCount(key.Records),
-			units.FormatPercent(float64(key.Records)/float64(r.RecordsBefore)),
-			cmp.Or(key.Key, string(key.Bytes), "(empty)"),
-		)
+		keys.Row(units.FormatCount(key.Records), units.FormatPercent(float64(key.Records)/float64(r.RecordsBefore)),
+			cmp.Or(key.Key, string(key.Bytes), "(empty)"))
 	}
 	page.Table(keys)
 }

@@ -41,10 +41,8 @@ func (x *Explanation) printServed(page *ui.Page) {
 		page.Line("The dirty ratio is unknown in a cluster. To see it, add --server-properties on a broker's host.")
 	}
 	if x.scanned {
-		page.Line(
-			"Cleaning all of these, active segments included, would free about %s on each replica.",
-			units.FormatSize(max(0, x.FreedBytes)),
-		)
+		page.Line("Cleaning all of these, active segments included, would free about %s on each replica.",
+			units.FormatSize(max(0, x.FreedBytes)))
 	} else if len(x.served) > 0 {
 		page.Line("Add --scan to see what compaction would free, and the most rewritten keys.")
 	}

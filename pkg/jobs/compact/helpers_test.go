@@ -26,9 +26,7 @@ func noProgress(int64) {}
 func planOn(t testing.TB, node *store.Node, options Options, overrides map[string]string) (*Plan, error) {
 	v, err := view.New(
 		view.Source{Nodes: store.Cluster{node}, Filter: options.Filter},
-	).WithPolicy(
-		policy.Options{Filter: options.Filter, Overrides: overrides, AssumeDefaults: true},
-	)
+	).WithPolicy(policy.Options{Filter: options.Filter, Overrides: overrides, AssumeDefaults: true})
 	if err != nil {
 		return nil, err
 	}
@@ -68,10 +66,8 @@ func layout(log *store.Log) (lines []string) {
 			}
 			lines = append(lines, fmt.Sprintf("%+v", header))
 			for _, r := range storetest.OK(decoder.Records(b)) {
-				lines = append(
-					lines,
-					fmt.Sprintf("%d %d %q %q %t %q", r.Offset, r.Timestamp, r.Key, r.Value, r.Value == nil, r.Headers),
-				)
+				lines = append(lines,
+					fmt.Sprintf("%d %d %q %q %t %q", r.Offset, r.Timestamp, r.Key, r.Value, r.Value == nil, r.Headers))
 			}
 		}
 	}
@@ -137,10 +133,8 @@ func (w workload) build(t testing.TB) *storetest.Disk {
 	}
 	return storetest.LoadDisk(
 		t,
-		storetest.Build(
-			t,
-			storetest.Node{Killed: w.Killed, Topics: []storetest.Topic{{Name: "t", Configs: configs, Fill: w.fill}}},
-		),
+		storetest.Build(t,
+			storetest.Node{Killed: w.Killed, Topics: []storetest.Topic{{Name: "t", Configs: configs, Fill: w.fill}}}),
 	)
 }
 
@@ -185,8 +179,6 @@ func (w workload) fill(log *storetest.Log) {
 func compactedTopic(t testing.TB, configs map[string]string, fill func(*storetest.Log)) *storetest.Disk {
 	all := map[string]string{"cleanup.policy": "compact"}
 	maps.Copy(all, configs)
-	return storetest.LoadDisk(
-		t,
-		storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: all, Fill: fill}}}),
-	)
+	return storetest.LoadDisk(t,
+		storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Configs: all, Fill: fill}}}))
 }

@@ -286,10 +286,8 @@ func (p *Plan) Loss() (loss change.Loss) {
 		loss.Records = append(loss.Records, part.lost...)
 		offsets := change.Span(part.cut.NewStart, part.CleanableEnd)
 		if cause := p.cleansPastPolicy(part.Topic); part.Due && offsets != nil && cause != "" {
-			loss.Records = append(
-				loss.Records,
-				change.Lost{TopicPartition: part.TopicPartition, Offsets: offsets, Cause: cause, AtMost: true},
-			)
+			loss.Records = append(loss.Records,
+				change.Lost{TopicPartition: part.TopicPartition, Offsets: offsets, Cause: cause, AtMost: true})
 		}
 	}
 	loss.Risks = p.policy.Risks(p.Now)
@@ -299,10 +297,7 @@ func (p *Plan) Loss() (loss change.Loss) {
 // cleansPastPolicy says which of the user's settings removes records that the topic's stored policy keeps, or returns "".
 func (p *Plan) cleansPastPolicy(topic string) string {
 	stored := p.policy.Stored()
-	if cleanup := p.policy.Guess(
-		topic,
-		config.CleanupPolicy,
-	); cleanup.Replaces &&
+	if cleanup := p.policy.Guess(topic, config.CleanupPolicy); cleanup.Replaces &&
 		!stored.Guess(topic, config.CleanupPolicy).Has("compact") {
 		return cleanup.Replacing() + ", which keeps older values and records without a key"
 	}

@@ -63,10 +63,8 @@ func firstDirtyOffset(log *store.Log, firstBase, end record.Offset) (record.Offs
 func (part *Partition) limits(closed []*store.Segment, end record.Offset, now record.Timestamp) ([]Blocker, error) {
 	var limits []Blocker
 	if active := part.log.Active(); !slices.Contains(closed, active) {
-		limits = append(
-			limits,
-			Blocker{Kind: ActiveSegment, Offset: &active.Base, Detail: "the active segment is not cleaned until it rolls"},
-		)
+		limits = append(limits,
+			Blocker{Kind: ActiveSegment, Offset: &active.Base, Detail: "the active segment is not cleaned until it rolls"})
 	}
 	watermark, err := part.log.HighWatermark()
 	if err != nil {
@@ -137,15 +135,9 @@ func (part *Partition) firstYoung(dirty []*store.Segment, now record.Timestamp) 
 		}
 		if int64(now-newest) < lag {
 			return []Blocker{{Kind: MinLag, Offset: &s.Base,
-				Detail: fmt.Sprintf(
-					"min.compaction.lag.ms is %s (%s), so the segment at offset %d must wait until %s",
-					units.FormatMillis(
-						lag,
-					),
-					part.settings.minLag.Origin,
-					s.Base,
-					units.FormatTimestamp(int64(after(newest, lag))),
-				)}}, nil
+				Detail: fmt.Sprintf("min.compaction.lag.ms is %s (%s), so the segment at offset %d must wait until %s",
+					units.FormatMillis(lag), part.settings.minLag.Origin, s.Base,
+					units.FormatTimestamp(int64(after(newest, lag))))}}, nil
 		}
 	}
 	return nil, nil
@@ -210,11 +202,8 @@ func after(t record.Timestamp, millis int64) record.Timestamp {
 
 // below returns the segments that start below an offset.
 func below(segments []*store.Segment, offset record.Offset) []*store.Segment {
-	n, _ := slices.BinarySearchFunc(
-		segments,
-		offset,
-		func(s *store.Segment, offset record.Offset) int { return int(s.Base - offset) },
-	)
+	n, _ := slices.BinarySearchFunc(segments, offset,
+		func(s *store.Segment, offset record.Offset) int { return int(s.Base - offset) })
 	return segments[:n]
 }
 

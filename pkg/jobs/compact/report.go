@@ -33,14 +33,9 @@ func (p *Plan) Print(page *ui.Page) {
 			partial = append(partial, fmt.Sprintf("%s (%s freed)", part, units.FormatSize(max(0, r.BytesBefore-r.BytesAfter))))
 		case r != nil:
 			table.Row(
-				append(
-					cells[:2],
-					units.FormatSize(r.BytesBefore),
-					units.FormatSize(r.BytesAfter),
-					units.FormatCount(r.RecordsBefore),
-					units.FormatCount(r.RecordsAfter),
-					fmt.Sprintf("%d to %d", r.segmentsBefore(), len(r.Segments)),
-				)...)
+				append(cells[:2], units.FormatSize(r.BytesBefore), units.FormatSize(r.BytesAfter),
+					units.FormatCount(r.RecordsBefore), units.FormatCount(r.RecordsAfter),
+					fmt.Sprintf("%d to %d", r.segmentsBefore(), len(r.Segments)))...)
 			total.add(r)
 			cleaned++
 		case !part.Due:
@@ -58,27 +53,19 @@ func (p *Plan) Print(page *ui.Page) {
 	p.Limits.Print(page)
 	p.printRetention(page)
 	if len(partial) > 0 {
-		page.Styled(
-			ui.Caution,
-			"Only partly compacted: %s. The log is whole, and the broker can start.",
-			strings.Join(partial, ", "),
-		)
+		page.Styled(ui.Caution, "Only partly compacted: %s. The log is whole, and the broker can start.",
+			strings.Join(partial, ", "))
 	}
 	if len(unfinished) > 0 {
-		page.Styled(
-			ui.Caution,
-			"Not compacted yet: %s. The log is whole, and the broker can start.",
-			strings.Join(unfinished, ", "),
-		)
+		page.Styled(ui.Caution, "Not compacted yet: %s. The log is whole, and the broker can start.",
+			strings.Join(unfinished, ", "))
 	}
 	if cleaned > 0 {
 		total.print(page, cleaned)
 	}
 	if p.guard.DelayUnlink && len(p.Changes()) > 0 {
-		page.Line(
-			"The old segments %s marked .deleted, for kdir retention run or the broker's start to remove.",
-			page.Tense("stay", "would stay"),
-		)
+		page.Line("The old segments %s marked .deleted, for kdir retention run or the broker's start to remove.",
+			page.Tense("stay", "would stay"))
 	}
 	for _, part := range p.Partitions {
 		if kept := part.blocker(KeptUnread); kept != nil {
@@ -131,18 +118,10 @@ func (r *Result) add(other *Result) {
 }
 
 func (r *Result) print(page *ui.Page, partitions int) {
-	page.Styled(
-		ui.Good,
-		"%s %s from %s to %s (%s), and from %s to %s (%s).",
-		page.Tense("Compacted", "Would compact"),
-		ui.Count(partitions, "partition"),
-		units.FormatSize(r.BytesBefore),
-		units.FormatSize(r.BytesAfter),
-		shrinkage(r.BytesBefore, r.BytesAfter),
-		ui.Count(r.RecordsBefore, "record"),
-		units.FormatCount(r.RecordsAfter),
-		shrinkage(r.RecordsBefore, r.RecordsAfter),
-	)
+	page.Styled(ui.Good, "%s %s from %s to %s (%s), and from %s to %s (%s).", page.Tense("Compacted", "Would compact"),
+		ui.Count(partitions, "partition"), units.FormatSize(r.BytesBefore), units.FormatSize(r.BytesAfter),
+		shrinkage(r.BytesBefore, r.BytesAfter), ui.Count(r.RecordsBefore, "record"), units.FormatCount(r.RecordsAfter),
+		shrinkage(r.RecordsBefore, r.RecordsAfter))
 	if r.BytesAfter > r.BytesBefore && r.growth.recompression {
 		page.Line("Batches grew as they were compressed again: the producer may have used a higher level.")
 	}
@@ -160,12 +139,8 @@ func (r *Result) print(page *ui.Page, partitions int) {
 		page.Line("One round would do, but kdir %v.", r.noScratch)
 	}
 	if r.KeylessRecords > 0 {
-		page.Styled(
-			ui.Caution,
-			"%s without a key %s, as under the broker's cleaner.",
-			ui.Count(r.KeylessRecords, "record"),
-			page.Tense("removed", "would be removed"),
-		)
+		page.Styled(ui.Caution, "%s without a key %s, as under the broker's cleaner.", ui.Count(r.KeylessRecords, "record"),
+			page.Tense("removed", "would be removed"))
 	}
 }
 
@@ -192,12 +167,8 @@ func (p *Plan) Changes() []change.Change {
 			})
 		}
 		for _, s := range part.Retention {
-			add(
-				"delete_segment",
-				&change.Offsets{First: s.BaseOffset, Last: s.LastOffset},
-				s.SizeBytes,
-				string(s.Reason)+": "+s.Detail,
-			)
+			add("delete_segment", &change.Offsets{First: s.BaseOffset, Last: s.LastOffset}, s.SizeBytes,
+				string(s.Reason)+": "+s.Detail)
 		}
 		if part.Rolls {
 			add("roll_segment", nil, 0, fmt.Sprintf("at offset %d", part.CleanableEnd))

@@ -34,10 +34,8 @@ func TestGrowthIsBlamedOnItsCause(t *testing.T) {
 func TestAPartlyCompactedLogIsNotCalledCompacted(t *testing.T) {
 	disk := compactedTopic(t, map[string]string{"internal.segment.bytes": "1000"}, func(l *storetest.Log) {
 		for i := range 40 {
-			l.Add(
-				storetest.Record(1000, "same", fmt.Sprintf("%350d", i)),
-				storetest.Record(1000, fmt.Sprint(i), fmt.Sprintf("%350d", i)),
-			)
+			l.Add(storetest.Record(1000, "same", fmt.Sprintf("%350d", i)),
+				storetest.Record(1000, fmt.Sprint(i), fmt.Sprintf("%350d", i)))
 			l.Roll()
 		}
 	})

@@ -150,11 +150,8 @@ func (t transactions) fateOf(b *record.Batch, r *rules) (fate, error) {
 // abortAt returns the transaction index's entry for a marker.
 func (r *rules) abortAt(marker *record.Batch) (store.Abort, bool) {
 	aborts := r.aborted[marker.ProducerID]
-	i, found := slices.BinarySearchFunc(
-		aborts,
-		marker.LastOffset,
-		func(a store.Abort, offset record.Offset) int { return int(a.Marker - offset) },
-	)
+	i, found := slices.BinarySearchFunc(aborts, marker.LastOffset,
+		func(a store.Abort, offset record.Offset) int { return int(a.Marker - offset) })
 	if !found {
 		return store.Abort{}, false
 	}

@@ -36,12 +36,8 @@ func TestACrashAtAnyWriteLosesNothing(t *testing.T) {
 			survived := func(t *testing.T, disk *storetest.Disk) {
 				log := openLog(disk, "t", 0)
 				if got, _ := committed(log); !maps.Equal(got, want) || storetest.OK(log.EndOffset()) != end {
-					t.Fatalf(
-						"the log ends at %d of %d (-before +after):\n%s",
-						storetest.OK(log.EndOffset()),
-						end,
-						cmp.Diff(want, got),
-					)
+					t.Fatalf("the log ends at %d of %d (-before +after):\n%s", storetest.OK(log.EndOffset()), end,
+						cmp.Diff(want, got))
 				}
 			}
 			crashes := storetest.Sweep{
@@ -105,9 +101,7 @@ func TestSpareDiskForOneSegmentIsEnough(t *testing.T) {
 		RollAt:       30_000,
 		SegmentBytes: 40_000,
 		Codecs:       []record.Codec{record.None},
-	}.build(
-		t,
-	)
+	}.build(t)
 	want, _ := committed(openLog(disk, "t", 0))
 	disk.SetFree(8 << 10)
 	refused(t, disk, "of spare disk")
@@ -127,9 +121,7 @@ func TestRunningOutOfDiskLeavesTheLogWhole(t *testing.T) {
 		RollAt:       20_000,
 		SegmentBytes: 30_000,
 		Codecs:       []record.Codec{record.None},
-	}.build(
-		t,
-	)
+	}.build(t)
 	before := layout(openLog(disk, "t", 0))
 	writer := storetest.OK(store.Lock(disk.Options()))
 	plan := storetest.OK(planOn(t, writer.Node, Options{Now: epoch}, nil))

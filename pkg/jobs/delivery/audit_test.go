@@ -129,11 +129,8 @@ func TestCauseOfADuplicate(t *testing.T) {
 		Resend:      {{Records: keyed(5, "1"), Producer: 7}, {Records: keyed(5, "1"), Producer: 7}},
 		NewProducer: {{Records: keyed(5, "1"), Producer: 7}, {Records: keyed(5, "1"), Producer: 8}},
 	} {
-		report := mustAudit(
-			t,
-			Options{},
-			storetest.Topic{Name: "t", Fill: func(l *storetest.Log) { l.Append(batches[0]); l.Append(batches[1]) }},
-		)
+		report := mustAudit(t, Options{},
+			storetest.Topic{Name: "t", Fill: func(l *storetest.Log) { l.Append(batches[0]); l.Append(batches[1]) }})
 		equal(t, "cause", want, report.Causes[0].Cause)
 		equal(t, "guarantees", []Guarantee{AtMostOnce, ExactlyOnce}, report.RulesOut)
 	}
@@ -157,12 +154,8 @@ func TestAnAbortedAttemptIsNoDuplicate(t *testing.T) {
 		l.Add(keyed(1, "2")...)
 	}}
 	committed := mustAudit(t, Options{}, topic)
-	equal(
-		t,
-		"records, duplicates, left out",
-		[]int64{2, 0, 2},
-		[]int64{committed.Records, committed.Duplicates, committed.Uncommitted},
-	)
+	equal(t, "records, duplicates, left out", []int64{2, 0, 2},
+		[]int64{committed.Records, committed.Duplicates, committed.Uncommitted})
 	equal(t, "uncommitted duplicates", 2, mustAudit(t, Options{Uncommitted: true}, topic).Duplicates)
 }
 
@@ -184,12 +177,8 @@ func TestDeletedRecordsProveNoLoss(t *testing.T) {
 
 func TestListsAreCappedAndCountsAreNot(t *testing.T) {
 	got := mustAudit(t, Options{Expect: []Range{{1, 1e15}}, MaxRanges: 2}, holding("t", "2", "4", "6")).IDs.Missing
-	equal(
-		t,
-		"missing",
-		fmt.Sprint(int64(1e15-3), []Range{{1, 1}, {3, 3}}, int64(1e15-5)),
-		fmt.Sprint(got.Count, got.Ranges, got.Unlisted),
-	)
+	equal(t, "missing", fmt.Sprint(int64(1e15-3), []Range{{1, 1}, {3, 3}}, int64(1e15-5)),
+		fmt.Sprint(got.Count, got.Ranges, got.Unlisted))
 }
 
 func TestLongIDsStayDistinct(t *testing.T) {
@@ -215,11 +204,7 @@ func TestListAsPeopleSaveIt(t *testing.T) {
 		{"a", "\n", "lists no id"},
 		{"a", strings.Repeat("a", maxLineBytes+1), "longer than the limit"},
 	} {
-		if _, err := tryAudit(
-			t,
-			Options{List: list(c.text)},
-			holding("t", c.key),
-		); !failure.IsInvalid(err) ||
+		if _, err := tryAudit(t, Options{List: list(c.text)}, holding("t", c.key)); !failure.IsInvalid(err) ||
 			!strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.20q: got %v, want %s", c.text, err, c.want)
 		}

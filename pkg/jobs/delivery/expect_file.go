@@ -96,12 +96,8 @@ func (a *audit) readList(list *List) error {
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return failure.Invalid(
-			"%s, line %d is longer than the limit of %s; put one id on each line",
-			list.Name,
-			number+1,
-			units.FormatSize(maxLineBytes),
-		)
+		return failure.Invalid("%s, line %d is longer than the limit of %s; put one id on each line", list.Name, number+1,
+			units.FormatSize(maxLineBytes))
 	case err != nil:
 		return fmt.Errorf("read %s: %w", list.Name, err)
 	case listed == 0:

@@ -123,10 +123,8 @@ func (r *Report) conclude() {
 	r.Missing, r.Reordered = r.IDs.Missing.Count, r.IDs.Reordered.Count
 	r.Unexpected, r.DeadLettered = r.IDs.Unexpected.Count, r.IDs.DeadLettered.Count
 	if r.WithoutID > 0 {
-		r.Caveats = append(
-			r.Caveats,
-			fmt.Sprintf("No id (%s) is in %s, first at %s.", r.ID, ui.Count(r.WithoutID, "record"), r.firstWithoutID),
-		)
+		r.Caveats = append(r.Caveats,
+			fmt.Sprintf("No id (%s) is in %s, first at %s.", r.ID, ui.Count(r.WithoutID, "record"), r.firstWithoutID))
 	}
 	if r.Distinct > 0 && r.Unexpected == r.Distinct {
 		r.Caveats = append(r.Caveats, "None of the ids found was expected; check --id and --id-prefix.")

@@ -44,10 +44,8 @@ func (a *audit) tally() error {
 	}
 	// A dead node's metadata still names it as the leader.
 	if inside == 0 && t.IDs.Missing.Count > 0 && t.replicasElsewhere {
-		t.Caveats = append(
-			t.Caveats,
-			"Only the last ids are missing, and a replica that was not read may have them; add its directory with --log-dir.",
-		)
+		t.Caveats = append(t.Caveats,
+			"Only the last ids are missing, and a replica that was not read may have them; add its directory with --log-dir.")
 	}
 	if t.guessing {
 		t.guessSequence(a.shape)

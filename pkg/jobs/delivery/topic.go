@@ -93,10 +93,8 @@ func selectTopic(all []store.TopicPartition, f filter.Filter) (*Topic, []store.T
 			other,
 		)
 	}
-	t.partial = slices.ContainsFunc(
-		all,
-		func(tp store.TopicPartition) bool { return tp.Topic == t.Name && !f.Match(tp.Topic, tp.Partition) },
-	)
+	t.partial = slices.ContainsFunc(all,
+		func(tp store.TopicPartition) bool { return tp.Topic == t.Name && !f.Match(tp.Topic, tp.Partition) })
 	return t, selected, nil
 }
 
@@ -180,10 +178,8 @@ func (t *Topic) findLeaders(cluster store.Cluster, metadata *store.Metadata) {
 		}
 	}
 	if len(followers) > 0 {
-		t.caveat(
-			"The leader of %s is another node, which may have later records; add its directory with --log-dir.",
-			someOf(followers),
-		)
+		t.caveat("The leader of %s is another node, which may have later records; add its directory with --log-dir.",
+			someOf(followers))
 	}
 }
 

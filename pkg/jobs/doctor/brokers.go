@@ -82,12 +82,8 @@ func (e *exam) checkQuorum(r *view.Replication) {
 				Kind:     kindControllerDown,
 				Severity: warning,
 				Subject:  "controller " + ui.Int(voter.ID),
-				Message: fmt.Sprintf(
-					"Controller %d is down or behind. The quorum has %d voters left, and needs %d.",
-					voter.ID,
-					up,
-					len(quorum.Voters)/2+1,
-				),
+				Message: fmt.Sprintf("Controller %d is down or behind. The quorum has %d voters left, and needs %d.",
+					voter.ID, up, len(quorum.Voters)/2+1),
 				Advice: startAdvice,
 				Fix:    e.onHost(voter.ID, "log-dirs", "check"),
 			})
@@ -117,11 +113,8 @@ func (e *exam) checkBrokers(r *view.Replication) {
 		}
 		missed := slices.ContainsFunc(r.Degraded, func(d view.Degraded) bool { return slices.Contains(d.State.Replicas, b.ID) })
 		if b.Silence != nil {
-			f.Message = fmt.Sprintf(
-				"Broker %d does not answer (%v), though the cluster still lists it as alive.",
-				b.ID,
-				b.Silence,
-			)
+			f.Message = fmt.Sprintf("Broker %d does not answer (%v), though the cluster still lists it as alive.", b.ID,
+				b.Silence)
 		}
 		switch {
 		case awaited(r, b.ID):
@@ -132,11 +125,6 @@ func (e *exam) checkBrokers(r *view.Replication) {
 		}
 		e.down[b.ID] = e.addStopped(b.ID, f)
 	}
-	e.saw(
-		"%d of %s up, and %s of %s in sync.",
-		up,
-		counted(len(r.Brokers), "broker"),
-		ui.Int(r.Partitions-len(r.Degraded)),
-		counted(r.Partitions, "partition"),
-	)
+	e.saw("%d of %s up, and %s of %s in sync.", up, counted(len(r.Brokers), "broker"), ui.Int(r.Partitions-len(r.Degraded)),
+		counted(r.Partitions, "partition"))
 }

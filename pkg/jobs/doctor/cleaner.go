@@ -37,12 +37,8 @@ func (e *exam) checkCleaner(v *view.View) {
 				Severity:   warning,
 				Subject:    c.Topic,
 				Partitions: only(c.TopicPartition),
-				Message: fmt.Sprintf(
-					"The cleaner cannot compact %s: %s.",
-					c.TopicPartition,
-					c.Blockers[0].Detail,
-				),
-				Fix: e.Node.Command(about(c.TopicPartition, "segments", "verify")...),
+				Message:    fmt.Sprintf("The cleaner cannot compact %s: %s.", c.TopicPartition, c.Blockers[0].Detail),
+				Fix:        e.Node.Command(about(c.TopicPartition, "segments", "verify")...),
 			})
 		case !c.Due:
 		case isOff:
@@ -53,11 +49,8 @@ func (e *exam) checkCleaner(v *view.View) {
 				Severity:   warning,
 				Subject:    brokerName(e.own.Value),
 				Partitions: only(c.TopicPartition),
-				Message: fmt.Sprintf(
-					"The cleaner of broker %d leaves logs that have been due for over %s.",
-					e.own.Value,
-					units.FormatDuration(e.StalledAfter),
-				),
+				Message: fmt.Sprintf("The cleaner of broker %d leaves logs that have been due for over %s.", e.own.Value,
+					units.FormatDuration(e.StalledAfter)),
 				Advice: "It is behind, has died, or has given up on damage: see log-cleaner.log. This looks for damage:",
 				Fix:    e.Node.Command(about(c.TopicPartition, "compact", "explain", "--scan")...),
 			})
@@ -120,12 +113,8 @@ func (e *exam) checkCleaners(configs []view.EntityConfigs, s *view.Snapshot) {
 				Severity:   warning,
 				Subject:    brokerName(id),
 				Partitions: only(tp),
-				Message: fmt.Sprintf(
-					"%s holds %s on broker %d, so its cleaner seems to have stalled.",
-					tp,
-					units.FormatSize(replica.SizeBytes.Value),
-					id,
-				),
+				Message: fmt.Sprintf("%s holds %s on broker %d, so its cleaner seems to have stalled.", tp,
+					units.FormatSize(replica.SizeBytes.Value), id),
 				Advice: "This shows what holds it back:",
 				Fix:    e.explain(id, about(tp, "compact", "explain")...),
 			})

@@ -22,11 +22,8 @@ func (e *exam) checkCommitsOnDisk(ctx context.Context, v *view.View) {
 	logs, _ := v.CommitLogs(nil) // Lags says what is unreadable
 	if size := view.LogBytes(logs); size > maxCommitBytes {
 		e.skip(
-			fmt.Sprintf(
-				"the groups' commits, as %s holds %s; kdir groups describe reads them",
-				store.OffsetsTopic,
-				units.FormatSize(size),
-			),
+			fmt.Sprintf("the groups' commits, as %s holds %s; kdir groups describe reads them", store.OffsetsTopic,
+				units.FormatSize(size)),
 		)
 		return
 	}
@@ -106,11 +103,8 @@ func (e *exam) addLostUnread(group string, lags []view.Lag) {
 			f.Severity = warning
 		}
 	}
-	f.Message = fmt.Sprintf(
-		"Group %q has lost the records at %s, which were deleted before it read them.",
-		group,
-		ui.Count(lost, "offset"),
-	)
+	f.Message = fmt.Sprintf("Group %q has lost the records at %s, which were deleted before it read them.", group,
+		ui.Count(lost, "offset"))
 	e.add(f)
 }
 
@@ -120,13 +114,8 @@ func (e *exam) addAhead(group string, l view.Lag, kept record.Offset) *Finding {
 		Severity:   warning,
 		Subject:    group,
 		Partitions: only(l.TopicPartition),
-		Message: fmt.Sprintf(
-			"Group %q has committed offset %d of %s, but the log has lost what it held from offset %d on.",
-			group,
-			l.Offset,
-			l.TopicPartition,
-			kept,
-		),
+		Message: fmt.Sprintf("Group %q has committed offset %d of %s, but the log has lost what it held from offset %d on.",
+			group, l.Offset, l.TopicPartition, kept),
 		Advice: "An unclean election, a crash or a restore does that. New records reuse those offsets, and the group would skip them. Move it back:",
 		Fix:    e.change(about(l.TopicPartition, "groups", "reset-offsets", "--group", group, "--to-offset", ui.Int(kept))...),
 	}

@@ -36,12 +36,8 @@ func (e *exam) checkCleanupPolicies(s *view.Snapshot) {
 			Severity: critical,
 			Subject:  topic.Name,
 			Advice:   "Make it compact only, before more of it expires:",
-			Message: fmt.Sprintf(
-				"%s has cleanup.policy=%s, so retention deletes %s.",
-				topic.Name,
-				topic.Configs[config.CleanupPolicy].Value,
-				state.holds,
-			),
+			Message: fmt.Sprintf("%s has cleanup.policy=%s, so retention deletes %s.", topic.Name,
+				topic.Configs[config.CleanupPolicy].Value, state.holds),
 			Fix: e.change("configs", "alter", "--topic", topic.Name, "--add-config", config.CleanupPolicy+"=compact"),
 		}
 		if !topic.Has("delete") {
@@ -113,14 +109,8 @@ func (e *exam) checkCoordinatorTopics(ctx context.Context, v *view.View, s *view
 			Kind:     kindNoCoordinator,
 			Severity: t.severity,
 			Subject:  t.name,
-			Message: fmt.Sprintf(
-				"%s: %s cannot be created, as %s is %d and the cluster has %s.",
-				t.outcome,
-				t.name,
-				t.key,
-				factor,
-				ui.Count(s.Brokers.Value, "broker"),
-			),
+			Message: fmt.Sprintf("%s: %s cannot be created, as %s is %d and the cluster has %s.", t.outcome, t.name, t.key,
+				factor, ui.Count(s.Brokers.Value, "broker")),
 			Advice: fmt.Sprintf("Add brokers, or set %s=%d in server.properties and restart.", t.key, s.Brokers.Value),
 		})
 	}
@@ -163,22 +153,11 @@ func (e *exam) checkMinISR(s *view.Snapshot, releases view.Releases) {
 			Severity:   critical,
 			Subject:    topic.Name,
 			Partitions: only(r.TopicPartition),
-			Message: fmt.Sprintf(
-				"%s has min.insync.replicas=%s and %s, so Kafka %s refuses every write with acks=all.",
-				topic.Name,
-				minimum.Value,
-				ui.Count(topic.ReplicationFactor.Value, "replica"),
-				release,
-			),
+			Message: fmt.Sprintf("%s has min.insync.replicas=%s and %s, so Kafka %s refuses every write with acks=all.",
+				topic.Name, minimum.Value, ui.Count(topic.ReplicationFactor.Value, "replica"), release),
 			Advice: "Add replicas with kdir replicas balance --replication-factor, or lower the minimum:",
-			Fix: e.change(
-				"configs",
-				"alter",
-				"--topic",
-				topic.Name,
-				"--add-config",
-				config.MinInsyncReplicas+"="+ui.Int(topic.ReplicationFactor.Value),
-			),
+			Fix: e.change("configs", "alter", "--topic", topic.Name,
+				"--add-config", config.MinInsyncReplicas+"="+ui.Int(topic.ReplicationFactor.Value)),
 		})
 	}
 }

@@ -46,12 +46,8 @@ func (e *exam) checkDirs(s *view.Snapshot, suggester ui.Suggester) {
 		if ofCluster && e.own.Known && !e.Node.Start.Running {
 			among = " of the running brokers"
 		}
-		e.saw(
-			"The fullest log dir%s has %s free (%s).",
-			among,
-			units.FormatSize(fullest.FreeBytes.Value),
-			freespace.Share(fullest.FreeBytes.Value, fullest.TotalBytes.Value),
-		)
+		e.saw("The fullest log dir%s has %s free (%s).", among, units.FormatSize(fullest.FreeBytes.Value),
+			freespace.Share(fullest.FreeBytes.Value, fullest.TotalBytes.Value))
 	}
 }
 
@@ -90,13 +86,8 @@ func (e *exam) checkSpace(dir *view.Dir, days float64, f Finding) {
 	default:
 		return
 	}
-	f.Message = fmt.Sprintf(
-		"%s on node %d has %s free (%s).",
-		dir.Path,
-		dir.Broker.Value,
-		units.FormatSize(free),
-		freespace.Share(free, total),
-	)
+	f.Message = fmt.Sprintf("%s on node %d has %s free (%s).", dir.Path, dir.Broker.Value, units.FormatSize(free),
+		freespace.Share(free, total))
 	if free > 0 && days < 365 {
 		f.Message += fmt.Sprintf(" At today's ingest it is full in %s.", units.FormatRoughly(int64(days*24*60*60*1000)))
 	}

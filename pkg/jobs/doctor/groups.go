@@ -45,11 +45,8 @@ func (e *exam) checkGroups(ctx context.Context, v *view.View, lags *view.Lags, o
 	// No finding: a consumer that starts at the end of a quiet partition has nothing to commit.
 	for _, g := range lags.Groups {
 		if len(g.Unmeasured) > 0 && !e.Ignore.has(kindGroupStalled, g.Name) {
-			e.saw(
-				"Group %q has no commit on %s that it reads, so its progress there is unknown.",
-				g.Name,
-				ui.Count(len(g.Unmeasured), "partition"),
-			)
+			e.saw("Group %q has no commit on %s that it reads, so its progress there is unknown.", g.Name,
+				ui.Count(len(g.Unmeasured), "partition"))
 		}
 	}
 	for _, s := range suspects {
@@ -67,10 +64,8 @@ func (e *exam) checkCoordinators(gaps view.Gaps) {
 				Severity:   critical,
 				Subject:    failed.Topic,
 				Partitions: only(failed.TopicPartition),
-				Message: fmt.Sprintf(
-					"The leader of %s has not loaded it, so the clients that it coordinates cannot work.",
-					failed.TopicPartition,
-				),
+				Message: fmt.Sprintf("The leader of %s has not loaded it, so the clients that it coordinates cannot work.",
+					failed.TopicPartition),
 				Advice: "Unless the leader has just changed, its log says why. On its host, look for damage:",
 				Fix:    elsewhere.Command(about(failed.TopicPartition, "segments", "verify")...),
 			})
@@ -91,10 +86,8 @@ func (e *exam) suspects(ctx context.Context, v *view.View, groups []view.GroupLa
 		if e.Ignore.has(kindGroupStalled, g.Name) {
 			continue
 		}
-		behind := slices.DeleteFunc(
-			inUse(g),
-			func(l view.Lag) bool { return l.Behind() <= 1 },
-		) // the last offset may be a transaction's marker
+		behind := slices.DeleteFunc(inUse(g),
+			func(l view.Lag) bool { return l.Behind() <= 1 }) // the last offset may be a transaction's marker
 		suspects = append(suspects, suspect{Group: g.Group, late: behind})
 		for _, l := range behind {
 			partitions = append(partitions, l.TopicPartition)
@@ -161,10 +154,8 @@ func (e *exam) addStalled(s suspect, open []view.Transaction, now time.Time) {
 		e.hanging[worst.TopicPartition].causes(f)
 		return
 	case held >= 0:
-		f.Advice = fmt.Sprintf(
-			"It waits for an open transaction of producer %d, which must commit or time out.",
-			open[held].ProducerID,
-		)
+		f.Advice = fmt.Sprintf("It waits for an open transaction of producer %d, which must commit or time out.",
+			open[held].ProducerID)
 		f.Fix = e.Cluster.Command(about(worst.TopicPartition, "transactions", "list")...)
 	case s.Members == 0:
 		f.Advice = "It has no members: start its consumers. If it is no longer used, delete it."

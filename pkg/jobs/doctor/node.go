@@ -34,11 +34,8 @@ func (e *exam) readNode(ctx context.Context, v *view.View) (_ *node, err error) 
 		both.Unreached = e.Cluster.View.Reason
 	}
 	n := &node{WithCluster: view.New(both), Suggester: v.Suggest.Node}
-	if n.Start, err = startup.Check(
-		ctx,
-		v.Node(),
-		startup.Options{Quick: true, View: n.WithCluster, Suggester: n.Suggester, Progress: v.Progress},
-	); err != nil {
+	if n.Start, err = startup.Check(ctx, v.Node(),
+		startup.Options{Quick: true, View: n.WithCluster, Suggester: n.Suggester, Progress: v.Progress}); err != nil {
 		return nil, err
 	}
 	if n.View = view.FactOf(v.WithPolicy(policy.Options{Settings: e.Settings})); !n.View.Known {

@@ -24,13 +24,9 @@ func (e *exam) checkRiskyStart(ctx context.Context) {
 			Severity:   critical,
 			Subject:    risk.Partitions[0].String(),
 			Partitions: risk.Partitions,
-			Message: fmt.Sprintf(
-				"Starting node %d would lose records: %s.",
-				e.own.Value,
-				risk.Detail,
-			),
-			Advice: risk.Advice,
-			Fix:    risk.Command,
+			Message:    fmt.Sprintf("Starting node %d would lose records: %s.", e.own.Value, risk.Detail),
+			Advice:     risk.Advice,
+			Fix:        risk.Command,
 		})
 		if i == 0 {
 			e.ownCause = added

@@ -106,11 +106,8 @@ func (e *exam) checkLeaders(r *view.Replication) {
 			Kind:     kindLeaderImbalance,
 			Severity: info,
 			Subject:  "cluster",
-			Message: fmt.Sprintf(
-				"%s of %s not led by the preferred replica, so some brokers work harder.",
-				ui.Int(r.Displaced),
-				counted(r.Partitions, "partition"),
-			),
+			Message: fmt.Sprintf("%s of %s not led by the preferred replica, so some brokers work harder.",
+				ui.Int(r.Displaced), counted(r.Partitions, "partition")),
 			Advice: "By default the controller moves the leaders back within five minutes. To see them:",
 			Fix:    e.throughCluster("topics", "describe"),
 		})

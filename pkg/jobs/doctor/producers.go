@@ -24,11 +24,8 @@ func (e *exam) checkProducers(producers *view.Producers, running bool) {
 	e.checked("transactions and producer ids")
 	for _, t := range producers.Open {
 		f := Finding{Kind: kindHangingTransaction, Subject: t.String(), Partitions: only(t.TopicPartition)}
-		holds := fmt.Sprintf(
-			"It has held back read_committed consumers and compaction from offset %d for %s.",
-			t.FirstOffset,
-			units.FormatRoughly(t.AgeMillis),
-		)
+		holds := fmt.Sprintf("It has held back read_committed consumers and compaction from offset %d for %s.", t.FirstOffset,
+			units.FormatRoughly(t.AgeMillis))
 		switch {
 		case t.Status == view.TransactionHanging:
 			f.Severity, f.Message = critical, fmt.Sprintf("A transaction of producer %d hangs on %s. %s", t.ProducerID, t, holds)
@@ -53,15 +50,8 @@ func (e *exam) checkProducers(producers *view.Producers, running bool) {
 				Partitions: only(tp),
 				Message:    fmt.Sprintf("%s remembers %s, and each takes the broker's memory.", tp, ui.Count(ids, "producer id")),
 				Advice:     "A client makes a new producer for every few records: have it keep one. Until then, let idle ids expire sooner than after a day:",
-				Fix: e.throughCluster(
-					"configs",
-					"alter",
-					"--entity-type",
-					"brokers",
-					"--entity-default",
-					"--add-config",
-					"producer.id.expiration.ms=3600000",
-				),
+				Fix: e.throughCluster("configs", "alter", "--entity-type", "brokers", "--entity-default",
+					"--add-config", "producer.id.expiration.ms=3600000"),
 			})
 		}
 	}

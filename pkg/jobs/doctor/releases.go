@@ -31,12 +31,8 @@ func (e *exam) checkReleases(ctx context.Context, v *view.View, configs []view.E
 		e.report.Releases = append(e.report.Releases, Release{name, byRelease[name]})
 		running = append(
 			running,
-			fmt.Sprintf(
-				"Kafka %s runs on %s %s",
-				name,
-				ui.Plural(len(byRelease[name]), "broker"),
-				ui.List(ui.Ints(byRelease[name]), 8),
-			),
+			fmt.Sprintf("Kafka %s runs on %s %s", name, ui.Plural(len(byRelease[name]), "broker"),
+				ui.List(ui.Ints(byRelease[name]), 8)),
 		)
 	}
 	summary := strings.Join(running, "; ")
@@ -65,13 +61,8 @@ func (e *exam) checkReleases(ctx context.Context, v *view.View, configs []view.E
 		for _, broker := range configs {
 			const key = "inter.broker.protocol.version"
 			if protocol := valueOf(broker, key); protocol != "" && protocol < names[0] && names[0] < "4" {
-				f.Message = fmt.Sprintf(
-					"The brokers run Kafka %s, but broker %s still has %s=%s.",
-					names[0],
-					broker.Name,
-					key,
-					protocol,
-				)
+				f.Message = fmt.Sprintf("The brokers run Kafka %s, but broker %s still has %s=%s.", names[0], broker.Name,
+					key, protocol)
 				f.Advice = "Once you will not go back, raise it and restart the brokers one at a time."
 			}
 		}

@@ -81,10 +81,8 @@ func (p *BackupPlan) Loss() (loss change.Loss) {
 		loss.Risks = append(loss.Risks, fmt.Sprintf("%s permanently loses %s, in %s, and later backups leave them out.",
 			p.Path, ui.Count(p.Erased, "record"), ui.Count(len(p.Snapshots), "snapshot")))
 	} else if len(p.erasure.Running) > 0 {
-		loss.Risks = append(
-			loss.Risks,
-			fmt.Sprintf("%s permanently loses any matching records that a running backup adds.", p.Path),
-		)
+		loss.Risks = append(loss.Risks,
+			fmt.Sprintf("%s permanently loses any matching records that a running backup adds.", p.Path))
 	}
 	loss.Risks = append(loss.Risks, p.uncoverings()...)
 	return loss

@@ -119,10 +119,8 @@ type workload struct {
 }
 
 func (w workload) build(t testing.TB) *storetest.Disk {
-	return storetest.LoadDisk(
-		t,
-		storetest.Build(t, storetest.Node{Killed: w.Killed, Topics: []storetest.Topic{{Name: "t", Fill: w.fill}}}),
-	)
+	return storetest.LoadDisk(t,
+		storetest.Build(t, storetest.Node{Killed: w.Killed, Topics: []storetest.Topic{{Name: "t", Fill: w.fill}}}))
 }
 
 func (w workload) fill(log *storetest.Log) {

@@ -325,10 +325,8 @@ func (p *Plan) Loss() (loss change.Loss) {
 		}
 	}
 	if len(loss.Records) > 0 && p.view.HasPeers() {
-		loss.Risks = append(
-			loss.Risks,
-			"Only this node changes. The other replicas keep the records until they are erased there.",
-		)
+		loss.Risks = append(loss.Risks,
+			"Only this node changes. The other replicas keep the records until they are erased there.")
 	}
 	return change.Join(loss)
 }

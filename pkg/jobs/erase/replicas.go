@@ -199,10 +199,8 @@ func (r *replicaSearch) run(ctx context.Context, topic live.Topic) error {
 func (r *replicaSearch) awaitWatermark(ctx context.Context, log *live.ReplicaLog, topic live.Topic, next record.Offset) error {
 	for deadline := time.Now().Add(watermarkWait); log.Watermark < next; {
 		if r.waitedInVain = r.waitedInVain || time.Now().After(deadline); r.waitedInVain {
-			return fmt.Errorf(
-				"it does not serve offsets %s, which are above its high watermark",
-				change.Span(log.Watermark, next),
-			)
+			return fmt.Errorf("it does not serve offsets %s, which are above its high watermark",
+				change.Span(log.Watermark, next))
 		}
 		time.Sleep(watermarkPoll)
 		fresh, err := r.view.Client.OpenReplica(ctx, r.Broker, topic, r.part.Partition)

@@ -22,10 +22,8 @@ func CommitsByTopic(ctx context.Context, v *view.View) (map[string][]coordinator
 	gaps = slices.DeleteFunc(gaps, store.IsNotLocal) // a partition without a directory holds no commit
 	progress := v.Progress.Start("Reading commits", view.LogBytes(logs))
 	defer progress.Done()
-	byLog, errs := store.TryEach(
-		logs,
-		func(log *store.Log) ([]coordinator.Key, error) { return commitKeysIn(ctx, log, progress.Add) },
-	)
+	byLog, errs := store.TryEach(logs,
+		func(log *store.Log) ([]coordinator.Key, error) { return commitKeysIn(ctx, log, progress.Add) })
 	gaps.Add(errs...)
 	keys := slices.Concat(byLog...)
 	slices.SortFunc(keys, func(a, b coordinator.Key) int {

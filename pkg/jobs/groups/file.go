@@ -31,10 +31,7 @@ func ReadFile(r io.Reader, name string) (File, error) {
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x1a", "").Replace(text)
 	rows := csv.NewReader(strings.NewReader(text))
-	if first, _, _ := strings.Cut(
-		strings.TrimSpace(text),
-		"\n",
-	); !strings.Contains(first, ",") &&
+	if first, _, _ := strings.Cut(strings.TrimSpace(text), "\n"); !strings.Contains(first, ",") &&
 		strings.ContainsAny(first, ";\t") {
 		rows.Comma = rune(first[strings.IndexAny(first, ";\t")])
 	}

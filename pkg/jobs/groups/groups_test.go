@@ -115,12 +115,8 @@ func TestHistoryKeepsOldRewindsAndIgnoresAborts(t *testing.T) {
 	for _, m := range h.Moves {
 		moves = append(moves, fmt.Sprint(m.Offset, *m.Change, m.Rewind))
 	}
-	if got, want := fmt.Sprint(
-		h.Commits,
-		h.Rewinds,
-		h.Replayed,
-		moves,
-	), "33 1 8 [42 -8 true 88 1 false 89 1 false]"; got != want {
+	if got, want := fmt.Sprint(h.Commits, h.Rewinds, h.Replayed,
+		moves), "33 1 8 [42 -8 true 88 1 false 89 1 false]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

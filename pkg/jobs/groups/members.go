@@ -28,11 +28,8 @@ func ListMembers(facts *view.GroupOffsets) (*Members, error) {
 	m := &Members{}
 	for _, g := range facts.Groups {
 		if g.Live == nil && g.Members > 0 {
-			return nil, fmt.Errorf(
-				"group %q has %s, of which only a running cluster tells more; pass --bootstrap-server",
-				g.Name,
-				ui.Count(g.Members, "member"),
-			)
+			return nil, fmt.Errorf("group %q has %s, of which only a running cluster tells more; pass --bootstrap-server",
+				g.Name, ui.Count(g.Members, "member"))
 		}
 		for _, member := range cmp.Or(g.Live, &live.Group{}).Members {
 			m.Members = append(m.Members, Member{g.Name, member, store.Distinct(member.Assigned)})
@@ -55,13 +52,8 @@ func (m *Members) Print(page *ui.Page) {
 		for _, tp := range member.Partitions {
 			partitions = append(partitions, tp.String())
 		}
-		table.Row(
-			member.Group,
-			member.ClientID,
-			strings.TrimPrefix(member.Host, "/"),
-			member.ID,
-			cmp.Or(ui.List(partitions, 8), "none"),
-		)
+		table.Row(member.Group, member.ClientID, strings.TrimPrefix(member.Host, "/"), member.ID,
+			cmp.Or(ui.List(partitions, 8), "none"))
 	}
 	if page.Table(table); len(m.Members) == 0 {
 		page.Line("No members.")

@@ -188,10 +188,8 @@ func MakeOffsetsTopic(w *store.Writer, partitions []store.TopicPartition) error 
 		if metadata.Partition(tp) == nil {
 			return fmt.Errorf("the metadata has no partition %s", tp)
 		}
-		assigned := slices.IndexFunc(
-			dirs,
-			func(d *store.Dir) bool { return d.ID() == metadata.Partition(tp).Directory(node.NodeID) },
-		)
+		assigned := slices.IndexFunc(dirs,
+			func(d *store.Dir) bool { return d.ID() == metadata.Partition(tp).Directory(node.NodeID) })
 		missing[i] = store.NewPartition{
 			TopicPartition: tp,
 			TopicID:        metadata.Topics[tp.Topic].ID,

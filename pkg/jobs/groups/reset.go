@@ -124,11 +124,8 @@ func candidatesFor(f filter.Filter, g view.Group, all []store.TopicPartition) (c
 
 // groupNamed returns the zero Group if there is none of that name.
 func groupNamed(groups []view.Group, name string) view.Group {
-	if i, found := slices.BinarySearchFunc(
-		groups,
-		name,
-		func(g view.Group, name string) int { return cmp.Compare(g.Name, name) },
-	); found {
+	if i, found := slices.BinarySearchFunc(groups, name,
+		func(g view.Group, name string) int { return cmp.Compare(g.Name, name) }); found {
 		return groups[i]
 	}
 	return view.Group{}
@@ -140,10 +137,8 @@ func groupNamed(groups []view.Group, name string) view.Group {
 func PlanReset(facts *view.GroupOffsets, group string, scope []store.TopicPartition, target Target) (*Reset, error) {
 	g := groupNamed(facts.Groups, group)
 	if g.Protocol == coordinator.Share {
-		return nil, fmt.Errorf(
-			"%q is a share group, which has no commits; use kafka-share-groups.sh on the running broker",
-			group,
-		)
+		return nil, fmt.Errorf("%q is a share group, which has no commits; use kafka-share-groups.sh on the running broker",
+			group)
 	}
 	reset := &Reset{Group: group, IsNew: g.Name == "", members: g.Members, state: g.State()}
 	for _, tp := range scope {
@@ -220,12 +215,8 @@ func (r *Reset) Print(page *ui.Page) {
 	case changed == 0:
 		page.Line("Group %s is there already.", r.Group)
 	case r.IsNew:
-		page.Line(
-			"%s group %s, with offsets on %s.",
-			page.Tense("Created", "Would create"),
-			r.Group,
-			ui.Count(changed, "partition"),
-		)
+		page.Line("%s group %s, with offsets on %s.", page.Tense("Created", "Would create"), r.Group,
+			ui.Count(changed, "partition"))
 	default:
 		page.Line("%s group %s on %s.", page.Tense("Moved", "Would move"), r.Group, ui.Count(changed, "partition"))
 	}

@@ -42,13 +42,8 @@ func resetToEarliest(t *testing.T, opts store.Options, group string) (err error)
 	}
 	defer func() { err = errors.Join(err, writer.Close()) }()
 	v := view.New(view.Source{Nodes: store.Cluster{writer.Node}})
-	reset, err := groups.NewReset(
-		t.Context(),
-		v,
-		group,
-		[]filter.Filter{{}},
-		func([]store.TopicPartition) groups.Target { return groups.ToEarliest() },
-	)
+	reset, err := groups.NewReset(t.Context(), v, group, []filter.Filter{{}},
+		func([]store.TopicPartition) groups.Target { return groups.ToEarliest() })
 	if err != nil {
 		return err
 	}

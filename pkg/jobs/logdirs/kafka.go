@@ -50,11 +50,8 @@ func (d *Description) PrintKafka(w io.Writer) {
 			report.Brokers[at].LogDirs = append(report.Brokers[at].LogDirs, d.kafkaDir(&dir))
 		}
 	}
-	fmt.Fprintf(
-		w,
-		"Querying brokers for log directories information\nReceived log directory information from brokers %s\n",
-		strings.Join(ids, ","),
-	)
+	fmt.Fprintf(w, "Querying brokers for log directories information\nReceived log directory information from brokers %s\n",
+		strings.Join(ids, ","))
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(report) // the renderer reports a failed write

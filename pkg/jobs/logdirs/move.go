@@ -78,12 +78,8 @@ func PlanMoveOf(node *store.Node, selected []store.TopicPartition, path string) 
 	for _, tp := range selected {
 		partition, needed, err := planPartition(node, tp, target)
 		if err == nil && needed > max(free, 0) {
-			err = fmt.Errorf(
-				"it needs %s, and %s has only %s to spare",
-				units.FormatSize(needed),
-				target.Path,
-				units.FormatSize(max(free, 0)),
-			)
+			err = fmt.Errorf("it needs %s, and %s has only %s to spare", units.FormatSize(needed), target.Path,
+				units.FormatSize(max(free, 0)))
 		}
 		if err != nil {
 			p.Skipped.Add(tp, err)
@@ -239,13 +235,8 @@ func (p *MovePlan) Print(page *ui.Page) {
 	}
 	switch {
 	case len(p.Partitions) > 0:
-		page.Line(
-			"%s %s (%s) to %s.",
-			page.Tense("Moved", "Would move"),
-			ui.Count(len(p.Partitions), "partition"),
-			units.FormatSize(p.Bytes),
-			p.To,
-		)
+		page.Line("%s %s (%s) to %s.", page.Tense("Moved", "Would move"), ui.Count(len(p.Partitions), "partition"),
+			units.FormatSize(p.Bytes), p.To)
 	case len(p.Skipped) == 0:
 		page.Line("Nothing to move: it is all in %s already.", p.To)
 	}

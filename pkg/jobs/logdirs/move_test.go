@@ -81,10 +81,8 @@ func describe(t *testing.T, p *store.Partition) (facts []string) {
 	storetest.Must(t, err)
 	for batch, err := range log.Batches(0, store.Checked) {
 		storetest.Must(t, err)
-		facts = append(
-			facts,
-			fmt.Sprint(batch.Segment.Log.Name(), batch.Segment.Log.ModTime().Unix(), crc32.ChecksumIEEE(batch.Raw)),
-		)
+		facts = append(facts,
+			fmt.Sprint(batch.Segment.Log.Name(), batch.Segment.Log.ModTime().Unix(), crc32.ChecksumIEEE(batch.Raw)))
 	}
 	for _, name := range []store.Checkpoint{store.LogStarts, store.HighWatermarks, store.CleanerOffsets} {
 		facts = append(facts, fmt.Sprint(p.Checkpoint(name)))
@@ -146,13 +144,8 @@ func requireArrived(t *testing.T, node *store.Node, assigned bool) {
 	t.Helper()
 	source, target := node.Dirs[0], node.Dirs[1]
 	if len(source.Partitions)+len(source.Leftovers)+len(target.Leftovers) > 0 || len(target.Partitions) != 1 {
-		t.Errorf(
-			"the source has %v and %v, the target %v and %v",
-			source.Partitions,
-			source.Leftovers,
-			target.Partitions,
-			target.Leftovers,
-		)
+		t.Errorf("the source has %v and %v, the target %v and %v", source.Partitions, source.Leftovers, target.Partitions,
+			target.Leftovers)
 	}
 	for _, name := range store.Checkpoints() {
 		if _, listed, _ := source.Checkpoint(name, moved); listed {
@@ -186,10 +179,7 @@ func TestMoveKeepsTheSourceOfACopyThatReadsBackWrong(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	node := open(t, disk)
-	if diff := cmp.Diff(
-		want,
-		describe(t, node.Dirs[0].Partitions[0]),
-	); diff != "" ||
+	if diff := cmp.Diff(want, describe(t, node.Dirs[0].Partitions[0])); diff != "" ||
 		len(node.Dirs[1].LoadedLogs())+len(node.Dirs[1].Leftovers) > 0 {
 		t.Errorf("the target has %v, and the source changed by %s", node.Dirs[1].Leftovers, diff)
 	}

@@ -28,13 +28,8 @@ func (d *Description) Print(page *ui.Page) {
 	case ByDir:
 	}
 	advice.PrintTiers(page, view.TiersOf(d.snapshot.Partitions))
-	page.Line(
-		"%s in %s: %s of log%s.",
-		ui.Count(all.Partitions, "partition"),
-		ui.Count(len(d.Topics), "topic"),
-		size(all.SizeBytes),
-		d.diskSummary(all),
-	)
+	page.Line("%s in %s: %s of log%s.", ui.Count(all.Partitions, "partition"), ui.Count(len(d.Topics), "topic"),
+		size(all.SizeBytes), d.diskSummary(all))
 	if d.ClusterID != "" {
 		page.Line("The cluster id is %s.", d.ClusterID)
 	}
@@ -87,11 +82,7 @@ func (d *Description) printDirs(page *ui.Page, all view.Total) {
 		ui.Right("PARTITIONS").Drop(3),
 		ui.Right("SIZE"),
 		ui.Left("SHARE").Drop(4),
-		ui.Right(
-			"ON DISK",
-		).Drop(
-			6,
-		),
+		ui.Right("ON DISK").Drop(6),
 		ui.Right("SEGMENTS").Drop(2),
 		ui.Right("OLDEST").Drop(1),
 		ui.Right("NEWEST").Drop(1),
@@ -102,23 +93,9 @@ func (d *Description) printDirs(page *ui.Page, all view.Total) {
 		free := dir.FreeBytes.Cell(func(free int64) string {
 			return units.FormatSize(free) + " (" + freespace.Share(free, dir.TotalBytes.Value) + ")"
 		})
-		table.Cells(
-			dir.FreeSpace.Style(),
-			broker(dir.Broker),
-			ui.Text(dir.Path),
-			ui.Text(string(dir.State)),
-			ui.Text(units.FormatCount(dir.Partitions)),
-			size(
-				dir.SizeBytes,
-			),
-			share(dir.SizeBytes, all),
-			size(dir.DiskBytes),
-			count(dir.Segments),
-			d.age(dir.Oldest),
-			d.age(dir.Newest),
-			size(dir.TotalBytes),
-			free,
-		)
+		table.Cells(dir.FreeSpace.Style(), broker(dir.Broker), ui.Text(dir.Path), ui.Text(string(dir.State)),
+			ui.Text(units.FormatCount(dir.Partitions)), size(dir.SizeBytes), share(dir.SizeBytes, all), size(dir.DiskBytes),
+			count(dir.Segments), d.age(dir.Oldest), d.age(dir.Newest), size(dir.TotalBytes), free)
 	}
 	page.Table(table)
 }
@@ -137,18 +114,8 @@ func (d *Description) printTopics(page *ui.Page, all view.Total) {
 	)
 	shown := top(d.Topics, d.options.Top)
 	for _, t := range shown {
-		table.Cells(
-			ui.Plain,
-			ui.Text(t.Name),
-			ui.Text(units.FormatCount(t.Partitions)),
-			size(t.SizeBytes),
-			share(t.SizeBytes, all),
-			size(t.DiskBytes),
-			count(t.Segments),
-			count(t.Offsets),
-			d.age(t.Oldest),
-			d.age(t.Newest),
-		)
+		table.Cells(ui.Plain, ui.Text(t.Name), ui.Text(units.FormatCount(t.Partitions)), size(t.SizeBytes),
+			share(t.SizeBytes, all), size(t.DiskBytes), count(t.Segments), count(t.Offsets), d.age(t.Oldest), d.age(t.Newest))
 	}
 	page.Table(table)
 	printOmitted(page, len(d.Topics)-len(shown), "topic")
@@ -179,20 +146,9 @@ func (d *Description) printPartitions(page *ui.Page, all view.Total) {
 		if len(d.Dirs) > 1 {
 			dir = p.Dir
 		}
-		table.Cells(
-			ui.Plain,
-			ui.Text(p.String()),
-			broker(p.Broker),
-			size(p.SizeBytes),
-			share(p.SizeBytes, all),
-			size(p.DiskBytes),
-			count(p.Segments),
-			p.StartOffset.Cell(ui.Int),
-			p.EndOffset.Cell(ui.Int),
-			d.age(p.Oldest),
-			d.age(p.Newest),
-			ui.Text(dir),
-		)
+		table.Cells(ui.Plain, ui.Text(p.String()), broker(p.Broker), size(p.SizeBytes), share(p.SizeBytes, all),
+			size(p.DiskBytes), count(p.Segments), p.StartOffset.Cell(ui.Int), p.EndOffset.Cell(ui.Int), d.age(p.Oldest),
+			d.age(p.Newest), ui.Text(dir))
 	}
 	page.Table(table)
 	printOmitted(page, len(d.Partitions)-len(shown), "partition")

@@ -48,12 +48,8 @@ func (p *Plan) prepare(h held, id kraft.UUID) {
 func (p *Plan) checkFixable() error {
 	for _, f := range p.Directories {
 		if s := f.of.node; s.Running && !f.Elsewhere && s != p.own {
-			return fmt.Errorf(
-				"%w: broker %d is running, and %s must be changed before it starts again; stop it first",
-				store.ErrInUse,
-				f.Broker,
-				f.Path,
-			)
+			return fmt.Errorf("%w: broker %d is running, and %s must be changed before it starts again; stop it first",
+				store.ErrInUse, f.Broker, f.Path)
 		}
 	}
 	return nil

@@ -187,12 +187,8 @@ func (s *Survivor) checkReplaces(path string) error {
 	case err != nil:
 		return fmt.Errorf("it was not replaced, as %w", err)
 	case old.ClusterID != s.ClusterID || old.NodeID != s.NodeID:
-		return fmt.Errorf(
-			"%s is the backup of node %d of cluster %s, so it was not replaced; choose another file",
-			path,
-			old.NodeID,
-			old.ClusterID,
-		)
+		return fmt.Errorf("%s is the backup of node %d of cluster %s, so it was not replaced; choose another file", path,
+			old.NodeID, old.ClusterID)
 	case old.Copy != nil && (s.Copy == nil || s.Copy.End.Compare(old.Copy.End) < 0 || s.Copy.knowsNoTopicOf(old.Copy)):
 		return fmt.Errorf(
 			"%s holds metadata that the node no longer has, so it was not replaced; keep it, and choose another file",
@@ -230,11 +226,8 @@ func (s *Survivor) Gaps() error {
 	switch {
 	case s.Copy != nil && s.Copy.Damage != "":
 		gaps.Add(
-			fmt.Errorf(
-				"the metadata is saved whole up to offset %d, and from there on as far as it is legible: %s",
-				s.Copy.End.Offset,
-				s.Copy.Damage,
-			),
+			fmt.Errorf("the metadata is saved whole up to offset %d, and from there on as far as it is legible: %s",
+				s.Copy.End.Offset, s.Copy.Damage),
 		)
 	case s.Copy == nil && !s.ZooKeeper && (!s.AllDirs || !store.IsMetadataAbsent(s.copyErr)):
 		gaps.Add(fmt.Errorf("no whole copy of the metadata is saved, only the inventory of the partitions: %w", s.copyErr))
@@ -252,22 +245,12 @@ func (s *Survivor) Gaps() error {
 // Print implements ui.Result.
 func (s *Saved) Print(page *ui.Page) {
 	page.Planned = s.dryRun
-	page.Line(
-		"%s node %d of cluster %s to %s (%s).",
-		page.Tense("Saved", "Would save"),
-		s.NodeID,
-		s.ClusterID,
-		s.Path,
-		units.FormatSize(s.Bytes),
-	)
+	page.Line("%s node %d of cluster %s to %s (%s).", page.Tense("Saved", "Would save"), s.NodeID, s.ClusterID, s.Path,
+		units.FormatSize(s.Bytes))
 	if s.End == nil {
 		page.Styled(ui.Caution, "It holds no metadata, only the inventory of %s.", ui.Count(s.Partitions, "partition"))
 		return
 	}
-	page.Line(
-		"It holds %s as of %s, and the inventory of %s.",
-		ui.Count(s.Topics, "topic"),
-		pointText(*s.End),
-		ui.Count(s.Partitions, "partition"),
-	)
+	page.Line("It holds %s as of %s, and the inventory of %s.", ui.Count(s.Topics, "topic"), pointText(*s.End),
+		ui.Count(s.Partitions, "partition"))
 }

@@ -48,10 +48,7 @@ func TestEveryCutAndEveryFlipIsRefused(t *testing.T) {
 	}
 	if _, err := decode(
 		bytes.Replace(whole, []byte("backup 1"), []byte("backup 2"), 1),
-	); !strings.Contains(
-		fmt.Sprint(err),
-		"newer kdir",
-	) {
+	); !strings.Contains(fmt.Sprint(err), "newer kdir") {
 		t.Errorf("a later version: %v", err)
 	}
 }

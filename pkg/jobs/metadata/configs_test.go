@@ -21,10 +21,8 @@ func TestARebuildGivesInternalTopicsKafkasConfigs(t *testing.T) {
 		for id := range brokers {
 			s := broker(id)
 			for _, topic := range topics {
-				s.Dirs[0].Replicas = append(
-					s.Dirs[0].Replicas,
-					copyOf(1, 9).but(func(r *Replica) { r.Topic, r.TopicID = topic, derivedID("test", topic) }),
-				)
+				s.Dirs[0].Replicas = append(s.Dirs[0].Replicas,
+					copyOf(1, 9).but(func(r *Replica) { r.Topic, r.TopicID = topic, derivedID("test", topic) }))
 			}
 			s.Settings, survivors = settings, append(survivors, s)
 		}
@@ -98,13 +96,8 @@ func TestWhatIsLegibleAfterDamageIsKept(t *testing.T) {
 		p := storetest.OK(planFrom(t, Options{}, storetest.OK(Open(t.Context(), data, store.Options{}, now))))
 		configs, risks := p.state.TopicConfigs["orders"], strings.Join(p.Loss().Risks, "\n")
 		if configs["retention.ms"] != "-1" || p.state.Topics["gone"] != nil || len(p.Warnings()) != 1 {
-			t.Errorf(
-				"position %d: orders has %v, the topics are %v, the warnings %q",
-				position,
-				configs,
-				p.state.Topics,
-				p.Warnings(),
-			)
+			t.Errorf("position %d: orders has %v, the topics are %v, the warnings %q", position, configs, p.state.Topics,
+				p.Warnings())
 		}
 		if _, kept := configs["max.message.bytes"]; len(p.Unreadable) != wantGaps || kept != (wantGaps == 0) ||
 			strings.Contains(risks, "legible copy") == kept {

@@ -80,11 +80,7 @@ func TestRecoverySurvivesEveryCrash(t *testing.T) {
 					}
 				},
 				Completed: func(t *testing.T, d *storetest.Disk) {
-					if s := surveyOnDisk(
-						t,
-						d,
-						target,
-					); s.ClusterID == "" || !s.Copy.isSeed() ||
+					if s := surveyOnDisk(t, d, target); s.ClusterID == "" || !s.Copy.isSeed() ||
 						s.Copy.state.Topics["orders"].ID != id {
 						t.Errorf("the controller has %+v", s)
 					}

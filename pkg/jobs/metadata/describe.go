@@ -189,10 +189,7 @@ func holdings(topics, partitions int, access kraft.Access) string {
 		ui.Count(topics, "topic"),
 		ui.Count(partitions, "partition"),
 		ui.Count(access.ACLs, "ACL"),
-		ui.Count(
-			access.SCRAMCredentials,
-			"SCRAM credential",
-		),
+		ui.Count(access.SCRAMCredentials, "SCRAM credential"),
 		ui.Count(access.Quotas, "quota"),
 		ui.Count(access.DelegationTokens, "delegation token"),
 	}, ", ")

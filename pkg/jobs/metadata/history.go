@@ -110,11 +110,8 @@ func (h *History) Print(page *ui.Page) {
 	if h.Complete {
 		page.Line("This copy covers the time from the cluster's start to %s.", pointText(h.End))
 	} else {
-		page.Line(
-			"This copy covers the time from %s to %s. Earlier changes are gone from it; another node may have more.",
-			pointText(h.Start),
-			pointText(h.End),
-		)
+		page.Line("This copy covers the time from %s to %s. Earlier changes are gone from it; another node may have more.",
+			pointText(h.Start), pointText(h.End))
 	}
 	if h.LeftOut > 0 {
 		page.Styled(ui.Faint, "Not shown: %s of leaders and ISRs. Add --all, or --topic.", ui.Count(h.LeftOut, "change"))

@@ -105,11 +105,8 @@ func (p *Plan) groupByTopic() (byName map[string][]held, err error) {
 				continue
 			}
 			if id == p.NodeID && !hasRole(p.target, "broker") {
-				return nil, fmt.Errorf(
-					"node id %d belongs to the broker in %s; give the new controller another node.id",
-					id,
-					s.source,
-				)
+				return nil, fmt.Errorf("node id %d belongs to the broker in %s; give the new controller another node.id", id,
+					s.source)
 			}
 			switch {
 			case !lost:

@@ -114,11 +114,8 @@ func (p *Plan) correctLeader(at placed) {
 		return
 	}
 	if epoch := at.highestEpoch(); epoch > state.LeaderEpoch {
-		p.correctElection(
-			at,
-			at.copies[0],
-			fmt.Sprintf("the logs reach leader epoch %d, and the metadata only %d", epoch, state.LeaderEpoch),
-		)
+		p.correctElection(at, at.copies[0],
+			fmt.Sprintf("the logs reach leader epoch %d, and the metadata only %d", epoch, state.LeaderEpoch))
 		return
 	}
 	// The metadata has seen every election, so only the replicas that it trusts can have the last committed records.

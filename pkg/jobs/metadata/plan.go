@@ -149,18 +149,14 @@ func (p *Plan) checkTarget() error {
 	case p.target.ServerProperties == nil:
 		return failure.Invalid("name the new controller with --server-properties FILE, and the survivors with --from")
 	case setting(p.target, keyRoles) == "":
-		return fmt.Errorf(
-			"%s sets no process.roles, so it is not for a KRaft node; pass the new controller's file",
-			p.target.Static.Path,
-		)
+		return fmt.Errorf("%s sets no process.roles, so it is not for a KRaft node; pass the new controller's file",
+			p.target.Static.Path)
 	case !set:
 		return failure.Invalid("%s sets no node.id", p.target.Static.Path)
 	}
 	if p.home = p.target.ConfiguredMetadataDir(); p.home == nil {
-		return failure.Invalid(
-			"the dir in which %s puts the metadata is not among those given; leave out --log-dir",
-			p.target.Static.Path,
-		)
+		return failure.Invalid("the dir in which %s puts the metadata is not among those given; leave out --log-dir",
+			p.target.Static.Path)
 	}
 	hasPartitions := slices.ContainsFunc(p.target.Dirs, func(d *store.Dir) bool { return len(d.LoadedLogs()) > 0 })
 	for _, d := range p.target.Dirs {
@@ -269,10 +265,8 @@ func (p *Plan) chooseCopy() error {
 	case level > int32(kraft.LevelLatest):
 		return failure.Invalid("--metadata-version: this kdir knows the levels up to %d", kraft.LevelLatest)
 	case level != 0 && level != int32(p.state.MetadataVersion()):
-		return failure.Invalid(
-			"--metadata-version applies only if no metadata is left, and the best copy has level %d",
-			p.state.MetadataVersion(),
-		)
+		return failure.Invalid("--metadata-version applies only if no metadata is left, and the best copy has level %d",
+			p.state.MetadataVersion())
 	case p.onlyBroker() && !p.best.isSeed():
 		return fmt.Errorf(
 			"node %d is only a broker; pass the new controller's file as --server-properties, and this one with --from",

@@ -170,15 +170,8 @@ func TestAFreshHistoryDoesNotBeatTheOldOne(t *testing.T) {
 	p := storetest.OK(planFrom(
 		t,
 		Options{},
-		broker(
-			1,
-			copyOf(1, 9).but(asStray),
-			copyOf(-1, 0).but(ofNext),
-		).knowing(
-			nextID,
-			store.LogPoint{Offset: 5e9, Epoch: 7e6 + 1},
-			alone,
-		),
+		broker(1, copyOf(1, 9).but(asStray),
+			copyOf(-1, 0).but(ofNext)).knowing(nextID, store.LogPoint{Offset: 5e9, Epoch: 7e6 + 1}, alone),
 		broker(2).knowing(ordersID, store.LogPoint{Offset: 10, Epoch: 1}, alone),
 	))
 	if p.Copies[0].NodeID != 2 || !strings.Contains(p.Copies[1].Reason, "formatted again") ||
@@ -218,9 +211,7 @@ func TestAShortCoordinatorTopicIsRefused(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	p := storetest.OK(planFrom(t, Options{Partitions: map[string]int32{store.OffsetsTopic: 50}}, s))
-	if got := len(
-		p.state.Topics[store.OffsetsTopic].Partitions,
-	); got != 50 || len(p.Empty) != 49 ||
+	if got := len(p.state.Topics[store.OffsetsTopic].Partitions); got != 50 || len(p.Empty) != 49 ||
 		p.state.TopicConfigs[store.OffsetsTopic]["cleanup.policy"] != "compact" {
 		t.Errorf("%d partitions, %d empty, configs %v", got, len(p.Empty), p.state.TopicConfigs)
 	}
@@ -262,11 +253,8 @@ func TestARebuildKeepsTheTransactionVersion(t *testing.T) {
 
 func TestACopyThatNoBrokerConfirmsMayHaveAnOldRetention(t *testing.T) {
 	knowing := func(s *Survivor) *Survivor {
-		return s.knowing(
-			ordersID,
-			store.LogPoint{Offset: 10, Epoch: 1},
-			kraft.Partition{Replicas: []int32{1}, ISR: []int32{1}, Leader: 1},
-		)
+		return s.knowing(ordersID, store.LogPoint{Offset: 10, Epoch: 1},
+			kraft.Partition{Replicas: []int32{1}, ISR: []int32{1}, Leader: 1})
 	}
 	controller := knowing(&Survivor{ClusterID: "test", NodeID: 9, Taken: now})
 	for want, b := range map[bool]*Survivor{true: broker(1, copyOf(1, 9)), false: knowing(broker(1, copyOf(1, 9)))} {

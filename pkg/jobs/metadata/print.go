@@ -14,12 +14,8 @@ func (o *Outcome) Print(page *ui.Page) {
 		o.Plan.Print(page)
 		return
 	}
-	page.Styled(
-		ui.Caution,
-		"The recovery stopped after %d of %s. Start no node; run the same command again.",
-		len(o.done),
-		ui.Count(len(o.writes()), "change"),
-	)
+	page.Styled(ui.Caution, "The recovery stopped after %d of %s. Start no node; run the same command again.", len(o.done),
+		ui.Count(len(o.writes()), "change"))
 }
 
 // Print implements ui.Result.
@@ -55,15 +51,8 @@ func (p *Plan) printCopies(page *ui.Page) {
 		if c.End == nil {
 			table.Row(nodeText(c.NodeID), c.Source, "-", "-", "-", "-", c.Reason)
 		} else {
-			table.Row(
-				nodeText(c.NodeID),
-				c.Source,
-				ui.Int(c.End.Epoch),
-				ui.Int(c.End.Offset),
-				timeText(c.End.Time),
-				units.FormatCount(c.Topics),
-				c.Reason,
-			)
+			table.Row(nodeText(c.NodeID), c.Source, ui.Int(c.End.Epoch), ui.Int(c.End.Offset), timeText(c.End.Time),
+				units.FormatCount(c.Topics), c.Reason)
 		}
 	}
 	page.Table(table)
@@ -79,12 +68,8 @@ func (p *Plan) printSnapshot(page *ui.Page) {
 	page.Verbatim(s.Path)
 	page.Line("It holds %s.", holdings(s.Topics, s.Partitions, s.Access))
 	if len(p.SetAside) > 0 {
-		page.Line(
-			"The node's old metadata %s beside it, in %s ending in %s.",
-			page.Tense("is kept", "would be kept"),
-			ui.Count(len(p.SetAside), "file"),
-			store.AsideSuffix,
-		)
+		page.Line("The node's old metadata %s beside it, in %s ending in %s.", page.Tense("is kept", "would be kept"),
+			ui.Count(len(p.SetAside), "file"), store.AsideSuffix)
 	}
 	page.Heading("Voters of the new %s quorum", p.Quorum)
 	page.Table(votersTable(p.Voters))
@@ -148,10 +133,8 @@ func (p *Plan) printLosses(page *ui.Page) {
 		page.Line("%s", p.gapRisk())
 	}
 	if len(p.WithoutConfigs) > 0 {
-		page.Line(
-			"The configs of %s, and any last partitions of which no broker has a copy (see --partitions).",
-			ui.List(p.WithoutConfigs, namesShown),
-		)
+		page.Line("The configs of %s, and any last partitions of which no broker has a copy (see --partitions).",
+			ui.List(p.WithoutConfigs, namesShown))
 	}
 	if len(p.Empty) > 0 {
 		page.Line("The records of %s: no copy was found.", ui.List(p.emptyNames(), namesShown))

@@ -101,12 +101,8 @@ func (p *Plan) chooseVoters() (err error) {
 	static, bootstrap := setting(p.target, keyVoters), splitList(setting(p.target, keyBootstrap))
 	switch {
 	case static != "" && p.options.InitialControllers != "":
-		return failure.Invalid(
-			"--initial-controllers makes a dynamic quorum, but %s sets %s; replace that with %s",
-			p.target.Static.Path,
-			keyVoters,
-			keyBootstrap,
-		)
+		return failure.Invalid("--initial-controllers makes a dynamic quorum, but %s sets %s; replace that with %s",
+			p.target.Static.Path, keyVoters, keyBootstrap)
 	case static != "" && len(p.best.Voters) > 0:
 		return fmt.Errorf(
 			"the cluster has a dynamic quorum, and Kafka has no way back to a static one; in %s replace %s with %s",
@@ -122,12 +118,8 @@ func (p *Plan) chooseVoters() (err error) {
 	case len(bootstrap) == 0:
 		return failure.Invalid("%s sets neither %s nor %s", p.target.Static.Path, keyVoters, keyBootstrap)
 	case p.state.MetadataVersion() < kraft.Level39:
-		return fmt.Errorf(
-			"a dynamic quorum needs metadata.version level %d (Kafka 3.9), and the cluster is at %d; set %s",
-			kraft.Level39,
-			p.state.MetadataVersion(),
-			keyVoters,
-		)
+		return fmt.Errorf("a dynamic quorum needs metadata.version level %d (Kafka 3.9), and the cluster is at %d; set %s",
+			kraft.Level39, p.state.MetadataVersion(), keyVoters)
 	default:
 		p.Quorum = dynamicQuorum
 		if p.Voters, err = p.dynamicVoters(bootstrap); err != nil {
@@ -136,11 +128,8 @@ func (p *Plan) chooseVoters() (err error) {
 	}
 	self, votes := voterIn(p.Voters, p.NodeID)
 	if !votes {
-		return failure.Invalid(
-			"node %d is not among the new controllers (%s), so it would never lead or vote",
-			p.NodeID,
-			p.quorumSetting(),
-		)
+		return failure.Invalid("node %d is not among the new controllers (%s), so it would never lead or vote", p.NodeID,
+			p.quorumSetting())
 	}
 	// Behind a proxy or a container's port mapping the two may differ, so this is no refusal.
 	if own, err := p.ownEndpoint(); err == nil && own.Port != self.Port {
@@ -162,11 +151,8 @@ func (p *Plan) dynamicVoters(bootstrap []string) (voters []Voter, err error) {
 		return p.best.Voters, nil
 	case len(bootstrap) > 1:
 		// Each would become a quorum of its own.
-		return nil, failure.Invalid(
-			"%s lists %d controllers; name each with --initial-controllers ID@HOST:PORT,...",
-			keyBootstrap,
-			len(bootstrap),
-		)
+		return nil, failure.Invalid("%s lists %d controllers; name each with --initial-controllers ID@HOST:PORT,...",
+			keyBootstrap, len(bootstrap))
 	case ownErr != nil:
 		return nil, ownErr
 	default:

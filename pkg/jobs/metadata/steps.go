@@ -76,21 +76,15 @@ func (p *Plan) otherNodesStep() (text string, needed bool) {
 	if len(controllers) > 0 {
 		parts = append(
 			parts,
-			fmt.Sprintf(
-				"Give %s %s the same snapshot; each must report offset %d.",
-				ui.Plural(len(controllers), "controller"),
-				strings.Join(ui.Ints(controllers), ", "),
-				p.Snapshot.Offset,
-			),
+			fmt.Sprintf("Give %s %s the same snapshot; each must report offset %d.",
+				ui.Plural(len(controllers), "controller"), strings.Join(ui.Ints(controllers), ", "), p.Snapshot.Offset),
 		)
 	}
 	if len(brokers) > 0 {
 		parts = append(
 			parts,
-			fmt.Sprintf(
-				"Fix the directories of %s, which would otherwise lead with empty logs or lose records.",
-				brokersText(brokers),
-			),
+			fmt.Sprintf("Fix the directories of %s, which would otherwise lead with empty logs or lose records.",
+				brokersText(brokers)),
 		)
 	}
 	const where = "Run the first line here, and the second on each of those nodes while it is stopped."
@@ -109,12 +103,8 @@ func (p *Plan) settingsStep() string {
 		}
 	}
 	if slices.Sort(wrong); len(wrong) > 0 {
-		return fmt.Sprintf(
-			"%s. It is not so yet on %s %s.",
-			text,
-			ui.Plural(len(wrong), "node"),
-			strings.Join(ui.Ints(wrong), ", "),
-		)
+		return fmt.Sprintf("%s. It is not so yet on %s %s.", text, ui.Plural(len(wrong), "node"),
+			strings.Join(ui.Ints(wrong), ", "))
 	}
 	return text + "."
 }

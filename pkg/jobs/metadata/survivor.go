@@ -254,10 +254,8 @@ func inventory(ctx context.Context, node *store.Node) (dirs []Dir) {
 			}
 			return r
 		})
-		replicas = slices.DeleteFunc(
-			replicas,
-			func(r Replica) bool { return r.Role == store.Deleting || r.Topic == store.MetadataTopic },
-		)
+		replicas = slices.DeleteFunc(replicas,
+			func(r Replica) bool { return r.Role == store.Deleting || r.Topic == store.MetadataTopic })
 		dirs = append(dirs, Dir{Path: d.Path, ID: d.ID(), HoldsMetadata: d.MetadataLog() != nil, Replicas: replicas})
 	}
 	return dirs

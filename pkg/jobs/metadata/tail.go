@@ -36,12 +36,8 @@ func (p *Plan) applyTail() {
 	if len(values) > 0 {
 		p.state.ApplyPastGap(values)
 		p.best.amended = true
-		p.warn(
-			"The metadata in %s is damaged. The recovery takes %s from after the damage, up to offset %d.",
-			from.source,
-			ui.Count(len(values), "legible record"),
-			from.Tail.End.Offset-1,
-		)
+		p.warn("The metadata in %s is damaged. The recovery takes %s from after the damage, up to offset %d.", from.source,
+			ui.Count(len(values), "legible record"), from.Tail.End.Offset-1)
 	}
 }
 

@@ -132,12 +132,8 @@ func errTwoIDs(name string, ids []kraft.UUID, known kraft.UUID, dirs []held) err
 		}
 		choices = append(choices, choice+")")
 	}
-	return fmt.Errorf(
-		"%d topics have had the name %s, and only one can keep it; pass %s",
-		len(ids),
-		name,
-		strings.Join(choices, " or "),
-	)
+	return fmt.Errorf("%d topics have had the name %s, and only one can keep it; pass %s", len(ids), name,
+		strings.Join(choices, " or "))
 }
 
 func (p *Plan) correctTopic(name string, id kraft.UUID, dirs []held) error {
@@ -211,10 +207,8 @@ func (p *Plan) addTopic(name string, id kraft.UUID, tiered bool) error {
 	}
 	err = errors.Join(err, p.state.ApplyRecord(&kraft.TopicRecord{Name: name, ID: id}))
 	p.state.TopicConfigs[name], p.added[name] = configs, true
-	p.Corrections = append(
-		p.Corrections,
-		Correction{Action: "add_topic", Topic: name, Detail: fmt.Sprintf("id %s; %s", id, detail)},
-	)
+	p.Corrections = append(p.Corrections,
+		Correction{Action: "add_topic", Topic: name, Detail: fmt.Sprintf("id %s; %s", id, detail)})
 	return err
 }
 

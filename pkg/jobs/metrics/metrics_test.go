@@ -33,9 +33,7 @@ func TestPrometheusReadsTheFile(t *testing.T) {
 	if err := New(storetest.OK(v.Snapshot(t.Context(), view.Request{Topics: true, Backlog: true}))).WriteFile(path); err != nil {
 		t.Fatal(err)
 	}
-	if entries := storetest.OK(
-		os.ReadDir(filepath.Dir(path)),
-	); len(entries) != 1 ||
+	if entries := storetest.OK(os.ReadDir(filepath.Dir(path))); len(entries) != 1 ||
 		storetest.OK(entries[0].Info()).Mode() != 0o644 {
 		t.Errorf("node_exporter would find %v", entries)
 	}

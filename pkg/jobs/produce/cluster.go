@@ -72,12 +72,8 @@ func (c *cluster) append(ctx context.Context, plan *Plan, env change.Env) (*Repo
 		return &report, nil
 	}
 	codec, _ := record.ParseCodec(report.Codec) // the batcher's own
-	producer, err := c.view.Client.NewProducer(
-		ctx,
-		c.name,
-		codec,
-		min(max(plan.batching.Bytes, report.largestBatch+producerSlack), c.rules.batchRoom()),
-	)
+	producer, err := c.view.Client.NewProducer(ctx, c.name, codec,
+		min(max(plan.batching.Bytes, report.largestBatch+producerSlack), c.rules.batchRoom()))
 	if err != nil {
 		return nil, err
 	}
@@ -93,11 +89,8 @@ func (c *cluster) append(ctx context.Context, plan *Plan, env change.Env) (*Repo
 	if report.setPartitions(tally); err != nil {
 		err = errors.Join(
 			err,
-			fmt.Errorf(
-				"only %d of %d records were acknowledged, the first of each partition; some more may have arrived",
-				report.Records,
-				plan.Records,
-			),
+			fmt.Errorf("only %d of %d records were acknowledged, the first of each partition; some more may have arrived",
+				report.Records, plan.Records),
 		)
 	}
 	return &report, err

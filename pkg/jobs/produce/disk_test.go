@@ -24,19 +24,13 @@ import (
 )
 
 func diskWith(t *testing.T, partitions int, configs map[string]string) *storetest.Disk {
-	return storetest.LoadDisk(
-		t,
-		storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: partitions, Configs: configs}}}),
-	)
+	return storetest.LoadDisk(t,
+		storetest.Build(t, storetest.Node{Topics: []storetest.Topic{{Name: "t", Partitions: partitions, Configs: configs}}}))
 }
 
 func planOn(node *store.Node, in Input, codec record.Codec, levels freespace.Levels) (*Plan, error) {
-	return NewPlan(
-		context.Background(),
-		view.New(view.Source{Nodes: store.Cluster{node}}),
-		in,
-		Options{"t", Batching{codec, DefaultBatchBytes}, levels},
-	)
+	return NewPlan(context.Background(), view.New(view.Source{Nodes: store.Cluster{node}}), in,
+		Options{"t", Batching{codec, DefaultBatchBytes}, levels})
 }
 
 func appendTo(disk *storetest.Disk, in Input, codec record.Codec, levels freespace.Levels) (_ *Report, err error) {
@@ -125,9 +119,7 @@ func TestThePlanWritesNothingAndSaysWhatTheAppendDoes(t *testing.T) {
 		node := storetest.OK(store.Open(disk.Options()))
 		if writes := disk.Trace(
 			func() { plan = storetest.OK(planOn(node, inputOf(text, Lines), record.None, freespace.Defaults())) },
-		); len(
-			writes,
-		) > 0 {
+		); len(writes) > 0 {
 			t.Fatalf("planning wrote %q", writes)
 		}
 		storetest.OK(appendTo(disk, inputOf(text, Lines), record.None, freespace.Defaults()))
@@ -167,10 +159,7 @@ func TestARunThatWouldCrossTheStopLevelIsRefused(t *testing.T) {
 	disk.SetFree(3_000_000)
 	levels.Stop.Percent, levels.Stop.Bytes, levels.Stop.Source = 0, 2_500_000, "--free-space-stop"
 	_, err := appendTo(disk, inputOf(strings.Repeat(strings.Repeat("x", 99_999)+"\n", 6), Lines), record.None, levels)
-	if values, _ := stored(
-		t,
-		disk,
-	); err == nil || !strings.Contains(err.Error(), "under the stop level of 2.5 MB") ||
+	if values, _ := stored(t, disk); err == nil || !strings.Contains(err.Error(), "under the stop level of 2.5 MB") ||
 		len(values[0]) > 0 {
 		t.Errorf("%d records were kept, with the error %v", len(values[0]), err)
 	}
@@ -262,13 +251,8 @@ func TestAfterACrashTheSameInputIsAppendedOnce(t *testing.T) {
 			return storetest.OK(run.To(storetest.OK(w.Partitions()[0].Log()), config)).Add(new(storetest.OK(builder.Finish())))
 		}), w.Close()))
 		storetest.OK(appendTo(disk, inputOf(text, Lines), record.None, freespace.Defaults()))
-		if values, _ := stored(
-			t,
-			disk,
-		); !cmp.Equal(
-			values,
-			[][]string{slices.Insert(slices.Clone(want[0]), len(before[0]), "foreign"), want[1]},
-		) {
+		if values, _ := stored(t,
+			disk); !cmp.Equal(values, [][]string{slices.Insert(slices.Clone(want[0]), len(before[0]), "foreign"), want[1]}) {
 			t.Errorf("the topic holds %q", values)
 		}
 	})

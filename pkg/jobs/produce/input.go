@@ -211,19 +211,14 @@ func (p *parser) textField(name string, text []byte) ([]byte, error) {
 func (p *parser) notes() []string {
 	notes := []string{}
 	if p.emptyLines > 0 {
-		notes = append(
-			notes,
-			fmt.Sprintf("Skipped %s; --keep-empty-lines makes each a record.", ui.Count(p.emptyLines, "empty line")),
-		)
+		notes = append(notes,
+			fmt.Sprintf("Skipped %s; --keep-empty-lines makes each a record.", ui.Count(p.emptyLines, "empty line")))
 	}
 	if p.notUTF8 > 0 {
 		notes = append(
 			notes,
-			fmt.Sprintf(
-				"The bytes of %s, first line %d, are not UTF-8. They are taken as they are.",
-				ui.Count(p.notUTF8, "line"),
-				p.firstNotUTF8,
-			),
+			fmt.Sprintf("The bytes of %s, first line %d, are not UTF-8. They are taken as they are.",
+				ui.Count(p.notUTF8, "line"), p.firstNotUTF8),
 		)
 	}
 	if p.aborted > 0 {

@@ -152,10 +152,8 @@ func TestACopyIsExactOrRefused(t *testing.T) {
 			Value:     nullable.Draw(t, "value"),
 		}
 		for range rapid.IntRange(0, 3).Draw(t, "headers") {
-			r.Headers = append(
-				r.Headers,
-				record.Header{Key: append([]byte{}, nullable.Draw(t, "name")...), Value: nullable.Draw(t, "header")},
-			)
+			r.Headers = append(r.Headers,
+				record.Header{Key: append([]byte{}, nullable.Draw(t, "name")...), Value: nullable.Draw(t, "header")})
 		}
 		encoding := rapid.SampledFrom([]payload.Encoding{payload.Text, payload.Base64}).Draw(t, "encoding")
 		shown := &payload.Shown{Record: &r}
@@ -164,11 +162,7 @@ func TestACopyIsExactOrRefused(t *testing.T) {
 			decode := func(part payload.Part) payload.Field {
 				return storetest.OK(
 					payload.NewSchemaDecoder(context.Background(), payload.Decoding{Part: part, Format: format}, nil),
-				).Decode(
-					context.Background(),
-					"t",
-					&r,
-				)
+				).Decode(context.Background(), "t", &r)
 			}
 			if !bytes.HasPrefix(r.Key, []byte{0}) && !bytes.HasPrefix(r.Value, []byte{0}) { // those would need a registry
 				shown.DecodedKey, shown.DecodedValue = decode(payload.KeyPart), decode(payload.ValuePart)

@@ -150,11 +150,8 @@ func unknownField(name string) error {
 	if near := filter.Nearest(name, fieldNames); near != "" {
 		return fmt.Errorf("a record has no field %.40q; did you mean %q?", name, near)
 	}
-	return fmt.Errorf(
-		"a record has no field %.40q, only %s; to append each line as a value, use --input lines",
-		name,
-		strings.Join(fieldNames, ", "),
-	)
+	return fmt.Errorf("a record has no field %.40q, only %s; to append each line as a value, use --input lines", name,
+		strings.Join(fieldNames, ", "))
 }
 
 func (p *parser) readMember(in *jsonCursor, f field, name []byte) (err error) {
@@ -261,11 +258,8 @@ func (p *parser) readBytes(in *jsonCursor, name []byte, f field) ([]byte, error)
 	if opening := in.peek(); opening != '"' {
 		if opening != '{' && opening != '[' || isBase64 {
 			// The rest of the line may show that it was decoded, which needs other advice.
-			p.notText = fmt.Errorf(
-				"%q must be a string, an object, a list or null; jq -c '.%s |= tojson' makes it one",
-				name,
-				name,
-			)
+			p.notText = fmt.Errorf("%q must be a string, an object, a list or null; jq -c '.%s |= tojson' makes it one", name,
+				name)
 		}
 		start := in.at
 		err := in.skip()
@@ -288,11 +282,8 @@ func (p *parser) decodeBase64(name string, text []byte) (_ []byte, err error) {
 	start := len(p.scratch)
 	p.scratch, err = base64.StdEncoding.AppendDecode(p.scratch, text)
 	if err != nil || len(p.scratch) == start {
-		return nil, fmt.Errorf(
-			"the %s %.40q is not base64; is --encoding the one that it was written with?",
-			strings.Clone(name),
-			text,
-		)
+		return nil, fmt.Errorf("the %s %.40q is not base64; is --encoding the one that it was written with?",
+			strings.Clone(name), text)
 	}
 	return p.scratch[start:], nil
 }

@@ -54,10 +54,8 @@ func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte,
 	end := lineEnd(data, s.searched)
 	switch {
 	case end > s.maxLine:
-		return 0, nil, failure.Invalid(
-			"it is longer than the limit of %s; is this a file of lines?",
-			units.FormatSize(int64(s.maxLine)),
-		)
+		return 0, nil, failure.Invalid("it is longer than the limit of %s; is this a file of lines?",
+			units.FormatSize(int64(s.maxLine)))
 	case !atEOF && (end == len(data) || end == len(data)-1 && data[end] == '\r'):
 		s.searched = end
 		return 0, nil, nil

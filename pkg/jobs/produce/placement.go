@@ -42,12 +42,8 @@ func newPlacer(ctx context.Context, t *topic, in *Input) *placer {
 func (p *placer) place(e *entry) error {
 	switch {
 	case e.partition >= p.partitions:
-		return failure.Invalid(
-			"it names partition %d, but %s has %s; --repartition places records by their keys",
-			e.partition,
-			p.name,
-			ui.Count(p.partitions, "partition"),
-		)
+		return failure.Invalid("it names partition %d, but %s has %s; --repartition places records by their keys",
+			e.partition, p.name, ui.Count(p.partitions, "partition"))
 	case p.partitions == 1:
 		e.partition = 0
 	case e.partition == AnyPartition:
@@ -114,13 +110,8 @@ func (p *placer) checkUsualPartitioner() error {
 	if miss == nil || len(others) == 0 || len(recent.kept) < enoughKeys {
 		return nil
 	}
-	return failure.Invalid(
-		"the keys of %s lie where %s puts them, and not where %s does (%s); pass --partitioner %[2]s",
-		p.name,
-		others[0],
-		p.partitioner,
-		p.describe(miss),
-	)
+	return failure.Invalid("the keys of %s lie where %s puts them, and not where %s does (%s); pass --partitioner %[2]s",
+		p.name, others[0], p.partitioner, p.describe(miss))
 }
 
 func (p *placer) describe(miss *placedKey) string {
@@ -166,11 +157,8 @@ func (p *placer) risks() []string {
 		return nil
 	}
 	return []string{
-		fmt.Sprintf(
-			"A tombstone could miss its key, since kdir cannot read where the keys of %s lie: %v.",
-			p.name,
-			p.stored().unread,
-		),
+		fmt.Sprintf("A tombstone could miss its key, since kdir cannot read where the keys of %s lie: %v.", p.name,
+			p.stored().unread),
 	}
 }
 

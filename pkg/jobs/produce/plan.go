@@ -70,12 +70,8 @@ func NewPlan(ctx context.Context, v *view.View, in Input, options Options) (_ *P
 		return nil, err
 	}
 	if in.Partition >= p.topic.partitions {
-		return nil, failure.Invalid(
-			"--partition %d: %s has %s, numbered from 0",
-			in.Partition,
-			p.Topic,
-			ui.Count(p.topic.partitions, "partition"),
-		)
+		return nil, failure.Invalid("--partition %d: %s has %s, numbered from 0", in.Partition, p.Topic,
+			ui.Count(p.topic.partitions, "partition"))
 	}
 	placer := newPlacer(ctx, p.topic, &in)
 	p.checked = p.held.batches
@@ -119,17 +115,12 @@ func (p *Plan) read(ctx context.Context, in Input, placer *placer, take func(*en
 	}
 	p.Aborted, p.Notes, p.risks = lines.aborted, append(lines.notes(), placer.notes()...), placer.risks()
 	if expired > 0 {
-		p.note(
-			"The timestamps of %s are already past the topic's retention of %s, so the broker may soon delete them.",
-			ui.Count(expired, "record"),
-			units.FormatMillis(rules.retention),
-		)
+		p.note("The timestamps of %s are already past the topic's retention of %s, so the broker may soon delete them.",
+			ui.Count(expired, "record"), units.FormatMillis(rules.retention))
 	}
 	if restamped > 0 {
-		p.note(
-			"The topic has message.timestamp.type=LogAppendTime, which replaces the timestamps of %s.",
-			ui.Count(restamped, "record"),
-		)
+		p.note("The topic has message.timestamp.type=LogAppendTime, which replaces the timestamps of %s.",
+			ui.Count(restamped, "record"))
 	}
 	return placer.checkCopy(string(lines.topic))
 }

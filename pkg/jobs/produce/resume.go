@@ -82,11 +82,7 @@ func (d *disk) remainder(ctx context.Context, p *Plan, whole *spool) (batches, e
 // interruptedRunWrote is true also where a log cannot tell.
 func (d *disk) interruptedRunWrote(ctx context.Context) bool {
 	for number, start := range d.interrupted.Partitions {
-		if written, _, err := d.hashesFrom(
-			ctx,
-			d.partition(number),
-			start.Offset,
-		); err != nil || len(written) > 0 ||
+		if written, _, err := d.hashesFrom(ctx, d.partition(number), start.Offset); err != nil || len(written) > 0 ||
 			start.Done > 0 {
 			return true
 		}

@@ -99,13 +99,8 @@ func (r *Rules) check(e *entry, now record.Timestamp) error {
 }
 
 func badTimestamp(t record.Timestamp, side, key string, limit int64) error {
-	return failure.Invalid(
-		"the timestamp %d is more than %s %s, the topic's %s; timestamps are in milliseconds",
-		t,
-		units.FormatMillis(limit),
-		side,
-		key,
-	)
+	return failure.Invalid("the timestamp %d is more than %s %s, the topic's %s; timestamps are in milliseconds", t,
+		units.FormatMillis(limit), side, key)
 }
 
 // producerSlack is what a client adds to a batch when it measures one.
@@ -117,12 +112,8 @@ func (r *Rules) batchRoom() int64 { return min(r.maxBatchBytes, r.Log.SegmentByt
 // checkSize refuses a batch that the topic does not take.
 func (r *Rules) checkSize(batch *record.Batch, plainBytes int) error {
 	tooLarge := func(size, limit int64, key string) error {
-		return failure.Invalid(
-			"the record takes %s, over the topic's %s of %s; raise that with kdir configs alter",
-			byteCount(size),
-			key,
-			byteCount(limit),
-		)
+		return failure.Invalid("the record takes %s, over the topic's %s of %s; raise that with kdir configs alter",
+			byteCount(size), key, byteCount(limit))
 	}
 	size := batch.Size
 	if r.viaProducer {

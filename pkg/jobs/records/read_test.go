@@ -30,14 +30,8 @@ func userPartitions(t *testing.T, dir string) []*store.Partition {
 func readJSON(t *testing.T, partitions []*store.Partition, q Query) []byte {
 	t.Helper()
 	var out bytes.Buffer
-	if err := NewReader(
-		q,
-		JSON(&out, payload.Base64),
-		partitions[0].Limits(),
-	).Read(
-		t.Context(),
-		view.FeedsOf(partitions),
-	); err != nil {
+	if err := NewReader(q, JSON(&out, payload.Base64),
+		partitions[0].Limits()).Read(t.Context(), view.FeedsOf(partitions)); err != nil {
 		t.Fatal(err)
 	}
 	return out.Bytes()
@@ -79,31 +73,16 @@ func TestQueriesSelectWhatAFilterOverEverythingWould(t *testing.T) {
 			}
 		}
 		type row = storetest.ExpectedRecord
-		narrow(
-			"from",
-			func(r row) { q.FromOffset = record.Offset(r.Offset) },
-			func(r row) bool { return r.Offset < int64(q.FromOffset) },
-		)
-		narrow(
-			"to",
-			func(r row) { q.ToOffset = record.Offset(r.Offset) },
-			func(r row) bool { return r.Offset > int64(q.ToOffset) },
-		)
-		narrow(
-			"since",
-			func(r row) { q.FromTime = record.Timestamp(r.Timestamp) },
-			func(r row) bool { return r.Timestamp < int64(q.FromTime) },
-		)
-		narrow(
-			"until",
-			func(r row) { q.ToTime = record.Timestamp(r.Timestamp) },
-			func(r row) bool { return r.Timestamp >= int64(q.ToTime) },
-		)
-		narrow(
-			"key",
-			func(r row) { q.Keys = [][]byte{r.Key} },
-			func(r row) bool { return r.Key == nil || !bytes.Equal(r.Key, q.Keys[0]) },
-		)
+		narrow("from", func(r row) { q.FromOffset = record.Offset(r.Offset) },
+			func(r row) bool { return r.Offset < int64(q.FromOffset) })
+		narrow("to", func(r row) { q.ToOffset = record.Offset(r.Offset) },
+			func(r row) bool { return r.Offset > int64(q.ToOffset) })
+		narrow("since", func(r row) { q.FromTime = record.Timestamp(r.Timestamp) },
+			func(r row) bool { return r.Timestamp < int64(q.FromTime) })
+		narrow("until", func(r row) { q.ToTime = record.Timestamp(r.Timestamp) },
+			func(r row) bool { return r.Timestamp >= int64(q.ToTime) })
+		narrow("key", func(r row) { q.Keys = [][]byte{r.Key} },
+			func(r row) bool { return r.Key == nil || !bytes.Equal(r.Key, q.Keys[0]) })
 		q.Tail = rapid.Int64Range(-20, 40).Draw(rt, "tail")
 		if q.Tail > 0 {
 			want = want[max(0, len(want)-int(q.Tail)):]

@@ -20,12 +20,8 @@ func Caveats(v *view.View, feeds []view.Feed, q Query) (caveats []string) {
 		if len(partitions) > 0 && partitions[len(partitions)-1] == p {
 			caveats = append(
 				caveats,
-				fmt.Sprintf(
-					"%s has more than one directory, and each is printed in turn: %s and %s",
-					p.TopicPartition,
-					p.Path,
-					v.Node().Duplicate(p).Path,
-				),
+				fmt.Sprintf("%s has more than one directory, and each is printed in turn: %s and %s", p.TopicPartition,
+					p.Path, v.Node().Duplicate(p).Path),
 			)
 		} else {
 			partitions = append(partitions, p)
@@ -37,10 +33,8 @@ func Caveats(v *view.View, feeds []view.Feed, q Query) (caveats []string) {
 	if absent := onOtherBrokers(v, partitions); len(absent) > 0 {
 		caveats = append(
 			caveats,
-			fmt.Sprintf(
-				"Not on this node, and so left out: %s. Read the whole topic with --bootstrap-server.",
-				ui.List(absent, maxAbsentNamed),
-			),
+			fmt.Sprintf("Not on this node, and so left out: %s. Read the whole topic with --bootstrap-server.",
+				ui.List(absent, maxAbsentNamed)),
 		)
 	}
 	return caveats

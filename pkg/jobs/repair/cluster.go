@@ -161,12 +161,8 @@ func (p *peers) heldUpTo(log *store.Log, first, next record.Offset) (record.Offs
 	for _, id := range p.nextLeaders() {
 		held, err := p.soundUpTo(id, epochs, first, next)
 		if err != nil {
-			return first, fmt.Errorf(
-				"broker %d, which it would fetch from, has no sound copy of offsets %s: %w",
-				id,
-				change.Span(first, max(next, first+1)),
-				err,
-			)
+			return first, fmt.Errorf("broker %d, which it would fetch from, has no sound copy of offsets %s: %w", id,
+				change.Span(first, max(next, first+1)), err)
 		}
 		next = held
 	}
@@ -187,10 +183,7 @@ func (p *peers) soundUpTo(broker int32, epochs []store.LeaderEpoch, first, next 
 			return first, fmt.Errorf("it lacks %s", change.Span(end, batch.BaseOffset).Named())
 		}
 		end = batch.LastOffset + 1
-		if epoch, known := verify.EpochAt(
-			epochs,
-			batch.LastOffset,
-		); known && batch.LeaderEpoch >= 0 &&
+		if epoch, known := verify.EpochAt(epochs, batch.LastOffset); known && batch.LeaderEpoch >= 0 &&
 			epoch != batch.LeaderEpoch {
 			held = min(held, max(batch.BaseOffset, first))
 		}

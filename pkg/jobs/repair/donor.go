@@ -122,11 +122,8 @@ func checkBatches(refill *store.Refill, fault *store.Fault, epochs []store.Leade
 			return err
 		}
 		if batch.BaseOffset < max(fault.First, end) || batch.LastOffset >= fault.Next {
-			return fmt.Errorf(
-				"its batch of offsets %d-%d does not fit between this log's, so the replicas have diverged",
-				batch.BaseOffset,
-				batch.LastOffset,
-			)
+			return fmt.Errorf("its batch of offsets %d-%d does not fit between this log's, so the replicas have diverged",
+				batch.BaseOffset, batch.LastOffset)
 		}
 		known, err := checkEpoch(batch.Batch, epochs)
 		if err != nil {
@@ -149,12 +146,8 @@ func checkEpoch(batch *record.Batch, epochs []store.LeaderEpoch) (known bool, er
 	epoch, known := verify.EpochAt(epochs, batch.LastOffset)
 	known = known && batch.LeaderEpoch >= 0
 	if known && epoch != batch.LeaderEpoch {
-		return false, fmt.Errorf(
-			"its offset %d has the leader epoch %d and not %d, so the replicas have diverged",
-			batch.BaseOffset,
-			batch.LeaderEpoch,
-			epoch,
-		)
+		return false, fmt.Errorf("its offset %d has the leader epoch %d and not %d, so the replicas have diverged",
+			batch.BaseOffset, batch.LeaderEpoch, epoch)
 	}
 	return known, nil
 }

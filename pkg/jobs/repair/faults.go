@@ -141,10 +141,8 @@ func (p *planner) refill(fault *store.Fault) error {
 	for _, from := range p.sources() {
 		refill, err := p.refillFrom(from, fault)
 		if err != nil {
-			reasons = append(
-				reasons,
-				fmt.Errorf("%s cannot refill %s: %w", from, change.Span(fault.First, fault.Next).Named(), err),
-			)
+			reasons = append(reasons,
+				fmt.Errorf("%s cannot refill %s: %w", from, change.Span(fault.First, fault.Next).Named(), err))
 			continue
 		}
 		p.cut(fault, Refill, "from "+refill.Source()).Refill = refill

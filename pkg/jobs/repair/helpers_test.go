@@ -75,12 +75,8 @@ func (s site) verify() *verify.Result {
 func (s site) requireSound() {
 	s.Helper()
 	if result := s.verify(); len(result.Findings) > 0 || result.Torn != nil || result.Log.Unfinished() {
-		s.Fatalf(
-			"after the repair: findings %#v, torn tail %+v, unfinished %v",
-			result.Findings,
-			result.Torn,
-			result.Log.Unfinished(),
-		)
+		s.Fatalf("after the repair: findings %#v, torn tail %+v, unfinished %v", result.Findings, result.Torn,
+			result.Log.Unfinished())
 	}
 }
 

@@ -298,10 +298,8 @@ func (h *history) takeGap(g *gap) error {
 			if len(t.possibleEnds) == 0 {
 				h.interrupted = append(h.interrupted, t)
 			}
-			t.possibleEnds = append(
-				t.possibleEnds,
-				&possibleEnd{of: t, first: t.first, last: t.last, epoch: t.epoch, until: noEnd, limit: noEnd},
-			)
+			t.possibleEnds = append(t.possibleEnds,
+				&possibleEnd{of: t, first: t.first, last: t.last, epoch: t.epoch, until: noEnd, limit: noEnd})
 			t.first = -1
 		}
 		t.pending().gaps = append(t.pending().gaps, g)

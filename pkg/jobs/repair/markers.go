@@ -78,10 +78,8 @@ func (p *planner) describeRecords(producer int64, first, last record.Offset) str
 
 // decide gives each possibleEnd an outcome and, where that takes a marker, an offset for it.
 func (p *planner) decide(h *history) error {
-	slices.SortStableFunc(
-		h.interrupted,
-		func(a, b *transaction) int { return cmp.Compare(a.possibleEnds[0].last, b.possibleEnds[0].last) },
-	)
+	slices.SortStableFunc(h.interrupted,
+		func(a, b *transaction) int { return cmp.Compare(a.possibleEnds[0].last, b.possibleEnds[0].last) })
 	var possibleEnds []*possibleEnd
 	for _, t := range h.interrupted {
 		possibleEnds = append(possibleEnds, t.possibleEnds...)
@@ -103,10 +101,8 @@ func (p *planner) decide(h *history) error {
 	}
 	for _, d := range possibleEnds {
 		if d.ended && !d.placed && !d.place() && d.readable(p.start) {
-			return fmt.Errorf(
-				"the damage has no offset left for the marker of %s; pass --from-replica DIR",
-				p.describeRecords(d.of.producer, d.first, d.last),
-			)
+			return fmt.Errorf("the damage has no offset left for the marker of %s; pass --from-replica DIR",
+				p.describeRecords(d.of.producer, d.first, d.last))
 		}
 	}
 	return nil
@@ -232,10 +228,8 @@ func (p *planner) ask(questions []*possibleEnd) error {
 			choices = "commit or abort"
 		}
 		damage := change.Span(d.gaps[0].First, d.gaps[len(d.gaps)-1].next)
-		names = append(
-			names,
-			fmt.Sprintf("%s, marker within %s: %s", p.describeRecords(d.of.producer, d.first, d.last), damage, choices),
-		)
+		names = append(names,
+			fmt.Sprintf("%s, marker within %s: %s", p.describeRecords(d.of.producer, d.first, d.last), damage, choices))
 	}
 	return fmt.Errorf(
 		"the damage hides whether transactions were committed or aborted: %s. Pass --from-replica DIR, or choose for each, as in --outcome %s=abort",
@@ -259,11 +253,8 @@ func (p *planner) writeMarkers(g *gap) error {
 		builder := record.NewBuilder()
 		builder.Reset(header)
 		builder.Add(
-			record.MarkerRecord(
-				offset,
-				markerTime(g),
-				record.Marker{Commit: d.outcome == committed, CoordinatorEpoch: d.of.coordinatorEpoch},
-			),
+			record.MarkerRecord(offset, markerTime(g),
+				record.Marker{Commit: d.outcome == committed, CoordinatorEpoch: d.of.coordinatorEpoch}),
 		)
 		marker, err := builder.Finish()
 		if err != nil {

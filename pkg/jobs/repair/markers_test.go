@@ -48,13 +48,8 @@ func (s site) requireOutcomes(want map[record.Offset]string) {
 	for _, b := range s.batches() {
 		outcome, transactional := got[b.BaseOffset]
 		if transactional && (outcome != want[b.BaseOffset] || indexed.Committed(&b.Batch) != (outcome == "commit")) {
-			s.Fatalf(
-				"batch %v: want %s; the markers say %s, and the indexes say committed: %v",
-				b,
-				want[b.BaseOffset],
-				outcome,
-				indexed.Committed(&b.Batch),
-			)
+			s.Fatalf("batch %v: want %s; the markers say %s, and the indexes say committed: %v", b, want[b.BaseOffset],
+				outcome, indexed.Committed(&b.Batch))
 		}
 	}
 	if first := indexed.FirstUndecided(1 << 60); first != 1<<60 && !slices.Contains(slices.Collect(maps.Values(want)), "open") {
@@ -269,9 +264,7 @@ func TestAnUnknownOutcomeIsTheUsersChoice(t *testing.T) {
 	intact.wipe(marker)
 	intact.removeAll(store.TransactionIndex)
 	for _, answers := range [][]string{nil, {"open"}, {"ledger-0:10=commit"}, {"ledger-1:16=commit"}} {
-		if _, err := intact.tryRepair(
-			answering(t, answers...),
-		); err == nil ||
+		if _, err := intact.tryRepair(answering(t, answers...)); err == nil ||
 			!strings.Contains(err.Error(), "ledger-0:16 (producer 6, offsets 16-23)") {
 			t.Errorf("with the answers %q: %v", answers, err)
 		}
@@ -338,9 +331,7 @@ func TestTheLastMarkerOfALogComesBack(t *testing.T) {
 			continue // there half a marker is a write that never completed
 		}
 		torn.cut(last.path, last.End()-5)
-		if done := torn.repair(
-			repair.Options{},
-		); lostOffsets(done) != "" ||
+		if done := torn.repair(repair.Options{}); lostOffsets(done) != "" ||
 			done.Partitions[0].LogEndOffset != last.LastOffset+1 {
 			t.Errorf("%+v", done.Partitions[0])
 		}

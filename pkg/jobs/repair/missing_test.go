@@ -26,9 +26,7 @@ func TestAPartitionWithoutLogFiles(t *testing.T) {
 	t.Parallel()
 	intact := fixture(t, "kraft-4.4", "orders")
 	s := intact.withoutLogFiles()
-	if _, err := s.tryRepair(
-		repair.Options{},
-	); err == nil ||
+	if _, err := s.tryRepair(repair.Options{}); err == nil ||
 		!strings.Contains(err.Error(), "--bootstrap-server or --from-replica") {
 		t.Errorf("without a donor: %v", err)
 	}
@@ -39,9 +37,7 @@ func TestAPartitionWithoutLogFiles(t *testing.T) {
 		t.Errorf("with a damaged donor: %v, and %d segments", err, len(s.log().Segments))
 	}
 
-	if emptied := s.clone().repair(
-		repair.Options{Truncate: true},
-	); lostOffsets(emptied) != "0-936" ||
+	if emptied := s.clone().repair(repair.Options{Truncate: true}); lostOffsets(emptied) != "0-936" ||
 		!emptied.Partitions[0].MarkedUnclean {
 		t.Errorf("truncated: %+v", emptied.Partitions[0])
 	}

@@ -230,11 +230,7 @@ func TestAFollowerIsTruncatedAndAnUnknownCopyRefused(t *testing.T) {
 
 	done = s.repair(repair.Options{})
 	s.requireBatches(batches[:5])
-	if want := fmt.Sprintf(
-		"%d-%d",
-		batches[5].BaseOffset,
-		batches[len(batches)-1].LastOffset,
-	); lostOffsets(done) != want ||
+	if want := fmt.Sprintf("%d-%d", batches[5].BaseOffset, batches[len(batches)-1].LastOffset); lostOffsets(done) != want ||
 		!done.Partitions[0].MarkedUnclean {
 		t.Errorf("lost %s, want %s: %+v", lostOffsets(done), want, done.Partitions[0])
 	}
@@ -244,9 +240,7 @@ func TestAFollowerIsTruncatedAndAnUnknownCopyRefused(t *testing.T) {
 
 	s = fixture(t, "zk-3.9", "orders")
 	s.spoil(s.batches()[0])
-	if _, err := s.tryRepair(
-		repair.Options{},
-	); err == nil ||
+	if _, err := s.tryRepair(repair.Options{}); err == nil ||
 		!strings.Contains(err.Error(), "cannot tell whether other replicas exist") {
 		t.Errorf("in a ZooKeeper dir: %v", err)
 	}
@@ -296,10 +290,7 @@ func TestOffsetsBelowTheLogStartAreNotReusedUnasked(t *testing.T) {
 	s := built(t, false, func(l *storetest.Log) { plain(l, 4); l.Start = l.End })
 	s.spoil(s.salvageable()[3])
 	done := s.repair(repair.Options{})
-	if warnings := strings.Join(
-		done.Partitions[0].Warnings,
-		" ",
-	); len(done.Loss().Risks) != 1 ||
+	if warnings := strings.Join(done.Partitions[0].Warnings, " "); len(done.Loss().Risks) != 1 ||
 		!strings.Contains(warnings, "offsets from 6 on again") {
 		t.Errorf("risks %q, warnings %q", done.Loss().Risks, warnings)
 	}
@@ -311,9 +302,7 @@ func TestAFullDiskChangesNothing(t *testing.T) {
 	s.spoil(batches[1])
 	for _, free := range []int64{0, 4096} {
 		s.disk.SetFree(free)
-		if _, err := s.tryRepair(
-			repair.Options{},
-		); err == nil || !strings.Contains(err.Error(), "no space") ||
+		if _, err := s.tryRepair(repair.Options{}); err == nil || !strings.Contains(err.Error(), "no space") ||
 			s.log().Unfinished() {
 			t.Errorf("with %d bytes free: %v, unfinished %v", free, err, s.log().Unfinished())
 		}
@@ -347,13 +336,8 @@ func TestDeepFindsRecordsThatPassTheirCRC(t *testing.T) {
 	raw[record.HeaderSize] += 2 // the first record's length
 	binary.BigEndian.PutUint32(raw[firstCovered:], crc32.Checksum(raw[firstCovered+4:], crc32.MakeTable(crc32.Castagnoli)))
 	s.put(b.path, b.Position, raw)
-	if shallow, _ := verify.Check(
-		t.Context(),
-		verify.Targets(s.log().Partition),
-		verify.Options{},
-	); len(
-		shallow[0].Findings,
-	) > 0 {
+	if shallow, _ := verify.Check(t.Context(), verify.Targets(s.log().Partition),
+		verify.Options{}); len(shallow[0].Findings) > 0 {
 		t.Fatalf("the CRC is not good: %+v", shallow[0].Findings)
 	}
 	s.repair(repair.Options{})

@@ -107,14 +107,8 @@ func (p *Plan) Print(page *ui.Page) {
 	case len(p.Partitions) == 0 && len(p.Skipped) == 0:
 		page.Line("Nothing to repair in %s.", checked)
 	case lost > 0 && !slices.ContainsFunc(p.Partitions, (*Partition).losesForGood):
-		page.Line(
-			"%s %d of %s. This node %s %s, which other replicas had too.",
-			repaired,
-			len(p.Partitions),
-			checked,
-			page.Tense("dropped", "would drop"),
-			ui.Count(lost, "offset"),
-		)
+		page.Line("%s %d of %s. This node %s %s, which other replicas had too.", repaired, len(p.Partitions), checked,
+			page.Tense("dropped", "would drop"), ui.Count(lost, "offset"))
 	case lost > 0:
 		page.Line("%s %d of %s, at a loss of %s.", repaired, len(p.Partitions), checked, ui.Count(lost, "offset"))
 	default:
@@ -147,14 +141,8 @@ func (p *Partition) describe(page *ui.Page) {
 		if a.Bytes > 0 {
 			size = units.FormatSize(a.Bytes)
 		}
-		table.Row(
-			strings.ReplaceAll(string(a.Action), "_", " "),
-			filepath.Base(a.File),
-			ui.Int(a.Position),
-			size,
-			a.Offsets.String(),
-			a.Detail,
-		)
+		table.Row(strings.ReplaceAll(string(a.Action), "_", " "), filepath.Base(a.File), ui.Int(a.Position), size,
+			a.Offsets.String(), a.Detail)
 		if a.SavedTo != "" {
 			saved = append(saved, a.SavedTo)
 		}
@@ -174,10 +162,7 @@ func (p *Partition) describe(page *ui.Page) {
 		saved[0] = filepath.Join(filepath.Dir(saved[0]), "kdir-cut-*.bin")
 	}
 	if len(saved) > 0 {
-		page.Line(
-			"The cut bytes %s in %s, which the broker neither reads nor deletes.",
-			page.Tense("are", "would be saved"),
-			saved[0],
-		)
+		page.Line("The cut bytes %s in %s, which the broker neither reads nor deletes.", page.Tense("are", "would be saved"),
+			saved[0])
 	}
 }

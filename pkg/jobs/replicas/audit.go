@@ -179,13 +179,8 @@ func (d *Durability) flagSettings(t TopicDurability) {
 	case t.MinInsyncReplicas == 1:
 		d.flag(t.Name, MinISROne, "once the followers fall behind, acks=all is no safer than acks=1")
 	case t.MinInsyncReplicas >= t.ReplicationFactor:
-		d.flag(
-			t.Name,
-			NoSlack,
-			"min.insync.replicas=%d with %d replicas: one restart stops acks=all writes",
-			t.MinInsyncReplicas,
-			t.ReplicationFactor,
-		)
+		d.flag(t.Name, NoSlack, "min.insync.replicas=%d with %d replicas: one restart stops acks=all writes",
+			t.MinInsyncReplicas, t.ReplicationFactor)
 	}
 	if t.UncleanElection && t.ReplicationFactor > 1 {
 		d.flag(t.Name, UncleanElection, "a replica that is behind may become leader, and drop acknowledged records")
@@ -219,10 +214,8 @@ func (d *Durability) addBrokers(partitions []*kraft.Partition) {
 		}
 		remedy := "it is the first replica of too many, which kdir replicas balance --leaders-only fixes"
 		if load.Preferred < load.Leads {
-			remedy = fmt.Sprintf(
-				"a preferred election (kdir replicas elect) with all replicas in sync would leave it %d",
-				load.Preferred,
-			)
+			remedy = fmt.Sprintf("a preferred election (kdir replicas elect) with all replicas in sync would leave it %d",
+				load.Preferred)
 		}
 		d.flag("", UnevenLeaders, "broker %d leads %d of %d partitions; %s", id, load.Leads, len(partitions), remedy)
 	}

@@ -105,11 +105,8 @@ func checkNodesExist(r *view.Replication, ids []int32) error {
 	knowsVoters := len(r.Quorum.Value.Voters) > 0 || errors.Is(r.Quorum.Reason, errors.ErrUnsupported)
 	for _, id := range ids {
 		if knowsVoters && !slices.Contains(known, id) {
-			return failure.Invalid(
-				"the cluster has no broker or controller %d; it has %s",
-				id,
-				ui.List(ui.Ints(slices.Compact(slices.Sorted(slices.Values(known)))), 12),
-			)
+			return failure.Invalid("the cluster has no broker or controller %d; it has %s", id,
+				ui.List(ui.Ints(slices.Compact(slices.Sorted(slices.Values(known)))), 12))
 		}
 	}
 	return nil
@@ -127,10 +124,8 @@ func quorumLeft(ctx context.Context, client *live.Client, quorum live.Quorum, wi
 	var since int64
 	for _, voter := range quorum.Voters {
 		if slices.Contains(without, voter.ID) {
-			since = slices.MaxFunc(
-				quorum.Voters,
-				func(a, b live.Voter) int { return cmp.Compare(a.CaughtUp, b.CaughtUp) },
-			).CaughtUp
+			since = slices.MaxFunc(quorum.Voters,
+				func(a, b live.Voter) int { return cmp.Compare(a.CaughtUp, b.CaughtUp) }).CaughtUp
 		}
 	}
 	for began := time.Now(); ; {

@@ -67,11 +67,8 @@ func (c *StopCheck) Print(page *ui.Page) {
 	ui.FirstRows(page, c.Failing, table, func(f Failing) []string {
 		return []string{f.String(), ids(f.Replicas), ids(f.ISR), ui.Int(len(f.ISRAfter)), ui.Int(f.MinISR), f.state()}
 	})
-	page.Line(
-		"Of %s checked, %s would be offline or under min.insync.replicas.",
-		ui.Count(c.Checked, "partition"),
-		ui.Int(len(c.Failing)),
-	)
+	page.Line("Of %s checked, %s would be offline or under min.insync.replicas.", ui.Count(c.Checked, "partition"),
+		ui.Int(len(c.Failing)))
 	if c.Quorum != nil {
 		page.Line("Quorum: %s.", c.Quorum)
 	}
@@ -81,15 +78,8 @@ func (c *StopCheck) Print(page *ui.Page) {
 	}
 	if at := slices.IndexFunc(c.Failing, func(f Failing) bool { return len(f.Replicas) == f.MinISR }); at >= 0 {
 		page.Line("%s has no replica to spare, so waiting does not help. To add one:", c.Failing[at].Topic)
-		page.Suggest(
-			"replicas",
-			"balance",
-			"--topic",
-			c.Failing[at].Topic,
-			"--replication-factor",
-			ui.Int(c.Failing[at].MinISR+1),
-			"--dry-run",
-		)
+		page.Suggest("replicas", "balance", "--topic", c.Failing[at].Topic,
+			"--replication-factor", ui.Int(c.Failing[at].MinISR+1), "--dry-run")
 	}
 	for _, unknown := range c.Unknown[:min(len(c.Unknown), 5)] {
 		page.Styled(ui.Caution, "Unknown: %s", unknown)

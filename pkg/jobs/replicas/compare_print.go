@@ -166,10 +166,8 @@ func (c *Comparison) printSalvage(page *ui.Page) {
 		}
 		return
 	}
-	if slices.ContainsFunc(
-		c.Partitions,
-		func(p *Partition) bool { return slices.ContainsFunc(p.Replicas, (*Replica).mayBeDamaged) },
-	) {
+	if slices.ContainsFunc(c.Partitions,
+		func(p *Partition) bool { return slices.ContainsFunc(p.Replicas, (*Replica).mayBeDamaged) }) {
 		page.Line(
 			"If a copy is damaged or lacks a segment, stop its broker and run kdir segments repair there, with --bootstrap-server.",
 		)

@@ -55,10 +55,8 @@ func replica(t *testing.T, policy, words string) string {
 		eraseSecrets(t, dir)
 	}
 	// Each built node has ids of its own.
-	storetest.Must(
-		t,
-		os.WriteFile(filepath.Join(dir, "data", "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=c\n"), 0o644),
-	)
+	storetest.Must(t,
+		os.WriteFile(filepath.Join(dir, "data", "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=c\n"), 0o644))
 	storetest.Must(t, os.Remove(filepath.Join(dir, "data", "t-0", "partition.metadata")))
 	return dir
 }
@@ -188,11 +186,7 @@ func TestEachCopyIsReadOnce(t *testing.T) {
 	nodes := storetest.OK(store.OpenEach(dirs, store.Options{Pace: func(bytes int64) { read.Add(bytes) }}))
 	comparison := storetest.OK(Copies{Nodes: nodes}.Compare(t.Context(), filter.Filter{}, nil))
 	size := storetest.OK(nodes[0].Partitions()[0].Log()).Size()
-	if copies := float64(
-		read.Load(),
-	) / float64(
-		size,
-	); comparison.Partitions[0].Status != Identical || copies < 3 ||
+	if copies := float64(read.Load()) / float64(size); comparison.Partitions[0].Status != Identical || copies < 3 ||
 		copies > 3.5 {
 		t.Errorf("it read %.2f copies, and found them %s", copies, comparison.Partitions[0].Status)
 	}

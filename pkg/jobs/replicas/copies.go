@@ -107,10 +107,8 @@ func (c *Copies) replicasOf(ctx context.Context, tp store.TopicPartition) (repli
 	state, given := topic.Partitions[tp.Partition], len(replicas)
 	for _, id := range slices.Sorted(slices.Values(state.Replicas)) {
 		if !slices.ContainsFunc(replicas, func(r *Replica) bool { return r.Node != nil && *r.Node == id }) {
-			replicas = append(
-				replicas,
-				&Replica{Dir: fmt.Sprint("broker ", id), Node: &id, Source: FromBroker, LeaderEpoch: -1, topicID: topic.ID},
-			)
+			replicas = append(replicas,
+				&Replica{Dir: fmt.Sprint("broker ", id), Node: &id, Source: FromBroker, LeaderEpoch: -1, topicID: topic.ID})
 		}
 	}
 	// The leader comes last, so that no follower seems to be ahead of it.

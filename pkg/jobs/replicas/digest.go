@@ -125,12 +125,8 @@ func ReadDigest(in io.Reader, name string) (*Digest, error) {
 	// A field of another type is skipped, so the version is known even then.
 	switch err := json.Unmarshal([]byte(text), d); {
 	case d.Format == digestFormat && d.Version > digestVersion:
-		return nil, failure.Invalid(
-			"%s is a digest of version %d, and this kdir reads up to version %d; use a newer kdir",
-			name,
-			d.Version,
-			digestVersion,
-		)
+		return nil, failure.Invalid("%s is a digest of version %d, and this kdir reads up to version %d; use a newer kdir",
+			name, d.Version, digestVersion)
 	case err != nil:
 		return nil, failure.Invalid("%s is neither a log dir nor a whole digest from kdir replicas digest: %w", name, err)
 	case d.Format != digestFormat || d.Version < 1:

@@ -27,9 +27,7 @@ func digestOf(t *testing.T, dir string) *Digest {
 	var text bytes.Buffer
 	_ = storetest.OK(
 		NewDigest(t.Context(), openDirs(dir)[0], filter.Filter{}, time.Now(), nil),
-	).Write(
-		&text,
-	) // damage is in the digest too
+	).Write(&text) // damage is in the digest too
 	return storetest.OK(ReadDigest(&text, dir))
 }
 

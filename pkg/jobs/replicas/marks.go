@@ -67,12 +67,8 @@ func (r *Replica) marksAt(ctx context.Context, offsets []record.Offset, progress
 			return nil, err
 		}
 		if batch.BaseOffset <= last {
-			return nil, fmt.Errorf(
-				"at offset %d: a batch of offsets %d-%d is out of order",
-				last+1,
-				batch.BaseOffset,
-				batch.LastOffset,
-			)
+			return nil, fmt.Errorf("at offset %d: a batch of offsets %d-%d is out of order", last+1, batch.BaseOffset,
+				batch.LastOffset)
 		}
 		records, err := batch.Records(decoder)
 		if err != nil {

@@ -68,11 +68,8 @@ func (s *Salvage) add(ctx context.Context, out *bufio.Writer, p *Partition, want
 		if replica.log == nil {
 			failures = errors.Join(
 				failures,
-				fmt.Errorf(
-					"%s holds no records; to save those of %s, run this on that node's host, with its log dir",
-					replica.Dir,
-					p.TopicPartition,
-				),
+				fmt.Errorf("%s holds no records; to save those of %s, run this on that node's host, with its log dir",
+					replica.Dir, p.TopicPartition),
 			)
 			continue
 		}

@@ -34,13 +34,8 @@ type broker struct {
 
 func (b broker) batches(ctx context.Context, from record.Offset) iter.Seq2[store.Batch, error] {
 	return func(yield func(store.Batch, error) bool) {
-		b.Batches(
-			ctx,
-			from,
-			b.Watermark,
-		)(
-			func(batch *record.Batch, err error) bool { return yield(store.Batch{Batch: batch}, err) },
-		)
+		b.Batches(ctx, from,
+			b.Watermark)(func(batch *record.Batch, err error) bool { return yield(store.Batch{Batch: batch}, err) })
 	}
 }
 

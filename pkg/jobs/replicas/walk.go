@@ -130,9 +130,7 @@ func (w *walk) step(ours, theirs *cursor) {
 		}
 		theirs.nextRecord()
 	default:
-		if epoch, other := ours.batch.LeaderEpoch, w.reference.epochAt(
-			offset,
-		); differ(epoch, other) ||
+		if epoch, other := ours.batch.LeaderEpoch, w.reference.epochAt(offset); differ(epoch, other) ||
 			offset >= w.reference.End {
 			w.truncate(offset, epoch, other)
 		} else if w.wasErased(theirs, offset, epoch) {
@@ -151,11 +149,8 @@ func sameRecord(ours, theirs *cursor) bool {
 	a, b := &ours.records[0], &theirs.records[0]
 	return ours.batch.Control == theirs.batch.Control && a.Timestamp == b.Timestamp && sameBytes(a.Key, b.Key) &&
 		sameBytes(a.Value, b.Value) &&
-		slices.EqualFunc(
-			a.Headers,
-			b.Headers,
-			func(x, y record.Header) bool { return sameBytes(x.Key, y.Key) && sameBytes(x.Value, y.Value) },
-		)
+		slices.EqualFunc(a.Headers, b.Headers,
+			func(x, y record.Header) bool { return sameBytes(x.Key, y.Key) && sameBytes(x.Value, y.Value) })
 }
 
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }

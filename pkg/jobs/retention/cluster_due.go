@@ -61,12 +61,8 @@ func findExpired(ctx context.Context, v *view.View, dues []*servedDue, prove boo
 			cutoffs[d.ServedLog] = record.TimestampOf(v.Now) - record.Timestamp(d.rules.Millis.Int())
 		}
 	}
-	parts := v.OldParts(
-		ctx,
-		logsOf(dues, (*servedDue).timed),
-		func(l *view.ServedLog) record.Timestamp { return cutoffs[l] },
-		prove,
-	)
+	parts := v.OldParts(ctx, logsOf(dues, (*servedDue).timed), func(l *view.ServedLog) record.Timestamp { return cutoffs[l] },
+		prove)
 	for _, d := range dues {
 		d.expired = view.OldPart{End: d.Start, Next: d.Oldest}
 		if part, asked := parts[d.ServedLog]; asked {

@@ -218,11 +218,8 @@ func (h *Holding) findServedCause(d *servedDue, end live.Listed) {
 	case allDue && ahead == nil && end.Err == nil && end.Offset == d.End:
 		h.Cause = Empty
 	case allDue && end.Offset > d.End:
-		unseen(
-			"All is due up to the high watermark %d. The log goes on to %d, but the leader serves none of that.",
-			d.End,
-			end.Offset,
-		)
+		unseen("All is due up to the high watermark %d. The log goes on to %d, but the leader serves none of that.", d.End,
+			end.Offset)
 	case allDue, !d.HasRecords():
 		unseen("No record stays that can be read. Only a broker's files show which segment holds the bytes, and until when.")
 	case !timed:
@@ -232,10 +229,8 @@ func (h *Holding) findServedCause(d *servedDue, end live.Listed) {
 	case ahead == nil:
 		h.findCause("", d.expired.Next.Timestamp)
 	case sized && (!size.Known || size.Value > limit):
-		unseen(
-			"A record is stamped in the future, but retention.bytes=%s may take its segment all the same.",
-			units.FormatSize(limit),
-		)
+		unseen("A record is stamped in the future, but retention.bytes=%s may take its segment all the same.",
+			units.FormatSize(limit))
 	case ahead.BaseOffset <= d.expired.Next.Offset && (ahead.LastOffset >= d.Start || d.Oldest != nil):
 		h.findCause("", ahead.Timestamp)
 	case ahead.LastOffset < d.Start:

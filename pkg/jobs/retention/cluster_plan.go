@@ -159,10 +159,8 @@ func clockRisks(ctx context.Context, v *view.View) []string {
 		return nil
 	}
 	return []string{
-		fmt.Sprintf(
-			"This run's time is %s ahead of the controller's clock, so records may go early.",
-			units.FormatRoughly(lead.Milliseconds()),
-		),
+		fmt.Sprintf("This run's time is %s ahead of the controller's clock, so records may go early.",
+			units.FormatRoughly(lead.Milliseconds())),
 	}
 }
 

@@ -78,18 +78,12 @@ func (h Holding) describeServedCause() string {
 			h.newStart,
 		)
 	case UnderSize:
-		return fmt.Sprintf(
-			"%s is a floor: a broker deletes a segment only if %s remain.",
-			h.Rule.Name,
-			units.FormatSize(h.Rule.number),
-		)
+		return fmt.Sprintf("%s is a floor: a broker deletes a segment only if %s remain.", h.Rule.Name,
+			units.FormatSize(h.Rule.number))
 	case StampedAhead:
 		stamp := h.Served.ahead.Timestamp
-		text := fmt.Sprintf(
-			"A segment is as young as its newest timestamp, and the oldest one that stays has %d (%s).",
-			stamp,
-			formatDate(stamp),
-		)
+		text := fmt.Sprintf("A segment is as young as its newest timestamp, and the oldest one that stays has %d (%s).",
+			stamp, formatDate(stamp))
 		if h.Served.ahead.LastOffset < h.start {
 			text += " That record is deleted, but its segment stays until it has rolled and the log start has passed it."
 		}

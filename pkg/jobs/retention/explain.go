@@ -202,18 +202,16 @@ func explainPartition(v *view.View, guard *removal.Guard, p *store.Partition, se
 		Cause:          Empty,
 		Spared:         spared,
 		Tier:           v.TierOf(log),
-		Due: view.Known(
-			c.Segments,
-		),
-		DueBytes:     view.Known(policy.SizeOf(c.Segments)),
-		DueOffsets:   change.Span(c.Start, c.NewStart()),
-		HeldBytes:    view.Known(c.KeptBytes()),
-		HeldSegments: view.Known(len(c.Kept())),
-		OverdueBytes: view.Known[int64](0),
-		rules:        r,
-		now:          now,
-		start:        c.Start,
-		newStart:     c.NewStart(),
+		Due:            view.Known(c.Segments),
+		DueBytes:       view.Known(policy.SizeOf(c.Segments)),
+		DueOffsets:     change.Span(c.Start, c.NewStart()),
+		HeldBytes:      view.Known(c.KeptBytes()),
+		HeldSegments:   view.Known(len(c.Kept())),
+		OverdueBytes:   view.Known[int64](0),
+		rules:          r,
+		now:            now,
+		start:          c.Start,
+		newStart:       c.NewStart(),
 	}
 	h.listSettings(v.Policy)
 	if h.HighWatermark, err = v.Policy.Cluster().Watermark(log); err != nil {

@@ -209,10 +209,8 @@ func (h Holding) describeDue() string {
 	case !h.hasDue():
 		return ""
 	case h.Served != nil:
-		return fmt.Sprintf(
-			"%s, which a broker keeps until the whole segment has expired",
-			namedOffsets(h.start, h.newStart-1),
-		)
+		return fmt.Sprintf("%s, which a broker keeps until the whole segment has expired",
+			namedOffsets(h.start, h.newStart-1))
 	default:
 		return fmt.Sprintf("%s in %s, %s", units.FormatSize(h.DueBytes.Value), ui.Count(len(due), "segment"),
 			namedOffsets(due[0].BaseOffset, due[len(due)-1].LastOffset))
@@ -220,12 +218,8 @@ func (h Holding) describeDue() string {
 }
 
 func (b *Blocker) describe() string {
-	text := fmt.Sprintf(
-		"%s, %s, %s",
-		filepath.Base(b.File),
-		namedOffsets(b.BaseOffset, b.LastOffset),
-		units.FormatSize(b.SizeBytes),
-	)
+	text := fmt.Sprintf("%s, %s, %s", filepath.Base(b.File), namedOffsets(b.BaseOffset, b.LastOffset),
+		units.FormatSize(b.SizeBytes))
 	if b.Active {
 		text += ", active"
 	}
@@ -262,11 +256,8 @@ func (h Holding) describeBlockerCause() string {
 			h.HighWatermark,
 		)
 	case StampedAhead:
-		return fmt.Sprintf(
-			"A segment is as young as its newest timestamp, and this one's is %d (%s).",
-			b.Newest,
-			formatDate(b.Newest),
-		)
+		return fmt.Sprintf("A segment is as young as its newest timestamp, and this one's is %d (%s).", b.Newest,
+			formatDate(b.Newest))
 	}
 	age := units.FormatRoughly(max(int64(h.now-b.Newest), 0))
 	if b.ByFileTime {
@@ -277,10 +268,8 @@ func (h Holding) describeBlockerCause() string {
 	}
 	text := fmt.Sprintf("Its newest record is %s old (%s).", age, formatDate(b.Newest))
 	if b.First >= 0 && int64(h.now-b.First) > h.Rule.number {
-		text += fmt.Sprintf(
-			" Its first is %s old and past the limit, but segments go whole.",
-			units.FormatRoughly(int64(h.now-b.First)),
-		)
+		text += fmt.Sprintf(" Its first is %s old and past the limit, but segments go whole.",
+			units.FormatRoughly(int64(h.now-b.First)))
 	}
 	return text
 }
@@ -366,30 +355,17 @@ func (h Holding) advise(page *ui.Page, changer ui.Suggester) {
 	deleteThrough := func(last record.Offset, advice string) {
 		page.Break()
 		page.Line("%s", advice)
-		suggest(
-			"records",
-			"delete",
-			"--topic",
-			h.Topic,
-			"--partition",
-			ui.Int(h.Partition),
-			"--before-offset",
-			ui.Int(last+1),
-			"--dry-run",
-		)
+		suggest("records", "delete", "--topic", h.Topic, "--partition", ui.Int(h.Partition),
+			"--before-offset", ui.Int(last+1), "--dry-run")
 	}
 	switch {
 	case h.Cause != StampedAhead:
 	case h.Blocker != nil:
-		deleteThrough(
-			h.Blocker.LastOffset,
-			"To release it, delete up to its end. All its records go, young ones too, so read them first:",
-		)
+		deleteThrough(h.Blocker.LastOffset,
+			"To release it, delete up to its end. All its records go, young ones too, so read them first:")
 	case h.Served.ahead.LastOffset >= h.start:
-		deleteThrough(
-			h.Served.ahead.LastOffset,
-			"To let retention run go on, delete that batch. It may be young, so read it first:",
-		)
+		deleteThrough(h.Served.ahead.LastOffset,
+			"To let retention run go on, delete that batch. It may be young, so read it first:")
 	}
 	var bounds []string
 	for _, stamp := range h.OddStamps {
@@ -404,15 +380,7 @@ func (h Holding) advise(page *ui.Page, changer ui.Suggester) {
 	if len(bounds) > 0 {
 		page.Break()
 		page.Line("Fix the producer: Kafka takes milliseconds. To have the broker refuse such records:")
-		suggest(
-			"configs",
-			"alter",
-			"--entity-type",
-			"topics",
-			"--entity-name",
-			h.Topic,
-			"--add-config",
-			strings.Join(bounds, ","),
-		)
+		suggest("configs", "alter", "--entity-type", "topics", "--entity-name", h.Topic,
+			"--add-config", strings.Join(bounds, ","))
 	}
 }

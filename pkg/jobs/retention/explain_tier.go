@@ -51,21 +51,11 @@ func (h Holding) describeTier() string {
 	case t == nil:
 		return ""
 	case !t.UploadedEnd.Known:
-		return fmt.Sprintf(
-			"The disk has the offsets from %s on. What is uploaded is unknown: %s.",
-			t.LocalStart.Text(ui.Int),
-			failure.Text(cmp.Or(t.UploadedEnd.Reason, t.LocalStart.Reason)),
-		)
+		return fmt.Sprintf("The disk has the offsets from %s on. What is uploaded is unknown: %s.", t.LocalStart.Text(ui.Int),
+			failure.Text(cmp.Or(t.UploadedEnd.Reason, t.LocalStart.Reason)))
 	default:
-		return fmt.Sprintf(
-			"Remote storage has %s (%s). The disk has those from %d on, of which %s is not uploaded.",
-			namedOffsets(
-				h.start,
-				record.Offset(t.UploadedEnd.Value)-1,
-			),
-			units.FormatSize(t.RemoteBytes.Value),
-			t.LocalStart.Value,
-			units.FormatSize(t.LagBytes.Value),
-		)
+		return fmt.Sprintf("Remote storage has %s (%s). The disk has those from %d on, of which %s is not uploaded.",
+			namedOffsets(h.start, record.Offset(t.UploadedEnd.Value)-1), units.FormatSize(t.RemoteBytes.Value),
+			t.LocalStart.Value, units.FormatSize(t.LagBytes.Value))
 	}
 }

@@ -134,11 +134,8 @@ func (f *freeing) volumes() ([]Volume, error) {
 	}
 	backup, err := node.BackupSpace(f.BackupDir)
 	if at := slices.IndexFunc(volumes, func(v Volume) bool { return v.id == backup.Volume && v.short() }); err == nil && at >= 0 {
-		err = failure.Invalid(
-			"--backup-dir %s is on the same volume as %s, so nothing would be freed: choose another volume",
-			f.BackupDir,
-			volumes[at].Dirs[0],
-		)
+		err = failure.Invalid("--backup-dir %s is on the same volume as %s, so nothing would be freed: choose another volume",
+			f.BackupDir, volumes[at].Dirs[0])
 	}
 	return volumes, err
 }

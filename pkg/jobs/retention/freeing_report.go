@@ -53,29 +53,17 @@ func (v *Volume) printOn(page *ui.Page, later bool) {
 		style = ui.Bad
 		page.Break()
 	}
-	page.Styled(
-		style,
-		"%s had %s free and %s %s; the target is %s.",
-		name,
-		free(v.FreeBefore),
-		page.Tense(has, "would have"),
-		free(v.FreeAfter),
-		target,
-	)
+	page.Styled(style, "%s had %s free and %s %s; the target is %s.", name, free(v.FreeBefore), page.Tense(has, "would have"),
+		free(v.FreeAfter), target)
 	v.printBacklog(page)
 	advice.PrintSteps(page, "  ", v.Steps)
 	if v.fellShort {
-		page.Styled(
-			ui.Caution,
-			"  That is less than planned: the volume frees space late, keeps some for root, or is being written to.",
-		)
+		page.Styled(ui.Caution,
+			"  That is less than planned: the volume frees space late, keeps some for root, or is being written to.")
 	}
 	if v.Reachable > max(v.FreeAfter, v.reserved) && !v.Met {
-		page.Line(
-			"  Going past policy would reach only %s. To settle for that, pass --until-free %dB.",
-			free(v.Reachable),
-			v.Reachable-v.reserved,
-		)
+		page.Line("  Going past policy would reach only %s. To settle for that, pass --until-free %dB.", free(v.Reachable),
+			v.Reachable-v.reserved)
 	}
 	for _, obstacle := range v.Obstacles {
 		page.Line("  %s", obstacle)

@@ -224,20 +224,15 @@ func (f *freeing) obstacles(v *Volume, sources []*source) []string {
 			obstacles = append(obstacles, fmt.Sprintf(format, what))
 		}
 	}
-	say(
-		len(unselected) > 0,
+	say(len(unselected) > 0,
 		"To go past policy in a topic, add it with --topic. Those with the most records in closed segments: %s.",
-		largest(unselected),
-	)
+		largest(unselected))
 	say(len(spared) > 0, "A wildcard skips: %s.", largest(spared))
 	say(young > 0, "--min-age spares %s.", units.FormatSize(young))
 	say(unread > 0, "--keep-unread spares %s.", units.FormatSize(unread))
 	say(uncommitted > 0, "%s lie above the high watermark.", units.FormatSize(uncommitted))
-	say(
-		waiting > 0,
-		"Tiered topics hold %s in closed segments that only the broker can upload or remove.",
-		units.FormatSize(waiting),
-	)
+	say(waiting > 0, "Tiered topics hold %s in closed segments that only the broker can upload or remove.",
+		units.FormatSize(waiting))
 	say(strays > 0, "Strays hold %s; kdir log-dirs repair deletes those that you name.", units.FormatSize(strays))
 	return obstacles
 }

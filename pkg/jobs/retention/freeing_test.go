@@ -47,9 +47,7 @@ func segmentBytes(disk *storetest.Disk) int64 {
 	return store.DiskBytes(
 		storetest.OK(
 			storetest.OK(store.Open(disk.Options())).Partition(store.TopicPartition{Topic: "logs-a"}).Log(),
-		).FilesOfOldest(
-			1,
-		),
+		).FilesOfOldest(1),
 	)
 }
 
@@ -158,11 +156,8 @@ func TestUntilFreeKeepsConfigToItsTopic(t *testing.T) {
 		store.Open(store.Options{LogDirs: []string{storetest.OK(store.Open(storetest.Options(dir))).Dirs[0].Path}}),
 	)
 	selected := filter.Filter{Topics: []string{"named"}, Partitions: []int32{1}}
-	v := viewOf(
-		node,
-		days(10)[0],
-		policy.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}},
-	)
+	v := viewOf(node, days(10)[0],
+		policy.Options{Filter: selected, Overrides: map[string]string{"cleanup.policy": "delete", "retention.ms": "1000"}})
 	target := retention.FreeTarget{Free: units.Space{Percent: 100}, PastPolicy: selected}
 	plan := decide(v, &target)
 	if len(plan.Partitions) != 1 || plan.Partitions[0].String() != "named-1" {
@@ -187,11 +182,7 @@ func TestUntilFreeSurvivesEveryCrash(t *testing.T) {
 			Survived: func(t *testing.T, disk *storetest.Disk) {
 				for partition, bases := range basesByPartition(disk.Options()) {
 					mayLose := map[string]int{"expired-0": 1, "logs-a-0": 3}[partition]
-					if lost := len(
-						before[partition],
-					) - len(
-						bases,
-					); lost > mayLose ||
+					if lost := len(before[partition]) - len(bases); lost > mayLose ||
 						!slices.Equal(bases, before[partition][lost:]) {
 						t.Errorf("%s went from %v to %v", partition, before[partition], bases)
 					}
@@ -210,12 +201,8 @@ func TestBackupKeepsAnEarlierSegmentOfTheSameName(t *testing.T) {
 	backup := t.TempDir()
 	for _, batches := range []int{1, 2} { // of other days, since a copy that the new one includes is not kept
 		dir := oneTopic(t, "retention.ms=1000", segmentsAt(days(batches, 10), batches))
-		if id := filepath.Join(
-			dir,
-			"data",
-			"t-0",
-			"partition.metadata",
-		); batches == 2 { // or it would be saved apart, as another topic
+		if id := filepath.Join(dir, "data", "t-0",
+			"partition.metadata"); batches == 2 { // or it would be saved apart, as another topic
 			storetest.Must(t, os.WriteFile(filepath.Join(backup, "t-0", filepath.Base(id)), storetest.OK(os.ReadFile(id)), 0o644))
 		}
 		writer := storetest.OK(store.Lock(storetest.Options(dir)))

@@ -216,10 +216,7 @@ func newTrim(guard *removal.Guard, due *policy.Due) (Trim, error) {
 		Segments:       due.Segments,
 		rules:          due.Rules,
 		lost:           due.Lost(),
-	}.as(
-		guard,
-		cut,
-	)
+	}.as(guard, cut)
 	trim.releasedBytes = store.DiskBytes(log.FilesOfOldest(cut.Segments)) - store.DiskBytes(log.FilesOfOldest(trim.belowStart()))
 	return trim, err
 }

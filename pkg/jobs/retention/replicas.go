@@ -52,11 +52,8 @@ func (p *Peers) count(trim Trim) {
 // spread says what the other replicas lose.
 func (p *Peers) spread() string {
 	if p.Offsets.Known && p.Offsets.Value > 0 {
-		return fmt.Sprintf(
-			"%s They still hold %s of those that go here.",
-			advice.TrimSpreads,
-			ui.Count(p.Offsets.Value, "offset"),
-		)
+		return fmt.Sprintf("%s They still hold %s of those that go here.", advice.TrimSpreads,
+			ui.Count(p.Offsets.Value, "offset"))
 	}
 	return advice.TrimSpreads
 }
@@ -66,10 +63,8 @@ func (p *Peers) err() error {
 	if p == nil || p.catchUp.Unknown == nil || errors.Is(p.catchUp.Unknown, view.ErrClusterUnseen) {
 		return nil
 	}
-	return fmt.Errorf(
-		"the broker may need more room, as it is unknown how much it must fetch to catch up:\n%w",
-		p.catchUp.Unknown,
-	)
+	return fmt.Errorf("the broker may need more room, as it is unknown how much it must fetch to catch up:\n%w",
+		p.catchUp.Unknown)
 }
 
 // addBacklog raises a volume's target, so that the space is still free once the broker has caught up.
@@ -139,10 +134,8 @@ func (p *Plan) movedRisks() []string {
 		return nil
 	}
 	return []string{
-		fmt.Sprintf(
-			"This removes this node's copy of %s. The cluster has moved that to other brokers, which are in sync.",
-			ui.List(p.moved(), 8),
-		),
+		fmt.Sprintf("This removes this node's copy of %s. The cluster has moved that to other brokers, which are in sync.",
+			ui.List(p.moved(), 8)),
 	}
 }
 
@@ -156,11 +149,8 @@ func (p *Plan) printPeers(page *ui.Page) {
 
 func (v *Volume) printBacklog(page *ui.Page) {
 	if v.reserved > 0 {
-		page.Line(
-			"  The target has %s of room for the %s that the broker must fetch to catch up.",
-			units.FormatSize(v.reserved),
-			units.FormatSize(v.CatchUpBytes.Value),
-		)
+		page.Line("  The target has %s of room for the %s that the broker must fetch to catch up.",
+			units.FormatSize(v.reserved), units.FormatSize(v.CatchUpBytes.Value))
 	}
 }
 

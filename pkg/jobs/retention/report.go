@@ -34,13 +34,8 @@ func (p *Plan) printSegments(page *ui.Page) {
 			if s.Active {
 				detail += "; was active"
 			}
-			table.Row(
-				trim.String(),
-				offsetRange(s.BaseOffset, s.LastOffset),
-				units.FormatSize(s.SizeBytes),
-				string(s.Reason),
-				detail,
-			)
+			table.Row(trim.String(), offsetRange(s.BaseOffset, s.LastOffset), units.FormatSize(s.SizeBytes), string(s.Reason),
+				detail)
 		}
 		leftovers += len(trim.Leftovers)
 		trimmed += min(len(trim.Segments), 1)
@@ -67,11 +62,8 @@ func (p *Plan) printSegments(page *ui.Page) {
 		page.Line("%s what was left of %s.", page.Tense("Removed", "Would remove"), ui.Count(deleted, "deleted partition"))
 	}
 	if len(moved) > 0 {
-		page.Line(
-			"%s this node's copy of %s, which other brokers hold now.",
-			page.Tense("Removed", "Would remove"),
-			ui.List(moved, 8),
-		)
+		page.Line("%s this node's copy of %s, which other brokers hold now.", page.Tense("Removed", "Would remove"),
+			ui.List(moved, 8))
 	}
 	if p.FreedBytes > 0 {
 		page.Styled(ui.Good, "%s %s on disk.", page.Tense("Freed", "Would free"), units.FormatSize(p.FreedBytes))

@@ -35,9 +35,7 @@ func unitOf(t, now record.Timestamp) Unit {
 		return ""
 	}
 	for _, unit := range []Unit{Seconds, Microseconds, Nanoseconds} {
-		if meant := unit.toMillis(
-			t,
-		); meant >= earliestPlausible && meant <= now+plausibleLead &&
+		if meant := unit.toMillis(t); meant >= earliestPlausible && meant <= now+plausibleLead &&
 			(unit == Seconds) == (t < earliestPlausible) {
 			return unit
 		}

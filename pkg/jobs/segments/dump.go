@@ -153,21 +153,9 @@ func (d *dumper) printBatch(v *visit) error {
 		if b.ProducerID != record.NoProducer {
 			producer = ui.Int(b.ProducerID) + "/" + ui.Int(b.ProducerEpoch)
 		}
-		return d.row(
-			v,
-			ui.Int(b.Position),
-			ui.Int(b.BaseOffset)+"-"+ui.Int(b.LastOffset),
-			orDash(b.Count),
-			ui.Int(b.Size),
-			payload.FormatTimestamp(
-				b.MaxTimestamp,
-			),
-			b.Codec.String(),
-			orDash(b.LeaderEpoch),
-			producer,
-			orDash(b.BaseSequence),
-			batchNote(v),
-		)
+		return d.row(v, ui.Int(b.Position), ui.Int(b.BaseOffset)+"-"+ui.Int(b.LastOffset), orDash(b.Count), ui.Int(b.Size),
+			payload.FormatTimestamp(b.MaxTimestamp), b.Codec.String(), orDash(b.LeaderEpoch), producer,
+			orDash(b.BaseSequence), batchNote(v))
 	}
 	line := batchLine{
 		d.target.Path(), b.Position, b.Size, b.BaseOffset, b.LastOffset, b.Count, b.Magic, b.Codec.String(), b.LeaderEpoch,
@@ -202,14 +190,8 @@ func batchNote(v *visit) string {
 
 func (d *dumper) printRecords(v *visit) error {
 	path, _ := json.Marshal(d.target.Path()) // a string always marshals
-	opening := fmt.Appendf(
-		nil,
-		`{"path":%s,"position":%d,"crc_valid":%t,"control":%t,`,
-		path,
-		v.batch.Position,
-		v.crcValid,
-		v.batch.Control,
-	)
+	opening := fmt.Appendf(nil, `{"path":%s,"position":%d,"crc_valid":%t,"control":%t,`, path, v.batch.Position, v.crcValid,
+		v.batch.Control)
 	for i := range v.records {
 		if !d.Range.holds(v.records[i].Offset) {
 			continue
@@ -260,13 +242,8 @@ func (d *dumper) decode(b *record.Batch, r record.Record) (record.Record, *paylo
 	}
 	if err != nil {
 		d.problems.Add(
-			fmt.Errorf(
-				"%s: the record at offset %d, in the batch at position %d, cannot be decoded: %w",
-				d.target.Path(),
-				r.Offset,
-				b.Position,
-				err,
-			),
+			fmt.Errorf("%s: the record at offset %d, in the batch at position %d, cannot be decoded: %w", d.target.Path(),
+				r.Offset, b.Position, err),
 		)
 		return r, nil
 	}

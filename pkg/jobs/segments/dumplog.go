@@ -62,13 +62,8 @@ func (d *dumper) printEntries(f File) {
 		d.printf("timestamp: %d offset: %d\n", e.Timestamp, e.Offset)
 	}
 	for _, a := range f.Aborts {
-		d.printf(
-			"version: 0 producerId: %d firstOffset: %d lastOffset: %d lastStableOffset: %d\n",
-			a.ProducerID,
-			a.First,
-			a.Marker,
-			a.LastStable,
-		)
+		d.printf("version: 0 producerId: %d firstOffset: %d lastOffset: %d lastStableOffset: %d\n", a.ProducerID, a.First,
+			a.Marker, a.LastStable)
 	}
 	for _, p := range f.Producers {
 		d.printf("producerId: %d producerEpoch: %d coordinatorEpoch: %d currentTxnFirstOffset: %s lastTimestamp: %d",

@@ -101,10 +101,8 @@ func (t Target) harmless(err error) bool {
 	if log.Active().Base != t.Base {
 		// A roll since the listing has cut off what was preallocated.
 		return t.Size() > int64(damage.Position) && t.Partition().State() == store.Running &&
-			slices.ContainsFunc(
-				log.Segments,
-				func(s *store.Segment) bool { return s.Base == t.Base && s.Log.Size() == int64(damage.Position) },
-			)
+			slices.ContainsFunc(log.Segments,
+				func(s *store.Segment) bool { return s.Base == t.Base && s.Log.Size() == int64(damage.Position) })
 	}
 	_, err = log.Active().EndOffset()
 	return err == nil && log.Active().Size >= int64(damage.Position) &&

@@ -86,12 +86,7 @@ func FuzzInspectAnyFile(f *testing.F) {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := dump(
-			t,
-			ui.FormatKafka,
-			DumpOptions{Records: true},
-			path,
-		); err != nil &&
+		if _, err := dump(t, ui.FormatKafka, DumpOptions{Records: true}, path); err != nil &&
 			!strings.Contains(err.Error(), path) {
 			t.Errorf("the error does not name the file: %v", err)
 		}

@@ -115,14 +115,8 @@ func (f File) printEntries(page *ui.Page) {
 			ui.Right("OPEN SINCE OFFSET"),
 		)
 		for _, p := range f.Producers {
-			table.Row(
-				ui.Int(p.ID),
-				ui.Int(p.Epoch),
-				orDash(p.LastSequence),
-				orDash(p.LastOffset),
-				payload.FormatTimestamp(p.Timestamp),
-				orDash(p.TransactionStart),
-			)
+			table.Row(ui.Int(p.ID), ui.Int(p.Epoch), orDash(p.LastSequence), orDash(p.LastOffset),
+				payload.FormatTimestamp(p.Timestamp), orDash(p.TransactionStart))
 		}
 	default:
 		return

@@ -82,12 +82,8 @@ func accessFinding(dir string, accesses []store.Access, broker store.Owner) *Fin
 		Kind:   NoAccess,
 		Effect: FailsDir,
 		Path:   first.Path,
-		Detail: fmt.Sprintf(
-			"with owner %s and mode %04o, it is closed to the broker's user %s",
-			userName(first.Owner().UID),
-			first.Mode(),
-			name,
-		),
+		Detail: fmt.Sprintf("with owner %s and mode %04o, it is closed to the broker's user %s", userName(first.Owner().UID),
+			first.Mode(), name),
 	}
 	if len(denied) > 1 {
 		f.Detail += fmt.Sprintf(", like %s in %s", ui.Count(len(denied)-1, "more file"), filepath.Base(dir))

@@ -95,10 +95,8 @@ func TestNoDeletionIsAdvisedAfterTheMetadataIsLost(t *testing.T) {
 			}
 		}
 		if want == 1 {
-			storetest.Must(
-				t,
-				os.Rename(filepath.Join(fresh, "data", metadataLogName), filepath.Join(dir, "data", metadataLogName)),
-			)
+			storetest.Must(t,
+				os.Rename(filepath.Join(fresh, "data", metadataLogName), filepath.Join(dir, "data", metadataLogName)))
 		}
 	}
 }

@@ -30,22 +30,16 @@ func (s *survey) checkCatchUp(ctx context.Context) {
 		}
 	case c.Unknown != nil:
 		s.unknown(
-			"It is unknown how much the broker must fetch to catch up: " + strings.ReplaceAll(
-				failure.Text(c.Unknown),
-				"\n",
-				"; ",
-			) + ".",
+			"It is unknown how much the broker must fetch to catch up: " + strings.ReplaceAll(failure.Text(c.Unknown), "\n",
+				"; ") + ".",
 		)
 	}
 	for _, b := range c.Volumes {
 		if b.Fits() {
 			if b.Bytes > 0 {
 				s.note(
-					fmt.Sprintf(
-						"To catch up, the broker fetches %s into %s, which has room for that.",
-						units.FormatSize(b.Bytes),
-						b.Dirs[0].Path,
-					),
+					fmt.Sprintf("To catch up, the broker fetches %s into %s, which has room for that.",
+						units.FormatSize(b.Bytes), b.Dirs[0].Path),
 				)
 			}
 			continue
@@ -54,10 +48,8 @@ func (s *survey) checkCatchUp(ctx context.Context) {
 			Detail: fmt.Sprintf("the broker must fetch %s to catch up, and %s is free, so the volume would fill up",
 				units.FormatSize(b.Bytes), units.FormatSize(b.Free)),
 		})
-		s.report.Findings = slices.DeleteFunc(
-			s.report.Findings,
-			func(f *Finding) bool { return f.Kind == NoSpace && slices.Contains(b.Dirs, f.dir) },
-		)
+		s.report.Findings = slices.DeleteFunc(s.report.Findings,
+			func(f *Finding) bool { return f.Kind == NoSpace && slices.Contains(b.Dirs, f.dir) })
 	}
 	if !v.HasPeers() {
 		return

@@ -142,17 +142,13 @@ func (s *survey) rebuildLogStarts(d *store.Dir) *fix {
 		run: quick(func(w *store.Writer) error { return w.ReplaceCheckpoint(d, store.LogStarts, kept) }),
 	}
 	if len(kept) > 0 {
-		m.does = fmt.Sprintf(
-			"rebuild it from its %s; any other log starts at its first segment, local or remote",
-			ui.Count(len(kept), "legible line"),
-		)
+		m.does = fmt.Sprintf("rebuild it from its %s; any other log starts at its first segment, local or remote",
+			ui.Count(len(kept), "legible line"))
 	}
 	if len(hints) > 0 {
 		// The broker trims the leader epochs to the log start, but other things shorten that file too.
-		m.does += fmt.Sprintf(
-			" (by their leader epochs these began later, which kdir records delete can restore: %s)",
-			strings.Join(hints, ", "),
-		)
+		m.does += fmt.Sprintf(" (by their leader epochs these began later, which kdir records delete can restore: %s)",
+			strings.Join(hints, ", "))
 	}
 	return m
 }
@@ -171,11 +167,8 @@ func (s *survey) checkLogStart(l *listing) *Finding {
 				Kind:   LogStartPastEnd,
 				Effect: LosesRecords,
 				Path:   l.Path,
-				Detail: fmt.Sprintf(
-					"it ends at offset %d, below its log start %d, so the broker would delete every segment",
-					end,
-					start,
-				),
+				Detail: fmt.Sprintf("it ends at offset %d, below its log start %d, so the broker would delete every segment",
+					end, start),
 				Advice: fmt.Sprintf(
 					"If those records were deleted on purpose, start the broker. To keep them, remove the partition's line from %s and lower the count on line 2.",
 					l.Dir.CheckpointPath(store.LogStarts),
@@ -192,11 +185,8 @@ func (s *survey) checkLogStart(l *listing) *Finding {
 		Kind:   LogStartLeftBehind,
 		Effect: LosesRecords,
 		Path:   l.Path,
-		Detail: fmt.Sprintf(
-			"its log start %d stayed in %s, as after a plain mv, so deleted records would come back",
-			elsewhere,
-			from.Path,
-		),
+		Detail: fmt.Sprintf("its log start %d stayed in %s, as after a plain mv, so deleted records would come back",
+			elsewhere, from.Path),
 		fix: &fix{
 			stage:  restorePartitionFiles,
 			action: "set_log_start",

@@ -142,11 +142,8 @@ func (s *survey) checkSpace(d *store.Dir) {
 		s.addAt(d, f)
 	case space.Free < comfortableBytes+comfortableBytesPerPartition*int64(len(d.Partitions)):
 		f.Effect = Warning
-		f.Detail = fmt.Sprintf(
-			"only %s is free for %s, so the dir may fill up and fail soon after a start",
-			units.FormatSize(space.Free),
-			ui.Count(len(d.Partitions), "partition"),
-		)
+		f.Detail = fmt.Sprintf("only %s is free for %s, so the dir may fill up and fail soon after a start",
+			units.FormatSize(space.Free), ui.Count(len(d.Partitions), "partition"))
 		s.addAt(d, f)
 	}
 }

@@ -117,11 +117,8 @@ func (s *survey) checkDirectoryID(d *store.Dir, id store.Identity) *Finding {
 			return f
 		}
 	case !voter.IsZero() && voter != id.DirectoryID && len(s.metadata.Voters) == 1:
-		f.Detail = fmt.Sprintf(
-			"its directory.id is %s, but the only voter has %s, so no controller would be elected",
-			id.DirectoryID,
-			voter,
-		)
+		f.Detail = fmt.Sprintf("its directory.id is %s, but the only voter has %s, so no controller would be elected",
+			id.DirectoryID, voter)
 	default:
 		return nil
 	}

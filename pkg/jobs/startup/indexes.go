@@ -14,20 +14,15 @@ func (s *survey) checkOffsetIndexes(l *listing) *Finding {
 	if active := l.log.Active(); lacking == 0 || lacking == 1 && active.OffsetIndex == nil && l.State() == store.Killed {
 		return nil
 	}
-	return s.settling(
-		l,
-		&Finding{Kind: MissingIndex, Detail: "there is no .index for " + ui.Count(lacking, "segment")},
-		"rebuild the indexes",
-	)
+	return s.settling(l, &Finding{Kind: MissingIndex, Detail: "there is no .index for " + ui.Count(lacking, "segment")},
+		"rebuild the indexes")
 }
 
 // trusted returns the segments whose indexes the broker takes as they are.
 func (l *listing) trusted() []*store.Segment {
 	rebuilt := l.log.Unrecovered()
-	return slices.DeleteFunc(
-		slices.Clone(l.log.Segments),
-		func(segment *store.Segment) bool { return slices.Contains(rebuilt, segment) },
-	)
+	return slices.DeleteFunc(slices.Clone(l.log.Segments),
+		func(segment *store.Segment) bool { return slices.Contains(rebuilt, segment) })
 }
 
 func (s *survey) checkTimeIndexes(l *listing) *Finding {

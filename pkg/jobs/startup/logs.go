@@ -67,10 +67,7 @@ func (s *survey) checkNames(l *listing) []*Finding {
 	for _, file := range l.log.Misnamed() {
 		f := &Finding{Kind: MisnamedFile, Effect: BlocksStart, Path: file.Path(),
 			Detail: "the broker takes it for one of its own by its ending, but its name is not an offset"}
-		if digits, _, _ := strings.Cut(
-			file.Name(),
-			".",
-		); digits != "" && strings.Trim(digits, "0123456789") == "" &&
+		if digits, _, _ := strings.Cut(file.Name(), "."); digits != "" && strings.Trim(digits, "0123456789") == "" &&
 			file.Kind == store.LogFile {
 			f.Effect, f.Detail = LosesRecords, "the broker would not read it, but make an empty segment at the offset in its name"
 			f.Advice = "If it is one of this log's segments, give it its name back. If not, move it away."
@@ -104,11 +101,8 @@ func (s *survey) checkLogEnd(l *listing) *Finding {
 		Kind:   DamagedLog,
 		Effect: LosesRecords,
 		Path:   l.Path,
-		Detail: fmt.Sprintf(
-			"it had reached offset %d, but its .log files end at %d; new records would reuse the offsets",
-			flushed,
-			end,
-		),
+		Detail: fmt.Sprintf("it had reached offset %d, but its .log files end at %d; new records would reuse the offsets",
+			flushed, end),
 		Advice:  "Put the missing .log files back before the start, or repair it.",
 		Command: s.segmentsRepair(l),
 	}
@@ -173,11 +167,9 @@ func (s *survey) checkLeftovers(l *listing) *Finding {
 			"finish it, or undo it if it was not committed",
 		)
 	case orphan >= 0:
-		return s.settling(
-			l,
+		return s.settling(l,
 			&Finding{Kind: UnfinishedSwap, Detail: l.log.Debris[orphan].Name() + " has outlived its segment"},
-			"remove the indexes that have no segment",
-		)
+			"remove the indexes that have no segment")
 	}
 	return nil
 }

@@ -119,10 +119,8 @@ func (s *survey) replayMetadata(l *listing) {
 	var bad []*store.File
 	var findings []*Finding
 	for damage := damageIn(err); damage != nil; damage = damageIn(err) {
-		at := slices.IndexFunc(
-			l.log.Files,
-			func(f *store.File) bool { return f.Kind == store.MetadataSnapshot && f.Path() == damage.Path },
-		)
+		at := slices.IndexFunc(l.log.Files,
+			func(f *store.File) bool { return f.Kind == store.MetadataSnapshot && f.Path() == damage.Path })
 		if at < 0 || slices.Contains(bad, l.log.Files[at]) {
 			break
 		}

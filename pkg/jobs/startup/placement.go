@@ -116,11 +116,8 @@ func (s *survey) checkAssigned(l *listing, id kraft.UUID) *Finding {
 	case s.replicaOf(topic, l.Partition.Partition) == nil:
 		return s.wouldStray(l, fmt.Sprintf("the metadata does not give this partition to node %d", s.self.NodeID))
 	case topic.Name != l.Topic:
-		return s.stray(
-			l,
-			Warning,
-			fmt.Sprintf("it has the id of the topic %s, so it is a copy that the broker loads and never serves", topic.Name),
-		)
+		return s.stray(l, Warning,
+			fmt.Sprintf("it has the id of the topic %s, so it is a copy that the broker loads and never serves", topic.Name))
 	}
 	return nil
 }
@@ -174,11 +171,8 @@ func (s *survey) stray(l *listing, effect Effect, detail string) *Finding {
 			l.TopicPartition,
 		)
 	default:
-		f.Advice = fmt.Sprintf(
-			"Keep it until you have seen that the brokers %v serve its records: %s.",
-			expected.Replicas,
-			extent(l),
-		)
+		f.Advice = fmt.Sprintf("Keep it until you have seen that the brokers %v serve its records: %s.", expected.Replicas,
+			extent(l))
 	}
 	return f
 }
@@ -199,16 +193,8 @@ func (s *survey) unfinishedMove(l *listing) *Finding {
 		Path:   l.Path,
 		Detail: "it is the copy of an unfinished move between log dirs",
 		Advice: "The broker takes the move up again, or kdir can finish it.",
-		Command: s.command(
-			"log-dirs",
-			"move",
-			"--topic",
-			l.Topic,
-			"--partition",
-			ui.Int(l.Partition.Partition),
-			"--to",
-			l.Dir.Path,
-		),
+		Command: s.command("log-dirs", "move", "--topic", l.Topic, "--partition", ui.Int(l.Partition.Partition),
+			"--to", l.Dir.Path),
 	}
 }
 
@@ -238,12 +224,8 @@ func (s *survey) checkTwins(twins []*listing) {
 		f := &Finding{Kind: DuplicatePartition, Effect: BlocksStart, Path: l.Path, deletable: true, rival: keeper.Partition}
 		if same, _ := l.log.SameAs(keeper.log); same { // what cannot be read counts as different
 			f.Detail = "the partition is also in " + keeper.Path + ", with the same segments"
-			f.fix = s.discard(
-				l,
-				"remove this copy",
-				keeper.Partition,
-				change.Risky(fmt.Sprintf("%s will be removed, and its equal %s kept.", l.Path, keeper.Path)),
-			)
+			f.fix = s.discard(l, "remove this copy", keeper.Partition,
+				change.Risky(fmt.Sprintf("%s will be removed, and its equal %s kept.", l.Path, keeper.Path)))
 		} else {
 			f.Detail = fmt.Sprintf("the partition is here (%s) and in %s (%s)", extent(l), keeper.Path, extent(keeper))
 			f.Advice = "The other seems to be the one in use. Move one out of the log dirs and keep it, as each may hold records that the other lacks."
@@ -280,13 +262,8 @@ func extent(l *listing) string {
 	if err != nil {
 		return size + ", damaged"
 	}
-	return fmt.Sprintf(
-		"%s, offsets from %d up to %d, last written %s",
-		size,
-		l.log.Segments[0].Base,
-		end,
-		units.FormatTime(l.log.Active().Log.ModTime()),
-	)
+	return fmt.Sprintf("%s, offsets from %d up to %d, last written %s", size, l.log.Segments[0].Base, end,
+		units.FormatTime(l.log.Active().Log.ModTime()))
 }
 
 // checkMissing finds partitions that once had records here and have no directory now.
@@ -314,23 +291,17 @@ func (s *survey) checkGone(tp store.TopicPartition, p *kraft.Partition) {
 	}
 	f := &Finding{Kind: MissingPartition, Effect: LosesRecords, Path: tp.String(),
 		Advice: "Put the directory back before the start, or new records will reuse its offsets."}
-	if place := p.Directory(
-		s.self.NodeID,
-	); !reserved(place) &&
+	if place := p.Directory(s.self.NodeID); !reserved(place) &&
 		!slices.ContainsFunc(s.dirs, func(d *store.Dir) bool { return d.ID() == place }) {
-		f.Detail = fmt.Sprintf(
-			"it is gone with its log dir, whose directory.id was %s; the broker would make an empty one",
-			place,
-		)
+		f.Detail = fmt.Sprintf("it is gone with its log dir, whose directory.id was %s; the broker would make an empty one",
+			place)
 	}
 	for _, d := range s.dirs {
 		watermark, _, _ := d.Checkpoint(store.HighWatermarks, tp)
 		if flushed, _, _ := d.Checkpoint(store.RecoveryPoints, tp); max(watermark, flushed) > 0 {
 			f.Path = filepath.Join(d.Path, tp.String())
-			f.Detail = fmt.Sprintf(
-				"it is gone, though it had reached offset %d; the broker would make an empty one",
-				max(watermark, flushed),
-			)
+			f.Detail = fmt.Sprintf("it is gone, though it had reached offset %d; the broker would make an empty one",
+				max(watermark, flushed))
 		}
 	}
 	switch {

@@ -54,10 +54,8 @@ func (r *Report) Print(page *ui.Page) {
 	}
 	page.Table(table)
 	if recovery > 0 {
-		page.Line(
-			"The broker did not stop cleanly, so a start first recovers %s. To do that ahead of time:",
-			units.FormatSize(recovery),
-		)
+		page.Line("The broker did not stop cleanly, so a start first recovers %s. To do that ahead of time:",
+			units.FormatSize(recovery))
 		page.Suggest("log-dirs", "repair", "--recover")
 	}
 	if torn > 0 {

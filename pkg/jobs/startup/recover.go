@@ -36,11 +36,8 @@ func (p *Plan) addRecovery(d *store.Dir, asked bool) {
 	if !asked {
 		p.Notes = append(
 			p.Notes,
-			fmt.Sprintf(
-				"The broker will recover %s in %s when it starts; --recover does that now.",
-				units.FormatSize(bytes),
-				d.Path,
-			),
+			fmt.Sprintf("The broker will recover %s in %s when it starts; --recover does that now.", units.FormatSize(bytes),
+				d.Path),
 		)
 		return
 	}

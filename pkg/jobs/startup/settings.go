@@ -46,12 +46,8 @@ func (s *survey) checkSettings() {
 	for _, setting := range layers.CheckStatic(s.node.ServerProperties != nil) {
 		if setting.OnlyOn != "" {
 			s.unknown(
-				fmt.Sprintf(
-					"The node's files do not show its release. Kafka %s would refuse %s: %s.",
-					setting.OnlyOn,
-					setting.Place,
-					setting.Reason,
-				),
+				fmt.Sprintf("The node's files do not show its release. Kafka %s would refuse %s: %s.", setting.OnlyOn,
+					setting.Place, setting.Reason),
 			)
 			continue
 		}
@@ -89,11 +85,8 @@ func (s *survey) checkSettings() {
 	if dir := s.shadowedLogDir(); dir != "" {
 		ignored(
 			static.Place("log.dir"),
-			fmt.Sprintf(
-				"log.dirs overrides log.dir, so the broker keeps its partitions in %s and none in %s",
-				s.property("log.dirs"),
-				dir,
-			),
+			fmt.Sprintf("log.dirs overrides log.dir, so the broker keeps its partitions in %s and none in %s",
+				s.property("log.dirs"), dir),
 		)
 	}
 	s.checkTopicConfigs(cmp.Or(layers.Version, config.Version39)) // 3.9 has the wider ranges

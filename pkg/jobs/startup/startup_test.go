@@ -55,12 +55,8 @@ func repair(t *testing.T, disk *storetest.Disk, with RepairOptions) error {
 	if err != nil {
 		return err
 	}
-	plan, err := NewPlan(
-		t.Context(),
-		w.Node,
-		removal.New(t.Context(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), removal.Options{}),
-		with,
-	)
+	plan, err := NewPlan(t.Context(), w.Node,
+		removal.New(t.Context(), view.New(view.Source{Nodes: store.Cluster{w.Node}}), removal.Options{}), with)
 	if err == nil {
 		_, err = plan.Apply(t.Context(), change.Env{Writer: w})
 	}
@@ -287,10 +283,7 @@ func TestRecoveryLeavesADamagedLogAndItsDirUnmarked(t *testing.T) {
 				t.Error("repair succeeded")
 			}
 		})
-		if all := strings.Join(
-			writes,
-			"\n",
-		); strings.Contains(all, "t-0") || strings.Contains(all, "cleanshutdown") ||
+		if all := strings.Join(writes, "\n"); strings.Contains(all, "t-0") || strings.Contains(all, "cleanshutdown") ||
 			!strings.Contains(all, "t-1") {
 			t.Errorf("repair wrote:\n%s", all)
 		}

@@ -166,11 +166,7 @@ func TestABrokerWithNewDisksIsToldToFormatThem(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	put(t, dir, "server.properties", asBroker)
-	if advice := only(
-		t,
-		check(t, dir),
-		MissingIdentity,
-	).Advice; !strings.Contains(advice, "kafka-storage format") ||
+	if advice := only(t, check(t, dir), MissingIdentity).Advice; !strings.Contains(advice, "kafka-storage format") ||
 		strings.Contains(advice, "controller") {
 		t.Error(advice)
 	}
@@ -181,11 +177,7 @@ func TestABrokerWithANewMetadataDiskGetsTheControllersLog(t *testing.T) {
 	dir := smallNode(t, false)
 	storetest.Must(t, os.RemoveAll(filepath.Join(dir, "data", metadataLogName)))
 	put(t, dir, "server.properties", asBroker+"metadata.log.dir=meta\n")
-	if advice := only(
-		t,
-		check(t, dir),
-		MissingIdentity,
-	).Advice; !strings.Contains(advice, "kafka-storage format") ||
+	if advice := only(t, check(t, dir), MissingIdentity).Advice; !strings.Contains(advice, "kafka-storage format") ||
 		!strings.Contains(advice, "put a copy") {
 		t.Error(advice)
 	}

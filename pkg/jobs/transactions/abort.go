@@ -35,10 +35,8 @@ func PlanAbort(ctx context.Context, v *view.View, tp store.TopicPartition, start
 	if err != nil {
 		return nil, err
 	}
-	at := slices.IndexFunc(
-		producers.Open,
-		func(t view.Transaction) bool { return t.TopicPartition == tp && t.FirstOffset == start },
-	)
+	at := slices.IndexFunc(producers.Open,
+		func(t view.Transaction) bool { return t.TopicPartition == tp && t.FirstOffset == start })
 	if at < 0 {
 		return nil, cmp.Or(producers.Gaps.Err(), notOpen(tp, start, producers.Open))
 	}
@@ -72,12 +70,8 @@ func notOpen(tp store.TopicPartition, start record.Offset, open []view.Transacti
 	for _, t := range open {
 		starts = append(starts, ui.Int(t.FirstOffset))
 	}
-	return fmt.Errorf(
-		"no open transaction of %s starts at offset %d; the first offsets of those that are open: %s",
-		tp,
-		start,
-		ui.List(starts, 10),
-	)
+	return fmt.Errorf("no open transaction of %s starts at offset %d; the first offsets of those that are open: %s", tp,
+		start, ui.List(starts, 10))
 }
 
 // Loss implements change.Plan. No record is removed, and consumers that read uncommitted ones still get them.
@@ -145,10 +139,6 @@ func (p *Abort) Print(page *ui.Page) {
 		"Holds back", ui.Count(t.HeldBack, "offset"),
 		"Coordinator", evidence,
 	)
-	page.Line(
-		"%s the transaction at offset %d of %s, on every replica.",
-		page.Tense("Aborted", "Would abort"),
-		t.FirstOffset,
-		t.TopicPartition,
-	)
+	page.Line("%s the transaction at offset %d of %s, on every replica.", page.Tense("Aborted", "Would abort"), t.FirstOffset,
+		t.TopicPartition)
 }

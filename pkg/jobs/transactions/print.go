@@ -42,16 +42,8 @@ func (l *Listing) Print(page *ui.Page) {
 		if t.Status == view.TransactionHanging {
 			style = ui.Bad
 		}
-		known := ui.Texts(
-			t.String(),
-			string(t.Status),
-			units.FormatMillis(t.AgeMillis),
-			ui.Int(t.ProducerID),
-			ui.Int(t.ProducerEpoch),
-			id,
-			ui.Int(t.FirstOffset),
-			units.FormatCount(t.HeldBack),
-		)
+		known := ui.Texts(t.String(), string(t.Status), units.FormatMillis(t.AgeMillis), ui.Int(t.ProducerID),
+			ui.Int(t.ProducerEpoch), id, ui.Int(t.FirstOffset), units.FormatCount(t.HeldBack))
 		table.Cells(style, append(known, size)...)
 	}
 	page.Table(table)
@@ -59,17 +51,11 @@ func (l *Listing) Print(page *ui.Page) {
 
 	l.explain(page, view.TransactionHanging, "Hanging: no coordinator knows of it, so it will never end. Abort it:")
 	if at := slices.IndexFunc(l.Transactions, func(t view.Transaction) bool { return t.Reason != nil }); at >= 0 {
-		l.explain(
-			page,
-			view.TransactionUnknown,
-			"Unknown: "+failure.Text(l.Transactions[at].Reason)+". This aborts it only if it hangs:",
-		)
+		l.explain(page, view.TransactionUnknown,
+			"Unknown: "+failure.Text(l.Transactions[at].Reason)+". This aborts it only if it hangs:")
 	}
-	l.explain(
-		page,
-		view.TransactionOverdue,
-		"Overdue: a running coordinator ends it by itself, once all its partitions take writes.",
-	)
+	l.explain(page, view.TransactionOverdue,
+		"Overdue: a running coordinator ends it by itself, once all its partitions take writes.")
 	l.explain(page, view.TransactionOpen, "Open: its producer may still commit, and the coordinator aborts it after its timeout.")
 }
 

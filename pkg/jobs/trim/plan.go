@@ -36,11 +36,8 @@ func (b Bound) newStart(start, watermark, byTime record.Offset) (record.Offset, 
 	case b.Offset == HighWatermark:
 		return watermark, nil
 	case b.Offset > watermark:
-		return 0, fmt.Errorf(
-			"offset %d is above the high watermark %d; --before-offset=-1 deletes all up to that",
-			b.Offset,
-			watermark,
-		)
+		return 0, fmt.Errorf("offset %d is above the high watermark %d; --before-offset=-1 deletes all up to that", b.Offset,
+			watermark)
 	}
 	return max(start, b.Offset), nil
 }
@@ -95,10 +92,8 @@ func (p *Plan) offsets() (count int64) {
 func (p *Plan) Loss() (loss change.Loss) {
 	for _, cut := range p.Partitions {
 		if offsets := change.Span(cut.OldStart, cut.NewStart); offsets != nil {
-			loss.Records = append(
-				loss.Records,
-				change.Lost{TopicPartition: cut.TopicPartition, Offsets: offsets, Cause: "the log start is raised"},
-			)
+			loss.Records = append(loss.Records,
+				change.Lost{TopicPartition: cut.TopicPartition, Offsets: offsets, Cause: "the log start is raised"})
 		}
 	}
 	if len(loss.Records) > 0 {

@@ -93,22 +93,14 @@ func TestDeleteSurvivesACrashAtEveryWrite(t *testing.T) {
 				done, err := deleteBefore(d, c.bound)
 				after, start := served(t, d)
 				reported := append(done.Partitions, Cut{NewStart: oldStart, Segments: new(0)})[0]
-				gone := slices.DeleteFunc(
-					slices.Clone(before.Segments),
-					func(s *store.Segment) bool { return s.Base >= after.Segments[0].Base },
-				)
+				gone := slices.DeleteFunc(slices.Clone(before.Segments),
+					func(s *store.Segment) bool { return s.Base >= after.Segments[0].Base })
 				// Only a start that could not be saved may be reported without being so.
 				if unsaved := err != nil &&
 					reported.NewStart == c.start; reported.NewStart != start && !unsaved ||
 					*reported.Segments != len(gone) {
-					t.Errorf(
-						"after %v, %d segments are gone and the log starts at %d; the report says %d and %d",
-						err,
-						len(gone),
-						start,
-						*reported.Segments,
-						reported.NewStart,
-					)
+					t.Errorf("after %v, %d segments are gone and the log starts at %d; the report says %d and %d", err,
+						len(gone), start, *reported.Segments, reported.NewStart)
 				}
 				return err
 			},
@@ -121,13 +113,8 @@ func TestDeleteSurvivesACrashAtEveryWrite(t *testing.T) {
 				log, start := served(t, d)
 				marked := slices.ContainsFunc(log.Debris, func(f *store.File) bool { return f.Stage == store.Deleted })
 				if start != c.start || len(log.Segments) != c.segments || marked {
-					t.Errorf(
-						"%+v: the log starts at %d, with %d segments and %d leftovers",
-						c,
-						start,
-						len(log.Segments),
-						len(log.Debris),
-					)
+					t.Errorf("%+v: the log starts at %d, with %d segments and %d leftovers", c, start, len(log.Segments),
+						len(log.Debris))
 				}
 			},
 		}.Over(t, threeSegments(t, c.killed))

@@ -69,12 +69,8 @@ func (g *cacheGuard) look(fd int, to int64) {
 	}
 	defer func() { _ = unix.Munmap(mapped) }()
 	present := make([]byte, (to-from+page-1)/page)
-	if _, _, errno := unix.Syscall(
-		unix.SYS_MINCORE,
-		uintptr(unsafe.Pointer(&mapped[0])),
-		uintptr(len(mapped)),
-		uintptr(unsafe.Pointer(&present[0])),
-	); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), uintptr(len(mapped)),
+		uintptr(unsafe.Pointer(&present[0]))); errno != 0 {
 		return
 	}
 	for i, flags := range present {

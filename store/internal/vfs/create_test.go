@@ -15,17 +15,8 @@ func wantAccess(t *testing.T, path string, want Info) {
 	t.Helper()
 	got, err := OS{}.Stat(path)
 	if err != nil || got.UID != want.UID || got.GID != want.GID || got.Mode&AccessBits != want.Mode&AccessBits {
-		t.Errorf(
-			"%s has %d:%d and %v, want %d:%d and %v (%v)",
-			filepath.Base(path),
-			got.UID,
-			got.GID,
-			got.Mode,
-			want.UID,
-			want.GID,
-			want.Mode,
-			err,
-		)
+		t.Errorf("%s has %d:%d and %v, want %d:%d and %v (%v)", filepath.Base(path), got.UID, got.GID, got.Mode, want.UID,
+			want.GID, want.Mode, err)
 	}
 }
 
