@@ -212,9 +212,8 @@ func (m *repairer) shorten(s *Segment, at record.Position) error {
 // rebuild makes the snapshots and indexes that were asked for, from a log that is sound by now.
 func (m *repairer) rebuild() error {
 	// Indexes without a log file were the sign of a loss, which is dealt with now.
-	if err := m.Unlink(
-		slices.DeleteFunc(slices.Clone(m.log.Debris), func(f *File) bool { return f.Stage != InUse }),
-	); err != nil {
+	orphans := slices.DeleteFunc(slices.Clone(m.log.Debris), func(f *File) bool { return f.Stage != InUse })
+	if err := m.Unlink(orphans); err != nil {
 		return err
 	}
 	for _, at := range m.Snapshots {

@@ -84,9 +84,8 @@ func (p clientProperties) tokenSource(login clientProperties) (func() (string, e
 	)
 	return func() (string, error) {
 		token, err := tokens.Token()
-		if refused, isRefusal := errors.AsType[*oauth2.RetrieveError](
-			err,
-		); isRefusal { // its text holds the body, which may repeat a secret
+		// The text of a refusal holds the body, which may repeat a secret.
+		if refused, isRefusal := errors.AsType[*oauth2.RetrieveError](err); isRefusal {
 			return "", fmt.Errorf("it answers %s; check the client's id, secret and scope", refused.Response.Status)
 		} else if err != nil {
 			return "", err
