@@ -29,7 +29,8 @@ func liveKdir(t *testing.T, servers, input string, args ...string) kafka.Result 
 // liveIncomparable are the JSON fields that only a disk shows, or that two
 // back ends may rightly fill differently: ids, paths, and how records are batched.
 var liveIncomparable = strings.Fields(`id log_dir size_bytes bytes notes next_retention_run new_segments first_offset last_offset
-	deleted_segments freed_bytes commit_timestamp last_commit_timestamp synonyms dirs dir disk_bytes segments total volumes node target`)
+	deleted_segments freed_bytes commit_timestamp last_commit_timestamp synonyms dirs dir disk_bytes segments total volumes node target
+	hidden`)
 
 // liveComparable drops those, and the metrics that the protocol lacks.
 func liveComparable(value any) any {

@@ -210,8 +210,8 @@ func (w *eraser) listErased(ctx context.Context, logs []ErasedLog) error {
 		return err
 	}
 	name := zippedName(erasedDir, w.rank, content)
-	if w.outdatedLists = slices.DeleteFunc(slices.Clone(names),
-		func(other string) bool { return other == name }); slices.Contains(names, name) {
+	w.outdatedLists = slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
+	if slices.Contains(names, name) {
 		return nil
 	}
 	return w.run.put(name, content)
