@@ -8,7 +8,7 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 SHARE  ?= $(PREFIX)/share
 
-VERSION  ?= 0.1.0
+VERSION  ?= 0.2.0
 COMMIT   := $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
 MODIFIED := $(if $(shell git status --porcelain 2>/dev/null),true,false)
 GO_BUILD := CGO_ENABLED=0 go build -ldflags '-s -w -X kdir/cmd.release=$(VERSION) -X kdir/cmd.commit=$(COMMIT) -X kdir/cmd.modified=$(MODIFIED)'
