@@ -289,7 +289,8 @@ func TestDropInAsTyped(t *testing.T) {
 	node.Start()
 	for _, step := range session {
 		check("KDIR_BOOTSTRAP_SERVER="+node.Addr, step.line, step.prints) // the third line names no cluster
-		node.Offsets("my-topic")                                          // the broker makes its directory a moment after the creation
+		// The broker makes its directory a moment after the creation.
+		node.Offsets("my-topic")
 	}
 	if policy := node.Configs("config-data")["cleanup.policy"]; policy != "compact" {
 		t.Errorf("config-data has the policy %s", policy)

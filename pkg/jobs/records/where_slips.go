@@ -64,8 +64,8 @@ func (w *Where) checkSlips(code string) error {
 				`compare each one, as in '.key == "a" or .key == "b"'`)
 		}
 		if path := smallerPath(q); path != "" && !strings.Contains(w.query.String(), path+" != null") {
-			return errors.New("in --where a missing field is less than any value, so this would select every record without it; " +
-				"write it like '.value.age != null and .value.age < 18'")
+			return errors.New("in --where a missing field is less than any value, " +
+				"so this would select every record without it; write it like '.value.age != null and .value.age < 18'")
 		}
 	}
 	return nil
