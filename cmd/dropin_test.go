@@ -34,6 +34,46 @@ func TestLiveEachToolWaitsAsLongAsKafkas(t *testing.T) {
 	}
 }
 
+func TestLiveIfNotExistsAcceptsATopicCreatedMeanwhile(t *testing.T) {
+	c := newFakeCluster(t)
+	// Another client wins before the plan is validated, or else just after.
+	c.answer(kmsg.CreateTopics, func(request kmsg.Request) kmsg.Response {
+		asked := request.(*kmsg.CreateTopicsRequest)
+		if asked.ValidateOnly && asked.Topics[0].Topic == "late" {
+			return nil
+		}
+		response := asked.ResponseKind().(*kmsg.CreateTopicsResponse)
+		response.Topics = []kmsg.CreateTopicsResponseTopic{
+			{Topic: asked.Topics[0].Topic, ErrorCode: kerr.TopicAlreadyExists.Code},
+		}
+		return response
+	})
+	for _, topic := range []string{"early", "late"} {
+		flags := " --timeout 2s --topic " + topic
+		if said := c.kdir(exitDone, "kafka-topics --create --if-not-exists"+flags); said != "" {
+			t.Errorf("for %s it prints %q", topic, said)
+		}
+		c.kdir(exitDone, "topics create --if-not-exists"+flags, "Topic "+topic+" already exists.", "Nothing was changed.")
+		c.kdir(exitFailed, "kafka-topics --create"+flags, "already exists")
+	}
+}
+
+func TestLiveAGroupIsDeletedAlthoughTheFirstAnswerWasLost(t *testing.T) {
+	c := newFakeCluster(t).withOrders()
+	c.kdir(exitDone, "groups reset-offsets --group billing --topic orders --to-earliest --yes")
+	requests := 0
+	c.ControlKey(kmsg.DeleteGroups.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		if requests++; requests == 1 {
+			return nil, io.EOF, true
+		}
+		response := request.ResponseKind().(*kmsg.DeleteGroupsResponse)
+		response.Groups = []kmsg.DeleteGroupsResponseGroup{{Group: "billing", ErrorCode: kerr.GroupIDNotFound.Code}}
+		return response, nil, true
+	})
+	c.kdir(exitDone, "kafka-consumer-groups --delete --group billing", "('billing') was successful")
+}
+
 func TestLiveAUsersQuotaNeedsNoRightToCredentials(t *testing.T) {
 	c := newFakeCluster(t)
 	c.answer(kmsg.DescribeUserSCRAMCredentials, func(request kmsg.Request) kmsg.Response {

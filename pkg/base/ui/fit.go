@@ -40,7 +40,7 @@ func (t *Table) fit(limit int) []int {
 	for totalWidth(widths) > limit {
 		// One long cell must not cost every droppable column.
 		if !squeeze(widths, halfScreen) && !t.dropOne(widths) && !squeeze(widths, wholeWords) &&
-			!squeeze(widths, wholeNames) && !squeeze(widths, splitWords) {
+			!squeeze(widths, wholeNames) && !t.dropLast(widths) && !squeeze(widths, splitWords) {
 			break
 		}
 	}
@@ -72,6 +72,21 @@ func (t *Table) dropOne(widths []int) bool {
 		widths[first] = 0
 	}
 	return first >= 0
+}
+
+// dropLast leaves out a DropLast column, and lets the remaining columns share the room anew.
+func (t *Table) dropLast(widths []int) bool {
+	at := slices.IndexFunc(t.columns, func(column Column) bool { return column.dropsLast })
+	if at < 0 || widths[at] == 0 {
+		return false
+	}
+	widths[at] = 0
+	for i, width := range widths {
+		if width > 0 {
+			widths[i] = t.widths[i]
+		}
+	}
+	return true
 }
 
 func totalWidth(widths []int) int {

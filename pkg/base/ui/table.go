@@ -25,6 +25,7 @@ type Column struct {
 	title     string
 	align     tw.Align
 	dropOrder int
+	dropsLast bool
 }
 
 // Left returns a column of text. On a narrow terminal it wraps.
@@ -36,6 +37,12 @@ func Right(title string) Column { return Column{title: title, align: tw.AlignRig
 // Drop lets a narrow terminal leave the column out. Order 1 goes first, then 2, and so on.
 func (c Column) Drop(order int) Column {
 	c.dropOrder = order
+	return c
+}
+
+// DropLast lets a terminal leave the column out only if it would otherwise split the names in the first column.
+func (c Column) DropLast() Column {
+	c.dropsLast = true
 	return c
 }
 

@@ -24,6 +24,23 @@ func TestAColumnOfUnknownsIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestALastColumnGoesOnlyToKeepNamesWhole(t *testing.T) {
+	const name, value = "transaction.abort.timed.out.transaction.cleanup.interval.ms", "9223372036854775807"
+	for width, want := range map[int]string{
+		80: "NAME VALUE " + name + " " + value + " Shown when wider or piped: SOURCE",
+		94: "NAME VALUE SOURCE " + name + " " + value + " DEFAULT_ CONFIG",
+	} {
+		got := rendered(t, FormatTable, screen{width: width}, printer(func(page *Page) {
+			table := NewTable(Left("NAME"), Left("VALUE"), Left("SOURCE").DropLast())
+			table.Row(name, value, "DEFAULT_CONFIG")
+			page.Table(table)
+		}))
+		if strings.Join(strings.Fields(got), " ") != want {
+			t.Errorf("at %d columns:\n%s", width, got)
+		}
+	}
+}
+
 func TestAQuestionMarkIsAValue(t *testing.T) {
 	got := rendered(t, FormatTable, screen{}, printer(func(page *Page) {
 		table := NewTable(Left("NAME"), Left("VALUE"))

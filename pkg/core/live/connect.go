@@ -45,6 +45,8 @@ type Options struct {
 
 const (
 	noticeableWait = 2 * time.Second
+	// noticeableSilence is longer, since a server that is only slow has not failed yet.
+	noticeableSilence = 5 * time.Second
 	// proxyHangUp is the time within which a proxy closes a connection that it cannot pass on.
 	proxyHangUp = time.Second
 )
@@ -84,8 +86,10 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		}()
 	}
 	var causes []string
-	for range servers {
+	for silence := time.After(noticeableSilence); len(causes) < len(servers); {
 		select {
+		case <-silence:
+			b.announce(fmt.Errorf("%s: no answer yet", strings.Join(servers, ", ")))
 		case next := <-attempts:
 			if next.err == nil {
 				next.client.pacer = cmp.Or(options.Pacer, new(pace.Pacer))
@@ -108,7 +112,7 @@ type bootstrap struct {
 	// No attempt is repeated once waiting has ended, but one that is under way may finish.
 	waiting     context.Context
 	stopWaiting func()
-	announce    sync.Once
+	announced   sync.Once
 }
 
 // await tries one server until it answers, turns the client away, or the wait is over.
@@ -135,9 +139,16 @@ func (b *bootstrap) await(ctx context.Context, server string) (*Client, error) {
 		if !Pause(b.waiting, pause) {
 			return nil, err
 		}
-		if b.OnWait != nil && !listens && time.Since(b.began) > noticeableWait {
-			b.announce.Do(func() { b.OnWait(b.Wait, fmt.Errorf("%s: %w", server, explain(cause, b.Timeout))) })
+		if !listens && time.Since(b.began) > noticeableWait {
+			b.announce(fmt.Errorf("%s: %w", server, explain(cause, b.Timeout)))
 		}
+	}
+}
+
+// announce reports the first cause of a wait that is still going on.
+func (b *bootstrap) announce(cause error) {
+	if b.OnWait != nil && b.waiting.Err() == nil {
+		b.announced.Do(func() { b.OnWait(b.Wait, cause) })
 	}
 }
 

@@ -58,6 +58,21 @@ func TestConnectWaitsForABrokerThatStartsLater(t *testing.T) {
 	client.Close()
 }
 
+func TestConnectSaysThatItWaitsForASilentServer(t *testing.T) {
+	t.Parallel()
+	silent := listen(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }).Addr().String()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var said string
+	_, err := Connect(ctx, Options{
+		Servers: silent, Timeout: forever, Wait: forever,
+		OnWait: func(_ time.Duration, cause error) { said = cause.Error(); cancel() },
+	})
+	if !errors.Is(err, context.Canceled) || said != silent+": no answer yet" {
+		t.Errorf("it said %q, and ended with %v", said, err)
+	}
+}
+
 func TestConnectWaitsBehindAProxyThatHangsUp(t *testing.T) {
 	t.Parallel()
 	broker := fakeBroker(t).ListenAddrs()[0]

@@ -283,11 +283,12 @@ func (c *Client) CommitWithMetadata(
 	return moved, errors.Join(errs...)
 }
 
-// DeleteGroup deletes a group that has no members, with its commits.
+// DeleteGroup deletes a group that has no members, with its commits. A group that is
+// already gone counts as deleted, since the client repeats a request whose answer was lost.
 func (c *Client) DeleteGroup(ctx context.Context, group string) error {
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
-	if _, err := kadm.NewClient(c.kafka).DeleteGroup(ctx, group); err != nil {
+	if _, err := kadm.NewClient(c.kafka).DeleteGroup(ctx, group); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return fmt.Errorf("group %q: %w", group, c.explain(ctx, err))
 	}
 	return nil

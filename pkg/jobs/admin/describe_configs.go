@@ -162,7 +162,7 @@ func (r *ConfigDescriptions) Print(page *ui.Page) {
 		}
 		table := ui.NewTable(ui.Left("NAME"), ui.Left("VALUE"))
 		if r.all {
-			table = ui.NewTable(ui.Left("NAME"), ui.Left("VALUE"), ui.Left("SOURCE"), ui.Left("SET AS").Drop(1))
+			table = ui.NewTable(ui.Left("NAME"), ui.Left("VALUE"), ui.Left("SOURCE").DropLast(), ui.Left("SET AS").Drop(1))
 		}
 		for _, c := range entity.Configs {
 			cells, style := []string{c.Name, c.shown()}, ui.Plain

@@ -46,7 +46,7 @@ func (l *liveBackEnd) Apply(ctx context.Context, _ *store.Writer, steps []*Step)
 		if _, refused := errors.AsType[*live.Refusal](err); err != nil && (!refused || errors.Is(err, kerr.RequestTimedOut)) {
 			err = fmt.Errorf("%w; the change may still take effect, so look before you repeat it", err)
 		}
-		step.Done, errs = err == nil, append(errs, err)
+		step.Done, errs = err == nil && !step.exists, append(errs, err)
 	}
 	l.settle(ctx, slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return !s.Done }))
 	return errors.Join(errs...)
@@ -68,7 +68,10 @@ func (l *liveBackEnd) send(ctx context.Context, step *Step, validateOnly bool) (
 		}
 		topic, err = l.client.CreateTopic(ctx, topic, validateOnly)
 		step.Partitions, step.ReplicationFactor = topic.Partitions, topic.ReplicationFactor
-		if errors.Is(err, kerr.TopicAlreadyExists) {
+		if step.exists = step.mayExist && errors.Is(err, kerr.TopicAlreadyExists); step.exists {
+			l.settle(ctx, []*Step{{Action: CreateTopic, Entity: step.Entity}})
+			return nil
+		} else if errors.Is(err, kerr.TopicAlreadyExists) {
 			err = errors.Join(err, l.view.CheckAbsent(ctx, filter.Filter{Topics: []string{step.Name}}))
 		}
 	case step.Action == AddPartitions:

@@ -56,6 +56,8 @@ type Step struct {
 	// commits go with a topic that is deleted offline, and commitsUnread is why there may be more.
 	commits       []coordinator.Key
 	commitsUnread error
+	// mayExist accepts a topic that another client has created since the plan was made, and exists is set if one has.
+	mayExist, exists bool
 }
 
 // Expiring is an amount of data that retention would delete.
@@ -115,7 +117,22 @@ func (p *Plan) validated(ctx context.Context) (*Plan, error) {
 	if err := p.editor.Validate(ctx, p.Steps); err != nil {
 		return nil, err
 	}
+	p.dropExisting()
 	return p, nil
+}
+
+// dropExisting replaces with a note each creation that the cluster has shown to be needless.
+func (p *Plan) dropExisting() {
+	p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool {
+		if s.exists {
+			p.noteExisting(s.Name)
+		}
+		return s.exists
+	})
+}
+
+func (p *Plan) noteExisting(topic string) {
+	p.Notes = append(p.Notes, fmt.Sprintf("Topic %s already exists.", topic))
 }
 
 // Loss implements change.Plan.
@@ -142,6 +159,7 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (_ change.Report, err 
 	if len(p.Steps) > 0 {
 		err = p.editor.Apply(ctx, env.Writer, p.Steps)
 	}
+	p.dropExisting()
 	p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool { return !s.Done })
 	if p.acls != nil {
 		// After the topics, since the ACLs may take away this user's right to change those.

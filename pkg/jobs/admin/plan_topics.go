@@ -105,7 +105,7 @@ func PlanCreate(ctx context.Context, e *Editor, topics []NewTopic, ifNotExists b
 			errs = append(errs, p.create(topic))
 		case p.finish(topic.Name):
 		case ifNotExists:
-			p.Notes = append(p.Notes, fmt.Sprintf("Topic %s already exists.", topic.Name))
+			p.noteExisting(topic.Name)
 		default:
 			errs = append(
 				errs,
@@ -116,6 +116,9 @@ func PlanCreate(ctx context.Context, e *Editor, topics []NewTopic, ifNotExists b
 				),
 			)
 		}
+	}
+	for _, step := range p.Steps {
+		step.mayExist = ifNotExists
 	}
 	return p.done(ctx, errs)
 }
