@@ -31,7 +31,7 @@ ACLs until they match it, and show the difference:
   topic = "orders"
   operation = ["Read", "Write"]
 
-Of several files, the later one wins where they differ.
+Of several files, the later one wins where they differ. Their ACLs add up.
 
 A config that lets the broker remove records that it keeps today needs --yes.
 It never deletes a topic or an ACL. With --strict, a topic that the file does

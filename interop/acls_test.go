@@ -121,7 +121,6 @@ add --allow-principal User:b --producer --consumer --topic * --group *
 add --allow-principal User:CN=é,O=x --operation DescribeConfigs --operation AlterConfigs --topic tt --group g
 add --allow-principal User:a --operation Describe --delegation-token d
 add --allow-principal User:a --operation CreateTokens --operation DescribeTokens --user-principal User:b
-add --allow-principal User:a --operation TwoPhaseCommit --transactional-id x
 add --allow-principal User:a --operation Write --group g
 add --allow-principal User:a --operation Any --topic t
 add --allow-principal a --topic t

@@ -79,6 +79,11 @@ func TestDoubts(t *testing.T) {
 		{"User:app-*", "*", "orders", "no wildcard"},
 		{"User:ann", "*", "orders*", "no wildcard"},
 		{"User:ann", "*", "a,b", "by itself"},
+		{"User:ann", "*", "logs-.+", "No topic can be named"},
+		{"User:ann", "*", "orders\t", "blanks"},
+		{"User:ann,User:bob", "*", "orders", "one principal"},
+		{"User:ann;User:bob", "*", "orders", "one principal"},
+		{"User:CN=ann,O=x", "*", "orders", ""},
 		{"User:ann", "localhost", "orders", "IP address"},
 		{"User:ann", "2001:DB8::10", "orders", "Write 2001:db8:0:0:0:0:0:10."},
 	} {

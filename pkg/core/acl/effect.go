@@ -45,11 +45,10 @@ func Doubt(a kraft.ACL) string {
 	switch err := checkOperation(a); {
 	case err != nil:
 		return "An ACL would have no effect: " + err.Error() + "."
-	case strings.Contains(a.ResourceName, "*") && (a.ResourceName != kraft.ACLWildcard || a.PatternType == kraft.ACLPrefixed):
-		return fmt.Sprintf("The * in %q is no wildcard. For a prefix, leave it out and use the resource-pattern-type prefixed.",
-			a.ResourceName)
-	case a.ResourceType == kraft.ACLTopic && strings.ContainsAny(a.ResourceName, ", "):
-		return fmt.Sprintf("No topic can be named %q. Name each topic by itself.", a.ResourceName)
+	case doubtResource(a.ACLPattern) != "":
+		return doubtResource(a.ACLPattern)
+	case strings.Contains(name, "User:"):
+		return fmt.Sprintf("Kafka reads %q as one principal. Name each by itself.", a.Principal)
 	case kind != "User" && strings.EqualFold(strings.TrimSpace(kind), "User"), name == "", name != strings.TrimSpace(name):
 		return fmt.Sprintf("Kafka compares principals exactly, so %q matches nobody. Write User:NAME.", a.Principal)
 	case strings.Contains(name, "*") && name != kraft.ACLWildcard && !strings.Contains(name, "="): // CN=*.example.com is a name
@@ -62,6 +61,22 @@ func Doubt(a kraft.ACL) string {
 		return fmt.Sprintf("Kafka compares a host with the client's IP address, so %q matches nobody.", a.Host)
 	case javaText(address) != a.Host:
 		return fmt.Sprintf("Kafka compares addresses as text, so %q matches nobody. Write %s.", a.Host, javaText(address))
+	}
+	return ""
+}
+
+func doubtResource(p kraft.ACLPattern) string {
+	switch name := p.ResourceName; {
+	case name == kraft.ACLWildcard && p.PatternType == kraft.ACLLiteral:
+	case strings.Contains(name, "*"):
+		return fmt.Sprintf("The * in %q is no wildcard. For a prefix, leave it out and use the resource-pattern-type prefixed.",
+			name)
+	case name != strings.TrimSpace(name):
+		return fmt.Sprintf("Kafka compares names exactly, so the blanks around %q count.", name)
+	case p.ResourceType == kraft.ACLTopic && !kraft.IsTopicName(name):
+		return fmt.Sprintf("No topic can be named %q. Name each topic by itself, or use a prefix.", name)
+	case p.ResourceType == kraft.ACLUser && !strings.Contains(name, ":"):
+		return fmt.Sprintf("Kafka names a token's owner with its type, so %q matches nobody. Write User:NAME.", name)
 	}
 	return ""
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"kdir/pkg/base/failure"
+	"kdir/pkg/core/filter"
 	"kdir/store"
 )
 
@@ -48,7 +49,7 @@ func ForNewNode(overrides map[string]string, hasACLs bool) (*NewNode, error) {
 		n.Settings[AuthorizerClass] = StandardAuthorizer
 	}
 	for _, step := range []func() error{
-		n.checkSpelling, n.readListeners, n.placeController, n.mapProtocols,
+		n.checkAuthorizer, n.checkSpelling, n.readListeners, n.placeController, n.mapProtocols,
 		n.reachSelf, n.advertise, n.setUpLogins, n.admitSelf, n.check,
 	} {
 		if err := step(); err != nil {
@@ -115,15 +116,28 @@ func (l listener) onLoopback() bool {
 	return l.host == "localhost" || address.IsLoopback()
 }
 
-// checkSpelling refuses the slips after which a node that was meant to be protected is open, or does not start.
-func (n *NewNode) checkSpelling() error {
-	class := n.value(AuthorizerClass)
-	if class != StandardAuthorizer && strings.HasSuffix(StandardAuthorizer, "."+class) {
+// checkAuthorizer refuses the settings of an authorizer on which no broker starts.
+func (n *NewNode) checkAuthorizer() error {
+	switch class := n.value(AuthorizerClass); {
+	case class == StandardAuthorizer:
+		for _, principal := range SuperUsersOf(n.Settings) {
+			if !strings.Contains(principal, ":") {
+				return fmt.Errorf("%s has %.80q without a type; write it as User:NAME", SuperUsers, principal)
+			}
+		}
+	case strings.HasSuffix(StandardAuthorizer, "."+class):
 		return fmt.Errorf("%s needs the full name, %s", AuthorizerClass, StandardAuthorizer)
+	case strings.HasPrefix(class, "kafka.security.auth"):
+		return fmt.Errorf("%.80s needs ZooKeeper; set %s=%s", class, AuthorizerClass, StandardAuthorizer)
 	}
+	return nil
+}
+
+// checkSpelling refuses the slips after which a node that was meant to be protected is open, or locks its users out.
+func (n *NewNode) checkSpelling() error {
 	for _, key := range slices.Sorted(maps.Keys(n.Settings)) {
-		meant := meantKey(key)
-		if class == "" && strings.HasPrefix(key, "authorizer") {
+		meant := cmp.Or(meantKey(key), filter.Nearest(plainKey(key), []string{SuperUsers, AllowEveryone}))
+		if n.value(AuthorizerClass) == "" && strings.HasPrefix(key, "authorizer") {
 			meant = AuthorizerClass
 		}
 		if group, _, _ := strings.Cut(meant, "."); meant != key && slices.Contains(protectingGroups, group) {
@@ -134,7 +148,7 @@ func (n *NewNode) checkSpelling() error {
 }
 
 // protectingGroups are the first words of the keys that decide who gets in.
-var protectingGroups = []string{"authorizer", "listener", "listeners", "sasl", "ssl"}
+var protectingGroups = []string{"allow", "authorizer", "listener", "listeners", "sasl", "ssl", "super"}
 
 func (n *NewNode) readListeners() error {
 	for _, item := range n.items(listenersKey) {
@@ -218,8 +232,8 @@ func (n *NewNode) checkMeantPlain(unnamed []listener) error {
 				speaksIt := func(l listener) bool { return strings.Contains(n.protocols[l.name], strings.ToUpper(part)) }
 				isUnused := strings.HasPrefix(key, part+".") && !slices.ContainsFunc(n.listeners, speaksIt)
 				if isUnused || isOwn && strings.Contains(rest, part+".") {
-					return fmt.Errorf("the listener %s would take anyone in plain text, although %s is set; name its protocol in %s",
-						l.name, key, protocolsKey)
+					return fmt.Errorf("the listener %s would take anyone in plain text, although %s is set; "+
+						"name its protocol in %s", l.name, key, protocolsKey)
 				}
 			}
 		}

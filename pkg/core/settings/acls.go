@@ -58,6 +58,8 @@ func parseACLTable(value any) ([]kraft.ACL, error) {
 	const patternKey = "resource-pattern-type"
 	err := eachEntry(toml.Key{"acls"}, value, func(key toml.Key, value any) (err error) {
 		switch name := key[1]; {
+		case (lists[name] != nil || name == patternKey) && !isText(value):
+			err = fmt.Errorf("%s must be text, in quotes", key)
 		case lists[name] != nil:
 			// An empty list must not fall back to the default, which is every host and every operation.
 			if *lists[name], err = list(key, value); err == nil && len(*lists[name]) == 0 {
@@ -69,7 +71,9 @@ func parseACLTable(value any) ([]kraft.ACL, error) {
 				err = fmt.Errorf("%s must be true or false, without quotes", key)
 			}
 		case name == patternKey:
-			r.PatternType, err = scalar(key, value)
+			if r.PatternType, err = scalar(key, value); err == nil && r.PatternType == "" {
+				err = fmt.Errorf("%s is empty; choose literal or prefixed, or leave it out", key)
+			}
 		default:
 			known := slices.AppendSeq(slices.AppendSeq([]string{patternKey}, maps.Keys(lists)), maps.Keys(switches))
 			slices.Sort(known)
@@ -81,4 +85,13 @@ func parseACLTable(value any) ([]kraft.ACL, error) {
 		return nil, err
 	}
 	return r.ACLs()
+}
+
+// isText reports whether a value is a string, or a list of them. A name must not be a number, since 1.10 would become 1.1.
+func isText(value any) bool {
+	if items, isArray := value.([]any); isArray {
+		return !slices.ContainsFunc(items, func(item any) bool { return !isText(item) })
+	}
+	_, isString := value.(string)
+	return isString
 }

@@ -37,6 +37,8 @@ type Authorizer struct {
 	// AllowEveryone is allow.everyone.if.no.acl.found.
 	AllowEveryone Fact[bool]
 	SuperUsers    Fact[[]string]
+	// RegistersAsAnonymous is set if the node's settings show that its broker has no login at the controller.
+	RegistersAsAnonymous bool
 }
 
 var (
@@ -50,22 +52,36 @@ func (v *View) Authorizer(ctx context.Context) Authorizer {
 	switch {
 	case v.Mode == OnCluster:
 		return v.liveAuthorizer(ctx)
-	case v.node == nil:
-		return Authorizer{Class: Known(config.StandardAuthorizer), AllowEveryone: Known(false)}
+	case v.node != nil:
+		return staticAuthorizer(v.node.Static.Values, v.node.ServerProperties != nil)
 	}
-	static := v.node.Static.Values
+	node, err := config.ForNewNode(v.NewNodeSettings, true)
+	if err != nil {
+		return unknownAuthorizer(err)
+	}
+	return staticAuthorizer(node.Settings, true)
+}
+
+func unknownAuthorizer(err error) Authorizer {
+	return Authorizer{Class: Unknown[string](err), AllowEveryone: Unknown[bool](err), SuperUsers: Unknown[[]string](err)}
+}
+
+// staticAuthorizer reads static settings. Unless they are complete, a key that they lack is unknown.
+func staticAuthorizer(static map[string]string, complete bool) Authorizer {
 	return Authorizer{
-		Class:         staticFact(v, config.AuthorizerClass, strings.TrimSpace(static[config.AuthorizerClass])),
-		AllowEveryone: staticFact(v, config.AllowEveryone, config.AllowsEveryone(static)),
-		SuperUsers:    staticFact(v, config.SuperUsers, config.SuperUsersOf(static)),
+		Class:         staticFact(static, complete, config.AuthorizerClass, strings.TrimSpace(static[config.AuthorizerClass])),
+		AllowEveryone: staticFact(static, complete, config.AllowEveryone, config.AllowsEveryone(static)),
+		SuperUsers:    staticFact(static, complete, config.SuperUsers, config.SuperUsersOf(static)),
+
+		RegistersAsAnonymous: config.RegistersAsAnonymous(static),
 	}
 }
 
-func staticFact[T any](v *View, key string, value T) Fact[T] {
-	switch text, set := v.node.Static.Values[key]; {
+func staticFact[T any](static map[string]string, complete bool, key string, value T) Fact[T] {
+	switch text, set := static[key]; {
 	case strings.Contains(text, "${"):
 		return Unknown[T](errors.New("a config provider fills it in"))
-	case !set && v.node.ServerProperties == nil:
+	case !set && !complete:
 		return Unknown[T](errNoServerProperties)
 	}
 	return Known(value)
@@ -77,7 +93,7 @@ func (v *View) liveAuthorizer(ctx context.Context) Authorizer {
 	a := Authorizer{AllowEveryone: Known(false)}
 	values, err := v.Client.AnyBrokerConfigs(ctx)
 	if err != nil {
-		return Authorizer{Unknown[string](err), Unknown[bool](err), Unknown[[]string](err)}
+		return unknownAuthorizer(err)
 	}
 	for _, value := range values {
 		switch {

@@ -39,8 +39,8 @@ func (p *ACLPlan) findRisks(authorizer view.Authorizer) error {
 		p.risk("This removes %s. Clients gain or lose those rights as soon as a broker reads the change.",
 			ui.Count(len(p.ACLs), "ACL"))
 	} else {
-		p.doubtEnforcement(authorizer.Class)
-		p.doubtEach()
+		p.doubtEnforcement(authorizer)
+		p.doubtEach(authorizer.SuperUsers.Value)
 	}
 	if p.unenforced = authorizer.Class.Known && authorizer.Class.Value == "" && !p.view.Live(); p.unenforced {
 		return nil
@@ -51,10 +51,9 @@ func (p *ACLPlan) findRisks(authorizer view.Authorizer) error {
 }
 
 func (p *ACLPlan) checkNodeStarts(authorizer view.Authorizer, after []kraft.ACL) error {
-	node := p.view.Node()
-	if node == nil || authorizer.Class.Value != config.StandardAuthorizer || !authorizer.AllowEveryone.Known ||
-		!authorizer.SuperUsers.Known || slices.Contains(authorizer.SuperUsers.Value, config.Anonymous) ||
-		!config.RegistersAsAnonymous(node.Static.Values) {
+	if !authorizer.RegistersAsAnonymous || authorizer.Class.Value != config.StandardAuthorizer ||
+		!authorizer.AllowEveryone.Known || !authorizer.SuperUsers.Known ||
+		slices.Contains(authorizer.SuperUsers.Value, config.Anonymous) {
 		return nil
 	}
 	registers := func(acls []kraft.ACL) bool {
@@ -70,15 +69,15 @@ func (p *ACLPlan) checkNodeStarts(authorizer view.Authorizer, after []kraft.ACL)
 	return nil
 }
 
-func (p *ACLPlan) doubtEnforcement(class view.Fact[string]) {
-	switch {
+func (p *ACLPlan) doubtEnforcement(authorizer view.Authorizer) {
+	switch class := authorizer.Class; {
 	case p.view.Live() || class.Value == config.StandardAuthorizer:
 	case !class.Known:
 		p.risk("These ACLs count only if the broker sets %s, which is unknown: %s. Pass --server-properties, or --override.",
 			config.AuthorizerClass, failure.Text(class.Reason))
 	case class.Value == "":
 		lines := config.AuthorizerClass + "=" + config.StandardAuthorizer
-		if config.RegistersAsAnonymous(p.view.Node().Static.Values) {
+		if authorizer.RegistersAsAnonymous {
 			lines += " and " + config.SuperUsers + "=" + config.Anonymous
 		}
 		p.risk("The broker will ignore these ACLs and let everyone do everything, until %s has %s.",
@@ -88,10 +87,14 @@ func (p *ACLPlan) doubtEnforcement(class view.Fact[string]) {
 	}
 }
 
-func (p *ACLPlan) doubtEach() {
+func (p *ACLPlan) doubtEach(superUsers []string) {
 	var doubts []string
 	for _, a := range p.ACLs {
-		if doubt := acl.Doubt(a); doubt != "" && len(doubts) < maxNamedInRisk && !slices.Contains(doubts, doubt) {
+		doubt := acl.Doubt(a)
+		if a.Permission == kraft.ACLDeny && slices.Contains(superUsers, a.Principal) {
+			doubt = fmt.Sprintf("A denial has no effect on %s, which is in %s.", a.Principal, config.SuperUsers)
+		}
+		if doubt != "" && len(doubts) < maxNamedInRisk && !slices.Contains(doubts, doubt) {
 			doubts = append(doubts, doubt)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/acl"
 	"kdir/pkg/core/change"
+	"kdir/pkg/core/config"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/view"
 	"kdir/store/kraft"
@@ -94,7 +96,7 @@ func (p *ACLPlan) validate(ctx context.Context) (err error) {
 		_, err = p.records()
 	}
 	if err == nil && !p.removes {
-		err = p.checkRanges(ctx)
+		err = cmp.Or(p.checkRanges(ctx), p.checkOperations(ctx))
 	}
 	if err != nil {
 		return err
@@ -115,6 +117,28 @@ func (p *ACLPlan) checkRanges(ctx context.Context) error {
 	return cmp.Or(err, failure.Invalid(
 		"the host %s is a range, which needs Kafka 4.4 with a metadata.version of at least 4.4-IV1; name each address",
 		p.ACLs[at].Host,
+	))
+}
+
+// checkOperations refuses TwoPhaseCommit where a Kafka before 4.1 may read it.
+// Such a broker loads the ACL with an unknown operation, and then fails every request to list the ACLs.
+func (p *ACLPlan) checkOperations(ctx context.Context) error {
+	if !slices.ContainsFunc(p.ACLs, func(a kraft.ACL) bool { return a.Operation == kraft.OpTwoPhaseCommit }) {
+		return nil
+	}
+	const first = "4.1"
+	releases, err := p.view.Releases(ctx)
+	oldest := config.ReleaseOf(releases.MetadataVersion)
+	if err == nil && releases.MetadataVersion > 0 && len(releases.Brokers) > 0 {
+		oldest = slices.Min(slices.Collect(maps.Values(releases.Brokers)))
+	}
+	if oldest >= first {
+		return nil
+	}
+	return cmp.Or(err, failure.Invalid(
+		"the operation TwoPhaseCommit needs Kafka %s, and an older broker could no longer list any ACL; "+
+			"add it once such a release has run here",
+		first,
 	))
 }
 
