@@ -139,6 +139,7 @@ func (a *app) readClusterFlags(c *cobra.Command, line dropin.Line) error {
 // connectAsKafka takes :PORT for this machine, and gives a broker the time that Kafka's tool gives it.
 func (a *app) connectAsKafka(patience dropin.Patience) {
 	a.cluster.Servers = regexp.MustCompile(`(^|[,/ ]):(\d)`).ReplaceAllString(a.cluster.Servers, "${1}localhost:$2")
+	a.cluster.AwaitRestart = !patience.TriesOnce
 	switch {
 	case patience.TriesOnce:
 		a.brokerWait = new(time.Duration)

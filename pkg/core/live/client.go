@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -51,15 +52,48 @@ func (c *Client) Timeout() time.Duration { return c.timeout }
 
 func (c *Client) timeoutMillis() int32 { return int32(min(c.timeout, 24*time.Hour).Milliseconds()) }
 
-// ask sends one request within the timeout.
+// ask sends one request within the timeout. It repeats one that changes nothing if the connection breaks.
 func ask[Response kmsg.Response](ctx context.Context, c *Client, to kmsg.Requestor, request kmsg.Request) (Response, error) {
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
 	response, err := to.Request(ctx, request)
+	for repeats := 0; repeats < maxRepeats && isBroken(err) && changesNothing(request); repeats++ {
+		if !Pause(ctx, startPause) {
+			break
+		}
+		response, err = to.Request(ctx, request)
+	}
 	if err != nil {
 		return *new(Response), fmt.Errorf("%s: %w", kmsg.NameForKey(request.Key()), c.explain(ctx, err))
 	}
 	return response.(Response), nil
+}
+
+// maxRepeats is small, since a broker also hangs up on a request that it cannot handle.
+const maxRepeats = 2
+
+// isBroken reports whether a connection ended before the answer came.
+func isBroken(err error) bool {
+	// The client library has no error type for a connection that broke under an earlier request.
+	return isHangUp(err) || err != nil && strings.HasPrefix(err.Error(), "the broker connection has died")
+}
+
+// changesNothing reports whether a request only reads or validates.
+func changesNothing(request kmsg.Request) bool {
+	switch r := request.(type) {
+	case *kmsg.MetadataRequest, *kmsg.ApiVersionsRequest:
+		return true
+	case *kmsg.CreateTopicsRequest:
+		return r.ValidateOnly
+	case *kmsg.CreatePartitionsRequest:
+		return r.ValidateOnly
+	case *kmsg.IncrementalAlterConfigsRequest:
+		return r.ValidateOnly
+	case *kmsg.AlterClientQuotasRequest:
+		return r.ValidateOnly
+	}
+	name := kmsg.NameForKey(request.Key())
+	return strings.HasPrefix(name, "Describe") || strings.HasPrefix(name, "List")
 }
 
 func text(nullable *string) string {

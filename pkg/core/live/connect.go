@@ -37,6 +37,8 @@ type Options struct {
 	Wait time.Duration
 	// WaitAsConfigured lets default.api.timeout.ms in CommandConfig replace Wait.
 	WaitAsConfigured bool
+	// AwaitRestart lets a later request wait for Timeout if every broker has gone down.
+	AwaitRestart bool
 	// OnWait, if set, is called once, when the wait has become noticeable.
 	OnWait func(limit time.Duration, cause error)
 	// Pacer, if set, is charged for the records that are fetched.
@@ -67,7 +69,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 	// All at once, so that a server which hangs does not use up the timeout of the others.
 	racing, stop := context.WithCancel(ctx)
 	defer stop()
-	b := &bootstrap{Options: options, security: file.options, began: time.Now()}
+	b := &bootstrap{Options: options, security: file.options, resolveWait: file.resolveWait, began: time.Now()}
 	b.waiting, b.stopWaiting = context.WithTimeout(racing, options.Wait)
 	defer b.stopWaiting()
 	type attempt struct {
@@ -93,6 +95,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 		case next := <-attempts:
 			if next.err == nil {
 				next.client.pacer = cmp.Or(options.Pacer, new(pace.Pacer))
+				next.client.home.awaitsRestart = options.AwaitRestart
 				return next.client, nil
 			}
 			causes = append(causes, next.err.Error())
@@ -109,6 +112,8 @@ type bootstrap struct {
 	Options
 	security []kgo.Opt
 	began    time.Time
+	// resolveWait is how long a host name may take to appear, as that of a container does.
+	resolveWait time.Duration
 	// No attempt is repeated once waiting has ended, but one that is under way may finish.
 	waiting     context.Context
 	stopWaiting func()
@@ -125,8 +130,8 @@ func (b *bootstrap) await(ctx context.Context, server string) (*Client, error) {
 		}
 		err := fmt.Errorf("%s: %w%s", server, explain(cause, b.Timeout), remedy(cause))
 		switch {
-		case errors.As(cause, new(*net.DNSError)): // Kafka's client, too, skips a name that does not resolve
-			return nil, err
+		case errors.As(cause, new(*net.DNSError)) && time.Since(b.began) >= b.resolveWait:
+			return nil, err // Kafka's client, too, skips a name that does not resolve
 		case isNotUp(cause):
 			listens = false
 		case isHangUp(cause) && !listens:

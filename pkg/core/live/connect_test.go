@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -133,5 +135,18 @@ func TestConnectDoesNotWaitOnceItIsTurnedAway(t *testing.T) {
 		if cancel(); !errors.Is(err, ErrUnreachable) || !strings.Contains(err.Error(), advice) {
 			t.Errorf("want %q, got %v", advice, err)
 		}
+	}
+}
+
+func TestConnectWaitsForANameAsLongAsTheFileSays(t *testing.T) {
+	t.Parallel()
+	const wait = 300 * time.Millisecond
+	file := filepath.Join(t.TempDir(), "client.properties")
+	storetest.Must(t, os.WriteFile(file, []byte("bootstrap.resolve.timeout.ms=300"), 0o600))
+	began := time.Now()
+	// The resolver refuses an empty label by itself, and asks no server.
+	_, err := Connect(t.Context(), Options{Servers: "a..b:1", CommandConfig: file, Timeout: forever, Wait: forever})
+	if took := time.Since(began); !errors.Is(err, ErrUnreachable) || took < wait {
+		t.Errorf("after %v: %v", took, err)
 	}
 }

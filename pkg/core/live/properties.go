@@ -25,7 +25,10 @@ import (
 // clientProperties is a --command-config file. Its values may be secrets, and stay out of every message.
 type clientProperties map[string]string
 
-const protocolKey = "security.protocol"
+const (
+	protocolKey = "security.protocol"
+	resolveKey  = "bootstrap.resolve.timeout.ms"
+)
 
 // librdkafkaKeys maps the names of the other common client to Kafka's own.
 var librdkafkaKeys = map[string]string{
@@ -35,8 +38,9 @@ var librdkafkaKeys = map[string]string{
 
 // clientConfig is what kdir takes from a --command-config file.
 type clientConfig struct {
-	options    []kgo.Opt
-	apiTimeout time.Duration // 0 if the file sets none
+	options     []kgo.Opt
+	apiTimeout  time.Duration // 0 if the file sets none
+	resolveWait time.Duration
 }
 
 func readCommandConfig(path string) (config clientConfig, _ error) {
@@ -55,6 +59,9 @@ func readCommandConfig(path string) (config clientConfig, _ error) {
 		return config, failure.Invalid("%s: %w", path, err)
 	}
 	config.apiTimeout = clientProperties(values).apiTimeout()
+	if millis, err := strconv.ParseUint(clientProperties(values).get(resolveKey), 10, 31); err == nil {
+		config.resolveWait = time.Duration(millis) * time.Millisecond
+	}
 	return config, nil
 }
 
