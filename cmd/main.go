@@ -73,6 +73,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		err = a.interruption(ctx, err)
 	}
 	a.ui.Fail(withoutSplitSecrets(err, args))
+	a.explainMissingServerProperties(err)
 	if isDropIn(command) {
 		return exitFailed // Kafka's tools have no other
 	}

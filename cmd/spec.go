@@ -123,6 +123,8 @@ func noArguments(c *cobra.Command, args []string) error {
 	case c.Flags().Lookup("topic") != nil:
 		return fmt.Errorf("unexpected argument %q: name a directory with --log-dir and a topic with --topic, and quote any *",
 			args[0])
+	case c.Flags().Lookup("file") != nil:
+		return fmt.Errorf("unexpected argument %q: name a file with --file", args[0])
 	}
 	return fmt.Errorf("unexpected argument %q: this command takes only flags", args[0])
 }

@@ -32,6 +32,19 @@ func (a *app) suggestServerProperties(err error) {
 	a.ui.Note("%s\n%s", lead, ui.ShellLine(slices.Concat([]string{"kdir"}, words, []string{"--server-properties", file})...))
 }
 
+// explainMissingServerProperties says where the path of a missing file came from, if it is not on the command line.
+func (a *app) explainMissingServerProperties(err error) {
+	missing, _ := errors.AsType[*os.PathError](err)
+	if missing == nil || !os.IsNotExist(missing) || missing.Path != a.serverProperties || a.typed["server-properties"] {
+		return
+	}
+	source := variableOf("server-properties")
+	if strings.TrimSpace(a.getenv(source)) != missing.Path {
+		source = a.settings.Path
+	}
+	a.ui.Note("That path is from %s. Set it to the file that the broker starts on.", source)
+}
+
 // serverPropertiesNaming returns the files in the usual places that name one of the log dirs.
 func serverPropertiesNaming(logDirs []string, kafkaHome string) (found []string) {
 	homes := []string{".", kafkaHome, "/opt/kafka", "/opt/bitnami/kafka", "/usr/local/kafka"}
