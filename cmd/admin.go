@@ -34,7 +34,11 @@ func (a *app) lookAt(ctx context.Context, look func(*view.View) (ui.Result, erro
 // administer is the path of the commands that change topics and configs.
 func (a *app) administer(ctx context.Context, plan admin.Planner) error {
 	return a.runPlan(ctx, func(v *view.View, guard *removal.Guard) (change.Plan, error) {
-		return plan(admin.NewEditor(v, guard, a.clock))
+		made, err := plan(admin.NewEditor(v, guard, a.clock))
+		if err == nil && a.dryRun {
+			err = made.CheckDeletions(ctx)
+		}
+		return made, err
 	})
 }
 

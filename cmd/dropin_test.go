@@ -3,6 +3,7 @@ package cmd
 import (
 	"io"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -55,6 +56,42 @@ func TestLiveIfNotExistsAcceptsATopicCreatedMeanwhile(t *testing.T) {
 		}
 		c.kdir(exitDone, "topics create --if-not-exists"+flags, "Topic "+topic+" already exists.", "Nothing was changed.")
 		c.kdir(exitFailed, "kafka-topics --create"+flags, "already exists")
+	}
+}
+
+func TestLiveIfExistsAcceptsATopicDeletedMeanwhile(t *testing.T) {
+	c := newFakeCluster(t, kfake.SeedTopics(1, "orders"))
+	c.answer(kmsg.DeleteTopics, func(request kmsg.Request) kmsg.Response {
+		response := request.ResponseKind().(*kmsg.DeleteTopicsResponse)
+		response.Topics = []kmsg.DeleteTopicsResponseTopic{{ErrorCode: kerr.UnknownTopicID.Code}}
+		return response
+	})
+	const flags = " --timeout 1s --topic orders"
+	c.kdir(exitDone, "kafka-topics --delete --if-exists"+flags)
+	c.kdir(exitDone, "topics delete --if-exists --yes"+flags, "Topic orders has been deleted already.")
+	c.kdir(exitFailed, "kafka-topics --delete"+flags, "was deleted after the plan was made")
+}
+
+func TestLiveADryRunKnowsThatDeletionIsDisabled(t *testing.T) {
+	c := newFakeCluster(t, kfake.SeedTopics(1, "orders"))
+	var roles atomic.Pointer[string]
+	c.answer(kmsg.DescribeConfigs, func(request kmsg.Request) kmsg.Response {
+		asked := request.(*kmsg.DescribeConfigsRequest).Resources[0]
+		if asked.ResourceType != kmsg.ConfigResourceTypeBroker {
+			return nil
+		}
+		response := request.ResponseKind().(*kmsg.DescribeConfigsResponse)
+		response.Resources = []kmsg.DescribeConfigsResponseResource{{
+			ResourceType: asked.ResourceType, ResourceName: asked.ResourceName,
+			Configs: []kmsg.DescribeConfigsResponseResourceConfig{
+				{Name: "delete.topic.enable", Value: new("false")}, {Name: "process.roles", Value: roles.Load()},
+			},
+		}}
+		return response
+	})
+	for given, exit := range map[string]int{"broker,controller": exitFailed, "": exitFailed, "broker": exitDone} {
+		roles.Store(&given)
+		c.kdir(exit, "kafka-topics --delete --topic orders --dry-run")
 	}
 }
 

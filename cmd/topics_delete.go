@@ -31,7 +31,7 @@ kdir topics delete --log-dir /var/lib/kafka --topic orders --yes`,
 			if err != nil {
 				return nil, err
 			}
-			return admin.PlanDelete(ctx, editor, names)
+			return admin.PlanDelete(ctx, editor, names, ifExists)
 		})
 	})
 	c.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if no topic matches")

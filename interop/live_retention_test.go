@@ -156,7 +156,7 @@ func TestLiveDeletionSparesANewTopicOfTheSameName(t *testing.T) {
 	plan, err := trim.Decide(t.Context(), v, guard, trim.Bound{Time: time.Now().Add(time.Hour)})
 	must(t, err)
 	editor := admin.NewEditor(v, guard, time.Now)
-	deletion, err := admin.PlanDelete(t.Context(), editor, []string{"orders"})
+	deletion, err := admin.PlanDelete(t.Context(), editor, []string{"orders"}, false)
 	must(t, err)
 	_, err = node.Admin().DeleteTopic(node.Context(), "orders")
 	must(t, err)

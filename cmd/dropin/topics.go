@@ -291,5 +291,5 @@ func (t *topicsLine) delete(ctx context.Context, editor *admin.Editor) (*admin.P
 	if err != nil {
 		return nil, err
 	}
-	return admin.PlanDelete(ctx, editor, names)
+	return admin.PlanDelete(ctx, editor, names, t.has("if-exists"))
 }

@@ -3,11 +3,14 @@ package live
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"kdir/store"
 	"kdir/store/kraft"
 )
 
@@ -96,4 +99,34 @@ func (c *Client) DeleteTopic(ctx context.Context, name string, id *kraft.UUID) e
 	}
 	answer, err := only(response.Topics)
 	return cmp.Or(err, refusal(answer.ErrorCode, answer.ErrorMessage))
+}
+
+// CheckDeletable fails if the brokers' settings or this user's rights show that DeleteTopic would be refused.
+// It passes where those cannot be seen, as the settings of a dedicated controller cannot.
+func (c *Client) CheckDeletable(ctx context.Context, topics []string) error {
+	if c.deletionIsDisabled(ctx) {
+		return errors.New("the brokers set delete.topic.enable=false, so no topic may be deleted")
+	}
+	// All on the cluster allows every deletion. A broker does not list Delete among those rights, but does list Alter.
+	if c.CheckClusterRight(ctx, "", kmsg.ACLOperationAlter) == nil {
+		return nil
+	}
+	return errors.Join(store.Each(topics, func(topic string) error {
+		err := c.CheckTopicRights(ctx, "the deletion would be refused", topic, kmsg.ACLOperationDelete)
+		if errors.As(err, new(*MissingRightError)) {
+			return err
+		}
+		return nil
+	})...)
+}
+
+// deletionIsDisabled reports whether every broker forbids deleting topics, and one of them is the controller.
+func (c *Client) deletionIsDisabled(ctx context.Context) bool {
+	enabled, _ := c.BrokerValues(ctx, "delete.topic.enable")
+	allows := func(value string) bool { return !strings.EqualFold(value, "false") }
+	if len(enabled) == 0 || slices.ContainsFunc(enabled, allows) {
+		return false
+	}
+	roles, err := c.BrokerValues(ctx, "process.roles") // it is empty under ZooKeeper
+	return err == nil && (strings.Join(roles, "") == "" || strings.Contains(strings.Join(roles, ","), "controller"))
 }

@@ -131,7 +131,7 @@ func TestEveryChangeSurvivesACrashAtEveryWrite(t *testing.T) {
 		"delete": {func(ctx context.Context, c *Editor) (*Plan, error) {
 			names, err := SelectForDeletion(ctx, c, filter.Filter{Topics: []string{"old"}}, true)
 			storetest.Must(t, err)
-			return PlanDelete(ctx, c, names)
+			return PlanDelete(ctx, c, names, false)
 		}, []string{"kept:1[]"}},
 		"apply": {func(ctx context.Context, c *Editor) (*Plan, error) {
 			return ApplyOptions{}.Plan(ctx, c, file)

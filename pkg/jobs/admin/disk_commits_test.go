@@ -49,7 +49,7 @@ func deletingOld(ctx context.Context, c *Editor) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return PlanDelete(ctx, c, names)
+	return PlanDelete(ctx, c, names, false)
 }
 
 // committed counts the commits on each topic, and reports whether old exists.

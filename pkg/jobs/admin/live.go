@@ -46,7 +46,7 @@ func (l *liveBackEnd) Apply(ctx context.Context, _ *store.Writer, steps []*Step)
 		if _, refused := errors.AsType[*live.Refusal](err); err != nil && (!refused || errors.Is(err, kerr.RequestTimedOut)) {
 			err = fmt.Errorf("%w; the change may still take effect, so look before you repeat it", err)
 		}
-		step.Done, errs = err == nil && !step.exists, append(errs, err)
+		step.Done, errs = err == nil && !step.needless, append(errs, err)
 	}
 	l.settle(ctx, slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return !s.Done }))
 	return errors.Join(errs...)
@@ -68,7 +68,7 @@ func (l *liveBackEnd) send(ctx context.Context, step *Step, validateOnly bool) (
 		}
 		topic, err = l.client.CreateTopic(ctx, topic, validateOnly)
 		step.Partitions, step.ReplicationFactor = topic.Partitions, topic.ReplicationFactor
-		if step.exists = step.mayExist && errors.Is(err, kerr.TopicAlreadyExists); step.exists {
+		if step.needless = step.mayBeNeedless && errors.Is(err, kerr.TopicAlreadyExists); step.needless {
 			l.settle(ctx, []*Step{{Action: CreateTopic, Entity: step.Entity}})
 			return nil
 		} else if errors.Is(err, kerr.TopicAlreadyExists) {
@@ -78,6 +78,11 @@ func (l *liveBackEnd) send(ctx context.Context, step *Step, validateOnly bool) (
 		err = l.client.GrowTopic(ctx, step.Name, step.Partitions, step.Assignment, validateOnly)
 	case step.Action == DeleteTopic && !validateOnly:
 		err = l.guard.DeleteTopic(ctx, step.Name, step.topicID)
+		isGone := errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition)
+		if step.needless = step.mayBeNeedless && isGone; step.needless {
+			l.settle(ctx, []*Step{step})
+			return nil
+		}
 	case step.Action == AlterConfigs && step.Type == view.TopicEntity:
 		err = l.client.AlterTopicConfigs(ctx, step.Name, configs, validateOnly)
 	case step.Action == AlterConfigs:

@@ -56,8 +56,8 @@ type Step struct {
 	// commits go with a topic that is deleted offline, and commitsUnread is why there may be more.
 	commits       []coordinator.Key
 	commitsUnread error
-	// mayExist accepts a topic that another client has created since the plan was made, and exists is set if one has.
-	mayExist, exists bool
+	// mayBeNeedless accepts that another client has created or deleted the topic first. needless is set if one has.
+	mayBeNeedless, needless bool
 }
 
 // Expiring is an amount of data that retention would delete.
@@ -117,22 +117,43 @@ func (p *Plan) validated(ctx context.Context) (*Plan, error) {
 	if err := p.editor.Validate(ctx, p.Steps); err != nil {
 		return nil, err
 	}
-	p.dropExisting()
+	p.dropNeedless()
 	return p, nil
 }
 
-// dropExisting replaces with a note each creation that the cluster has shown to be needless.
-func (p *Plan) dropExisting() {
+// dropNeedless replaces with a note each step that the cluster has shown to be needless.
+func (p *Plan) dropNeedless() {
 	p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool {
-		if s.exists {
+		if s.needless && s.Action == DeleteTopic {
+			p.noteGone(s.Name)
+		} else if s.needless {
 			p.noteExisting(s.Name)
 		}
-		return s.exists
+		return s.needless
 	})
 }
 
 func (p *Plan) noteExisting(topic string) {
 	p.Notes = append(p.Notes, fmt.Sprintf("Topic %s already exists.", topic))
+}
+
+func (p *Plan) noteGone(topic string) {
+	p.Notes = append(p.Notes, fmt.Sprintf("Topic %s has been deleted already.", topic))
+}
+
+// CheckDeletions says why a cluster would refuse the plan's deletions, as far as it tells. A dry run needs that,
+// since a broker cannot be asked only to validate a deletion.
+func (p *Plan) CheckDeletions(ctx context.Context) error {
+	var topics []string
+	for _, step := range p.Steps {
+		if step.Action == DeleteTopic {
+			topics = append(topics, step.Name)
+		}
+	}
+	if len(topics) == 0 || !p.editor.View.Live() {
+		return nil
+	}
+	return p.editor.View.Client.CheckDeletable(ctx, topics)
 }
 
 // Loss implements change.Plan.
@@ -159,7 +180,7 @@ func (p *Plan) Apply(ctx context.Context, env change.Env) (_ change.Report, err 
 	if len(p.Steps) > 0 {
 		err = p.editor.Apply(ctx, env.Writer, p.Steps)
 	}
-	p.dropExisting()
+	p.dropNeedless()
 	p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool { return !s.Done })
 	if p.acls != nil {
 		// After the topics, since the ACLs may take away this user's right to change those.

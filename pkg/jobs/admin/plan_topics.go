@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/change"
@@ -118,7 +120,7 @@ func PlanCreate(ctx context.Context, e *Editor, topics []NewTopic, ifNotExists b
 		}
 	}
 	for _, step := range p.Steps {
-		step.mayExist = ifNotExists
+		step.mayBeNeedless = ifNotExists
 	}
 	return p.done(ctx, errs)
 }
@@ -275,8 +277,8 @@ func selectForChange(names []string, f filter.Filter, ifExists bool) ([]string, 
 	return f.SelectTopics(names)
 }
 
-// PlanDelete plans deleting topics with all their records.
-func PlanDelete(ctx context.Context, e *Editor, names []string) (*Plan, error) {
+// PlanDelete plans deleting topics with all their records. With ifExists, another client may delete them first.
+func PlanDelete(ctx context.Context, e *Editor, names []string, ifExists bool) (*Plan, error) {
 	p, err := newPlanner(ctx, e)
 	if err != nil {
 		return nil, err
@@ -285,7 +287,7 @@ func PlanDelete(ctx context.Context, e *Editor, names []string) (*Plan, error) {
 	topics, _ := e.View.Topics(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.exists(name) }),
 		view.Offsets)
 	for _, name := range names {
-		step := &Step{Action: DeleteTopic, Entity: view.OfTopic(name)}
+		step := &Step{Action: DeleteTopic, Entity: view.OfTopic(name), mayBeNeedless: ifExists}
 		if len(topics) > 0 && topics[0].Name == name {
 			topic := topics[0]
 			step.Partitions = int32(len(topic.Partitions))
@@ -293,6 +295,9 @@ func PlanDelete(ctx context.Context, e *Editor, names []string) (*Plan, error) {
 			step.topicID = orNil(topic.ID.Value, topic.ID.Known)
 			step.lost = lostWith(topic)
 			topics = topics[1:]
+		} else if ifExists && isGone(ctx, e.View, name) {
+			p.noteGone(name)
+			continue
 		} else if p.exists(name) {
 			return nil, fmt.Errorf("topic %s could not be examined, so nothing was deleted; try again", name)
 		}
@@ -305,6 +310,15 @@ func PlanDelete(ctx context.Context, e *Editor, names []string) (*Plan, error) {
 		p.Steps = append(p.Steps, step)
 	}
 	return p.done(ctx, nil)
+}
+
+// isGone reports whether a running cluster says that it has no such topic.
+func isGone(ctx context.Context, v *view.View, topic string) bool {
+	if !v.Live() {
+		return false
+	}
+	_, err := v.Client.Topics(ctx, []string{topic})
+	return errors.Is(err, kerr.UnknownTopicOrPartition)
 }
 
 // lostWith returns the records that go with a topic.
