@@ -100,12 +100,8 @@ func (w *Writer) AppendMetadata(now time.Time, groups ...[]kraft.Encodable) erro
 	m, _ := w.Metadata() // the check has read it
 	var batches [][][]byte
 	for _, group := range groups {
-		values := make([][]byte, len(group))
-		for i, r := range group {
-			values[i] = r.Encode(m.MetadataVersion())
-		}
-		if len(values) > 0 {
-			batches = append(batches, values)
+		if len(group) > 0 {
+			batches = append(batches, encodeGroup(group, m.MetadataVersion()))
 		}
 	}
 	if len(batches) == 0 {
@@ -119,6 +115,20 @@ func (w *Writer) AppendMetadata(now time.Time, groups ...[]kraft.Encodable) erro
 		err = &CauseError{MetadataDiskFull, err}
 	}
 	return errors.Join(err, w.relist())
+}
+
+// CheckMetadataFits fails if AppendMetadata would refuse a group of records, which is not empty, as too large.
+func CheckMetadataFits(group []kraft.Encodable, level int16) error {
+	_, err := encodeMetadata(0, 1, time.Unix(0, 0), [][][]byte{encodeGroup(group, level)})
+	return err
+}
+
+func encodeGroup(group []kraft.Encodable, level int16) [][]byte {
+	values := make([][]byte, len(group))
+	for i, r := range group {
+		values[i] = r.Encode(level)
+	}
+	return values
 }
 
 // appendBatches leaves the indexes alone: every start rebuilds those of the metadata log.

@@ -10,7 +10,9 @@ import (
 type Filter struct {
 	patterns []kraft.ACLPattern
 	// entries are set if principals were named. Only their patterns may match more than themselves.
-	entries    []kraft.ACL
+	entries []kraft.ACL
+	// patternsOf has the patterns of the entries, by each entry without its pattern.
+	patternsOf map[kraft.ACL][]kraft.ACLPattern
 	operations []kraft.ACLOperation
 }
 
@@ -26,11 +28,18 @@ func (f Filter) matches(a kraft.ACL) bool {
 	if len(f.entries) == 0 {
 		return f.matchesResource(a) && (len(f.operations) == 0 || slices.Contains(f.operations, a.Operation))
 	}
-	return slices.ContainsFunc(f.entries, func(entry kraft.ACL) bool {
-		pattern := entry.ACLPattern
-		entry.ACLPattern = a.ACLPattern
-		return entry == a && selects(pattern, a.ACLPattern)
-	})
+	selectsIt := func(p kraft.ACLPattern) bool { return selects(p, a.ACLPattern) }
+	return slices.ContainsFunc(f.patternsOf[withoutPattern(a)], selectsIt)
+}
+
+func (f *Filter) addEntry(entry kraft.ACL) {
+	key := withoutPattern(entry)
+	f.entries, f.patternsOf[key] = append(f.entries, entry), append(f.patternsOf[key], entry.ACLPattern)
+}
+
+func withoutPattern(a kraft.ACL) kraft.ACL {
+	a.ACLPattern = kraft.ACLPattern{}
+	return a
 }
 
 func (f Filter) matchesResource(a kraft.ACL) bool {
@@ -50,14 +59,16 @@ func selects(filter, p kraft.ACLPattern) bool {
 // NearMisses returns the ACLs that do not match, but that apply to a named resource and, if any is named, principal.
 // A user who has selected without them may believe that they do not exist.
 func (f Filter) NearMisses(acls []kraft.ACL) (near []kraft.ACL) {
+	named := map[string]bool{everyUser: true}
+	for _, entry := range f.entries {
+		named[entry.Principal] = true
+	}
 	for _, a := range acls {
 		applies := func(p kraft.ACLPattern) bool {
 			return a.Covers(p.ResourceType, p.ResourceName) ||
 				a.ResourceType == p.ResourceType && a.ResourceName == p.ResourceName
 		}
-		samePrincipal := func(entry kraft.ACL) bool { return entry.Principal == a.Principal || a.Principal == everyUser }
-		if slices.ContainsFunc(f.patterns, applies) && (len(f.entries) == 0 || slices.ContainsFunc(f.entries, samePrincipal)) &&
-			!f.matches(a) {
+		if (len(f.entries) == 0 || named[a.Principal]) && slices.ContainsFunc(f.patterns, applies) && !f.matches(a) {
 			near = append(near, a)
 		}
 	}

@@ -195,6 +195,7 @@ func (r Request) operationsFor(kind kraft.ACLResourceType, named []kraft.ACLOper
 
 // Filter returns what the request selects. It may name no resource and no principal.
 func (r Request) Filter() (f Filter, err error) {
+	f.patternsOf = map[kraft.ACL][]kraft.ACLPattern{}
 	f.patterns, err = r.patterns()
 	if err = cmp.Or(err, r.checkRoles()); err != nil {
 		return f, err
@@ -223,7 +224,7 @@ func (r Request) Filter() (f Filter, err error) {
 				for _, principal := range side.principals {
 					for _, host := range side.hosts {
 						err = cmp.Or(err, CheckPrincipal(principal), checkText("a host", host))
-						f.entries = append(f.entries, kraft.ACL{
+						f.addEntry(kraft.ACL{
 							ACLPattern: pattern, Principal: principal, Host: host, Operation: op, Permission: side.permission,
 						})
 					}

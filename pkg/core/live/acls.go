@@ -19,8 +19,18 @@ var ErrNoAuthorizer = errors.New(
 	"the cluster has no authorizer, so it keeps no ACLs and lets everyone do everything; set authorizer.class.name on every node",
 )
 
-// aclsPerRequest is far below the 10,000 that a controller takes, since it compares each deletion with every ACL.
-const aclsPerRequest = 1000
+const (
+	// aclsPerRequest is far below the 10,000 that a controller takes.
+	aclsPerRequest = 1000
+	// comparisonsPerRequest bounds the work of a deletion. A controller compares each filter with every stored ACL,
+	// and answers no heartbeat meanwhile. Ten million comparisons can take seconds.
+	comparisonsPerRequest = 250_000
+)
+
+// deletionsPerRequest returns how many ACLs one request may delete from a cluster that stores so many.
+func deletionsPerRequest(stored int) int {
+	return max(1, min(aclsPerRequest, comparisonsPerRequest/max(1, stored)))
+}
 
 // AllACLs returns every ACL.
 func (c *Client) AllACLs(ctx context.Context) ([]kraft.ACL, error) {
@@ -69,7 +79,7 @@ func (c *Client) CheckMayAlterACLs(ctx context.Context) error {
 
 // CreateACLs creates ACLs, in order. Along with an error it returns those that it did create.
 func (c *Client) CreateACLs(ctx context.Context, acls []kraft.ACL) ([]kraft.ACL, error) {
-	return sendACLs(acls, func(part []kraft.ACL) (refusals []error, _ error) {
+	return sendACLs(acls, aclsPerRequest, func(part []kraft.ACL) (refusals []error, _ error) {
 		request := &kmsg.CreateACLsRequest{}
 		for _, a := range part {
 			request.Creations = append(request.Creations, kmsg.CreateACLsRequestCreation{
@@ -87,8 +97,9 @@ func (c *Client) CreateACLs(ctx context.Context, acls []kraft.ACL) ([]kraft.ACL,
 }
 
 // DeleteACLs deletes exactly these ACLs, in order. Along with an error it returns those that it did delete.
-func (c *Client) DeleteACLs(ctx context.Context, acls []kraft.ACL) ([]kraft.ACL, error) {
-	return sendACLs(acls, func(part []kraft.ACL) (refusals []error, _ error) {
+// stored is how many ACLs the cluster has in all.
+func (c *Client) DeleteACLs(ctx context.Context, acls []kraft.ACL, stored int) ([]kraft.ACL, error) {
+	return sendACLs(acls, deletionsPerRequest(stored), func(part []kraft.ACL) (refusals []error, _ error) {
 		request := &kmsg.DeleteACLsRequest{}
 		for _, a := range part {
 			request.Filters = append(request.Filters, kmsg.DeleteACLsRequestFilter{
@@ -113,8 +124,8 @@ func (c *Client) DeleteACLs(ctx context.Context, acls []kraft.ACL) ([]kraft.ACL,
 }
 
 // sendACLs stops after the first request in which anything fails. send returns one refusal, or nil, for each ACL.
-func sendACLs(acls []kraft.ACL, send func([]kraft.ACL) ([]error, error)) (done []kraft.ACL, _ error) {
-	for part := range slices.Chunk(acls, aclsPerRequest) {
+func sendACLs(acls []kraft.ACL, size int, send func([]kraft.ACL) ([]error, error)) (done []kraft.ACL, _ error) {
+	for part := range slices.Chunk(acls, size) {
 		refusals, err := send(part)
 		if err == nil && len(refusals) != len(part) {
 			err = fmt.Errorf("the broker answered for %d of %d ACLs", len(refusals), len(part))

@@ -3,6 +3,8 @@ package admin
 import (
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -47,5 +49,16 @@ func TestAChangeOfACLsIsWholeAfterACrashAtEveryWrite(t *testing.T) {
 		run := func(disk *storetest.Disk) error { return changeACLs(disk, step.removes) }
 		storetest.Sweep{Run: run, Survived: holds(0, 3), Completed: holds(step.left)}.Over(t, disk)
 		storetest.Must(t, run(disk))
+	}
+}
+
+func TestThePlanRefusesMoreACLsThanOneBatchHolds(t *testing.T) {
+	request := acl.Request{AllowPrincipals: []string{"User:" + strings.Repeat("a", 30_000)}}
+	for i := range 300 {
+		request.Topics = append(request.Topics, strconv.Itoa(i))
+	}
+	_, err := PlanAddACLs(t.Context(), view.New(view.Source{}), storetest.OK(request.ACLs()))
+	if err == nil || !strings.Contains(err.Error(), "split it") {
+		t.Errorf("got %v", err)
 	}
 }

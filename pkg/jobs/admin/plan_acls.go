@@ -18,6 +18,7 @@ import (
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/live"
 	"kdir/pkg/core/view"
+	"kdir/store"
 	"kdir/store/kraft"
 )
 
@@ -93,7 +94,10 @@ func (p *ACLPlan) validate(ctx context.Context) (err error) {
 	case p.view.Live():
 		err = p.view.Client.CheckMayAlterACLs(ctx)
 	default:
-		_, err = p.records()
+		var records []kraft.Encodable
+		if records, err = p.records(); err == nil {
+			err = store.CheckMetadataFits(records, kraft.LevelLatest) // an ACL's record is the same at every level
+		}
 	}
 	if err == nil && !p.removes {
 		err = cmp.Or(p.checkRanges(ctx), p.checkOperations(ctx))
@@ -187,13 +191,16 @@ func (p *ACLPlan) Apply(ctx context.Context, env change.Env) (_ change.Report, e
 	return change.Outcome(p, err)
 }
 
-func (p *ACLPlan) send(ctx context.Context) error {
-	client, send := p.view.Client, p.view.Client.CreateACLs
+func (p *ACLPlan) send(ctx context.Context) (err error) {
+	client := p.view.Client
+	ordered := slices.Clone(p.ACLs)
+	slices.SortStableFunc(ordered, func(a, b kraft.ACL) int { return p.turn(a) - p.turn(b) })
+	var done []kraft.ACL
 	if p.removes {
-		send = client.DeleteACLs
+		done, err = client.DeleteACLs(ctx, ordered, len(p.before))
+	} else {
+		done, err = client.CreateACLs(ctx, ordered)
 	}
-	done, err := send(ctx,
-		slices.SortedStableFunc(slices.Values(p.ACLs), func(a, b kraft.ACL) int { return p.turn(a) - p.turn(b) }))
 	if _, refused := errors.AsType[*live.Refusal](err); err != nil && (!refused || errors.Is(err, kerr.RequestTimedOut)) {
 		err = fmt.Errorf("%w; the change may still take effect, and the same command finishes it", err)
 	}
