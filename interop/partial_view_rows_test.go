@@ -17,6 +17,7 @@ type question struct {
 
 var questionFiles = map[string]string{
 	"topics.toml":  "[topics.secret]\npartitions = 1\n",
+	"pattern.toml": "[topics.\"sec*\"]\npartitions = 2\n",
 	"rules.toml":   "[topics.\"*\"]\nassert = [\"offsets < 150\"]\n",
 	"offsets.json": `{"partitions":[{"topic":"open","partition":0,"offset":50}]}`,
 }
@@ -103,6 +104,7 @@ var questions = []question{
 	{line: "segments repair NODE --topic secret"},
 	{line: "topics alter --topic secret --partitions 2", shows: "secret"},
 	{line: "topics apply -f TMP/topics.toml", shows: "Nothing would change"},
+	{line: "topics apply -f TMP/pattern.toml", exit: 3, shows: "secret"},
 	{line: "topics backup --to EMPTY", shows: "secret"},
 	{line: "topics backup --topic open --to EMPTY", shows: "open"},
 	{line: "topics backup NODE --to EMPTY", shows: "secret"},
@@ -111,7 +113,7 @@ var questions = []question{
 	{line: "topics delete --topic *e*", shows: "secret"},
 	{line: "topics describe --at-min-isr-partitions", shows: "secret"},
 	{line: "topics describe", shows: "secret", listing: true},
-	{line: "topics export", shows: "secret", listing: true},
+	{line: "topics export", shows: "secret"},
 	{line: "topics export --acls", shows: "User:all"},
 	{line: "topics list", shows: "secret", listing: true},
 	{line: "topics restore --from TMP/saved --topic open --as secret", exit: 1, shows: "holds other records"},

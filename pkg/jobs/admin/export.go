@@ -22,6 +22,9 @@ import (
 func Export(ctx context.Context, v *view.View, w io.Writer, withACLs bool) error {
 	names, err := v.TopicNames(ctx)
 	if err == nil {
+		err = v.TopicGaps(ctx, v.Filter).Err() // nothing in the file would show that it is short
+	}
+	if err == nil {
 		names, err = v.Filter.SelectTopics(names)
 	}
 	if err != nil {

@@ -70,6 +70,9 @@ func (o ApplyOptions) Plan(ctx context.Context, e *Editor, file *settings.File) 
 		return nil, err
 	}
 	p.fromFile = true
+	if err := o.checkVisible(ctx, e.View, file); err != nil {
+		return nil, err
+	}
 	wanted, err := wishesOf(file, p.names)
 	if err != nil {
 		return nil, err
@@ -107,6 +110,23 @@ func (o ApplyOptions) Plan(ctx context.Context, e *Editor, file *settings.File) 
 		errs = append(errs, p.matchACLs(ctx, file.ACLs, o.Strict))
 	}
 	return p.done(ctx, errs)
+}
+
+// checkVisible fails if a topic may be hidden that a pattern of the file matches, or that Strict would object to.
+func (o ApplyOptions) checkVisible(ctx context.Context, v *view.View, file *settings.File) error {
+	if o.Strict {
+		return v.TopicGaps(ctx, filter.Filter{}).Err()
+	}
+	var patterns filter.Filter
+	for _, table := range file.Topics {
+		if table.IsPattern() {
+			patterns.Topics = append(patterns.Topics, table.Name)
+		}
+	}
+	if len(patterns.Topics) == 0 {
+		return nil
+	}
+	return v.TopicGaps(ctx, patterns).Err()
 }
 
 func (p *planner) matchACLs(ctx context.Context, wanted []kraft.ACL, strict bool) (err error) {
