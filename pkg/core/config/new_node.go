@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"kdir/pkg/base/failure"
-	"kdir/pkg/core/filter"
 	"kdir/store"
 )
 
@@ -40,8 +39,12 @@ func ForNewNode(overrides map[string]string, hasACLs bool) (*NewNode, error) {
 	n := &NewNode{Settings: store.FormattedSettings(), protocols: map[string]string{}}
 	n.Settings[listenersKey] = "PLAINTEXT://" + loopback + ":9092"
 	delete(n.Settings, votersKey)
-	for key, value := range overrides {
-		if trim(value) != "" || !isLayoutKey(key) {
+	for _, key := range slices.Sorted(maps.Keys(overrides)) {
+		switch value := overrides[key]; {
+		case trim(value) == "" && protects(key) && !strings.HasSuffix(key, "ssl.endpoint.identification.algorithm"):
+			return nil, failure.Invalid("no node was made, because --override %s is empty; give it a value, or leave it out",
+				keyName(key))
+		case trim(value) != "" || !isLayoutKey(key):
 			n.Settings[key] = value
 		}
 	}
@@ -49,8 +52,8 @@ func ForNewNode(overrides map[string]string, hasACLs bool) (*NewNode, error) {
 		n.Settings[AuthorizerClass] = StandardAuthorizer
 	}
 	for _, step := range []func() error{
-		n.checkAuthorizer, n.checkSpelling, n.readListeners, n.placeController, n.mapProtocols,
-		n.reachSelf, n.advertise, n.setUpLogins, n.admitSelf, n.check,
+		n.checkAuthorizer, n.checkSpelling, n.checkReplicas, n.readListeners, n.placeController, n.mapProtocols,
+		n.reachSelf, n.advertise, n.setUpLogins, n.checkUsed, n.admitSelf, n.check,
 	} {
 		if err := step(); err != nil {
 			return nil, failure.Invalid("no node was made, because of its --override settings: %w", err)
@@ -62,7 +65,7 @@ func ForNewNode(overrides map[string]string, hasACLs bool) (*NewNode, error) {
 // isLayoutKey tells the keys for which an empty override, as from an unset variable, means the usual value.
 func isLayoutKey(key string) bool {
 	_, usual := store.FormattedSettings()[key]
-	return usual || key == advertisedKey || key == protocolsKey
+	return usual || slices.Contains([]string{advertisedKey, "log.dir", "metadata.log.dir", "broker.id"}, key)
 }
 
 func (n *NewNode) value(key string) string { return trim(n.Settings[key]) }
@@ -115,40 +118,6 @@ func (l listener) onLoopback() bool {
 	address, _ := netip.ParseAddr(l.host) // a name is no loopback address
 	return l.host == "localhost" || address.IsLoopback()
 }
-
-// checkAuthorizer refuses the settings of an authorizer on which no broker starts.
-func (n *NewNode) checkAuthorizer() error {
-	switch class := n.value(AuthorizerClass); {
-	case class == StandardAuthorizer:
-		for _, principal := range SuperUsersOf(n.Settings) {
-			if !strings.Contains(principal, ":") {
-				return fmt.Errorf("%s has %.80q without a type; write it as User:NAME", SuperUsers, principal)
-			}
-		}
-	case strings.HasSuffix(StandardAuthorizer, "."+class):
-		return fmt.Errorf("%s needs the full name, %s", AuthorizerClass, StandardAuthorizer)
-	case strings.HasPrefix(class, "kafka.security.auth"):
-		return fmt.Errorf("%.80s needs ZooKeeper; set %s=%s", class, AuthorizerClass, StandardAuthorizer)
-	}
-	return nil
-}
-
-// checkSpelling refuses the slips after which a node that was meant to be protected is open, or locks its users out.
-func (n *NewNode) checkSpelling() error {
-	for _, key := range slices.Sorted(maps.Keys(n.Settings)) {
-		meant := cmp.Or(meantKey(key), filter.Nearest(plainKey(key), []string{SuperUsers, AllowEveryone}))
-		if n.value(AuthorizerClass) == "" && strings.HasPrefix(key, "authorizer") {
-			meant = AuthorizerClass
-		}
-		if group, _, _ := strings.Cut(meant, "."); meant != key && slices.Contains(protectingGroups, group) {
-			return errors.New(NearMiss{key: key, meant: meant}.String())
-		}
-	}
-	return nil
-}
-
-// protectingGroups are the first words of the keys that decide who gets in.
-var protectingGroups = []string{"allow", "authorizer", "listener", "listeners", "sasl", "ssl", "super"}
 
 func (n *NewNode) readListeners() error {
 	for _, item := range n.items(listenersKey) {
@@ -229,8 +198,7 @@ func (n *NewNode) checkMeantPlain(unnamed []listener) error {
 		for _, l := range unnamed {
 			rest, isOwn := strings.CutPrefix(key, listenerPrefix(l.name))
 			for _, part := range []string{"ssl", "sasl"} {
-				speaksIt := func(l listener) bool { return strings.Contains(n.protocols[l.name], strings.ToUpper(part)) }
-				isUnused := strings.HasPrefix(key, part+".") && !slices.ContainsFunc(n.listeners, speaksIt)
+				isUnused := strings.HasPrefix(key, part+".") && len(n.speaking(part)) == 0
 				if isUnused || isOwn && strings.Contains(rest, part+".") {
 					return fmt.Errorf("the listener %s would take anyone in plain text, although %s is set; "+
 						"name its protocol in %s", l.name, key, protocolsKey)
@@ -259,11 +227,7 @@ func (n *NewNode) reachSelf() error {
 	if n.value(interBrokerKey) != "" || n.value("security.inter.broker.protocol") != "" {
 		return nil
 	}
-	advertised := n.items(advertisedKey)
-	plain := slices.DeleteFunc(n.forClients(), func(l listener) bool {
-		isIt := func(item string) bool { return strings.HasPrefix(strings.ToUpper(item), l.name+"://") }
-		return n.protocols[l.name] != "PLAINTEXT" || len(advertised) > 0 && !slices.ContainsFunc(advertised, isIt)
-	})
+	plain := slices.DeleteFunc(n.forClients(), func(l listener) bool { return n.protocols[l.name] != "PLAINTEXT" })
 	switch {
 	case hasListener(plain, "PLAINTEXT"): // Kafka's default
 	case len(plain) > 0:
@@ -273,23 +237,30 @@ func (n *NewNode) reachSelf() error {
 		n.addListener(self)
 		n.addItem(protocolsKey, self.name+":PLAINTEXT")
 		n.protocols[self.name], n.Settings[interBrokerKey] = "PLAINTEXT", self.name
-		if len(advertised) > 0 {
-			n.addItem(advertisedKey, self.String())
-		}
 		n.note("The broker reaches itself without a login through %s, which takes any free port.", self)
 	}
 	return nil
 }
 
 // advertise sets nothing where the listeners will do, so that a broker started with other listeners advertises those.
+// Otherwise it names them all, since the clients of a listener that is not advertised are told of no broker.
 func (n *NewNode) advertise() error {
 	onAllAddresses := func(l listener) bool { return l.reachable() != l }
-	if n.value(advertisedKey) == "" && slices.ContainsFunc(n.forClients(), onAllAddresses) {
-		for _, l := range n.forClients() {
+	if n.value(advertisedKey) == "" && !slices.ContainsFunc(n.forClients(), onAllAddresses) {
+		return nil
+	}
+	for _, l := range n.forClients() {
+		if !n.isAdvertised(l) {
 			n.addItem(advertisedKey, l.reachable().String())
 		}
 	}
 	return nil
+}
+
+func (n *NewNode) isAdvertised(l listener) bool {
+	return slices.ContainsFunc(n.items(advertisedKey), func(item string) bool {
+		return strings.HasPrefix(strings.ToUpper(item), l.name+"://")
+	})
 }
 
 func (n *NewNode) setUpLogins() error {
@@ -336,7 +307,7 @@ func (n *NewNode) addLoginModules(l listener) {
 	brokerLogsIn := n.forController(l) ||
 		strings.EqualFold(l.name, cmp.Or(n.value(interBrokerKey), n.value("security.inter.broker.protocol")))
 	for _, mechanism := range splitList(n.valueFor(l, mechanismsKey)) {
-		switch key := listenerPrefix(l.name) + strings.ToLower(mechanism) + jaasSuffix; {
+		switch key := loginKey(l, mechanism); {
 		case n.value(key) != "":
 		case strings.HasPrefix(mechanism, "SCRAM-") && !brokerLogsIn:
 			n.Settings[key] = scramLogin
@@ -344,6 +315,10 @@ func (n *NewNode) addLoginModules(l listener) {
 			n.note("The broker starts only with a JAAS file, or with an override of %s", key)
 		}
 	}
+}
+
+func loginKey(l listener, mechanism string) string {
+	return listenerPrefix(l.name) + strings.ToLower(mechanism) + jaasSuffix
 }
 
 // admitSelf lets the broker past its own authorizer.

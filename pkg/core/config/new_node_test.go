@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -11,7 +12,7 @@ func TestNewNodeSettings(t *testing.T) {
 	for given, want := range map[string]string{
 		"": "listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9093 controller.quorum.voters=1@127.0.0.1:9093 " +
 			"advertised.listeners= listener.security.protocol.map= super.users= authorizer.class.name=",
-		"listeners= controller.quorum.voters=":     "controller.quorum.voters=1@127.0.0.1:9093",
+		"controller.quorum.voters=":                "controller.quorum.voters=1@127.0.0.1:9093",
 		"controller.quorum.voters=1@localhost:7":   "listeners=PLAINTEXT://127.0.0.1:9092,CONTROLLER://localhost:7",
 		"listeners=PLAINTEXT://:1,CONTROLLER://:2": "controller.quorum.voters=1@127.0.0.1:2 advertised.listeners=PLAINTEXT://127.0.0.1:1",
 		"listeners=PLAINTEXT://[::]:1,C://[::1]:2 controller.listener.names=C": "controller.quorum.voters=1@[::1]:2 " +
@@ -19,7 +20,7 @@ func TestNewNodeSettings(t *testing.T) {
 		"listeners=PLAINTEXT://h:9092,SASL_PLAINTEXT://h:9093": "controller.quorum.voters=1@127.0.0.1:9094 inter.broker.listener.name= " +
 			"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT " +
 			"sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512",
-		"listeners=IN://h:1,OUT://h:2 listener.security.protocol.map=IN:SASL_PLAINTEXT listener.name.in.plain.sasl.jaas.config=x": "" +
+		"listeners=IN://h:1,OUT://h:2 listener.security.protocol.map=IN:SASL_PLAINTEXT listener.name.in.plain.sasl.jaas.config=x;": "" +
 			"listener.security.protocol.map=IN:SASL_PLAINTEXT,OUT:PLAINTEXT,CONTROLLER:PLAINTEXT inter.broker.listener.name=OUT " +
 			"listener.name.in.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
 		authorizer + "listeners=SASL_HOST://0.0.0.0:1 advertised.listeners=SASL_HOST://h:1": "super.users=User:ANONYMOUS " +
@@ -66,5 +67,69 @@ func TestNewNodeSettings(t *testing.T) {
 				t.Errorf("%s: %s is %q, want %q", given, key, node.Settings[key], value)
 			}
 		}
+	}
+}
+
+func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
+	const (
+		sasl       = "listeners=SASL://:1|"
+		tls        = "listeners=SSL://:1|ssl.keystore.location=k|"
+		authorizer = AuthorizerClass + "=" + StandardAuthorizer + "|"
+		login      = ".sasl.jaas.config=M required user_a=hunter2;"
+	)
+	for _, c := range [][2]string{
+		{sasl + "listener.name.sasl.plain" + login, ""},
+		{sasl + "listener.name.sasl.plain.sasl.jaas.config=${file:f:k}", ""},
+		{sasl + "listener.name.sasl.plain.sasl.server.callback.handler.class=C", ""},
+		{sasl + "listener.name.sasl.max.connections=5|plugin" + login, ""},
+		{sasl + "sasl.enabled.mechanisms=AWS_MSK_IAM", ""},
+		{tls + "listener.name.ssl.ssl.client.auth=required|ssl.endpoint.identification.algorithm=", ""},
+		{authorizer + "super.users=User:CN=a,O=b; User:ANONYMOUS|allow.everyone.if.no.acl.found=True", ""},
+
+		{"listeners=", "listeners is empty"},
+		{"authorizer.class.name=", "is empty"},
+		{sasl + "listener.name.SASL.plain" + login, "lower case"},
+		{sasl + "listener.name.sasl.PLAIN" + login, "lower case"},
+		{sasl + "listener.name.other.plain" + login, "would not read"},
+		{sasl + "listener.name.sasl" + login, "would not read"},
+		{sasl + login[1:], "would not read"},
+		{sasl + "sasl.enabled.mechanisms=SCRAM-SHA-256|listener.name.sasl.plain" + login, "would not read"},
+		{sasl + "listener.name.sasl.plain.sasl.jaas.config M hunter2 a=b;", "would not read"},
+		{sasl + "listener.name.sasl.plain" + strings.TrimSuffix(login, ";"), "semicolon"},
+		{sasl + "sasl.enabled.mechanisms=scram-sha-256", "did you mean SCRAM-SHA-256"},
+		{sasl + "listener.name.sasl.ssl.client.auth=required", "speaks SASL_PLAINTEXT"},
+		{"sasl.enabled.mechanisms=PLAIN", "no listener speaks SASL"},
+		{"ssl.keystore.location=k", "no listener speaks SSL"},
+		{tls + "listener.name.external.ssl.client.auth=required", "none of the listeners"},
+		{tls + "listener.name.ssl.ssl.client.auht=required", "did you mean listener.name.ssl.ssl.client.auth"},
+		{AuthorizerClass + "=" + strings.Replace(StandardAuthorizer, "zer", "ser", 2), "needs the full name"},
+		{authorizer + "super.users=User:a,User:b;User:ANONYMOUS", "one principal"},
+		{authorizer + "super.users=user:a;User:ANONYMOUS", "matches nobody"},
+		{authorizer + "allow.everyone.if.no.acl.found=yes", "true or false"},
+		{"offsets.topic.replication.factor=3", "one node"},
+	} {
+		overrides := map[string]string{}
+		for pair := range strings.SplitSeq(c[0], "|") {
+			key, value, _ := strings.Cut(pair, "=")
+			overrides[key] = value
+		}
+		_, err := ForNewNode(overrides, false)
+		if got := fmt.Sprint(err); (err == nil) != (c[1] == "") || !strings.Contains(got, c[1]) ||
+			strings.Contains(got, "hunter2") {
+			t.Errorf("%s: got %v, want %q", c[0], err, c[1])
+		}
+	}
+}
+
+func TestNewNodeAdvertisesEveryListenerAndDropsAnEmptyPath(t *testing.T) {
+	node, err := ForNewNode(map[string]string{
+		listenersKey: "PLAINTEXT://:1,SASL://:2", advertisedKey: "SASL://h:2", "metadata.log.dir": "",
+	}, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, set := node.Settings["metadata.log.dir"]; set ||
+		node.Settings[advertisedKey] != "SASL://h:2,PLAINTEXT://127.0.0.1:1" {
+		t.Errorf("got %v", node.Settings)
 	}
 }
