@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -36,6 +37,7 @@ kdir acls list --bootstrap-server localhost:9092 --topic orders --resource-patte
 		request.Trim()
 		selected, err := request.Filter()
 		for i := 0; err == nil && i < len(principals); i++ {
+			principals[i] = strings.TrimSpace(principals[i])
 			err = acl.CheckPrincipal(principals[i])
 		}
 		if err != nil {
@@ -108,7 +110,6 @@ under allow.everyone.if.no.acl.found.`,
 kdir acls remove --bootstrap-server localhost:9092 --topic orders --dry-run`,
 		writes: true,
 	}, func(ctx context.Context, _ []string) error {
-		request.Trim()
 		selected, err := request.Filter()
 		if err == nil && selected.IsAll() {
 			err = acl.ErrNoResource
@@ -117,7 +118,7 @@ kdir acls remove --bootstrap-server localhost:9092 --topic orders --dry-run`,
 			return failure.Invalid("%w", err)
 		}
 		return a.runPlan(ctx, func(v *view.View, _ *removal.Guard) (change.Plan, error) {
-			return admin.PlanRemoveACLs(ctx, v, selected)
+			return admin.PlanRemoveACLs(ctx, v, request)
 		})
 	})
 	a.addACLChangeFlags(c.Flags(), &request)

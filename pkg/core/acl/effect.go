@@ -3,6 +3,7 @@ package acl
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"kdir/store/kraft"
@@ -137,4 +138,18 @@ func MayOnCluster(acls []kraft.ACL, principal string, op kraft.ACLOperation, all
 		}
 	}
 	return allowed || allowEveryone
+}
+
+// DeniesAtOneHost reports whether an ACL is a denial for one host or range, of a right on the cluster that others give.
+func DeniesAtOneHost(denial kraft.ACL, others []kraft.ACL, op kraft.ACLOperation) bool {
+	is := func(a kraft.ACL, permission kraft.ACLPermission) bool {
+		return a.ResourceType == kraft.ACLCluster && a.Permission == permission &&
+			(a.Operation == op || a.Operation == kraft.OpAll)
+	}
+	gives := func(a kraft.ACL) bool {
+		return is(a, kraft.ACLAllow) &&
+			(a.Principal == denial.Principal || a.Principal == everyUser || denial.Principal == everyUser) &&
+			(a.Host == denial.Host || a.Host == kraft.ACLWildcard || IsRange(a.Host) || IsRange(denial.Host))
+	}
+	return is(denial, kraft.ACLDeny) && denial.Host != kraft.ACLWildcard && slices.ContainsFunc(others, gives)
 }

@@ -88,12 +88,18 @@ func (r *Request) resources() map[kraft.ACLResourceType]*[]string {
 }
 
 // Trim drops the blanks around typed values, as kafka-acls does for all but transactional ids.
-func (r *Request) Trim() {
+// It keeps a value that one of the stored ACLs has with its blanks, so that such an ACL can be selected.
+func (r *Request) Trim(stored ...kraft.ACL) {
 	for _, values := range [][]string{
 		r.AllowPrincipals, r.AllowHosts, r.DenyPrincipals, r.DenyHosts, r.Topics, r.Groups, r.DelegationTokens, r.UserPrincipals,
 	} {
-		for i := range values {
-			values[i] = strings.TrimSpace(values[i])
+		for i, value := range values {
+			hasIt := func(a kraft.ACL) bool {
+				return a.ResourceName == value || a.Principal == value || a.Host == value
+			}
+			if trimmed := strings.TrimSpace(value); trimmed != value && !slices.ContainsFunc(stored, hasIt) {
+				values[i] = trimmed
+			}
 		}
 	}
 }

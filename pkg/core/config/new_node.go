@@ -42,7 +42,7 @@ func ForNewNode(overrides map[string]string, hasACLs bool) (*NewNode, error) {
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		switch value := overrides[key]; {
 		case trim(value) == "" && protects(key) && !strings.HasSuffix(key, "ssl.endpoint.identification.algorithm"):
-			return nil, failure.Invalid("no node was made, because --override %s is empty; give it a value, or leave it out",
+			return nil, failure.Invalid("no node was made, because --override %s is empty; fill it, or leave it out",
 				keyName(key))
 		case trim(value) != "" || !isLayoutKey(key):
 			n.Settings[key] = value

@@ -117,7 +117,8 @@ func (n *NewNode) checkUsed() error {
 			}
 		case key == mechanismsKey, key == "ssl.keystore.location", key == "ssl.client.auth" && value != "none":
 			if len(n.speaking(group)) == 0 {
-				return fmt.Errorf("%s is set, but no listener speaks %s; add one to listeners", key, strings.ToUpper(group))
+				return fmt.Errorf("%s is set, but no listener speaks %s; add one to listeners",
+					key, strings.ToUpper(group))
 			}
 		}
 	}
@@ -134,7 +135,8 @@ func (n *NewNode) checkListenerKey(key string) error {
 		if meant := meantKey(rest); meant != rest && protects(meant) {
 			return errors.New(NearMiss{key: key, meant: listenerPrefix(l.name) + meant}.String())
 		}
-		if part, _, _ := strings.Cut(rest, "."); (part == "ssl" || part == "sasl") && !slices.Contains(n.speaking(part), l) {
+		part, _, _ := strings.Cut(rest, ".")
+		if (part == "ssl" || part == "sasl") && !slices.Contains(n.speaking(part), l) {
 			return fmt.Errorf("%s is set, but the listener %s speaks %s", keyName(key), l.name, n.protocols[l.name])
 		}
 		return nil

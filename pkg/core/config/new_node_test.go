@@ -20,7 +20,8 @@ func TestNewNodeSettings(t *testing.T) {
 		"listeners=PLAINTEXT://h:9092,SASL_PLAINTEXT://h:9093": "controller.quorum.voters=1@127.0.0.1:9094 inter.broker.listener.name= " +
 			"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT " +
 			"sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512",
-		"listeners=IN://h:1,OUT://h:2 listener.security.protocol.map=IN:SASL_PLAINTEXT listener.name.in.plain.sasl.jaas.config=x;": "" +
+		"listeners=IN://h:1,OUT://h:2 listener.security.protocol.map=IN:SASL_PLAINTEXT " +
+			"listener.name.in.plain.sasl.jaas.config=x;": "" +
 			"listener.security.protocol.map=IN:SASL_PLAINTEXT,OUT:PLAINTEXT,CONTROLLER:PLAINTEXT inter.broker.listener.name=OUT " +
 			"listener.name.in.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
 		authorizer + "listeners=SASL_HOST://0.0.0.0:1 advertised.listeners=SASL_HOST://h:1": "super.users=User:ANONYMOUS " +

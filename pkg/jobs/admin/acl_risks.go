@@ -164,6 +164,11 @@ func (p *ACLPlan) losersOf(op kraft.ACLOperation, after []kraft.ACL) string {
 			losers = append(losers, a.Principal)
 		}
 	}
+	for _, a := range p.ACLs {
+		if !p.removes && acl.DeniesAtOneHost(a, before, op) {
+			losers = append(losers, a.Principal+" at "+a.Host)
+		}
+	}
 	slices.Sort(losers)
 	return ui.List(slices.Compact(losers), maxNamedInRisk)
 }

@@ -26,7 +26,7 @@ func TestAChangeOfACLsIsWholeAfterACrashAtEveryWrite(t *testing.T) {
 		v := view.New(view.Source{Nodes: store.Cluster{w.Node}})
 		plan, err := PlanAddACLs(t.Context(), v, storetest.OK(request.ACLs()))
 		if removes {
-			plan, err = PlanRemoveACLs(t.Context(), v, storetest.OK(request.Filter()))
+			plan, err = PlanRemoveACLs(t.Context(), v, request)
 		}
 		if err == nil {
 			_, err = plan.Apply(t.Context(), change.Env{Writer: w, Now: time.Now()})

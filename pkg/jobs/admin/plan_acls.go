@@ -77,10 +77,15 @@ func PlanAddACLs(ctx context.Context, v *view.View, wanted []kraft.ACL) (*ACLPla
 }
 
 // PlanRemoveACLs plans removing the ACLs that match.
-func PlanRemoveACLs(ctx context.Context, v *view.View, f acl.Filter) (*ACLPlan, error) {
+func PlanRemoveACLs(ctx context.Context, v *view.View, request acl.Request) (*ACLPlan, error) {
 	p, err := newACLPlan(ctx, v)
 	if err != nil {
 		return nil, err
+	}
+	request.Trim(p.before...)
+	f, err := request.Filter()
+	if err != nil {
+		return nil, failure.Invalid("%w", err)
 	}
 	p.removes, p.ACLs, p.Remaining = true, f.Select(p.before), append([]kraft.ACL{}, f.NearMisses(p.before)...)
 	return p, p.validate(ctx)
