@@ -31,6 +31,9 @@ func (t *Table) fit(limit int) []int {
 			halfScreen[i], splitWords[i] = max(limit/2, minWrapWidth), min(word, minWrapWidth)
 			wholeWords[i] = min(max(word, minWrapWidth), halfScreen[i])
 		}
+		if column.dropsLast {
+			wholeWords[i] = splitWords[i] // it matters least, so its words are split first
+		}
 	}
 	// The first column holds names that people copy, so its words are split last.
 	wholeNames := slices.Clone(splitWords)
