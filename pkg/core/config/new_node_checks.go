@@ -50,7 +50,7 @@ func (n *NewNode) checkSuperUsers() error {
 		case !typed:
 			return fmt.Errorf("%s has %.80q without a type; write it as User:NAME", SuperUsers, principal)
 		case strings.Contains(name, "User:"):
-			return fmt.Errorf("Kafka reads %.80q in %s as one principal; separate them with ;", principal, SuperUsers)
+			return fmt.Errorf("a broker reads %.80q in %s as one principal; separate them with ;", principal, SuperUsers)
 		case kind != "User" && strings.EqualFold(trim(kind), "User"), name == "", name != trim(name):
 			return fmt.Errorf("%s has %.80q, which matches nobody; write it as User:NAME", SuperUsers, principal)
 		}
@@ -109,7 +109,7 @@ func (n *NewNode) checkUsed() error {
 				return fmt.Errorf("%s must end with a semicolon; in a shell, put it in quotes", key)
 			}
 		case strings.HasPrefix(key, "sasl.jaas"), isOwn && strings.Contains(key, "sasl.jaas"):
-			return fmt.Errorf("Kafka would not read %s; write listener.name.NAME.MECHANISM%s=LOGIN, with the name of "+
+			return fmt.Errorf("no broker would read %s; write listener.name.NAME.MECHANISM%s=LOGIN, with the name of "+
 				"a SASL listener and one of its mechanisms, both in lower case", keyName(key), jaasSuffix)
 		case isOwn:
 			if err := n.checkListenerKey(key); err != nil {
@@ -141,5 +141,5 @@ func (n *NewNode) checkListenerKey(key string) error {
 		}
 		return nil
 	}
-	return fmt.Errorf("Kafka ignores %s, since it names none of the listeners in lower case", keyName(key))
+	return fmt.Errorf("a broker ignores %s, since it names none of the listeners in lower case", keyName(key))
 }
