@@ -41,7 +41,8 @@ func fetchGroupOffsets(t *testing.T, clients *kafka.Clients, groups ...string) g
 	for _, group := range groups {
 		var fetched kadm.OffsetResponses
 		kafka.Eventually(t, "the commits", func() (err error) { // a connection may be from before a restart
-			fetched, err = clients.Admin().FetchOffsets(clients.Context(), group)
+			// As Java consumers ask. Otherwise a new coordinator answers only up to the high watermark that it loaded.
+			fetched, err = clients.Admin().FetchOffsets(kadm.RequireStable(clients.Context()), group)
 			return errors.Join(err, fetched.Error())
 		})
 		fetched.Each(func(o kadm.OffsetResponse) { offsets[fmt.Sprintf("%s %s-%d", group, o.Topic, o.Partition)] = o.At })

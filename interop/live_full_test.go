@@ -71,7 +71,7 @@ func TestLiveWithOneNodeDown(t *testing.T) {
 	liveWant(t, kdir("a\n", "records", "append", "--topic", "strict", "--timeout", "3s").Exits(1).Stderr, "--timeout")
 
 	// The stopped node's own copy of the configs is stale, and the cluster's takes the place of --yes.
-	kdir("", "configs", "alter", "--topic", "wide", "--add-config", "retention.bytes=4096").OK()
+	kdir("", "configs", "alter", "--topic", "wide", "--add-config", "retention.bytes=4096", "--yes").OK()
 	run := []string{"retention", "run", "--topic", "wide"}
 	liveWant(t, down.Kdir(run...).OK().Stdout, "No segment is due")
 	liveWant(t, down.Kdir(append(run, "--config", "retention.bytes=4096")...).Exits(1).Stderr, "larger cluster", "--yes")

@@ -116,8 +116,11 @@ var writings = []writing{
 		return attempt{args: "--allow-principal User:ann --topic forever", worked: func(kafka.Result) {}}
 	}},
 	{"acls remove", "", func(s *site) attempt {
-		s.broker.Kdir("acls", "add", "--allow-principal", "User:ann", "--group", "doomed",
-			"--yes") // refused where the removal is
+		if s.kind.handicap != nil {
+			defer s.kind.handicap(s)()
+		}
+		// This is refused wherever the removal is.
+		s.broker.Kdir("acls", "add", "--allow-principal", "User:ann", "--group", "doomed", "--yes")
 		return attempt{args: "--group doomed", worked: func(kafka.Result) {}}
 	}},
 	{"kafka-topics", "", deleting("doomed-local", "--delete --topic doomed-local")},

@@ -97,7 +97,8 @@ func TestAStoppedReplicaBesideItsCluster(t *testing.T) {
 	// Its backup leaves newer commits and configs alone.
 	commit("90")
 	c.SetConfigs("plain", "max.message.bytes=999999")
-	takeSnapshot(t, saved, append([]string{"--topic", "plain", "--topic", "spread"}, live...)...)
+	throughCluster := append([]string{"topics", "backup", "--topic", "plain", "--topic", "spread", "--to", saved}, live...)
+	liveWant(t, kafka.Kdir(t, throughCluster...).Exits(1).Stderr, "it has no leader") // only this node has that partition
 	liveWant(t, node.Kdir("topics", "backup", "--topic", "plain", "--topic", "spread", "--to", saved).OK().Stdout,
 		"This broker is stopped", "Not brought up to date by this run: spread-")
 	if plain := newestSnapshot(t, saved).Topic("plain"); plain.Commits[0].Offset != 90 ||

@@ -40,6 +40,7 @@ func (c *Clients) Client(opts ...kgo.Opt) *kgo.Client {
 		kgo.RequestTimeoutOverhead(answerWait),
 		kgo.ProduceRequestTimeout(answerWait),
 		kgo.UnknownTopicRetries(-1),
+		kgo.AlwaysRetryEOF(), // a broker that is stopping closes new connections
 		kgo.DisableClientMetrics(),
 	}, opts...)...)
 	must(c.t, err)
