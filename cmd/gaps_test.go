@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"kdir/store"
+	"kdir/store/coordinator"
 	"kdir/store/storetest"
 )
 
@@ -60,6 +62,37 @@ func TestLiveAFailedCoordinatorIsNoLackOfGroups(t *testing.T) {
 	})
 	c.kdir(exitFailed, trim, "the coordinator of __consumer_offsets-7: it has failed to load")
 	c.kdir(exitFailed, "assert 'lag < 100'", "__consumer_offsets-7")
+}
+
+func TestLiveACoordinatorBehindItsEarlierLeaderMayHideCommits(t *testing.T) {
+	c := newFakeCluster(t, kfake.SeedTopics(3, store.OffsetsTopic)).withOrders()
+	c.kdir(exitDone, "groups reset-offsets --group billing --topic orders --to-latest --yes")
+	var refusals atomic.Int64
+	c.answer(kmsg.ListOffsets, func(request kmsg.Request) kmsg.Response {
+		asked := request.(*kmsg.ListOffsetsRequest).Topics
+		if len(asked) != 1 || asked[0].Topic != store.OffsetsTopic || refusals.Add(-1) < 0 {
+			return nil
+		}
+		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		response.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: store.OffsetsTopic}}
+		for _, p := range asked[0].Partitions {
+			answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition}
+			if p.Partition == coordinator.PartitionFor("billing", 3) {
+				answer.ErrorCode = kerr.OffsetNotAvailable.Code
+			}
+			response.Topics[0].Partitions = append(response.Topics[0].Partitions, answer)
+		}
+		return response
+	})
+	for _, line := range []string{
+		"records delete --topic orders --partition 0 --before-offset 3 --keep-unread --dry-run",
+		"assert --topic orders --group billing 'lag == 0'",
+	} {
+		refusals.Store(2)
+		c.kdir(exitDone, line)
+		refusals.Store(1000)
+		c.kdir(exitFailed, line+" --timeout 1s", "may hide commits")
+	}
 }
 
 func TestLiveWithoutTheRightToDescribeTheCluster(t *testing.T) {

@@ -30,7 +30,10 @@ func (e *CoordinatorError) Error() string {
 
 func (e *CoordinatorError) Unwrap() error { return e.Err }
 
-var errNotLoaded = errors.New("it has failed to load, and its leader's log says why")
+var (
+	errNotLoaded = errors.New("it has failed to load, and its leader's log says why")
+	errBehind    = &Refusal{kerr.OffsetNotAvailable, "it may hide commits until enough replicas have followed its new leader"}
+)
 
 // maxLoadDelay is how long a partition's new leader may take to begin loading it.
 const maxLoadDelay = 2 * time.Second
@@ -110,10 +113,13 @@ func (c *Client) whileLoaded(ctx context.Context, kind coordinatorKind, list fun
 			asked[i] = ids[tp.Partition]
 		}
 		codes, err := kind.describe(ctx, c, leader, asked)
-		answers := Offsets{}
+		answers, behind := Offsets{}, Offsets{}
+		if err == nil && kind.topic == store.OffsetsTopic {
+			behind = c.findBehind(ctx, leader, partitions)
+		}
 		for i, tp := range partitions {
 			if code, answered := codes[asked[i]]; answered {
-				answers[tp] = Listed{Err: refusal(code, nil)}
+				answers[tp] = Listed{Err: cmp.Or(refusal(code, nil), behind[tp].Err)}
 				if code == kerr.NotCoordinator.Code && time.Since(began) > maxLoadDelay {
 					answers[tp] = Listed{Err: errNotLoaded} // which ends the retries
 				}
@@ -130,6 +136,37 @@ func (c *Client) whileLoaded(ctx context.Context, kind coordinatorKind, list fun
 			return append(gaps, cannotDescribe(kind.effect, kind.resource, "*"))
 		} else if err != nil {
 			gaps = append(gaps, &CoordinatorError{tp, err})
+		}
+	}
+	return gaps
+}
+
+// findBehind returns the partitions of __consumer_offsets whose high watermark is still below where their leader took over.
+// A coordinator of Kafka 4 answers as of that watermark, without the commits above it that the earlier leader acknowledged.
+func (c *Client) findBehind(ctx context.Context, leader kmsg.Requestor, partitions []store.TopicPartition) Offsets {
+	watermarks, _ := c.listOffsets(ctx, leader, consumerID, partitions, HighWatermark) // the caller's own requests fail too
+	behind := Offsets{}
+	for tp, watermark := range watermarks {
+		if errors.Is(watermark.Err, kerr.OffsetNotAvailable) {
+			behind[tp] = Listed{Err: errBehind}
+		}
+	}
+	return behind
+}
+
+// awaitCaughtUp waits for the coordinators of some groups, and returns an error for each that stays behind.
+func (c *Client) awaitCaughtUp(ctx context.Context, offsetsTopic Topic, groups []string) (gaps []error) {
+	wanted := map[int32]bool{}
+	for _, group := range groups {
+		wanted[coordinator.PartitionFor(group, int32(len(offsetsTopic.Partitions)))] = true
+	}
+	topics := Keep([]Topic{offsetsTopic}, func(tp store.TopicPartition) bool { return wanted[tp.Partition] })
+	answers := c.askLeaders(ctx, topics, func(leader kmsg.Requestor, partitions []store.TopicPartition) (Offsets, error) {
+		return c.findBehind(ctx, leader, partitions), nil
+	})
+	for tp := range EachPartition(topics) {
+		if errors.Is(answers[tp].Err, errBehind) {
+			gaps = append(gaps, &CoordinatorError{tp, errBehind})
 		}
 	}
 	return gaps

@@ -61,14 +61,19 @@ func (c *Client) AllGroups(ctx context.Context) (groups []Group, gaps []error) {
 
 // FindGroups is AllGroups for a caller that wants only some. Without gaps, a name that is not listed is known not to exist.
 func (c *Client) FindGroups(ctx context.Context, names []string) (groups []Group, gaps []error) {
+	var behind []error
+	offsetsTopics, topicErr := c.Topics(ctx, []string{store.OffsetsTopic})
+	if len(offsetsTopics) == 1 { // a group that is named needs no right on that topic
+		behind = c.awaitCaughtUp(ctx, offsetsTopics[0], names)
+	}
 	groups, gaps = c.listGroups(ctx)
 	absent := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return slices.ContainsFunc(groups, func(g Group) bool { return g.Name == name })
 	})
 	if len(absent) == 0 {
-		return groups, nil
+		return groups, behind
 	}
-	if _, err := c.Topics(ctx, []string{store.OffsetsTopic}); errors.Is(err, kerr.UnknownTopicOrPartition) {
+	if errors.Is(topicErr, kerr.UnknownTopicOrPartition) {
 		return groups, gaps // to look for a coordinator would create the topic
 	}
 	codes, err := groupCoordinators.describe(ctx, c, c.kafka, absent)
@@ -77,7 +82,7 @@ func (c *Client) FindGroups(ctx context.Context, names []string) (groups []Group
 			gaps = append(gaps, c.groupError(ctx, name, failed))
 		}
 	}
-	return groups, gaps
+	return groups, append(gaps, behind...)
 }
 
 func (c *Client) groupError(ctx context.Context, group string, err error) error {
