@@ -117,17 +117,23 @@ func (r *consumer) checkOrder(batch *record.Batch, watermark record.Offset) erro
 	return nil
 }
 
-// checkSameLog fails if an unclean election has replaced records that were fetched already.
-func (r *consumer) checkSameLog(ctx context.Context) error {
-	if r.read.Epoch == NoEpoch {
-		return nil
+var errReplaced = errors.New("its new leader has other records, as after an unclean election")
+
+// checkSameLog fails if an answer does not continue the batches that were fetched already. No fetch
+// needs to fail for that: the same broker may have followed another and taken over again in between.
+func (r *consumer) checkSameLog(ctx context.Context, answer []byte) error {
+	if first, err := record.ParseBatch(answer); err != nil || r.read.Epoch == NoEpoch || first.LeaderEpoch == r.read.Epoch {
+		return nil // fetchNext reports a damaged batch
 	}
 	tp := store.TopicPartition{Topic: r.topic.Name, Partition: r.partition.Index}
 	end := r.EpochEnds(ctx, r.partition.Leader, []Topic{r.topic}, map[store.TopicPartition]int32{tp: r.read.Epoch})[tp]
-	if end.Err == nil && end.Offset >= 0 && end.Offset < r.read.End {
-		return fmt.Errorf("its new leader has other records from offset %d on, as after an unclean election", end.Offset)
+	switch {
+	case errors.Is(end.Err, errors.ErrUnsupported):
+		return nil
+	case end.Err == nil && end.Offset >= 0 && end.Offset < r.read.End:
+		return fmt.Errorf("%w, from offset %d on", errReplaced, end.Offset)
 	}
-	return nil
+	return end.Err
 }
 
 // fetchWithRetries returns an empty answer only if no batch is left below the offset to.
@@ -135,7 +141,7 @@ func (r *consumer) fetchWithRetries(
 	ctx context.Context,
 	to, stable record.Offset,
 ) (answer kmsg.FetchResponseTopicPartition, err error) {
-	for deadline, retried := time.Now().Add(r.timeout), false; r.next < to; {
+	for deadline := time.Now().Add(r.timeout); r.next < to; {
 		isolation, served := readUncommitted, to
 		if r.next < stable {
 			isolation, served = readCommitted, min(to, stable)
@@ -146,10 +152,10 @@ func (r *consumer) fetchWithRetries(
 		}
 		_, refused := errors.AsType[*Refusal](err)
 		switch {
-		case err == nil && len(answer.RecordBatches) > 0 && retried:
-			return answer, r.checkSameLog(ctx)
 		case err == nil && len(answer.RecordBatches) > 0:
-			return answer, nil
+			if err = r.checkSameLog(ctx, answer.RecordBatches); err == nil || errors.Is(err, errReplaced) {
+				return answer, err
+			}
 		case err == nil && (answer.HighWatermark < int64(served) || isolation == readCommitted && answer.LastStableOffset < int64(served)):
 			err = errors.New("its new leader has yet to commit them")
 		case err == nil:
@@ -168,7 +174,6 @@ func (r *consumer) fetchWithRetries(
 		if time.Now().After(deadline) || !Pause(ctx, 100*time.Millisecond) {
 			return answer, err
 		}
-		retried = true
 		r.findLeader(ctx)
 	}
 	return kmsg.FetchResponseTopicPartition{}, nil

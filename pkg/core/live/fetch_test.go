@@ -2,6 +2,7 @@ package live
 
 import (
 	"encoding/binary"
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -160,21 +161,28 @@ func TestAnEmptyAnswerEndsTheLogOnlyIfThatIsLocal(t *testing.T) {
 }
 
 func TestAReadDoesNotJoinTheLogsBeforeAndAfterAnUncleanElection(t *testing.T) {
+	const leaderEpochAt = 12
+	log := oneRecordBatches(3)
+	binary.BigEndian.PutUint32(log[2][leaderEpochAt:], 1)
 	for epochEnd, isClean := range map[int64]bool{1: false, 2: true} {
-		log := oneRecordBatches(3)
-		var elected atomic.Bool
-		_, paths := fetchPathsOf(t, 3, func(asked kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) {
-			switch {
-			case asked.LastFetchedEpoch >= 0:
-				answer.DivergingEpoch.EndOffset = epochEnd
-			case asked.FetchOffset == 2 && !elected.Swap(true):
-				answer.ErrorCode = kerr.NotLeaderForPartition.Code
-			case asked.FetchOffset < 3:
-				answer.RecordBatches = log[asked.FetchOffset]
+		for _, failing := range []string{"nothing", "a fetch", "the question about the epoch"} {
+			var failed atomic.Bool
+			_, paths := fetchPathsOf(t, 3, func(asked kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) {
+				fails := map[string]bool{
+					"a fetch": asked.FetchOffset == 2, "the question about the epoch": asked.LastFetchedEpoch >= 0,
+				}
+				switch {
+				case fails[failing] && !failed.Swap(true):
+					answer.ErrorCode = kerr.NotLeaderForPartition.Code
+				case asked.LastFetchedEpoch >= 0:
+					answer.DivergingEpoch.EndOffset = epochEnd
+				case asked.FetchOffset < 3:
+					answer.RecordBatches = log[asked.FetchOffset]
+				}
+			})
+			if count, err := readAll(paths["read_uncommitted"]); errors.Is(err, errReplaced) == isClean || (count == 3) != isClean {
+				t.Errorf("the old epoch ends at %d, and %s fails: got %d batches, and %v", epochEnd, failing, count, err)
 			}
-		})
-		if count, err := readAll(paths["read_uncommitted"]); (err == nil) != isClean || (count == 3) != isClean {
-			t.Errorf("the old epoch ends at %d: got %d batches, and %v", epochEnd, count, err)
 		}
 	}
 }
