@@ -110,6 +110,7 @@ under allow.everyone.if.no.acl.found.`,
 kdir acls remove --bootstrap-server localhost:9092 --topic orders --dry-run`,
 		writes: true,
 	}, func(ctx context.Context, _ []string) error {
+		// A wrong line fails before any connection. The plan selects by itself, once it knows which blanks to keep.
 		selected, err := request.Filter()
 		if err == nil && selected.IsAll() {
 			err = acl.ErrNoResource

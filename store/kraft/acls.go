@@ -25,6 +25,18 @@ type ACLPattern struct {
 // ACLWildcard stands for every host, for every resource as a literal name, and for every user after "User:".
 const ACLWildcard = "*"
 
+// IsPrincipalList reports whether what Kafka reads as one principal was meant as several.
+func IsPrincipalList(principal string) bool {
+	_, name, _ := strings.Cut(principal, ":")
+	return strings.Contains(name, "User:")
+}
+
+// IsMisspeltPrincipal reports whether a principal matches nobody, since Kafka compares its case and its blanks too.
+func IsMisspeltPrincipal(principal string) bool {
+	kind, name, _ := strings.Cut(principal, ":")
+	return kind != "User" && strings.EqualFold(strings.TrimSpace(kind), "User") || name == "" || name != strings.TrimSpace(name)
+}
+
 // ClusterPattern is the one resource of type ACLCluster.
 var ClusterPattern = ACLPattern{ACLCluster, "kafka-cluster", ACLLiteral}
 

@@ -1,6 +1,7 @@
 package acl
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -42,26 +43,31 @@ func Sentence(a kraft.ACL) string {
 
 // Doubt says why Kafka's authorizer would store an ACL but is unlikely ever to apply it, or returns "".
 func Doubt(a kraft.ACL) string {
-	kind, name, _ := strings.Cut(a.Principal, ":")
-	switch err := checkOperation(a); {
-	case err != nil:
+	if err := checkOperation(a); err != nil {
 		return "An ACL would have no effect: " + err.Error() + "."
-	case doubtResource(a.ACLPattern) != "":
-		return doubtResource(a.ACLPattern)
-	case strings.Contains(name, "User:"):
-		return fmt.Sprintf("Kafka reads %q as one principal. Name each by itself.", a.Principal)
-	case kind != "User" && strings.EqualFold(strings.TrimSpace(kind), "User"), name == "", name != strings.TrimSpace(name):
-		return fmt.Sprintf("Kafka compares principals exactly, so %q matches nobody. Write User:NAME.", a.Principal)
-	case strings.Contains(name, "*") && name != kraft.ACLWildcard && !strings.Contains(name, "="): // CN=*.example.com is a name
-		return fmt.Sprintf("The * in %q is no wildcard. Only User:* stands for several users.", a.Principal)
-	case a.Host == kraft.ACLWildcard || IsRange(a.Host):
-		return ""
 	}
-	switch address, err := netip.ParseAddr(a.Host); {
+	return cmp.Or(doubtResource(a.ACLPattern), doubtPrincipal(a.Principal), doubtHost(a.Host))
+}
+
+func doubtPrincipal(principal string) string {
+	switch _, name, _ := strings.Cut(principal, ":"); {
+	case kraft.IsPrincipalList(principal):
+		return fmt.Sprintf("Kafka reads %q as one principal. Name each by itself.", principal)
+	case kraft.IsMisspeltPrincipal(principal):
+		return fmt.Sprintf("Kafka compares principals exactly, so %q matches nobody. Write User:NAME.", principal)
+	case strings.Contains(name, "*") && name != kraft.ACLWildcard && !strings.Contains(name, "="): // CN=*.example.com is a name
+		return fmt.Sprintf("The * in %q is no wildcard. Only User:* stands for several users.", principal)
+	}
+	return ""
+}
+
+func doubtHost(host string) string {
+	switch address, err := netip.ParseAddr(host); {
+	case host == kraft.ACLWildcard || IsRange(host):
 	case err != nil:
-		return fmt.Sprintf("Kafka compares a host with the client's IP address, so %q matches nobody.", a.Host)
-	case javaText(address) != a.Host:
-		return fmt.Sprintf("Kafka compares addresses as text, so %q matches nobody. Write %s.", a.Host, javaText(address))
+		return fmt.Sprintf("Kafka compares a host with the client's IP address, so %q matches nobody.", host)
+	case javaText(address) != host:
+		return fmt.Sprintf("Kafka compares addresses as text, so %q matches nobody. Write %s.", host, javaText(address))
 	}
 	return ""
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"kdir/pkg/core/filter"
+	"kdir/store/kraft"
 )
 
 // protectingGroups are the first words of the keys that decide who gets in.
@@ -46,12 +47,12 @@ func (n *NewNode) checkAuthorizer() error {
 
 func (n *NewNode) checkSuperUsers() error {
 	for _, principal := range SuperUsersOf(n.Settings) {
-		switch kind, name, typed := strings.Cut(principal, ":"); {
-		case !typed:
+		switch {
+		case !strings.Contains(principal, ":"):
 			return fmt.Errorf("%s has %.80q without a type; write it as User:NAME", SuperUsers, principal)
-		case strings.Contains(name, "User:"):
+		case kraft.IsPrincipalList(principal):
 			return fmt.Errorf("a broker reads %.80q in %s as one principal; separate them with ;", principal, SuperUsers)
-		case kind != "User" && strings.EqualFold(trim(kind), "User"), name == "", name != trim(name):
+		case kraft.IsMisspeltPrincipal(principal):
 			return fmt.Errorf("%s has %.80q, which matches nobody; write it as User:NAME", SuperUsers, principal)
 		}
 	}
