@@ -290,16 +290,24 @@ func (n *NewNode) setUpLogins() error {
 // chooseMechanisms offers SCRAM, whose users are in the metadata, and each mechanism that the user has given a login module.
 func (n *NewNode) chooseMechanisms(l listener) {
 	// The key for all listeners is the one that a broker's command line is likely to override.
-	key, prefix, mechanisms := mechanismsKey, listenerPrefix(l.name), []string{"SCRAM-SHA-256", "SCRAM-SHA-512"}
-	for given := range n.Settings {
-		rest, isOwn := strings.CutPrefix(given, prefix)
-		if mechanism, isLogin := strings.CutSuffix(rest, jaasSuffix); isOwn && isLogin {
-			key, mechanisms = prefix+mechanismsKey, append(mechanisms, strings.ToUpper(mechanism))
-		}
+	key, mechanisms := mechanismsKey, []string{"SCRAM-SHA-256", "SCRAM-SHA-512"}
+	if given := n.givenLogins(l); len(given) > 0 {
+		key, mechanisms = listenerPrefix(l.name)+mechanismsKey, append(mechanisms, given...)
 	}
 	mechanisms = slices.Compact(slices.Sorted(slices.Values(mechanisms)))
 	n.Settings[key] = strings.Join(mechanisms, ",")
 	n.note("The listener %s takes logins by %s.", l.name, strings.Join(mechanisms, ", "))
+}
+
+// givenLogins returns the mechanisms for which a listener has a login module.
+func (n *NewNode) givenLogins(l listener) (mechanisms []string) {
+	for key := range n.Settings {
+		rest, isOwn := strings.CutPrefix(key, listenerPrefix(l.name))
+		if mechanism, isLogin := strings.CutSuffix(rest, jaasSuffix); isOwn && isLogin {
+			mechanisms = append(mechanisms, strings.ToUpper(mechanism))
+		}
+	}
+	return mechanisms
 }
 
 // addLoginModules adds those that need no password. Any other may be in a JAAS file, which a setting would hide.
@@ -309,6 +317,8 @@ func (n *NewNode) addLoginModules(l listener) {
 	for _, mechanism := range splitList(n.valueFor(l, mechanismsKey)) {
 		switch key := loginKey(l, mechanism); {
 		case n.value(key) != "":
+		case n.isProvided(mechanism):
+			n.note("Each mechanism that a config provider gives %s needs a JAAS file, or an override of its login.", l.name)
 		case strings.HasPrefix(mechanism, "SCRAM-") && !brokerLogsIn:
 			n.Settings[key] = scramLogin
 		default:
@@ -327,7 +337,10 @@ func (n *NewNode) admitSelf() error {
 		return nil
 	}
 	if given := SuperUsersOf(n.Settings); len(given) > 0 {
-		if slices.Contains(given, Anonymous) || AllowsEveryone(n.Settings) {
+		mayBeSelf := func(principal string) bool {
+			return principal == Anonymous || n.isProvided(principal) && strings.HasPrefix(principal, "${")
+		}
+		if slices.ContainsFunc(given, mayBeSelf) || AllowsEveryone(n.Settings) {
 			return nil
 		}
 		return fmt.Errorf("the broker is %s to its controller, which would refuse it; add ;%[1]s to %s", Anonymous, SuperUsers)

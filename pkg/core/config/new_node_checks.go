@@ -20,6 +20,11 @@ func protects(key string) bool {
 	return slices.Contains(protectingGroups, group)
 }
 
+// isProvided tells a value that a config provider completes when the broker starts.
+func (n *NewNode) isProvided(value string) bool {
+	return strings.Contains(value, "${") && n.value("config.providers") != ""
+}
+
 // keyName cuts off what follows a blank or a colon. That is the start of a value, which may be a secret.
 func keyName(key string) string {
 	if at := strings.IndexAny(key, " \t:"); at > 0 {
@@ -76,7 +81,7 @@ func (n *NewNode) checkSpelling() error {
 // checkReplicas refuses the settings under which the broker starts, but can never create one of its own topics.
 func (n *NewNode) checkReplicas() error {
 	for _, topic := range []string{"offsets.topic", "transaction.state.log", "share.coordinator.state.topic"} {
-		if key := topic + ".replication.factor"; n.value(key) != "1" {
+		if key := topic + ".replication.factor"; n.value(key) != "1" && !n.isProvided(n.value(key)) {
 			return fmt.Errorf("one node can create that topic only with %s=1; leave the setting out", key)
 		}
 	}
@@ -100,6 +105,11 @@ func (n *NewNode) checkUsed() error {
 				return fmt.Errorf("%s has %q; did you mean %s?", mechanismsKey, mechanism, meant)
 			}
 			logins = append(logins, loginKey(l, mechanism))
+		}
+		if n.isProvided(n.valueFor(l, mechanismsKey)) { // any mechanism may be among them
+			for _, mechanism := range n.givenLogins(l) {
+				logins = append(logins, loginKey(l, mechanism))
+			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(n.Settings)) {

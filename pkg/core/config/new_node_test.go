@@ -76,6 +76,7 @@ func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
 		sasl       = "listeners=SASL://:1|"
 		tls        = "listeners=SSL://:1|ssl.keystore.location=k|"
 		authorizer = AuthorizerClass + "=" + StandardAuthorizer + "|"
+		env        = "config.providers=env|config.providers.env.class=C|"
 		login      = ".sasl.jaas.config=M required user_a=hunter2;"
 	)
 	for _, c := range [][2]string{
@@ -86,6 +87,8 @@ func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
 		{sasl + "sasl.enabled.mechanisms=AWS_MSK_IAM", ""},
 		{tls + "listener.name.ssl.ssl.client.auth=required|ssl.endpoint.identification.algorithm=", ""},
 		{authorizer + "super.users=User:CN=a,O=b; User:ANONYMOUS|allow.everyone.if.no.acl.found=True", ""},
+		{sasl + env + "sasl.enabled.mechanisms=${env:M}|listener.name.sasl.plain" + login, ""},
+		{authorizer + env + "super.users=${env:S}|offsets.topic.replication.factor=${env:R}", ""},
 
 		{"listeners=", "listeners is empty"},
 		{"authorizer.class.name=", "is empty"},
@@ -107,6 +110,9 @@ func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
 		{authorizer + "super.users=User:a,User:b;User:ANONYMOUS", "one principal"},
 		{authorizer + "super.users=user:a;User:ANONYMOUS", "matches nobody"},
 		{authorizer + "allow.everyone.if.no.acl.found=yes", "true or false"},
+		{sasl + env + "sasl.enabled.mechanisms=${env:M}|listener.name.sasl.PLAIN" + login, "lower case"},
+		{authorizer + env + "super.users=User:${env:NAME}", "add ;User:ANONYMOUS"},
+		{authorizer + "super.users=${env:S}", "add ;User:ANONYMOUS"},
 		{"offsets.topic.replication.factor=3", "one node"},
 	} {
 		overrides := map[string]string{}
