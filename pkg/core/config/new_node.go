@@ -41,6 +41,9 @@ func ForNewNode(overrides map[string]string, hasACLs bool) (*NewNode, error) {
 	delete(n.Settings, votersKey)
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		switch value := overrides[key]; {
+		case value == "" && strings.HasSuffix(key, "ssl.keystore.password"):
+			n.Settings[key] = value
+			n.note("%s is empty, so the broker starts only if that key store has an empty password.", key)
 		case trim(value) == "" && protects(key) && !strings.HasSuffix(key, "ssl.endpoint.identification.algorithm"):
 			return nil, failure.Invalid("no node was made, because --override %s is empty; fill it, or leave it out",
 				keyName(key))

@@ -87,6 +87,7 @@ func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
 		{sasl + "sasl.enabled.mechanisms=AWS_MSK_IAM", ""},
 		{tls + "listener.name.ssl.ssl.client.auth=required|ssl.endpoint.identification.algorithm=", ""},
 		{authorizer + "super.users=User:CN=a,O=b; User:ANONYMOUS|allow.everyone.if.no.acl.found=True", ""},
+		{tls + "ssl.keystore.password=|listener.name.ssl.ssl.keystore.password=", ""},
 		{sasl + env + "sasl.enabled.mechanisms=${env:M}|listener.name.sasl.plain" + login, ""},
 		{authorizer + env + "super.users=${env:S}|offsets.topic.replication.factor=${env:R}", ""},
 
