@@ -120,7 +120,7 @@ func (n *NewNode) checkUsed() error {
 				return fmt.Errorf("%s must end with a semicolon; in a shell, put it in quotes", key)
 			}
 		case strings.HasPrefix(key, "sasl.jaas"), isOwn && strings.Contains(key, "sasl.jaas"):
-			return fmt.Errorf("a broker would not read %s; write listener.name.NAME.MECHANISM%s=LOGIN, with the name of "+
+			return fmt.Errorf("a broker would not read %s; write listener.name.NAME.MECHANISM%s, with the name of "+
 				"a SASL listener and one of its mechanisms, both in lower case", keyName(key), jaasSuffix)
 		case isOwn:
 			if err := n.checkListenerKey(key); err != nil {

@@ -123,7 +123,7 @@ func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
 		}
 		_, err := ForNewNode(overrides, false)
 		if got := fmt.Sprint(err); (err == nil) != (c[1] == "") || !strings.Contains(got, c[1]) ||
-			strings.Contains(got, "hunter2") {
+			strings.Contains(got, "hunter2") || strings.Contains(got, jaasSuffix+"=") { // what follows that is hidden
 			t.Errorf("%s: got %v, want %q", c[0], err, c[1])
 		}
 	}
