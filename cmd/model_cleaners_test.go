@@ -29,6 +29,9 @@ type cleanerCluster struct {
 	dead    []int32
 	// open is where a topic's open transaction begins.
 	open map[string]record.Offset
+	// setBack is how far the high watermarks are below the log ends. If electing is set too, the leader refuses to tell its own.
+	setBack  record.Offset
+	electing bool
 	// fetchBytes is the brokers' fetch.max.bytes.
 	fetchBytes int
 	// afterChange is called, with the model locked, after each change of a config or a note, and after each marker.
@@ -155,7 +158,7 @@ func (c *cleanerCluster) fetch(request *kmsg.FetchRequest, response *kmsg.FetchR
 		if c.configs[topic]["min.cleanable.dirty.ratio"] == "0" && !slices.Contains(c.dead, broker) {
 			c.clean(topic, logs[broker])
 		}
-		end := logs[broker].end()
+		end := logs[broker].end() - c.setBack
 		told.ErrorCode, told.HighWatermark, told.LastStableOffset, told.LogStartOffset = 0, int64(end), int64(c.stable(topic)), 0
 		if request.IsolationLevel == 1 {
 			end = c.stable(topic)
@@ -190,6 +193,9 @@ func (c *cleanerCluster) listOffsets(request *kmsg.ListOffsetsRequest, response 
 		switch at := topic.Partitions[0].Timestamp; at {
 		case -1:
 			told.Offset = int64(log.end())
+			if c.electing && request.ReplicaID == -1 {
+				told.ErrorCode = kerr.OffsetNotAvailable.Code
+			}
 		case -2:
 			told.Offset = 0
 		default:

@@ -3,9 +3,11 @@ package live
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/store"
@@ -60,6 +62,24 @@ func (c *Client) OpenReplica(ctx context.Context, broker int32, topic Topic, par
 		Broker: broker, Start: record.Offset(answer.LogStartOffset), Watermark: watermark, End: max(end, watermark),
 		Stable: min(record.Offset(answer.LastStableOffset), watermark), client: c, topic: topic, partition: partition,
 	}, nil
+}
+
+// CheckWatermark fails if the records that the broker does not serve may have been acknowledged long ago. A high watermark can
+// fall back in a restart or a change of leader, and stays there without a leader or under min.insync.replicas.
+func (l *ReplicaLog) CheckWatermark(ctx context.Context) error {
+	if l.Watermark >= l.End {
+		return nil
+	}
+	tp, answers := store.TopicPartition{Topic: l.topic.Name, Partition: l.partition}, Offsets{}
+	only := Keep([]Topic{l.topic}, func(other store.TopicPartition) bool { return other == tp })
+	l.client.askLeadersOnce(only, func(leader kmsg.Requestor, partitions []store.TopicPartition) (Offsets, error) {
+		return l.client.listOffsets(ctx, leader, consumerID, partitions, HighWatermark)
+	}, answers)
+	if err := answers[tp].Err; !errors.Is(err, kerr.OffsetNotAvailable) && !errors.Is(err, ErrNoLeader) {
+		return nil
+	}
+	return &Refusal{kerr.OffsetNotAvailable,
+		fmt.Sprintf("it serves nothing from offset %d on until enough replicas have followed a new leader", l.Watermark)}
 }
 
 // SkipRemote raises Start to the first offset on the broker's own disk. Below it, a tiered topic's replicas all serve one remote copy.

@@ -162,11 +162,13 @@ func (c *Comparison) count(status Status) (n int) {
 
 // Verdict is an error if something could not be compared, a failure.Found on divergence, or nil.
 func (c *Comparison) Verdict() error {
-	var problems failure.List
+	var problems, partial failure.List
 	for _, p := range c.Partitions {
 		for _, r := range p.Replicas {
 			if r.Error != "" {
 				problems.Add(fmt.Errorf("%s of %s was not compared: %s", p.TopicPartition, r.Dir, r.Error))
+			} else if r.withheld != nil && p.unchecked() > 0 {
+				partial.Add(fmt.Errorf("%s of %s was not compared in full: %w", p.TopicPartition, r.Dir, r.withheld))
 			}
 		}
 	}
@@ -180,7 +182,7 @@ func (c *Comparison) Verdict() error {
 			"no partition is in two of these places, so nothing was compared; give the log dirs or digests of its other replicas, or --bootstrap-server",
 		)
 	}
-	return nil
+	return partial.Err()
 }
 
 func (p *Partition) truncating() []*Replica {

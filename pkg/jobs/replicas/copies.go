@@ -136,7 +136,7 @@ func (c *Copies) openOnBroker(ctx context.Context, r *Replica, topic live.Topic,
 		}
 	}
 	r.log, r.localStart, r.End, r.visible = broker{log, c.Limits}, log.Start, log.End, log.Watermark
-	r.leads = *r.Node == state.Leader
+	r.leads, r.withheld = *r.Node == state.Leader, log.CheckWatermark(ctx)
 	if slices.Contains(state.ISR, *r.Node) {
 		r.LeaderEpoch = state.LeaderEpoch
 	} else {

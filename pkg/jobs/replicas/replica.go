@@ -126,6 +126,8 @@ type Replica struct {
 	summary *summary
 	// visible is where the records that can be read end. A broker sends none above its high watermark.
 	visible record.Offset
+	// withheld is set if more than the newest records may lie above that.
+	withheld error
 	// checked is set once it has been read through, and hasGaps is known.
 	checked, hasGaps bool
 	leads, noScratch bool
