@@ -147,3 +147,12 @@ func (l *Log) HighWatermark() (record.Offset, error) {
 	watermark, _, err := l.Checkpoint(HighWatermarks)
 	return min(max(watermark, start), end), err
 }
+
+// IsSetBack reports whether records above a result of HighWatermark may have been acknowledged long ago. That is
+// so if it is at the log's start, as when the checkpoint was lost, or below where the latest leader took over.
+func (l *Log) IsSetBack(watermark record.Offset) bool {
+	start, _ := l.LocalStartOffset() // HighWatermark has read both
+	end, _ := l.EndOffset()
+	epochs, _ := l.LeaderEpochs() // without them, only the start tells
+	return watermark < end && (watermark <= start || len(epochs) > 0 && watermark < epochs[len(epochs)-1].Start)
+}

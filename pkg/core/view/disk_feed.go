@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"sync"
 
@@ -93,6 +94,25 @@ func (f *diskFeed) End(_ context.Context, horizon Horizon) (record.Offset, error
 		end = log.Active().Base
 	}
 	return end, err
+}
+
+// CheckWatermark fails if a feed of files holds records up to an offset that may be committed, though its high watermark
+// leaves them out. A running broker refuses to tell such a watermark by itself.
+func CheckWatermark(feed Feed, upTo record.Offset) error {
+	f, onDisk := feed.(*diskFeed)
+	if !onDisk {
+		return nil
+	}
+	log, err := f.log()
+	if err != nil {
+		return err
+	}
+	watermark, err := log.HighWatermark()
+	if err == nil && upTo >= watermark && log.IsSetBack(watermark) {
+		err = fmt.Errorf("%s: this node's high watermark is missing or has not caught up, so what is committed from "+
+			"offset %d on is unknown; read another replica, or leave out --isolation-level", log.TopicPartition, watermark)
+	}
+	return err
 }
 
 func (f *diskFeed) Batches(_ context.Context, from, to record.Offset) iter.Seq2[FeedBatch, error] {

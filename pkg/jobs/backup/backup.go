@@ -76,6 +76,8 @@ type task struct {
 	open func(context.Context) (*sourceLog, error)
 	// lagging is set if the log's end is not the partition's at the time when it is read.
 	lagging bool
+	// endLags is set if end may lie below records that were acknowledged long ago.
+	endLags bool
 	// number is the task's index in the run.
 	number int
 

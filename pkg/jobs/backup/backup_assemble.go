@@ -86,6 +86,7 @@ func (r *run) assemble(s *repository.Snapshot, tasks []*task, existing map[strin
 	sayOfNames(r.report.warn, skipped, "Gone from the log before any run could copy them: %s.")
 	r.tellOfErasures(tasks)
 	r.checkRemoteParts(tasks)
+	r.checkEnds(tasks)
 	r.checkKeys(s)
 }
 
@@ -107,6 +108,19 @@ func (r *run) checkRemoteParts(tasks []*task) {
 		"The backup lacks the remote part of %s, since a node has only the local segments. Run this with --bootstrap-server alone to get both.",
 	)
 	sayOfNames(r.report.warn, deleted, "The backup lacks the remote part of %s, which was deleted with the topic.")
+}
+
+// checkEnds names the partitions whose records stay out of the backup because a node's high watermark was set back.
+func (r *run) checkEnds(tasks []*task) {
+	var short []string
+	for _, t := range succeeding(tasks) {
+		if t.endLags && t.result.End < t.result.logEnd {
+			short = append(short, fmt.Sprintf("%s from offset %d", t.TopicPartition, t.result.End))
+		}
+	}
+	sayOfNames(r.report.fallShort, short,
+		"The backup may lack acknowledged records of %s, since this node's high watermark is missing or has not caught up. "+
+			"Run this on another replica, or again once the partition is in sync.")
 }
 
 // checkKeys names the partitions that an encrypted snapshot has carried over as other runs stored them.

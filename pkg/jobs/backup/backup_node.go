@@ -266,6 +266,7 @@ func (o *nodeOrigin) readEnds(ctx context.Context, tasks []*task) {
 				}
 				return p.log.HighWatermark()
 			})
+			t.endLags = t.err == nil && p.log.IsSetBack(t.end)
 		}
 		return nil
 	})

@@ -72,6 +72,11 @@ func (q Query) on(ctx context.Context, feed view.Feed, horizon view.Horizon) (*s
 	}
 	s.FromOffset = max(s.FromOffset, start)
 	if q.Isolation == ReadCommitted {
+		if horizon == view.Written { // --follow waits for the watermark instead
+			if err := view.CheckWatermark(feed, s.ToOffset); err != nil {
+				return nil, err
+			}
+		}
 		horizon = view.Stable
 	}
 	if horizon == view.Written {
