@@ -180,7 +180,10 @@ func TestAReadDoesNotJoinTheLogsBeforeAndAfterAnUncleanElection(t *testing.T) {
 					answer.RecordBatches = log[asked.FetchOffset]
 				}
 			})
-			if count, err := readAll(paths["read_uncommitted"]); errors.Is(err, errReplaced) == isClean || (count == 3) != isClean {
+			if count, err := readAll(
+				paths["read_uncommitted"],
+			); errors.Is(err, errReplaced) == isClean ||
+				(count == 3) != isClean {
 				t.Errorf("the old epoch ends at %d, and %s fails: got %d batches, and %v", epochEnd, failing, count, err)
 			}
 		}
