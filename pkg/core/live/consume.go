@@ -168,6 +168,11 @@ func (r *consumer) fetchWithRetries(
 				r.next = start
 				continue
 			}
+		case errors.Is(err, kerr.UnknownTopicID), errors.Is(err, kerr.UnknownTopicOrPartition),
+			errors.Is(err, kerr.InconsistentTopicID):
+			if r.isDeleted(ctx) {
+				return answer, fmt.Errorf("its topic was deleted meanwhile: %w", err)
+			}
 		case refused && !kerr.IsRetriable(err), errors.Is(err, kerr.CorruptMessage):
 			return answer, err
 		}
@@ -198,6 +203,13 @@ func (r *consumer) offsetAt(ctx context.Context, at record.Timestamp) (record.Of
 		return answer.Offset, answer.Err
 	}
 	return 0, cmp.Or(err, errNoAnswer)
+}
+
+// isDeleted does not believe an empty list, which a starting broker gives too.
+func (r *consumer) isDeleted(ctx context.Context) bool {
+	topics, err := r.TopicsFromAny(ctx)
+	return err == nil && len(topics) > 0 &&
+		!slices.ContainsFunc(topics, func(t Topic) bool { return t.Name == r.topic.Name && t.ID == r.topic.ID })
 }
 
 func (r *consumer) findLeader(ctx context.Context) {
