@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -62,6 +63,49 @@ func TestLiveBackup(t *testing.T) {
 		return response, nil, true
 	})
 	c.kdir(exitFailed, backUp+" --quiet", "Some groups' commits may be missing")
+}
+
+func TestLiveBackupDoesNotWaitForATopicThatIsDeletedMeanwhile(t *testing.T) {
+	c := newFakeCluster(t, kfake.SeedTopics(1, "other")).withOrders()
+	c.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		c.DropControl()
+		c.SleepControl(func() { c.kdir(exitDone, "topics delete --topic orders --yes") })
+		return nil, nil, false
+	})
+	c.kdir(exitFailed, "topics backup --timeout 30s --to "+filepath.Join(t.TempDir(), "backup"), "was deleted meanwhile")
+}
+
+func TestLiveAPointInTimeIsNotCutBackByAnAccidentLaterInTheSameRun(t *testing.T) {
+	c, to := newFakeCluster(t, kfake.SeedTopics(1, "orders")), filepath.Join(t.TempDir(), "backup")
+	began := time.Now().Add(-time.Minute)
+	c.send(stamped("orders", began.Add(-time.Hour), 5))
+	backUp := "topics backup --to " + to + " --now "
+	c.kdir(exitDone, backUp+began.Add(-time.Minute).Format(time.RFC3339Nano))
+
+	const wait = 100 * time.Millisecond // for a leader, which turns out to have no record
+	c.answer(kmsg.ListOffsets, func(request kmsg.Request) kmsg.Response {
+		if request.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp != -1 {
+			return nil
+		}
+		time.Sleep(wait)
+		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		response.Topics = []kmsg.ListOffsetsResponseTopic{
+			{Topic: "orders", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 0}}},
+		}
+		return response
+	})
+	c.kdir(exitFailed, backUp+began.Format(time.RFC3339Nano), "has lost records")
+	for after, want := range map[time.Duration]int{wait / 2: 5, time.Minute: 0} {
+		dir := filepath.Join(t.TempDir(), "node")
+		kdirOutput(
+			t,
+			exitDone,
+			"topics restore --from "+to+" --log-dir "+dir+" --to-time "+began.Add(after).Format(time.RFC3339Nano),
+		)
+		if read, _ := kdirOutput(t, exitDone, "records read -o json --log-dir "+dir); strings.Count(read, `"offset"`) != want {
+			t.Errorf("%v into the run, want %d records:\n%s", after, want, read)
+		}
+	}
 }
 
 func TestLiveBackupNamesTheRightThatProvesTransactions(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"kdir/pkg/base/failure"
 	"kdir/pkg/base/ui"
@@ -61,7 +62,8 @@ type run struct {
 	writer  *repository.Run
 	report  *Report
 	// asOf is when the origin last knew the cluster's state.
-	asOf record.Timestamp
+	asOf  record.Timestamp
+	began time.Time
 	// commits returns the groups' commits by topic, and why there may be more.
 	commits func() (map[string][]repository.Commit, view.Gaps)
 }
@@ -92,6 +94,7 @@ func Run(ctx context.Context, v *view.View, options Options) (_ *Report, err err
 		View:    v,
 		options: options,
 		asOf:    record.TimestampOf(v.Now),
+		began:   time.Now(),
 		report:  &Report{Path: options.Path, DryRun: options.DryRun},
 	}
 	r.commits = sync.OnceValues(func() (map[string][]repository.Commit, view.Gaps) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"kdir/pkg/base/ui"
 	"kdir/pkg/core/rewrite"
@@ -184,6 +185,11 @@ func (c *logCopy) branch(ctx context.Context) error {
 		err = c.copyAnew(ctx, old)
 	}
 	c.out.lost = lostRange{min(max(c.out.Fork, c.earlier.Start), c.earlier.End-1), c.earlier.End}
+	// Without a newer record, nothing shows that the log was already cut back when the run began.
+	mayChange := c.Node() == nil || c.Node().Running()
+	if mayChange && (c.out.Index == nil || c.out.Index.MaxTimestamp <= c.earlier.Time) {
+		c.out.Time += record.Timestamp(time.Since(c.began).Milliseconds())
+	}
 	return err
 }
 

@@ -147,14 +147,18 @@ func (s *Source) snapshotsAround(
 	return before, later, nil
 }
 
-// reaches reports whether a snapshot that began before a time has selected records from after it. Its run may
-// have been slow, or its clock behind. A record that is stamped far ahead says nothing on when it was written.
+// reaches reports whether a snapshot that began before a time has selected records from after it, or a log that may have been
+// cut back after it. Its run may have been slow, or its clock behind. A record that is stamped far ahead says
+// nothing on when it was written.
 func (s *Source) reaches(ctx context.Context, snapshot *repository.Snapshot, at record.Timestamp) (bool, error) {
 	isJustAfter := func(e repository.Extent) bool {
 		return e.MaxTimestamp >= at && e.MaxTimestamp.Time().Sub(snapshot.Time.Time()) < time.Hour
 	}
 	for _, t := range snapshot.Topics {
 		for _, p := range t.Partitions {
+			if s.Filter.MatchTopic(t.Name) && p.Branch == p.Run && p.Time > at {
+				return true, nil
+			}
 			if !s.Filter.MatchTopic(t.Name) || p.Index != nil && p.Index.MaxTimestamp < at {
 				continue
 			}
