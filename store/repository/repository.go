@@ -90,13 +90,19 @@ func Open(ctx context.Context, storage Storage, options Options) (*Repository, e
 // OpenOrNew is Open for a run, which also takes a place that is missing or empty.
 func OpenOrNew(ctx context.Context, storage Storage, options Options) (*Repository, error) {
 	r, isOne, err := look(ctx, storage, options)
-	if err != nil || isOne || r.has(unfinishedName) {
+	isOther := func(f File) bool { return f.Name != lockName && f.Name != "lost+found" }
+	if err != nil || isOne || r.has(unfinishedName) || !slices.ContainsFunc(r.top, isOther) {
 		return r, err
 	}
-	if slices.ContainsFunc(r.top, func(f File) bool { return f.Name != lockName && f.Name != "lost+found" }) {
-		return nil, fmt.Errorf("%s has other files, and no %s; choose a new or empty directory", storage, FormatName)
+	// Each of several first runs makes the file that names the format anew, so it can be missing for an instant.
+	if r.has(runsDir) {
+		runs, err := storage.List(ctx, runsDir)
+		isRun := func(f File) bool { _, _, named := parseName(f.Name); return named }
+		if err != nil || slices.ContainsFunc(runs, isRun) || len(runs) == 0 && len(r.top) == 1 {
+			return r, err
+		}
 	}
-	return r, nil
+	return nil, fmt.Errorf("%s has other files, and no %s; choose a new or empty directory", storage, FormatName)
 }
 
 func look(ctx context.Context, storage Storage, options Options) (r *Repository, isOne bool, err error) {

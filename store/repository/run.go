@@ -328,18 +328,19 @@ func (run *Run) settle() error {
 // Commit stores a snapshot, and fills in its Summary. It first merges what overlapping runs have stored.
 // Of two runs that commit at once, at least one finds the other's snapshot afterwards, and adds a snapshot with both.
 func (run *Run) Commit(s *Snapshot) error {
-	const attempts = 4
+	const attempts = 10
 	if err := cmp.Or(run.settle(), run.Err(), run.checkAlive()); err != nil {
 		return err
 	}
 	s.Version, s.Recipients = version, run.keys
 	run.noteChecks(s)
-	for attempt := range attempts {
-		number, changed, err := run.mergeOthers(s)
-		if err != nil || attempt > 0 && !changed {
+	var own id
+	for range attempts {
+		number, outdated, err := run.mergeOthers(s, own)
+		if err != nil || !outdated {
 			return err
 		}
-		own := id{number, run.id.tag}
+		own = id{number, run.id.tag}
 		s.ID, run.seen[own] = own.String(), true
 		s.complete()
 		content, err := s.encode()
@@ -353,7 +354,10 @@ func (run *Run) Commit(s *Snapshot) error {
 	return nil
 }
 
-func (run *Run) mergeOthers(s *Snapshot) (next int64, changed bool, _ error) {
+// mergeOthers reports whether s has to be stored: it is not stored yet, it has gained something, or a snapshot that
+// comes after it lacks some of it. stored is its latest id, or zero.
+func (run *Run) mergeOthers(s *Snapshot, stored id) (next int64, outdated bool, _ error) {
+	outdated = stored == id{}
 	files, err := run.snapshotFiles(run.writing)
 	if err != nil {
 		return 0, false, err
@@ -365,12 +369,12 @@ func (run *Run) mergeOthers(s *Snapshot) (next int64, changed bool, _ error) {
 		run.seen[f.id] = true
 		switch other, err := run.load(run.writing, f, true); {
 		case err == nil:
-			changed = s.merge(other, run.Parent) || changed
+			outdated = s.merge(other, run.Parent) || outdated || f.compare(stored) > 0 && other.merge(s, run.Parent)
 		case !IsDamage(err) && !isMissing(err):
 			return 0, false, err
 		}
 	}
-	return max(nextNumber(files), run.id.number), changed, nil
+	return max(nextNumber(files), run.id.number), outdated, nil
 }
 
 // Close ends the run, so that a prune no longer spares its files.
