@@ -77,6 +77,8 @@ func TestBalanceThroughAClustersLife(t *testing.T) {
 			return nil
 		})
 		s.requireEven(4)
+		s.each("the plan's replicas in sync", all, func(p kadm.PartitionDetail) bool { return len(p.ISR) == len(p.Replicas) })
+		s.kdir("replicas elect").OK() // Kafka's tool changes the preferred leaders, and elects none
 
 		s.kdir("replicas balance --topic single --replication-factor 3").OK()
 		s.each("three replicas in sync", all[1:],
