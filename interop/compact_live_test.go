@@ -290,12 +290,17 @@ func (s compactSite) ownConfigs() map[string]bool {
 }
 
 func (s compactSite) requireAsBefore(after string, configs map[string]bool) {
-	if diff := cmp.Diff(configs, s.ownConfigs()); diff != "" {
-		s.t.Fatalf("the configs after %s:\n%s", after, diff)
-	}
-	if quotas, err := s.Admin().DescribeClientQuotas(s.Context(), false, nil); err != nil || len(quotas) > 0 {
-		s.t.Fatalf("the client quotas after %s: %v %v", after, quotas, err)
-	}
+	// A run that is killed after its last change has not waited for every broker to show it.
+	kafka.Eventually(s.t, "all to be as before "+after, func() error {
+		if diff := cmp.Diff(configs, s.ownConfigs()); diff != "" {
+			return fmt.Errorf("the configs:\n%s", diff)
+		}
+		quotas, err := s.Admin().DescribeClientQuotas(s.Context(), false, nil)
+		if len(quotas) > 0 {
+			return fmt.Errorf("the client quotas: %v", quotas)
+		}
+		return err
+	})
 }
 
 // load writes keys, reads them and commits until it is stopped. Any error that a client sees fails the test.
