@@ -21,6 +21,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -175,6 +176,7 @@ func (s compactSite) killAtEachStep(from time.Time) {
 		wants[topic] = lastOfEachKey(s.Produce(kafka.Workload{Topic: topic, Batches: 3, Keys: 2, From: from}))
 		configs := s.ownConfigs()
 		killed = s.killAfter(step, "compact", "run", "--roll", "--topic", topic)
+		s.awaitEveryBroker(fmt.Sprint("after-step-", step))
 		for setting := range s.ownConfigs() {
 			if key, _, _ := strings.Cut(strings.Fields(setting)[2], "="); !configs[setting] && !slices.Contains(leftBehind, key) {
 				leftBehind = append(leftBehind, key)
@@ -290,17 +292,29 @@ func (s compactSite) ownConfigs() map[string]bool {
 }
 
 func (s compactSite) requireAsBefore(after string, configs map[string]bool) {
-	// A run that is killed after its last change has not waited for every broker to show it.
-	kafka.Eventually(s.t, "all to be as before "+after, func() error {
-		if diff := cmp.Diff(configs, s.ownConfigs()); diff != "" {
-			return fmt.Errorf("the configs:\n%s", diff)
-		}
-		quotas, err := s.Admin().DescribeClientQuotas(s.Context(), false, nil)
-		if len(quotas) > 0 {
-			return fmt.Errorf("the client quotas: %v", quotas)
-		}
-		return err
-	})
+	if diff := cmp.Diff(configs, s.ownConfigs()); diff != "" {
+		s.t.Fatalf("the configs after %s:\n%s", after, diff)
+	}
+	if quotas, err := s.Admin().DescribeClientQuotas(s.Context(), false, nil); err != nil || len(quotas) > 0 {
+		s.t.Fatalf("the client quotas after %s: %v %v", after, quotas, err)
+	}
+}
+
+// awaitEveryBroker waits until each shows a new topic, and so every change before it. A killed run has not waited for that.
+func (s compactSite) awaitEveryBroker(topic string) {
+	s.CreateTopic(topic, 1)
+	client := s.Client()
+	defer client.Close()
+	request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+	for id := 1; id <= len(s.Nodes); id++ {
+		kafka.Eventually(s.t, fmt.Sprint("broker ", id), func() error {
+			shown, err := request.RequestWith(s.Context(), client.Broker(id))
+			if err != nil {
+				return err
+			}
+			return kerr.ErrorForCode(shown.Topics[0].ErrorCode)
+		})
+	}
 }
 
 // load writes keys, reads them and commits until it is stopped. Any error that a client sees fails the test.
