@@ -162,8 +162,7 @@ func adminCompareDescriptions(t *testing.T, node *kafka.Node) {
 	if diff := cmp.Diff(node.Configs("orders"), got); diff != "" {
 		t.Errorf("configs (-broker +kdir):\n%s", diff)
 	}
-	details, err := node.Admin().ListTopics(node.Context(), "orders")
-	must(t, err)
+	details := node.TopicDetails("orders")
 	var topics admin.TopicDescriptions
 	node.Kdir("topics", "describe", "--topic", "orders", "-o", "json").OK().JSON(&topics)
 	if [16]byte(*topics.Topics[0].ID) != details["orders"].ID {

@@ -223,8 +223,7 @@ func (s *skewed) requireEven(brokers int) {
 }
 
 func (s *skewed) partitions(topics ...string) (all []kadm.PartitionDetail) {
-	details, err := s.Nodes[0].Admin().ListTopics(s.Context(), topics...)
-	must(s.t, err)
+	details := s.Nodes[0].TopicDetails(topics...)
 	for _, topic := range details.Sorted() {
 		all = append(all, topic.Partitions.Sorted()...)
 	}

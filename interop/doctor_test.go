@@ -217,8 +217,7 @@ func (w *ward) writeOrphan(topic string, at time.Time) {
 			{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch.AppendTo(nil)}}},
 		},
 	}
-	topics, err := w.Admin().ListTopics(w.Context(), topic)
-	must(w.t, err)
+	topics := w.TopicDetails(topic)
 	leader := w.Client(kgo.MaxVersions(kversion.V3_5_0())).Broker(int(topics[topic].Partitions[0].Leader))
 	response, err := request.RequestWith(w.Context(), leader)
 	must(w.t, err)

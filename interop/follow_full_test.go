@@ -86,8 +86,7 @@ func TestFollowAcrossRollsCompactionAndALeaderChange(t *testing.T) {
 	for round := range 3 {
 		produce()
 		caughtUp()
-		topics, err := c.Admin().ListTopics(c.Context(), "t")
-		must(t, err)
+		topics := c.TopicDetails("t")
 		leader := c.Nodes[topics["t"].Partitions[0].Leader-1]
 		cleanings := strings.Count(leader.Log(), "cleaned log t-0")
 		c.SetConfigs("t", "min.compaction.lag.ms=0")

@@ -132,8 +132,7 @@ func (r *runbookCluster) commit(group, topic string, offset int64, epoch int32) 
 }
 
 func (r *runbookCluster) state(topic string) kadm.PartitionDetail {
-	topics, err := r.Admin().ListTopics(r.Context(), topic)
-	must(r.t, err)
+	topics := r.TopicDetails(topic)
 	return topics[topic].Partitions[0]
 }
 

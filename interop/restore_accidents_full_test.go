@@ -176,8 +176,7 @@ func (d *backedUpCluster) verifyServed(a *account, restored string, replicas int
 	if slices.Sort(java["position"]); len(a.seen) == 0 || !slices.Equal(java["position"], positions) {
 		t.Errorf("in %s the group goes on at %v, want %v after %d records", restored, java["position"], positions, len(a.seen))
 	}
-	topics, err := d.Admin().ListTopics(d.Context(), restored)
-	must(t, err)
+	topics := d.TopicDetails(restored)
 	for _, p := range topics[restored].Partitions {
 		if len(p.Replicas) != replicas {
 			t.Errorf("%s has the partition %+v, want %d replicas", restored, p, replicas)

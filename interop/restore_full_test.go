@@ -112,8 +112,7 @@ func restoreIntoNothing(t *testing.T, v kafka.Version, source *kafka.Node, backu
 
 func undeleteOnOneNode(t *testing.T, v kafka.Version, node *kafka.Node) {
 	id := func() string {
-		topics, err := node.Admin().ListTopics(node.Context(), "paid")
-		must(t, err)
+		topics := node.TopicDetails("paid")
 		return topics["paid"].ID.String()
 	}
 	// This commit carries a leader epoch.

@@ -65,8 +65,7 @@ func TestRestoreIntoARunningCluster(t *testing.T) {
 
 	liveWant(t, host.Kdir(restore...).OK().Stdout, "Created events", "3 replicas", "serves the backup's records of events",
 		"1 commit")
-	topics, err := c.Admin().ListTopics(c.Context(), "events")
-	must(t, err)
+	topics := c.TopicDetails("events")
 	if p, configs := topics["events"].Partitions[0], c.Configs(
 		"events",
 	); len(p.Replicas) != 3 || configs["min.insync.replicas"] != "2" ||

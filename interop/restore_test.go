@@ -24,8 +24,7 @@ func restoreIntoThreeReplicas(t *testing.T, v kafka.Version) {
 	verifyHostileRestore(t, v, c, visible, clusterRestartNoise...)
 
 	before := c.Consume(kafka.Committed, "events")
-	topics, err := c.Admin().ListTopics(c.Context(), "events")
-	must(t, err)
+	topics := c.TopicDetails("events")
 	c.Nodes[topics["events"].Partitions[0].Leader-1].Stop()
 	if diff := kafka.Diff(before, c.Consume(kafka.Committed, "events")); diff != "" {
 		t.Error("after a failover: " + diff)

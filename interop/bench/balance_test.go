@@ -27,8 +27,7 @@ func TestBalancePlan(t *testing.T) {
 	cluster := kafka.StartCluster(t, kafka.V4, brokers)
 	cluster.CreateReplicatedTopic("events", partitions, 2)
 	random, client := rand.New(rand.NewPCG(1, 2)), cluster.Client(kgo.ProducerBatchCompression(kgo.NoCompression()))
-	details, err := cluster.Admin().ListTopics(cluster.Context(), "events")
-	must(t, err)
+	details := cluster.TopicDetails("events")
 	for _, p := range details["events"].Partitions.Sorted() {
 		count := int(40 * math.Exp(random.NormFloat64()))
 		if slices.Contains(p.Replicas, 1) {

@@ -123,11 +123,21 @@ func (c *Clients) Configs(topic string) map[string]string {
 	return configs
 }
 
+// TopicDetails describes the named topics, or all that are not internal. The client gives up a
+// metadata request after three retries, which connections from before a restart can use up.
+func (c *Clients) TopicDetails(names ...string) (topics kadm.TopicDetails) {
+	c.t.Helper()
+	Eventually(c.t, "the metadata", func() (err error) {
+		topics, err = c.Admin().ListTopics(c.Context(), names...)
+		return err
+	})
+	return topics
+}
+
 // Topics returns the names of the topics that are not internal, in order.
 func (c *Clients) Topics() []string {
 	c.t.Helper()
-	topics, err := c.Admin().ListTopics(c.Context())
-	must(c.t, err)
+	topics := c.TopicDetails()
 	return topics.Names()
 }
 
