@@ -267,19 +267,23 @@ func TestALiveCompactionTakesOverFromAnother(t *testing.T) {
 	c := newCleanerCluster(t, "table")
 	configs := c.set("table", dirtyRatio, "0.9")
 	c.write("table", "a a | a")
-	forced := make(chan struct{})
-	signal := sync.OnceFunc(func() { close(forced) })
+	waiting := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(waiting) })
 	c.change(func() {
 		c.dead = []int32{0, 1, 2}
-		c.afterChange = func() {
+		// A run that fetches has confirmed its change. Before that, it would put the ratio back itself.
+		c.onFetch = func() {
 			if c.configs["table"][dirtyRatio] == "0" {
 				signal()
-			} else {
-				select {
-				case <-forced: // the second run has put the first one's ratio back
+			}
+		}
+		c.afterChange = func() {
+			select {
+			case <-waiting:
+				if c.configs["table"][dirtyRatio] != "0" { // the second run has put the first one's ratio back
 					c.dead = nil
-				default:
 				}
+			default:
 			}
 		}
 	})
@@ -289,7 +293,7 @@ func TestALiveCompactionTakesOverFromAnother(t *testing.T) {
 			t.Errorf("the first run exits %d:\n%s", exit, said)
 		}
 	})
-	<-forced
+	<-waiting
 	c.kdir(exitDone, "compact run", "Put back min.cleanable.dirty.ratio", "Compacted 3 replicas")
 	first.Wait()
 	c.requireTidy(configs)

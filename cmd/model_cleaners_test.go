@@ -36,6 +36,8 @@ type cleanerCluster struct {
 	fetchBytes int
 	// afterChange is called, with the model locked, after each change of a config or a note, and after each marker.
 	afterChange func()
+	// onFetch is called with the model locked too.
+	onFetch func()
 }
 
 // modelLog is a replica's segments, of which the last is active.
@@ -46,7 +48,7 @@ func newCleanerCluster(t *testing.T, topics ...string) *cleanerCluster {
 	c := &cleanerCluster{
 		modelCluster: newModelCluster(t, 3, kfake.SeedTopics(1, topics...)),
 		logs:         map[string]*[3]modelLog{}, configs: map[string]map[string]string{}, notes: map[string]bool{},
-		open: map[string]record.Offset{}, fetchBytes: 1000, afterChange: func() {},
+		open: map[string]record.Offset{}, fetchBytes: 1000, afterChange: func() {}, onFetch: func() {},
 	}
 	c.model()
 	for _, topic := range topics {
@@ -148,6 +150,7 @@ func (c *cleanerCluster) clean(topic string, log modelLog) {
 }
 
 func (c *cleanerCluster) fetch(request *kmsg.FetchRequest, response *kmsg.FetchResponse) {
+	c.onFetch()
 	asked, broker := request.Topics[0], c.CurrentNode()
 	told := kmsg.NewFetchResponseTopicPartition()
 	told.ErrorCode = kerr.UnknownTopicID.Code
