@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -164,21 +163,7 @@ func (lab acksLab) createTopic(run *acksRun, victim int32) {
 	if run.fault == followerKilled {
 		slices.Reverse(replicas)
 	}
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.Topics = []kmsg.CreateTopicsRequestTopic{{
-		Topic: run.topic, NumPartitions: -1, ReplicationFactor: -1,
-		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
-		Configs:           []kmsg.CreateTopicsRequestTopicConfig{{Name: "min.insync.replicas", Value: new("2")}},
-	}}
-	client := lab.Client()
-	defer client.Close()
-	response, err := request.RequestWith(lab.Context(), client)
-	if err == nil {
-		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
-	}
-	if err != nil {
-		lab.t.Fatalf("create %s: %v", run.topic, err)
-	}
+	lab.CreateTopicOn(run.topic, [][]int32{replicas}, "min.insync.replicas=2")
 	lab.Offsets(run.topic)
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -90,20 +89,13 @@ func (s *skewed) brokersUp(count int) error {
 
 // create puts the replicas on broker 1 in its first dir.
 func (s *skewed) create(topic string, replicas [][]int32) {
-	create, placed := kmsg.CreateTopicsRequestTopic{Topic: topic, NumPartitions: -1, ReplicationFactor: -1}, kadm.TopicsSet{}
-	for i, ids := range replicas {
-		create.ReplicaAssignment = append(create.ReplicaAssignment,
-			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: ids})
+	placed := kadm.TopicsSet{}
+	for i := range replicas {
 		placed.Add(topic, int32(i))
 	}
 	_, err := s.Admin().AlterBrokerReplicaLogDirs(s.Context(), 1, kadm.AlterReplicaLogDirsReq{s.Nodes[0].LogDir(): placed})
 	must(s.t, err)
-	response, err := (&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{create}, TimeoutMillis: 120_000}).RequestWith(
-		s.Context(),
-		s.Client(),
-	)
-	must(s.t, err)
-	must(s.t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
+	s.CreateTopicOn(topic, replicas)
 	s.Offsets(topic)
 }
 

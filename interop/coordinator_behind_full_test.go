@@ -10,9 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"kdir/interop/internal/kafka"
 )
 
@@ -22,14 +19,7 @@ func TestCommitsAboveANewCoordinatorsHighWatermarkAreUnknown(t *testing.T) {
 	t.Parallel()
 	c := kafka.StartDedicated(t, kafka.V4, 2)
 	gone, left := c.Nodes[0], c.Nodes[1]
-	kafka.Eventually(t, "a topic on broker 2", func() error {
-		created, err := (&kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{
-			Topic: "orders", NumPartitions: -1, ReplicationFactor: -1,
-			ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{2}}},
-		}}}).RequestWith(c.Context(), c.Client())
-		must(t, err)
-		return kerr.ErrorForCode(created.Topics[0].ErrorCode)
-	})
+	c.CreateTopicOn("orders", [][]int32{{2}})
 	sendValues(t, &c.Clients, "orders", 10)
 	commitGroupOffsets(t, &c.Clients, "readers", "orders", 5)
 	c.SetConfigs("__consumer_offsets", "min.insync.replicas=2")

@@ -23,18 +23,7 @@ func init() {
 
 // place creates a topic of one partition on the given brokers.
 func (w *ward) place(topic string, replicas ...int32) {
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.Topics = []kmsg.CreateTopicsRequestTopic{
-		{
-			Topic:             topic,
-			NumPartitions:     -1,
-			ReplicationFactor: -1,
-			ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
-		},
-	}
-	response, err := request.RequestWith(w.Context(), w.Client())
-	must(w.t, err)
-	must(w.t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
+	w.CreateTopicOn(topic, [][]int32{replicas})
 	w.Offsets(topic)
 }
 

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/interop/internal/kafka"
 )
@@ -20,21 +19,7 @@ func TestLiveWithOneNodeDown(t *testing.T) {
 	kdir := func(input string, args ...string) kafka.Result { return liveKdir(t, cluster.Addr, input, args...) }
 	down, up := cluster.Nodes[0], cluster.Nodes[1]
 	cluster.CreateReplicatedTopic("wide", 3, 3, "min.insync.replicas=2", kafka.V4.SegmentBytes(2048))
-	_, err := cluster.Client().Request(
-		cluster.Context(),
-		&kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{
-			{
-				Topic:             "lone",
-				NumPartitions:     -1,
-				ReplicationFactor: -1,
-				ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{
-					{Partition: 0, Replicas: []int32{1}},
-					{Partition: 1, Replicas: []int32{2}},
-				},
-			},
-		}},
-	)
-	must(t, err)
+	cluster.CreateTopicOn("lone", [][]int32{{1}, {2}})
 	kdir("", "topics", "create", "--topic", "strict", "--replication-factor", "3", "--config", "min.insync.replicas=3").OK()
 	cluster.Produce(kafka.Workload{Topic: "wide", Batches: 90})
 	kdir("", "groups", "reset-offsets", "--group", "readers", "--topic", "wide", "--to-earliest").OK()

@@ -13,7 +13,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
@@ -84,7 +83,7 @@ func newDisaster(t *testing.T, v kafka.Version, quorum kafka.Quorum) *disaster {
 	c.CreateReplicatedTopic("deleted", 1, 3, "retention.ms=1000")
 	_, err := c.Admin().DeleteTopic(c.Context(), "deleted")
 	must(t, err)
-	d.createOn("moving", 1)
+	d.CreateTopicOn("moving", [][]int32{{1}})
 	c.Produce(kafka.Workload{Topic: "orders", Batches: 12, Producer: kafka.Transactional, Aborts: 0.3})
 	c.Produce(kafka.Workload{Topic: "profiles", Batches: 8, Keys: 5, Producer: kafka.Idempotent})
 	c.Produce(kafka.Workload{Topic: "moving", Batches: 3})
@@ -93,7 +92,7 @@ func newDisaster(t *testing.T, v kafka.Version, quorum kafka.Quorum) *disaster {
 	awaitInSync(t, c.Nodes...)
 
 	c.Nodes[2].Stop()
-	d.createOn("late", 2, 1)
+	d.CreateTopicOn("late", [][]int32{{2, 1}})
 	c.Produce(kafka.Workload{Topic: "late", Batches: 3})
 	c.Produce(kafka.Workload{Topic: "orders", Seed: 1, Batches: 12, Producer: kafka.Idempotent})
 	commitGroupOffsets(t, &c.Clients, "readers", "orders", 4, 5, 6)
@@ -112,18 +111,6 @@ func newDisaster(t *testing.T, v kafka.Version, quorum kafka.Quorum) *disaster {
 	c.Kill()
 	d.beginMoveBetweenDirs()
 	return d
-}
-
-func (d *disaster) createOn(topic string, replicas ...int32) {
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.TimeoutMillis = 120_000
-	request.Topics = []kmsg.CreateTopicsRequestTopic{{
-		Topic: topic, NumPartitions: -1, ReplicationFactor: -1,
-		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
-	}}
-	response, err := request.RequestWith(d.Context(), d.Client())
-	must(d.t, err)
-	must(d.t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
 }
 
 // grantAccess also takes some away again, which a snapshot must not bring back.

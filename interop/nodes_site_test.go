@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/interop/internal/kafka"
@@ -102,8 +101,7 @@ func newSite(t *testing.T, kind nodeKind) *site {
 }
 
 func (s *site) createTopics() {
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.TimeoutMillis = 120_000
+	s.awaitBrokers()
 	for _, topic := range siteTopics {
 		dir, replicas := s.broker.LogDir(), []int32{1, 2, 3}[:len(s.Nodes)]
 		if topic.name == "elsewhere" {
@@ -118,21 +116,7 @@ func (s *site) createTopics() {
 			configs = append(configs, "remote.storage.enable=true", "local.retention.bytes=1", "file.delete.delay.ms=0")
 			s.tieredTopics = append(s.tieredTopics, topic.name)
 		}
-		create := kmsg.CreateTopicsRequestTopic{
-			Topic: topic.name, NumPartitions: -1, ReplicationFactor: -1,
-			ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
-		}
-		for _, config := range configs {
-			key, value, _ := strings.Cut(config, "=")
-			create.Configs = append(create.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
-		}
-		request.Topics = append(request.Topics, create)
-	}
-	s.awaitBrokers()
-	response, err := request.RequestWith(s.Context(), s.Client())
-	must(s.t, err)
-	for _, topic := range response.Topics {
-		must(s.t, kerr.ErrorForCode(topic.ErrorCode))
+		s.CreateTopicOn(topic.name, [][]int32{replicas}, configs...)
 	}
 }
 

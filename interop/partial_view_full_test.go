@@ -12,9 +12,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"kdir/interop/internal/kafka"
 	"kdir/store/coordinator"
 )
@@ -83,11 +80,7 @@ func TestPartialViewsOfATopicOnOneOtherBroker(t *testing.T) {
 		c, addr := kafka.StartWithACLs(t, v, 3, []string{"all", "no-topic"})
 		p := &partly{c, t, addr, t.TempDir()}
 		p.grant(false)
-		created, err := (&kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{
-			Topic: "secret", NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{3}}},
-		}}}).RequestWith(c.Context(), c.Client())
-		must(t, err)
-		must(t, kerr.ErrorForCode(created.Topics[0].ErrorCode))
+		c.CreateTopicOn("secret", [][]int32{{3}})
 		sendValues(t, &c.Clients, "secret", 1)
 		check := func(line string, exit int, shows string) {
 			t.Helper()

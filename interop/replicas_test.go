@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/interop/internal/kafka"
@@ -25,20 +24,7 @@ type hosts struct {
 
 // place creates a topic of one partition. The first broker leads it.
 func (h hosts) place(topic string, brokers []int32, configs ...string) {
-	wanted := kmsg.CreateTopicsRequestTopic{Topic: topic, NumPartitions: -1, ReplicationFactor: -1,
-		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: brokers}}}
-	for _, config := range configs {
-		key, value, _ := strings.Cut(config, "=")
-		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
-	}
-	kafka.Eventually(h.t, "the topic "+topic, func() error {
-		request := kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: 60_000}
-		response, err := request.RequestWith(h.Context(), h.Client())
-		if err != nil {
-			return err
-		}
-		return kerr.ErrorForCode(response.Topics[0].ErrorCode)
-	})
+	h.CreateTopicOn(topic, [][]int32{brokers}, configs...)
 	h.Offsets(topic)
 }
 

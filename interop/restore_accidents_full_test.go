@@ -15,7 +15,6 @@ import (
 
 	"filippo.io/age"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"kdir/interop/internal/kafka"
 )
@@ -333,17 +332,7 @@ func (d *backedUpCluster) killedRestores() {
 func (d *backedUpCluster) uncleanElection() {
 	const topic = "truncated"
 	ahead, behind := d.Nodes[1], d.Nodes[2]
-	wanted := kmsg.NewCreateTopicsRequestTopic()
-	wanted.Topic, wanted.NumPartitions, wanted.ReplicationFactor = topic, -1, -1
-	for partition := range int32(bankPartitions) {
-		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment,
-			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: partition, Replicas: []int32{2, 3}})
-	}
-	_, err := (&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: 60_000}).RequestWith(
-		d.Context(),
-		d.Client(),
-	)
-	must(d.t, err)
+	d.CreateTopicOn(topic, slices.Repeat([][]int32{{2, 3}}, bankPartitions))
 	d.Offsets(topic)
 	a := d.load(topic)
 	behind.Stop()

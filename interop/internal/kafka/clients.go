@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // answerWait outlasts a busy broker. A client that gave up sooner would send
@@ -86,6 +88,31 @@ func (c *Clients) CreateReplicatedTopic(topic string, partitions, replicas int, 
 	_, err := c.Admin().CreateTopic(c.Context(), int32(partitions), int16(replicas), values, topic)
 	must(c.t, err)
 	c.Offsets(topic)
+}
+
+// CreateTopicOn creates a topic with each partition on the given brokers, of which the first leads. It waits for
+// brokers that have not registered yet, and not for the leaders.
+func (c *Clients) CreateTopicOn(topic string, partitions [][]int32, configs ...string) {
+	c.t.Helper()
+	wanted := kmsg.CreateTopicsRequestTopic{Topic: topic, NumPartitions: -1, ReplicationFactor: -1}
+	for i, replicas := range partitions {
+		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: replicas})
+	}
+	for _, config := range configs {
+		key, value, _ := strings.Cut(config, "=")
+		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+	}
+	Eventually(c.t, "the topic "+topic, func() error {
+		request := kmsg.CreateTopicsRequest{
+			Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: int32(maxWait.Milliseconds()),
+		}
+		response, err := request.RequestWith(c.Context(), c.shared())
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	})
 }
 
 // SetConfigs alters a topic's configs, and waits until a broker reports them.
