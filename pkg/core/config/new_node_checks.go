@@ -38,7 +38,7 @@ func (n *NewNode) checkAuthorizer() error {
 	switch class := n.value(AuthorizerClass); {
 	case class == StandardAuthorizer:
 		allow := strings.ToLower(n.value(AllowEveryone))
-		if allow != "" && allow != "true" && allow != "false" && !strings.Contains(allow, "${") {
+		if allow != "" && allow != "true" && allow != "false" && !n.isProvided(allow) {
 			return fmt.Errorf("%s must be true or false", AllowEveryone)
 		}
 		return n.checkSuperUsers()
@@ -116,7 +116,11 @@ func (n *NewNode) checkUsed() error {
 		isOwn, value := strings.HasPrefix(strings.ToLower(key), "listener.name."), n.value(key)
 		switch group, _, _ := strings.Cut(key, "."); {
 		case slices.Contains(logins, key):
-			if !strings.HasSuffix(value, ";") && !strings.Contains(value, "${") {
+			switch {
+			case strings.HasSuffix(value, ";"), n.isProvided(value):
+			case strings.HasPrefix(value, "${"):
+				return fmt.Errorf("%s holds a ${...}, which needs config.providers", key)
+			default:
 				return fmt.Errorf("%s must end with a semicolon; in a shell, put it in quotes", key)
 			}
 		case strings.HasPrefix(key, "sasl.jaas"), isOwn && strings.Contains(key, "sasl.jaas"):

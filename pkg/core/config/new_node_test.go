@@ -81,7 +81,9 @@ func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
 	)
 	for _, c := range [][2]string{
 		{sasl + "listener.name.sasl.plain" + login, ""},
-		{sasl + "listener.name.sasl.plain.sasl.jaas.config=${file:f:k}", ""},
+		{sasl + env + "listener.name.sasl.plain.sasl.jaas.config=${env:LOGIN}", ""},
+		{sasl + "listener.name.sasl.plain.sasl.jaas.config=${env:LOGIN}", "needs config.providers"},
+		{authorizer + "allow.everyone.if.no.acl.found=${env:ALLOW}", "must be true or false"},
 		{sasl + "listener.name.sasl.plain.sasl.server.callback.handler.class=C", ""},
 		{sasl + "listener.name.sasl.max.connections=5|plugin" + login, ""},
 		{sasl + "sasl.enabled.mechanisms=AWS_MSK_IAM", ""},
