@@ -155,11 +155,14 @@ func (s *Source) reaches(ctx context.Context, snapshot *repository.Snapshot, at 
 		return e.MaxTimestamp >= at && e.MaxTimestamp.Time().Sub(snapshot.Time.Time()) < time.Hour
 	}
 	for _, t := range snapshot.Topics {
+		if !s.Filter.MatchTopic(t.Name) {
+			continue
+		}
 		for _, p := range t.Partitions {
-			if s.Filter.MatchTopic(t.Name) && p.Branch == p.Run && p.Time > at {
+			if p.Branch == p.Run && p.Time > at {
 				return true, nil
 			}
-			if !s.Filter.MatchTopic(t.Name) || p.Index != nil && p.Index.MaxTimestamp < at {
+			if p.Index != nil && p.Index.MaxTimestamp < at {
 				continue
 			}
 			if extents, err := s.repository.Extents(ctx, &p); err != nil || slices.ContainsFunc(extents, isJustAfter) {
