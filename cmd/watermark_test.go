@@ -19,6 +19,15 @@ func TestLiveAComparisonBelowASetBackWatermarkIsPartial(t *testing.T) {
 	c.kdir(exitFailed, "replicas compare", "not compared in full", "nothing from offset 0 on")
 }
 
+func TestLiveAReplicaAboveASetBackWatermarkIsNotClean(t *testing.T) {
+	c := newCleanerCluster(t, "table")
+	c.write("table", "a a | a")
+	c.change(func() { c.setBack, c.electing = 3, true })
+	if said := c.kdir(exitFailed, "compact run", "nothing from offset 0 on"); strings.Contains(said, "no record") {
+		t.Errorf("an unread replica counts as clean:\n%s", said)
+	}
+}
+
 func TestANodesSetBackWatermarkIsNotTheEnd(t *testing.T) {
 	c, data := newFakeCluster(t), filepath.Join(storetest.Fixture(t, "cluster-4.4/node2"), "data")
 	checkpoint, node := filepath.Join(data, string(store.HighWatermarks)), " --topic acks-all --log-dir "+data

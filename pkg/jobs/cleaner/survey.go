@@ -66,6 +66,9 @@ func (p *Plan) openCommitted(ctx context.Context, r *Replica) (*live.ReplicaLog,
 		live.Pause(ctx, pause)
 		log, err = p.open(ctx, r)
 	}
+	if err == nil && log.Watermark < first.End {
+		err = log.CheckWatermark(ctx)
+	}
 	return log, err
 }
 
@@ -74,7 +77,8 @@ func (p *Plan) surveyWithRetries(ctx context.Context, r *Replica, roll bool, pro
 	for pause := 100 * time.Millisecond; ; pause *= 2 {
 		s, err := p.survey(ctx, r, roll, progress)
 		passing := kerr.IsRetriable(err) || errors.Is(err, kerr.OffsetOutOfRange)
-		if !passing || pause > time.Second || !live.Pause(ctx, pause) {
+		waitedFor := errors.Is(err, kerr.OffsetNotAvailable) // by openCommitted
+		if !passing || waitedFor || pause > time.Second || !live.Pause(ctx, pause) {
 			return s, err
 		}
 	}
