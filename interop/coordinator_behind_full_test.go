@@ -50,6 +50,15 @@ func TestCommitsAboveANewCoordinatorsHighWatermarkAreUnknown(t *testing.T) {
 			t.Errorf("kdir %s exits %d:\n%s%s", line, got.Code, got.Stdout, got.Stderr)
 		}
 	}
+	compact := ask("compact run --topic __consumer_offsets --roll --dry-run").Exits(1)
+	if said := compact.Stdout + compact.Stderr; !strings.Contains(said, "serves nothing from offset 0 on") {
+		t.Errorf("compact run does not say what it cannot read:\n%s", said)
+	}
+	read := kafka.Kdir(t, "records", "read", "--topic", "__consumer_offsets", "--isolation-level", "read_committed",
+		"--log-dir", left.LogDir()).Exits(1)
+	if !strings.Contains(read.Stderr, "has not caught up") {
+		t.Errorf("records read does not say that the high watermark is set back:\n%s", read.Stderr)
+	}
 	if start := left.Offsets("orders")[0].Start; start != 0 {
 		t.Errorf("orders starts at %d", start)
 	}
