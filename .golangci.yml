@@ -99,6 +99,8 @@ linters:
           msg: store never prints or exits, and pkg is handed its streams
         - pattern: \.(MarkOldest|MarkUploaded|RaiseStart|RemovePartitions|MarkPartitions|DeleteRecords|Unlink)$|^(w|writer)\.Discard$|[cC]lient\.DeleteTopic$
           msg: records go only through pkg/core/removal
+        - pattern: ^rapid\.Check$
+          msg: property.Check seeds it
     gocritic:
       disabled-checks: [ifElseChain]
     nolintlint:
@@ -128,7 +130,10 @@ linters:
       - linters: [forbidigo]
         path: ^(cmd/generate|store/storetest/unpack)/
       - linters: [forbidigo]
+        text: never prints|pkg/core/removal
         path: _test\.go$
+      - linters: [forbidigo]
+        path: ^store/storetest/property/
       # Most age keys in use are X25519, so backups take them as well as the post-quantum kind.
       - linters: [staticcheck]
         text: "SA1019: filippo.io/age.* not post-quantum"

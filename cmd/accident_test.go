@@ -22,6 +22,7 @@ import (
 	"kdir/store/kraft"
 	"kdir/store/record"
 	"kdir/store/storetest"
+	"kdir/store/storetest/property"
 )
 
 // TestAccidents runs the commands that write, with their default flags and without --yes, on random
@@ -30,13 +31,13 @@ func TestAccidents(t *testing.T) {
 	// Flags on the command line win, for a longer search: -rapid.seed=0 -rapid.checks=1000
 	given := map[string]bool{}
 	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "20", "rapid.steps": "40", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.checks": "20", "rapid.steps": "40", "rapid.nofailfile": "true"} {
 		if !given[name] {
 			storetest.Must(t, flag.Set(name, value))
 		}
 	}
 	template, scratch := bakeAccidentNode(t), t.TempDir()
-	rapid.Check(t, func(r *rapid.T) {
+	property.Check(t, func(r *rapid.T) {
 		n := &accidentNode{t: r, root: storetest.OK(os.MkdirTemp(scratch, "")), now: template.now}
 		defer func() { _ = os.RemoveAll(n.root) }() // the test's own clean-up reports a failure
 		n.check(os.CopyFS(n.root, os.DirFS(template.root)))

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"kdir/store/record"
+	"kdir/store/storetest/property"
 )
 
 var codecs = []record.Codec{record.None, record.Gzip, record.Snappy, record.LZ4, record.Zstd}
@@ -59,7 +60,7 @@ func TestBuiltBatchesDecodeToTheSameRecords(t *testing.T) {
 	})
 	field := rapid.OneOf(rapid.Just[[]byte](nil), someBytes)
 	builder, decoder := record.NewBuilder(), record.NewDecoder(record.Limits{})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		offset := record.Offset(rapid.Int64Range(0, 1<<60).Draw(t, "base"))
 		template := record.Template(offset, 7)
 		template.Codec = rapid.SampledFrom(codecs).Draw(t, "codec")

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"kdir/store/storetest/property"
 )
 
 func TestOrderIsThatOfAStableSortAtAnyBufferSize(t *testing.T) {
@@ -18,7 +20,7 @@ func TestOrderIsThatOfAStableSortAtAnyBufferSize(t *testing.T) {
 		key := rapid.SliceOfN(rapid.ByteRange(0, 1), 0, 10).Draw(t, "key")
 		return Entry{key, rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "value")}
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		want := rapid.SliceOfN(entry, 0, 300).Draw(t, "entries")
 		shared := rapid.SliceOfN(rapid.Byte(), 0, 9).Draw(t, "shared")
 		padding := make([]byte, rapid.SampledFrom([]int{0, 0, blockBytes / 5}).Draw(t, "padding"))

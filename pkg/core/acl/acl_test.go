@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"kdir/store/kraft"
+	"kdir/store/storetest/property"
 )
 
 func drawPattern(t *rapid.T) kraft.ACLPattern {
@@ -33,7 +34,7 @@ var someACLs = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) kraft.ACL {
 }), 0, 12)
 
 func TestRequestsAddAndRemoveExactlyTheirACLs(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		acls := slices.Compact(slices.SortedFunc(slices.Values(someACLs.Draw(t, "acls")), kraft.ACL.Compare))
 		requests, err := Requests(acls)
 		if err != nil {
@@ -55,7 +56,7 @@ func TestRequestsAddAndRemoveExactlyTheirACLs(t *testing.T) {
 }
 
 func TestCoverageAgreesWithEachName(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		acls, p := someACLs.Draw(t, "acls"), drawPattern(t)
 		want := true
 		for _, name := range []string{p.ResourceName, p.ResourceName + "~", "~"} {

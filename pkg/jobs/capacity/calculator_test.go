@@ -10,6 +10,7 @@ import (
 	"kdir/pkg/base/failure"
 	"kdir/pkg/core/config"
 	"kdir/pkg/core/view"
+	"kdir/store/storetest/property"
 )
 
 func drawWhatIf(t *rapid.T, most int64) WhatIf {
@@ -31,7 +32,7 @@ func drawWhatIf(t *rapid.T, most int64) WhatIf {
 }
 
 func TestNoInputWraps(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		c, err := Calculate(drawWhatIf(t, math.MaxInt64))
 		if err != nil {
 			if !failure.IsInvalid(err) {
@@ -47,7 +48,7 @@ func TestNoInputWraps(t *testing.T) {
 }
 
 func TestTheSafeRetentionFitsTheDisk(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		whatIf := drawWhatIf(t, 1e14)
 		whatIf.Configs = nil
 		c, err := Calculate(whatIf)

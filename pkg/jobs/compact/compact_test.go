@@ -21,6 +21,7 @@ import (
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
+	"kdir/store/storetest/property"
 )
 
 var allCodecs = []record.Codec{record.None, record.Gzip, record.Snappy, record.LZ4, record.Zstd}
@@ -64,7 +65,7 @@ func drawWorkload(t *rapid.T) workload {
 
 func TestLastCommittedValuesNeverChange(t *testing.T) {
 	mostRounds := 0
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		w := drawWorkload(rt)
 		disk := w.build(t)
 		roomy := disk.Clone()

@@ -15,10 +15,11 @@ import (
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
+	"kdir/store/storetest/property"
 )
 
 func TestOnlyTheMatchingRecordsGo(t *testing.T) {
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		disk := workload{
 			Seed:    rapid.Uint64().Draw(rt, "seed"),
 			Batches: rapid.IntRange(1, 30).Draw(rt, "batches"),

@@ -15,6 +15,7 @@ import (
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
+	"kdir/store/storetest/property"
 )
 
 // searchAsABroker is UnifiedLog.fetchOffsetByTimestamp. With everywhere it goes on past the first segment that reaches the time.
@@ -44,7 +45,7 @@ func searchAsABroker(log *store.Log, at record.Timestamp, everywhere bool) recor
 
 func TestASearchByTimeFindsTheNextRecord(t *testing.T) {
 	const epoch = 1_700_000_000_000
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		// A record to erase, one to keep, and the end of a segment.
 		layout := rapid.StringMatching(`([xk]{1,3}\|){1,4}[xk]{0,2}`).Draw(rt, "layout")
 		start := rapid.IntRange(0, 1).Draw(rt, "start")

@@ -16,6 +16,7 @@ import (
 	"kdir/store/kraft"
 	"kdir/store/record"
 	"kdir/store/storetest"
+	"kdir/store/storetest/property"
 )
 
 const controllerProperties = "process.roles=controller\nnode.id=100\ncontroller.listener.names=CONTROLLER\n" +
@@ -128,7 +129,7 @@ func TestWhoLeads(t *testing.T) {
 
 // Whatever the copies and their order, the best leads alone, above every epoch and producer id, from the same bytes.
 func TestRebuildingIsSafeAndRepeatable(t *testing.T) {
-	rapid.Check(t, func(r *rapid.T) {
+	property.Check(t, func(r *rapid.T) {
 		var brokers []*Survivor
 		var copies []Replica
 		for id := range rapid.Int32Range(1, 4).Draw(r, "brokers") {

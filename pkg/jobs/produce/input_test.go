@@ -20,6 +20,7 @@ import (
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
+	"kdir/store/storetest/property"
 )
 
 const testNow record.Timestamp = 1_800_000_000_000
@@ -145,7 +146,7 @@ func TestACopyIsExactOrRefused(t *testing.T) {
 		func(s string) []byte { return []byte(s) },
 	)
 	nullable := rapid.OneOf(rapid.Just[[]byte](nil), text, tricky, tricky, rapid.SliceOf(rapid.Byte()))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		r := record.Record{
 			Timestamp: record.Timestamp(rapid.Int64Min(-1).Draw(t, "time")),
 			Key:       nullable.Draw(t, "key"),

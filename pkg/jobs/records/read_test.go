@@ -16,6 +16,7 @@ import (
 	"kdir/store"
 	"kdir/store/record"
 	"kdir/store/storetest"
+	"kdir/store/storetest/property"
 )
 
 func userPartitions(t *testing.T, dir string) []*store.Partition {
@@ -60,7 +61,7 @@ func TestQueriesSelectWhatAFilterOverEverythingWould(t *testing.T) {
 	everything := map[Isolation][]storetest.ExpectedRecord{
 		ReadUncommitted: storetest.ExpectedRecords(t, dir), ReadCommitted: storetest.ExpectedCommitted(t, dir),
 	}
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		p, q := rapid.SampledFrom(partitions).Draw(rt, "partition"), Everything()
 		q.Isolation = rapid.SampledFrom([]Isolation{ReadUncommitted, ReadCommitted}).Draw(rt, "isolation")
 		want := slices.DeleteFunc(slices.Clone(everything[q.Isolation]), func(r storetest.ExpectedRecord) bool {
