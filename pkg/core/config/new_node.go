@@ -55,8 +55,8 @@ func ForNewNode(overrides map[string]string, hasACLs bool) (*NewNode, error) {
 		n.Settings[AuthorizerClass] = StandardAuthorizer
 	}
 	for _, step := range []func() error{
-		n.checkAuthorizer, n.checkSpelling, n.checkReplicas, n.readListeners, n.placeController, n.mapProtocols,
-		n.reachSelf, n.advertise, n.setUpLogins, n.checkUsed, n.admitSelf, n.check,
+		n.checkProviders, n.checkAuthorizer, n.checkSpelling, n.checkReplicas, n.readListeners, n.placeController,
+		n.mapProtocols, n.reachSelf, n.advertise, n.setUpLogins, n.checkUsed, n.admitSelf, n.check,
 	} {
 		if err := step(); err != nil {
 			return nil, failure.Invalid("no node was made, because of its --override settings: %w", err)
@@ -320,7 +320,7 @@ func (n *NewNode) addLoginModules(l listener) {
 	for _, mechanism := range splitList(n.valueFor(l, mechanismsKey)) {
 		switch key := loginKey(l, mechanism); {
 		case n.value(key) != "":
-		case n.isProvided(mechanism):
+		case isProvided(mechanism):
 			n.note("Each mechanism that a config provider gives %s needs a JAAS file, or an override of its login.", l.name)
 		case strings.HasPrefix(mechanism, "SCRAM-") && !brokerLogsIn:
 			n.Settings[key] = scramLogin
@@ -341,7 +341,7 @@ func (n *NewNode) admitSelf() error {
 	}
 	if given := SuperUsersOf(n.Settings); len(given) > 0 {
 		mayBeSelf := func(principal string) bool {
-			return principal == Anonymous || n.isProvided(principal) && strings.HasPrefix(principal, "${")
+			return principal == Anonymous || isProvided(principal) && strings.HasPrefix(principal, "${")
 		}
 		if slices.ContainsFunc(given, mayBeSelf) || AllowsEveryone(n.Settings) {
 			return nil

@@ -21,8 +21,18 @@ func protects(key string) bool {
 }
 
 // isProvided tells a value that a config provider completes when the broker starts.
-func (n *NewNode) isProvided(value string) bool {
-	return strings.Contains(value, "${") && n.value("config.providers") != ""
+func isProvided(value string) bool { return providerReference().MatchString(value) }
+
+// checkProviders refuses a reference that a broker would leave as it is, and so might take for a password.
+func (n *NewNode) checkProviders() error {
+	for _, key := range slices.Sorted(maps.Keys(n.Settings)) {
+		for _, reference := range providerReference().FindAllStringSubmatch(n.Settings[key], -1) {
+			if !slices.Contains(n.items("config.providers"), reference[1]) {
+				return fmt.Errorf("%s holds a ${PROVIDER:...}, and config.providers does not list that provider", keyName(key))
+			}
+		}
+	}
+	return nil
 }
 
 // keyName cuts off what follows a blank or a colon. That is the start of a value, which may be a secret.
@@ -38,7 +48,7 @@ func (n *NewNode) checkAuthorizer() error {
 	switch class := n.value(AuthorizerClass); {
 	case class == StandardAuthorizer:
 		allow := strings.ToLower(n.value(AllowEveryone))
-		if allow != "" && allow != "true" && allow != "false" && !n.isProvided(allow) {
+		if allow != "" && allow != "true" && allow != "false" && !isProvided(allow) {
 			return fmt.Errorf("%s must be true or false", AllowEveryone)
 		}
 		return n.checkSuperUsers()
@@ -81,7 +91,7 @@ func (n *NewNode) checkSpelling() error {
 // checkReplicas refuses the settings under which the broker starts, but can never create one of its own topics.
 func (n *NewNode) checkReplicas() error {
 	for _, topic := range []string{"offsets.topic", "transaction.state.log", "share.coordinator.state.topic"} {
-		if key := topic + ".replication.factor"; n.value(key) != "1" && !n.isProvided(n.value(key)) {
+		if key := topic + ".replication.factor"; n.value(key) != "1" && !isProvided(n.value(key)) {
 			return fmt.Errorf("one node can create that topic only with %s=1; leave the setting out", key)
 		}
 	}
@@ -106,7 +116,7 @@ func (n *NewNode) checkUsed() error {
 			}
 			logins = append(logins, loginKey(l, mechanism))
 		}
-		if n.isProvided(n.valueFor(l, mechanismsKey)) { // any mechanism may be among them
+		if isProvided(n.valueFor(l, mechanismsKey)) { // any mechanism may be among them
 			for _, mechanism := range n.givenLogins(l) {
 				logins = append(logins, loginKey(l, mechanism))
 			}
@@ -116,11 +126,7 @@ func (n *NewNode) checkUsed() error {
 		isOwn, value := strings.HasPrefix(strings.ToLower(key), "listener.name."), n.value(key)
 		switch group, _, _ := strings.Cut(key, "."); {
 		case slices.Contains(logins, key):
-			switch {
-			case strings.HasSuffix(value, ";"), n.isProvided(value):
-			case strings.HasPrefix(value, "${"):
-				return fmt.Errorf("%s holds a ${...}, which needs config.providers", key)
-			default:
+			if !strings.HasSuffix(value, ";") && !isProvided(value) {
 				return fmt.Errorf("%s must end with a semicolon; in a shell, put it in quotes", key)
 			}
 		case strings.HasPrefix(key, "sasl.jaas"), isOwn && strings.Contains(key, "sasl.jaas"):

@@ -82,8 +82,10 @@ func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
 	for _, c := range [][2]string{
 		{sasl + "listener.name.sasl.plain" + login, ""},
 		{sasl + env + "listener.name.sasl.plain.sasl.jaas.config=${env:LOGIN}", ""},
-		{sasl + "listener.name.sasl.plain.sasl.jaas.config=${env:LOGIN}", "needs config.providers"},
-		{authorizer + "allow.everyone.if.no.acl.found=${env:ALLOW}", "must be true or false"},
+		{sasl + "listener.name.sasl.plain.sasl.jaas.config=${env:LOGIN}", "does not list"},
+		{sasl + `listener.name.sasl.plain.sasl.jaas.config=M required user_a="${hunter2:PW}";`, "does not list"},
+		{authorizer + env + "allow.everyone.if.no.acl.found=${file:f:k}", "does not list"},
+		{authorizer + env + "allow.everyone.if.no.acl.found=${ALLOW}", "must be true or false"},
 		{sasl + "listener.name.sasl.plain.sasl.server.callback.handler.class=C", ""},
 		{sasl + "listener.name.sasl.max.connections=5|plugin" + login, ""},
 		{sasl + "sasl.enabled.mechanisms=AWS_MSK_IAM", ""},
@@ -115,7 +117,7 @@ func TestNewNodeRefusesWhatKafkaWouldIgnoreOrMisread(t *testing.T) {
 		{authorizer + "allow.everyone.if.no.acl.found=yes", "true or false"},
 		{sasl + env + "sasl.enabled.mechanisms=${env:M}|listener.name.sasl.PLAIN" + login, "lower case"},
 		{authorizer + env + "super.users=User:${env:NAME}", "add ;User:ANONYMOUS"},
-		{authorizer + "super.users=${env:S}", "add ;User:ANONYMOUS"},
+		{authorizer + "super.users=${env:S}", "does not list"},
 		{"offsets.topic.replication.factor=3", "one node"},
 	} {
 		overrides := map[string]string{}
