@@ -29,9 +29,9 @@ type cleanerCluster struct {
 	dead    []int32
 	// open is where a topic's open transaction begins.
 	open map[string]record.Offset
-	// setBack is how far the high watermarks are below the log ends. If electing is set too, the leader refuses to tell its own.
-	setBack  record.Offset
-	electing bool
+	// setBack is how far the high watermarks are below the log ends. With a refusal, the leader does not tell its own.
+	setBack record.Offset
+	refusal *kerr.Error
 	// fetchBytes is the brokers' fetch.max.bytes.
 	fetchBytes int
 	// afterChange is called, with the model locked, after each change of a config or a note, and after each marker.
@@ -196,8 +196,8 @@ func (c *cleanerCluster) listOffsets(request *kmsg.ListOffsetsRequest, response 
 		switch at := topic.Partitions[0].Timestamp; at {
 		case -1:
 			told.Offset = int64(log.end())
-			if c.electing && request.ReplicaID == -1 {
-				told.ErrorCode = kerr.OffsetNotAvailable.Code
+			if c.refusal != nil && request.ReplicaID == -1 {
+				told.ErrorCode = c.refusal.Code
 			}
 		case -2:
 			told.Offset = 0

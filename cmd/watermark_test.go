@@ -6,25 +6,30 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"kdir/store"
 	"kdir/store/storetest"
 )
 
-func TestLiveAComparisonBelowASetBackWatermarkIsPartial(t *testing.T) {
+func TestLiveAComparisonMayLeaveOutTheNewestRecords(t *testing.T) {
 	c := newCleanerCluster(t, "table")
 	c.write("table", "a b c")
 	c.change(func() { c.setBack = 1 })
 	c.kdir(exitDone, "replicas compare", "1 offset")
-	c.change(func() { c.setBack, c.electing = 3, true })
-	c.kdir(exitFailed, "replicas compare", "not compared in full", "nothing from offset 0 on")
 }
 
-func TestLiveAReplicaAboveASetBackWatermarkIsNotClean(t *testing.T) {
-	c := newCleanerCluster(t, "table")
-	c.write("table", "a a | a")
-	c.change(func() { c.setBack, c.electing = 3, true })
-	if said := c.kdir(exitFailed, "compact run", "nothing from offset 0 on"); strings.Contains(said, "no record") {
-		t.Errorf("an unread replica counts as clean:\n%s", said)
+func TestLiveRecordsAboveASetBackWatermarkAreUnknown(t *testing.T) {
+	for _, refusal := range []*kerr.Error{kerr.OffsetNotAvailable, kerr.NotLeaderForPartition} {
+		t.Run(refusal.Message, func(t *testing.T) {
+			c := newCleanerCluster(t, "table")
+			c.write("table", "a a | a")
+			c.change(func() { c.setBack, c.refusal = 3, refusal })
+			if said := c.kdir(exitFailed, "compact run", "nothing from offset 0 on"); strings.Contains(said, "no record") {
+				t.Errorf("an unread replica counts as clean:\n%s", said)
+			}
+			c.kdir(exitFailed, "replicas compare", "not compared in full", "nothing from offset 0 on")
+		})
 	}
 }
 

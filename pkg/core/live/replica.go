@@ -75,11 +75,14 @@ func (l *ReplicaLog) CheckWatermark(ctx context.Context) error {
 	l.client.askLeadersOnce(only, func(leader kmsg.Requestor, partitions []store.TopicPartition) (Offsets, error) {
 		return l.client.listOffsets(ctx, leader, consumerID, partitions, HighWatermark)
 	}, answers)
-	if err := answers[tp].Err; !errors.Is(err, kerr.OffsetNotAvailable) && !errors.Is(err, ErrNoLeader) {
+	err, why := answers[tp].Err, " until enough replicas have followed a new leader"
+	if err == nil {
 		return nil
 	}
-	return &Refusal{kerr.OffsetNotAvailable,
-		fmt.Sprintf("it serves nothing from offset %d on until enough replicas have followed a new leader", l.Watermark)}
+	if !errors.Is(err, kerr.OffsetNotAvailable) && !errors.Is(err, ErrNoLeader) {
+		why = fmt.Sprintf(", and it is unknown whether those records are committed: %v", err)
+	}
+	return &Refusal{kerr.OffsetNotAvailable, fmt.Sprintf("it serves nothing from offset %d on%s", l.Watermark, why)}
 }
 
 // SkipRemote raises Start to the first offset on the broker's own disk. Below it, a tiered topic's replicas all serve one remote copy.
