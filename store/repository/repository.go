@@ -216,6 +216,20 @@ func (r *Repository) Load(ctx context.Context, name string) (*Snapshot, error) {
 	return s, err
 }
 
+// LoadOf returns the snapshot that a run made.
+func (r *Repository) LoadOf(ctx context.Context, run string) (*Snapshot, error) {
+	files, err := r.snapshotFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	wanted, _, _ := parseName(run)
+	at := slices.IndexFunc(files, func(f snapshotFile) bool { return f.tag == wanted.tag })
+	if at < 0 {
+		return nil, fmt.Errorf("%w of the run %s", ErrNoSnapshot, run)
+	}
+	return r.load(ctx, files[at], true)
+}
+
 func (r *Repository) find(files []snapshotFile, name string) (int, error) {
 	if name == "" && len(files) > 0 {
 		return len(files) - 1, nil

@@ -147,6 +147,7 @@ func (s *Source) openSnapshot(ctx context.Context) error {
 			return err
 		}
 	}
+	s.warnOfBehind(s.findBehind(ctx, snapshot, names, nil))
 	s.noteUnproved(snapshot)
 	return nil
 }

@@ -68,9 +68,14 @@ func (s *Source) openAtTime(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	behind := s.findBehind(ctx, before, names, next)
+	if behind.whole == nil || before.Time.Time().Sub(behind.whole.Time.Time()) > maxAborted {
+		s.warnOfBehind(behind)
+		behind.whole = nil
+	}
 	var topics []topicTimeline
 	for _, name := range names {
-		t, err := s.topicAt(ctx, before.Topic(name), next[name], at)
+		t, err := s.topicAt(ctx, behind.whole.Topic(name), before.Topic(name), next[name], at)
 		switch {
 		case err != nil:
 			return err
@@ -90,7 +95,7 @@ func (s *Source) openAtTime(ctx context.Context) error {
 		}
 	}
 	if before != nil {
-		s.noteUnproved(before)
+		s.noteUnproved(cmp.Or(behind.whole, before))
 	}
 	if len(later) == 0 && before != nil {
 		s.snapshot = before.ID
@@ -218,8 +223,9 @@ func (s *Source) nextCopies(
 	return next, nil
 }
 
-// topicAt returns a zero value for a topic that had no record by then. Either copy may be nil.
-func (s *Source) topicAt(ctx context.Context, old, next *repository.Topic, at record.Timestamp) (topicTimeline, error) {
+// topicAt returns a zero value for a topic that had no record by then. Any copy may be nil. whole is one
+// from before old, and takes its place so that the transactions since can be aborted.
+func (s *Source) topicAt(ctx context.Context, whole, old, next *repository.Topic, at record.Timestamp) (topicTimeline, error) {
 	if old != nil && next != nil && old.ID != next.ID {
 		// The name was used again. That happened earlier if the new topic has a record from in between.
 		began, errs := store.TryEach(next.Partitions,
@@ -232,6 +238,9 @@ func (s *Source) topicAt(ctx context.Context, old, next *repository.Topic, at re
 		} else {
 			next = nil
 		}
+	}
+	if whole != nil && old != nil && whole.SameTopic(old) {
+		old, next = whole, cmp.Or(next, old)
 	}
 	t := topicTimeline{savedTopic: &savedTopic{Topic: *cmp.Or(old, next)}}
 	var numbers []int32

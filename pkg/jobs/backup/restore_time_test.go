@@ -27,7 +27,7 @@ func watch(t *testing.T, topic storetest.Topic) *watched {
 }
 
 // backUpAt gives t the logs that fill writes, and backs it up that many milliseconds after stamp.
-func (w *watched) backUpAt(at record.Timestamp, fill func(*storetest.Log)) (snapshot string) {
+func (w *watched) backUpAt(at record.Timestamp, fill func(*storetest.Log), unreadable ...string) (snapshot string) {
 	own := filepath.Join(w.dir, "data")
 	partitions := storetest.OK(filepath.Glob(filepath.Join(own, "t-*")))
 	other := filepath.Join(build(w.t, storetest.Topic{Name: "t", Partitions: len(partitions), Fill: fill}), "data")
@@ -39,6 +39,9 @@ func (w *watched) backUpAt(at record.Timestamp, fill func(*storetest.Log)) (snap
 	}
 	for _, name := range []store.Checkpoint{store.LogStarts, store.HighWatermarks, store.RecoveryPoints} {
 		storetest.Must(w.t, os.Rename(filepath.Join(other, string(name)), filepath.Join(own, string(name))))
+	}
+	for _, partition := range unreadable {
+		storetest.Must(w.t, os.RemoveAll(filepath.Join(own, partition)))
 	}
 	v := viewOf(storetest.OK(store.Open(storetest.Options(w.dir))))
 	v.Now = (stamp + at).Time()
@@ -203,28 +206,32 @@ func transfers(seed uint64, rounds record.Timestamp, hasty bool) (steps []step) 
 	return steps
 }
 
+func stepsBefore(end record.Timestamp, steps []step) func(*storetest.Log) {
+	return func(l *storetest.Log) {
+		for _, s := range steps {
+			switch {
+			case s.partition != l.Partition || s.at >= end:
+			case s.isMarker:
+				l.EndTransaction(s.producer, stamp+s.at, s.committed)
+			default:
+				l.Append(
+					storetest.Batch{
+						Producer:      s.producer,
+						Transactional: true,
+						Records:       []record.Record{storetest.Record(stamp+s.at, "k", s.transfer)},
+					},
+				)
+			}
+		}
+	}
+}
+
 func TestAPointInTimeKeepsTransactionsWhole(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(4) {
 		steps, w := transfers(seed, 3, seed%2 == 1), watch(t, storetest.Topic{Partitions: 3})
 		for _, end := range []record.Timestamp{950, 1950, 2950} {
-			w.backUpAt(end, func(l *storetest.Log) {
-				for _, s := range steps {
-					switch {
-					case s.partition != l.Partition || s.at >= end:
-					case s.isMarker:
-						l.EndTransaction(s.producer, stamp+s.at, s.committed)
-					default:
-						l.Append(
-							storetest.Batch{
-								Producer:      s.producer,
-								Transactional: true,
-								Records:       []record.Record{storetest.Record(stamp+s.at, "k", s.transfer)},
-							},
-						)
-					}
-				}
-			})
+			w.backUpAt(end, stepsBefore(end, steps))
 		}
 		for at := record.Timestamp(500); at < 2900; at += 97 {
 			legs := map[string]int{}
@@ -240,5 +247,40 @@ func TestAPointInTimeKeepsTransactionsWhole(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestAPartitionThatARunMissedCutsNoTransactionUnasked(t *testing.T) {
+	t.Parallel()
+	for _, sequel := range []string{"nothing", "made again", "missed again"} {
+		steps, w := transfers(1, 3, false), watch(t, storetest.Topic{Partitions: 3})
+		first := w.backUpAt(950, stepsBefore(950, steps))
+		want, _ := w.restore(backup.Selection{})
+		w.backUpAt(1950, stepsBefore(1950, steps), "t-2")
+		_, plan := w.restore(backup.Selection{})
+		if risks := plan.Loss().Risks; !says(risks, "t-2 is older") || !says(risks, "--snapshot "+first) {
+			t.Errorf("the risks of the last snapshot are %q", risks)
+		}
+		switch sequel {
+		case "made again":
+			w.dir = build(t, storetest.Topic{Name: "t", Partitions: 3})
+			w.backUpAt(2950, batchesAt(0, "2500:x"))
+		case "missed again":
+			w.backUpAt(2950, stepsBefore(2950, steps))
+		}
+		equal(t, "a time after that run, with "+sequel, w.restoreTo(1990), want)
+	}
+}
+
+func TestAPartitionThatWasMissedForLongIsTheUsersChoice(t *testing.T) {
+	t.Parallel()
+	const twoHours = 7_200_000
+	steps, w := transfers(1, 3, false), watch(t, storetest.Topic{Partitions: 3})
+	first := w.backUpAt(950, stepsBefore(950, steps))
+	w.backUpAt(twoHours, stepsBefore(twoHours, steps), "t-2")
+	want, _ := w.restore(backup.Selection{})
+	got, plan := w.restore(backup.Selection{ToTime: (stamp + twoHours + 1).Time()})
+	if equal(t, "the records", got, want); !says(plan.Loss().Risks, "--snapshot "+first) {
+		t.Errorf("the risks are %q", plan.Loss().Risks)
 	}
 }
