@@ -67,6 +67,9 @@ func TestLastCommittedValuesNeverChange(t *testing.T) {
 	mostRounds := 0
 	property.Check(t, func(rt *rapid.T) {
 		w := drawWorkload(rt)
+		if w.Keys > 100 {
+			w.Batches += 200 // far more keys than the smallest map holds, whatever its hash seed
+		}
 		disk := w.build(t)
 		roomy := disk.Clone()
 		want, count := committed(openLog(disk, "t", 0))
